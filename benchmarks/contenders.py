@@ -1,0 +1,54 @@
+"""One epoch of a workload in each framework. Each function sets up and returns what to time."""
+
+import itertools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from timing import Action, keep_to_cores
+
+from digitlab.data import mnist
+from digitlab.data.dataset import Part
+from digitlab.data.split import split
+from digitlab.engines import native
+from digitlab.engines.protocol import State, Task
+from digitlab.network import Network
+from digitlab.spec import Spec, resolve
+from digitlab.training.streams import Streams
+
+
+class Workload(NamedTuple):
+    settings: Mapping[str, object]
+    dense: bool = False  # random pixels, with no zeros to skip
+
+    def prepare(self) -> tuple[Spec, Network, Part]:
+        data = mnist.load()
+        spec = resolve(self.settings, data.info.size)
+        train = data.pool.take(split(data, spec).train)
+        if self.dense:
+            train.images[:] = np.random.default_rng(0).integers(
+                1, 256, train.images.shape, np.uint8
+            )
+        return spec, data.info.network(spec), train
+
+
+def digitlab_epoch(workload: Workload, threads: int, instruction_set: str | None = None) -> Action:
+    spec, network, train = workload.prepare()
+    task = Task(network, train, spec.optimizer, spec.batch_size, spec.dropout, spec.seed, threads)
+    engine = native.backend(instruction_set).create(task)
+    engine.set_state(State.initial(network.initial_weights(spec.seed)))
+    streams, epochs = Streams(spec, np.arange(spec.train_images, dtype=np.int32)), itertools.count()
+    return lambda: engine.train(streams.epoch(next(epochs)))
+
+
+def torch_epoch(workload: Workload, threads: int) -> Action:
+    import peer_torch
+
+    return peer_torch.Trainer(*workload.prepare(), threads).epoch
+
+
+def jax_epoch(workload: Workload, threads: int) -> Action:
+    keep_to_cores(threads)  # XLA sizes its thread pool by the cores that it may use
+    import peer_jax
+
+    return peer_jax.Trainer(*workload.prepare()).epoch

@@ -1,0 +1,75 @@
+"""The same training in JAX: an epoch is one jitted scan over donated buffers.
+
+A scan needs equal batches, so JAX is spared the last, short one.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from digitlab.data.dataset import Part
+from digitlab.network import Network
+from digitlab.spec import Spec
+
+
+class Trainer:
+    def __init__(self, spec: Spec, network: Network, train: Part) -> None:
+        self.spec, self.network = spec, network
+        self.images, self.labels = (
+            jnp.asarray(train.images, jnp.float32) / 255,
+            jnp.asarray(train.labels),
+        )
+        weights = jax.tree.map(jnp.asarray, network.initial_weights(spec.seed))
+        moments = [
+            jax.tree.map(jnp.zeros_like, weights) for _ in range(1 + (spec.optimizer == "adam"))
+        ]
+        self.state = (weights, moments, jnp.float32(0))
+        self.random = np.random.default_rng(spec.seed)
+        self.scan = jax.jit(self._scan, donate_argnums=0)
+
+    def epoch(self) -> None:
+        size = self.spec.batch_size
+        order = self.random.permutation(len(self.labels))[: len(self.labels) // size * size]
+        key = jax.random.key(self.random.integers(2**31))
+        self.state, losses = self.scan(
+            self.state, self.images, self.labels, order.reshape(-1, size), key
+        )
+        jax.block_until_ready((self.state, losses))
+
+    def _scan(self, state: Any, images: Any, labels: Any, batches: Any, key: Any) -> Any:
+        def step(state: Any, inputs: Any) -> Any:
+            batch, key = inputs
+            loss, gradients = jax.value_and_grad(self._loss)(
+                state[0], images[batch], labels[batch], key
+            )
+            return self._update(state, gradients), loss
+
+        return jax.lax.scan(step, state, (batches, jax.random.split(key, len(batches))))
+
+    def _loss(self, weights: Any, h: Any, labels: Any, key: Any) -> Any:
+        keep = 1 - self.spec.dropout
+        for index, (weight, bias) in enumerate(weights[:-1]):
+            z = h @ weight + bias
+            h = jax.nn.relu(h[:, : len(bias)] + z if self.network.is_branch(index) else z)
+            if keep < 1:
+                h = jnp.where(
+                    jax.random.bernoulli(jax.random.fold_in(key, index), keep, h.shape), h / keep, 0
+                )
+        logs = jax.nn.log_softmax(h @ weights[-1].weight + weights[-1].bias)
+        return -jnp.take_along_axis(logs, labels[:, None], axis=1).mean()
+
+    def _update(self, state: Any, gradients: Any) -> Any:
+        weights, moments, count = state
+        each, lr, count = jax.tree.map, self.spec.lr, count + 1
+        if self.spec.optimizer == "sgd":
+            velocity = each(lambda v, g: 0.9 * v + g, moments[0], gradients)
+            return each(lambda w, v: w - lr * v, weights, velocity), [velocity], count
+        first = each(lambda m, g: 0.9 * m + 0.1 * g, moments[0], gradients)
+        second = each(lambda v, g: 0.999 * v + 0.001 * g * g, moments[1], gradients)
+        rate, correction = lr / (1 - 0.9**count), 1 / (1 - 0.999**count)
+        weights = each(
+            lambda w, m, v: w - rate * m / (jnp.sqrt(v * correction) + 1e-8), weights, first, second
+        )
+        return weights, [first, second], count

@@ -1,0 +1,87 @@
+"""The same training in PyTorch, written to be fast: data resident, no loader, a fused optimiser."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from digitlab.data.dataset import Part
+from digitlab.network import Network
+from digitlab.spec import Spec
+
+
+class Model(nn.Module):
+    def __init__(self, spec: Spec, network: Network) -> None:
+        super().__init__()
+        self.spec, self.network = spec, network
+        self.layers = nn.ModuleList(nn.Linear(*shape) for shape in network.shapes)
+        for name, parameter in () if spec.residual else self.named_parameters():
+            (nn.init.kaiming_normal_ if name.endswith("weight") else nn.init.zeros_)(parameter)
+
+    def forward(self, h: Tensor) -> Tensor:
+        spec, (*hidden, classifier) = self.spec, self.layers
+        for index, layer in enumerate(hidden):
+            if not self.network.is_branch(index):
+                h = layer(h)
+            elif not (self.training and index in spec.drop_branches):
+                h = h[:, : spec.widths[index]] + layer(h)
+            elif torch.rand(()) >= spec.drop_rate:
+                h = torch.add(h[:, : spec.widths[index]], layer(h), alpha=1 / (1 - spec.drop_rate))
+            else:
+                h = h[:, : spec.widths[index]]
+            h = torch.relu(h)
+            if spec.dropout:
+                h = nn.functional.dropout(h, spec.dropout, self.training)
+        logits: Tensor = classifier(h)
+        return logits
+
+
+def tensors(part: Part) -> tuple[Tensor, Tensor]:
+    return torch.tensor(part.images) / 255, torch.tensor(part.labels).long()
+
+
+def optimizer_for(spec: Spec, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
+    if spec.optimizer == "adam":
+        return torch.optim.Adam(parameters, spec.lr, fused=True)
+    return torch.optim.SGD(parameters, spec.lr, momentum=0.9, fused=True)
+
+
+class Trainer:
+    def __init__(self, spec: Spec, network: Network, train: Part, threads: int) -> None:
+        torch.set_flush_denormal(True)
+        torch.set_num_threads(threads)
+        torch.manual_seed(spec.seed)
+        self.spec, self.model = spec, Model(spec, network)
+        self.images, self.labels = tensors(train)
+        self.optimizer = optimizer_for(spec, self.model.parameters())
+        # The fused SGD cannot start some layers' momentum later than others', as dropping needs.
+        for parameter in self.model.parameters() if spec.optimizer == "sgd" else ():
+            self.optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+
+    def epoch(self) -> None:
+        self.model.train()
+        for batch in torch.split(torch.randperm(len(self.labels)), self.spec.batch_size):
+            self.optimizer.zero_grad()
+            logits = self.model(self.images.index_select(0, batch))
+            torch.autograd.backward(nn.functional.cross_entropy(logits, self.labels[batch]))
+            self.optimizer.step()
+
+    @torch.inference_mode()
+    def score(self, images: Tensor, labels: Tensor) -> tuple[float, float]:
+        """Accuracy and loss."""
+        logits = self.model.eval()(images)
+        accuracy = (logits.argmax(1) == labels).float().mean()
+        return float(accuracy), float(nn.functional.cross_entropy(logits, labels))
+
+    def run(self, validation: Part, test: Part) -> tuple[float, float]:
+        """Trains with validation and selection. Returns the selected and final test accuracy."""
+        held_out, tested, best = tensors(validation), tensors(test), float("-inf")
+        for _ in range(self.spec.epochs):
+            self.epoch()
+            accuracy, loss = self.score(*held_out)
+            merit = accuracy if self.spec.select == "accuracy" else -loss
+            if merit > best:
+                best, selected = merit, {k: v.clone() for k, v in self.model.state_dict().items()}
+        final = self.score(*tested)[0]
+        self.model.load_state_dict(selected)
+        return self.score(*tested)[0], final

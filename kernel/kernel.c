@@ -1,0 +1,52 @@
+// The kernel's entry points. Each `while (claim(...))` is one phase of the team's work.
+#include "images.h"
+#include "layer.h"
+#include "loss.h"
+
+static void forward_pass(const Batch *batch, Member *me) {
+    while (claim(me)) load_images(batch, me);
+    for (int index = 0; index < batch->network->depth; index++)
+        while (claim(me)) forward(batch, index, me);
+}
+
+static void train_step(const Batch *batch, Member *me) {
+    int depth = batch->network->depth;
+    forward_pass(batch, me);
+    while (claim(me)) cross_entropy(batch, me);
+    for (int index = depth - 1; index > 0; index--)
+        while (claim(me)) backward(batch, index, me);
+    while (claim(me))
+        for (int index = depth - 1; index >= 0; index--) update(batch, index, me);
+}
+
+static void copy_logits(const Batch *batch, const Member *me) {
+    const Layer *last = &batch->network->layers[batch->network->depth - 1];
+    Span rows = share_of(me, batch->size);
+    for (int row = rows.begin; row < rows.end; row++) {
+        float *logits = batch->job->results + (size_t)(batch->first + row) * (size_t)last->outputs;
+        for (int c = 0; c < last->outputs; c++) logits[c] = *cell_at(batch, last->output, row, c);
+    }
+}
+
+void train(const Network *network, const Job *job, const Team *team, int32_t rank) {
+    uint32_t mode = flush_denormals();
+    Member me = {.team = team, .rank = rank};
+    Batch batch = {.network = network, .job = job, .moves = job->moves, .training = true};
+    for (; batch.first < job->count; batch.first += batch.size, batch.moves += network->depth) {
+        batch.size = min(job->batch_size, job->count - batch.first);
+        train_step(&batch, &me);
+    }
+    restore_denormals(mode);
+}
+
+void evaluate(const Network *network, const Job *job, const Team *team, int32_t rank) {
+    uint32_t mode = flush_denormals();
+    Member me = {.team = team, .rank = rank};
+    Batch batch = {.network = network, .job = job, .moves = job->moves};
+    for (; batch.first < job->count; batch.first += batch.size) {
+        batch.size = min(job->batch_size, job->count - batch.first);
+        forward_pass(&batch, &me);
+        while (claim(&me)) copy_logits(&batch, &me);
+    }
+    restore_denormals(mode);
+}

@@ -1,0 +1,74 @@
+// What the kernel and its caller share. engines/kernel.py mirrors these structures field by field.
+//
+// The kernel has no state, allocates nothing and calls no library. Every matrix is cut into panels
+// of BLOCK columns, stored one after another, so any BLOCK x BLOCK piece is 16 KB in a row.
+#pragma once
+
+#include <stdint.h>
+
+#if defined(_WIN32)
+#define EXPORT __declspec(dllexport)
+#else
+#define EXPORT __attribute__((visibility("default")))
+#endif
+
+enum { BLOCK = 64 };  // one bit of a uint64_t per row or column
+
+// Values for a batch, and where they are not zero.
+typedef struct {
+    float *values;        // [panel][capacity][BLOCK]
+    uint64_t *by_row;     // [panel][capacity], a bit per column
+    uint64_t *by_column;  // [capacity / BLOCK][panel * BLOCK], a bit per row
+} Sheet;
+
+typedef struct {
+    int32_t inputs, outputs;
+    int32_t bypass;  // whether this is a residual branch
+    int32_t rows;    // per panel: the inputs, zeros up to a multiple of 16, then the bias
+    float *weights, *first, *second;  // [panel][rows][BLOCK]; the last two are the moments
+    Sheet input, output;
+    Sheet delta;  // the loss's gradient before this layer's ReLU
+} Layer;
+
+typedef struct {
+    int32_t depth;     // layers, the classifier included
+    int32_t capacity;  // rows in a sheet, a multiple of BLOCK
+    int32_t adam;
+    uint32_t seed;
+    uint32_t dropout_below;  // a unit is dropped when its random word is below this
+    float dropout_scale;
+    const Layer *layers;
+} Network;
+
+// How one layer takes part in one step.
+typedef struct {
+    float gain;        // zero skips the layer
+    float rate;        // for Adam, over the first moment's bias correction
+    float correction;  // Adam: one over the root of the second moment's bias correction
+} Move;
+
+typedef struct {
+    const uint8_t *pixels;  // [image][inputs]
+    const int32_t *labels;  // [image]
+    const int32_t *order;   // [count]: the images to take
+    int32_t count, batch_size;
+    uint32_t seen;      // images trained on before these; it numbers their random draws
+    const Move *moves;  // [step][depth] when training, [depth] when evaluating
+    float *results;     // [count] losses when training, [count][classes] logits when evaluating
+} Job;
+
+typedef struct {
+    uint32_t value;
+    uint8_t own_cache_line[124];
+} Counter;
+
+typedef struct {
+    int32_t size;
+    Counter *counters;    // [1 + size], zero on entry
+    float *scratch;       // [size][BLOCK][BLOCK]
+    void (*yield)(void);  // gives the core away; unused by a team of one
+} Team;
+
+// Each member of the team calls with its own rank. The results do not depend on the team's size.
+EXPORT void train(const Network *network, const Job *job, const Team *team, int32_t rank);
+EXPORT void evaluate(const Network *network, const Job *job, const Team *team, int32_t rank);

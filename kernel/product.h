@@ -1,0 +1,130 @@
+// The one matrix product behind the forward pass and both gradients: out = start + left x right,
+// where right is at most BLOCK x BLOCK and so stays in the first-level cache.
+//
+// Four pixels in five are zero, as are most ReLU outputs and their gradients. A sparse tile visits
+// only the nonzero terms; a dense tile shares each load among several rows. Both add a sum's terms
+// in rising order, so the choice never changes a result.
+#pragma once
+
+#include "optimizer.h"
+
+typedef struct {
+    int rows, terms, columns;
+    const float *left;        // [rows][BLOCK], or [terms][BLOCK] when transposed
+    const uint64_t *nonzero;  // [rows], a bit per term
+    const float *right;       // [terms][BLOCK]
+    const float *start;       // [rows][start_stride]; a stride of 0 repeats one row
+    int start_stride;
+    float *out;          // [rows][BLOCK]; unused when an optimiser takes the result
+    Update update;       // likewise [rows][BLOCK]
+    const float *ahead;  // a block to fetch from memory meanwhile
+} Product;
+
+// What the compiler specialises on.
+typedef struct {
+    bool transposed;
+    Optimizer optimizer;
+} Form;
+
+static const float ZEROS[BLOCK];
+
+INLINE vec left_at(const Product *p, Form form, ptrdiff_t row, ptrdiff_t term) {
+    return splat(p->left[form.transposed ? term * BLOCK + row : row * BLOCK + term]);
+}
+
+INLINE void begin_row(const Product *p, int row, int column, int vectors, vec sums[]) {
+    UNROLL for (int v = 0; v < vectors; v++) {
+        sums[v] = load(p->start + (ptrdiff_t)row * p->start_stride + column + v * LANES);
+        if (v * LANES % 16 == 0) __builtin_prefetch(p->ahead + (row % BLOCK) * BLOCK + column + v * LANES, 0, 2);
+    }
+}
+
+INLINE void finish_row(const Product *p, Form form, int row, int column, int vectors, vec sums[]) {
+    UNROLL for (int v = 0; v < vectors; v++) {
+        ptrdiff_t at = (ptrdiff_t)row * BLOCK + column + v * LANES;
+        if (form.optimizer) apply(form.optimizer, p->update, at, sums[v]);
+        else store(p->out + at, sums[v]);
+    }
+}
+
+INLINE void sparse_tile(const Product *p, Form form, int row, int column, int vectors) {
+    vec sums[SPARSE_VECTORS];
+    begin_row(p, row, column, vectors, sums);
+    for (uint64_t terms = p->nonzero[row]; terms; terms &= terms - 1) {
+        ptrdiff_t term = __builtin_ctzll(terms);
+        vec factor = left_at(p, form, row, term);
+        UNROLL for (int v = 0; v < vectors; v++)
+            sums[v] = madd(factor, load(p->right + term * BLOCK + column + v * LANES), sums[v]);
+    }
+    finish_row(p, form, row, column, vectors, sums);
+}
+
+INLINE void dense_tile(const Product *p, Form form, int row, int column, int vectors) {
+    vec sums[DENSE_ROWS][DENSE_VECTORS];
+    UNROLL for (int r = 0; r < DENSE_ROWS; r++) begin_row(p, row + r, column, vectors, sums[r]);
+    for (ptrdiff_t term = 0; term < p->terms; term++) {
+        UNROLL for (int r = 0; r < DENSE_ROWS; r++) {
+            vec factor = left_at(p, form, (ptrdiff_t)row + r, term);
+            UNROLL for (int v = 0; v < vectors; v++)
+                sums[r][v] = madd(factor, load(p->right + term * BLOCK + column + v * LANES), sums[r][v]);
+        }
+    }
+    UNROLL for (int r = 0; r < DENSE_ROWS; r++) finish_row(p, form, row + r, column, vectors, sums[r]);
+}
+
+INLINE bool is_sparse(const Product *p) {
+    int nonzeros = 0;
+    for (int row = 0; row < p->rows; row += 4) nonzeros += __builtin_popcountll(p->nonzero[row]);
+    return nonzeros * 100 < ceil_div(p->rows, 4) * p->terms * SPARSE_PERCENT;
+}
+
+// The loops over `width` unroll, which gives each tile a width that the compiler knows.
+INLINE void multiply_as(Form form, Product p) {
+    int vectors = ceil_div(p.columns, LANES);
+    int dense_rows = is_sparse(&p) ? 0 : p.rows - p.rows % DENSE_ROWS, done = 0;
+    UNROLL for (int width = DENSE_VECTORS; width > 0; width--)
+        for (; done + width <= vectors; done += width)
+            for (int row = 0; row < dense_rows; row += DENSE_ROWS)
+                dense_tile(&p, form, row, done * LANES, width);
+    done = 0;
+    UNROLL for (int width = SPARSE_VECTORS; width > 0; width--)
+        for (; done + width <= vectors; done += width)
+            for (int row = dense_rows; row < p.rows; row++)
+                sparse_tile(&p, form, row, done * LANES, width);
+}
+
+__attribute__((noinline)) static void multiply(const Product *p) {
+    multiply_as((Form){.transposed = false}, *p);
+}
+
+__attribute__((noinline)) static void multiply_transposed(const Product *p, Optimizer optimizer) {
+    if (optimizer == SGD) multiply_as((Form){true, SGD}, *p);
+    else if (optimizer == ADAM) multiply_as((Form){true, ADAM}, *p);
+    else multiply_as((Form){true, NO_OPTIMIZER}, *p);
+}
+
+// Rows and columns are rounded up to whole vectors.
+static void transpose_block(const float *from, int rows, int columns, float *to) {
+    for (int row = 0; row < rows; row += LANES)
+        for (int column = 0; column < columns; column += LANES) {
+            vec square[LANES];
+            UNROLL for (int i = 0; i < LANES; i++) square[i] = load(from + (row + i) * BLOCK + column);
+            transpose(square);
+            UNROLL for (int i = 0; i < LANES; i++) store(to + (column + i) * BLOCK + row, square[i]);
+        }
+}
+
+// Transposes `rows` words of bits by swapping ever smaller off-diagonal squares.
+static void transpose_bits(const uint64_t *from, int rows, uint64_t *to) {
+    for (int row = 0; row < BLOCK; row++) to[row] = row < rows ? from[row] : 0;
+    uint64_t low = 0xFFFFFFFF;
+    UNROLL for (int side = 32; side > 0; side /= 2) {
+        for (int corner = 0; corner < BLOCK; corner += 2 * side)
+            for (int row = corner; row < corner + side; row++) {
+                uint64_t differing = (to[row] >> side ^ to[row + side]) & low;
+                to[row] ^= differing << side;
+                to[row + side] ^= differing;
+            }
+        low ^= low << side / 2;
+    }
+}

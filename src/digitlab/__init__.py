@@ -1,0 +1,34 @@
+"""Train, compare and inspect fully connected networks on MNIST and data like it."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from digitlab._version import VERSION as __version__
+from digitlab.errors import DigitlabError, InputError
+
+if TYPE_CHECKING:
+    from digitlab.api.run import Run
+    from digitlab.api.verbs import delete, evaluate, load, runs, train
+
+__all__ = [
+    "DigitlabError",
+    "InputError",
+    "Run",
+    "__version__",
+    "delete",
+    "evaluate",
+    "load",
+    "runs",
+    "train",
+]
+
+
+def __getattr__(name: str) -> object:
+    """Imports NumPy only when a verb is first used, so that `digitlab --help` is instant."""
+    if name in __all__:
+        return getattr(importlib.import_module("digitlab.api.verbs"), name)
+    raise AttributeError(f"module 'digitlab' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

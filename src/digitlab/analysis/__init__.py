@@ -1,0 +1,1 @@
+"""What a trained model does: its answers, its mistakes and its insides."""

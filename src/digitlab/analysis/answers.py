@@ -1,0 +1,18 @@
+"""Counts over a model's answers."""
+
+import numpy as np
+
+from digitlab.arrays import Indices
+
+
+def confusion(labels: Indices, answers: Indices, classes: int) -> Indices:
+    """(label, answer): how many images of each class got each answer."""
+    cells = labels.astype(np.int64) * classes + answers
+    return np.bincount(cells, minlength=classes * classes).reshape(classes, classes)
+
+
+def per_class_accuracy(labels: Indices, answers: Indices, classes: int) -> list[float | None]:
+    """None for a class with no images."""
+    right = np.bincount(labels[labels == answers], minlength=classes).tolist()
+    total = np.bincount(labels, minlength=classes).tolist()
+    return [hits / count if count else None for hits, count in zip(right, total, strict=True)]

@@ -1,0 +1,87 @@
+"""A stored checkpoint, ready to answer, with any of its branches removed."""
+
+from collections.abc import Collection
+from itertools import combinations
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from digitlab.analysis.answers import per_class_accuracy
+from digitlab.arrays import Floats, Pixels
+from digitlab.engines.choice import choose
+from digitlab.engines.protocol import State, Task
+from digitlab.errors import SettingError
+from digitlab.settings import CHECKPOINT, REMOVE_BRANCHES
+from digitlab.spec import Spec, branch_numbers
+from digitlab.store.run import StoredRun
+from digitlab.training import scoring
+
+MAX_BRANCHES_FOR_EACH = 8
+
+
+class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
+    run: str
+    checkpoint: str
+    removed_branches: tuple[int, ...]
+    accuracy: float
+    loss: float
+    correct: int
+    images: int
+    collapsed: bool
+    per_class_accuracy: dict[str, float | None]
+
+
+class Tested(NamedTuple):
+    evaluation: Evaluation
+    probabilities: Floats
+
+
+class Model:
+    def __init__(self, run: StoredRun, checkpoint: str = "selected") -> None:
+        self.run, self.record, self.network = run, run.record, run.record.network
+        self.checkpoint: str = CHECKPOINT.parse(checkpoint)
+        self.weights = run.weights(checkpoint)
+        # The engine that trained a run repeats its scores to the bit.
+        choice = choose("reference" if run.record.backend == "reference" else "auto")
+        self._engine = choice.backend.create(
+            Task(self.network, threads=choice.threads(self.network))
+        )
+        self._engine.set_state(State.initial(self.weights))
+
+    def logits(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
+        gains = self.network.gains_without(removed)
+        return np.concatenate(
+            list(scoring.logits_in_pieces(self._engine, self.network, images, gains))
+        )
+
+    def test(self, removed: tuple[int, ...] = ()) -> Tested:
+        images, labels = self.run.test_part()
+        score, probabilities = scoring.score(self.logits(images, removed), labels)
+        names = self.record.data.class_names
+        per_class = per_class_accuracy(labels, probabilities.argmax(axis=1), len(names))
+        evaluation = Evaluation(
+            run=self.record.id,
+            checkpoint=self.checkpoint,
+            removed_branches=removed,
+            per_class_accuracy=dict(zip(names, per_class, strict=True)),
+            **msgspec.structs.asdict(score),
+        )
+        return Tested(evaluation, probabilities)
+
+
+def subsets(branches: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """Every subset, smallest first."""
+    return [subset for size in range(len(branches) + 1) for subset in combinations(branches, size)]
+
+
+def removed_branches(wanted: object, spec: Spec) -> tuple[int, ...]:
+    return branch_numbers(REMOVE_BRANCHES.name, REMOVE_BRANCHES.parse(wanted), spec)
+
+
+def every_removal(spec: Spec) -> list[tuple[int, ...]]:
+    branches = removed_branches("all", spec)
+    if len(branches) > MAX_BRANCHES_FOR_EACH:
+        problem = f"each takes at most {MAX_BRANCHES_FOR_EACH} branches; name those to remove"
+        raise SettingError(REMOVE_BRANCHES.name, problem)
+    return subsets(branches)

@@ -1,0 +1,57 @@
+"""The terminal door. Commands import the rest of the package only when they run."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from digitlab._version import VERSION
+from digitlab.cli import browse, training
+from digitlab.cli.console import complain
+from digitlab.cli.options import flag
+from digitlab.errors import DigitlabError, InputError, SettingError
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (training.train, browse.runs, browse.show, browse.evaluate, browse.delete):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Train, compare and inspect fully connected networks on MNIST and data like it."""
+    if version:
+        print(f"digitlab {VERSION}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def run(arguments: list[str]) -> int:
+    """Returns the exit status: 2 for bad input, 1 for a failure, 130 for Ctrl-C."""
+    try:
+        return app(arguments, prog_name="digitlab", standalone_mode=False) or 0
+    except SettingError as error:
+        complain(f"{flag(error.setting)} {error.problem}")
+        return 2
+    except typer.TyperException as error:
+        complain(f"{error.format_message()} See --help.")
+        return 2
+    except DigitlabError as error:
+        complain(str(error))
+        return 2 if isinstance(error, InputError) else 1
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+
+
+def main() -> None:
+    # The kernel brings its own threads; BLAS's would only spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,51 @@
+"""Writing to the terminal. Results go to standard output, and all else to standard error."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+import msgspec
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Text is never read as markup, and is never wrapped for a pipe."""
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else 10_000
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def printable(text: str) -> str:
+    """Keeps control characters in a name or a path from driving the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def say(text: str = "", style: str = "") -> None:
+    console().print(Text(printable(text), style))
+
+
+def note(text: str, style: str = "") -> None:
+    console(stderr=True).print(Text(printable(text), style), soft_wrap=True)
+
+
+def complain(message: str) -> None:
+    note(f"digitlab: {message}", "red")
+
+
+def print_json(document: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+
+
+def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[str]], align: str) -> None:
+    """`align` has a < or > for each column."""
+    table = Table(box=None, pad_edge=False, show_header=headers is not None, header_style="dim")
+    for header, side in zip(headers or [""] * len(align), align, strict=True):
+        table.add_column(header, justify="right" if side == ">" else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(printable, row))
+    screen = console()
+    for line in screen.render_lines(table, pad=False):
+        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        text.rstrip()
+        screen.print(text)

@@ -1,0 +1,56 @@
+"""Options that several commands share. Values stay text here, and settings.py reads them."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from digitlab.settings import CHECKPOINT, SWITCH, Setting
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+Id = Annotated[
+    str, typer.Argument(metavar="ID", help="An ID, any unique prefix of one, or latest.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Checkpoint = Annotated[str, typer.Option(metavar="selected|final", help=CHECKPOINT.help)]
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
+    name, choices = flag(setting.name), setting.kind.choices
+    kind: Any = str | None
+    if setting.kind is SWITCH:
+        name += "/--plain" if setting.name == "residual" else f"/--no-{setting.name}"
+        kind = bool | None
+    text = f"{setting.help} One of {', '.join(choices)}." if choices else setting.help
+    metavar = "NAME" if choices else "VALUE"
+    option = typer.Option(
+        name, help=text, metavar=metavar, show_default=False, rich_help_panel=panel
+    )
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(
+        setting.name, keyword, default=None, annotation=Annotated[kind, option]
+    )
+
+
+def with_options(panel: str, settings: Iterable[Setting]) -> Callable[[Command], Command]:
+    """Gives a command an option for each setting, which it receives among its keyword arguments."""
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        added = [_parameter(setting, panel) for setting in settings]
+        command.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
+        command.__annotations__ |= {parameter.name: parameter.annotation for parameter in added}
+        return command
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,0 +1,57 @@
+"""Which images train, validate and test. No run's seed changes any of it."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from digitlab.arrays import Indices
+from digitlab.data.dataset import Dataset
+from digitlab.draws import Purpose, Stream
+from digitlab.spec import Spec
+
+
+class Split(NamedTuple):
+    train: Indices  # into the pool
+    validation: Indices  # into the pool
+    test: Indices  # into the test part
+
+
+def split(data: Dataset, spec: Spec) -> Split:
+    """Validation is the end of one fixed shuffle, and training a balanced start of the rest."""
+    train, validation = _pool_orders(data, spec.validation_images)
+    return Split(train[: spec.train_images], validation, tested(data.test.labels, spec.test_images))
+
+
+def tested(labels: Indices, count: int) -> Indices:
+    """The first images of each class, in their own order."""
+    if count == len(labels):
+        return np.arange(count, dtype=np.int32)
+    return np.sort(balanced_order(labels)[:count])
+
+
+def balanced_order(labels: Indices) -> Indices:
+    """The first of each class, then the second of each, and so on."""
+    return np.argsort(_rank_in_class(labels), kind="stable").astype(np.int32)
+
+
+def stratified_shuffle(labels: Indices, row: int = 0) -> Indices:
+    """A fixed shuffle in which every stretch holds the classes in their overall proportions."""
+    shuffled = Stream(0, Purpose.SPLIT).permutation(row, len(labels))
+    labels = labels[shuffled]
+    position = (_rank_in_class(labels) + 0.5) / np.bincount(labels)[labels]
+    return shuffled[np.argsort(position, kind="stable")]
+
+
+@functools.lru_cache(maxsize=2)
+def _pool_orders(data: Dataset, validation_images: int) -> tuple[Indices, Indices]:
+    rest, validation = np.split(stratified_shuffle(data.pool.labels), [-validation_images])
+    return rest[balanced_order(data.pool.labels[rest])], validation
+
+
+def _rank_in_class(labels: Indices) -> Indices:
+    counts = np.bincount(labels)
+    ranks = np.empty(len(labels), np.int64)
+    starts = np.repeat(np.cumsum(counts) - counts, counts)
+    ranks[np.argsort(labels, kind="stable")] = np.arange(len(labels)) - starts
+    return ranks

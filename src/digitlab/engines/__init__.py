@@ -1,0 +1,1 @@
+"""Engines do the arithmetic, and nothing else: see protocol.py."""

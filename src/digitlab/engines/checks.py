@@ -1,0 +1,63 @@
+"""Checks every array before code that trusts its sizes and indices sees it."""
+
+import numpy as np
+
+from digitlab.arrays import Floats, Pixels
+from digitlab.data.dataset import Part
+from digitlab.engines.protocol import State, Steps, Task
+from digitlab.network import Network
+
+
+def _require(holds: object, requirement: str) -> None:
+    if not holds:
+        raise ValueError(f"the engine needs {requirement}")
+
+
+def check_task(task: Task) -> None:
+    network = task.network
+    _require(min(*network.sizes, task.batch_size, task.threads) >= 1, "positive sizes")
+    for layer, (inputs, outputs) in enumerate(network.shapes):
+        _require(outputs <= inputs or not network.is_branch(layer), "branches that never widen")
+    if task.pool is not None:
+        images, labels = task.pool
+        check_images(network, images)
+        _require(
+            labels.dtype == np.int32 and labels.shape == (len(images),), "an int32 label per image"
+        )
+        _require(images.flags.c_contiguous and labels.flags.c_contiguous, "a contiguous pool")
+
+
+def check_images(network: Network, images: Pixels) -> None:
+    fits = images.dtype == np.uint8 and images.shape[1:] == (network.inputs,)
+    _require(fits, f"uint8 images of {network.inputs} pixels, one to a row")
+
+
+def check_gains(network: Network, gains: Floats) -> None:
+    _require(gains.shape[1:] == (network.depth,), "a gain for each layer")
+    fixed = [not network.is_branch(layer) for layer in range(network.depth)]
+    _require((gains[:, fixed] == 1).all(), "a gain of 1 outside the branches")
+
+
+def check_steps(task: Task, steps: Steps) -> Part:
+    """Returns the pool, now known to hold every image that the steps name."""
+    if task.pool is None:
+        raise ValueError("the engine needs a pool of images to train on")
+    order, count = steps.order, -(-len(steps.order) // task.batch_size)
+    _require(order.ndim == 1 and order.dtype.kind in "iu" and len(order), "a list of images")
+    _require(order.min() >= 0 and order.max() < len(task.pool.labels), "images within the pool")
+    labels = task.pool.labels[order]
+    _require(labels.min() >= 0 and labels.max() < task.network.classes, "labels within the classes")
+    _require(
+        len(steps.gains) == count and steps.rates.shape == (count,), "gains and a rate per step"
+    )
+    check_gains(task.network, steps.gains)
+    return task.pool
+
+
+def check_state(network: Network, state: State) -> None:
+    expected = [(shape, shape[1:]) for shape in network.shapes]
+    for weights in (state.weights, state.first, state.second):
+        _require(
+            [(w.shape, b.shape) for w, b in weights] == expected, "arrays of the network's shapes"
+        )
+    _require(state.counts.shape == (network.depth,), "a step count for each layer")

@@ -1,0 +1,55 @@
+"""Turns a backend's name into an engine that has qualified."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from digitlab import machine
+from digitlab.engines import native, reference
+from digitlab.engines.protocol import Backend
+from digitlab.engines.qualification import Qualification, qualify
+from digitlab.errors import EngineError, SettingError
+from digitlab.network import Network
+from digitlab.settings import BACKEND
+
+BACKENDS: dict[str, Callable[[], Backend]] = {
+    "native": native.backend,
+    "reference": reference.backend,
+}
+PARAMETERS_PER_THREAD = 50_000  # with fewer, threads spend more time meeting than working
+
+
+class Choice(NamedTuple):
+    backend: Backend
+    qualification: Qualification | None  # the reference is the standard, and has none
+    fallback: str | None = None  # why auto could not have a faster engine
+
+    def threads(self, network: Network, wanted: int | None = None, jobs: int = 1) -> int:
+        """Threads for one of `jobs` runs that share this machine."""
+        if not self.backend.threaded:
+            return 1
+        useful = network.parameters // PARAMETERS_PER_THREAD
+        return wanted or max(1, min(useful, machine.usable_cores() // jobs))
+
+
+def choose(name: str) -> Choice:
+    """A named engine never falls back; auto does, and says why."""
+    name = BACKEND.parse(name)
+    reasons: list[str] = []
+    for candidate in BACKENDS if name == "auto" else [name]:
+        try:
+            return _qualified(candidate)._replace(fallback="; ".join(reasons) or None)
+        except EngineError as error:
+            reasons.append(f"{candidate} cannot be used: {error}")
+    raise SettingError("backend", f"{reasons[0]}; try auto")
+
+
+def _qualified(name: str) -> Choice:
+    backend = BACKENDS[name]()
+    if name == "reference":
+        return Choice(backend, None)
+    result = qualify(backend)
+    if not result.passed:
+        raise EngineError(
+            f"it differs from the reference by {result.worst_error:.2g} in the {result.worst_at}"
+        )
+    return Choice(backend, result)

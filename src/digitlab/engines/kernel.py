@@ -1,0 +1,91 @@
+"""Finds and loads the compiled kernel. The structures mirror kernel/kernel.h field by field."""
+
+import ctypes
+import functools
+import sys
+from ctypes import POINTER, Structure, c_float, c_int32, c_uint32, c_void_p
+from pathlib import Path
+
+from digitlab.errors import EngineError
+
+BLOCK = 64
+COUNTER_BYTES = 128
+FOLDER = Path(__file__).with_name("libraries")
+X86_LEVELS = ("sse2", "avx2", "avx512")
+
+
+def _fields(kind: type, names: str) -> list[tuple[str, type]]:
+    return [(name, kind) for name in names.split()]
+
+
+class Sheet(Structure):
+    _fields_ = _fields(c_void_p, "values by_row by_column")
+
+
+class Layer(Structure):
+    _fields_ = (
+        *_fields(c_int32, "inputs outputs bypass rows"),
+        *_fields(c_void_p, "weights first second"),
+        *_fields(Sheet, "input output delta"),
+    )
+
+
+class Network(Structure):
+    _fields_ = (
+        *_fields(c_int32, "depth capacity adam"),
+        *_fields(c_uint32, "seed dropout_below"),
+        ("dropout_scale", c_float),
+        ("layers", POINTER(Layer)),
+    )
+
+
+class Job(Structure):
+    _fields_ = (
+        *_fields(c_void_p, "pixels labels order"),
+        *_fields(c_int32, "count batch_size"),
+        ("seen", c_uint32),
+        *_fields(c_void_p, "moves results"),
+    )
+
+
+class Team(Structure):
+    _fields_ = (("size", c_int32), *_fields(c_void_p, "counters scratch yield_"))
+
+
+def _files() -> dict[str, Path]:
+    return {
+        path.stem: path
+        for path in sorted(FOLDER.glob("*"))
+        if path.suffix in (".so", ".dylib", ".dll")
+    }
+
+
+@functools.cache
+def instruction_sets() -> tuple[str, ...]:
+    """The builds of the kernel that this CPU can run, fastest first."""
+    built = _files()
+    if not built:
+        raise EngineError("this installation has no compiled kernel")
+    if X86_LEVELS[0] not in built:
+        return tuple(built)
+    return X86_LEVELS[library(X86_LEVELS[0]).x86_level() :: -1]
+
+
+@functools.cache
+def library(instruction_set: str) -> ctypes.CDLL:
+    try:
+        loaded = ctypes.CDLL(str(_files()[instruction_set]))
+    except (KeyError, OSError) as error:
+        raise EngineError(f"the {instruction_set} kernel cannot be loaded ({error})") from error
+    for entry in (loaded.train, loaded.evaluate):
+        entry.argtypes = (POINTER(Network), POINTER(Job), POINTER(Team), c_int32)
+        entry.restype = None
+    return loaded
+
+
+@functools.cache
+def yield_function() -> int | None:
+    """The address of the system's call for giving the core to another thread."""
+    if sys.platform == "win32":
+        return ctypes.cast(ctypes.windll.kernel32.SwitchToThread, c_void_p).value
+    return ctypes.cast(ctypes.CDLL(None).sched_yield, c_void_p).value

@@ -1,0 +1,171 @@
+"""The native engine: owns the kernel's memory, checks what goes in, and lends it threads."""
+
+import functools
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from digitlab.arrays import Floats, Pixels
+from digitlab.draws import threshold
+from digitlab.engines import kernel
+from digitlab.engines.checks import check_gains, check_images, check_state, check_steps, check_task
+from digitlab.engines.kernel import BLOCK
+from digitlab.engines.protocol import Backend, State, Steps, Task, moves
+from digitlab.errors import EngineError
+from digitlab.network import Linear, Weights
+
+WEIGHTS, FIRST, SECOND = range(3)
+
+
+def _blocks(count: int) -> int:
+    return -(-count // BLOCK)
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """Starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 128, np.uint8)
+    start = -raw.ctypes.data % 128
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class Panels:
+    """One layer's weights and moments in the kernel's layout: (3, panels, rows, BLOCK)."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        self.inputs, self.outputs, self.rows = inputs, outputs, -(-inputs // 16) * 16 + 1
+        self.planes = _aligned_zeros((3, _blocks(outputs), self.rows, BLOCK))
+
+    def write(self, plane: int, layer: Linear) -> None:
+        for panel, first in zip(self.planes[plane], range(0, self.outputs, BLOCK), strict=True):
+            width = min(BLOCK, self.outputs - first)
+            panel[: self.inputs, :width] = layer.weight[:, first : first + width]
+            panel[-1, :width] = layer.bias[first : first + width]
+
+    def read(self, plane: int) -> Linear:
+        firsts = range(0, self.outputs, BLOCK)
+        panels = [self.planes[plane, first // BLOCK, :, : self.outputs - first] for first in firsts]
+        weight = np.concatenate([panel[: self.inputs] for panel in panels], axis=1)
+        return Linear(weight, np.concatenate([panel[-1] for panel in panels]))
+
+
+class NativeEngine:
+    def __init__(self, instruction_set: str, task: Task) -> None:
+        check_task(task)
+        self.task, self._library = task, kernel.library(instruction_set)
+        self._panels = [Panels(*shape) for shape in task.network.shapes]
+        self._counts = np.zeros(task.network.depth, np.int64)
+        self._buffers: list[NDArray[Any]] = []  # keeps alive what the kernel holds by address
+        self._capacity = _blocks(task.batch_size) * BLOCK
+        self._network = self._describe_network()
+        self._counters = _aligned_zeros((1 + task.threads, kernel.COUNTER_BYTES), np.uint8)
+        scratch = self._allocate(task.threads, BLOCK, BLOCK)
+        yield_ = kernel.yield_function() if task.threads > 1 else None
+        self._team = kernel.Team(task.threads, self._counters.ctypes.data, scratch, yield_)
+        self._helpers = ThreadPoolExecutor(task.threads - 1) if task.threads > 1 else None
+
+    def train(self, steps: Steps) -> Floats:
+        pool = check_steps(self.task, steps)
+        order = np.ascontiguousarray(steps.order, np.int32)
+        table, losses = moves(self.task, steps, self._counts), np.empty(len(order), np.float32)
+        addresses = (array.ctypes.data for array in (pool.images, pool.labels, order))
+        job = kernel.Job(*addresses, len(order), self.task.batch_size, steps.seen)
+        self._call(self._library.train, job, table, losses)
+        self._counts += np.count_nonzero(steps.gains, axis=0)
+        return losses
+
+    def logits(self, images: Pixels, gains: Floats) -> Floats:
+        network = self.task.network
+        check_images(network, images)
+        check_gains(network, gains[None])
+        images, order = np.ascontiguousarray(images), np.arange(len(images), dtype=np.int32)
+        table = np.repeat(gains.astype(np.float32), 3)
+        logits = np.empty((len(images), network.classes), np.float32)
+        job = kernel.Job(images.ctypes.data, None, order.ctypes.data, len(order), BLOCK)
+        self._call(self._library.evaluate, job, table, logits)
+        return logits
+
+    def weights(self) -> Weights:
+        return self._read(WEIGHTS)
+
+    def state(self) -> State:
+        return State(
+            self._read(WEIGHTS), self._read(FIRST), self._read(SECOND), self._counts.copy()
+        )
+
+    def set_state(self, state: State) -> None:
+        check_state(self.task.network, state)
+        for plane, weights in enumerate(state[:3]):
+            for panels, layer in zip(self._panels, weights, strict=True):
+                panels.write(plane, layer)
+        self._counts[:] = state.counts
+
+    def _read(self, plane: int) -> Weights:
+        return [panels.read(plane) for panels in self._panels]
+
+    def _call(
+        self, entry: Callable[..., None], job: kernel.Job, table: Floats, results: Floats
+    ) -> None:
+        job.moves, job.results = table.ctypes.data, results.ctypes.data
+        self._counters[:] = 0
+        enter = functools.partial(entry, self._network, job, self._team)
+        if self._helpers is None:
+            enter(0)
+            return
+        helpers = []
+        try:
+            for rank in range(1, self.task.threads):
+                helpers.append(self._helpers.submit(enter, rank))
+            enter(0)
+        finally:
+            wait(helpers)  # even on Ctrl-C: they are still using our arrays
+
+    def _allocate(self, *shape: int, dtype: DTypeLike = np.float32) -> int:
+        self._buffers.append(_aligned_zeros(shape, dtype))
+        return self._buffers[-1].ctypes.data
+
+    def _sheet(self, width: int) -> kernel.Sheet:
+        rows = _blocks(width) * self._capacity
+        by_row, by_column = (self._allocate(rows, dtype=np.uint64) for _ in range(2))
+        return kernel.Sheet(self._allocate(rows, BLOCK), by_row, by_column)
+
+    def _describe_network(self) -> kernel.Network:
+        task, network = self.task, self.task.network
+        h = [self._sheet(width) for width in network.sizes]
+        layers = [
+            kernel.Layer(
+                *(panels.inputs, panels.outputs, network.is_branch(index), panels.rows),
+                *(plane.ctypes.data for plane in panels.planes),
+                *(h[index], h[index + 1], self._sheet(panels.outputs)),
+            )
+            for index, panels in enumerate(self._panels)
+        ]
+        return kernel.Network(
+            depth=network.depth,
+            capacity=self._capacity,
+            adam=task.optimizer == "adam",
+            seed=task.seed,
+            dropout_below=threshold(task.dropout),
+            dropout_scale=1 / (1 - task.dropout),
+            layers=(kernel.Layer * network.depth)(*layers),
+        )
+
+
+@functools.cache
+def _backend(instruction_set: str) -> Backend:
+    create = functools.partial(NativeEngine, instruction_set)
+    return Backend("native", instruction_set, create, threaded=True)
+
+
+def backend(instruction_set: str | None = None) -> Backend:
+    """The named build of the kernel, or $DIGITLAB_INSTRUCTION_SET, or the fastest that can run."""
+    runnable = kernel.instruction_sets()
+    wanted = instruction_set or os.environ.get("DIGITLAB_INSTRUCTION_SET") or runnable[0]
+    if wanted not in runnable:
+        raise EngineError(f"this CPU runs the kernel for {', '.join(runnable)}, but not {wanted}")
+    return _backend(wanted)

@@ -1,0 +1,37 @@
+"""The errors that digitlab raises on purpose. Each message names the cause and the remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class DigitlabError(Exception):
+    """Something went wrong that the user can act on."""
+
+
+class InputError(DigitlabError, ValueError):
+    """A setting, an ID or a file cannot be used. Nothing was changed."""
+
+
+class SettingError(InputError):
+    """One named setting cannot be used."""
+
+    def __init__(self, setting: str, problem: str) -> None:
+        super().__init__(setting, problem)
+        self.setting, self.problem = setting, problem
+
+    def __str__(self) -> str:
+        return f"{self.setting} {self.problem}"
+
+
+class EngineError(DigitlabError):
+    """An engine cannot run here, or gave wrong answers when it was checked."""
+
+
+class StoreError(DigitlabError):
+    """A stored file cannot be read or written."""
+
+
+def suggestion(typed: str, known: Iterable[str]) -> str:
+    """A "did you mean" to end a message with, or nothing if no name is close."""
+    close = difflib.get_close_matches(typed.lower(), list(known), n=1)
+    return f" (did you mean {close[0]}?)" if close else ""

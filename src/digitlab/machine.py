@@ -1,0 +1,35 @@
+"""What this computer has to offer."""
+
+import contextlib
+import math
+import os
+import platform
+from pathlib import Path
+
+
+def usable_cores() -> int:
+    """The cores that this process may keep busy, which a container can limit."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quota = _cgroup("cpu.max") or _cgroup("cpu/cpu.cfs_quota_us") + _cgroup("cpu/cpu.cfs_period_us")
+    allowed = quota[0] / quota[1] if len(quota) == 2 else math.inf
+    return max(1, int(min(cores or 1, allowed)))
+
+
+def name() -> str:
+    """Tells machines apart when timings are compared, without naming the host."""
+    model = platform.machine()
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        models = (line.split(":")[1].strip() for line in lines if line.startswith("model name"))
+        model = next(models, model)
+    return f"{model}, {os.cpu_count() or 1} cores, {platform.system()}"
+
+
+def _cgroup(limit: str) -> list[int]:
+    """The positive numbers in a Linux control group's limit; none where there is no limit."""
+    with contextlib.suppress(OSError):
+        return [
+            int(word)
+            for word in Path("/sys/fs/cgroup", limit).read_text().split()
+            if word.isdigit()
+        ]
+    return []

@@ -1,0 +1,164 @@
+"""Every setting, declared once: validation, help and the lab's controls all follow from here.
+
+A parser takes a value as typed or as Python gives it, and raises ValueError if it will not do.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from digitlab.errors import InputError, SettingError, suggestion
+
+MAX_EPOCHS = 2_000
+MAX_IMAGES = 2_000_000  # times MAX_EPOCHS, an image's number still fits the generator's 32 bits
+MAX_LAYERS = 64
+MAX_WIDTH = 65_536
+MAX_SEED = 2**32 - 1
+
+PRESET_NAMES = ("classic", "tiny", "small", "equal", "wide", "full")
+BACKENDS = ("auto", "native", "reference")
+
+
+@dataclass(frozen=True)
+class Kind:
+    allowed: str
+    parse: Callable[[Any], Any]
+    choices: tuple[str, ...] = ()
+
+
+def whole(low: int, high: int) -> Kind:
+    def parse(value: object) -> int:
+        text = str(value).strip()
+        if re.fullmatch(r"\d{1,3}(,\d{3})+", text):
+            text = text.replace(",", "")
+        number = float(text)
+        if not (low <= number <= high and number.is_integer()):
+            raise ValueError
+        return int(number)
+
+    return Kind(f"a whole number from {low:,} to {high:,}", parse)
+
+
+def real(allowed: str, holds: Callable[[float], bool]) -> Kind:
+    def parse(value: object) -> float:
+        number = float(str(value)) + 0.0  # the sum turns -0 into 0
+        if not holds(number):
+            raise ValueError
+        return number
+
+    return Kind(allowed, parse)
+
+
+def one_of(*choices: str) -> Kind:
+    def parse(value: object) -> str:
+        return choices[choices.index(str(value).strip().lower())]
+
+    return Kind(f"one of {', '.join(choices)}", parse, choices)
+
+
+def or_all(kind: Kind) -> Kind:
+    def parse(value: object) -> object:
+        return "all" if str(value).strip().lower() == "all" else kind.parse(value)
+
+    return Kind(f"{kind.allowed}, or all", parse)
+
+
+def _items(value: object) -> list[object]:
+    if isinstance(value, str):
+        return list(value.strip("[]() ").replace(",", " ").split())
+    return list(value) if isinstance(value, Iterable) else [value]
+
+
+def _widths(value: object) -> tuple[int, ...]:
+    widths = tuple(map(whole(1, MAX_WIDTH).parse, _items(value)))
+    if not 1 <= len(widths) <= MAX_LAYERS:
+        raise ValueError
+    return widths
+
+
+def _branches(value: object) -> tuple[int, ...]:
+    if str(value).strip().lower() == "none":
+        return ()
+    return tuple(map(whole(0, MAX_WIDTH).parse, _items(value)))
+
+
+def _switch(value: object) -> bool:
+    spellings = ("false", "true", "no", "yes", "off", "on", "0", "1")
+    return bool(spellings.index(str(value).strip().lower()) % 2)
+
+
+SWITCH = Kind("true or false", _switch)
+RATE = real("a number from 0 up to, but not including, 1", lambda rate: 0 <= rate < 1)
+WIDTHS = Kind(f"1 to {MAX_LAYERS} whole numbers from 1 to {MAX_WIDTH:,}, such as 300,100", _widths)
+BRANCHES = or_all(Kind("branch numbers such as 1,3, or none", _branches))
+IMAGES = whole(1, MAX_IMAGES)
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    kind: Kind
+    help: str
+
+    def parse(self, value: object) -> Any:
+        try:
+            return self.kind.parse(value)
+        except ValueError:
+            typed = str(value)[:60]
+            hint = suggestion(typed, self.kind.choices)
+            problem = f"must be {self.kind.allowed}, not {typed!r}{hint}"
+            raise SettingError(self.name, problem) from None
+
+
+def table(*settings: Setting) -> dict[str, Setting]:
+    return {setting.name: setting for setting in settings}
+
+
+SETTINGS = table(
+    Setting("preset", one_of(*PRESET_NAMES), "The network and recipe to start from."),
+    Setting("widths", WIDTHS, "The hidden layers' widths, such as 300,100."),
+    Setting("residual", SWITCH, "Whether each layer after the first is a branch with a bypass."),
+    Setting("epochs", whole(1, MAX_EPOCHS), "Passes over the training images."),
+    Setting(
+        "lr", real("a number above 0, up to 1e30", lambda lr: 0 < lr <= 1e30), "Learning rate."
+    ),
+    Setting("optimizer", one_of("sgd", "adam"), "SGD with momentum 0.9, or Adam."),
+    Setting("batch_size", whole(1, 65_536), "Images per step."),
+    Setting("seed", whole(0, MAX_SEED), "Fixes the initial weights, image order and every draw."),
+    Setting("dropout", RATE, "Unit dropout: the chance that a hidden unit is silenced."),
+    Setting("drop_branches", BRANCHES, "Stochastic depth: the branches to drop, as 1,3 or all."),
+    Setting("drop_rate", RATE, "The chance that a droppable branch sits out a minibatch."),
+    Setting("train_images", or_all(IMAGES), "How many images to train on, or all."),
+    Setting("validation_images", IMAGES, "How many images to hold out for choosing the epoch."),
+    Setting("test_images", or_all(IMAGES), "How many test images, balanced over classes, or all."),
+    Setting("select", one_of("accuracy", "loss"), "The validation measure that selects the epoch."),
+)
+
+# These say how or where to compute, not what.
+BACKEND = Setting(
+    "backend", one_of(*BACKENDS), "The engine; auto takes the fastest that qualifies."
+)
+THREADS = Setting("threads", whole(1, 256), "Threads for one run. They never change a result.")
+CHECKPOINT = Setting("checkpoint", one_of("selected", "final"), "Which epoch's weights to use.")
+REMOVE_BRANCHES = Setting(
+    "remove_branches", BRANCHES, "Branches to leave out, as 2,3 or all; each tries every set."
+)
+
+
+def parse_settings(given: Mapping[str, object]) -> dict[str, Any]:
+    """Checks each setting by itself. None means that it was not given."""
+    for name in given:
+        if name not in SETTINGS:
+            known = ", ".join(SETTINGS)
+            raise InputError(
+                f"no setting is called {name!r}{suggestion(name, SETTINGS)}; use {known}"
+            )
+    return {name: SETTINGS[name].parse(value) for name, value in given.items() if value is not None}
+
+
+def as_text(value: object) -> str:
+    """A value as a person would type it, which its parser reads back unchanged."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value)) or "none"
+    return str(value).lower().removesuffix(".0")

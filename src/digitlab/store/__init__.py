@@ -1,0 +1,100 @@
+"""Runs on disk: a folder each, of versioned JSON and .npz, never a pickle."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+from digitlab.errors import InputError, StoreError
+from digitlab.store import files
+from digitlab.store.run import StoredRun, contents
+from digitlab.training.record import Result
+
+T = TypeVar("T")
+
+
+class Listing(NamedTuple, Generic[T]):
+    found: list[T]  # oldest first
+    problems: list[str]  # one for each folder that could not be read
+
+
+class Store:
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = root or _default_root()
+
+    def check_writable(self) -> None:
+        """Finds out before training, not after, that nothing can be saved."""
+        try:
+            with files.staged(self.root) as scratch:
+                (scratch / "probe").write_bytes(b"probe")
+        except OSError as error:
+            raise self._unwritable("nothing can be saved", error) from error
+
+    def save_run(self, result: Result) -> StoredRun:
+        record = result.record
+        folder = self.root / "runs" / record.id
+        try:
+            files.publish(self.root, folder, contents(result))
+        except OSError as error:
+            score = f" (test accuracy {record.test.selected.accuracy:.2%})" if record.test else ""
+            raise self._unwritable(f"the run{score} could not be saved", error) from error
+        return StoredRun(folder, record)
+
+    def runs(self) -> Listing[StoredRun]:
+        listing = self._list("runs", StoredRun.read)
+        listing.found.sort(key=lambda run: run.record.created)
+        return listing
+
+    def run(self, name: str) -> StoredRun:
+        return StoredRun.read(self.locate(name))
+
+    def locate(self, name: str) -> Path:
+        """The folder of an ID, of a unique prefix of one, or of `latest`."""
+        name = name.strip().lower()
+        if name == "latest":
+            if runs := self.runs().found:
+                return runs[-1].folder
+            raise InputError(f"there are no runs in {self.root} yet; make one with: digitlab train")
+        matches = [
+            folder for folder in self._folders("runs") if name and folder.name.startswith(name)
+        ]
+        matches = [folder for folder in matches if folder.name == name] or matches
+        if len(matches) > 1:
+            some = ", ".join(folder.name for folder in matches[:4])
+            raise InputError(
+                f"{name!r} begins {len(matches)} IDs, among them {some}; type more of it"
+            )
+        if not matches:
+            raise InputError(f"no ID begins with {name!r}; list them with: digitlab runs")
+        return matches[0]
+
+    def remove(self, folder: Path) -> None:
+        try:
+            files.withdraw(self.root, folder)
+        except OSError as error:
+            raise StoreError(f"{folder} could not be deleted: {error.strerror}") from error
+
+    def _folders(self, kind: str) -> list[Path]:
+        return sorted(path for path in (self.root / kind).glob("[!.]*") if path.is_dir())
+
+    def _list(self, kind: str, read: Callable[[Path], T]) -> Listing[T]:
+        listing = Listing[T]([], [])
+        for folder in self._folders(kind):
+            try:
+                listing.found.append(read(folder))
+            except StoreError as error:
+                if folder.exists():  # otherwise another process has just deleted it
+                    listing.problems.append(str(error))
+        return listing
+
+    def _unwritable(self, consequence: str, error: OSError) -> StoreError:
+        remedy = "make room there, or set DIGITLAB_HOME to another folder"
+        return StoreError(f"{consequence} in {self.root}: {error.strerror or error}; {remedy}")
+
+
+def _default_root() -> Path:
+    if home := os.environ.get("DIGITLAB_HOME"):
+        return Path(home).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_data_path("digitlab", appauthor=False)

@@ -1,0 +1,110 @@
+"""Folders that appear whole or not at all, and the two kinds of file in them."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+import time
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from digitlab.errors import StoreError
+from digitlab.training.record import FORMAT
+
+T = TypeVar("T")
+ABANDONED_AFTER_SECONDS = 24 * 3600
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+@contextlib.contextmanager
+def staged(root: Path) -> Iterator[Path]:
+    """A scratch folder on the store's own disk. What a killed process left there is swept up."""
+    staging = root / "staging"
+    staging.mkdir(parents=True, exist_ok=True)
+    for leftover in staging.iterdir():
+        with contextlib.suppress(OSError):
+            if time.time() - leftover.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                shutil.rmtree(leftover)
+    with tempfile.TemporaryDirectory(dir=staging, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+def publish(root: Path, folder: Path, files: Mapping[str, Any]) -> None:
+    """Writes records as JSON and dictionaries of arrays as .npz, then renames them into view."""
+    with staged(root) as scratch:
+        draft = scratch / folder.name
+        draft.mkdir()
+        for name, content in files.items():
+            with (draft / name).open("wb") as file:
+                if name.endswith(".npz"):
+                    np.savez(file, **content)
+                else:
+                    file.write(msgspec.json.format(msgspec.json.encode(content)))
+                file.flush()
+                os.fsync(file.fileno())
+        folder.parent.mkdir(exist_ok=True)
+        draft.rename(folder)
+
+
+def withdraw(root: Path, folder: Path) -> None:
+    """Renames a folder out of view before deleting it, so that none is ever seen half gone."""
+    doomed = root / "staging" / f"deleted-{folder.name}"
+    doomed.parent.mkdir(exist_ok=True)
+    folder.rename(doomed)
+    shutil.rmtree(doomed)
+
+
+def damaged(path: Path, cause: object) -> StoreError:
+    name = path.parent.name
+    return StoreError(
+        f"{name} is damaged ({path}: {cause}); remove it with: digitlab delete {name}"
+    )
+
+
+def read_record(path: Path, kind: type[T]) -> T:
+    try:
+        content = path.read_bytes()
+        version = msgspec.json.decode(content, type=_Versioned).format
+        if version > FORMAT:
+            raise StoreError(
+                f"{path} is in format {version}, from a newer digitlab; upgrade to open it"
+            )
+        return msgspec.json.decode(content, type=kind)
+    except OSError as error:
+        raise damaged(path, error.strerror) from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise damaged(path, error) from error
+
+
+def read_arrays(path: Path, *names: str) -> list[NDArray[Any]]:
+    """The zip format's checksums catch altered bytes."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            return [archive[name] for name in names]
+    except OSError as error:
+        raise damaged(path, error.strerror) from error
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        KeyError,
+        EOFError,
+        NotImplementedError,
+    ) as error:
+        raise damaged(path, error) from error
+
+
+def check_archive(path: Path) -> None:
+    """Notices a missing or cut-off .npz by its last bytes, quickly enough for a listing."""
+    if not zipfile.is_zipfile(path):
+        raise damaged(path, "missing or cut short")

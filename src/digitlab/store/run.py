@@ -1,0 +1,78 @@
+"""A run's folder: run.json, and for a completed run selected.npz, final.npz and test.npz."""
+
+from pathlib import Path
+from typing import Any
+
+from digitlab.arrays import Floats
+from digitlab.data import mnist
+from digitlab.data.dataset import Dataset, Part
+from digitlab.data.split import tested
+from digitlab.errors import InputError
+from digitlab.network import Linear, Weights
+from digitlab.settings import CHECKPOINT
+from digitlab.store import files
+from digitlab.training.record import CHECKPOINTS, Record, Result
+
+RECORD = "run.json"
+ARRAYS = ("selected.npz", "final.npz", "test.npz")
+
+
+def _array_names(depth: int) -> list[str]:
+    return [f"layer{index}.{part}" for index in range(depth) for part in Linear._fields]
+
+
+def contents(result: Result) -> dict[str, Any]:
+    record, weights, probabilities = result
+    found: dict[str, Any] = {RECORD: record}
+    if weights and probabilities:
+        for name in CHECKPOINTS:
+            arrays = [array for layer in weights[name] for array in layer]
+            found[f"{name}.npz"] = dict(
+                zip(_array_names(record.network.depth), arrays, strict=True)
+            )
+        found["test.npz"] = {name: probabilities[name] for name in CHECKPOINTS}
+    return found
+
+
+class StoredRun:
+    def __init__(self, folder: Path, record: Record) -> None:
+        self.folder, self.record = folder, record
+
+    @classmethod
+    def read(cls, folder: Path) -> "StoredRun":
+        record = files.read_record(folder / RECORD, Record)
+        if record.id != folder.name:
+            raise files.damaged(folder / RECORD, f"it belongs to run {record.id}")
+        for name in ARRAYS if record.test else ():
+            files.check_archive(folder / name)
+        return cls(folder, record)
+
+    @property
+    def dataset(self) -> Dataset:
+        return mnist.load()
+
+    def test_part(self) -> Part:
+        """The images that this run was tested on, in the order of its probabilities."""
+        test, count = self.dataset.test, self.record.spec.test_images
+        return test if count == len(test.labels) else test.take(tested(test.labels, count))
+
+    def weights(self, checkpoint: str = "selected") -> Weights:
+        """Each layer's weight, as (inputs, outputs), and bias."""
+        path = self.folder / f"{self._completed(checkpoint)}.npz"
+        arrays = files.read_arrays(path, *_array_names(self.record.network.depth))
+        weights = list(map(Linear, arrays[0::2], arrays[1::2]))
+        if [layer.weight.shape for layer in weights] != self.record.network.shapes:
+            raise files.damaged(path, "its shapes are not those of this run's network")
+        return weights
+
+    def probabilities(self, checkpoint: str = "selected") -> Floats:
+        """(test images, classes)."""
+        return files.read_arrays(self.folder / "test.npz", self._completed(checkpoint))[0]
+
+    def _completed(self, checkpoint: str) -> str:
+        if self.record.status != "completed":
+            status = self.record.status
+            raise InputError(
+                f"run {self.record.id} {status}, so it has no model; choose a completed run"
+            )
+        return str(CHECKPOINT.parse(checkpoint))

@@ -1,0 +1,1 @@
+"""The one epoch loop, and what it records."""

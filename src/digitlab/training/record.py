@@ -1,0 +1,129 @@
+"""What a run leaves behind."""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+import msgspec
+
+from digitlab.arrays import Floats
+from digitlab.data.dataset import DataInfo
+from digitlab.engines.qualification import Qualification
+from digitlab.network import Network, Weights
+from digitlab.spec import Spec
+
+T = TypeVar("T")
+Status = Literal["completed", "stopped", "diverged", "failed"]
+
+FORMAT = 1  # of stored runs and studies
+CHECKPOINTS = ("selected", "final")
+
+
+def new_id() -> str:
+    return secrets.token_hex(5)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Checkpoints(msgspec.Struct, Generic[T], frozen=True):
+    """One value for the epoch that validation selected, and one for the last epoch."""
+
+    selected: T
+    final: T
+
+    def __getitem__(self, checkpoint: str) -> T:
+        return {"selected": self.selected, "final": self.final}[checkpoint]
+
+
+class Score(msgspec.Struct, frozen=True):
+    accuracy: float
+    loss: float
+    correct: int
+    images: int
+    collapsed: bool  # nearly every image got the same answer
+
+
+class Epoch(msgspec.Struct, frozen=True, kw_only=True):
+    epoch: int
+    batch_loss: float  # as the optimiser saw it, with dropout and dropped branches
+    train_loss: float  # on a fixed part of the training images, with both off
+    train_accuracy: float
+    validation_loss: float
+    validation_accuracy: float
+    train_seconds: float
+    order_hash: str  # the streams so far, so that runs of different lengths can be matched
+    gates_hash: str
+
+
+class Hashes(msgspec.Struct, frozen=True):
+    split: str
+    initial_weights: str
+    order: str
+    gates: str
+
+
+class Versions(msgspec.Struct, frozen=True):
+    digitlab: str
+    numerics: int
+    python: str
+    numpy: str
+
+
+class Record(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    id: str = msgspec.field(default_factory=new_id)
+    created: datetime = msgspec.field(default_factory=now)
+    status: Status = "failed"
+    message: str | None = None  # why the run did not complete
+    spec: Spec
+    data: DataInfo
+    versions: Versions
+    backend: str
+    instruction_set: str
+    qualification: Qualification | None
+    fallback: str | None
+    machine: str
+    threads: int
+    jobs: int  # runs that were training side by side
+    hashes: Hashes | None = None
+    history: list[Epoch] = msgspec.field(default_factory=list)
+    train_seconds: float = 0.0
+    evaluation_seconds: float = 0.0
+    selected_epoch: int | None = None
+    weights_sha256: str | None = None
+    test: Checkpoints[Score] | None = None
+
+    @property
+    def network(self) -> Network:
+        return self.data.network(self.spec)
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [self.fallback] if self.fallback else []
+        collapsed = [name for name in CHECKPOINTS if self.test and self.test[name].collapsed]
+        if collapsed:
+            found.append(
+                f"The network has collapsed to one answer at the {' and the '.join(collapsed)} "
+                f"checkpoint. {advice(self.spec)}"
+            )
+        return found
+
+
+class Result(NamedTuple):
+    """A run that has ended. Only a completed one has weights and test probabilities."""
+
+    record: Record
+    weights: Checkpoints[Weights] | None = None
+    probabilities: Checkpoints[Floats] | None = None
+
+
+def advice(spec: Spec) -> str:
+    """What to try when training has gone wrong."""
+    usual = 0.001 if spec.optimizer == "adam" else 0.01
+    if spec.lr > usual:
+        return f"Try a lower learning rate, such as {usual:g}."
+    if spec.drop_rate > 0.5 or spec.dropout > 0.5:
+        return "Try dropping less, or a lower learning rate."
+    return "Try more images or epochs, or another learning rate."

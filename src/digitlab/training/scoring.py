@@ -1,0 +1,39 @@
+"""Scores a model on labelled images."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from digitlab.arrays import Floats, Indices, Pixels
+from digitlab.engines.protocol import Engine
+from digitlab.engines.reference import log_softmax
+from digitlab.network import Network
+from digitlab.training.record import Score
+
+COLLAPSED_SHARE = 0.99
+_PRODUCTS_PER_PIECE = 2_000_000_000
+
+
+def logits_in_pieces(
+    engine: Engine, network: Network, images: Pixels, gains: Floats
+) -> Iterator[Floats]:
+    """Pieces are short, so that a run can stop between them, and fixed, so that results repeat."""
+    size = int(np.clip(_PRODUCTS_PER_PIECE // network.parameters // 64 * 64, 64, 8192))
+    for first in range(0, len(images), size):
+        yield engine.logits(images[first : first + size], gains)
+
+
+def probabilities(logits: Floats) -> Floats:
+    return np.exp(log_softmax(logits.astype(np.float64))).astype(np.float32)
+
+
+def score(logits: Floats, labels: Indices) -> tuple[Score, Floats]:
+    """The score, and the probabilities. The answer is always the most probable class as stored."""
+    logs = log_softmax(np.asfortranarray(logits, np.float64))  # NumPy sums long columns faster
+    chances = np.exp(logs).astype(np.float32, order="C")
+    answers, count = chances.argmax(axis=1), len(labels)
+    correct = int((answers == labels).sum())
+    commonest, commonest_label = np.bincount(answers).max(), np.bincount(labels).max()
+    collapsed = bool(commonest >= COLLAPSED_SHARE * count > commonest_label)
+    loss = 0.0 - float(logs[np.arange(count), labels].mean())
+    return Score(correct / count, loss, correct, count, collapsed), chances

@@ -1,0 +1,38 @@
+"""Each epoch's image order, gates and learning rates, and the hashes that prove two runs paired."""
+
+import hashlib
+
+import numpy as np
+
+from digitlab.arrays import Indices
+from digitlab.draws import Purpose, Stream, threshold
+from digitlab.engines.protocol import Steps
+from digitlab.spec import Spec
+
+
+class Streams:
+    def __init__(self, spec: Spec, train: Indices) -> None:
+        self.spec, self.train = spec, train
+        self.order_hash, self.gates_hash = hashlib.sha256(), hashlib.sha256()
+
+    def epoch(self, index: int) -> Steps:
+        """All the steps of one epoch, counted from 0. Ask for each once, in order."""
+        spec, count = self.spec, self.spec.steps_per_epoch
+        numbers = index * count + np.arange(count)
+        order = self.train[Stream(spec.seed, Purpose.ORDER).permutation(index, len(self.train))]
+        draws = Stream(spec.seed, Purpose.GATES).words(numbers, len(spec.branches))
+        self.order_hash.update(order.tobytes())
+        self.gates_hash.update(draws.tobytes())
+
+        gains = np.ones((count, len(spec.widths) + 1), np.float32)
+        for branch in spec.drop_branches:
+            gates = draws[:, branch - 1] >= threshold(spec.drop_rate)
+            gains[:, branch] = gates / (1 - spec.drop_rate)
+        return Steps(order, index * len(order), gains, np.full(count, spec.lr, np.float32))
+
+
+def cut(steps: Steps, first: int, count: int, batch_size: int) -> Steps:
+    """`count` of the steps, from step `first` on."""
+    chosen, start = slice(first, first + count), first * batch_size
+    order = steps.order[start : start + count * batch_size]
+    return Steps(order, steps.seen + start, steps.gains[chosen], steps.rates[chosen])

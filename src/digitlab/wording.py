@@ -1,0 +1,47 @@
+"""Phrases that the terminal, the lab and reports share."""
+
+from collections.abc import Iterable, Mapping
+
+from digitlab.settings import as_text
+from digitlab.spec import PRESETS, Spec
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[object]) -> str:
+    *most, last = map(str, items)
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def loss(value: float) -> str:
+    return f"{value:.4f}" if value < 1000 else f"{value:.3g}"
+
+
+def assignments(settings: Mapping[str, object]) -> str:
+    return " ".join(f"{name}={as_text(value)}" for name, value in settings.items())
+
+
+def changes_from_preset(spec: Spec) -> dict[str, object]:
+    preset = PRESETS[spec.preset].to_dict()
+    return {name: value for name, value in spec.to_dict().items() if value != preset[name]}
+
+
+def recipe(spec: Spec) -> str:
+    parts = [
+        f"{'Adam' if spec.optimizer == 'adam' else 'SGD'} {spec.lr:g}",
+        f"batch {spec.batch_size:,}",
+        counted(spec.epochs, "epoch"),
+    ]
+    if spec.dropout:
+        parts.append(f"unit dropout {spec.dropout:g}")
+    if spec.drop_branches:
+        parts.append(f"branches {as_text(spec.drop_branches)} dropped at {spec.drop_rate:g}")
+    return ", ".join([*parts, f"seed {spec.seed}"])

@@ -1,0 +1,63 @@
+import json
+import os
+import subprocess
+import sys
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+import digitlab
+from digitlab import cli
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+QUICK = {"train_images": 600, "validation_images": 200, "test_images": 300, "epochs": 2}
+QUICK_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items()]
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test has a store of its own."""
+    monkeypatch.setenv("DIGITLAB_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+def quick(**settings):
+    return digitlab.train(**{"preset": "tiny", **QUICK, **settings})
+
+
+class Output(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command line in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = cli.run([str(argument) for argument in arguments])
+        return Output(status, *capsys.readouterr())
+
+    return run
+
+
+def spawn(*arguments, **options):
+    """Starts the command line in a process of its own."""
+    pipes = {
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        "text": True,
+        "env": dict(os.environ),
+    }
+    return subprocess.Popen(
+        [sys.executable, "-m", "digitlab", *map(str, arguments)], **pipes | options
+    )
