@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 
+import psutil
+
 from digitlab import machine
 
 Action = Callable[[], object]
@@ -39,7 +41,8 @@ def interleaved(contenders: Mapping[str, Setup], repeats: int) -> dict[str, list
                 time.sleep(SETTLE_SECONDS)
     finally:
         for process in processes:
-            process.kill()
+            for each in [*psutil.Process(process.pid).children(recursive=True), process]:
+                each.kill()
     return {name: times[1:] for name, times in seconds.items()}
 
 

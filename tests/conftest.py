@@ -61,3 +61,15 @@ def spawn(*arguments, **options):
     return subprocess.Popen(
         [sys.executable, "-m", "digitlab", *map(str, arguments)], **pipes | options
     )
+
+
+def quick_study(**options):
+    varied = options.get("vary", {})
+    settings = {
+        name: value for name, value in {"preset": "tiny", **QUICK}.items() if name not in varied
+    }
+    return digitlab.study(**settings | options)
+
+
+def hashes(study):
+    return [run.weights_sha256 for run in study.runs]

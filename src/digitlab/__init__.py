@@ -8,17 +8,21 @@ from digitlab.errors import DigitlabError, InputError
 
 if TYPE_CHECKING:
     from digitlab.api.run import Run
-    from digitlab.api.verbs import delete, evaluate, load, runs, train
+    from digitlab.api.study import Study
+    from digitlab.api.verbs import delete, evaluate, export, load, runs, study, train
 
 __all__ = [
     "DigitlabError",
     "InputError",
     "Run",
+    "Study",
     "__version__",
     "delete",
     "evaluate",
+    "export",
     "load",
     "runs",
+    "study",
     "train",
 ]
 

@@ -1,7 +1,8 @@
 """The errors that digitlab raises on purpose. Each message names the cause and the remedy."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class DigitlabError(Exception):
@@ -35,3 +36,15 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
     """A "did you mean" to end a message with, or nothing if no name is close."""
     close = difflib.get_close_matches(typed.lower(), list(known), n=1)
     return f" (did you mean {close[0]}?)" if close else ""
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Wraps the import of an optional dependency."""
+    try:
+        yield
+    except ImportError as error:
+        remedy = f'in digitlab\'s folder, run: python -m pip install ".[{extra}]"'
+        raise InputError(
+            f"{purpose} needs {error.name}, which is not installed; {remedy}"
+        ) from error

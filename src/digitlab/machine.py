@@ -15,6 +15,13 @@ def usable_cores() -> int:
     return max(1, int(min(cores or 1, allowed)))
 
 
+def available_memory() -> int:
+    import psutil
+
+    limit = _cgroup("memory.max") or _cgroup("memory/memory.limit_in_bytes")
+    return int(min([psutil.virtual_memory().available, *limit]))
+
+
 def name() -> str:
     """Tells machines apart when timings are compared, without naming the host."""
     model = platform.machine()

@@ -15,6 +15,7 @@ MAX_IMAGES = 2_000_000  # times MAX_EPOCHS, an image's number still fits the gen
 MAX_LAYERS = 64
 MAX_WIDTH = 65_536
 MAX_SEED = 2**32 - 1
+MAX_RUNS = 10_000
 
 PRESET_NAMES = ("classic", "tiny", "small", "equal", "wide", "full")
 BACKENDS = ("auto", "native", "reference")
@@ -135,24 +136,49 @@ SETTINGS = table(
     Setting("select", one_of("accuracy", "loss"), "The validation measure that selects the epoch."),
 )
 
+STUDY_SETTINGS = table(
+    Setting(
+        "plan",
+        one_of("single", "baseline", "order", "subsets"),
+        "Which sets of branches to make droppable.",
+    ),
+    Setting(
+        "order", BRANCHES, "For the plan order: the branches to add one at a time, as 4,1,3,2."
+    ),
+    Setting("seeds", whole(1, 1_000), "How many seeds each configuration runs on; 3 by default."),
+    Setting(
+        "measure",
+        one_of("accuracy", "loss", "final-accuracy", "final-loss"),
+        "The test measure that verdicts judge.",
+    ),
+)
+
 # These say how or where to compute, not what.
 BACKEND = Setting(
     "backend", one_of(*BACKENDS), "The engine; auto takes the fastest that qualifies."
 )
 THREADS = Setting("threads", whole(1, 256), "Threads for one run. They never change a result.")
+FRESH = Setting("fresh", SWITCH, "Whether to train every run again, reusing none.")
+JOBS = Setting("jobs", whole(1, 1_024), "Runs side by side; by default, one for each core.")
+FORMAT = Setting(
+    "format", one_of("json", "csv", "markdown", "latex"), "By default, as the suffix says."
+)
+TABLE = Setting(
+    "table", one_of("results", "history"), "For CSV: a row per checkpoint, or per epoch."
+)
 CHECKPOINT = Setting("checkpoint", one_of("selected", "final"), "Which epoch's weights to use.")
 REMOVE_BRANCHES = Setting(
     "remove_branches", BRANCHES, "Branches to leave out, as 2,3 or all; each tries every set."
 )
 
 
-def parse_settings(given: Mapping[str, object]) -> dict[str, Any]:
-    """Checks each setting by itself. None means that it was not given."""
+def parse_settings(given: Mapping[str, object], also: Iterable[str] = ()) -> dict[str, Any]:
+    """Checks each setting by itself. None means not given. `also` has other names to suggest."""
+    known = [*SETTINGS, *also]
     for name in given:
         if name not in SETTINGS:
-            known = ", ".join(SETTINGS)
             raise InputError(
-                f"no setting is called {name!r}{suggestion(name, SETTINGS)}; use {known}"
+                f"no setting is called {name!r}{suggestion(name, known)}; use {', '.join(known)}"
             )
     return {name: SETTINGS[name].parse(value) for name, value in given.items() if value is not None}
 
@@ -162,3 +188,17 @@ def as_text(value: object) -> str:
     if isinstance(value, tuple | list):
         return ",".join(map(str, value)) or "none"
     return str(value).lower().removesuffix(".0")
+
+
+def flag(name: str, on: bool = True) -> str:
+    """A setting's name on the command line, or the name that switches it off."""
+    if not on:
+        name = "plain" if name == "residual" else f"no-{name}"
+    return "--" + name.replace("_", "-")
+
+
+def as_flags(options: Mapping[str, object]) -> list[str]:
+    words = []
+    for name, value in options.items():
+        words += [flag(name, value)] if isinstance(value, bool) else [flag(name), as_text(value)]
+    return words

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from digitlab.arrays import Indices
+from digitlab.arrays import Flags, Indices
 
 
 def confusion(labels: Indices, answers: Indices, classes: int) -> Indices:
@@ -16,3 +16,9 @@ def per_class_accuracy(labels: Indices, answers: Indices, classes: int) -> list[
     right = np.bincount(labels[labels == answers], minlength=classes).tolist()
     total = np.bincount(labels, minlength=classes).tolist()
     return [hits / count if count else None for hits, count in zip(right, total, strict=True)]
+
+
+def changes(labels: Indices, answers: Indices, baseline: Indices) -> tuple[Flags, Flags]:
+    """Which images are newly wrong, and which repaired, against the baseline's answers."""
+    right, was_right = answers == labels, baseline == labels
+    return was_right & ~right, right & ~was_right

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import msgspec
-
 from digitlab.analysis.model import Evaluation, Model, every_removal, removed_branches
+from digitlab.api.sharing import Shareable
+from digitlab.exports import documents
 from digitlab.spec import Spec
 from digitlab.store.run import StoredRun
 from digitlab.training.record import Checkpoints, Epoch, Record, Score, Status
 
 
-class Run(StoredRun):
+class Run(StoredRun, Shareable):
     """A stored run. Every field of its record is an attribute, such as these."""
 
     id: str
@@ -40,8 +40,11 @@ class Run(StoredRun):
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `--json` prints."""
-        document = msgspec.json.decode(msgspec.json.encode(self.record))
-        return {**document, "warnings": self.record.warnings}
+        return documents.run_document(self.record)
+
+    def records(self, table: str = "results") -> list[dict[str, Any]]:
+        """Rows for a DataFrame: one per checkpoint, or for "history" one per epoch."""
+        return documents.run_records(self.record, table)
 
     def evaluate(
         self, remove_branches: object = (), checkpoint: str = "selected"

@@ -2,19 +2,31 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
 
 from digitlab.analysis.model import Evaluation
 from digitlab.api.interrupt import deferred_interrupt
 from digitlab.api.run import Run
+from digitlab.api.study import Study
 from digitlab.data import mnist
 from digitlab.engines.choice import choose
-from digitlab.settings import THREADS
+from digitlab.errors import SettingError
+from digitlab.settings import BACKEND, FRESH, JOBS, THREADS
 from digitlab.spec import resolve
 from digitlab.store import Store
+from digitlab.store.run import StoredRun
+from digitlab.studies import catalogue
+from digitlab.studies.design import parse_design, read_study_file
+from digitlab.studies.executors import Executor, LocalExecutor
+from digitlab.studies.plans import lay_out
+from digitlab.studies.runner import Runner, Update
 from digitlab.training import loop
 from digitlab.training.record import Epoch, Result
 
 TrainingEvent = loop.Job | loop.Progress | Epoch | Run
+StudyEvent = Runner | Update | Study
 
 
 def train(
@@ -47,9 +59,61 @@ def train(
     return run
 
 
-def load(id: str = "latest") -> Run:
-    """A stored run, by its ID, any unique prefix of it, or "latest"."""
-    return Run.of(Store().run(id))
+def study(
+    file: str | Path | None = None,
+    *,
+    on_event: Callable[[StudyEvent], None] = lambda _: None,
+    **options: Any,
+) -> Study:
+    """Trains every configuration of a plan on matched seeds, and compares them.
+
+    `options` are the settings of `train`, and plan, order, vary, seeds, measure, jobs, scheduler
+    and fresh; as in `study(preset="small", plan="baseline", vary={"lr": [0.01, 0.03]})`. They
+    override those in a TOML `file`. `on_event` hears of the Runner, its Updates and the Study.
+    """
+    options = (read_study_file(Path(file)) if file else {}) | {
+        k: v for k, v in options.items() if v is not None
+    }
+    backend, scheduler = (
+        BACKEND.parse(options.pop("backend", "auto")),
+        options.pop("scheduler", None),
+    )
+    jobs, threads, fresh = (
+        s.parse(options.pop(s.name)) if s.name in options else None for s in (JOBS, THREADS, FRESH)
+    )
+    design = parse_design(options)
+    layout = lay_out(design, mnist.INFO.size)
+    with _executor(scheduler, jobs, threads) as executor:
+        runner = Runner(design, layout, mnist.load(), Store(), executor, backend, bool(fresh))
+        on_event(runner)
+        with deferred_interrupt() as interrupted:
+            for update in runner.run(interrupted):
+                on_event(update)
+            finished = Study.of(runner.study)
+            on_event(finished)
+    return finished
+
+
+def _executor(
+    scheduler: object, jobs: int | None, threads: int | None
+) -> AbstractContextManager[Executor]:
+    if scheduler is None:
+        return nullcontext(LocalExecutor(jobs, threads))
+    if jobs:
+        raise SettingError("jobs", "is for this machine; on a cluster, the workers' threads set it")
+    from digitlab.studies import cluster
+
+    return cluster.connect(scheduler, threads)
+
+
+def load(id: str = "latest") -> Run | Study:
+    """A stored run or study, by its ID, any unique prefix of it, or "latest"."""
+    found = catalogue.find(Store(), id)
+    return Run.of(found) if isinstance(found, StoredRun) else Study.of(found)
+
+
+def load_run(id: str = "latest") -> Run:
+    return Run.of(catalogue.find_run(Store(), id))
 
 
 def runs() -> list[Run]:
@@ -64,12 +128,14 @@ def evaluate(
     id: str = "latest", remove_branches: object = (), checkpoint: str = "selected"
 ) -> Evaluation | list[Evaluation]:
     """See Run.evaluate."""
-    return load(id).evaluate(remove_branches, checkpoint)
+    return load_run(id).evaluate(remove_branches, checkpoint)
+
+
+def export(id: str, path: str | Path, format: str | None = None, **options: Any) -> Path:
+    """See Run.export."""
+    return load(id).export(path, format, **options)
 
 
 def delete(id: str) -> list[str]:
-    """Deletes a run, even a damaged one. Returns the IDs that are gone."""
-    store = Store()
-    folder = store.locate(id)
-    store.remove(folder)
-    return [folder.name]
+    """Deletes a run, or a study with the runs that only it uses. Returns the IDs that are gone."""
+    return catalogue.delete(Store(), id)

@@ -7,17 +7,25 @@ from typing import Annotated
 import typer
 
 from digitlab._version import VERSION
-from digitlab.cli import browse, training
+from digitlab.cli import browse, sharing, training
 from digitlab.cli.console import complain
-from digitlab.cli.options import flag
 from digitlab.errors import DigitlabError, InputError, SettingError
+from digitlab.settings import flag
 
 app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (training.train, browse.runs, browse.show, browse.evaluate, browse.delete):
+for command in (
+    training.train,
+    training.study,
+    browse.runs,
+    browse.show,
+    browse.evaluate,
+    sharing.export,
+    browse.delete,
+):
     app.command()(command)
 
 

@@ -21,8 +21,8 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def say(text: str = "", style: str = "") -> None:
-    console().print(Text(printable(text), style))
+def say(text: str = "", style: str = "", *, wrap: bool = True) -> None:
+    console().print(Text(printable(text), style), soft_wrap=not wrap)
 
 
 def note(text: str, style: str = "") -> None:

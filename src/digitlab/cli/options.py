@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from digitlab.settings import CHECKPOINT, SWITCH, Setting
+from digitlab.settings import CHECKPOINT, SWITCH, Setting, flag
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -17,15 +17,11 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Checkpoint = Annotated[str, typer.Option(metavar="selected|final", help=CHECKPOINT.help)]
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
     name, choices = flag(setting.name), setting.kind.choices
     kind: Any = str | None
     if setting.kind is SWITCH:
-        name += "/--plain" if setting.name == "residual" else f"/--no-{setting.name}"
+        name += f"/{flag(setting.name, on=False)}"
         kind = bool | None
     text = f"{setting.help} One of {', '.join(choices)}." if choices else setting.help
     metavar = "NAME" if choices else "VALUE"

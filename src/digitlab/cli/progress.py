@@ -1,29 +1,25 @@
 """The live progress bar."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from digitlab.cli.console import console
 
 
-@contextmanager
-def progress_bar() -> Iterator[Callable[[float, str], None]]:
-    """Yields a function of the fraction done and a caption. Draws nothing into a pipe."""
-    screen = console(stderr=True)
-    columns = (
-        BarColumn(24),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
-    with Progress(
-        *columns,
-        console=screen,
-        transient=True,
-        disable=not screen.is_terminal,
-        redirect_stdout=False,
-    ) as bar:
-        task = bar.add_task("starting", total=1.0)
-        yield lambda fraction, caption: bar.update(task, completed=fraction, description=caption)
+class ProgressBar:
+    """Draws on standard error, if that is a terminal, and leaves nothing behind."""
+
+    def __init__(self) -> None:
+        screen, caption = console(stderr=True), TextColumn("{task.description}", markup=False)
+        columns = (BarColumn(24), TaskProgressColumn(), TimeRemainingColumn(), caption)
+        self._bar = Progress(*columns, console=screen, transient=True, redirect_stdout=False)
+        self._task = self._bar.add_task("starting", total=1.0)
+
+    def start(self) -> None:
+        if self._bar.console.is_terminal:
+            self._bar.start()
+
+    def show(self, fraction: float, caption: str) -> None:
+        self._bar.update(self._task, completed=fraction, description=caption)
+
+    def close(self) -> None:
+        self._bar.live.stop()

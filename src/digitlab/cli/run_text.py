@@ -6,50 +6,25 @@ from digitlab import wording
 from digitlab.analysis.model import Evaluation
 from digitlab.cli.console import print_table, say
 from digitlab.settings import as_text
-from digitlab.training.record import CHECKPOINTS, Record
+from digitlab.training.record import Record
+from digitlab.views import tables
+
+
+def print_view(view: tables.Table) -> None:
+    say(view.title, "bold")
+    print_table(view.headers if any(view.headers) else None, view.rows, view.align)
+    if view.note:
+        say(view.note, "dim")
 
 
 def print_summary(record: Record) -> None:
-    spec, network = record.spec, record.network
-    kind = "residual" if spec.residual else "plain"
-    images = f"{spec.train_images:,} training, {spec.validation_images:,} validation"
-    threads = wording.counted(record.threads, "thread")
-    times = map(wording.duration, (record.train_seconds, record.evaluation_seconds))
-    rows = [
-        (
-            "Network",
-            f"{'-'.join(map(str, network.sizes))}, {kind}, {network.parameters:,} parameters",
-        ),
-        ("Recipe", wording.recipe(spec)),
-        ("Data", f"{record.data.name}: {images} and {spec.test_images:,} test images"),
-        ("Engine", f"{record.backend} ({record.instruction_set}), {threads}"),
-        ("Time", "{} training, {} evaluation".format(*times)),
-    ]
-    say(f"Run {record.id}: {spec.preset}, {record.status}", "bold")
-    print_table(None, rows, "<<")
+    print_view(tables.run_facts(record))
     say()
-    for name, epoch in zip(CHECKPOINTS, (record.selected_epoch, spec.epochs), strict=True):
-        if score := record.test and record.test[name]:
-            line = f"Test accuracy {score.accuracy:.2%}, loss {wording.loss(score.loss)}"
-            say(f"{line} ({name}: epoch {epoch})", "bold" if name == "selected" else "")
+    for checkpoint, epoch, accuracy, loss in tables.run_scores(record).rows:
+        line = f"Test accuracy {accuracy}, loss {loss} ({checkpoint}: epoch {epoch})"
+        say(line, "bold" if checkpoint == "selected" else "")
     for warning in filter(None, [record.message, *record.warnings]):
         say(warning, "yellow")
-
-
-def print_history(record: Record) -> None:
-    rows = [
-        (
-            str(epoch.epoch),
-            wording.loss(epoch.train_loss),
-            wording.loss(epoch.validation_loss),
-            f"{epoch.validation_accuracy:.2%}",
-            wording.duration(epoch.train_seconds),
-            "selected" if epoch.epoch == record.selected_epoch else "",
-        )
-        for epoch in record.history
-    ]
-    headers = ("Epoch", "Training loss", "Validation loss", "Validation accuracy", "Time", "")
-    print_table(headers, rows, ">>>>><")
 
 
 def print_runs(records: Sequence[Record]) -> None:

@@ -1,17 +1,20 @@
-"""The command that trains one network."""
+"""The commands that train."""
 
-from typing import TYPE_CHECKING, Any
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import digitlab
 from digitlab.cli.console import print_json
 from digitlab.cli.options import Json, given, with_options
-from digitlab.cli.progress import progress_bar
-from digitlab.settings import BACKEND, SETTINGS, THREADS
+from digitlab.cli.progress import ProgressBar
+from digitlab.settings import BACKEND, FRESH, JOBS, SETTINGS, STUDY_SETTINGS, THREADS
+from digitlab.wording import counted
 
 if TYPE_CHECKING:
-    from digitlab.api.verbs import TrainingEvent
+    from digitlab.api.verbs import StudyEvent, TrainingEvent
 
 
 @with_options("Computing", [BACKEND, THREADS])
@@ -19,29 +22,82 @@ if TYPE_CHECKING:
 def train(as_json: Json = False, **options: Any) -> None:
     """Train one network, and test it."""
     from digitlab.cli.run_text import print_summary
-    from digitlab.training.loop import Progress
+    from digitlab.training.loop import Job, Progress
     from digitlab.training.record import Epoch
 
-    ended: list[digitlab.Run] = []
     caption = "epoch 1"
 
     def follow(event: "TrainingEvent") -> None:
         nonlocal caption
-        if isinstance(event, Progress):
-            advance(event.step / event.steps, caption)
+        if isinstance(event, Job):
+            bar.start()
+        elif isinstance(event, Progress):
+            bar.show(event.step / event.steps, caption)
         elif isinstance(event, Epoch):
             caption = f"epoch {event.epoch}: validation accuracy {event.validation_accuracy:.2%}"
-        elif isinstance(event, digitlab.Run):
-            ended.append(event)
-
-    try:
-        with progress_bar() as advance:
-            run = digitlab.train(on_event=follow, **given(options))
-    finally:
-        for stored in ended:  # after Ctrl-C too
+        else:
+            bar.close()
             if as_json:
-                print_json(stored.to_dict())
+                print_json(event.to_dict())
             else:
-                print_summary(stored.record)
+                print_summary(event.record)
+
+    with closing(ProgressBar()) as bar:
+        run = digitlab.train(on_event=follow, **given(options))
     if run.status != "completed":
+        raise typer.Exit(1)
+
+
+@with_options("Computing", [BACKEND, JOBS, THREADS, FRESH])
+@with_options("Settings", SETTINGS.values())
+@with_options("Study", STUDY_SETTINGS.values())
+def study(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="A TOML file of these options.")
+    ] = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=A,B",
+            help="A setting to cross with the plan. Lists take a slash: widths=256,128/512.",
+            rich_help_panel="Study",
+        ),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="A Dask scheduler to train on.", rich_help_panel="Computing"
+        ),
+    ] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Compare configurations on matched seeds, and give a verdict."""
+    from digitlab.cli.study_text import print_plan, print_study
+    from digitlab.store.run import StoredRun
+    from digitlab.studies.runner import Runner, Update
+    from digitlab.studies.verdicts import declared
+
+    ended: set[int] = set()
+
+    def follow(event: "StudyEvent") -> None:
+        if isinstance(event, Runner):
+            print_plan(event, event.estimated_seconds())
+            bar.start()
+        elif isinstance(event, Update):
+            if isinstance(event.event, StoredRun):
+                ended.add(event.slot)
+            bar.show(event.fraction, f"{counted(len(ended), 'run')} done")
+        else:
+            bar.close()
+            if as_json:
+                print_json(event.to_dict())
+            else:
+                print_study(event, declared(event.record.design.measure)[0])
+
+    with closing(ProgressBar()) as bar:
+        finished = digitlab.study(
+            file, vary=vary or None, scheduler=scheduler, on_event=follow, **options
+        )
+    if finished.status != "completed":
         raise typer.Exit(1)

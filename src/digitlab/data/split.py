@@ -20,14 +20,13 @@ class Split(NamedTuple):
 def split(data: Dataset, spec: Spec) -> Split:
     """Validation is the end of one fixed shuffle, and training a balanced start of the rest."""
     train, validation = _pool_orders(data, spec.validation_images)
-    return Split(train[: spec.train_images], validation, tested(data.test.labels, spec.test_images))
+    return Split(train[: spec.train_images], validation, tested(data, spec.test_images))
 
 
-def tested(labels: Indices, count: int) -> Indices:
-    """The first images of each class, in their own order."""
-    if count == len(labels):
-        return np.arange(count, dtype=np.int32)
-    return np.sort(balanced_order(labels)[:count])
+@functools.lru_cache(maxsize=2)
+def tested(data: Dataset, count: int) -> Indices:
+    """The first test images of each class, in their own order."""
+    return np.sort(balanced_order(data.test.labels)[:count])
 
 
 def balanced_order(labels: Indices) -> Indices:

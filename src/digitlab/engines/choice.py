@@ -31,20 +31,29 @@ class Choice(NamedTuple):
         return wanted or max(1, min(useful, machine.usable_cores() // jobs))
 
 
-def choose(name: str) -> Choice:
+def choose(name: str, instruction_set: str | None = None) -> Choice:
     """A named engine never falls back; auto does, and says why."""
     name = BACKEND.parse(name)
     reasons: list[str] = []
     for candidate in BACKENDS if name == "auto" else [name]:
         try:
-            return _qualified(candidate)._replace(fallback="; ".join(reasons) or None)
+            choice = _qualified(candidate, instruction_set)
+            return choice._replace(
+                fallback=f"Fell back to {candidate}: {'; '.join(reasons)}." if reasons else None
+            )
         except EngineError as error:
             reasons.append(f"{candidate} cannot be used: {error}")
     raise SettingError("backend", f"{reasons[0]}; try auto")
 
 
-def _qualified(name: str) -> Choice:
-    backend = BACKENDS[name]()
+def _qualified(name: str, instruction_set: str | None) -> Choice:
+    backend = (
+        native.backend(instruction_set)
+        if name == "native" and instruction_set
+        else BACKENDS[name]()
+    )
+    if instruction_set not in (None, backend.instruction_set):
+        raise EngineError(f"it runs on {backend.instruction_set} here, not on {instruction_set}")
     if name == "reference":
         return Choice(backend, None)
     result = qualify(backend)

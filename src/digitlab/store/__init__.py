@@ -1,7 +1,7 @@
-"""Runs on disk: a folder each, of versioned JSON and .npz, never a pickle."""
+"""Runs and studies on disk: a folder each, of versioned JSON and .npz, never a pickle."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Listing(NamedTuple, Generic[T]):
-    found: list[T]  # oldest first
+    found: list[T]
     problems: list[str]  # one for each folder that could not be read
 
 
@@ -40,24 +40,23 @@ class Store:
             raise self._unwritable(f"the run{score} could not be saved", error) from error
         return StoredRun(folder, record)
 
+    def save_study(self, id: str, content: Mapping[str, object]) -> None:
+        try:
+            files.publish(self.root, self.root / "studies" / id, content)
+        except OSError as error:
+            raise self._unwritable(
+                "the study's runs are kept, but it could not be saved", error
+            ) from error
+
     def runs(self) -> Listing[StoredRun]:
-        listing = self._list("runs", StoredRun.read)
+        listing = self.listing("runs", StoredRun.read)
         listing.found.sort(key=lambda run: run.record.created)
         return listing
 
-    def run(self, name: str) -> StoredRun:
-        return StoredRun.read(self.locate(name))
-
     def locate(self, name: str) -> Path:
-        """The folder of an ID, of a unique prefix of one, or of `latest`."""
-        name = name.strip().lower()
-        if name == "latest":
-            if runs := self.runs().found:
-                return runs[-1].folder
-            raise InputError(f"there are no runs in {self.root} yet; make one with: digitlab train")
-        matches = [
-            folder for folder in self._folders("runs") if name and folder.name.startswith(name)
-        ]
+        """The folder of the one run or study whose ID begins with this."""
+        name, folders = name.strip().lower(), self._folders("runs") + self._folders("studies")
+        matches = [folder for folder in folders if name and folder.name.startswith(name)]
         matches = [folder for folder in matches if folder.name == name] or matches
         if len(matches) > 1:
             some = ", ".join(folder.name for folder in matches[:4])
@@ -77,7 +76,7 @@ class Store:
     def _folders(self, kind: str) -> list[Path]:
         return sorted(path for path in (self.root / kind).glob("[!.]*") if path.is_dir())
 
-    def _list(self, kind: str, read: Callable[[Path], T]) -> Listing[T]:
+    def listing(self, kind: str, read: Callable[[Path], T]) -> Listing[T]:
         listing = Listing[T]([], [])
         for folder in self._folders(kind):
             try:

@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from digitlab.arrays import Floats
+import numpy as np
+
+from digitlab.arrays import Floats, Indices
 from digitlab.data import mnist
 from digitlab.data.dataset import Dataset, Part
 from digitlab.data.split import tested
-from digitlab.errors import InputError
+from digitlab.errors import InputError, StoreError
 from digitlab.network import Linear, Weights
 from digitlab.settings import CHECKPOINT
 from digitlab.store import files
@@ -51,10 +53,15 @@ class StoredRun:
     def dataset(self) -> Dataset:
         return mnist.load()
 
+    def test_indices(self) -> Indices:
+        """Which of the data's test images this run was tested on, in its probabilities' order."""
+        return tested(self.dataset, self.record.spec.test_images)
+
+    def test_labels(self) -> Indices:
+        return self.dataset.test.labels[self.test_indices()]
+
     def test_part(self) -> Part:
-        """The images that this run was tested on, in the order of its probabilities."""
-        test, count = self.dataset.test, self.record.spec.test_images
-        return test if count == len(test.labels) else test.take(tested(test.labels, count))
+        return self.dataset.test.take(self.test_indices())
 
     def weights(self, checkpoint: str = "selected") -> Weights:
         """Each layer's weight, as (inputs, outputs), and bias."""
@@ -68,6 +75,19 @@ class StoredRun:
     def probabilities(self, checkpoint: str = "selected") -> Floats:
         """(test images, classes)."""
         return files.read_arrays(self.folder / "test.npz", self._completed(checkpoint))[0]
+
+    def answers(self, checkpoint: str = "selected") -> Indices:
+        """The most probable class of each test image."""
+        return np.asarray(self.probabilities(checkpoint).argmax(axis=1))
+
+    def is_intact(self) -> bool:
+        """Reads every array, and so checks every checksum."""
+        try:
+            for checkpoint in CHECKPOINTS if self.record.test else ():
+                self.weights(checkpoint), self.probabilities(checkpoint)
+        except StoreError:
+            return False
+        return True
 
     def _completed(self, checkpoint: str) -> str:
         if self.record.status != "completed":

@@ -132,14 +132,11 @@ class _Training:
             record.hashes = Hashes(
                 *fixed, streams.order_hash.hexdigest(), streams.gates_hash.hexdigest()
             )
-            if max(record.history, key=self._merit) is epoch:  # max takes the earliest of equals
+            # max takes the earliest of equals
+            if max(record.history, key=lambda each: each.merit(self.spec.select)) is epoch:
                 record.selected_epoch, selected = epoch.epoch, weights
             yield epoch
         yield from self._test(selected, weights)
-
-    def _merit(self, epoch: Epoch) -> float:
-        by_accuracy = self.spec.select == "accuracy"
-        return epoch.validation_accuracy if by_accuracy else -epoch.validation_loss
 
     def _epoch(self, index: int) -> Generator[Progress, None, tuple[Epoch, Weights]]:
         seconds_before, started = self.record.train_seconds, perf_counter()

@@ -56,6 +56,10 @@ class Epoch(msgspec.Struct, frozen=True, kw_only=True):
     order_hash: str  # the streams so far, so that runs of different lengths can be matched
     gates_hash: str
 
+    def merit(self, select: str) -> float:
+        """Higher is better, by the recipe's rule."""
+        return self.validation_accuracy if select == "accuracy" else -self.validation_loss
+
 
 class Hashes(msgspec.Struct, frozen=True):
     split: str
@@ -77,6 +81,7 @@ class Record(msgspec.Struct, kw_only=True):
     created: datetime = msgspec.field(default_factory=now)
     status: Status = "failed"
     message: str | None = None  # why the run did not complete
+    study: str | None = None  # the study that trained it
     spec: Spec
     data: DataInfo
     versions: Versions

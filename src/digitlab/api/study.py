@@ -1,0 +1,72 @@
+"""The Study that `study` and `load` return."""
+
+import functools
+from datetime import datetime
+from typing import Any
+
+from digitlab.api.run import Run
+from digitlab.api.sharing import Shareable
+from digitlab.exports import documents
+from digitlab.studies.record import StudyRecord, StudyRuns
+from digitlab.studies.summary import Comparison, ConfigurationSummary, Summary, summarise
+from digitlab.studies.verdicts import Verdict
+from digitlab.training.record import Status
+
+
+class Study(StudyRuns, Shareable):
+    """A stored study. The fields of its record and of its summary are attributes, such as these."""
+
+    id: str
+    created: datetime
+    status: Status
+    command: str
+    configurations: list[ConfigurationSummary]
+    comparisons: list[Comparison]
+    verdicts: list[Verdict]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, study: StudyRuns) -> "Study":
+        return cls(study.record, study.slots)
+
+    @functools.cached_property
+    def summary(self) -> Summary:
+        return summarise(self)
+
+    @property
+    def runs(self) -> list[Run]:
+        """Configuration by configuration, then seed by seed."""
+        slots = (
+            slot
+            for index in range(len(self.layout.configurations))
+            for slot in self.slots_of(index)
+        )
+        return [Run.of(run) for slot in slots if (run := self.slots[slot])]
+
+    def __getattr__(self, name: str) -> Any:
+        if name in Summary.__struct_fields__:
+            return getattr(self.summary, name)
+        if name in (*StudyRecord.__struct_fields__, "command"):
+            return getattr(self.record, name)
+        raise AttributeError(f"a study has no {name!r}")
+
+    def __dir__(self) -> list[str]:
+        return [
+            *super().__dir__(),
+            *Summary.__struct_fields__,
+            *StudyRecord.__struct_fields__,
+            "command",
+        ]
+
+    def __repr__(self) -> str:
+        return (
+            f"<Study {self.id}: {self.record.design.plan}, {len(self.slots)} runs, {self.status}>"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The document that `--json` prints."""
+        return documents.study_document(self, self.summary)
+
+    def records(self, table: str = "results") -> list[dict[str, Any]]:
+        """Rows for a DataFrame: one per run and checkpoint, or for "history" per run and epoch."""
+        return documents.study_records(self, table)

@@ -1,0 +1,56 @@
+"""How studies look in the terminal."""
+
+from collections.abc import Sequence
+
+from digitlab import wording
+from digitlab.api.study import Study
+from digitlab.cli.console import note, print_table, say
+from digitlab.cli.run_text import print_view
+from digitlab.settings import as_text
+from digitlab.studies.record import StudyRecord
+from digitlab.studies.runner import Runner
+from digitlab.views import tables
+
+
+def print_plan(runner: Runner, seconds: float) -> None:
+    layout, backend = runner.record.layout, runner.choice.backend
+    total, new = len(runner.record.slots), len(runner.jobs)
+    configurations = wording.counted(len(layout.configurations), "configuration")
+    seeds, runs = wording.counted(len(layout.seeds), "seed"), wording.counted(total, "run")
+    reused = f", of which {total - new:,} reused" if new < total else ""
+    note(f"{configurations} × {seeds} = {runs}{reused}", "bold")
+    for name, values in layout.differences().items():
+        note(f"  {name} differs: {' / '.join(map(as_text, values))}")
+    if new:
+        where = f"{runner.side_by_side} at a time on {backend.name} ({backend.instruction_set})"
+        note(f"Training {new:,}, {where}, should take about {wording.roughly(seconds)}.")
+    note("")
+
+
+def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None:
+    record, summary = study.record, study.summary
+    say(f"Study {record.id}: {record.status}, {wording.duration(record.seconds)}", "bold")
+    views = [tables.study_runs(study, checkpoint)] if in_full else []
+    for view in [*views, *tables.study_tables(summary, [checkpoint], by_class=in_full)]:
+        say()
+        print_view(view)
+    say()
+    for text in summary.notes:
+        say(text, "yellow")
+    if not in_full:
+        say(f"Runs and classes: digitlab show {record.id} [--checkpoint final]", "dim")
+    say(f"To repeat it: {record.command}", "dim", wrap=False)
+
+
+def print_studies(records: Sequence[StudyRecord]) -> None:
+    rows = [
+        (
+            record.id,
+            f"{record.created.astimezone():%Y-%m-%d %H:%M}",
+            wording.counted(len(record.slots), "run")
+            + ("" if record.status == "completed" else f", {record.status}"),
+            record.design.command().removeprefix("digitlab study "),
+        )
+        for record in records
+    ]
+    print_table(("Study", "Ended", "Size", "Design"), rows, "<<><")

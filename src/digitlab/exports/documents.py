@@ -1,0 +1,141 @@
+"""Runs and studies as JSON documents and tidy records."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from digitlab.analysis.answers import confusion
+from digitlab.arrays import Floats
+from digitlab.settings import TABLE, as_text
+from digitlab.store.run import StoredRun
+from digitlab.studies.record import StudyRuns
+from digitlab.studies.summary import Summary
+from digitlab.training.record import CHECKPOINTS, Record
+
+Document = dict[str, Any]
+
+
+def _plain(value: object) -> Document:
+    return msgspec.json.decode(msgspec.json.encode(value), type=dict)
+
+
+def run_document(record: Record) -> Document:
+    return {**_plain(record), "warnings": record.warnings}
+
+
+def _placed_runs(study: StudyRuns) -> Iterator[tuple[StoredRun, Document]]:
+    for index, configuration in enumerate(study.layout.configurations):
+        for slot in study.slots_of(index):
+            if run := study.slots[slot]:
+                yield (
+                    run,
+                    {
+                        "configuration": configuration.label,
+                        "reused": study.record.slots[slot].reused,
+                    },
+                )
+
+
+def _study_head(study: StudyRuns, summary: Summary) -> Document:
+    head = {
+        name: value
+        for name, value in _plain(study.record).items()
+        if name not in ("layout", "slots")
+    }
+    return {**head, "command": study.record.command, "seeds": study.layout.seeds, **_plain(summary)}
+
+
+def study_document(study: StudyRuns, summary: Summary) -> Document:
+    runs = [run_document(run.record) | place for run, place in _placed_runs(study)]
+    return {**_study_head(study, summary), "runs": runs}
+
+
+def whole_run(run: StoredRun) -> Document:
+    """The run's document, with every test image's label, prediction and probabilities."""
+    document = run_document(run.record)
+    if run.record.test:
+        labels, classes = run.test_labels(), len(run.record.data.class_names)
+        document["test"] |= {"indices": run.test_indices().tolist(), "labels": labels.tolist()}
+        for checkpoint in CHECKPOINTS:
+            answers = run.answers(checkpoint)
+            document["test"][checkpoint] |= {
+                "predictions": answers.tolist(),
+                "probabilities": _significant(run.probabilities(checkpoint)).tolist(),
+                "confusion": confusion(labels, answers, classes).tolist(),
+            }
+    return document
+
+
+def _significant(values: Floats) -> Floats:
+    """Nine digits, which is all that float32 needs to read back the same."""
+    exact = values.astype(np.float64)
+    scale = 10.0 ** (8 - np.floor(np.log10(np.maximum(exact, 1e-45))))
+    return np.asarray(np.round(exact * scale) / scale)
+
+
+def whole_study(study: StudyRuns, summary: Summary) -> Iterator[bytes]:
+    """JSON in pieces, a run at a time, since hundreds of runs' probabilities would fill memory."""
+    yield msgspec.json.encode(_study_head(study, summary)).removesuffix(b"}") + b',"runs":['
+    for count, (run, place) in enumerate(_placed_runs(study)):
+        yield b"," * bool(count) + msgspec.json.encode(whole_run(run) | place)
+    yield b"]}"
+
+
+def run_records(record: Record, table: str = "results") -> list[Document]:
+    """`results` has a row per checkpoint, and `history` a row per epoch."""
+    settings = {
+        name: as_text(v) if isinstance(v, tuple) else v for name, v in record.spec.to_dict().items()
+    }
+    head = {"run": record.id, "status": record.status, "data": record.data.name, **settings}
+    head["droppable_branches"] = len(record.spec.drop_branches)
+    if TABLE.parse(table) == "history":
+        return [head | msgspec.structs.asdict(epoch) for epoch in record.history]
+    rows = []
+    for checkpoint, epoch in zip(
+        CHECKPOINTS, (record.selected_epoch, record.spec.epochs), strict=True
+    ):
+        score = record.test and record.test[checkpoint]
+        then = record.history[epoch - 1] if score and epoch else None
+        rows.append(
+            head
+            | {"checkpoint": checkpoint, "epoch": then and then.epoch}
+            | {name: score and getattr(score, name) for name in ("accuracy", "loss", "correct")}
+            | {
+                name: then and getattr(then, name)
+                for name in ("validation_accuracy", "validation_loss")
+            }
+            | {
+                name: getattr(record, name)
+                for name in ("train_seconds", "backend", "instruction_set", "threads", "jobs")
+            }
+        )
+    return rows
+
+
+def study_records(study: StudyRuns, table: str = "results") -> list[Document]:
+    head = {"study": study.record.id}
+    return [
+        head | place | row
+        for run, place in _placed_runs(study)
+        for row in run_records(run.record, table)
+    ]
+
+
+def as_csv(records: list[Document]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerows(records[:1])
+    writer.writerows([inert(value) for value in record.values()] for record in records)
+    return text.getvalue().encode()
+
+
+def inert(value: object) -> object:
+    """Keeps a spreadsheet from running text as a formula."""
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(
+        ("=", "+", "-", "@", "\t", "\r")
+    )
+    return f"'{value}" if risky else value

@@ -1,0 +1,1 @@
+"""Seed-matched comparisons: plans, running them, and paired statistics."""

@@ -1,0 +1,123 @@
+"""Runs a study on Dask distributed. Results come back over the wire, so no disk is shared."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from digitlab._version import NUMERICS
+from digitlab.data import mnist
+from digitlab.data.dataset import Dataset
+from digitlab.engines.choice import Choice, choose
+from digitlab.errors import DigitlabError, EngineError, SettingError, needs_extra
+from digitlab.spec import Spec
+from digitlab.studies.executors import Demand, Events, Stopped
+from digitlab.training import loop
+from digitlab.training.loop import Job
+from digitlab.training.record import Result
+
+with needs_extra("cluster", "a scheduler"):
+    import distributed
+
+CONNECT_SECONDS = 5
+WAIT_FOR_WORKER_SECONDS = 20
+POLL_SECONDS = 0.1
+
+
+@contextlib.contextmanager
+def connect(scheduler: Any, threads: int | None) -> Iterator["ClusterExecutor"]:
+    """`scheduler` is an address, or a cluster such as dask-jobqueue makes."""
+    try:
+        client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        remedy = "start one with `dask scheduler` and give its address, such as tcp://host:8786"
+        raise SettingError(
+            "scheduler", f"{scheduler} cannot be reached ({error}); {remedy}"
+        ) from error
+    with contextlib.closing(client):
+        yield ClusterExecutor(client, threads or 1)
+
+
+class ClusterExecutor:
+    def __init__(self, client: Any, threads: int) -> None:
+        self.client, self.threads = client, threads
+
+    def choose(self, backend: str) -> Choice:
+        try:
+            self.client.wait_for_workers(1, timeout=WAIT_FOR_WORKER_SECONDS)
+            choices: dict[str, Choice] = self.client.run(_choose_on_worker, NUMERICS, backend)
+        except TimeoutError as error:
+            raise SettingError(
+                "scheduler", "has no workers; start some with `dask worker`, then try again"
+            ) from error
+        except DigitlabError:
+            raise
+        except Exception as error:
+            raise EngineError(
+                f"a worker cannot run digitlab ({error}); install this version on each"
+            ) from error
+        commonest = Counter(choice.backend[:2] for choice in choices.values()).most_common(1)[0][0]
+        return next(choice for choice in choices.values() if choice.backend[:2] == commonest)
+
+    def share(self, choice: Choice, demand: Demand) -> tuple[int, int]:
+        places = sum(self.client.nthreads().values())
+        return max(1, min(demand.runs, places)), choice.threads(demand.largest, self.threads)
+
+    def run(self, jobs: Mapping[int, Job], stopped: Stopped) -> Events:
+        datasets = {job.data for job in jobs.values() if job.data.info != mnist.INFO}
+        sent = {data: self.client.scatter(data, broadcast=True, hash=False) for data in datasets}
+        slots = {}
+        for rank, (slot, job) in enumerate(jobs.items()):
+            arguments = (
+                NUMERICS,
+                job.spec,
+                sent.get(job.data),
+                *job.choice.backend[:2],
+                job.threads,
+                job.jobs,
+            )
+            slots[self.client.submit(_train_on_worker, *arguments, pure=False, priority=-rank)] = (
+                slot
+            )
+        try:
+            while slots and not stopped():
+                for future in [future for future in slots if future.done()]:
+                    slot = slots.pop(future)
+                    yield slot, _result_of(future, jobs[slot])
+                    future.release()
+                time.sleep(POLL_SECONDS)
+        finally:
+            with contextlib.suppress(OSError):
+                self.client.cancel(list(slots))
+
+
+def _result_of(future: Any, job: Job) -> Result:
+    try:
+        result: Result = future.result()
+    except Exception as error:  # whatever a worker, the scheduler or the network did
+        result = Result(job.new_record())
+        result.record.message = f"Failed on the cluster: {error}"
+    return result
+
+
+def _choose_on_worker(numerics: int, backend: str, instruction_set: str | None = None) -> Choice:
+    if numerics != NUMERICS:
+        raise EngineError(
+            "a worker's digitlab computes other numbers; install one version everywhere"
+        )
+    return choose(backend, instruction_set)
+
+
+def _train_on_worker(
+    numerics: int,
+    spec: Spec,
+    data: Dataset | None,
+    backend: str,
+    instruction_set: str,
+    threads: int,
+    jobs: int,
+) -> Result:
+    choice = _choose_on_worker(numerics, backend, instruction_set)
+    events = loop.train(Job(spec, data or mnist.load(), choice, threads, jobs))
+    return next(event for event in events if isinstance(event, Result))

@@ -1,0 +1,127 @@
+"""What a study asks, as the user gave it; and the command that asks it again."""
+
+import shlex
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from digitlab.errors import InputError, SettingError, suggestion
+from digitlab.settings import SETTINGS, STUDY_SETTINGS, as_flags, as_text, flag, parse_settings
+
+LISTS = ("widths", "drop_branches")  # their values hold commas, so a slash separates them
+UNVARIABLE = {
+    "seed": "every configuration already runs on each seed; use seeds",
+    "test_images": "configurations must be tested on the same images",
+}
+VARIABLE = tuple(name for name in SETTINGS if name not in UNVARIABLE)
+
+
+class Design(msgspec.Struct, frozen=True, kw_only=True):
+    settings: dict[str, Any]
+    plan: str = "single"
+    order: tuple[int, ...] = ()
+    vary: dict[str, list[Any]] = {}
+    seeds: int = 3
+    measure: str = "accuracy"
+
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments that make this design again."""
+        own = {"plan": self.plan, "order": self.order, "vary": self.vary, "seeds": self.seeds}
+        if self.measure != "accuracy":
+            own["measure"] = self.measure
+        return self.settings | {name: value for name, value in own.items() if value}
+
+    def command(self, **computing: object) -> str:
+        options: dict[str, Any] = self.options() | computing
+        varied = [
+            f"{name}={as_values(name, values)}" for name, values in options.pop("vary", {}).items()
+        ]
+        words = [*as_flags(options), *(word for text in varied for word in (flag("vary"), text))]
+        return shlex.join(["digitlab", "study", *words])
+
+
+def as_values(name: str, values: Iterable[object]) -> str:
+    return ("/" if name in LISTS else ",").join(map(as_text, values))
+
+
+def parse_design(options: Mapping[str, object]) -> Design:
+    """Reads the settings and a study's own options, each by itself."""
+    given = {name: value for name, value in options.items() if value is not None}
+    vary = _parse_vary(given.pop("vary", {}))
+    own = {name: s.parse(given.pop(name)) for name, s in STUDY_SETTINGS.items() if name in given}
+    settings = parse_settings(given, also=[*STUDY_SETTINGS, "vary"])
+    if "order" in own and own.setdefault("plan", "order") != "order":
+        raise SettingError("order", f"belongs to the plan order, not to {own['plan']}")
+    if own.get("order") == "all":
+        del own["order"]
+    if both := vary.keys() & settings.keys():
+        raise SettingError(
+            "vary", f"gives values for {min(both)}, which is also set; leave one out"
+        )
+    if "drop_branches" in vary and own.get("plan", "single") != "single":
+        raise SettingError(
+            "vary", "cannot change drop_branches, which this plan sets; use the plan single"
+        )
+    return Design(settings=settings, vary=vary, **own)
+
+
+def _parse_vary(vary: Any) -> dict[str, list[Any]]:
+    """From a mapping of names to values, or from texts like "dropout=0,0.2"."""
+    if isinstance(vary, Mapping):
+        pairs = list(vary.items())
+    else:
+        texts = vary if isinstance(vary, list | tuple) else [vary]
+        pairs = [str(text).partition("=")[::2] for text in texts]
+    parsed = {}
+    for typed, values in pairs:
+        name = str(typed).strip().lower().lstrip("-").replace("-", "_")
+        if name in UNVARIABLE:
+            raise SettingError("vary", f"cannot change {name}: {UNVARIABLE[name]}")
+        if name not in VARIABLE:
+            known = ", ".join(VARIABLE)
+            raise SettingError(
+                "vary", f"knows no setting {name!r}{suggestion(name, VARIABLE)}; use {known}"
+            )
+        if name in parsed:
+            raise SettingError("vary", f"names {name} twice; give its values together")
+        parsed[name] = _parse_values(name, values)
+    return parsed
+
+
+def _parse_values(name: str, values: Any) -> list[Any]:
+    if isinstance(values, str):
+        texts = (values if name in LISTS else values.replace(",", "/")).split("/")
+        values = [text for text in texts if text.strip()]
+    try:
+        parsed = [
+            SETTINGS[name].parse(v) for v in (values if isinstance(values, Iterable) else [values])
+        ]
+    except SettingError as error:
+        raise SettingError("vary", str(error)) from None
+    if len(set(parsed)) < 2:
+        example = f"{name}=A/B, since each is a list" if name in LISTS else f"{name}=A,B"
+        raise SettingError(
+            "vary", f"needs two different values or nothing differs; write {example}"
+        )
+    return list(dict.fromkeys(parsed))
+
+
+def read_study_file(path: Path) -> dict[str, Any]:
+    """A TOML file of the same options, by their Python or their command-line names."""
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"the study file {path} cannot be read: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error
+    options = {name.lower().replace("-", "_"): value for name, value in table.items()}
+    if not options:
+        raise InputError(f'{path} holds no settings; start with a line like preset = "small"')
+    if len(options) < len(table):
+        raise InputError(f"{path} gives one setting twice, under two spellings; keep one")
+    return options

@@ -1,0 +1,1 @@
+"""Data in; a table, a figure or HTML out. The terminal, lab, reports and notebooks share these."""

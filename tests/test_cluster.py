@@ -1,0 +1,77 @@
+"""A real Dask scheduler and two worker processes on loopback, which share no store with us."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+from conftest import QUICK_FLAGS, hashes, quick_study
+from distributed import Client
+
+from digitlab.studies import cluster
+from digitlab.studies.runner import Update
+
+
+@pytest.fixture
+def dask(tmp_path):
+    """The scheduler's address, and the workers."""
+    processes, announcement = [], tmp_path / "scheduler.json"
+
+    def start(*arguments):
+        env = os.environ | {"DIGITLAB_HOME": str(tmp_path / "elsewhere")}
+        local = (
+            "--host=127.0.0.1",
+            "--no-dashboard",
+            "--dashboard-address=127.0.0.1:0",
+            f"--scheduler-file={announcement}",
+        )
+        command = [sys.executable, "-m", "dask", *arguments, *local]
+        processes.append(
+            subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL, cwd=tmp_path)
+        )
+
+    try:
+        start("scheduler", "--port=0")
+        for _ in range(2):
+            start("worker", "--nthreads=1", "--no-nanny")
+        for _ in range(600):
+            if announcement.exists() and announcement.stat().st_size:
+                break
+            time.sleep(0.1)
+        address = json.loads(announcement.read_text())["address"]
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield address, processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_matches_this_machine_even_when_a_worker_dies(dask, tmp_path):
+    address, workers = dask
+    options = {"plan": "order", "seeds": 2, "epochs": 30, "fresh": True}
+    local, remote = quick_study(**options), quick_study(scheduler=address, **options)
+    assert (hashes(remote), remote.verdicts) == (hashes(local), local.verdicts)
+
+    def kill_a_worker(event):
+        if isinstance(event, Update):
+            workers[0].kill()
+
+    survived = quick_study(scheduler=address, on_event=kill_a_worker, **options)
+    assert workers[0].poll() is not None
+    assert (survived.status, hashes(survived)) == ("completed", hashes(local))
+    assert not (tmp_path / "elsewhere").exists()
+
+
+def test_an_unreachable_scheduler_gets_one_line(command, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        for address in (f"tcp://127.0.0.1:{deaf.getsockname()[1]}", "nonsense://x"):
+            status, _, err = command("study", "--scheduler", address, *QUICK_FLAGS)
+            assert (status, err.count("\n")) == (2, 1)
+            assert "cannot be reached" in err

@@ -1,0 +1,90 @@
+import shlex
+from itertools import permutations
+
+import pytest
+from conftest import QUICK_FLAGS
+
+import digitlab
+from digitlab.data.mnist import INFO
+from digitlab.errors import InputError
+from digitlab.studies.design import parse_design
+from digitlab.studies.plans import lay_out
+
+
+def layout(**options):
+    return lay_out(parse_design({"preset": "small", **options}), INFO.size)
+
+
+def branch_sets(**options):
+    return [c.spec.drop_branches for c in layout(**options).configurations]
+
+
+def test_each_plan():
+    assert branch_sets() == [()]
+    assert branch_sets(plan="baseline") == [(), (1, 2, 3, 4)]
+    assert branch_sets(plan="baseline", drop_branches=[2], drop_rate=0.3) == [(), (2,)]
+    assert branch_sets(plan="subsets", drop_branches="1,3") == [(), (1,), (3,), (1, 3)]
+    assert len(set(layout(plan="subsets").specs())) == 48
+    for order in permutations((1, 2, 3, 4)):
+        assert list(map(set, branch_sets(plan="order", order=order))) == [
+            set(order[:n]) for n in range(5)
+        ]
+
+
+def test_vary_crosses_with_the_plan_and_trains_the_baseline_once():
+    crossed = layout(plan="baseline", vary=["drop-rate=0.25,0.5"])
+    assert [c.spec.drop_rate for c in crossed.configurations] == [0, 0.25, 0.5]
+    crossed = layout(vary=["widths=64,32/128,64", "dropout=0,0.2"])
+    assert crossed.differences() == {"widths": [(64, 32), (128, 64)], "dropout": [0, 0.2]}
+    assert crossed == layout(vary={"widths": [[64, 32], [128, 64]], "dropout": [0, 0.2]})
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        ({"vary": "dropuot=0,0.1"}, "did you mean dropout"),
+        ({"vary": "dropout=0.1,0.10"}, "nothing differs"),
+        ({"vary": "dropout"}, "two different values"),
+        ({"vary": "widths=64,32"}, "widths=A/B"),
+        ({"vary": "dropout=0,1"}, "dropout must be"),
+        ({"vary": "seed=1,2"}, "use seeds"),
+        ({"vary": "drop_rate=0,0.5"}, "no branch is droppable"),
+        ({"drop_rate": 0.5}, "no branch is droppable"),
+        ({"vary": "lr=1,2", "lr": 3}, "also set"),
+        ({"plan": "baseline", "drop_rate": 0}, "nothing differs"),
+        ({"plan": "baseline", "preset": "classic"}, "plain"),
+        ({"plan": "order", "order": "1,1,2"}, "once"),
+        ({"plan": "order", "order": "5"}, "not 5"),
+        ({"plan": "subsets", "order": "1,2"}, "belongs to the plan order"),
+        ({"plan": "subsets", "seeds": 1000}, "limit is 10,000"),
+        ({"vary": {"lr": range(1, 1000), "epochs": range(1, 1000)}}, "limit is 10,000"),
+        ({"seed": 2**32 - 1}, "no room"),
+        ({"sedes": 2}, "did you mean seed"),
+    ],
+)
+def test_a_bad_plan_is_refused(options, says):
+    with pytest.raises(InputError, match=says):
+        layout(**options)
+
+
+def test_a_file_and_the_printed_command_repeat_the_study(command, tmp_path):
+    path = tmp_path / "study.toml"
+    path.write_text(
+        'preset = "tiny"\norder = [4, 1]\nSeeds = 5\n[vary]\nbatch-size = [32, 64]\n', "utf-8-sig"
+    )
+    first = command("study", path, "--seeds", 1, "--residual", "--json", *QUICK_FLAGS).json
+    again = command(*shlex.split(first["command"])[1:], "--json").json
+    assert len(first["runs"]) == 6
+    assert [(run["id"], run["reused"]) for run in again["runs"]] == [
+        (run["id"], True) for run in first["runs"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "says"),
+    [(b"preset = small", "line 1"), (b"\xff\xfe", "UTF-8"), (b"", "no settings")],
+)
+def test_a_bad_file_is_named(tmp_path, content, says):
+    (tmp_path / "bad.toml").write_bytes(content)
+    with pytest.raises(InputError, match=f"bad.toml.*{says}"):
+        digitlab.study(tmp_path / "bad.toml")
