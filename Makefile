@@ -4,16 +4,17 @@ BIN := .venv/bin
 .PHONY: run test lint benchmark-tools
 
 run: .venv/package
-	$(BIN)/digitlab train
+	$(BIN)/digitlab
 
 test: lint
 	$(BIN)/pytest
 
-lint: .venv/package .venv/dev
+lint: .venv/package .venv/dev node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 benchmark-tools: .venv/package .venv/benchmarks
 
@@ -29,4 +30,8 @@ benchmark-tools: .venv/package .venv/benchmarks
 
 .venv/dev .venv/benchmarks: .venv/pip pyproject.toml
 	$(BIN)/pip install --quiet --group $(@F)
+	touch $@
+
+node_modules: package.json
+	npm install --silent --no-audit --no-fund
 	touch $@

@@ -82,6 +82,9 @@ class KernelHook(BuildHookInterface):  # type: ignore[type-arg]
         else:
             for library in compile_all(target, Path(self.scratch.name)):
                 build_data["force_include"][str(library)] = f"{LIBRARIES}/{library.name}"
+            build_data["force_include"][str(KERNEL)] = (
+                "digitlab/kernel"  # the lab offers its source
+            )
             build_data.update(tag=f"py3-none-{TARGETS[target][1]}", pure_python=False)
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

@@ -13,6 +13,8 @@ from digitlab import cli
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
+pytest_plugins = ["browsing"]
+
 QUICK = {"train_images": 600, "validation_images": 200, "test_images": 300, "epochs": 2}
 QUICK_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items()]
 
@@ -73,3 +75,12 @@ def quick_study(**options):
 
 def hashes(study):
     return [run.weights_sha256 for run in study.runs]
+
+
+@pytest.fixture
+def server():
+    """`digitlab` in a process of its own, whose `url` is the lab's."""
+    with spawn("--no-browser", "--port=0") as process:
+        process.url = process.stdout.readline().split()[4]
+        yield process
+        process.kill()

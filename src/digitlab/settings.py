@@ -158,6 +158,7 @@ BACKEND = Setting(
     "backend", one_of(*BACKENDS), "The engine; auto takes the fastest that qualifies."
 )
 THREADS = Setting("threads", whole(1, 256), "Threads for one run. They never change a result.")
+PORT = Setting("port", whole(0, 65_535), "By default 8784, or a free one if that is taken.")
 FRESH = Setting("fresh", SWITCH, "Whether to train every run again, reusing none.")
 JOBS = Setting("jobs", whole(1, 1_024), "Runs side by side; by default, one for each core.")
 FORMAT = Setting(

@@ -38,6 +38,10 @@ def changes_from_preset(spec: Spec) -> dict[str, object]:
     return {name: value for name, value in spec.to_dict().items() if value != preset[name]}
 
 
+def described(spec: Spec) -> str:
+    return f"{spec.preset} {assignments(changes_from_preset(spec))}".strip()
+
+
 def recipe(spec: Spec) -> str:
     parts = [
         f"{'Adam' if spec.optimizer == 'adam' else 'SGD'} {spec.lr:g}",

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from digitlab._version import VERSION
-from digitlab.cli import browse, sharing, training
+from digitlab.cli import browse, serving, sharing, training
 from digitlab.cli.console import complain
 from digitlab.errors import DigitlabError, InputError, SettingError
 from digitlab.settings import flag
@@ -18,6 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
+    serving.serve,
     training.train,
     training.study,
     browse.runs,
@@ -32,6 +33,8 @@ for command in (
 @app.callback(invoke_without_command=True)
 def root(
     context: typer.Context,
+    port: serving.Port = None,
+    no_browser: serving.NoBrowser = False,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Train, compare and inspect fully connected networks on MNIST and data like it."""
@@ -39,7 +42,7 @@ def root(
         print(f"digitlab {VERSION}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        print(context.get_help())
+        serving.serve(port, no_browser)
 
 
 def run(arguments: list[str]) -> int:

@@ -33,7 +33,7 @@ def print_runs(records: Sequence[Record]) -> None:
             record.id,
             f"{record.created.astimezone():%Y-%m-%d %H:%M}",
             f"{record.test.selected.accuracy:.2%}" if record.test else record.status,
-            f"{record.spec.preset} {wording.assignments(wording.changes_from_preset(record.spec))}",
+            wording.described(record.spec),
         )
         for record in records
     ]

@@ -49,7 +49,7 @@ def print_studies(records: Sequence[StudyRecord]) -> None:
             f"{record.created.astimezone():%Y-%m-%d %H:%M}",
             wording.counted(len(record.slots), "run")
             + ("" if record.status == "completed" else f", {record.status}"),
-            record.design.command().removeprefix("digitlab study "),
+            record.design.description(),
         )
         for record in records
     ]

@@ -39,6 +39,7 @@ def contents(result: Result) -> dict[str, Any]:
 class StoredRun:
     def __init__(self, folder: Path, record: Record) -> None:
         self.folder, self.record = folder, record
+        self._answers: dict[str, Indices] = {}
 
     @classmethod
     def read(cls, folder: Path) -> "StoredRun":
@@ -78,7 +79,12 @@ class StoredRun:
 
     def answers(self, checkpoint: str = "selected") -> Indices:
         """The most probable class of each test image."""
-        return np.asarray(self.probabilities(checkpoint).argmax(axis=1))
+        if checkpoint not in self._answers:
+            smallest = np.min_scalar_type(len(self.record.data.class_names))
+            self._answers[checkpoint] = (
+                self.probabilities(checkpoint).argmax(axis=1).astype(smallest)
+            )
+        return self._answers[checkpoint]
 
     def is_intact(self) -> bool:
         """Reads every array, and so checks every checksum."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from digitlab import wording
 from digitlab.errors import InputError, SettingError, suggestion
 from digitlab.settings import SETTINGS, STUDY_SETTINGS, as_flags, as_text, flag, parse_settings
 
@@ -33,6 +34,14 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
         if self.measure != "accuracy":
             own["measure"] = self.measure
         return self.settings | {name: value for name, value in own.items() if value}
+
+    def description(self) -> str:
+        settings = dict(self.settings)
+        preset = settings.pop("preset", "")
+        plan = "" if self.plan == "single" else f"{self.plan} plan"
+        varied = f"varying {wording.listed(self.vary)}" if self.vary else ""
+        parts = (f"{preset} {wording.assignments(settings)}".strip(), plan, varied)
+        return ", ".join(filter(None, (*parts, wording.counted(self.seeds, "seed"))))
 
     def command(self, **computing: object) -> str:
         options: dict[str, Any] = self.options() | computing

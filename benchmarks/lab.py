@@ -1,0 +1,102 @@
+"""Measures the lab in Chromium: what the open page costs training, Stop, and the filters."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from playwright.sync_api import Page, sync_playwright
+from process import measure
+from timing import announce
+
+REPEATS = 5
+# Milliseconds from a click until the element's text has changed, measured inside the page.
+CLICK_TO_CHANGE = """([control, watched, wanted]) => new Promise((resolve) => {
+  const node = () => document.querySelector(watched), before = node().textContent;
+  const started = performance.now();
+  new MutationObserver(() => {
+    const now = node().textContent;
+    if (wanted ? now === wanted : now !== before) resolve(performance.now() - started);
+  }).observe(document.body, { subtree: true, childList: true, characterData: true });
+  document.querySelector(control).click();
+})"""
+
+
+@contextmanager
+def chromium() -> Iterator[Page]:
+    with sync_playwright() as playwright:
+        path, quiet = shutil.which("chromium"), ["--disable-background-networking"]
+        browser = playwright.chromium.launch(executable_path=path, args=quiet)
+        yield browser.new_page(viewport={"width": 1400, "height": 900})
+
+
+@contextmanager
+def lab(home: str) -> Iterator[str]:
+    command = [sys.executable, "-m", "digitlab", "--no-browser", "--port=0"]
+    with subprocess.Popen(
+        command, env=os.environ | {"DIGITLAB_HOME": home}, stdout=subprocess.PIPE, text=True
+    ) as server:
+        assert server.stdout
+        try:
+            yield server.stdout.readline().split()[4]
+        finally:
+            server.kill()
+
+
+def press_run(page: Page, url: str) -> None:
+    page.goto(url)
+    page.wait_for_function("() => window.Plotly")
+    page.click("#run")
+
+
+def share_of_command_line_speed(page: Page, url: str, home: str) -> float:
+    """The first experiment, each way in turn."""
+    ratios: list[float] = []
+    for _ in range(REPEATS):
+        page.goto("about:blank")
+        alone = json.loads(measure("study", "--preset=small", "--plan=baseline", "--json").output)
+        press_run(page, url)
+        page.wait_for_timeout(
+            1000 * alone["seconds"]
+        )  # so that waiting does not itself take a core
+        page.wait_for_selector("#state:text('Finished')")
+        watched = json.loads(measure("show", "latest", "--json", home=home).output)
+        ratios.append(alone["seconds"] / watched["seconds"])
+    return statistics.median(ratios)
+
+
+def stop_milliseconds(page: Page, url: str) -> list[float]:
+    times = []
+    for _ in range(REPEATS):
+        press_run(page, url + "?epochs=500")
+        page.wait_for_timeout(2500)
+        times.append(page.evaluate(CLICK_TO_CHANGE, ["#stop", "#state", "Stopped"]))
+    return times
+
+
+def filter_milliseconds(page: Page, url: str, home: str) -> list[float]:
+    arguments = ("--preset=small", "--plan=subsets", "--train-images=4000", "--epochs=2", "--json")
+    page.goto(f"{url}?id={json.loads(measure('study', *arguments, home=home).output)['id']}")
+    page.wait_for_selector("#curves .js-plotly-plot")
+    page.wait_for_timeout(2000)
+    controls = [
+        f"[data-set^='show={kind}&']" for kind in ("wrong", "newly+wrong", "repaired", "all")
+    ]
+    return [page.evaluate(CLICK_TO_CHANGE, [c, "#matches", None]) for c in controls * REPEATS]
+
+
+if __name__ == "__main__":
+    announce()
+    with tempfile.TemporaryDirectory() as home, lab(home) as url, chromium() as page:
+        share = share_of_command_line_speed(page, url, home)
+        print(f"training with the page open: {share:.0%} of the command line's speed")
+        for name, times in (
+            ("Stop", stop_milliseconds(page, url)),
+            ("a filter, 48 runs loaded", filter_milliseconds(page, url, home)),
+        ):
+            print(f"{name}: median {statistics.median(times):.0f} ms, longest {max(times):.0f} ms")

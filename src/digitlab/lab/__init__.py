@@ -1,0 +1,174 @@
+"""What the page can ask and is told. There is no transport here: bytes come in and go out."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from digitlab.data import mnist
+from digitlab.errors import DigitlabError, InputError
+from digitlab.lab import downloads, panels
+from digitlab.lab.form import FIELDS, FIRST_EXPERIMENT, read_form
+from digitlab.lab.opened import Opened
+from digitlab.lab.scene import Scene, View
+from digitlab.lab.session import Session
+from digitlab.store import Store
+from digitlab.studies import catalogue
+from digitlab.studies.executors import Executor, LocalExecutor
+from digitlab.studies.runner import Runner
+
+KEPT_OPEN = 4
+
+
+class Request(msgspec.Struct, frozen=True):
+    state: dict[str, str] = {}  # the URL's query: the form's fields and the view
+    panels: list[str] = []
+    subject: str = ""  # what to download or delete
+
+
+class Reply(NamedTuple):
+    body: bytes
+    status: int = 200
+    filename: str | None = None  # if this is a file to save, and not JSON
+
+
+class Lab:
+    """Whoever runs a lab must advance, to its end, each session that `on_start` hands over."""
+
+    def __init__(
+        self,
+        store: Store,
+        on_start: Callable[[Session], object],
+        executor: Executor | None = None,
+        defaults: Mapping[str, str] = FIRST_EXPERIMENT,
+    ) -> None:
+        self.store, self.on_start, self.defaults = store, on_start, defaults
+        self.executor = executor or LocalExecutor()
+        self.session: Session | None = None
+        self._opened: dict[str, Opened] = {}
+        self._changing = threading.RLock()
+
+    def stop(self) -> None:
+        if self.session:
+            self.session.stopping = True
+
+    def handle(self, action: str, body: bytes) -> Reply:
+        try:
+            request = msgspec.json.decode(body, type=Request)
+            if action == "download":
+                filename, content = downloads.download(request.subject, self._scene(request.state))
+                return Reply(content, filename=filename)
+            state = request.state
+            if action == "start":
+                state = self._start(state)
+            elif action == "stop":
+                self.stop()
+            elif action == "delete":
+                state = self._delete(request.subject, state)
+            elif action != "view":
+                return _refusal(404, f"there is no action {action!r}")
+            return Reply(msgspec.json.encode(self._draw(state, request.panels)))
+        except (InputError, msgspec.DecodeError, UnicodeDecodeError) as error:
+            return _refusal(400, str(error))
+        except DigitlabError as error:
+            return _refusal(500, str(error))
+
+    def _draw(self, state: dict[str, str], names: list[str]) -> dict[str, object]:
+        if unknown := set(names) - set(panels.PANELS):
+            raise InputError(f"there is no panel {min(unknown)!r}")
+        scene = self._scene(state)
+        opened, session = scene.opened, self.session
+        # Counted before drawing, so that the page asks again for whatever happens meanwhile.
+        progress = {
+            "id": opened.id if opened else "",
+            "busy": scene.busy,
+            "stopping": bool(session and session.stopping),
+            "ended": opened.ended if opened else 0,
+            "epochs": sum(map(len, opened.histories())) if opened else 0,
+        }
+        drawn = {name: panels.render(name, scene) for name in names}
+        return {
+            **progress,
+            "panels": drawn,
+            "defaults": dict.fromkeys(FIELDS, "") | dict(self.defaults),
+        }
+
+    def _scene(self, state: Mapping[str, str]) -> Scene:
+        data, view, session = mnist.load(), _read_view(state), self.session
+        experiment = read_form({**self.defaults, **state}, data.info)
+        id = view.id or (session.study.record.id if session and session.running else "")
+        opened, problem = None, None
+        try:
+            opened = self._open(id) if id else None
+        except DigitlabError as error:
+            problem = str(error)
+        return Scene(self.store, data, experiment, view, session, opened, problem)
+
+    def _open(self, id: str) -> Opened:
+        with self._changing:
+            session = self.session
+            if id not in self._opened:
+                if session and id == session.study.record.id:
+                    self._opened[id] = Opened(session.study, session)
+                else:
+                    self._opened[id] = Opened(catalogue.find(self.store, id))
+                for oldest in list(self._opened)[:-KEPT_OPEN]:
+                    del self._opened[oldest]
+            return self._opened[id]
+
+    def _start(self, state: dict[str, str]) -> dict[str, str]:
+        """While a study is training, starting another only joins it."""
+        with self._changing:
+            scene = self._scene(state)
+            form = scene.experiment
+            if not scene.busy:
+                if form.design is None or form.layout is None:
+                    raise InputError(
+                        "; ".join(
+                            f"{name} {problem}".strip() for name, problem in form.errors.items()
+                        )
+                    )
+                runner = Runner(
+                    form.design,
+                    form.layout,
+                    scene.data,
+                    self.store,
+                    self.executor,
+                    form.backend,
+                    fresh=True,
+                )
+                self.session = Session(runner)
+                self.on_start(self.session)
+            assert self.session
+            return state | {"id": self.session.study.record.id}
+
+    def _delete(self, id: str, state: dict[str, str]) -> dict[str, str]:
+        with self._changing:
+            session = self.session
+            folder = self.store.locate(id)
+            if (
+                session
+                and session.running
+                and folder.name in [slot.run for slot in session.study.record.slots]
+            ):
+                raise InputError("that run belongs to the study that is training; stop it first")
+            gone = catalogue.delete(self.store, folder.name)
+            self._opened.clear()
+            if session and not session.running:
+                self.session = None
+            return state | {"id": ""} if state.get("id") in gone else state
+
+
+def _read_view(state: Mapping[str, str]) -> View:
+    """A link may have been edited by hand, so a part that makes no sense takes its default."""
+    parts = {}
+    for name in View.__struct_fields__:
+        with contextlib.suppress(msgspec.ValidationError, KeyError):
+            parts[name] = getattr(msgspec.convert({name: state[name]}, View, strict=False), name)
+    return View(**parts)
+
+
+def _refusal(status: int, message: str) -> Reply:
+    return Reply(msgspec.json.encode({"error": message}), status)

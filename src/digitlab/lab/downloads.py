@@ -1,0 +1,54 @@
+"""Files that the page offers to save."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import msgspec
+
+from digitlab import exports
+from digitlab._version import VERSION
+from digitlab.data.split import split
+from digitlab.errors import InputError
+from digitlab.lab.scene import Scene
+
+PACKAGE = Path(__file__).parents[1]
+SOURCE_SUFFIXES = (".py", ".html", ".css", ".js", ".wgsl", ".c", ".h", ".md")
+
+
+def download(what: str, scene: Scene) -> tuple[str, bytes]:
+    """A file's name and content."""
+    if what == "source":
+        return f"digitlab-{VERSION}-source.zip", source()
+    if what == "split":
+        return "split.json", _split(scene)
+    if scene.opened is None or scene.opened.running:
+        raise InputError("there is nothing to export until a run has ended")
+    format = exports.format_for(None, what)
+    content = exports.render(scene.opened.subject, format)
+    return f"digitlab-{scene.opened.id}{exports.SUFFIXES[format]}", b"".join(content)
+
+
+def source() -> bytes:
+    """The running code. A wheel has the kernel's source inside it, and a checkout beside it."""
+    folders = {"digitlab": PACKAGE} | (
+        {} if (PACKAGE / "kernel").exists() else {"digitlab/kernel": PACKAGE.parents[1] / "kernel"}
+    )
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, folder in folders.items():
+            for path in sorted(folder.rglob("*")):
+                if path.suffix in SOURCE_SUFFIXES:
+                    archive.writestr(
+                        f"{name}/{path.relative_to(folder).as_posix()}", path.read_bytes()
+                    )
+    return content.getvalue()
+
+
+def _split(scene: Scene) -> bytes:
+    data, spec = scene.data, scene.experiment.spec
+    if scene.opened and scene.slot is not None:
+        run = scene.opened.run(scene.slot)
+        data, spec = run.dataset, run.record.spec
+    parts = {name: indices.tolist() for name, indices in split(data, spec)._asdict().items()}
+    return msgspec.json.encode({"data": data.info.name, "sha256": data.info.sha256, **parts})

@@ -1,0 +1,102 @@
+"""The experiment form: its fields' text in, a design or a message beside each bad field out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from digitlab.data.dataset import DataInfo
+from digitlab.errors import InputError, SettingError
+from digitlab.settings import BACKEND, SETTINGS, STUDY_SETTINGS
+from digitlab.spec import Spec, resolve
+from digitlab.studies.design import Design, parse_design
+from digitlab.studies.plans import Layout, lay_out
+
+# A residual preset's widths make a residual network, and `vary` is a name and its `values`.
+PARSED = {
+    name: s
+    for name, s in (SETTINGS | STUDY_SETTINGS | {"backend": BACKEND}).items()
+    if name != "residual"
+}
+FIELDS = (*PARSED, "vary", "values")
+FIRST_EXPERIMENT = {"preset": "small", "plan": "baseline", "seeds": "3", "drop_branches": "all"}
+
+
+@dataclass
+class Experiment:
+    """A blank field means the preset's value."""
+
+    values: dict[str, str]
+    preset: Spec  # for placeholders
+    spec: Spec  # the network to draw, as far as the fields make sense
+    errors: dict[str, str] = field(default_factory=dict)  # by field, or "" for the whole form
+    design: Design | None = None
+    layout: Layout | None = None
+
+    @property
+    def backend(self) -> str:
+        return self.values["backend"] or "auto"
+
+    @property
+    def computing(self) -> dict[str, str]:
+        return {} if self.backend == "auto" else {"backend": self.backend}
+
+    @property
+    def drops(self) -> bool:
+        """Whether any run will drop a branch, so that the drop rate matters."""
+        asked = self.values["plan"] not in ("", "single") or self.values["drop_branches"]
+        return self.preset.residual and bool(asked or self.values["vary"] == "drop_branches")
+
+    def command(self) -> str:
+        return self.design.command(**self.computing, fresh=True) if self.design else ""
+
+    def python(self) -> str:
+        options = self.design.options() | self.computing if self.design else {}
+        arguments = ", ".join(f"{name}={value!r}" for name, value in options.items())
+        return f"digitlab.study({arguments}, fresh=True)"
+
+
+def read_form(given: Mapping[str, str], data: DataInfo) -> Experiment:
+    values = {name: given.get(name, "").strip() for name in FIELDS}
+    parsed, errors = {}, {}
+    for name, setting in PARSED.items():
+        try:
+            parsed[name] = setting.parse(values[name]) if values[name] else None
+        except SettingError as error:
+            errors[name] = error.problem
+    preset = resolve({"preset": parsed.get("preset")}, data.size)
+    experiment = Experiment(values, preset, preset, errors)
+    options = _options(experiment, parsed)
+    try:
+        experiment.spec = resolve(
+            {name: options.get(name) for name in ("preset", "widths")}, data.size
+        )
+        if isinstance(
+            ticked := options.get("drop_branches"), tuple
+        ):  # new widths can take boxes away
+            options["drop_branches"] = tuple(b for b in ticked if b in experiment.spec.branches)
+        design = parse_design(options)
+        layout = lay_out(design, data.size)
+    except SettingError as error:
+        errors.setdefault("values" if error.setting == "vary" else error.setting, error.problem)
+    except InputError as error:
+        errors[""] = str(error)
+    if not errors:
+        experiment.design, experiment.layout = design, layout
+        experiment.spec = layout.configurations[-1].spec
+    return experiment
+
+
+def _options(experiment: Experiment, parsed: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out the fields that the form hides or disables, whatever they still hold."""
+    values = experiment.values
+    idle = {"backend", values["vary"]}
+    if not experiment.preset.residual:
+        idle |= {"plan", "order", "drop_branches"}
+    if not experiment.drops:
+        idle.add("drop_rate")
+    if parsed.get("plan") != "order":
+        idle.add("order")
+    for name in idle - {"backend"}:
+        experiment.errors.pop(name, None)
+    options = {name: value for name, value in parsed.items() if name not in idle}
+    return options | ({"vary": {values["vary"]: values["values"]}} if values["vary"] else {})

@@ -1,0 +1,97 @@
+"""The digits panel: training images before any run, and a run's test images after."""
+
+from typing import Any
+
+import numpy as np
+
+from digitlab.analysis.answers import changes
+from digitlab.arrays import Flags, Indices
+from digitlab.data.split import split
+from digitlab.lab.opened import Opened
+from digitlab.lab.scene import Scene, View
+from digitlab.views import digits
+
+PAGE = 40
+
+
+def digits_panel(scene: Scene) -> dict[str, Any]:
+    if scene.opened is None or scene.slot is None:
+        return _training_images(scene)
+    return _test_images(scene, scene.opened, scene.slot)
+
+
+def _paged(matching: Flags, view: View) -> tuple[Indices, dict[str, int]]:
+    found = np.flatnonzero(matching)
+    pages = max(1, -(-len(found) // PAGE))
+    page = min(view.page, pages - 1)
+    return found[page * PAGE : (page + 1) * PAGE], {
+        "matches": len(found),
+        "page": page,
+        "pages": pages,
+    }
+
+
+def _equal(values: Indices, wanted: int | None) -> Flags:
+    return np.ones(len(values), bool) if wanted is None else np.asarray(values == wanted)
+
+
+def _training_images(scene: Scene) -> dict[str, Any]:
+    data, train = scene.data, split(scene.data, scene.experiment.spec).train
+    shown, paging = _paged(_equal(data.pool.labels[train], scene.view.label), scene.view)
+    tiles = [
+        digits.tile(data.info, i, data.pool.images[i], data.pool.labels[i]) for i in train[shown]
+    ]
+    return {"data": data.info, "tiles": tiles, "run": None, **paging}
+
+
+def chosen_image(scene: Scene) -> int:
+    """Its place among the run's test images: the one clicked, or else the first."""
+    assert scene.opened
+    assert scene.slot is not None
+    places = np.flatnonzero(scene.opened.run(scene.slot).test_indices() == scene.view.image)
+    return int(places[0]) if len(places) else 0
+
+
+def _test_images(scene: Scene, opened: Opened, slot: int) -> dict[str, Any]:
+    view, run, removed = scene.view, opened.run(slot), scene.removed
+    data, numbers, labels = run.record.data, run.test_indices(), run.test_labels()
+    score, chances = opened.tested(slot, view.checkpoint, removed)
+    # A preview is set against the same run with all its branches.
+    against = slot if removed else opened.baseline(slot)
+    other_score, other = (
+        (None, None) if against is None else opened.tested(against, view.checkpoint, ())
+    )
+
+    answers = chances.argmax(axis=1)
+    kinds = {"all": np.ones(len(labels), bool), "wrong": answers != labels}
+    if other is not None:
+        kinds["newly wrong"], kinds["repaired"] = changes(labels, answers, other.argmax(axis=1))
+    show = view.show if view.show in kinds else "all"
+    in_cell = _equal(labels, view.label) & _equal(answers, view.answer)
+    shown, paging = _paged(kinds[show] & in_cell, view)
+    chosen = shown[0] if view.image is None and len(shown) else chosen_image(scene)
+
+    def tile(place: int) -> digits.Tile:
+        return digits.tile(
+            data,
+            numbers[place],
+            run.dataset.test.images[numbers[place]],
+            labels[place],
+            chances[place],
+        )
+
+    return {
+        "data": data,
+        "run": run.record,
+        "title": opened.label(slot),
+        "against": None if against is None else opened.label(against),
+        "score": score,
+        "other_score": other_score,
+        "show": show,
+        "counts": {kind: int((flags & in_cell).sum()) for kind, flags in kinds.items()},
+        "tiles": [tile(place) for place in shown.tolist()],
+        "chosen": tile(chosen),
+        "bars": digits.bars(data, chances[chosen], None if other is None else other[chosen]),
+        "confusion": digits.confusion_view(data, labels, answers),
+        **paging,
+    }

@@ -1,0 +1,141 @@
+/** Holds the page's state, which is its URL, and keeps the panels in step with the lab. */
+
+import { update } from "./panels.js";
+
+/**
+ * @typedef {{body: Blob, filename: string | null}} Reply
+ * @typedef {(action: string, request: object) => Promise<Reply>} Transport
+ * @typedef {{id: string, busy: boolean, stopping: boolean, ended: number, epochs: number}} Progress
+ * @typedef {Progress & {panels: Record<string, string>, defaults: Record<string, string>}} Drawing
+ */
+
+const POLL_MS = { stopping: 40, training: 300, idle: 2000 };
+/** Charts cost the browser far more than gates do, and it shares its cores with the training. */
+const CHART_MS = 1200;
+
+/** @param {string} selector */
+export const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
+
+/** @param {Blob} content @param {string} filename */
+export function save(content, filename) {
+  const href = URL.createObjectURL(content);
+  Object.assign(document.createElement("a"), { href, download: filename }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/** @param {unknown} problem An error to show, or null to show none. */
+export function report(problem) {
+  const text = problem instanceof Error ? problem.message : String(problem ?? "");
+  Object.assign(find("#alert"), { textContent: text.charAt(0).toUpperCase() + text.slice(1), hidden: !text });
+}
+
+export class Client {
+  /** @type {Record<string, string>} */
+  state = Object.fromEntries(new URLSearchParams(location.search));
+  /** The form's fields, with their values in the first experiment. @type {Record<string, string>} */
+  defaults = {};
+  /** @type {Progress | undefined} */
+  progress;
+  everyPanel = [...document.querySelectorAll("[data-panel]")].map((panel) => panel.getAttribute("data-panel") ?? "");
+  /** What the slower panels were last drawn for. */
+  #drawn = { stage: "", ended: 0, epochs: 0, at: 0 };
+  /** @type {Promise<unknown>} */
+  #queue = Promise.resolve();
+  #timer = 0;
+  #lost = false;
+
+  /** @param {Transport} transport */
+  constructor(transport) {
+    this.transport = transport;
+  }
+
+  /** @param {Record<string, string>} changes */
+  set(changes) {
+    Object.assign(this.state, changes);
+    const query = Object.entries(this.state).filter(([name, value]) => value !== (this.defaults[name] ?? ""));
+    const search = query.length ? `?${new URLSearchParams(query)}` : "";
+    if (search !== location.search) history.replaceState(null, "", location.pathname + search);
+  }
+
+  /** Forgets the view, and keeps the form. @param {string} id */
+  open(id) {
+    this.state = Object.fromEntries(Object.entries(this.state).filter(([name]) => name in this.defaults));
+    this.set({ id });
+  }
+
+  /** @param {string} action @param {object} more @returns {Promise<Reply & {json?: any}>} */
+  async call(action, more) {
+    const reply = await this.transport(action, { state: this.state, ...more });
+    if (reply.filename) return reply;
+    const json = JSON.parse(await reply.body.text());
+    if (json.error) throw new Error(json.error);
+    return { ...reply, json };
+  }
+
+  /**
+   * Requests go one at a time, so that an old answer never overwrites a newer one.
+   * @param {string} action @param {string[]} panels @param {object} more
+   */
+  ask(action, panels = this.everyPanel, more = {}) {
+    const asked = this.#queue.then(async () => {
+      const { id } = this.state;
+      /** @type {Drawing} */
+      const drawing = (await this.call(action, { panels, ...more })).json;
+      this.defaults = drawing.defaults;
+      if (this.state.id === id) this.set({ id: drawing.id });
+      this.#show(drawing);
+    });
+    this.#queue = asked.catch(() => {}).then(() => this.#pollSoon());
+    return asked;
+  }
+
+  /** @param {Drawing} drawing */
+  #show(drawing) {
+    const { panels, ended, epochs } = drawing;
+    this.progress = drawing;
+    if ("earlier" in panels && "experiment" in panels) this.#drawn.stage = this.#stage();
+    if ("results" in panels) this.#drawn.ended = ended;
+    if ("curves" in panels) Object.assign(this.#drawn, { epochs, at: performance.now() });
+    for (const [name, html] of Object.entries(panels)) update(find(`[data-panel="${name}"]`), html);
+  }
+
+  #stage() {
+    return `${this.progress?.id} ${this.progress?.busy}`;
+  }
+
+  /** The panels that training has outdated. */
+  #outdated() {
+    const [now, drawn] = [this.progress, this.#drawn];
+    if (!now || this.#lost || drawn.stage !== this.#stage()) return this.everyPanel;
+    if (!now.busy) return [];
+    const due = !now.stopping && performance.now() - drawn.at > CHART_MS;
+    return [
+      ...["status", "network"],
+      ...(due && now.epochs !== drawn.epochs ? ["curves"] : []),
+      ...(due && now.ended !== drawn.ended ? ["results", "digits"] : []),
+    ];
+  }
+
+  #pollSoon() {
+    const now = this.progress;
+    let wait = now?.busy ? POLL_MS[now.stopping ? "stopping" : "training"] : POLL_MS.idle;
+    if (now && this.#drawn.stage !== this.#stage()) wait = 0;
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#poll(), this.#lost ? POLL_MS.idle : wait);
+  }
+
+  #poll() {
+    const recovering = this.#lost;
+    const polled = this.ask("view", this.#outdated());
+    polled.then(
+      () => {
+        if (recovering) report(null);
+        this.#lost = false;
+      },
+      (error) => {
+        this.#lost = true;
+        report(error);
+      },
+    );
+  }
+}

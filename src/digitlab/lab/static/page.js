@@ -1,0 +1,132 @@
+/** Turns what the visitor does into requests. Templates name the action in a data- attribute. */
+
+import { asSvg } from "../../views/static/figures.js";
+import { Client, find, report, save } from "./client.js";
+import { drawFigures, loadPlotly, moveByArrow } from "./panels.js";
+
+const INSPECTION = ["digits"];
+/** The panels that each part of the view changes, where that is more than the inspection. */
+const DEPENDENTS = {
+  run: ["network", "results", ...INSPECTION],
+  checkpoint: ["curves", "results", ...INSPECTION],
+  earlier: ["earlier"],
+};
+
+const form = /** @type {HTMLFormElement} */ (find("#experiment"));
+/** @param {string} query */
+const parse = (query) => Object.fromEntries(new URLSearchParams(query));
+
+/** @param {Client} client @param {Record<string, string>} changes */
+function look(client, changes) {
+  client.set(changes);
+  const [, panels] = Object.entries(DEPENDENTS).find(([name]) => name in changes) ?? ["", INSPECTION];
+  return client.ask("view", panels);
+}
+
+/** @param {Client} client */
+function readForm(client) {
+  const data = new FormData(form);
+  const names = Object.keys(client.defaults).filter((name) => !form.querySelector(`[name="${name}"]:disabled`));
+  client.set(Object.fromEntries(names.map((name) => [name, data.getAll(name).join(",")])));
+  if (!form.querySelector('[name="drop_branches"]:not(:checked)')) client.set({ drop_branches: "all" });
+}
+
+/** @param {Client} client */
+async function run(client) {
+  await client.ask("view", ["experiment"]);
+  /** @type {HTMLElement | null} */
+  const invalid = form.querySelector("[aria-invalid]");
+  if (invalid) return invalid.focus();
+  await client.ask("start", ["experiment", "status", "network", "curves"]);
+  client.open(client.state.id);
+  find("#main").scrollIntoView({ block: "start" });
+  find("#stop").focus({ preventScroll: true });
+}
+
+/** @type {Record<string, (client: Client, value: string) => Promise<unknown>>} */
+const CLICKS = {
+  set: (client, query) => look(client, parse(query)),
+  action: (client, action) => client.ask(action, ["status"]),
+  async ask(client, query) {
+    client.set({ ...client.defaults, ...parse(query) });
+    await client.ask("view", ["experiment"]);
+    form.reset();
+    await run(client);
+  },
+  async open(client, id) {
+    client.open(id);
+    await client.ask("view");
+    find("#main").focus();
+    find("#main").scrollIntoView({ block: "start" });
+  },
+  async delete(client, subject) {
+    if (confirm(`Delete ${subject} for good?`)) await client.ask("delete", client.everyPanel, { subject });
+  },
+  async download(client, subject) {
+    const { body, filename } = await client.call("download", { subject });
+    save(body, filename ?? subject);
+  },
+  async save(_, name) {
+    const svg = await asSvg(find(`[data-name="${name}"]`), 520);
+    save(new Blob([svg], { type: "image/svg+xml" }), `${name}.svg`);
+  },
+};
+
+/** @param {Client} client @param {HTMLElement} control A control outside the form. */
+function changeView(client, control) {
+  const { view, also, remove } = control.dataset;
+  if (view && control instanceof HTMLSelectElement)
+    return look(client, { [view]: control.value, ...parse(also ?? "") });
+  if (!remove) return undefined;
+  const unticked = [...document.querySelectorAll("[data-remove]:not(:checked)")];
+  return look(client, { removed: unticked.map((box) => box.getAttribute("data-remove")).join(",") });
+}
+
+function switchTheme() {
+  const root = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  root.dataset.theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
+  drawFigures(true);
+}
+
+/** @param {Promise<unknown> | undefined} work */
+function attempt(work) {
+  if (work) report(null);
+  work?.catch(report);
+}
+
+/** @param {import("./client.js").Transport} transport */
+export function start(transport) {
+  const client = new Client(transport);
+  let starting = false;
+
+  document.addEventListener("click", (event) => {
+    const button = /** @type {Element} */ (event.target).closest("button");
+    // The second half of a double click must not start a second run.
+    if (event.detail > 1 && button?.matches("#run, [data-ask]")) return event.preventDefault();
+    const [name, value] = Object.entries(button?.dataset ?? {}).find(([name]) => name in CLICKS) ?? [];
+    if (name && value) attempt(CLICKS[name](client, value));
+  });
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (starting) return;
+    starting = true;
+    attempt(run(client).finally(() => (starting = false)));
+  });
+  form.addEventListener("input", () => {
+    readForm(client);
+    attempt(client.ask("view", client.state.id ? ["experiment"] : ["experiment", "network", "digits", "method"]));
+  });
+  document.addEventListener("change", (event) =>
+    attempt(changeView(client, /** @type {HTMLElement} */ (event.target))),
+  );
+  document.addEventListener("keydown", moveByArrow);
+  document.addEventListener("toggle", () => drawFigures(), true);
+  find("#theme").addEventListener("click", switchTheme);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawFigures(true));
+  addEventListener("resize", () => drawFigures(true));
+
+  // Loading the charts' library now keeps it from competing with the first run.
+  attempt(client.ask("view").then(loadPlotly));
+  return client;
+}

@@ -1,0 +1,84 @@
+"""Single images and the confusion matrix, ready for a template."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from digitlab.analysis.answers import confusion, per_class_accuracy
+from digitlab.arrays import Floats, Indices, Pixels
+from digitlab.data.dataset import DataInfo
+from digitlab.views.images import data_uri
+
+MOST_BARS = 12
+LARGEST_MATRIX = 64
+
+
+class Tile(NamedTuple):
+    number: int
+    picture: str
+    label: str
+    answer: str | None = None
+    confidence: float | None = None
+
+    @property
+    def wrong(self) -> bool:
+        return self.answer not in (None, self.label)
+
+
+class Bar(NamedTuple):
+    name: str
+    chance: float
+    other: float | None  # the baseline's
+    answer: bool
+
+
+class Confusion(NamedTuple):
+    names: tuple[str, ...]
+    counts: list[list[int]]  # a row for each label; empty if there are too many classes to draw
+    accuracy: list[float | None]
+    worst: list[tuple[int, int, int]]  # label, answer and count, commonest first
+
+
+def picture(data: DataInfo, image: Pixels) -> str:
+    return data_uri(image.reshape(data.height, data.width))
+
+
+def tile(
+    data: DataInfo, index: int, image: Pixels, label: int, chances: Floats | None = None
+) -> Tile:
+    shown = Tile(int(index), picture(data, image), data.class_names[label])
+    if chances is None:
+        return shown
+    return shown._replace(
+        answer=data.class_names[chances.argmax()], confidence=float(chances.max())
+    )
+
+
+def bars(data: DataInfo, chances: Floats, other: Floats | None = None) -> list[Bar]:
+    """Every class in order, or the likeliest where there are many."""
+    likeliest = np.argsort(
+        -(chances if other is None else np.maximum(chances, other)), kind="stable"
+    )
+    return [
+        Bar(
+            data.class_names[c],
+            float(chances[c]),
+            None if other is None else float(other[c]),
+            c == chances.argmax(),
+        )
+        for c in sorted(likeliest[:MOST_BARS])
+    ]
+
+
+def confusion_view(data: DataInfo, labels: Indices, answers: Indices) -> Confusion:
+    classes = len(data.class_names)
+    counts = confusion(labels, answers, classes)
+    errors = counts * (1 - np.eye(classes, dtype=int))
+    commonest = np.argsort(-errors, axis=None, kind="stable")[:10].tolist()
+    worst = [
+        (cell // classes, cell % classes, int(errors.flat[cell]))
+        for cell in commonest
+        if errors.flat[cell]
+    ]
+    drawn = counts.tolist() if classes <= LARGEST_MATRIX else []
+    return Confusion(data.class_names, drawn, per_class_accuracy(labels, answers, classes), worst)

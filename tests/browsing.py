@@ -1,0 +1,83 @@
+"""Fixtures for tests that drive a real browser."""
+
+import os
+import shutil
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+ROOT = Path(__file__).parents[1]
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+expect.set_options(timeout=30_000)
+
+
+def need(found, what):
+    """Without a tool a test is skipped, except under CI, where that would hide a failure."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+    return found
+
+
+def chromium_path():
+    return need(
+        shutil.which("chromium")
+        or shutil.which("chromium-browser")
+        or shutil.which("google-chrome"),
+        "Chromium",
+    )
+
+
+@pytest.fixture(scope="module")
+def playwright():
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser(playwright):
+    with playwright.chromium.launch(executable_path=chromium_path(), args=QUIET) as launched:
+        yield launched
+
+
+class Watch:
+    """Collects what no page of ours may do: log an error, or ask another origin for anything."""
+
+    def __init__(self, context):
+        self.errors, self.origins = [], set()
+        context.on(
+            "console", lambda message: message.type == "error" and self.errors.append(message.text)
+        )
+        context.on("weberror", lambda error: self.errors.append(str(error.error)))
+        context.on("request", lambda request: self.origins.add(urlsplit(request.url).netloc))
+
+    def check(self):
+        assert self.errors == []
+        assert len(self.origins - {""}) <= 1
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
+        opened = context.new_page()
+        opened.watch = Watch(context)
+        yield opened
+        opened.watch.check()
+
+
+def assert_accessible(page):
+    script = ROOT / "node_modules/axe-core/axe.min.js"
+    need(script.exists(), "axe-core (npm install)")
+    page.evaluate(script.read_text())
+    findings = page.evaluate("axe.run()")["violations"]
+    serious = [f for f in findings if f["impact"] in ("serious", "critical")]
+    assert [
+        (f["id"], f["nodes"][0]["html"][:200], f["nodes"][0]["failureSummary"]) for f in serious
+    ] == []
+
+
+def downloaded(page, control):
+    with page.expect_download() as download:
+        control.click()
+    return Path(download.value.path()).read_bytes()

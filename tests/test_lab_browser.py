@@ -1,0 +1,150 @@
+"""The lab, in Chromium, through the real server and engine."""
+
+import json
+import re
+
+import pytest
+from browsing import assert_accessible, downloaded
+from conftest import quick
+from playwright.sync_api import expect
+
+import digitlab
+
+SHORT = "?preset=tiny&train_images=1000&validation_images=500&test_images=2000&epochs=4"
+LONG = "?preset=small&epochs=500&seeds=2"
+
+
+def button(page, name):
+    return page.get_by_role("button", name=re.compile(f"^{name}"))
+
+
+def run_to_the_end(page, url):
+    page.goto(url)
+    page.click("#run")
+    expect(page.locator("#state")).to_have_text("Finished")
+    expect(button(page, "JSON")).to_be_visible()
+    return digitlab.load("latest")
+
+
+def test_a_baseline_plan_then_filters_branch_removal_and_export(page, server):
+    study = run_to_the_end(page, server.url + SHORT)
+    expect(page.locator("#runs tbody tr")).to_have_count(6)
+    expect(page.locator(".verdicts")).to_contain_text(study.verdicts[0].text)
+    expect(page.locator("#engine")).to_contain_text("native")
+    expect(page.locator("#curves .js-plotly-plot")).to_have_count(5)
+
+    baseline, run, labels = study.runs[1], study.runs[4], study.runs[0].test_labels()
+    button(page, "drop 1,2,3,4, seed 1").click()
+    button(page, "Final epoch").click()
+    expect(page.locator("#score")).to_contain_text(f"{run.test.final.accuracy:.2%} correct")
+    right, was_right = run.answers("final") == labels, baseline.answers("final") == labels
+    for name, images in (
+        ("Wrong", ~right),
+        ("Repaired", right & ~was_right),
+        ("Newly wrong", was_right & ~right),
+    ):
+        button(page, name).click()
+        expect(page.locator("#matches")).to_have_text(f"{images.sum():,} images")
+    page.select_option("#label", "4")
+    expect(page.locator("#matches")).to_contain_text(
+        f"{(was_right & ~right & (labels == 4)).sum()} image"
+    )
+    page.get_by_label("of 9 read as 4").click()
+    mistaken = run.test_indices()[(labels == 9) & (run.answers("final") == 4)]
+    expect(page.locator("#matches")).to_contain_text(f"{len(mistaken)} image")
+    expect(page.locator("#chosen")).to_contain_text(f"Test image {mistaken[0]}")
+
+    page.get_by_label("Use branch 2").uncheck()
+    expect(page.locator("#score")).to_contain_text(
+        f"Preview {run.evaluate([2], 'final').accuracy:.2%} correct"
+    )
+    page.reload()
+    expect(page.get_by_label("Use branch 2")).not_to_be_checked()
+    assert (
+        json.loads(downloaded(page, button(page, "JSON")))["verdicts"]
+        == study.to_dict()["verdicts"]
+    )
+    assert downloaded(page, button(page, "CSV")).count(b"\n") == 13
+    assert downloaded(page, button(page, "Save Paired differences")).startswith(b"<svg")
+    assert digitlab.load(run.id).test == run.test
+
+
+def test_a_reload_and_a_second_tab_rejoin_the_run_and_stop_ends_it(page, server):
+    page.goto(server.url + LONG)
+    page.dblclick("#run")
+    expect(page.locator(".gates")).to_have_count(4)
+    page.reload()
+    expect(page.locator("#state")).to_have_text("Training")
+    other = page.context.new_page()
+    other.goto(server.url)
+    expect(other.locator("#state")).to_have_text("Training")
+    expect(other.locator("#run")).to_be_disabled()
+    expect(page.locator("#curves .scatterlayer .trace").first).to_be_attached()
+    assert_accessible(page)
+    page.click("#stop")
+    for tab in (page, other):
+        expect(tab.locator("#state")).to_have_text("Stopped")
+    assert {run.status for run in digitlab.runs()} == {"stopped"}
+    assert len({run.study for run in digitlab.runs()}) == 1
+
+
+def test_the_form_lives_in_the_url_and_shows_bad_values_in_place(page, server):
+    page.goto(server.url)
+    page.get_by_label("Hidden widths").fill("64,32,16")
+    expect(page.get_by_text("53,018 parameters").first).to_be_visible()
+    page.get_by_label("Run plan").select_option("subsets")
+    expect(page.locator("#count")).to_have_text("12 runs")
+    page.get_by_label("Epochs").fill('<img src=x onerror="alert(1)">')
+    expect(page.locator("#error-epochs")).to_contain_text("<img src=x")
+    page.click("#run")
+    expect(page.get_by_label("Epochs")).to_be_focused()
+    page.get_by_label("Epochs").fill("7")
+    page.reload()
+    expect(page.locator("#command")).to_contain_text("--widths 64,32,16 --epochs 7 --plan subsets")
+    assert digitlab.runs() == []
+
+
+def test_runs_from_the_command_line_reopen_and_are_deleted(page, server):
+    run = quick()
+    page.goto(server.url)
+    page.locator(f'[data-open="{run.id}"]').click()
+    expect(page.locator("#score")).to_contain_text(f"{run.test.selected.accuracy:.2%}")
+    page.on("dialog", lambda dialog: dialog.accept())
+    button(page, f"Delete {run.id}").click()
+    expect(page.get_by_text("The training images")).to_be_visible()
+    assert digitlab.runs() == []
+
+
+def test_divergence_and_a_lost_server_are_said_plainly(page, server):
+    page.goto(server.url + SHORT + "&lr=1e9")
+    page.click("#run")
+    expect(page.locator("#state")).to_have_text("Diverged")
+    expect(page.get_by_label("Status")).to_contain_text("Try a lower learning rate")
+    page.watch.check()
+    server.kill()
+    expect(page.locator("#alert")).to_contain_text("does not answer")
+    page.goto("about:blank")
+    page.watch.errors.clear()  # the browser logs each refused connection
+
+
+def test_it_works_by_keyboard_alone(page, server):
+    page.goto(server.url + SHORT)
+    page.get_by_label("Epochs").press("Enter")
+    expect(page.locator("#state")).to_have_text("Finished")
+    page.locator("#tiles [tabindex='0']").focus()
+    for key in ("ArrowRight", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#chosen")).to_contain_text("Test image 11")
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1400), ("dark", 390)])
+def test_it_is_accessible_and_fits_the_screen(page, server, scheme, width):
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(server.url)
+    expect(page.locator("#run")).to_be_visible()
+    assert_accessible(page)
+    run_to_the_end(page, server.url + SHORT)
+    page.evaluate("document.querySelectorAll('details').forEach((fold) => { fold.open = true })")
+    assert_accessible(page)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
