@@ -3,7 +3,7 @@
 
 #include "vector.h"
 
-enum { PURPOSE_DROPOUT = 5 };
+enum { PURPOSE_DROPOUT = 5, PURPOSE_DISTORTION = 6 };
 
 INLINE uint32_t purpose_key(uint32_t purpose, int layer) { return purpose << 16 | (uint32_t)layer; }
 
@@ -23,4 +23,9 @@ INLINE void draw_words(uint32_t seed, uint32_t purpose, uint32_t row, int first,
     }
     words[0] = __builtin_shufflevector(a, b, ZIP_LOW);
     words[1] = __builtin_shufflevector(a, b, ZIP_HIGH);
+}
+
+// Uniform between -1 and 1.
+INLINE vec symmetric(uvec words) {
+    return (__builtin_convertvector((ivec)(words >> 8), vec) - (0x1p23f - 0.5f)) * 0x1p-23f;
 }

@@ -2,20 +2,23 @@
 #pragma once
 
 #include "batch.h"
+#include "distort.h"
 
 INLINE const uint8_t *image_at(const Job *job, int place, int inputs) {
     return job->pixels + (size_t)job->order[place] * (size_t)inputs;
 }
 
-static void copy_image(const Batch *batch, const uint8_t *image, int row) {
+// Takes the grey levels from `distorted` if there is one.
+INLINE void copy_image(const Batch *batch, const uint8_t *image, const float *distorted, int row) {
     const Layer *layer = batch->network->layers;
     int pixel = 0;
     for (; pixel + LANES <= layer->inputs; pixel += LANES) {
-        vec grey = __builtin_convertvector(*(const bytevec *)(image + pixel), vec);
+        vec grey = distorted ? load(distorted + pixel)
+                             : __builtin_convertvector(*(const bytevec *)(image + pixel), vec);
         store(cell_at(batch, layer->input, row, pixel), grey / 255.0f);
     }
     for (; pixel < layer->inputs; pixel++)
-        *cell_at(batch, layer->input, row, pixel) = image[pixel] / 255.0f;
+        *cell_at(batch, layer->input, row, pixel) = (distorted ? distorted[pixel] : image[pixel]) / 255.0f;
 }
 
 static void load_images(const Batch *batch, const Member *me) {
@@ -27,7 +30,13 @@ static void load_images(const Batch *batch, const Member *me) {
         int place = batch->first + row, next = min(place + batch->size, job->count - 1);
         for (int pixel = 0; pixel < layer->inputs; pixel += 64)
             __builtin_prefetch(image_at(job, next, layer->inputs) + pixel, 0, 2);
-        copy_image(batch, image_at(job, place, layer->inputs), row);
+        const uint8_t *image = image_at(job, place, layer->inputs);
+        if (batch->training && batch->network->distortion.height) {
+            distort(batch->network, image, job->seen + (uint32_t)place, scratch(me));
+            copy_image(batch, image, scratch(me), row);
+        } else {
+            copy_image(batch, image, nullptr, row);
+        }
         mark_row(batch, layer->input, layer->inputs, row);
     }
 }

@@ -31,6 +31,13 @@ typedef struct {
 } Layer;
 
 typedef struct {
+    int32_t height, width;  // zero when images are not distorted
+    const float *limits;    // [2 * BLOCK]
+    const float *blur_y;    // [grid][height]
+    const float *blur_x;    // [grid][width, rounded up to a multiple of BLOCK]
+} Distortion;
+
+typedef struct {
     int32_t depth;     // layers, the classifier included
     int32_t capacity;  // rows in a sheet, a multiple of BLOCK
     int32_t adam;
@@ -38,6 +45,7 @@ typedef struct {
     uint32_t dropout_below;  // a unit is dropped when its random word is below this
     float dropout_scale;
     const Layer *layers;
+    Distortion distortion;
 } Network;
 
 // How one layer takes part in one step.
@@ -63,9 +71,9 @@ typedef struct {
 } Counter;
 
 typedef struct {
-    int32_t size;
+    int32_t size, scratch_size;
     Counter *counters;    // [1 + size], zero on entry
-    float *scratch;       // [size][BLOCK][BLOCK]
+    float *scratch;       // [size][scratch_size]: room for a block, or to distort an image
     void (*yield)(void);  // gives the core away; unused by a team of one
 } Team;
 

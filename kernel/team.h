@@ -43,7 +43,9 @@ static bool claim(Member *me) {
     return false;
 }
 
-INLINE float *scratch(const Member *me) { return me->team->scratch + me->rank * BLOCK * BLOCK; }
+INLINE float *scratch(const Member *me) {
+    return me->team->scratch + (size_t)me->rank * (size_t)me->team->scratch_size;
+}
 
 INLINE Span share_of(const Member *me, int count) {
     int64_t size = me->team->size;

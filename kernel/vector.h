@@ -33,6 +33,7 @@ typedef float vec __attribute__((ext_vector_type(LANES), aligned(4)));
 typedef int32_t ivec __attribute__((ext_vector_type(LANES), aligned(4)));
 typedef uint32_t uvec __attribute__((ext_vector_type(LANES), aligned(4)));
 typedef uint8_t bytevec __attribute__((ext_vector_type(LANES), aligned(1)));
+typedef uint32_t unaligned_word __attribute__((aligned(1)));
 typedef bool boolvec __attribute__((ext_vector_type(LANES)));
 
 INLINE int min(int a, int b) { return a < b ? a : b; }

@@ -73,6 +73,17 @@ def check_odd_widths_and_short_batches(backend):
         assert_matches_reference(backend, case)
 
 
+def check_distortion(backend):
+    for seed, (height, width) in enumerate([(28, 28), (1, 9), (9, 1), (17, 33), (3, 70)]):
+        task = Task(
+            Network(height * width, (9,), 3, residual=False),
+            batch_size=20,
+            seed=seed,
+            distort=(height, width),
+        )
+        assert_matches_reference(backend, make_case(f"{height} by {width}", task, [1, 1], 17))
+
+
 def check_dense_and_blank_images(backend):
     case = make_case("dense", Task(NARROW, batch_size=40), [1] * 6, 40)
     case.task.pool.images[:] |= 1

@@ -44,7 +44,7 @@ def dask(tmp_path):
         address = json.loads(announcement.read_text())["address"]
         with Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=60)
-        yield address, processes[1:]
+        yield address, processes[1:], processes[0]
     finally:
         for process in processes:
             process.kill()
@@ -52,7 +52,7 @@ def dask(tmp_path):
 
 
 def test_a_cluster_matches_this_machine_even_when_a_worker_dies(dask, tmp_path):
-    address, workers = dask
+    address, workers, _ = dask
     options = {"plan": "order", "seeds": 2, "epochs": 30, "fresh": True}
     local, remote = quick_study(**options), quick_study(scheduler=address, **options)
     assert (hashes(remote), remote.verdicts) == (hashes(local), local.verdicts)
@@ -75,3 +75,19 @@ def test_an_unreachable_scheduler_gets_one_line(command, monkeypatch):
             status, _, err = command("study", "--scheduler", address, *QUICK_FLAGS)
             assert (status, err.count("\n")) == (2, 1)
             assert "cannot be reached" in err
+
+
+@pytest.mark.parametrize("cause", ["the scheduler is gone", "it has no workers left"])
+def test_a_cluster_that_vanishes_fails_the_remaining_runs(dask, cause, monkeypatch):
+    address, workers, scheduler = dask
+    monkeypatch.setattr(cluster, "WAIT_FOR_WORKER_SECONDS", 1)
+
+    def vanish(event):
+        for process in ([scheduler] if "scheduler" in cause else workers) * isinstance(
+            event, Update
+        ):
+            process.kill()
+
+    study = quick_study(plan="subsets", epochs=30, scheduler=address, on_event=vanish)
+    assert study.status == "failed"
+    assert study.runs[-1].message == f"Failed on the cluster: {cause}."

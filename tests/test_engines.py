@@ -29,7 +29,16 @@ def test_engine(backend, check):
 @pytest.mark.parametrize("network", [RESIDUAL, Network(784, (256, 100), 10, residual=False)])
 @pytest.mark.parametrize(("optimizer", "batch_size"), [("sgd", 5), ("adam", 64), ("sgd", 200)])
 def test_threads_change_no_bit(backend, network, optimizer, batch_size):
-    task, state, steps = many_steps(Task(network, None, optimizer, batch_size, dropout=0.1))
+    task, state, steps = many_steps(
+        Task(
+            network,
+            None,
+            optimizer,
+            batch_size,
+            dropout=0.1,
+            distort=(28, 28) if network.inputs == 784 else None,
+        )
+    )
     alone, losses = trained(backend, task, state, steps)
     for threads in (2, 3, 7):
         together, their_losses = trained(backend, replace(task, threads=threads), state, steps)
@@ -42,8 +51,9 @@ def test_the_qualifying_cases_are_clear_of_the_kink():
         network, weights, gains = case.task.network, case.state.weights, case.steps.gains[0]
         engine = reference.ReferenceEngine(case.task)
         engine.set_state(case.state)
-        masks = engine._dropout_masks(case.steps.seen + np.arange(len(case.steps.order)))
-        x = case.task.pool.images[case.steps.order] / 255
+        numbers = case.steps.seen + np.arange(len(case.steps.order))
+        masks = engine._dropout_masks(numbers)
+        x = engine._inputs(case.task.pool.images[case.steps.order], numbers)
         h = reference.forward(network, weights, x, gains, masks)
         for layer in np.flatnonzero(gains[:-1]):
             z = gains[layer] * (h[layer] @ weights[layer].weight + weights[layer].bias)

@@ -6,6 +6,7 @@ import re
 import pytest
 from browsing import assert_accessible, downloaded
 from conftest import quick
+from PIL import Image
 from playwright.sync_api import expect
 
 import digitlab
@@ -15,7 +16,7 @@ LONG = "?preset=small&epochs=500&seeds=2"
 
 
 def button(page, name):
-    return page.get_by_role("button", name=re.compile(f"^{name}"))
+    return page.get_by_role("button", name=re.compile(f"^{re.escape(name)}"))
 
 
 def run_to_the_end(page, url):
@@ -52,6 +53,7 @@ def test_a_baseline_plan_then_filters_branch_removal_and_export(page, server):
     page.get_by_label("of 9 read as 4").click()
     mistaken = run.test_indices()[(labels == 9) & (run.answers("final") == 4)]
     expect(page.locator("#matches")).to_contain_text(f"{len(mistaken)} image")
+    page.locator("#tiles button").first.click()
     expect(page.locator("#chosen")).to_contain_text(f"Test image {mistaken[0]}")
 
     page.get_by_label("Use branch 2").uncheck()
@@ -100,7 +102,9 @@ def test_the_form_lives_in_the_url_and_shows_bad_values_in_place(page, server):
     expect(page.get_by_label("Epochs")).to_be_focused()
     page.get_by_label("Epochs").fill("7")
     page.reload()
-    expect(page.locator("#command")).to_contain_text("--widths 64,32,16 --epochs 7 --plan subsets")
+    expect(page.locator("#command")).to_contain_text(
+        "--widths 64,32,16 --epochs 7 --drop-branches all --plan subsets"
+    )
     assert digitlab.runs() == []
 
 
@@ -148,3 +152,64 @@ def test_it_is_accessible_and_fits_the_screen(page, server, scheme, width):
     page.evaluate("document.querySelectorAll('details').forEach((fold) => { fold.open = true })")
     assert_accessible(page)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_explanation_follows_the_image_the_unit_and_the_branches(page, server):
+    run = quick(preset="small", epochs=4)
+    page.goto(f"{server.url}?id={run.id}")
+    page.locator("#tiles button").nth(3).click()
+    expect(page.locator("#part")).to_contain_text(f"test image 3 as {run.answers()[3]}")
+    page.get_by_label("Keep branch 2").uncheck()
+    expect(page.locator(".flow .removed")).to_have_count(1)
+    expect(page.get_by_label("Use branch 2")).not_to_be_checked()
+    page.locator(".flow [role=button]").first.press("Enter")
+    expect(page.locator("#unit")).to_contain_text("These excite it most")
+    assert_accessible(page)
+    button(page, "2. Arithmetic").click()
+    page.locator("[data-grid]").nth(1).click(position={"x": 15, "y": 4})
+    expect(page.locator("#unit")).to_contain_text("Branch 1, unit 1.")
+    for part, text in (
+        ("3.", "60 of 256"),
+        ("4.", f"{run.evaluate([2]).correct} of 300"),
+        ("5.", "was selected"),
+    ):
+        button(page, part).click()
+        expect(page.locator("#part")).to_contain_text(text)
+    assert b"test image 3 as" in downloaded(page, button(page, "Report on this run"))
+
+
+def draw(page, *points):
+    page.locator("#canvas").scroll_into_view_if_needed()
+    box = page.locator("#canvas").bounding_box()
+    for index, (x, y) in enumerate(points):
+        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=6)
+        if not index:
+            page.mouse.down()
+    page.mouse.up()
+
+
+def test_a_digit_drawn_with_the_mouse_or_dropped_is_read(page, server, tmp_path):
+    run = digitlab.train(epochs=2)
+    page.goto(f"{server.url}?id={run.id}")
+    draw(page, (0.2, 0.2), (0.5, 0.2), (0.3, 0.6))
+    expect(page.locator("#reading")).to_contain_text("Read as 7")
+    button(page, "Explain this reading").click()
+    expect(page.locator("#part")).to_contain_text("your picture as 7")
+    prepared = page.get_by_alt_text("The image that the network gets").get_attribute("src")
+    page.get_by_label("Prepare the picture").uncheck()
+    expect(page.get_by_alt_text("The image that the network gets")).not_to_have_attribute(
+        "src", prepared
+    )
+    page.get_by_label("Prepare the picture").check()
+    draw(page, (0.8, 0.2), (0.8, 0.6))
+    expect(page.locator("#reading")).to_contain_text("Several digits")
+
+    Image.fromarray(255 - run.test_part().images[1].reshape(28, 28)).resize((1500, 1500)).save(
+        tmp_path / "two.jpg"
+    )
+    with page.expect_file_chooser() as chooser:
+        button(page, "Open a picture").click()
+    chooser.value.set_files(tmp_path / "two.jpg")
+    expect(page.locator("#reading")).to_contain_text("Read as 2")
+    button(page, "Clear").click()
+    expect(page.locator("#reading")).to_contain_text("appears here")

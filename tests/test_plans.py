@@ -7,7 +7,7 @@ from conftest import QUICK_FLAGS
 import digitlab
 from digitlab.data.mnist import INFO
 from digitlab.errors import InputError
-from digitlab.studies.design import parse_design
+from digitlab.studies.design import parse_design, with_study_file
 from digitlab.studies.plans import lay_out
 
 
@@ -88,3 +88,10 @@ def test_a_bad_file_is_named(tmp_path, content, says):
     (tmp_path / "bad.toml").write_bytes(content)
     with pytest.raises(InputError, match=f"bad.toml.*{says}"):
         digitlab.study(tmp_path / "bad.toml")
+
+
+def test_options_join_a_file_setting_by_setting(tmp_path):
+    path = tmp_path / "study.toml"
+    path.write_text("epochs = 2\n[vary]\nlr = [0.1, 0.2]\ndropout = [0, 0.5]")
+    design = parse_design(with_study_file(path, {"lr": 0.3, "vary": ["epochs=1,3"]}))
+    assert (design.settings, design.vary) == ({"lr": 0.3}, {"dropout": [0, 0.5], "epochs": [1, 3]})

@@ -95,8 +95,8 @@ def test_kill_while_saving_leaves_no_run():
     die_mid_write = "os.fsync = lambda _: os.kill(os.getpid(), 9)"
     script = f"import os, digitlab; {die_mid_write}; digitlab.train(**{QUICK})"
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
-    found, problems = Store().runs()
-    assert ([run.record.id for run in found], problems) == ([kept.id], [])
+    found, unreadable = Store().runs()
+    assert ([run.record.id for run in found], unreadable) == ([kept.id], {})
 
 
 def test_processes_writing_at_once_give_equal_whole_runs():
@@ -105,3 +105,28 @@ def test_processes_writing_at_once_give_equal_whole_runs():
     assert {run.id for run in digitlab.runs()} == {run["id"] for run in printed}
     assert len({run["weights_sha256"] for run in printed}) == 1
     assert len({run.evaluate().loss for run in digitlab.runs()}) == 1
+
+
+def test_latest_never_falls_back_past_a_damaged_run():
+    older, newest = quick(), quick(seed=1)
+    (newest.folder / "run.json").write_text("{")
+    with pytest.raises(StoreError, match=newest.id):
+        digitlab.load("latest")
+    assert digitlab.delete("latest") == [newest.id]
+    assert digitlab.load(older).id == older.id
+
+
+@pytest.mark.parametrize(
+    "edit", [{"history": []}, {"test": None}, {"created": "2026-01-01T00:00:00"}, {"id": "x"}]
+)
+def test_a_record_at_odds_with_itself_is_damaged(edit):
+    path = quick().folder / "run.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | edit))
+    assert len(Store().runs().problems) == 1
+
+
+def test_another_runs_weights_are_noticed():
+    run, other = quick(), quick(seed=1)
+    (other.folder / "selected.npz").replace(run.folder / "selected.npz")
+    with pytest.raises(StoreError, match="not the weights"):
+        run.evaluate()

@@ -8,6 +8,7 @@ from conftest import QUICK, quick
 import digitlab
 from digitlab.data import mnist
 from digitlab.data.dataset import Dataset, Part
+from digitlab.distortion import distort
 from digitlab.engines.choice import Choice, choose
 from digitlab.engines.protocol import Backend
 from digitlab.engines.reference import ReferenceEngine
@@ -15,7 +16,7 @@ from digitlab.network import weights_sha256
 from digitlab.spec import resolve
 from digitlab.training import loop
 from digitlab.training.record import Epoch
-from digitlab.training.streams import Streams
+from digitlab.training.streams import Streams, learning_rates
 
 
 def job(data=None, choice=None, **settings):
@@ -191,3 +192,21 @@ def test_removing_a_branch_equals_zeroing_it():
     table = run.evaluate("each")
     assert len({row.removed_branches for row in table}) == 16
     assert run.evaluate([2, 3]) in table
+
+
+def test_one_cycle_rises_from_a_25th_and_falls_to_nothing():
+    spec = job(schedule="one-cycle", train_images=6400, epochs=10, lr=0.5).spec
+    rates = learning_rates(spec, np.arange(1000))
+    assert rates[[0, 75, 150, 575]] == pytest.approx([0.02, 0.26, 0.5, 0.25])
+    assert (rates.argmax(), rates[-1] < 1e-5) == (150, True)
+
+
+def test_distortion_moves_ink_a_little_and_leaves_other_streams_alone():
+    images = np.repeat(
+        mnist.load().pool.images[:1].reshape(1, 28, 28) / np.float32(255), 200, axis=0
+    )
+    distorted = distort(images, 0, np.arange(200))
+    assert len(np.unique(distorted, axis=0)) == 200
+    assert distorted.mean() == pytest.approx(images.mean(), rel=0.05)
+    assert 0.7 < np.corrcoef(distorted.mean(axis=0).ravel(), images[0].ravel())[0, 1] < 0.99
+    assert quick(augment=True).hashes == quick().hashes

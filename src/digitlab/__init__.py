@@ -9,7 +9,17 @@ from digitlab.errors import DigitlabError, InputError
 if TYPE_CHECKING:
     from digitlab.api.run import Run
     from digitlab.api.study import Study
-    from digitlab.api.verbs import delete, evaluate, export, load, runs, study, train
+    from digitlab.api.verbs import (
+        delete,
+        evaluate,
+        export,
+        load,
+        predict,
+        report,
+        runs,
+        study,
+        train,
+    )
 
 __all__ = [
     "DigitlabError",
@@ -21,6 +31,8 @@ __all__ = [
     "evaluate",
     "export",
     "load",
+    "predict",
+    "report",
     "runs",
     "study",
     "train",

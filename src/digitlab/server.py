@@ -25,7 +25,7 @@ from digitlab.views import html
 
 HOST, DEFAULT_PORT = "127.0.0.1", 8784
 OWN_NAMES = (HOST, "localhost")
-MAX_BODY_BYTES = 4_000_000
+MAX_BODY_BYTES = 6_000_000  # a picture of 1,000 by 1,000 pixels fits
 HEADERS = [
     (
         b"content-security-policy",

@@ -17,7 +17,7 @@ MAX_WIDTH = 65_536
 MAX_SEED = 2**32 - 1
 MAX_RUNS = 10_000
 
-PRESET_NAMES = ("classic", "tiny", "small", "equal", "wide", "full")
+PRESET_NAMES = ("classic", "elastic", "tiny", "small", "equal", "wide", "full")
 BACKENDS = ("auto", "native", "reference")
 
 
@@ -67,7 +67,7 @@ def or_all(kind: Kind) -> Kind:
 
 def _items(value: object) -> list[object]:
     if isinstance(value, str):
-        return list(value.strip("[]() ").replace(",", " ").split())
+        return list(re.split(r"\s*,\s*|\s+", text)) if (text := value.strip("[](), ")) else []
     return list(value) if isinstance(value, Iterable) else [value]
 
 
@@ -130,6 +130,8 @@ SETTINGS = table(
     Setting("dropout", RATE, "Unit dropout: the chance that a hidden unit is silenced."),
     Setting("drop_branches", BRANCHES, "Stochastic depth: the branches to drop, as 1,3 or all."),
     Setting("drop_rate", RATE, "The chance that a droppable branch sits out a minibatch."),
+    Setting("augment", SWITCH, "Whether to distort each training image anew whenever it is used."),
+    Setting("schedule", one_of("constant", "one-cycle"), "How the learning rate changes."),
     Setting("train_images", or_all(IMAGES), "How many images to train on, or all."),
     Setting("validation_images", IMAGES, "How many images to hold out for choosing the epoch."),
     Setting("test_images", or_all(IMAGES), "How many test images, balanced over classes, or all."),
@@ -163,6 +165,9 @@ FRESH = Setting("fresh", SWITCH, "Whether to train every run again, reusing none
 JOBS = Setting("jobs", whole(1, 1_024), "Runs side by side; by default, one for each core.")
 FORMAT = Setting(
     "format", one_of("json", "csv", "markdown", "latex"), "By default, as the suffix says."
+)
+FIGURE = Setting(
+    "figure", Kind("a name", str), "One chart as .svg or .pdf, such as validation-loss."
 )
 TABLE = Setting(
     "table", one_of("results", "history"), "For CSV: a row per checkpoint, or per epoch."

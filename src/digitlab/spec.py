@@ -28,6 +28,8 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     dropout: float = 0.0
     drop_branches: tuple[int, ...] = ()
     drop_rate: float = 0.0
+    augment: bool = False
+    schedule: str = "constant"
     train_images: int
     validation_images: int
     test_images: int = 10_000
@@ -76,6 +78,16 @@ PRESETS = {
     spec.preset: spec
     for spec in (
         _CLASSIC,
+        msgspec.structs.replace(
+            _CLASSIC,
+            preset="elastic",
+            epochs=40,
+            lr=0.003,
+            batch_size=128,
+            dropout=0.0,
+            augment=True,
+            schedule="one-cycle",
+        ),
         _residual("tiny", 128, 96, 64, 48, 32),
         _residual("small", 256, 192, 128, 96, 64),
         _residual("equal", 128, 128, 128, 128, 128),

@@ -34,7 +34,7 @@ def assignments(settings: Mapping[str, object]) -> str:
 
 
 def changes_from_preset(spec: Spec) -> dict[str, object]:
-    preset = PRESETS[spec.preset].to_dict()
+    preset = PRESETS.get(spec.preset, PRESETS["classic"]).to_dict()
     return {name: value for name, value in spec.to_dict().items() if value != preset[name]}
 
 
@@ -48,6 +48,10 @@ def recipe(spec: Spec) -> str:
         f"batch {spec.batch_size:,}",
         counted(spec.epochs, "epoch"),
     ]
+    if spec.schedule != "constant":
+        parts[0] += f" {spec.schedule}"
+    if spec.augment:
+        parts.append("distorted images")
     if spec.dropout:
         parts.append(f"unit dropout {spec.dropout:g}")
     if spec.drop_branches:

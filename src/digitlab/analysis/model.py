@@ -1,5 +1,6 @@
 """A stored checkpoint, ready to answer, with any of its branches removed."""
 
+import threading
 from collections.abc import Collection
 from itertools import combinations
 from typing import NamedTuple
@@ -10,8 +11,9 @@ import numpy as np
 from digitlab.analysis.answers import per_class_accuracy
 from digitlab.arrays import Floats, Pixels
 from digitlab.engines.choice import choose
-from digitlab.engines.protocol import State, Task
+from digitlab.engines.protocol import Engine, State, Task
 from digitlab.errors import SettingError
+from digitlab.network import Network, Weights
 from digitlab.settings import CHECKPOINT, REMOVE_BRANCHES
 from digitlab.spec import Spec, branch_numbers
 from digitlab.store.run import StoredRun
@@ -37,23 +39,31 @@ class Tested(NamedTuple):
     probabilities: Floats
 
 
+def loaded_engine(network: Network, weights: Weights, backend: str) -> Engine:
+    choice = choose(backend)
+    engine = choice.backend.create(Task(network, threads=choice.threads(network)))
+    engine.set_state(State.initial(weights))
+    return engine
+
+
 class Model:
     def __init__(self, run: StoredRun, checkpoint: str = "selected") -> None:
         self.run, self.record, self.network = run, run.record, run.record.network
         self.checkpoint: str = CHECKPOINT.parse(checkpoint)
         self.weights = run.weights(checkpoint)
         # The engine that trained a run repeats its scores to the bit.
-        choice = choose("reference" if run.record.backend == "reference" else "auto")
-        self._engine = choice.backend.create(
-            Task(self.network, threads=choice.threads(self.network))
+        backend = "reference" if run.record.backend == "reference" else "auto"
+        self._engine, self._in_use = (
+            loaded_engine(self.network, self.weights, backend),
+            threading.Lock(),
         )
-        self._engine.set_state(State.initial(self.weights))
 
     def logits(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
         gains = self.network.gains_without(removed)
-        return np.concatenate(
-            list(scoring.logits_in_pieces(self._engine, self.network, images, gains))
-        )
+        with self._in_use:  # the lab answers several requests at once
+            return np.concatenate(
+                list(scoring.logits_in_pieces(self._engine, self.network, images, gains))
+            )
 
     def test(self, removed: tuple[int, ...] = ()) -> Tested:
         images, labels = self.run.test_part()

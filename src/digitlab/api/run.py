@@ -3,6 +3,7 @@
 from typing import Any
 
 from digitlab.analysis.model import Evaluation, Model, every_removal, removed_branches
+from digitlab.analysis.prediction import Prediction, predict
 from digitlab.api.sharing import Shareable
 from digitlab.exports import documents
 from digitlab.spec import Spec
@@ -55,3 +56,7 @@ class Run(StoredRun, Shareable):
             return [model.test(removed).evaluation for removed in removals]
         removed = removed_branches(remove_branches, self.spec)
         return Model(self, checkpoint).test(removed).evaluation
+
+    def predict(self, pictures: object, checkpoint: str = "selected") -> list[Prediction]:
+        """Reads files, folders or arrays, or a list of them: one Prediction for each picture."""
+        return list(predict(Model(self, checkpoint), pictures))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from digitlab.analysis.model import Evaluation
+from digitlab.analysis.prediction import Prediction, best_validated
 from digitlab.api.interrupt import deferred_interrupt
 from digitlab.api.run import Run
 from digitlab.api.study import Study
@@ -18,7 +19,7 @@ from digitlab.spec import resolve
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue
-from digitlab.studies.design import parse_design, read_study_file
+from digitlab.studies.design import parse_design, with_study_file
 from digitlab.studies.executors import Executor, LocalExecutor
 from digitlab.studies.plans import lay_out
 from digitlab.studies.runner import Runner, Update
@@ -71,9 +72,9 @@ def study(
     and fresh; as in `study(preset="small", plan="baseline", vary={"lr": [0.01, 0.03]})`. They
     override those in a TOML `file`. `on_event` hears of the Runner, its Updates and the Study.
     """
-    options = (read_study_file(Path(file)) if file else {}) | {
-        k: v for k, v in options.items() if v is not None
-    }
+    options = {name: value for name, value in options.items() if value is not None}
+    if file:
+        options = with_study_file(Path(file), options)
     backend, scheduler = (
         BACKEND.parse(options.pop("backend", "auto")),
         options.pop("scheduler", None),
@@ -118,10 +119,10 @@ def load_run(id: str = "latest") -> Run:
 
 def runs() -> list[Run]:
     """Every stored run, newest first. Each one that cannot be read is named in a warning."""
-    found, problems = Store().runs()
-    for problem in problems:
+    listing = Store().runs()
+    for problem in listing.problems:
         warnings.warn(problem, stacklevel=2)
-    return [Run.of(run) for run in reversed(found)]
+    return [Run.of(run) for run in reversed(listing.found)]
 
 
 def evaluate(
@@ -134,6 +135,23 @@ def evaluate(
 def export(id: str, path: str | Path, format: str | None = None, **options: Any) -> Path:
     """See Run.export."""
     return load(id).export(path, format, **options)
+
+
+def report(id: str, path: str | Path, **options: Any) -> Path:
+    """See Run.report."""
+    return load(id).report(path, **options)
+
+
+def predictor(id: str | None = None) -> Run:
+    """The named run, or else the MNIST run that did best on validation."""
+    return load_run(id) if id else Run.of(best_validated(Store()))
+
+
+def predict(
+    pictures: object, run: str | None = None, checkpoint: str = "selected"
+) -> list[Prediction]:
+    """See Run.predict. Each Prediction names the run that answered."""
+    return predictor(run).predict(pictures, checkpoint)
 
 
 def delete(id: str) -> list[str]:

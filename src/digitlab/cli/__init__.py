@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from digitlab._version import VERSION
-from digitlab.cli import browse, serving, sharing, training
+from digitlab.cli import browse, predicting, serving, sharing, training
 from digitlab.cli.console import complain
 from digitlab.errors import DigitlabError, InputError, SettingError
 from digitlab.settings import flag
@@ -24,6 +24,8 @@ for command in (
     browse.runs,
     browse.show,
     browse.evaluate,
+    predicting.predict,
+    sharing.report,
     sharing.export,
     browse.delete,
 ):
@@ -58,6 +60,9 @@ def run(arguments: list[str]) -> int:
     except DigitlabError as error:
         complain(str(error))
         return 2 if isinstance(error, InputError) else 1
+    except OSError as error:
+        complain(f"{error.filename or 'the output'}: {error.strerror}")
+        return 1
     except (KeyboardInterrupt, typer.Abort):
         return 130
 

@@ -28,7 +28,7 @@ def runs(
     from digitlab.studies.record import list_studies
 
     store = Store()
-    studies, stored = list_studies(store), Listing([], []) if only_studies else store.runs()
+    studies, stored = list_studies(store), Listing([], {}) if only_studies else store.runs()
     records, shown = [run.record for run in reversed(stored.found)], None if everything else NEWEST
     if as_json:
         print_json(studies.found[::-1] if only_studies else list(map(run_document, records)))
@@ -91,8 +91,13 @@ def evaluate(
 
 def delete(id: Id, as_json: Json = False) -> None:
     """Delete a run, or a study with the runs that only it uses."""
+    from digitlab.store import Store
+    from digitlab.studies.catalogue import studies_using
+
     gone = digitlab.delete(id)
     if as_json:
         print_json({"deleted": gone})
     else:
         say(f"Deleted {gone[0]}" + (f" and {counted(len(gone) - 1, 'run')}." if gone[1:] else "."))
+    for study in studies_using(Store(), gone[0]):
+        note(f"Study {study} now lacks that run; its command would train it again.", "yellow")

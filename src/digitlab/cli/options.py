@@ -25,8 +25,9 @@ def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
         kind = bool | None
     text = f"{setting.help} One of {', '.join(choices)}." if choices else setting.help
     metavar = "NAME" if choices else "VALUE"
+    aliases = ["--learning-rate"] if setting.name == "lr" else []
     option = typer.Option(
-        name, help=text, metavar=metavar, show_default=False, rich_help_panel=panel
+        name, *aliases, help=text, metavar=metavar, show_default=False, rich_help_panel=panel
     )
     keyword = inspect.Parameter.KEYWORD_ONLY
     return inspect.Parameter(

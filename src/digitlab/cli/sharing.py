@@ -8,8 +8,9 @@ import typer
 
 import digitlab
 from digitlab.cli.console import note
-from digitlab.cli.options import Id, given, with_options
-from digitlab.settings import CHECKPOINT, FORMAT, TABLE
+from digitlab.cli.options import Checkpoint, Id, given, with_options
+from digitlab.errors import InputError
+from digitlab.settings import CHECKPOINT, FIGURE, FORMAT, TABLE
 
 Output = Annotated[
     Path | None,
@@ -17,7 +18,7 @@ Output = Annotated[
 ]
 
 
-@with_options("Options", [FORMAT, TABLE, CHECKPOINT])
+@with_options("Options", [FORMAT, FIGURE, TABLE, CHECKPOINT])
 def export(id: Id = "latest", output: Output = None, **options: Any) -> None:
     """Write a run or a study for another tool."""
     from digitlab import exports
@@ -25,6 +26,23 @@ def export(id: Id = "latest", output: Output = None, **options: Any) -> None:
     found, options = digitlab.load(id), given(options)
     if output:
         note(f"Wrote {found.export(output, **options)}")
+    elif "figure" in options:
+        raise InputError("a figure needs a file; add -o FILE.svg or -o FILE.pdf")
     else:
         format = exports.format_for(None, options.pop("format", None))
         sys.stdout.buffer.writelines(exports.render(found, format, **options))
+        sys.stdout.buffer.flush()
+
+
+def report(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The .html or .pdf file to write.")
+    ],
+    id: Id = "latest",
+    checkpoint: Checkpoint = "selected",
+    image: Annotated[
+        int | None, typer.Option(help="The test image to explain; by default the first.")
+    ] = None,
+) -> None:
+    """Explain a run, or sum up a study, in one file."""
+    note(f"Wrote {digitlab.report(id, output, checkpoint=checkpoint, image=image)}")

@@ -31,7 +31,9 @@ def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None
     record, summary = study.record, study.summary
     say(f"Study {record.id}: {record.status}, {wording.duration(record.seconds)}", "bold")
     views = [tables.study_runs(study, checkpoint)] if in_full else []
-    for view in [*views, *tables.study_tables(summary, [checkpoint], by_class=in_full)]:
+    if any(run.test for run in study.runs):
+        views += tables.study_tables(summary, [checkpoint], by_class=in_full)
+    for view in views:
         say()
         print_view(view)
     say()

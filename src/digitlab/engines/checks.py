@@ -18,6 +18,11 @@ def check_task(task: Task) -> None:
     _require(min(*network.sizes, task.batch_size, task.threads) >= 1, "positive sizes")
     for layer, (inputs, outputs) in enumerate(network.shapes):
         _require(outputs <= inputs or not network.is_branch(layer), "branches that never widen")
+    if task.distort:
+        height, width = task.distort
+        _require(
+            height > 0 and height * width == network.inputs, "an image shape that fits the inputs"
+        )
     if task.pool is not None:
         images, labels = task.pool
         check_images(network, images)

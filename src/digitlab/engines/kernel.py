@@ -30,12 +30,17 @@ class Layer(Structure):
     )
 
 
+class Distortion(Structure):
+    _fields_ = (*_fields(c_int32, "height width"), *_fields(c_void_p, "limits blur_y blur_x"))
+
+
 class Network(Structure):
     _fields_ = (
         *_fields(c_int32, "depth capacity adam"),
         *_fields(c_uint32, "seed dropout_below"),
         ("dropout_scale", c_float),
         ("layers", POINTER(Layer)),
+        ("distortion", Distortion),
     )
 
 
@@ -49,7 +54,10 @@ class Job(Structure):
 
 
 class Team(Structure):
-    _fields_ = (("size", c_int32), *_fields(c_void_p, "counters scratch yield_"))
+    _fields_ = (
+        *_fields(c_int32, "size scratch_size"),
+        *_fields(c_void_p, "counters scratch yield_"),
+    )
 
 
 def _files() -> dict[str, Path]:

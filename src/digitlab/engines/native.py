@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from digitlab import distortion
 from digitlab.arrays import Floats, Pixels
 from digitlab.draws import threshold
 from digitlab.engines import kernel
@@ -64,9 +65,7 @@ class NativeEngine:
         self._capacity = _blocks(task.batch_size) * BLOCK
         self._network = self._describe_network()
         self._counters = _aligned_zeros((1 + task.threads, kernel.COUNTER_BYTES), np.uint8)
-        scratch = self._allocate(task.threads, BLOCK, BLOCK)
-        yield_ = kernel.yield_function() if task.threads > 1 else None
-        self._team = kernel.Team(task.threads, self._counters.ctypes.data, scratch, yield_)
+        self._team = self._describe_team()
         self._helpers = ThreadPoolExecutor(task.threads - 1) if task.threads > 1 else None
 
     def train(self, steps: Steps) -> Floats:
@@ -134,6 +133,31 @@ class NativeEngine:
         by_row, by_column = (self._allocate(rows, dtype=np.uint64) for _ in range(2))
         return kernel.Sheet(self._allocate(rows, BLOCK), by_row, by_column)
 
+    def _copy(self, table: Floats, columns: int) -> int:
+        address = self._allocate(len(table), columns)
+        self._buffers[-1][:, : table.shape[1]] = table
+        return address
+
+    def _describe_team(self) -> kernel.Team:
+        size, (height, width) = self.task.threads, self.task.distort or (0, 0)
+        room = BLOCK * max(BLOCK, 1 + _blocks(2 * (height + 2) * (width + 3)))
+        yield_ = kernel.yield_function() if size > 1 else None
+        return kernel.Team(
+            size, room, self._counters.ctypes.data, self._allocate(size, room), yield_
+        )
+
+    def _describe_distortion(self) -> kernel.Distortion:
+        if self.task.distort is None:
+            return kernel.Distortion()
+        height, width = self.task.distort
+        return kernel.Distortion(
+            height,
+            width,
+            self._copy(distortion.limits(height, width)[None], 2 * BLOCK),
+            self._copy(distortion.blur(height), height),
+            self._copy(distortion.blur(width), _blocks(width) * BLOCK),
+        )
+
     def _describe_network(self) -> kernel.Network:
         task, network = self.task, self.task.network
         h = [self._sheet(width) for width in network.sizes]
@@ -153,6 +177,7 @@ class NativeEngine:
             dropout_below=threshold(task.dropout),
             dropout_scale=1 / (1 - task.dropout),
             layers=(kernel.Layer * network.depth)(*layers),
+            distortion=self._describe_distortion(),
         )
 
 

@@ -26,13 +26,14 @@ class Task:
     dropout: float = 0.0
     seed: int = 0
     threads: int = 1
+    distort: tuple[int, int] | None = None  # the images' height and width, if they are to be
 
 
 class Steps(NamedTuple):
     """Some consecutive minibatches. Only the last may be short."""
 
     order: Indices  # (images,) into the pool
-    seen: int  # images trained on before these; it numbers their dropout masks
+    seen: int  # images trained on before these; it numbers their masks and distortions
     gains: Floats  # (steps, layers): gate / (1 - p), where 0 skips the layer
     rates: Floats  # (steps,)
 

@@ -86,6 +86,10 @@ def cases() -> Iterator[Case]:
     """Sizes that straddle vectors and blocks. A test keeps these clear of ReLU's kink."""
     plain = Task(Network(83, (67, 19), 7, residual=False), batch_size=13, seed=1)
     residual = Task(Network(37, (70, 67, 33, 33, 5), 3, residual=True), batch_size=13, seed=2)
+    distorted = Task(
+        Network(5 * 7, (19,), 3, residual=False), batch_size=13, seed=3, distort=(5, 7)
+    )
+    yield make_case("distorted", distorted, [1, 1], 13)
     for optimizer, dropout in (("sgd", 0.0), ("adam", 0.25)):
         task = replace(plain, optimizer=optimizer, dropout=0.25 - dropout)
         yield make_case(f"plain, {optimizer}", task, [1, 1, 1], 13)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from digitlab.arrays import Floats, Indices, Pixels
+from digitlab.distortion import distort
 from digitlab.draws import Purpose, Stream, threshold
 from digitlab.engines import blas
 from digitlab.engines.protocol import (
@@ -141,7 +142,7 @@ class ReferenceEngine:
         images, labels = self.task.pool.take(batch)
         weights, first, second, counts = self._state
         masks = self._dropout_masks(numbers)
-        h = forward(self.network, weights, self._scaled(images), gains, masks)
+        h = forward(self.network, weights, self._inputs(images, numbers), gains, masks)
         losses, delta = cross_entropy(h[-1], labels)
         update = adam if self.task.optimizer == "adam" else sgd
         for layer, gradient in backward(self.network, weights, h, delta, gains, masks).items():
@@ -152,6 +153,12 @@ class ReferenceEngine:
 
     def _scaled(self, images: Pixels) -> Floats:
         return images.astype(self._float) / 255
+
+    def _inputs(self, images: Pixels, numbers: Indices) -> Floats:
+        x = self._scaled(images)
+        if self.task.distort:
+            x = distort(x.reshape(-1, *self.task.distort), self.task.seed, numbers).reshape(x.shape)
+        return x
 
     def _dropout_masks(self, numbers: Indices) -> list[Floats]:
         """For each hidden layer, (batch, width): 0 for a dropped unit and 1 / (1 - p) otherwise."""

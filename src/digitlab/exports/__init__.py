@@ -35,19 +35,26 @@ def render(
     table: str = "results",
 ) -> Iterable[bytes]:
     checkpoint = checkpoint and CHECKPOINT.parse(checkpoint)
+    if format == "csv":
+        rows = (
+            documents.run_records(subject.record, table)
+            if isinstance(subject, StoredRun)
+            else documents.study_records(subject, table)
+        )
+        return [
+            documents.as_csv(
+                [row for row in rows if checkpoint in (None, row.get("checkpoint", checkpoint))]
+            )
+        ]
     if isinstance(subject, StoredRun):
-        record = subject.record
         if format == "json":
             return [msgspec.json.encode(documents.whole_run(subject))]
-        if format == "csv":
-            return [documents.as_csv(documents.run_records(record, table))]
+        record = subject.record
         shown, notes = (
             tables.run_tables(record),
             list(filter(None, [record.message, *record.warnings])),
         )
     else:
-        if format == "csv":
-            return [documents.as_csv(documents.study_records(subject, table))]
         summary = summarise(subject)
         if format == "json":
             return documents.whole_study(subject, summary)

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -12,7 +13,7 @@ from digitlab.errors import DigitlabError, InputError
 from digitlab.lab import downloads, panels
 from digitlab.lab.form import FIELDS, FIRST_EXPERIMENT, read_form
 from digitlab.lab.opened import Opened
-from digitlab.lab.scene import Scene, View
+from digitlab.lab.scene import Picture, Scene, View
 from digitlab.lab.session import Session
 from digitlab.store import Store
 from digitlab.studies import catalogue
@@ -26,6 +27,7 @@ class Request(msgspec.Struct, frozen=True):
     state: dict[str, str] = {}  # the URL's query: the form's fields and the view
     panels: list[str] = []
     subject: str = ""  # what to download or delete
+    picture: Picture | None = None
 
 
 class Reply(NamedTuple):
@@ -69,16 +71,18 @@ class Lab:
                 state = self._delete(request.subject, state)
             elif action != "view":
                 return _refusal(404, f"there is no action {action!r}")
-            return Reply(msgspec.json.encode(self._draw(state, request.panels)))
+            return Reply(msgspec.json.encode(self._draw(state, request.panels, request.picture)))
         except (InputError, msgspec.DecodeError, UnicodeDecodeError) as error:
             return _refusal(400, str(error))
         except DigitlabError as error:
             return _refusal(500, str(error))
 
-    def _draw(self, state: dict[str, str], names: list[str]) -> dict[str, object]:
+    def _draw(
+        self, state: dict[str, str], names: list[str], picture: Picture | None
+    ) -> dict[str, object]:
         if unknown := set(names) - set(panels.PANELS):
             raise InputError(f"there is no panel {min(unknown)!r}")
-        scene = self._scene(state)
+        scene = replace(self._scene(state), picture=picture)
         opened, session = scene.opened, self.session
         # Counted before drawing, so that the page asks again for whatever happens meanwhile.
         progress = {

@@ -11,6 +11,8 @@ from digitlab._version import VERSION
 from digitlab.data.split import split
 from digitlab.errors import InputError
 from digitlab.lab.scene import Scene
+from digitlab.store.run import StoredRun
+from digitlab.views import report
 
 PACKAGE = Path(__file__).parents[1]
 SOURCE_SUFFIXES = (".py", ".html", ".css", ".js", ".wgsl", ".c", ".h", ".md")
@@ -24,9 +26,19 @@ def download(what: str, scene: Scene) -> tuple[str, bytes]:
         return "split.json", _split(scene)
     if scene.opened is None or scene.opened.running:
         raise InputError("there is nothing to export until a run has ended")
+    subject, view = scene.opened.subject, scene.view
+    if what.startswith("run-"):
+        if scene.slot is None:
+            raise InputError("no run has completed, so there is no model")
+        subject, what = scene.opened.run(scene.slot), what.removeprefix("run-")
+    name = f"digitlab-{subject.record.id}"
+    if what == "report":
+        shown = isinstance(subject, StoredRun) and view.image in subject.test_indices().tolist()
+        return f"{name}.html", report.report(
+            subject, view.checkpoint, view.image if shown else None
+        ).encode()
     format = exports.format_for(None, what)
-    content = exports.render(scene.opened.subject, format)
-    return f"digitlab-{scene.opened.id}{exports.SUFFIXES[format]}", b"".join(content)
+    return name + exports.SUFFIXES[format], b"".join(exports.render(subject, format))
 
 
 def source() -> bytes:

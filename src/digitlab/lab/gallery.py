@@ -54,7 +54,7 @@ def chosen_image(scene: Scene) -> int:
 
 def _test_images(scene: Scene, opened: Opened, slot: int) -> dict[str, Any]:
     view, run, removed = scene.view, opened.run(slot), scene.removed
-    data, numbers, labels = run.record.data, run.test_indices(), run.test_labels()
+    data, labels = run.record.data, run.test_labels()
     score, chances = opened.tested(slot, view.checkpoint, removed)
     # A preview is set against the same run with all its branches.
     against = slot if removed else opened.baseline(slot)
@@ -69,16 +69,7 @@ def _test_images(scene: Scene, opened: Opened, slot: int) -> dict[str, Any]:
     show = view.show if view.show in kinds else "all"
     in_cell = _equal(labels, view.label) & _equal(answers, view.answer)
     shown, paging = _paged(kinds[show] & in_cell, view)
-    chosen = shown[0] if view.image is None and len(shown) else chosen_image(scene)
-
-    def tile(place: int) -> digits.Tile:
-        return digits.tile(
-            data,
-            numbers[place],
-            run.dataset.test.images[numbers[place]],
-            labels[place],
-            chances[place],
-        )
+    chosen = chosen_image(scene)
 
     return {
         "data": data,
@@ -89,8 +80,8 @@ def _test_images(scene: Scene, opened: Opened, slot: int) -> dict[str, Any]:
         "other_score": other_score,
         "show": show,
         "counts": {kind: int((flags & in_cell).sum()) for kind, flags in kinds.items()},
-        "tiles": [tile(place) for place in shown.tolist()],
-        "chosen": tile(chosen),
+        "tiles": [digits.tile_at(run, place, chances) for place in shown.tolist()],
+        "chosen": digits.tile_at(run, chosen, chances),
         "bars": digits.bars(data, chances[chosen], None if other is None else other[chosen]),
         "confusion": digits.confusion_view(data, labels, answers),
         **paging,

@@ -7,6 +7,7 @@ from typing import Any
 
 from digitlab import wording
 from digitlab.data import mnist
+from digitlab.lab.explaining import explain_panel, pad_panel
 from digitlab.lab.gallery import digits_panel
 from digitlab.lab.questions import QUESTIONS
 from digitlab.lab.scene import Scene
@@ -159,6 +160,8 @@ PANELS: dict[str, Callable[[Scene], Values]] = {
     "curves": curves,
     "results": results,
     "digits": digits_panel,
+    "explain": explain_panel,
+    "pad": pad_panel,
     "earlier": earlier,
     "method": method,
 }

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import msgspec
+import numpy as np
 
+from digitlab.arrays import Pixels
 from digitlab.data.dataset import Dataset
 from digitlab.lab.form import Experiment
 from digitlab.lab.opened import Opened
@@ -27,6 +29,26 @@ class View(msgspec.Struct, frozen=True):
     page: Count = 0
     image: Count | None = None
     earlier: Count = 6
+    part: Annotated[int, msgspec.Meta(ge=1, le=5)] = 1  # of the explanation
+    explain: Literal["test", "picture"] = "test"
+    layer: Count = 0
+    unit: Count | None = None
+    prepare: bool = True
+
+
+class Picture(msgspec.Struct, frozen=True):
+    """A drawing or a dropped file, as the browser decoded it."""
+
+    width: Annotated[int, msgspec.Meta(ge=1)]
+    height: Annotated[int, msgspec.Meta(ge=1)]
+    rgba: bytes
+
+    def __post_init__(self) -> None:
+        if len(self.rgba) != 4 * self.width * self.height:
+            raise ValueError("a picture needs four bytes for each pixel")
+
+    def array(self) -> Pixels:
+        return np.frombuffer(self.rgba, np.uint8).reshape(self.height, self.width, 4)
 
 
 @dataclass
@@ -38,6 +60,7 @@ class Scene:
     session: Session | None  # the latest, which need not be the open one
     opened: Opened | None
     problem: str | None  # why nothing is open
+    picture: Picture | None = None
 
     @property
     def busy(self) -> bool:

@@ -15,7 +15,11 @@ T = TypeVar("T")
 
 class Listing(NamedTuple, Generic[T]):
     found: list[T]
-    problems: list[str]  # one for each folder that could not be read
+    unreadable: dict[Path, str]  # each such folder, and why
+
+    @property
+    def problems(self) -> list[str]:
+        return list(self.unreadable.values())
 
 
 class Store:
@@ -56,8 +60,8 @@ class Store:
     def locate(self, name: str) -> Path:
         """The folder of the one run or study whose ID begins with this."""
         name, folders = name.strip().lower(), self._folders("runs") + self._folders("studies")
-        matches = [folder for folder in folders if name and folder.name.startswith(name)]
-        matches = [folder for folder in matches if folder.name == name] or matches
+        matches = [folder for folder in folders if name and folder.name.lower().startswith(name)]
+        matches = [folder for folder in matches if folder.name.lower() == name] or matches
         if len(matches) > 1:
             some = ", ".join(folder.name for folder in matches[:4])
             raise InputError(
@@ -77,13 +81,13 @@ class Store:
         return sorted(path for path in (self.root / kind).glob("[!.]*") if path.is_dir())
 
     def listing(self, kind: str, read: Callable[[Path], T]) -> Listing[T]:
-        listing = Listing[T]([], [])
+        listing = Listing[T]([], {})
         for folder in self._folders(kind):
             try:
                 listing.found.append(read(folder))
             except StoreError as error:
                 if folder.exists():  # otherwise another process has just deleted it
-                    listing.problems.append(str(error))
+                    listing.unreadable[folder] = str(error)
         return listing
 
     def _unwritable(self, consequence: str, error: OSError) -> StoreError:

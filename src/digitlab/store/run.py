@@ -10,10 +10,10 @@ from digitlab.data import mnist
 from digitlab.data.dataset import Dataset, Part
 from digitlab.data.split import tested
 from digitlab.errors import InputError, StoreError
-from digitlab.network import Linear, Weights
+from digitlab.network import Linear, Weights, weights_sha256
 from digitlab.settings import CHECKPOINT
 from digitlab.store import files
-from digitlab.training.record import CHECKPOINTS, Record, Result
+from digitlab.training.record import CHECKPOINTS, Checkpoints, Record, Result
 
 RECORD = "run.json"
 ARRAYS = ("selected.npz", "final.npz", "test.npz")
@@ -69,8 +69,9 @@ class StoredRun:
         path = self.folder / f"{self._completed(checkpoint)}.npz"
         arrays = files.read_arrays(path, *_array_names(self.record.network.depth))
         weights = list(map(Linear, arrays[0::2], arrays[1::2]))
-        if [layer.weight.shape for layer in weights] != self.record.network.shapes:
-            raise files.damaged(path, "its shapes are not those of this run's network")
+        recorded = Checkpoints(self.record.selected_weights_sha256, self.record.weights_sha256)
+        if weights_sha256(weights) != recorded[path.stem]:
+            raise files.damaged(path, "these are not the weights that the run recorded")
         return weights
 
     def probabilities(self, checkpoint: str = "selected") -> Floats:

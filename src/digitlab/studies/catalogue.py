@@ -3,43 +3,55 @@
 from pathlib import Path
 
 from digitlab.errors import InputError, StoreError
-from digitlab.store import Store
+from digitlab.store import Listing, Store
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns, list_studies, read_study
 
 
-def locate(store: Store, name: str) -> Path:
-    """The folder of an ID, of a unique prefix of one, or of `latest`."""
+def locate(store: Store, name: object, *, runs_only: bool = False) -> Path:
+    """The folder of a run or a study, of its ID, of a unique prefix of that, or of `latest`."""
+    name = str(getattr(name, "id", name))
     if name.strip().lower() != "latest":
         return store.locate(name)
-    dated = [(run.record.created, run.folder) for run in store.runs().found[-1:]]
+    runs, studies = store.runs(), Listing([], {}) if runs_only else list_studies(store)
+    dated = [(run.record.created.timestamp(), run.folder) for run in runs.found]
     dated += [
-        (study.created, store.root / "studies" / study.id) for study in list_studies(store).found
+        (study.created.timestamp(), store.root / "studies" / study.id) for study in studies.found
     ]
+    # If the latest is damaged, the one before it must not be shown, or deleted, in its place.
+    dated += [(folder.stat().st_mtime, folder) for folder in runs.unreadable | studies.unreadable]
     if not dated:
         raise InputError(f"there are no runs in {store.root} yet; make one with: digitlab train")
     return max(dated)[1]
 
 
-def find(store: Store, name: str) -> StoredRun | StudyRuns:
+def find(store: Store, name: object) -> StoredRun | StudyRuns:
     folder = locate(store, name)
     return (
         StudyRuns.read(store, read_study(folder)) if _is_study(folder) else StoredRun.read(folder)
     )
 
 
-def find_run(store: Store, name: str) -> StoredRun:
+def find_run(store: Store, name: object) -> StoredRun:
     """Here `latest` is the latest run, even if a study is later."""
-    if name.strip().lower() == "latest" and (runs := store.runs().found):
-        return runs[-1]
-    found = find(store, name)
-    if isinstance(found, StudyRuns):
-        id = found.record.id
-        raise InputError(f"{id} is a study; name one of its runs, which `digitlab show {id}` lists")
-    return found
+    folder = locate(store, name, runs_only=True)
+    if _is_study(folder):
+        raise InputError(
+            f"{folder.name} is a study; name one of its runs, "
+            f"which `digitlab show {folder.name}` lists"
+        )
+    return StoredRun.read(folder)
 
 
-def delete(store: Store, name: str) -> list[str]:
+def studies_using(store: Store, run: str) -> list[str]:
+    return [
+        study.id
+        for study in list_studies(store).found
+        if any(slot.run == run for slot in study.slots)
+    ]
+
+
+def delete(store: Store, name: object) -> list[str]:
     """A study takes with it the runs that studies trained and that no other study uses."""
     folder = locate(store, name)
     try:

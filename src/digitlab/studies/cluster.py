@@ -1,6 +1,7 @@
 """Runs a study on Dask distributed. Results come back over the wire, so no disk is shared."""
 
 import contextlib
+import logging
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -35,8 +36,13 @@ def connect(scheduler: Any, threads: int | None) -> Iterator["ClusterExecutor"]:
         raise SettingError(
             "scheduler", f"{scheduler} cannot be reached ({error}); {remedy}"
         ) from error
-    with contextlib.closing(client):
-        yield ClusterExecutor(client, threads or 1)
+    log = logging.getLogger("distributed.client")
+    log.disabled = True  # it reports a lost scheduler with tracebacks, and we do so in a sentence
+    try:
+        with contextlib.closing(client):
+            yield ClusterExecutor(client, threads or 1)
+    finally:
+        log.disabled = False
 
 
 class ClusterExecutor:
@@ -81,23 +87,50 @@ class ClusterExecutor:
                 slot
             )
         try:
+            staffed = time.monotonic()
             while slots and not stopped():
+                workers = self._workers()
+                if workers:
+                    staffed = time.monotonic()
+                elif workers is None or time.monotonic() - staffed > WAIT_FOR_WORKER_SECONDS:
+                    cause = "the scheduler is gone" if workers is None else "it has no workers left"
+                    yield from ((slot, _failed(jobs[slot], cause)) for slot in slots.values())
+                    return
                 for future in [future for future in slots if future.done()]:
-                    slot = slots.pop(future)
-                    yield slot, _result_of(future, jobs[slot])
+                    result = _result_of(future, jobs[slots[future]])
+                    if result is None:
+                        break
+                    yield slots.pop(future), result
                     future.release()
                 time.sleep(POLL_SECONDS)
         finally:
-            with contextlib.suppress(OSError):
-                self.client.cancel(list(slots))
+            for future in slots:
+                future.release()
+
+    def _workers(self) -> int | None:
+        """None once the scheduler is lost."""
+        try:
+            return len(self.client.nthreads()) if self.client.status == "running" else None
+        except (OSError, AttributeError):  # the client drops its connection while we ask
+            return None
 
 
-def _result_of(future: Any, job: Job) -> Result:
+def _result_of(future: Any, job: Job) -> Result | None:
+    """None if the worker that held the result has died, so that it must be trained again."""
     try:
-        result: Result = future.result()
-    except Exception as error:  # whatever a worker, the scheduler or the network did
-        result = Result(job.new_record())
-        result.record.message = f"Failed on the cluster: {error}"
+        result: Result = future.result(timeout=3 * WAIT_FOR_WORKER_SECONDS)
+    except TimeoutError:
+        return None
+    except distributed.CancelledError:
+        return _failed(job, "the scheduler is gone")
+    except Exception as error:  # whatever a worker or the network did
+        return _failed(job, str(error).partition("\n")[0])
+    return result
+
+
+def _failed(job: Job, cause: str) -> Result:
+    result = Result(job.new_record())
+    result.record.message = f"Failed on the cluster: {cause}."
     return result
 
 
@@ -119,5 +152,8 @@ def _train_on_worker(
     jobs: int,
 ) -> Result:
     choice = _choose_on_worker(numerics, backend, instruction_set)
-    events = loop.train(Job(spec, data or mnist.load(), choice, threads, jobs))
+    worker = distributed.get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    job = Job(spec, data or mnist.load(), choice, threads, jobs)
+    events = loop.train(job, stopped=lambda: task.state == "cancelled")
     return next(event for event in events if isinstance(event, Result))

@@ -18,6 +18,7 @@ UNVARIABLE = {
     "test_images": "configurations must be tested on the same images",
 }
 VARIABLE = tuple(name for name in SETTINGS if name not in UNVARIABLE)
+OTHER_OPTIONS = (*STUDY_SETTINGS, "vary", "backend", "jobs", "threads", "fresh", "scheduler")
 
 
 class Design(msgspec.Struct, frozen=True, kw_only=True):
@@ -61,7 +62,7 @@ def parse_design(options: Mapping[str, object]) -> Design:
     given = {name: value for name, value in options.items() if value is not None}
     vary = _parse_vary(given.pop("vary", {}))
     own = {name: s.parse(given.pop(name)) for name, s in STUDY_SETTINGS.items() if name in given}
-    settings = parse_settings(given, also=[*STUDY_SETTINGS, "vary"])
+    settings = parse_settings(given, OTHER_OPTIONS)
     if "order" in own and own.setdefault("plan", "order") != "order":
         raise SettingError("order", f"belongs to the plan order, not to {own['plan']}")
     if own.get("order") == "all":
@@ -83,7 +84,11 @@ def _parse_vary(vary: Any) -> dict[str, list[Any]]:
         pairs = list(vary.items())
     else:
         texts = vary if isinstance(vary, list | tuple) else [vary]
-        pairs = [str(text).partition("=")[::2] for text in texts]
+        if not all(isinstance(text, str) for text in texts):
+            raise SettingError(
+                "vary", "must be one table of names and values, or texts like dropout=0,0.2"
+            )
+        pairs = [text.partition("=")[::2] for text in texts]
     parsed = {}
     for typed, values in pairs:
         name = str(typed).strip().lower().lstrip("-").replace("-", "_")
@@ -118,8 +123,27 @@ def _parse_values(name: str, values: Any) -> list[Any]:
     return list(dict.fromkeys(parsed))
 
 
-def read_study_file(path: Path) -> dict[str, Any]:
-    """A TOML file of the same options, by their Python or their command-line names."""
+def with_study_file(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A TOML file's options, except where the given ones set or vary the same setting."""
+    stored = _read_toml(path)
+    try:
+        theirs = _parse_vary(stored.pop("vary", {}))
+        parse_settings(
+            {name: value for name, value in stored.items() if name not in OTHER_OPTIONS},
+            OTHER_OPTIONS,
+        )
+    except InputError as error:
+        layout = "settings go above [vary], and lists of values below it"
+        raise InputError(f"{path}: {error} ({layout})") from error
+    ours = _parse_vary(given.get("vary", {}))
+    vary = {name: values for name, values in theirs.items() if name not in given} | ours
+    return {name: value for name, value in stored.items() if name not in ours} | {
+        **given,
+        "vary": vary,
+    }
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -133,4 +157,6 @@ def read_study_file(path: Path) -> dict[str, Any]:
         raise InputError(f'{path} holds no settings; start with a line like preset = "small"')
     if len(options) < len(table):
         raise InputError(f"{path} gives one setting twice, under two spellings; keep one")
+    if isinstance(options.get("plain"), bool):
+        options["residual"] = not options.pop("plain")
     return options

@@ -1,7 +1,6 @@
 """What a study stores: its design and its runs' IDs. Every statistic is computed from the runs."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from pathlib import Path
 from statistics import fmean
 
@@ -13,7 +12,7 @@ from digitlab.store import Listing, Store, files
 from digitlab.store.run import StoredRun
 from digitlab.studies.design import Design
 from digitlab.studies.plans import Layout
-from digitlab.training.record import FORMAT, Record, Status, new_id, now
+from digitlab.training.record import FORMAT, Moment, Record, Status, new_id, now
 
 RECORD = "study.json"
 Measure = Callable[[Record], float]
@@ -27,7 +26,7 @@ class Slot(msgspec.Struct, frozen=True):
 class StudyRecord(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     id: str = msgspec.field(default_factory=new_id)
-    created: datetime = msgspec.field(default_factory=now)
+    created: Moment = msgspec.field(default_factory=now)
     status: Status = "stopped"
     design: Design
     layout: Layout
@@ -37,6 +36,13 @@ class StudyRecord(msgspec.Struct, kw_only=True):
     extends: str | None = None  # an earlier study that showed part of this one's answer
     seconds: float = 0.0
 
+    def __post_init__(self) -> None:
+        if (
+            len(self.slots) != len(self.layout.seeds) * len(self.layout.configurations)
+            or not self.slots
+        ):
+            raise ValueError("its runs do not match its plan")
+
     @property
     def command(self) -> str:
         computing = {} if self.backend == "native" else {"backend": self.backend}
@@ -44,7 +50,10 @@ class StudyRecord(msgspec.Struct, kw_only=True):
 
 
 def read_study(folder: Path) -> StudyRecord:
-    return files.read_record(folder / RECORD, StudyRecord)
+    record = files.read_record(folder / RECORD, StudyRecord)
+    if record.id != folder.name:
+        raise files.damaged(folder / RECORD, f"it belongs to study {record.id}")
+    return record
 
 
 def list_studies(store: Store) -> Listing[StudyRecord]:

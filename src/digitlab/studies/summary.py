@@ -210,6 +210,12 @@ def _notes(
     timings_comparable: bool,
 ) -> list[str]:
     notes = []
+    if {"stopped", "not run", "missing", "failed"} & {
+        state for c in configurations for state in c.runs
+    }:
+        notes.append(
+            "Some runs are lacking. The study's command resumes it, and trains only those."
+        )
     if len(study.layout.seeds) == 1:
         notes.append("One seed gives no interval: another seed would give other numbers.")
     if study.record.extends:

@@ -59,16 +59,16 @@ class Job(NamedTuple):
         )
 
     def task(self) -> Task:
-        spec, network = self.spec, self.data.info.network(self.spec)
-        batch_size = min(spec.batch_size, spec.train_images)
+        spec, info = self.spec, self.data.info
         return Task(
-            network,
-            self.data.pool,
-            spec.optimizer,
-            batch_size,
-            spec.dropout,
-            spec.seed,
-            self.threads,
+            network=info.network(spec),
+            pool=self.data.pool,
+            optimizer=spec.optimizer,
+            batch_size=min(spec.batch_size, spec.train_images),
+            dropout=spec.dropout,
+            seed=spec.seed,
+            threads=self.threads,
+            distort=(info.height, info.width) if spec.augment else None,
         )
 
 
@@ -204,6 +204,7 @@ class _Training:
             at_selected = yield from self._score(part)
         self.record.test = Checkpoints(at_selected[0], at_final[0])
         self.record.weights_sha256 = weights_sha256(final)
+        self.record.selected_weights_sha256 = weights_sha256(selected)
         yield Result(
             self.record, Checkpoints(selected, final), Checkpoints(at_selected[1], at_final[1])
         )

@@ -2,7 +2,7 @@
 
 import secrets
 from datetime import UTC, datetime
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Annotated, Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -15,7 +15,10 @@ from digitlab.spec import Spec
 T = TypeVar("T")
 Status = Literal["completed", "stopped", "diverged", "failed"]
 
+Moment = Annotated[datetime, msgspec.Meta(tz=True)]
+
 FORMAT = 1  # of stored runs and studies
+BLOWN_UP_LOSS = 20.0  # nats; guessing among 10 classes scores 2.3
 CHECKPOINTS = ("selected", "final")
 
 
@@ -78,7 +81,7 @@ class Versions(msgspec.Struct, frozen=True):
 class Record(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     id: str = msgspec.field(default_factory=new_id)
-    created: datetime = msgspec.field(default_factory=now)
+    created: Moment = msgspec.field(default_factory=now)
     status: Status = "failed"
     message: str | None = None  # why the run did not complete
     study: str | None = None  # the study that trained it
@@ -97,8 +100,15 @@ class Record(msgspec.Struct, kw_only=True):
     train_seconds: float = 0.0
     evaluation_seconds: float = 0.0
     selected_epoch: int | None = None
-    weights_sha256: str | None = None
+    weights_sha256: str | None = None  # of the final checkpoint
+    selected_weights_sha256: str | None = None
     test: Checkpoints[Score] | None = None
+
+    def __post_init__(self) -> None:
+        epochs = range(1, len(self.history) + 1)
+        whole = len(epochs) == self.spec.epochs and self.selected_epoch in epochs and self.hashes
+        if (self.status == "completed") != bool(self.test) or (self.test and not whole):
+            raise ValueError("its status, history and scores disagree")
 
     @property
     def network(self) -> Network:
@@ -113,6 +123,8 @@ class Record(msgspec.Struct, kw_only=True):
                 f"The network has collapsed to one answer at the {' and the '.join(collapsed)} "
                 f"checkpoint. {advice(self.spec)}"
             )
+        elif self.test and self.test.final.loss > BLOWN_UP_LOSS:
+            found.append(f"The loss has blown up, though it is still finite. {advice(self.spec)}")
         return found
 
 

@@ -4,10 +4,12 @@ import hashlib
 
 import numpy as np
 
-from digitlab.arrays import Indices
+from digitlab.arrays import Floats, Indices
 from digitlab.draws import Purpose, Stream, threshold
 from digitlab.engines.protocol import Steps
 from digitlab.spec import Spec
+
+WARM_UP = 0.15  # of the steps
 
 
 class Streams:
@@ -28,7 +30,18 @@ class Streams:
         for branch in spec.drop_branches:
             gates = draws[:, branch - 1] >= threshold(spec.drop_rate)
             gains[:, branch] = gates / (1 - spec.drop_rate)
-        return Steps(order, index * len(order), gains, np.full(count, spec.lr, np.float32))
+        return Steps(order, index * len(order), gains, learning_rates(spec, numbers))
+
+
+def learning_rates(spec: Spec, steps: Indices) -> Floats:
+    """One-cycle rises from a 25th of the rate and then falls to nothing, each along a cosine."""
+    share = np.ones(len(steps))
+    if spec.schedule == "one-cycle":
+        done = steps / (spec.epochs * spec.steps_per_epoch)
+        rising = 1 - (1 - 1 / 25) * (1 + np.cos(np.pi * done / WARM_UP)) / 2
+        falling = (1 + np.cos(np.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
+        share = np.where(done < WARM_UP, rising, falling)
+    return (spec.lr * share).astype(np.float32)
 
 
 def cut(steps: Steps, first: int, count: int, batch_size: int) -> Steps:

@@ -7,6 +7,7 @@ import numpy as np
 from digitlab.analysis.answers import confusion, per_class_accuracy
 from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.data.dataset import DataInfo
+from digitlab.store.run import StoredRun
 from digitlab.views.images import data_uri
 
 MOST_BARS = 12
@@ -51,6 +52,18 @@ def tile(
         return shown
     return shown._replace(
         answer=data.class_names[chances.argmax()], confidence=float(chances.max())
+    )
+
+
+def tile_at(run: StoredRun, place: int, probabilities: Floats | None = None) -> Tile:
+    """The image at this place among a run's test images."""
+    number, (images, labels) = run.test_indices()[place], run.dataset.test
+    return tile(
+        run.record.data,
+        number,
+        images[number],
+        labels[number],
+        None if probabilities is None else probabilities[place],
     )
 
 

@@ -1,10 +1,12 @@
 """Charts, as plain data for plotly.js."""
 
 from collections.abc import Sequence
+from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from digitlab.arrays import Indices
 from digitlab.studies.plans import Layout
 from digitlab.studies.statistics import Interval
 from digitlab.studies.summary import Summary
@@ -152,7 +154,8 @@ def curve(name: str, series: Sequence[Series], epochs: int, selected: int | None
             {"type": "line", **upright, "line": {"color": NEUTRAL, "dash": "dash", "width": 1}}
         ]
         side = "right" if selected > epochs / 2 else "left"
-        place = {"x": selected, "xanchor": side, "yref": "paper", "y": 0.5}
+        place = {"x": selected, "xanchor": side, "yref": "paper", "y": 1, "yanchor": "bottom"}
+        layout["margin"]["t"] = 22
         layout["annotations"] = [
             {"text": f" selected: epoch {selected} ", "showarrow": False, **place}
         ]
@@ -237,6 +240,35 @@ def differences(summary: Summary, checkpoint: str) -> Figure:
         "with uncorrected 95% intervals."
     )
     return Figure("differences", "Paired differences", caption, [trace], layout)
+
+
+def confusion(counts: Indices, names: Sequence[str]) -> Figure:
+    """The diagonal is grey, so that the scale is spent on the errors."""
+    diagonal = np.eye(len(names), dtype=bool)
+    traces = []
+    for cells, palest, darkest in (
+        (diagonal, "#e9ebef", "#e9ebef"),
+        (~diagonal, "#fff", "#a84300"),
+    ):
+        trace = {"type": "heatmap", "z": np.ma.masked_array(counts, ~cells).tolist(), "zmin": 0}
+        trace |= {
+            "colorscale": [[0, palest], [1, darkest]],
+            "showscale": False,
+            "hoverongaps": False,
+        }
+        if len(names) <= 16:
+            text = np.where(cells & (counts > 0), counts.astype(str), "").tolist()
+            trace |= {"text": text, "texttemplate": "%{text}"}
+        traces.append(trace | {"xgap": 1, "ygap": 1, "hovertemplate": "%{z}<extra></extra>"})
+    layout = _layout("Answer", "Label", legend=False, height=420)
+    for axis in ("xaxis", "yaxis"):
+        layout[axis] |= {
+            "tickvals": list(range(len(names))),
+            "ticktext": [escape(name, quote=False) for name in names],
+            "showgrid": False,
+        }
+    layout["yaxis"]["autorange"] = "reversed"
+    return Figure("confusion", "Confusion matrix", "", traces, layout)
 
 
 def comparisons(summary: Summary, checkpoint: str) -> list[Figure]:

@@ -1,12 +1,16 @@
 """Small pictures as data URIs. PNG is written here because Pillow is not there in a browser."""
 
 import base64
+import math
 import struct
 import zlib
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from digitlab.arrays import Pixels
+from digitlab.arrays import Floats, Pixels
+
+EXCITING, INHIBITING, SILENT = (21, 101, 173), (205, 55, 35), (233, 235, 239)
 
 
 def _chunk(kind: bytes, content: bytes) -> bytes:
@@ -29,3 +33,31 @@ def data_uri(pixels: Pixels) -> str:
         + _chunk(b"IEND", b"")
     )
     return "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n" + chunks).decode()
+
+
+def _tinted(strength: Floats, colour: ArrayLike) -> Pixels:
+    return np.asarray(np.rint(255 + strength[..., None] * (np.asarray(colour) - 255)), np.uint8)
+
+
+def signed_uri(values: Floats) -> str:
+    """Blue above zero and red below, at full strength for the largest few."""
+    largest = np.percentile(np.abs(values), 99.5) or np.abs(values).max() or 1
+    colours = np.where(values[..., None] > 0, EXCITING, INHIBITING)
+    return data_uri(_tinted(np.minimum(np.abs(values) / largest, 1), colours))
+
+
+def as_grid(values: Floats) -> Floats:
+    """Units in index order, row by row, in a square that NaN fills up."""
+    columns = math.isqrt(len(values) - 1) + 1
+    return np.pad(values, (0, -len(values) % columns), constant_values=np.nan).reshape(-1, columns)
+
+
+def activity_uri(grid: Floats) -> str:
+    """A cell for each unit: grey if it is silent, and the deeper blue the harder it fires."""
+    strength = 0.2 + 0.8 * np.nan_to_num(grid) / (np.nanmax(grid) or 1)
+    cells = np.where((grid > 0)[..., None], _tinted(strength, EXCITING), SILENT).astype(np.uint8)
+    cells[np.isnan(grid)] = 255
+    side = max(3, 200 // grid.shape[1])
+    picture = cells.repeat(side, axis=0).repeat(side, axis=1)
+    picture[side - 1 :: side] = picture[:, side - 1 :: side] = 255
+    return data_uri(picture)

@@ -10,8 +10,6 @@ from digitlab.studies.statistics import Interval
 from digitlab.studies.summary import ConfigurationSummary, Summary
 from digitlab.training.record import CHECKPOINTS, Record
 
-UNCORRECTED = "Means over seeds, with uncorrected 95% intervals."
-
 
 class Table(NamedTuple):
     title: str
@@ -25,10 +23,17 @@ def estimate(interval: Interval, style: str, scale: float = 1) -> str:
     if interval.mean is None:
         return "–"
     mean, low, high = (
-        "" if value is None else format(scale * value, style if abs(value) < 1e5 else ".3g")
+        ""
+        if value is None
+        else format(scale * value, style.replace(".", "z.") if abs(value) < 1e5 else ".3g")
         for value in (interval.mean, interval.low, interval.high)
     )
     return f"{mean} [{low}, {high}]" if low else mean
+
+
+def _about_intervals(summary: Summary) -> str:
+    several = sum(summary.configurations[0].runs.values()) > 1
+    return "Means over seeds, with uncorrected 95% intervals." if several else "From one seed."
 
 
 def _run_counts(configuration: ConfigurationSummary) -> str:
@@ -55,7 +60,11 @@ def configurations(summary: Summary, checkpoint: str) -> Table:
     time = "Training (s)" if summary.timings_comparable else "Training (s, not comparable)"
     headers = ("Configuration", "Accuracy (%)", "Loss", time, "Runs")
     return Table(
-        f"Test results at the {checkpoint} checkpoint", headers, rows, "<>>><", UNCORRECTED
+        f"Test results at the {checkpoint} checkpoint",
+        headers,
+        rows,
+        "<>>><",
+        _about_intervals(summary),
     )
 
 
@@ -80,7 +89,7 @@ def differences(summary: Summary, checkpoint: str) -> Table:
     title = (
         f"Paired differences from {summary.configurations[0].label} at the {checkpoint} checkpoint"
     )
-    return Table(title, headers, rows, "<>>>>", UNCORRECTED)
+    return Table(title, headers, rows, "<>>>>", _about_intervals(summary))
 
 
 def class_changes(summary: Summary, checkpoint: str) -> Table:
@@ -121,7 +130,7 @@ def by_droppable_branches(summary: Summary) -> Table:
         headers,
         rows,
         "<>>>",
-        " ".join([UNCORRECTED, *notes]),
+        " ".join([_about_intervals(summary), *notes]),
     )
 
 

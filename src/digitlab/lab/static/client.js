@@ -36,6 +36,8 @@ export class Client {
   defaults = {};
   /** @type {Progress | undefined} */
   progress;
+  /** What is on the pad. @type {import("./pad.js").Picture | null} */
+  picture = null;
   everyPanel = [...document.querySelectorAll("[data-panel]")].map((panel) => panel.getAttribute("data-panel") ?? "");
   /** What the slower panels were last drawn for. */
   #drawn = { stage: "", ended: 0, epochs: 0, at: 0 };
@@ -60,6 +62,8 @@ export class Client {
   /** Forgets the view, and keeps the form. @param {string} id */
   open(id) {
     this.state = Object.fromEntries(Object.entries(this.state).filter(([name]) => name in this.defaults));
+    this.picture = null;
+    document.querySelector("canvas")?.getContext("2d")?.reset();
     this.set({ id });
   }
 
@@ -79,8 +83,9 @@ export class Client {
   ask(action, panels = this.everyPanel, more = {}) {
     const asked = this.#queue.then(async () => {
       const { id } = this.state;
+      const shown = panels.includes("pad") || (panels.includes("explain") && this.state.explain);
       /** @type {Drawing} */
-      const drawing = (await this.call(action, { panels, ...more })).json;
+      const drawing = (await this.call(action, { panels, picture: shown ? this.picture : null, ...more })).json;
       this.defaults = drawing.defaults;
       if (this.state.id === id) this.set({ id: drawing.id });
       this.#show(drawing);

@@ -2,13 +2,20 @@
 
 import { asSvg } from "../../views/static/figures.js";
 import { Client, find, report, save } from "./client.js";
+import { Pad } from "./pad.js";
 import { drawFigures, loadPlotly, moveByArrow } from "./panels.js";
 
-const INSPECTION = ["digits"];
-/** The panels that each part of the view changes, where that is more than the inspection. */
+const INSPECTION = ["digits", "explain", "pad"];
+/** The panels that a change to the view outdates, by the first of these that it touches. */
 const DEPENDENTS = {
   run: ["network", "results", ...INSPECTION],
   checkpoint: ["curves", "results", ...INSPECTION],
+  removed: INSPECTION,
+  image: ["digits", "explain"],
+  prepare: ["explain", "pad"],
+  part: ["explain"],
+  unit: ["explain"],
+  page: ["digits"],
   earlier: ["earlier"],
 };
 
@@ -18,7 +25,7 @@ const parse = (query) => Object.fromEntries(new URLSearchParams(query));
 
 /** @param {Client} client @param {Record<string, string>} changes */
 function look(client, changes) {
-  client.set(changes);
+  client.set("image" in changes ? { ...changes, explain: "" } : changes);
   const [, panels] = Object.entries(DEPENDENTS).find(([name]) => name in changes) ?? ["", INSPECTION];
   return client.ask("view", panels);
 }
@@ -43,9 +50,19 @@ async function run(client) {
   find("#stop").focus({ preventScroll: true });
 }
 
-/** @type {Record<string, (client: Client, value: string) => Promise<unknown>>} */
+/** @type {Record<string, (client: Client, value: string, control: HTMLElement, event: MouseEvent) => Promise<unknown>>} */
 const CLICKS = {
-  set: (client, query) => look(client, parse(query)),
+  async set(client, query, control) {
+    await look(client, parse(query));
+    const reveal = control.dataset.reveal ?? ("unit" in parse(query) ? "#unit" : "");
+    if (reveal) find(reveal)?.scrollIntoView({ block: "nearest" });
+  },
+  grid(client, shape, control, event) {
+    const [layer, columns, rows] = shape.split(",").map(Number);
+    const column = Math.floor((event.offsetX / control.clientWidth) * columns);
+    const row = Math.floor((event.offsetY / control.clientHeight) * rows);
+    return CLICKS.set(client, `layer=${layer}&unit=${row * columns + column}`, control, event);
+  },
   action: (client, action) => client.ask(action, ["status"]),
   async ask(client, query) {
     client.set({ ...client.defaults, ...parse(query) });
@@ -77,8 +94,9 @@ function changeView(client, control) {
   const { view, also, remove } = control.dataset;
   if (view && control instanceof HTMLSelectElement)
     return look(client, { [view]: control.value, ...parse(also ?? "") });
+  if (view && control instanceof HTMLInputElement) return look(client, { [view]: String(control.checked) });
   if (!remove) return undefined;
-  const unticked = [...document.querySelectorAll("[data-remove]:not(:checked)")];
+  const unticked = [...(control.closest("[role=group]")?.querySelectorAll("[data-remove]:not(:checked)") ?? [])];
   return look(client, { removed: unticked.map((box) => box.getAttribute("data-remove")).join(",") });
 }
 
@@ -99,13 +117,20 @@ function attempt(work) {
 export function start(transport) {
   const client = new Client(transport);
   let starting = false;
+  /** @param {import("./pad.js").Picture | null} picture */
+  const read = (picture) => {
+    client.picture = picture;
+    return client.ask("view", client.state.explain ? ["pad", "explain"] : ["pad"]);
+  };
+  new Pad(find("#pad"), read, report);
 
   document.addEventListener("click", (event) => {
-    const button = /** @type {Element} */ (event.target).closest("button");
+    /** @type {HTMLElement | null} */
+    const button = /** @type {Element} */ (event.target).closest("button, [role=button], [data-grid]");
     // The second half of a double click must not start a second run.
     if (event.detail > 1 && button?.matches("#run, [data-ask]")) return event.preventDefault();
     const [name, value] = Object.entries(button?.dataset ?? {}).find(([name]) => name in CLICKS) ?? [];
-    if (name && value) attempt(CLICKS[name](client, value));
+    if (button && name && value) attempt(CLICKS[name](client, value, button, event));
   });
   form.addEventListener("submit", (event) => {
     event.preventDefault();

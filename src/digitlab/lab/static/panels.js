@@ -44,7 +44,7 @@ function patch(old, fresh) {
     return;
   }
   for (const name of old.getAttributeNames()) {
-    if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
+    if (!fresh.hasAttribute(name) && !["open", "tabindex"].includes(name)) old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
@@ -77,9 +77,12 @@ export async function drawFigures(everyOne = false) {
   }
 }
 
+/** @param {Element} group */
+const buttonsIn = (group) => /** @type {HTMLElement[]} */ ([...group.querySelectorAll("button, [role=button]")]);
+
 /** Tab passes a grid of buttons in one step; the arrow keys move within it. @param {Element} group */
 function makeOneTabStop(group) {
-  const buttons = [...group.querySelectorAll("button")];
+  const buttons = buttonsIn(group);
   const stop =
     buttons.find((button) => button === document.activeElement) ??
     buttons.find((button) => button.ariaPressed === "true") ??
@@ -92,6 +95,10 @@ export function moveByArrow(event) {
   const from = document.activeElement;
   const group = from?.closest("[data-arrows]");
   const way = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key];
+  if (from instanceof SVGElement && ["Enter", " "].includes(event.key)) {
+    from.dispatchEvent(new MouseEvent("click", { bubbles: true })); // a drawn button has no keys of its own
+    event.preventDefault();
+  }
   if (!from || !group || !way) return;
   const here = from.getBoundingClientRect();
   /** @param {Element} button */
@@ -101,7 +108,7 @@ export function moveByArrow(event) {
     const along = x * way[0] + y * way[1];
     return along > 1 ? along + 20 * Math.abs(x * way[1] + y * way[0]) : Infinity;
   };
-  const [nearest] = [...group.querySelectorAll("button")]
+  const [nearest] = buttonsIn(group)
     .filter((button) => distance(button) < Infinity)
     .sort((a, b) => distance(a) - distance(b));
   nearest?.focus();

@@ -1,0 +1,82 @@
+"""The few image operations that preparation needs, in NumPy alone."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def resample(image: Array, height: int, width: int) -> Array:
+    """Averages over each new pixel's area when shrinking, and interpolates when enlarging."""
+
+    def weights(old: int, new: int) -> Array:
+        reach = max(old / new, 1) / 2
+        centres, pixels = (np.arange(new)[:, None] + 0.5) * old / new, np.arange(old)
+        overlap = np.minimum(centres + reach, pixels + 1) - np.maximum(centres - reach, pixels)
+        overlap = np.maximum(overlap, 0)
+        return np.asarray(overlap / overlap.sum(axis=1, keepdims=True), np.float32)
+
+    return np.asarray(weights(image.shape[0], height) @ image @ weights(image.shape[1], width).T)
+
+
+def shrink(image: Array, factor: int) -> Array:
+    """The mean of each factor x factor block."""
+    for axis in (0, 1) if factor > 1 else ():
+        starts = np.arange(0, image.shape[axis], factor)
+        sizes = np.diff(starts, append=image.shape[axis]).astype(np.float32)
+        image = np.add.reduceat(image, starts, axis, np.float32) / np.expand_dims(sizes, 1 - axis)
+    return image
+
+
+def dilate(image: Array, radius: int) -> Array:
+    """The largest value in the square around each pixel, by windows that double in length."""
+    for _ in range(2):
+        image, length = np.pad(image, ((radius, radius), (0, 0)), "edge"), 1
+        while length < 2 * radius + 1:
+            step = min(length, 2 * radius + 1 - length)
+            image, length = np.maximum(image[:-step], image[step:]), length + step
+        image = image.T
+    return image
+
+
+def close(image: Array, radius: int) -> Array:
+    """Fills every dark mark narrower than the square, and keeps wide shadows as they are."""
+    return -dilate(-dilate(image, radius), radius)
+
+
+def thicken(image: Array, radius: float) -> Array:
+    """The largest value in the disc around each pixel. The image grows to hold the result."""
+    reach = int(radius)
+    height, width = image.shape
+    thick = np.zeros((height + 2 * reach, width + 2 * reach), image.dtype)
+    for y, x in np.ndindex(2 * reach + 1, 2 * reach + 1):
+        if np.hypot(y - reach, x - reach) <= radius:
+            window = thick[y : y + height, x : x + width]
+            np.maximum(window, image, out=window)
+    return thick
+
+
+def bounds(mask: Array) -> tuple[slice, slice]:
+    rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+
+
+def connected(mask: Array) -> Array:
+    """Gives pixels that touch, also at a corner, one number; and the background 0."""
+    starts = mask & ~np.pad(mask, ((0, 0), (1, 0)))[:, :-1]
+    runs = np.cumsum(starts).reshape(mask.shape) * mask  # numbers each row's unbroken stretches
+    below = np.pad(runs[1:], ((0, 0), (1, 1)))
+    upper = np.tile(runs[:-1], 3)
+    lower = np.hstack([below[:, shift : shift + mask.shape[1]] for shift in range(3)])
+    touching = (upper > 0) & (lower > 0)
+    upper, lower, root = upper[touching], lower[touching], np.arange(runs.max() + 1)
+    while (apart := root[upper] != root[lower]).any():
+        upper, lower = upper[apart], lower[apart]
+        np.minimum.at(
+            root, np.maximum(root[upper], root[lower]), np.minimum(root[upper], root[lower])
+        )
+        while (root[root] != root).any():
+            root = root[root]
+    return np.asarray(root[runs])

@@ -1,0 +1,115 @@
+"""Separates ink from paper, whatever their colours and the light."""
+
+import numpy as np
+
+from digitlab.pictures.filters import Array, bounds, close, dilate
+
+FAINTEST = 0.02  # of the range from black to white
+ABOVE_NOISE = 6  # standard deviations of the paper's grain
+LINE_SLOPES = np.linspace(-0.2, 0.2, 41)
+
+
+def grey_levels(picture: Array) -> Array:
+    """From grey or colour, with or without alpha, to one channel from 0 (black) to 1."""
+    picture = np.atleast_3d(picture)
+    top = float(picture.max())
+    white = 255 if picture.dtype == np.uint8 or 1 < top <= 255 else max(top, 1)
+    channels = picture.shape[2]
+    shares = (0.299, 0.587, 0.114) if channels >= 3 else (1.0,)
+    grey = sum(
+        picture[..., c].astype(np.float32) * np.float32(share / white)
+        for c, share in enumerate(shares)
+    )
+    assert isinstance(grey, np.ndarray)
+    if channels in (1, 3) or picture[..., -1].min() >= 0.9 * picture[..., -1].max() > 0:
+        return grey
+    alpha = picture[..., -1].astype(np.float32) / np.float32(max(picture[..., -1].max(), 1e-9))
+    opaque = alpha > 0.9
+    if opaque.any() and opaque[bounds(opaque)].mean() > 0.7 and np.ptp(grey[opaque]) > 0.2:
+        return np.where(opaque, grey, np.median(grey[opaque]))  # a cut-out piece of paper
+    return alpha  # strokes on nothing, of whatever colour
+
+
+def ink_of(grey: Array) -> Array | None:
+    """How much ink each pixel holds, about 1 along a stroke. None if the picture is blank."""
+    radius = max(2, max(grey.shape) // 5)
+    # With the right polarity, closing wipes out the strokes and leaves the smoother paper.
+    dark = _roughness(close(grey, radius)) <= _roughness(close(1 - grey, radius))
+    image = grey if dark else 1 - grey
+    # What is dark along the border is taken to go on beyond it, as a shadow or a desk does.
+    beyond = close(np.pad(image, 2 * radius, "edge"), radius)[
+        2 * radius : -2 * radius, 2 * radius : -2 * radius
+    ]
+    ink = _against(beyond, image, dark)
+    if ink is not None and _is_cropped_tightly(ink):
+        return _against(close(image, radius), image, dark)
+    return ink
+
+
+def _against(paper: Array, image: Array, dark: bool) -> Array | None:
+    ink = paper - image
+    if dark:  # in shadow, the same ink stands out less from its paper
+        ink = ink * paper.max() / np.maximum(paper, paper.max() / 2 + 1e-6)
+    ink = ink - np.percentile(ink, 30)
+    grain = 1.5 * float(np.median(np.abs(np.diff(ink.ravel())))) if ink.size > 1 else 0
+    darkest, ink = _stroke_level(ink), _without_ruling(ink)
+    level = _stroke_level(ink)
+    if level < max(FAINTEST, min(0.5, ABOVE_NOISE * grain), darkest / 3):
+        return None
+    return np.asarray(np.clip(ink / level, 0, 1))
+
+
+def _is_cropped_tightly(ink: Array) -> bool:
+    """Then what is dark along the border is the digit's own stroke."""
+    rows = (ink > 0.5).any(axis=1)
+    return bool(rows.mean() > 0.7 and (ink > 0.5).sum() > (ink[2:-2, 2:-2] > 0.5).sum())
+
+
+def _roughness(paper: Array) -> float:
+    return float(np.abs(np.diff(paper, axis=0)).sum() + np.abs(np.diff(paper, axis=1)).sum())
+
+
+def _stroke_level(ink: Array) -> float:
+    """A typical stroke's darkness, which one very dark speck does not sway."""
+    count = max(1, max(ink.shape) // 8)
+    darkest = np.partition(ink.ravel(), -count)[-count]
+    return float(np.percentile(ink[ink >= min(darkest, darkest / 2)], 80))
+
+
+def _without_ruling(ink: Array) -> Array:
+    if min(ink.shape) < 64:
+        return ink
+    rest = np.maximum(0, ink - np.maximum(_ruling(ink), _ruling(ink.T).T))
+    return np.asarray(
+        np.minimum(ink, close(rest, 3 + max(ink.shape) // 100))
+    )  # mends crossed strokes
+
+
+def _ruling(ink: Array) -> Array:
+    """The ink of two or more thin parallel lines that run right across the picture."""
+    height, width = ink.shape
+    spread = dilate(ink, 1 + height // 200)  # forgives a little perspective
+    rows, across = np.arange(height)[:, None], np.arange(width) - width // 2
+    sampled = np.linspace(0, width - 1, 40).astype(int)
+
+    def along(slope: float) -> Array:
+        places = rows + np.rint(slope * across[sampled]).astype(int)
+        values = np.where(
+            (places >= 0) & (places < height), spread[places % height, sampled], np.inf
+        )
+        inside = np.isfinite(values).sum(axis=1)
+        return np.asarray(
+            np.sort(values, axis=1)[rows[:, 0], inside // 10] * (inside > 12)
+            if inside.all()
+            else np.zeros(height)
+        )
+
+    slope = max(LINE_SLOPES, key=lambda slope: float(np.square(along(slope)).sum()))
+    profile = along(slope)
+    profile = np.maximum(0, profile - np.median(profile))
+    on_line = profile > max(FAINTEST, profile.max() / 3)
+    lines = np.count_nonzero(np.diff(on_line, prepend=False)) / 2
+    if lines < 1.5 or on_line.sum() / lines > 4 + 0.035 * height:
+        return np.zeros_like(ink)
+    places = np.clip(rows - np.rint(slope * across).astype(int), 0, height - 1)
+    return np.asarray(1.2 * dilate(profile[:, None], 1)[places, 0], np.float32)

@@ -1,0 +1,107 @@
+"""Makes a picture into an image like MNIST's: light ink, fitted to a box, centred by mass."""
+
+import numpy as np
+
+from digitlab.pictures.filters import Array, bounds, dilate, resample, shrink, thicken
+from digitlab.pictures.ink import grey_levels, ink_of
+from digitlab.pictures.strokes import NoDigit, Piece, digit_in
+
+BOX = 20 / 28  # of the image's side
+STROKE, THINNEST = (
+    2.7 / 20,
+    2.0 / 20,
+)  # of the box's side: MNIST's usual pen, and the least left as it is
+NARROW, MOST_SQUEEZE = 0.55, 0.6
+WORKING_SIDE = 400
+DRAWING_SIDE = 100
+
+
+def prepare(picture: Array, height: int = 28, width: int = 28) -> Array:
+    """(height, width) bytes from a picture of any size. Raises NoDigit rather than guess."""
+    grey = grey_levels(picture)
+    if grey.shape == (height, width) and is_prepared(grey):
+        return _bytes(grey)
+    strokes = _with_usual_pen(_squeezed(_strokes(grey)))
+    scale = BOX * min(height / strokes.shape[0], width / strokes.shape[1])
+    fitted = resample(strokes, *(max(1, round(scale * side)) for side in strokes.shape))
+    image = np.zeros((height, width), np.float32)
+    top, left = (
+        int(np.clip(round(side / 2 - centre), 0, side - length))
+        for side, centre, length in zip(
+            image.shape, _centre_of_mass(fitted), fitted.shape, strict=True
+        )
+    )
+    image[top : top + fitted.shape[0], left : left + fitted.shape[1]] = fitted / fitted.max()
+    return _bytes(image)
+
+
+def only_resize(picture: Array, height: int = 28, width: int = 28) -> Array:
+    """For data that is not ink on paper, and to show what preparation is worth."""
+    grey = grey_levels(picture)
+    return _bytes(
+        resample(shrink(grey, min(grey.shape) // (4 * max(height, width))), height, width)
+    )
+
+
+def is_prepared(grey: Array) -> bool:
+    """Whether an image already has a black ground, the box's size and its mass in the middle."""
+    if grey.max() < 0.5 or np.median(grey) > 0:
+        return False
+    filled = max(
+        (span.stop - span.start) / side
+        for span, side in zip(bounds(grey > 0), grey.shape, strict=True)
+    )
+    off_centre = np.abs(_centre_of_mass(grey) / grey.shape - 0.5).max()
+    return bool(0.85 * BOX < filled < 1.05 * BOX and off_centre < 0.03)
+
+
+def _bytes(image: Array) -> Array:
+    return np.asarray(np.rint(255 * np.clip(image, 0, 1)), np.uint8)
+
+
+def _centre_of_mass(image: Array) -> Array:
+    return np.asarray((np.indices(image.shape) * image).sum(axis=(1, 2)) / image.sum())
+
+
+def _strokes(grey: Array, *, may_zoom: bool = True) -> Array:
+    """The digit's ink alone, cropped."""
+    factor = -(-max(grey.shape) // WORKING_SIDE)
+    ink = ink_of(shrink(grey, factor))
+    if ink is None:
+        raise NoDigit("no digit found")
+    digit = digit_in(ink)
+    if may_zoom and factor > 1 and digit.size < 60:
+        return _strokes(grey[_around(digit, factor)], may_zoom=False)
+    if digit.size < 7:
+        raise NoDigit("no digit found")
+    strokes = np.clip((ink * dilate(digit.mask, 1 + digit.size // 40) - 0.15) / 0.75, 0, 1)
+    return np.asarray(strokes[bounds(strokes > 0.05)])
+
+
+def _around(digit: Piece, factor: int) -> tuple[slice, ...]:
+    spans, margin = ((digit.top, digit.bottom), (digit.left, digit.right)), digit.size // 2 + 2
+    return tuple(
+        slice(max(0, start - margin) * factor, (stop + margin) * factor) for start, stop in spans
+    )
+
+
+def _squeezed(strokes: Array) -> Array:
+    """Makes a narrow mark narrower. MNIST's ones are bare, and read a long upstroke as a 7."""
+    height, width = strokes.shape
+    squeeze = np.clip(width / height / NARROW, MOST_SQUEEZE, 1)
+    return resample(strokes, height, max(1, round(squeeze * width)))
+
+
+def _with_usual_pen(strokes: Array) -> Array:
+    """A hairline would fade to nothing at 20 pixels, so thin strokes are widened first."""
+    scale = DRAWING_SIDE / max(strokes.shape)
+    drawing = resample(strokes, *(max(1, round(scale * side)) for side in strokes.shape))
+    drawing = drawing / np.percentile(drawing[drawing > drawing.max() / 4], 75)
+    inked = np.pad(drawing > 0.5, 1)
+    outline = np.pi / 4 * (np.diff(inked, axis=0).sum() + np.diff(inked, axis=1).sum())
+    pen = 2 * inked.sum() / outline
+    if pen < THINNEST * DRAWING_SIDE:
+        drawing = thicken(
+            np.clip(2 * drawing - 0.4, 0, 1), (STROKE * DRAWING_SIDE - pen) / (2 - 2 * STROKE)
+        )
+    return np.asarray(np.minimum(drawing, 1))

@@ -1,0 +1,149 @@
+"""The explanation in five parts. Every number in it is computed here, from the model."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from digitlab.analysis import inside
+from digitlab.analysis.model import Model
+from digitlab.arrays import Floats, Pixels
+from digitlab.store.run import StoredRun
+from digitlab.training.record import Record
+from digitlab.views import digits, figures, flow, images
+
+FEATURES, SAMPLES, EXCITERS = 60, 16, 12
+
+
+class LayerView(NamedTuple):
+    title: str
+    picture: str
+    columns: int
+    rows: int
+    firing: int
+    units: int
+
+
+class UnitView(NamedTuple):
+    layer: int
+    unit: int
+    title: str
+    weights: str
+    bias: float
+    output: float  # for the image being explained
+    firing: int  # of the test images
+    exciters: list[tuple[digits.Tile, float]]
+
+
+class Explanation:
+    """Of how one model, perhaps with branches removed, reads one image."""
+
+    def __init__(
+        self,
+        model: Model,
+        image: Pixels,
+        removed: tuple[int, ...] = (),
+        tile: digits.Tile | None = None,
+    ) -> None:
+        """`tile` says which test image this is, if it is one."""
+        self.model, self.removed, self.tile = model, removed, tile
+        self.record, self.network, self.data = model.record, model.network, model.record.data
+        self.picture, self.trace = (
+            digits.picture(self.data, image),
+            inside.trace(model, image.ravel(), removed),
+        )
+        self.answer, self.runner_up = (
+            self.data.class_names[c] for c in (self.trace.answer, self.trace.runner_up)
+        )
+
+    @classmethod
+    def of_test_image(
+        cls, model: Model, place: int, removed: tuple[int, ...] = ()
+    ) -> "Explanation":
+        tile = digits.tile_at(model.run, place)
+        return cls(model, model.run.dataset.test.images[tile.number], removed, tile)
+
+    def flow(self) -> flow.Flow:
+        return flow.lay_out(self.model, self.trace, self.removed)
+
+    def influence(self) -> str:
+        return self._as_picture(self.trace.influence)
+
+    def layers(self) -> list[LayerView]:
+        views = []
+        for layer, values in enumerate(self.trace.hidden):
+            grid, title = images.as_grid(values), flow.layer_title(self.model, layer)
+            views.append(
+                LayerView(
+                    title,
+                    images.activity_uri(grid),
+                    grid.shape[1],
+                    len(grid),
+                    int(np.count_nonzero(values)),
+                    len(values),
+                )
+            )
+        return views
+
+    def features(self) -> list[tuple[int, str]]:
+        weight = self.model.weights[0].weight
+        return [
+            (unit, self._as_picture(weight[:, unit]))
+            for unit in inside.strongest_units(self.model, FEATURES).tolist()
+        ]
+
+    def unit(self, layer: int, unit: int) -> UnitView | None:
+        widths = self.network.widths
+        if layer >= len(widths) or unit >= widths[layer]:
+            return None
+        (weight, bias), run = self.model.weights[layer], self.model.run
+        outputs = inside.excitement(self.model, layer, unit, run.test_part().images, self.removed)
+        top = [
+            place for place in np.argsort(-outputs, kind="stable")[:EXCITERS] if outputs[place] > 0
+        ]
+        incoming = weight[:, unit]
+        return UnitView(
+            layer=layer,
+            unit=unit,
+            title=flow.layer_title(self.model, layer),
+            weights=images.signed_uri(np.nan_to_num(images.as_grid(incoming)))
+            if layer
+            else self._as_picture(incoming),
+            bias=float(bias[unit]),
+            output=float(self.trace.hidden[layer][unit]),
+            firing=int(np.count_nonzero(outputs)),
+            exciters=[(digits.tile_at(run, int(p)), float(outputs[p])) for p in top],
+        )
+
+    def _as_picture(self, per_pixel: Floats) -> str:
+        return images.signed_uri(per_pixel.reshape(self.data.height, self.data.width))
+
+
+class ResultsView(NamedTuple):
+    correct: int
+    images: int
+    samples: list[digits.Tile]
+    mistakes: list[digits.Tile]
+    confusion: digits.Confusion
+
+
+def results_view(run: StoredRun, probabilities: Floats) -> ResultsView:
+    """The first few answers, the most confident mistakes, and the confusion matrix."""
+    data, labels, answers = run.record.data, run.test_labels(), probabilities.argmax(axis=1)
+    wrong = np.flatnonzero(answers != labels)
+    boldest = wrong[np.argsort(-probabilities[wrong].max(axis=1), kind="stable")]
+    samples, mistakes = (
+        [digits.tile_at(run, place, probabilities) for place in places[:SAMPLES].tolist()]
+        for places in (np.arange(len(labels)), boldest)
+    )
+    return ResultsView(
+        len(labels) - len(wrong),
+        len(labels),
+        samples,
+        mistakes,
+        digits.confusion_view(data, labels, answers),
+    )
+
+
+def training_figures(record: Record) -> list[figures.Figure]:
+    series = [figures.Series(record.spec.preset, [record.history])]
+    return figures.curves(series, record.spec.epochs, record.selected_epoch)

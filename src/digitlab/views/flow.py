@@ -1,0 +1,124 @@
+"""Lays out the diagram of one image flowing through a network."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from digitlab.analysis.inside import Trace
+from digitlab.analysis.model import Model
+from digitlab.arrays import Floats, Indices
+
+UNITS, PIXELS_PER_UNIT = 10, 3
+TOP, ROW, PICTURE = (
+    78,
+    35,
+    150,
+)  # the first row's y, the rows' spacing, and the picture's longer side
+LEAST_WIDTH, LEAST_STEP, OUTPUT_WIDTH = 980, 105, 175
+
+
+class Node(NamedTuple):
+    unit: int
+    y: float
+    value: float
+    share: float  # of the layer's largest value
+
+
+class Column(NamedTuple):
+    x: float
+    title: str
+    nodes: list[Node]
+    bypass: bool
+    removed: bool
+
+
+class Edge(NamedTuple):
+    start: tuple[float, float]
+    end: tuple[float, float]
+    weight: float  # as a share of the largest drawn between the same two columns
+
+
+class Flow(NamedTuple):
+    width: float
+    height: float
+    step: float
+    picture: tuple[float, float, float, float]  # x, y, width and height
+    columns: list[Column]  # the hidden layers, then the classes
+    edges: list[Edge]
+
+
+def layer_title(model: Model, layer: int) -> str:
+    if model.network.residual:
+        return f"Branch {layer}" if layer else "Features"
+    return f"Hidden layer {layer + 1}"
+
+
+def _nodes(values: Floats) -> list[Node]:
+    """The largest values, in index order."""
+    units = np.sort(np.argsort(-values, kind="stable")[:UNITS]).tolist()
+    first, largest = TOP + ROW * (UNITS - len(units)) / 2, float(values.max()) or 1
+    return [
+        Node(u, first + ROW * i, float(values[u]), float(values[u]) / largest)
+        for i, u in enumerate(units)
+    ]
+
+
+def _edges(
+    starts: list[tuple[float, float]], ends: list[tuple[float, float]], weights: Floats
+) -> list[Edge]:
+    shares = (weights / (np.abs(weights).max() or 1)).tolist()
+    return sorted(map(Edge, starts, ends, shares), key=lambda edge: abs(edge.weight))
+
+
+def _units(column: Column) -> Indices:
+    return np.array([node.unit for node in column.nodes])
+
+
+def lay_out(model: Model, trace: Trace, removed: tuple[int, ...]) -> Flow:
+    network, data = model.network, model.record.data
+    step = max(LEAST_STEP, (LEAST_WIDTH - PICTURE - OUTPUT_WIDTH) / network.depth)
+    columns = [
+        Column(
+            PICTURE + step * (layer + 1),
+            layer_title(model, layer),
+            _nodes(values),
+            network.is_branch(layer),
+            layer in removed,
+        )
+        for layer, values in enumerate(trace.hidden)
+    ]
+    columns.append(
+        Column(
+            PICTURE + step * network.depth,
+            "Probabilities",
+            _nodes(trace.probabilities),
+            False,
+            False,
+        )
+    )
+
+    zoom = PICTURE / max(data.height, data.width)
+    top = TOP + ROW * (UNITS - 1) / 2 - zoom * data.height / 2
+    weights = model.weights[0].weight[:, _units(columns[0])]
+    loudest = np.argsort(-np.abs(weights * trace.pixels[:, None]), axis=0, kind="stable")[
+        :PIXELS_PER_UNIT
+    ]
+    starts = [
+        ((p % data.width + 0.5) * zoom, top + (p // data.width + 0.5) * zoom)
+        for p in loudest.ravel().tolist()
+    ]
+    ends = [(columns[0].x, node.y) for node in columns[0].nodes] * len(loudest)
+    edges = _edges(starts, ends, np.take_along_axis(weights, loudest, axis=0).ravel())
+
+    for layer, (before, after) in enumerate(pairwise(columns), 1):
+        if not after.removed:
+            starts = [(before.x, node.y) for node in before.nodes for _ in after.nodes]
+            ends = [(after.x, node.y) for node in after.nodes] * len(before.nodes)
+            edges += _edges(
+                starts,
+                ends,
+                model.weights[layer].weight[np.ix_(_units(before), _units(after))].ravel(),
+            )
+    picture = (0, top, zoom * data.width, zoom * data.height)
+    return Flow(columns[-1].x + OUTPUT_WIDTH, TOP + ROW * UNITS - 12, step, picture, columns, edges)

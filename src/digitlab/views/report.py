@@ -1,0 +1,151 @@
+"""A run or a study as one self-contained HTML file, or as a fragment for a notebook."""
+
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from digitlab.analysis.answers import changes, confusion
+from digitlab.analysis.model import Model
+from digitlab.data import mnist
+from digitlab.errors import SettingError, suggestion
+from digitlab.store.run import StoredRun
+from digitlab.studies.record import StudyRuns
+from digitlab.studies.summary import summarise
+from digitlab.views import digits, explanation, figures, html, tables
+
+Subject = StoredRun | StudyRuns
+CHANGED_IMAGES, CHANGED_CONFIGURATIONS = 8, 16
+
+
+def figures_of(subject: Subject, checkpoint: str) -> dict[str, figures.Figure]:
+    if isinstance(subject, StoredRun):
+        found = explanation.training_figures(subject.record)
+        if subject.record.test:
+            names = subject.record.data.class_names
+            found.append(
+                figures.confusion(
+                    confusion(subject.test_labels(), subject.answers(checkpoint), len(names)), names
+                )
+            )
+    else:
+        found = _curves(subject) + figures.comparisons(summarise(subject), checkpoint)
+    return {figure.name: figure for figure in found}
+
+
+def figure_named(subject: Subject, name: str, checkpoint: str) -> figures.Figure:
+    known = figures_of(subject, checkpoint)
+    if name not in known:
+        raise SettingError(
+            "figure", f"must be one of {', '.join(known)}, not {name!r}{suggestion(name, known)}"
+        )
+    return known[name]
+
+
+def report(subject: Subject, checkpoint: str = "selected", image: int | None = None) -> str:
+    """`image` is the number of the test image to explain; by default the first."""
+    body = _body(subject, checkpoint, image, charts=True)
+    return document(
+        f"digitlab {subject.record.id}", body, _static("base.css", "explanation.css", "report.css")
+    )
+
+
+def fragment(subject: Subject) -> str:
+    """The report without its charts, since a notebook may not run scripts."""
+    body, styles = (
+        _body(subject, "selected", None, charts=False),
+        _static("base.css", "explanation.css"),
+    )
+    frame = "color-scheme: light; max-width: 1040px"
+    return (
+        f'<style>{styles}</style><div class="digitlab" style="{frame}"><div class="card '
+        f'stack">{body}</div></div>'
+    )
+
+
+def document(title: str, body: Markup, styles: str) -> str:
+    plotly, template = (
+        html.plotly_script().read_text("utf-8"),
+        html.environment().get_template("document.html"),
+    )
+    return template.render(
+        title=title, body=body, styles=styles, plotly=plotly, script=_static("figures.js")
+    )
+
+
+def _static(*names: str) -> str:
+    return "".join((html.FOLDER / "static" / name).read_text("utf-8") for name in names)
+
+
+def _body(subject: Subject, checkpoint: str, image: int | None, *, charts: bool) -> Markup:
+    if isinstance(subject, StoredRun):
+        name, values = "run.html", _run_values(subject, checkpoint, image)
+    else:
+        name, values = "study.html", _study_values(subject, checkpoint)
+    if not charts:
+        values |= {"figures": [], "curves": []}
+    credit = mnist.CREDIT if subject.record.data.sha256 == mnist.INFO.sha256 else ""
+    return Markup(
+        html.environment().get_template(name).render(record=subject.record, credit=credit, **values)
+    )
+
+
+def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str, Any]:
+    values = {"e": None, "tables": tables.run_tables(run.record)}
+    if not run.record.test:
+        return values
+    numbers = run.test_indices().tolist()
+    if image is not None and image not in numbers:
+        raise SettingError(
+            "image",
+            f"must be one of this run's {len(numbers):,} test images, numbered from 0; "
+            f"{image} is not",
+        )
+    place = 0 if image is None else numbers.index(image)
+    return values | {
+        "e": explanation.Explanation.of_test_image(Model(run, checkpoint), place),
+        "test": explanation.results_view(run, run.probabilities(checkpoint)),
+        "figures": explanation.training_figures(run.record),
+    }
+
+
+def _curves(study: StudyRuns) -> list[figures.Figure]:
+    series = figures.study_series(
+        study.layout, [run.record.history if run else [] for run in study.slots]
+    )
+    return figures.curves(series, max(c.spec.epochs for c in study.layout.configurations))
+
+
+def _study_values(study: StudyRuns, checkpoint: str) -> dict[str, Any]:
+    summary, changed = summarise(study), []
+    for index, configuration in list(enumerate(study.layout.configurations))[
+        1:CHANGED_CONFIGURATIONS
+    ]:
+        for run, baseline in study.complete_seeds([index, 0])[:1]:
+            kinds = changes(
+                run.test_labels(), run.answers(checkpoint), baseline.answers(checkpoint)
+            )
+            sides = []
+            for kind, flags, mistaken in zip(
+                ("newly wrong", "repaired"), kinds, (run, baseline), strict=True
+            ):
+                places, chances = np.flatnonzero(flags).tolist(), mistaken.probabilities(checkpoint)
+                sides.append(
+                    (
+                        kind,
+                        len(places),
+                        [digits.tile_at(run, p, chances) for p in places[:CHANGED_IMAGES]],
+                    )
+                )
+            changed.append((f"{configuration.label}, seed {run.record.spec.seed}", sides))
+    return {
+        "summary": summary,
+        "tables": [
+            table
+            for table in tables.study_tables(summary, [checkpoint])
+            if table != tables.verdicts(summary)
+        ],
+        "curves": _curves(study),
+        "comparisons": figures.comparisons(summary, checkpoint),
+        "changed": changed,
+    }

@@ -1,0 +1,259 @@
+"""Pictures with the quirks of real ones, made from MNIST's test images."""
+
+import struct
+import zlib
+
+import numpy as np
+import pillow_heif
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from PIL import Image, ImageDraw, ImageFilter
+from scipy import ndimage
+
+import digitlab
+from digitlab.data import mnist
+from digitlab.pictures import filters
+from digitlab.pictures.prepare import only_resize, prepare
+from digitlab.pictures.strokes import NoDigit
+
+COUNT = 30
+RANDOM = np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DIGITLAB_HOME", str(tmp_path_factory.mktemp("reader")))
+        return digitlab.train(preset="elastic", epochs=4)
+
+
+def coverage(number, side=200):
+    """A test digit, enlarged: 1 under the pen and 0 off it."""
+    small = Image.fromarray(mnist.load().test.images[number].reshape(28, 28))
+    return np.asarray(small.resize((side, side), Image.Resampling.BICUBIC)) / 255
+
+
+def placed(ink, height=300, width=400, top=50, left=100):
+    page = np.zeros((height, width))
+    page[top : top + len(ink), left : left + ink.shape[1]] = ink
+    return page
+
+
+def written(ink, paper=(235, 230, 215), pen=(40, 40, 60), light=1.0, grain=2):
+    colours = np.asarray(paper) + ink[..., None] * (np.asarray(pen) - np.asarray(paper))
+    noise = np.random.default_rng(1).normal(0, grain, colours.shape)
+    return np.clip(colours * np.asarray(light)[..., None] + noise, 0, 255).astype(np.uint8)
+
+
+def ruling(squares, angle=3, strength=0.45):
+    lines = Image.new("L", (600, 600))
+    for at in range(0, 600, 55):
+        ImageDraw.Draw(lines).line([(0, at), (600, at)], 255, 2)
+        if squares:
+            ImageDraw.Draw(lines).line([(at, 0), (at, 600)], 255, 2)
+    return (
+        strength
+        * np.asarray(lines.rotate(angle, Image.Resampling.BILINEAR))[150:450, 100:500]
+        / 255
+    )
+
+
+def hairline(number):
+    depth = ndimage.distance_transform_edt(coverage(number, 560) > 0.5)
+    ridge = ndimage.gaussian_laplace(depth, 3)
+    return placed((ridge < 0.45 * ridge.min()) * 1.0, 900, 1400, 200, 600)
+
+
+def on_a_desk(number):
+    picture = written(placed(coverage(number, 160), top=70, left=120))
+    picture[:35], picture[:, :50], picture[:, -20:] = 70, 70, 70
+    return picture
+
+
+def with_specks(number):
+    ink = placed(coverage(number))
+    for y, x in ((10, 20), (280, 350), (150, 30), (40, 370)):
+        ink[y : y + 5, x : x + 5] = 1
+    return written(ink)
+
+
+def framed(number):
+    return written(np.pad(coverage(number), 4, constant_values=1))
+
+
+def transparent(number, pen):
+    return np.dstack([np.full((200, 200, 3), pen), 255 * coverage(number)]).astype(np.uint8)
+
+
+ROWS, COLUMNS = np.indices((300, 400))
+SHADOW = ndimage.gaussian_filter(np.where(ROWS + COLUMNS > 380, 0.5, 1.0), 8)
+LAMP = 0.35 + 0.65 * np.exp(-(((ROWS - 90) / 170) ** 2) - ((COLUMNS - 150) / 170) ** 2)
+QUIRKS = {
+    "pen on paper": lambda n: written(placed(coverage(n))),
+    "chalk on a board": lambda n: written(placed(coverage(n)), (40, 70, 50), (220, 220, 220)),
+    "faint pencil": lambda n: written(placed(coverage(n)), (170, 170, 170), (145, 145, 145)),
+    "red on yellow": lambda n: written(placed(coverage(n)), (250, 230, 90), (210, 40, 40)),
+    "a shadow across it": lambda n: written(placed(coverage(n)), light=SHADOW),
+    "pencil under a shadow": lambda n: written(
+        placed(coverage(n)), pen=(150, 150, 150), light=SHADOW
+    ),
+    "a lamp": lambda n: written(placed(coverage(n)), light=LAMP),
+    "a noisy camera": lambda n: written(placed(coverage(n)), grain=25),
+    "ruled paper": lambda n: written(np.maximum(placed(coverage(n)), ruling(False, -2, 0.6))),
+    "squared paper": lambda n: written(np.maximum(placed(coverage(n)), ruling(True))),
+    "a hairline": lambda n: written(hairline(n), grain=0),
+    "small in a corner": lambda n: written(placed(coverage(n, 70), 900, 1200, 15, 1100)),
+    "cropped tightly": lambda n: written(np.pad(coverage(n)[filters.bounds(coverage(n) > 0.3)], 2)),
+    "on a desk": on_a_desk,
+    "specks": with_specks,
+    "a frame": framed,
+    "black on nothing": lambda n: transparent(n, 0),
+    "white on nothing": lambda n: transparent(n, 255),
+    "28 pixels, inverted": lambda n: 1 - coverage(n, 28),
+}
+
+
+@pytest.mark.parametrize("quirk", QUIRKS)
+def test_a_digit_is_read_despite(quirk, run):
+    predictions = run.predict([QUIRKS[quirk](number) for number in range(COUNT)])
+    labels = mnist.load().test.labels[:COUNT]
+    wrong = [
+        (n, p.label or p.problem) for n, p in enumerate(predictions) if p.label != str(labels[n])
+    ]
+    assert len(wrong) <= COUNT // 10, wrong
+
+
+def test_enlarged_and_inverted_mnist_loses_under_a_point(run):
+    labels = run.test_labels()[:1500]
+    predictions = run.predict([1 - coverage(number, 112) for number in range(1500)])
+    through = np.mean([p.label == str(label) for p, label in zip(predictions, labels, strict=True)])
+    assert through > (run.answers()[:1500] == labels).mean() - 0.01
+
+
+def test_the_result_is_fitted_and_centred_like_mnist():
+    image = prepare(QUIRKS["small in a corner"](0))
+    assert max(span.stop - span.start for span in filters.bounds(image > 0)) == 20
+    assert np.abs(np.array(ndimage.center_of_mass(image)) - 14).max() <= 0.5
+    assert only_resize(QUIRKS["pen on paper"](0)).mean() > 200
+
+
+BLANKS = {
+    "white": np.full((50, 50), 255, np.uint8),
+    "black": np.zeros((28, 28)),
+    "one pixel": np.ones((1, 1)),
+    "transparent": np.zeros((40, 40, 4), np.uint8),
+    "grain": written(np.zeros((300, 400)), grain=12),
+    "a shadow": written(np.zeros((300, 400)), light=SHADOW),
+    "a lamp": written(np.zeros((300, 400)), light=LAMP),
+    "ruled": written(ruling(False)),
+    "squared": written(ruling(True)),
+    "a speck": written(placed(np.ones((3, 3)))),
+    "a dash": written(placed(np.ones((5, 120)))),
+    "a frame": written(np.pad(np.zeros((200, 200)), 4, constant_values=1)),
+    "static": RANDOM.integers(256, size=(200, 200), dtype=np.uint8),
+}
+
+
+@pytest.mark.parametrize("blank", BLANKS)
+def test_a_blank_picture_is_never_a_guess(blank):
+    with pytest.raises(NoDigit, match="no digit found"):
+        prepare(BLANKS[blank])
+
+
+@pytest.mark.parametrize("gap", [10, 30, 200])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_several_digits_never_get_one_label(gap, axis):
+    for first in range(0, 40, 2):
+        one, other = (coverage(n, 160) for n in (first, first + 1))
+        one, other = (ink.compress((ink > 0.3).any(axis=1 - axis), axis) for ink in (one, other))
+        space = np.zeros((160, gap) if axis else (gap, 160))
+        with pytest.raises(NoDigit, match="several"):
+            prepare(written(np.pad(np.concatenate([one, space, other], axis), 30)))
+
+
+@given(arrays(bool, st.tuples(st.integers(1, 30), st.integers(1, 30))), st.integers(0, 9))
+def test_the_filters_agree_with_scipy(mask, radius):
+    ours, (theirs, count) = filters.connected(mask), ndimage.label(mask, np.ones((3, 3)))
+    assert len(set(zip(ours[mask], theirs[mask], strict=True))) == count == len(set(ours[mask]))
+    assert (
+        filters.dilate(theirs, radius)
+        == ndimage.maximum_filter(theirs, 2 * radius + 1, mode="nearest")
+    ).all()
+
+
+@given(arrays(np.uint8, st.tuples(st.integers(1, 70), st.integers(1, 70), st.integers(1, 4))))
+def test_any_picture_gives_an_image_or_no_digit(picture):
+    try:
+        image = prepare(picture)
+    except NoDigit:
+        return
+    assert (image.shape, image.dtype) == ((28, 28), np.uint8)
+    assert image.any()
+
+
+def test_files_as_cameras_and_editors_save_them(run, tmp_path):
+    seven = Image.fromarray(QUIRKS["pen on paper"](0))
+    sideways = Image.Exif()
+    sideways[0x0112] = 6
+    seven.rotate(90, expand=True).save(tmp_path / "rotated.JPG", exif=sideways)
+    seven.save(tmp_path / "really-png.jpg", "PNG")
+    seven.convert("CMYK").save(tmp_path / "cmyk.jpg")
+    seven.quantize(16).save(tmp_path / "palette.gif")
+    seven.filter(ImageFilter.GaussianBlur(3)).resize((4000, 3000)).save(tmp_path / "large.jpeg")
+    seven.convert("L").point(lambda grey: 255 * (grey > 128)).convert("1").save(
+        tmp_path / "bits.bmp"
+    )
+    Image.fromarray(np.asarray(seven.convert("L")).astype(np.uint16) * 257).save(
+        tmp_path / "deep.png"
+    )
+    Image.fromarray(transparent(0, 0)).save(tmp_path / "clear.webp")
+    pillow_heif.from_pillow(seven).save(tmp_path / "phone.heic")
+    (tmp_path / "notes.txt").write_text("not a picture")
+    (tmp_path / "._large.jpeg").write_text("a Mac's sidecar")
+    assert [p.label for p in run.predict(tmp_path)] == ["7"] * 9
+
+
+def test_arrays_in_the_networks_own_form_pass_untouched(run):
+    images = run.test_part().images[:20]
+    for form in (
+        images,
+        images.reshape(-1, 28, 28) / 255,
+        images.reshape(-1, 1, 28, 28),
+        list(images),
+    ):
+        np.testing.assert_allclose(
+            [p.probabilities for p in run.predict(form)], run.probabilities()[:20], atol=1e-6
+        )
+    for nonsense in (np.zeros(5), np.full((9, 9), np.nan), np.zeros((2, 9, 9, 9)), 7, None):
+        with pytest.raises(digitlab.InputError):
+            run.predict(nonsense)
+
+
+def test_the_command_names_its_model_and_each_bad_file_and_goes_on(command, tmp_path):
+    assert "train --preset elastic" in command("predict", tmp_path).err
+    good = digitlab.train(epochs=1)
+    digitlab.train(
+        epochs=1, train_images=3000, validation_images=1
+    )  # a perfect score, on one image
+    folder = tmp_path / "pictures"
+    folder.mkdir()
+    Image.fromarray(QUIRKS["pen on paper"](0)).save(folder / "1.png")
+    Image.fromarray(BLANKS["white"]).save(folder / "2.png")
+    whole = (folder / "1.png").read_bytes()
+    (folder / "3.png").write_bytes(whole[:500])
+    header = b"IHDR" + struct.pack(">II", 12_000, 12_000) + whole[24:29]
+    (folder / "10.png").write_bytes(
+        whole[:12] + header + struct.pack(">I", zlib.crc32(header)) + whole[33:]
+    )
+    answer = command("predict", folder, tmp_path / "absent.png", "--json")
+    assert (answer.status, [p["label"] for p in answer.json]) == (2, ["7", None, None, None, None])
+    assert f"Run {good.id} answered" in answer.err
+    for text in (
+        "3.png: it cannot be read",
+        "10.png: it has over",
+        "absent.png: it cannot be read",
+    ):
+        assert text in answer.err
+    assert "no digit found" in command("predict", folder / "2.png").out

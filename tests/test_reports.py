@@ -1,0 +1,162 @@
+"""A report's numbers, recomputed here from nothing but the stored weights."""
+
+import base64
+import io
+import re
+import subprocess
+import sys
+from html import unescape
+from pathlib import Path
+from xml.etree import ElementTree
+
+import nbformat
+import numpy as np
+import pytest
+import torch
+from browsing import assert_accessible, chromium_path
+from conftest import quick, quick_study
+from PIL import Image
+from playwright.sync_api import expect
+from pypdf import PdfReader
+
+from digitlab.analysis import inside
+from digitlab.analysis.model import Model
+
+EXAMPLE = Path(__file__).parents[1] / "examples/first-look.ipynb"
+NETWORKS = {
+    "classic": {"preset": "classic"},
+    "small": {"preset": "small", "drop_branches": "all"},
+    "one layer": {"preset": "classic", "widths": 40},
+}
+
+
+def text_of(html):
+    body = re.sub(r"<(script|style).*?</\1>", "", html, flags=re.S)
+    return " ".join(unescape(re.sub(r"<[^>]*>", "", body.replace("<br>", " "))).split())
+
+
+def layers(run, checkpoint, x, removed=()):
+    with np.load(run.folder / f"{checkpoint}.npz") as stored:
+        arrays = [torch.tensor(stored[name], dtype=torch.float64) for name in stored]
+    outputs = [x]
+    for index, (weight, bias) in enumerate(zip(arrays[:-2:2], arrays[1:-2:2], strict=True)):
+        bypass = outputs[-1][:, : len(bias)] if run.spec.residual and index else 0
+        outputs.append(torch.relu(bypass + (index not in removed) * (outputs[-1] @ weight + bias)))
+    return arrays[0], outputs[1:], outputs[-1] @ arrays[-2] + arrays[-1]
+
+
+@pytest.mark.parametrize("checkpoint", ["selected", "final"])
+@pytest.mark.parametrize("network", NETWORKS)
+def test_the_numbers_follow_from_the_weights(network, checkpoint, tmp_path):
+    run = quick(**NETWORKS[network], epochs=5, validation_images=25)
+    html = run.report(tmp_path / "r.html", checkpoint=checkpoint, image=8).read_text()
+    text, (images, labels) = text_of(html), run.test_part()
+    first, hidden, logits = layers(run, checkpoint, torch.tensor(images / 255))
+    chances, answers = logits.softmax(1), logits.argmax(1).numpy()
+
+    assert (
+        f"test image 8 as {answers[8]}, with {min(chances[8].max(), 0.999):.1%} confidence" in text
+    )
+    assert ("That is right" in text) == (answers[8] == labels[8])
+    assert re.findall(r"(\d+) of (\d+) fire", text) == [
+        (str(int((h[8] > 0).sum())), str(h.shape[1])) for h in hidden
+    ]
+    assert f"gets {(answers == labels).sum()} of 300 test images right" in text
+    mistakes = np.bincount((10 * labels + answers)[answers != labels])
+    assert (
+        f"{mistakes.max()} images of {mistakes.argmax() // 10} were read as "
+        f"{mistakes.argmax() % 10}" in text
+    )
+    assert f"Epoch {run.selected_epoch} of 5 was selected" in text
+    assert f"W1 is {first.shape[1]} × 784" in text
+    assert ("silenced 20%" in text, "in 50% of the steps" in text) == (
+        network != "small",
+        network == "small",
+    )
+
+    features = re.findall(r'base64,([^"]*)" alt="The weights of unit"><small>(\d+)', html)
+    assert [int(unit) for _, unit in features] == first.norm(dim=0).argsort(descending=True)[
+        :60
+    ].tolist()
+    red, _, blue = (
+        np.asarray(Image.open(io.BytesIO(base64.b64decode(features[0][0])))).reshape(784, 3).T
+    )
+    weights = first[:, int(features[0][1])]
+    assert blue[weights.argmax()] > red[weights.argmax()]
+    assert red[weights.argmin()] > blue[weights.argmin()]
+
+
+def test_influence_and_excitement_match_pytorch():
+    run = quick(preset="small", epochs=3)
+    model, images = Model(run), run.test_part().images
+    x = torch.tensor(images / 255, requires_grad=True)
+    _, hidden, logits = layers(run, "selected", x, removed=(2,))
+    lead = logits[0].topk(2).values
+    (lead[0] - lead[1]).backward()
+    np.testing.assert_allclose(
+        inside.trace(model, images[0], (2,)).influence, (x * x.grad).detach()[0], atol=1e-5
+    )
+    for layer, unit in ((0, 7), (1, 191), (3, 0)):
+        np.testing.assert_allclose(
+            inside.excitement(model, layer, unit, images, (2,)),
+            hidden[layer][:, unit].detach(),
+            atol=1e-5,
+        )
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_the_pdf_has_five_landscape_pages(network, tmp_path):
+    chromium_path()
+    pages = PdfReader(quick(**NETWORKS[network]).report(tmp_path / "r.pdf")).pages
+    assert [page.mediabox.width > page.mediabox.height for page in pages] == [True] * 5
+    assert "selected:epoch" in "".join(pages[4].extract_text().split())
+
+
+def test_without_a_browser_it_says_how_to_print_by_hand(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("DIGITLAB_BROWSER", "no-such-browser")
+    status, _, err = command("report", quick().id, "-o", tmp_path / "r.pdf")
+    assert (status, (tmp_path / "r.pdf").exists()) == (1, False)
+    assert "print it to PDF in landscape" in err
+
+
+def test_a_figure_is_as_wide_as_a_column(command, tmp_path):
+    chromium_path()
+    study = quick_study(plan="baseline")
+    svg = ElementTree.parse(study.export(tmp_path / "f.svg", figure="differences")).getroot()
+    assert svg.get("width") == "326"
+    assert "drop 1,2,3,4" in "".join(svg.itertext())
+    (page,) = PdfReader(study.runs[0].export(tmp_path / "f.pdf", figure="confusion")).pages
+    assert page.mediabox.width / 72 == pytest.approx(3.4, abs=0.05)
+    assert (
+        "validation-loss"
+        in command("export", study.id, "--figure", "loss", "-o", tmp_path / "x.svg").err
+    )
+
+
+def test_reports_stand_alone_in_a_browser(page, tmp_path):
+    study = quick_study(plan="baseline")
+    page.goto(study.report(tmp_path / "study.html").as_uri())
+    expect(page.locator(".js-plotly-plot")).to_have_count(5)
+    expect(page.locator(".verdicts")).to_contain_text(study.verdicts[0].text)
+    expect(page.get_by_text("newly wrong").last).to_be_visible()
+    assert_accessible(page)
+    page.goto(study.runs[3].report(tmp_path / "run.html").as_uri())
+    expect(page.locator(".js-plotly-plot")).to_have_count(3)
+    assert_accessible(page)
+    assert page.watch.origins == {""}
+
+
+def test_a_run_without_a_model_still_displays():
+    assert "Diverged in epoch 1" in quick(lr=1e12)._repr_html_()
+
+
+def test_the_example_notebook_runs(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "jupyter", "execute", EXAMPLE, f"--output={tmp_path / 'run'}"],
+        check=True,
+    )
+    notebook = nbformat.read(tmp_path / "run.ipynb", 4)
+    shown = [cell.outputs[-1].data for cell in notebook.cells if cell.cell_type == "code"]
+    assert "One image flows through the network" in shown[0]["text/html"]
+    assert "application/vnd.plotly.v1+json" in shown[1]
+    assert "drop 1,2,3,4 against drop none" in shown[2]["text/html"]
