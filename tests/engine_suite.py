@@ -9,7 +9,6 @@ from digitlab.engines.protocol import State, Steps, Task
 from digitlab.engines.qualification import TOLERANCE, make_case, outcome, qualify, worst_error
 from digitlab.engines.reference import ReferenceEngine
 from digitlab.network import Linear, Network, all_finite, weights_sha256
-from digitlab.training.streams import cut
 
 RESIDUAL = Network(129, (131, 65, 65, 17, 1), 3, residual=True)
 NARROW = Network(50, (70, 40, 40, 33, 20), 10, residual=True)
@@ -119,7 +118,7 @@ def check_a_skipped_branch_stays_bit_for_bit(backend):
 def check_cutting_steps_into_calls_changes_nothing(backend):
     task, state, steps = many_steps(Task(NARROW, optimizer="adam", batch_size=10, dropout=0.1))
     whole, whole_losses = trained(backend, task, state, steps)
-    pieces = [cut(steps, first, count, 10) for first, count in ((0, 1), (1, 5), (6, 9))]
+    pieces = [steps.cut(first, count, 10) for first, count in ((0, 1), (1, 5), (6, 9))]
     in_pieces, losses = trained(backend, task, state, *pieces)
     assert fingerprint(in_pieces) == fingerprint(whole)
     assert (losses == whole_losses).all()

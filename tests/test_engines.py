@@ -5,14 +5,14 @@ import pytest
 from engine_suite import CHECKS, NARROW, RESIDUAL, fingerprint, many_steps, trained
 
 from digitlab.data.dataset import Part
-from digitlab.engines import choice, kernel, native, reference
+from digitlab.engines import choice, gpu, kernel, native, reference
 from digitlab.engines.protocol import Backend, State, Task
 from digitlab.engines.qualification import TOLERANCE, cases, qualify
 from digitlab.errors import SettingError
 from digitlab.network import Network
 
 NATIVE = [native.backend(name) for name in kernel.instruction_sets()]
-BACKENDS = [reference.backend(), *NATIVE]
+BACKENDS = [reference.backend(), *NATIVE, gpu.backend()]
 
 
 def label(backend):

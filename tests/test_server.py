@@ -142,3 +142,11 @@ def test_the_source_and_the_split_can_be_saved():
     assert {"digitlab/kernel/kernel.c", "digitlab/training/loop.py"} <= set(names)
     split = json.loads(call(lab, "download", subject="split").body)
     assert (len(split["train"]), len(split["validation"])) == (50_000, 10_000)
+
+
+def test_damaged_weights_spoil_only_the_panels_that_need_them():
+    run, other = quick(), quick(seed=1)
+    (other.folder / "selected.npz").replace(run.folder / "selected.npz")
+    reply = call(Lab(Store(), on_start=print), "view", state={"id": run.id}, panels=list(PANELS))
+    drawn = json.loads(reply.body)["panels"]
+    assert ("damaged" in drawn["explain"], "damaged" in drawn["results"]) == (True, False)

@@ -1,5 +1,8 @@
 """The elastic and affine distortion of `--augment`. kernel/distort.h computes the same."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from digitlab.arrays import Floats, Indices
@@ -25,20 +28,34 @@ def blur(side: int) -> Floats:
     return np.asarray(weights / np.linalg.norm(weights, axis=0), np.float32)
 
 
+def draws_for(seed: int, numbers: Indices, height: int, width: int) -> Floats:
+    return Stream(seed, Purpose.DISTORTION).symmetric(numbers, DRAWS) * limits(height, width)
+
+
+def sources(
+    draws: Floats,
+    height: int,
+    width: int,
+    xp: Any = np,
+    array: Callable[[Floats], Any] = np.asarray,
+) -> tuple[Any, Any]:
+    """The x and y that each pixel is taken from. `xp` and `array` let PyTorch compute them too."""
+    drawn, centre_x, centre_y = array(draws), (width - 1) / 2, (height - 1) / 2
+    angle, scale_x, scale_y, shear, shift_x, shift_y = drawn.T[:6, :, None, None]
+    field = array(blur(height)).T @ drawn[:, 6:].reshape(-1, 2, GRID, GRID) @ array(blur(width))
+    x = array(np.arange(width, dtype=np.float32)) - centre_x
+    y = array(np.arange(height, dtype=np.float32))[:, None] - centre_y
+    u, v = (1 + scale_x) * x + shear * y, (1 + scale_y) * y
+    return (
+        xp.cos(angle) * u - xp.sin(angle) * v + shift_x + field[:, 0] + centre_x,
+        xp.sin(angle) * u + xp.cos(angle) * v + shift_y + field[:, 1] + centre_y,
+    )
+
+
 def distort(images: Floats, seed: int, numbers: Indices) -> Floats:
     """Resamples (batch, height, width) images, each by the draws that its number selects."""
-    count, height, width = images.shape
-    draws = Stream(seed, Purpose.DISTORTION).symmetric(numbers, DRAWS) * limits(height, width)
-    angle, scale_x, scale_y, shear, shift_x, shift_y = draws.T[:6, :, None, None]
-    field = blur(height).T @ draws[:, 6:].reshape(count, 2, GRID, GRID) @ blur(width)
-
-    centre_x, centre_y = (width - 1) / 2, (height - 1) / 2
-    x = np.arange(width, dtype=np.float32) - centre_x
-    y = np.arange(height, dtype=np.float32)[:, None] - centre_y
-    u, v = (1 + scale_x) * x + shear * y, (1 + scale_y) * y
-    source_x = np.cos(angle) * u - np.sin(angle) * v + shift_x + field[:, 0] + centre_x
-    source_y = np.sin(angle) * u + np.cos(angle) * v + shift_y + field[:, 1] + centre_y
-    return _bilinear(images, source_x, source_y)
+    _, height, width = images.shape
+    return _bilinear(images, *sources(draws_for(seed, numbers, height, width), height, width))
 
 
 def _bilinear(images: Floats, x: Floats, y: Floats) -> Floats:

@@ -12,7 +12,7 @@ from digitlab.api.interrupt import deferred_interrupt
 from digitlab.api.run import Run
 from digitlab.api.study import Study
 from digitlab.data import mnist
-from digitlab.engines.choice import choose
+from digitlab.engines.choice import Load, choose
 from digitlab.errors import SettingError
 from digitlab.settings import BACKEND, FRESH, JOBS, THREADS
 from digitlab.spec import resolve
@@ -45,7 +45,7 @@ def train(
     """
     spec, store = resolve(settings, mnist.INFO.size), Store()
     threads = None if threads is None else THREADS.parse(threads)
-    choice = choose(backend)
+    choice = choose(backend, Load.of(spec, mnist.INFO))
     store.check_writable()
     data = mnist.load()
     job = loop.Job(spec, data, choice, choice.threads(data.info.network(spec), threads))

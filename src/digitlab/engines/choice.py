@@ -1,21 +1,48 @@
 """Turns a backend's name into an engine that has qualified."""
 
+import importlib.util
+import shutil
 from collections.abc import Callable
 from typing import NamedTuple
 
 from digitlab import machine
+from digitlab.data.dataset import DataInfo
 from digitlab.engines import native, reference
 from digitlab.engines.protocol import Backend
 from digitlab.engines.qualification import Qualification, qualify
 from digitlab.errors import EngineError, SettingError
 from digitlab.network import Network
 from digitlab.settings import BACKEND
+from digitlab.spec import Spec
+
+PARAMETERS_PER_THREAD = 50_000  # with fewer, threads spend more time meeting than working
+# Below these a GPU waits on its launches, or cannot win back the seconds that PyTorch takes to
+# load.
+GPU_PARAMETERS, GPU_WORK = 2_000_000, 2 * 10**12
+
+
+def _torch() -> Backend:
+    from digitlab.engines import gpu
+
+    return gpu.backend()
+
 
 BACKENDS: dict[str, Callable[[], Backend]] = {
     "native": native.backend,
     "reference": reference.backend,
+    "torch": _torch,
 }
-PARAMETERS_PER_THREAD = 50_000  # with fewer, threads spend more time meeting than working
+
+
+class Load(NamedTuple):
+    """The largest run that an engine is wanted for."""
+
+    parameters: int = 0
+    images: int = 0  # over all its epochs
+
+    @classmethod
+    def of(cls, spec: Spec, data: DataInfo) -> "Load":
+        return cls(data.network(spec).parameters, spec.epochs * spec.train_images)
 
 
 class Choice(NamedTuple):
@@ -31,11 +58,11 @@ class Choice(NamedTuple):
         return wanted or max(1, min(useful, machine.usable_cores() // jobs))
 
 
-def choose(name: str, instruction_set: str | None = None) -> Choice:
+def choose(name: str, load: Load | None = None, instruction_set: str | None = None) -> Choice:
     """A named engine never falls back; auto does, and says why."""
     name = BACKEND.parse(name)
     reasons: list[str] = []
-    for candidate in BACKENDS if name == "auto" else [name]:
+    for candidate in _fastest_first(load or Load()) if name == "auto" else [name]:
         try:
             choice = _qualified(candidate, instruction_set)
             return choice._replace(
@@ -44,6 +71,20 @@ def choose(name: str, instruction_set: str | None = None) -> Choice:
         except EngineError as error:
             reasons.append(f"{candidate} cannot be used: {error}")
     raise SettingError("backend", f"{reasons[0]}; try auto")
+
+
+def _fastest_first(load: Load) -> list[str]:
+    large = load.parameters >= GPU_PARAMETERS and load.parameters * load.images >= GPU_WORK
+    return ["torch"] * (large and _has_cuda()) + ["native", "reference"]
+
+
+def _has_cuda() -> bool:
+    """Imports PyTorch only where NVIDIA's driver is installed too."""
+    if not (shutil.which("nvidia-smi") and importlib.util.find_spec("torch")):
+        return False
+    import torch
+
+    return torch.cuda.is_available()
 
 
 def _qualified(name: str, instruction_set: str | None) -> Choice:

@@ -26,6 +26,7 @@ class Task:
     dropout: float = 0.0
     seed: int = 0
     threads: int = 1
+    exact: bool = False  # forbids the TF32 that a GPU may otherwise multiply in
     distort: tuple[int, int] | None = None  # the images' height and width, if they are to be
 
 
@@ -36,6 +37,12 @@ class Steps(NamedTuple):
     seen: int  # images trained on before these; it numbers their masks and distortions
     gains: Floats  # (steps, layers): gate / (1 - p), where 0 skips the layer
     rates: Floats  # (steps,)
+
+    def cut(self, first: int, count: int, batch_size: int) -> "Steps":
+        """`count` of these steps, from step `first` on."""
+        chosen, start = slice(first, first + count), first * batch_size
+        order = self.order[start : start + count * batch_size]
+        return Steps(order, self.seen + start, self.gains[chosen], self.rates[chosen])
 
 
 class State(NamedTuple):
@@ -74,6 +81,7 @@ class Backend(NamedTuple):
     instruction_set: str
     create: Callable[[Task], Engine]
     threaded: bool = False
+    places: int | None = None  # runs that can go side by side, if the cores do not decide that
 
 
 def moves(task: Task, steps: Steps, counts: Indices) -> Floats:

@@ -51,7 +51,7 @@ def make_case(name: str, task: Task, gains: list[float], images: int) -> Case:
     state = State(weights, first, second, np.arange(2, network.depth + 2))
     order = stream.permutation(0, images + 2)[:images]
     steps = Steps(order, 1234, np.array([gains], np.float32), np.array([0.1], np.float32))
-    return Case(name, replace(task, pool=pool), state, steps)
+    return Case(name, replace(task, pool=pool, exact=True), state, steps)
 
 
 def outcome(engine: Engine, case: Case) -> dict[str, Floats]:

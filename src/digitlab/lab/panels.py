@@ -5,8 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from markupsafe import escape
+
 from digitlab import wording
 from digitlab.data import mnist
+from digitlab.errors import DigitlabError
 from digitlab.lab.explaining import explain_panel, pad_panel
 from digitlab.lab.gallery import digits_panel
 from digitlab.lab.questions import QUESTIONS
@@ -168,7 +171,10 @@ PANELS: dict[str, Callable[[Scene], Values]] = {
 
 
 def render(name: str, scene: Scene) -> str:
-    values = PANELS[name](scene)
+    try:
+        values = PANELS[name](scene)
+    except DigitlabError as error:  # a damaged file must not take the whole page with it
+        return f'<p class="notice">{escape(error)}</p>'
     if values is None:
         return ""
     template = html.environment(FOLDER / "templates").get_template(f"{name}.html")

@@ -10,7 +10,8 @@ from typing import Any
 from digitlab._version import NUMERICS
 from digitlab.data import mnist
 from digitlab.data.dataset import Dataset
-from digitlab.engines.choice import Choice, choose
+from digitlab.engines.choice import Choice, Load, choose
+from digitlab.engines.protocol import Engine, Task
 from digitlab.errors import DigitlabError, EngineError, SettingError, needs_extra
 from digitlab.spec import Spec
 from digitlab.studies.executors import Demand, Events, Stopped
@@ -49,10 +50,10 @@ class ClusterExecutor:
     def __init__(self, client: Any, threads: int) -> None:
         self.client, self.threads = client, threads
 
-    def choose(self, backend: str) -> Choice:
+    def choose(self, backend: str, load: Load) -> Choice:
         try:
             self.client.wait_for_workers(1, timeout=WAIT_FOR_WORKER_SECONDS)
-            choices: dict[str, Choice] = self.client.run(_choose_on_worker, NUMERICS, backend)
+            choices: dict[str, Choice] = self.client.run(_describe_worker, NUMERICS, backend, load)
         except TimeoutError as error:
             raise SettingError(
                 "scheduler", "has no workers; start some with `dask worker`, then try again"
@@ -134,12 +135,24 @@ def _failed(job: Job, cause: str) -> Result:
     return result
 
 
-def _choose_on_worker(numerics: int, backend: str, instruction_set: str | None = None) -> Choice:
+def _choose_on_worker(
+    numerics: int, backend: str, load: Load | None, instruction_set: str | None = None
+) -> Choice:
     if numerics != NUMERICS:
         raise EngineError(
             "a worker's digitlab computes other numbers; install one version everywhere"
         )
-    return choose(backend, instruction_set)
+    return choose(backend, load, instruction_set)
+
+
+def _describe_worker(numerics: int, backend: str, load: Load) -> Choice:
+    """Leaves the worker's way of making engines behind, since we may lack its PyTorch."""
+    choice = _choose_on_worker(numerics, backend, load)
+    return choice._replace(backend=choice.backend._replace(create=_only_on_a_worker))
+
+
+def _only_on_a_worker(task: Task) -> Engine:
+    raise EngineError("this engine runs on the cluster")
 
 
 def _train_on_worker(
@@ -151,7 +164,7 @@ def _train_on_worker(
     threads: int,
     jobs: int,
 ) -> Result:
-    choice = _choose_on_worker(numerics, backend, instruction_set)
+    choice = _choose_on_worker(numerics, backend, None, instruction_set)
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     job = Job(spec, data or mnist.load(), choice, threads, jobs)

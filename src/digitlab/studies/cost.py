@@ -10,7 +10,7 @@ from digitlab.data.split import split
 from digitlab.engines.protocol import State
 from digitlab.spec import Spec
 from digitlab.training.loop import WATCHED_TRAINING_IMAGES, Job
-from digitlab.training.streams import Streams, cut
+from digitlab.training.streams import Streams
 
 SCORING_COST = 0.3  # of training on the same image
 PROBE_SECONDS = 0.03
@@ -44,10 +44,10 @@ def seconds_per_work(job: Job) -> float:
     engine = job.choice.backend.create(task)
     engine.set_state(State.initial(task.network.initial_weights(0)))
     steps = Streams(spec, np.resize(split(job.data, job.spec).train, spec.train_images)).epoch(0)
-    engine.train(cut(steps, 0, 1, size))
+    engine.train(steps.cut(0, 1, size))
     for count in (1, 4, 16, 64):
         started = perf_counter()
-        engine.train(cut(steps, 0, count, size))
+        engine.train(steps.cut(0, count, size))
         if (seconds := perf_counter() - started) > PROBE_SECONDS:
             break
     return seconds / (count * size * task.network.parameters)

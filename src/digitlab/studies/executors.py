@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
 from digitlab import machine
-from digitlab.engines.choice import Choice, choose
+from digitlab.engines.choice import Choice, Load, choose
 from digitlab.network import Network
 from digitlab.training import loop
 from digitlab.training.loop import Event, Job
@@ -26,7 +26,7 @@ class Demand(NamedTuple):
 
 
 class Executor(Protocol):
-    def choose(self, backend: str) -> Choice:
+    def choose(self, backend: str, load: Load) -> Choice:
         """Resolves the backend once, for every run of the study."""
 
     def share(self, choice: Choice, demand: Demand) -> tuple[int, int]:
@@ -42,11 +42,14 @@ class LocalExecutor:
     def __init__(self, jobs: int | None = None, threads: int | None = None) -> None:
         self.jobs, self.threads = jobs, threads
 
-    def choose(self, backend: str) -> Choice:
-        return choose(backend)
+    def choose(self, backend: str, load: Load) -> Choice:
+        return choose(backend, load)
 
     def share(self, choice: Choice, demand: Demand) -> tuple[int, int]:
-        jobs = min(demand.runs, self.jobs or machine.usable_cores() // (self.threads or 1))
+        jobs = min(
+            demand.runs,
+            self.jobs or choice.backend.places or machine.usable_cores() // (self.threads or 1),
+        )
         if jobs > 1:
             jobs = min(jobs, int(0.8 * machine.available_memory()) // demand.bytes_per_run)
         jobs = max(1, jobs)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from digitlab._version import NUMERICS
 from digitlab.data.dataset import Dataset
-from digitlab.engines.choice import choose
+from digitlab.engines.choice import Load, choose
 from digitlab.spec import Spec
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
@@ -38,7 +38,10 @@ class Runner:
         fresh: bool,
     ) -> None:
         self.store, self.executor, self.data = store, executor, data
-        self.choice, specs = executor.choose(backend), layout.specs()
+        specs = layout.specs()
+        self.choice = executor.choose(
+            backend, max(Load.of(c.spec, data.info) for c in layout.configurations)
+        )
         store.check_writable()
         runs = [None] * len(specs) if fresh else self._reusable(specs)
         self.record = StudyRecord(

@@ -28,7 +28,7 @@ from digitlab.training.record import (
     Versions,
     advice,
 )
-from digitlab.training.streams import Streams, cut
+from digitlab.training.streams import Streams
 
 SECONDS_PER_CALL = 0.05
 WATCHED_TRAINING_IMAGES = 4_000  # scoring every one would cost a third of an epoch
@@ -166,7 +166,7 @@ class _Training:
         """Hands the engine about SECONDS_PER_CALL of steps at a time."""
         losses, done = [], 0
         while done < len(steps.rates):
-            some = cut(steps, done, self.steps_per_call, self.task.batch_size)
+            some = steps.cut(done, self.steps_per_call, self.task.batch_size)
             started = perf_counter()
             losses.append(self.engine.train(some))
             seconds, count = perf_counter() - started, len(some.rates)

@@ -42,10 +42,3 @@ def learning_rates(spec: Spec, steps: Indices) -> Floats:
         falling = (1 + np.cos(np.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
         share = np.where(done < WARM_UP, rising, falling)
     return (spec.lr * share).astype(np.float32)
-
-
-def cut(steps: Steps, first: int, count: int, batch_size: int) -> Steps:
-    """`count` of the steps, from step `first` on."""
-    chosen, start = slice(first, first + count), first * batch_size
-    order = steps.order[start : start + count * batch_size]
-    return Steps(order, steps.seen + start, steps.gains[chosen], steps.rates[chosen])
