@@ -71,7 +71,8 @@ static void forward(const Batch *batch, int index, const Member *me) {
                 .start = block ? out : bias,
                 .start_stride = block ? BLOCK : 0,
                 .out = out,
-                .ahead = weights + terms * BLOCK,
+                .next_left = values_at(batch, layer->input, block + 1, rows.begin),
+                .next_right = weights + terms * BLOCK,
             });
         }
         if (index < batch->network->depth - 1) activate(batch, index, panel, rows);
@@ -122,7 +123,8 @@ static void backward(const Batch *batch, int index, const Member *me) {
                 .start = block ? out : ZEROS,
                 .start_stride = block ? BLOCK : 0,
                 .out = out,
-                .ahead = layer->weights + weight_index(layer, (block + 1) % blocks, panel * BLOCK),
+                .next_left = values_at(batch, layer->delta, block + 1, rows.begin),
+                .next_right = layer->weights + weight_index(layer, (block + 1) % blocks, panel * BLOCK),
             });
         }
         deactivate(batch, index, panel, rows);
@@ -151,7 +153,6 @@ static void update_bias(const Batch *batch, int index, int panel) {
 // blocks of a batch larger than BLOCK.
 static void update_weights(const Batch *batch, int index, int panel, Span inputs, float *partial) {
     const Layer *layer = &batch->network->layers[index];
-    Update update = update_at(batch, index, panel, inputs.begin);
     const uint64_t *nonzero = layer->input.by_column + inputs.begin;
     for (int row = 0; row < batch->size; row += BLOCK, nonzero += panels(layer->inputs) * BLOCK) {
         Product gradient = {
@@ -164,8 +165,7 @@ static void update_weights(const Batch *batch, int index, int panel, Span inputs
             .start = row ? partial : ZEROS,
             .start_stride = row ? BLOCK : 0,
             .out = partial,
-            .update = update,
-            .ahead = update.first + 8 * BLOCK,
+            .update = update_at(batch, index, panel, inputs.begin),
         };
         multiply_transposed(&gradient, row + BLOCK < batch->size ? NO_OPTIMIZER : optimizer_of(batch));
     }

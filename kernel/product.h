@@ -17,7 +17,7 @@ typedef struct {
     int start_stride;
     float *out;          // [rows][BLOCK]; unused when an optimiser takes the result
     Update update;       // likewise [rows][BLOCK]
-    const float *ahead;  // a block to fetch from memory meanwhile
+    const float *next_left, *next_right;  // the next product's, to fetch meanwhile; not if transposed
 } Product;
 
 // What the compiler specialises on.
@@ -32,10 +32,24 @@ INLINE vec left_at(const Product *p, Form form, ptrdiff_t row, ptrdiff_t term) {
     return splat(p->left[form.transposed ? term * BLOCK + row : row * BLOCK + term]);
 }
 
-INLINE void begin_row(const Product *p, int row, int column, int vectors, vec sums[]) {
+// Each line of the result asks for a line of what comes next. That may be in main memory, or in the
+// cache of the thread that wrote it.
+INLINE void fetch_ahead(const Product *p, Form form, ptrdiff_t at) {
+    if (form.optimizer) {
+        at += 4 * BLOCK;
+        __builtin_prefetch(p->update.weights + at);
+        __builtin_prefetch(p->update.first + at);
+        if (form.optimizer == ADAM) __builtin_prefetch(p->update.second + at);
+    } else if (!form.transposed) {
+        __builtin_prefetch(p->next_left + at, 0, 2);
+        __builtin_prefetch(p->next_right + (at & (BLOCK * BLOCK - 1)), 0, 2);
+    }
+}
+
+INLINE void begin_row(const Product *p, Form form, int row, int column, int vectors, vec sums[]) {
     UNROLL for (int v = 0; v < vectors; v++) {
         sums[v] = load(p->start + (ptrdiff_t)row * p->start_stride + column + v * LANES);
-        if (v * LANES % 16 == 0) __builtin_prefetch(p->ahead + (row % BLOCK) * BLOCK + column + v * LANES, 0, 2);
+        if (v * LANES % 16 == 0) fetch_ahead(p, form, (ptrdiff_t)row * BLOCK + column + v * LANES);
     }
 }
 
@@ -49,7 +63,7 @@ INLINE void finish_row(const Product *p, Form form, int row, int column, int vec
 
 INLINE void sparse_tile(const Product *p, Form form, int row, int column, int vectors) {
     vec sums[SPARSE_VECTORS];
-    begin_row(p, row, column, vectors, sums);
+    begin_row(p, form, row, column, vectors, sums);
     for (uint64_t terms = p->nonzero[row]; terms; terms &= terms - 1) {
         ptrdiff_t term = __builtin_ctzll(terms);
         vec factor = left_at(p, form, row, term);
@@ -61,7 +75,7 @@ INLINE void sparse_tile(const Product *p, Form form, int row, int column, int ve
 
 INLINE void dense_tile(const Product *p, Form form, int row, int column, int vectors) {
     vec sums[DENSE_ROWS][DENSE_VECTORS];
-    UNROLL for (int r = 0; r < DENSE_ROWS; r++) begin_row(p, row + r, column, vectors, sums[r]);
+    UNROLL for (int r = 0; r < DENSE_ROWS; r++) begin_row(p, form, row + r, column, vectors, sums[r]);
     for (ptrdiff_t term = 0; term < p->terms; term++) {
         UNROLL for (int r = 0; r < DENSE_ROWS; r++) {
             vec factor = left_at(p, form, (ptrdiff_t)row + r, term);
