@@ -15,8 +15,8 @@ static void train_step(const Batch *batch, Member *me) {
     while (claim(me)) cross_entropy(batch, me);
     for (int index = depth - 1; index > 0; index--)
         while (claim(me)) backward(batch, index, me);
-    while (claim(me))
-        for (int index = depth - 1; index >= 0; index--) update(batch, index, me);
+    while (claim(me))  // shallow layers first, since the backward pass left them in the cache
+        for (int index = 0; index < depth; index++) update(batch, index, me);
 }
 
 static void copy_logits(const Batch *batch, const Member *me) {

@@ -71,8 +71,7 @@ static void forward(const Batch *batch, int index, const Member *me) {
                 .start = block ? out : bias,
                 .start_stride = block ? BLOCK : 0,
                 .out = out,
-                .next_left = values_at(batch, layer->input, block + 1, rows.begin),
-                .next_right = weights + terms * BLOCK,
+                .ahead = weights + terms * BLOCK,
             });
         }
         if (index < batch->network->depth - 1) activate(batch, index, panel, rows);
@@ -123,8 +122,7 @@ static void backward(const Batch *batch, int index, const Member *me) {
                 .start = block ? out : ZEROS,
                 .start_stride = block ? BLOCK : 0,
                 .out = out,
-                .next_left = values_at(batch, layer->delta, block + 1, rows.begin),
-                .next_right = layer->weights + weight_index(layer, (block + 1) % blocks, panel * BLOCK),
+                .ahead = layer->weights + weight_index(layer, (block + 1) % blocks, panel * BLOCK),
             });
         }
         deactivate(batch, index, panel, rows);

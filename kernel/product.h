@@ -17,7 +17,7 @@ typedef struct {
     int start_stride;
     float *out;          // [rows][BLOCK]; unused when an optimiser takes the result
     Update update;       // likewise [rows][BLOCK]
-    const float *next_left, *next_right;  // the next product's, to fetch meanwhile; not if transposed
+    const float *ahead;  // the next block of weights, to fetch meanwhile; unused when transposed
 } Product;
 
 // What the compiler specialises on.
@@ -32,17 +32,15 @@ INLINE vec left_at(const Product *p, Form form, ptrdiff_t row, ptrdiff_t term) {
     return splat(p->left[form.transposed ? term * BLOCK + row : row * BLOCK + term]);
 }
 
-// Each line of the result asks for a line of what comes next. That may be in main memory, or in the
-// cache of the thread that wrote it.
+// Each line of the result asks for a line of what comes next, which may be in main memory.
 INLINE void fetch_ahead(const Product *p, Form form, ptrdiff_t at) {
     if (form.optimizer) {
-        at += 4 * BLOCK;
+        at += 8 * BLOCK;
         __builtin_prefetch(p->update.weights + at);
         __builtin_prefetch(p->update.first + at);
         if (form.optimizer == ADAM) __builtin_prefetch(p->update.second + at);
     } else if (!form.transposed) {
-        __builtin_prefetch(p->next_left + at, 0, 2);
-        __builtin_prefetch(p->next_right + (at & (BLOCK * BLOCK - 1)), 0, 2);
+        __builtin_prefetch(p->ahead + (at & (BLOCK * BLOCK - 1)), 0, 2);
     }
 }
 

@@ -10,7 +10,7 @@
 
 // A tile's sums must fit in the target's registers. Sparse tiles win below SPARSE_PERCENT nonzeros.
 #if defined(__AVX512F__)
-enum { LANES = 16, DENSE_ROWS = 6, DENSE_VECTORS = 4, SPARSE_VECTORS = 4, SPARSE_PERCENT = 70 };
+enum { LANES = 16, DENSE_ROWS = 6, DENSE_VECTORS = 4, SPARSE_VECTORS = 4, SPARSE_PERCENT = 75 };
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
 #define ZIP_LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
 #define ZIP_HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31

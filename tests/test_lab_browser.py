@@ -2,10 +2,13 @@
 
 import json
 import re
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
 from browsing import assert_accessible, downloaded
 from conftest import quick
+from datafiles import digits, write_csv, write_folders
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -213,3 +216,34 @@ def test_a_digit_drawn_with_the_mouse_or_dropped_is_read(page, server, tmp_path)
     expect(page.locator("#reading")).to_contain_text("Read as 2")
     button(page, "Clear").click()
     expect(page.locator("#reading")).to_contain_text("appears here")
+
+
+def test_uploaded_data_is_trained_on_and_its_model_saved(page, server, tmp_path):
+    def upload(control, path):
+        with page.expect_file_chooser() as chooser:
+            button(page, control).click()
+        chooser.value.set_files(path)
+
+    images, labels = digits(200)
+    page.goto(server.url)
+    page.get_by_text("Use your own data").click()
+    upload("Choose a folder", write_folders(tmp_path, images[:30], labels[:30]))
+    expect(page.locator("#data-reading")).to_contain_text("Read pictures: 30 images")
+    page.get_by_label("Class names").fill("<i>even</i>, odd")
+    upload("Choose files", write_csv(tmp_path, images[:, ::2, ::2], labels % 2))
+    expect(page.locator("#data-reading")).to_contain_text(
+        "200 images of 14 × 14 in 2 classes (<i>even</i>, odd)"
+    )
+    page.click("#run")
+    expect(page.locator("#state")).to_have_text("Finished")
+    expect(page.locator("#chosen")).to_contain_text("<i>even</i>")
+    assert ZipFile(BytesIO(downloaded(page, button(page, "ONNX")))).namelist() == [
+        "model.onnx",
+        "predict.py",
+    ]
+    assert b"class_names" in downloaded(page, button(page, "safetensors"))
+    page.watch.check()
+    (tmp_path / "bad.csv").write_text("ImageId,Label\n1,2\n")
+    upload("Choose files", tmp_path / "bad.csv")
+    expect(page.locator("#alert")).to_contain_text("bad.csv: its 2 columns hold no pixels")
+    page.watch.errors.clear()  # the browser logs the refusal

@@ -15,7 +15,7 @@ from scipy import ndimage
 import digitlab
 from digitlab.data import mnist
 from digitlab.pictures import filters
-from digitlab.pictures.prepare import only_resize, prepare
+from digitlab.pictures.prepare import network_input
 from digitlab.pictures.strokes import NoDigit
 
 COUNT = 30
@@ -27,6 +27,10 @@ def run(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DIGITLAB_HOME", str(tmp_path_factory.mktemp("reader")))
         return digitlab.train(preset="elastic", epochs=4)
+
+
+def prepare(picture):
+    return network_input(picture, 28, 28, "digit")
 
 
 def coverage(number, side=200):
@@ -136,7 +140,7 @@ def test_the_result_is_fitted_and_centred_like_mnist():
     image = prepare(QUIRKS["small in a corner"](0))
     assert max(span.stop - span.start for span in filters.bounds(image > 0)) == 20
     assert np.abs(np.array(ndimage.center_of_mass(image)) - 14).max() <= 0.5
-    assert only_resize(QUIRKS["pen on paper"](0)).mean() > 200
+    assert network_input(QUIRKS["pen on paper"](0), 28, 28, "resize").mean() > 200
 
 
 BLANKS = {

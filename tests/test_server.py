@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from conftest import quick
+from starlette.datastructures import UploadFile
 
 import digitlab
 from digitlab import server as door
@@ -17,6 +18,7 @@ from digitlab.lab import Lab
 from digitlab.lab.form import read_form
 from digitlab.lab.panels import PANELS
 from digitlab.lab.questions import QUESTIONS
+from digitlab.server.uploads import take_upload
 from digitlab.store import Store
 
 
@@ -150,3 +152,11 @@ def test_damaged_weights_spoil_only_the_panels_that_need_them():
     reply = call(Lab(Store(), on_start=print), "view", state={"id": run.id}, panels=list(PANELS))
     drawn = json.loads(reply.body)["panels"]
     assert ("damaged" in drawn["explain"], "damaged" in drawn["results"]) == (True, False)
+
+
+@pytest.mark.parametrize("name", ["../escaped.csv", "a/../../escaped.csv", "", "a\0b"])
+def test_an_uploads_name_cannot_lead_elsewhere(name, tmp_path):
+    for attempt in (name, str(tmp_path / "absolute.csv")):
+        with pytest.raises(digitlab.InputError, match="cannot be taken"):
+            take_upload(Store(), [UploadFile(io.BytesIO(b"1"), filename=attempt)], "")
+    assert not (tmp_path / "absolute.csv").exists()

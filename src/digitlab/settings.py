@@ -3,9 +3,12 @@
 A parser takes a value as typed or as Python gives it, and raises ValueError if it will not do.
 """
 
+import csv
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from digitlab.errors import InputError, SettingError, suggestion
@@ -155,6 +158,46 @@ STUDY_SETTINGS = table(
     ),
 )
 
+
+def _image_size(value: object) -> tuple[int, int]:
+    sides = _items(re.sub("[xX×]", ",", value) if isinstance(value, str) else value)
+    height, width = map(whole(1, 512).parse, sides * 2 if len(sides) == 1 else sides)
+    return height, width
+
+
+def _class_names(value: Any) -> tuple[str, ...]:
+    if isinstance(value, str | Path):
+        text = Path(value).read_text("utf-8-sig") if os.path.isfile(value) else str(value)  # noqa: PTH113
+        lines = [line for line in text.splitlines() if line.strip()]
+        value = lines if len(lines) > 1 else next(csv.reader(lines, skipinitialspace=True), [])
+    names = tuple(str(name).strip() for name in value)
+    if len(set(filter(None, names))) != len(names) or len(names) < 2:
+        raise ValueError
+    return names
+
+
+STORED = "stored:"  # before the ID of a data set in the store
+AS_GIVEN = Kind("a path", lambda value: value)
+DATA_SETTINGS = table(
+    Setting(
+        "data", AS_GIVEN, "Your own data: IDX, CSV, .npz, or a folder with a folder per class."
+    ),
+    Setting(
+        "test_data", AS_GIVEN, "Its test part, if that comes apart. Without one, some is held out."
+    ),
+    Setting(
+        "class_names",
+        Kind("different names such as cat,dog, or a UTF-8 file of them", _class_names),
+        "Names for the labels in rising order: cat,dog, or a file with one to a line.",
+    ),
+    Setting(
+        "image_size",
+        Kind("a height and a width such as 16x8", _image_size),
+        "Height x width, for rows that make no square, or to size pictures to.",
+    ),
+    Setting("preparation", one_of("digit", "drawing", "resize"), "How pictures become images."),
+)
+
 # These say how or where to compute, not what.
 BACKEND = Setting(
     "backend", one_of(*BACKENDS), "The engine; auto takes the fastest that qualifies."
@@ -164,7 +207,9 @@ PORT = Setting("port", whole(0, 65_535), "By default 8784, or a free one if that
 FRESH = Setting("fresh", SWITCH, "Whether to train every run again, reusing none.")
 JOBS = Setting("jobs", whole(1, 1_024), "Runs side by side; by default, one for each core.")
 FORMAT = Setting(
-    "format", one_of("json", "csv", "markdown", "latex"), "By default, as the suffix says."
+    "format",
+    one_of("json", "csv", "markdown", "latex", "safetensors", "onnx", "pytorch"),
+    "By default, as the suffix says.",
 )
 FIGURE = Setting(
     "figure", Kind("a name", str), "One chart as .svg or .pdf, such as validation-loss."
@@ -206,5 +251,9 @@ def flag(name: str, on: bool = True) -> str:
 def as_flags(options: Mapping[str, object]) -> list[str]:
     words = []
     for name, value in options.items():
-        words += [flag(name, value)] if isinstance(value, bool) else [flag(name), as_text(value)]
+        words += (
+            [flag(name, value)]
+            if isinstance(value, bool)
+            else [flag(name), value if isinstance(value, str) else as_text(value)]
+        )
     return words

@@ -104,6 +104,7 @@ class DataSize(NamedTuple):
     classes: int
     pool: int  # images for training and validation together
     test: int
+    bundled: bool  # the presets' image counts are for MNIST; other data is used whole
 
 
 def resolve(given: Mapping[str, object], size: DataSize) -> Spec:
@@ -144,12 +145,14 @@ def count_parameters(sizes: tuple[int, ...]) -> int:
 
 
 def _image_counts(changes: Mapping[str, Any], preset: Spec, size: DataSize) -> dict[str, int]:
-    validation = changes.get("validation_images", preset.validation_images)
+    validation = changes.get(
+        "validation_images", preset.validation_images if size.bundled else max(1, size.pool // 10)
+    )
     if validation >= size.pool:
         problem = f"must be from 1 to {size.pool - 1:,}, to leave an image for training"
         raise SettingError("validation_images", problem)
     left = size.pool - validation
-    train = changes.get("train_images", min(left, preset.train_images))
+    train = changes.get("train_images", min(left, preset.train_images) if size.bundled else left)
     if train != "all" and train > left:
         problem = (
             f"must be from 1 to {left:,}, not {train:,}: there are {size.pool:,} images, "

@@ -38,8 +38,14 @@ def changes_from_preset(spec: Spec) -> dict[str, object]:
     return {name: value for name, value in spec.to_dict().items() if value != preset[name]}
 
 
-def described(spec: Spec) -> str:
-    return f"{spec.preset} {assignments(changes_from_preset(spec))}".strip()
+def described(spec: Spec, data: str | None = None) -> str:
+    """`data` names a user's own, for which the preset's image counts mean nothing."""
+    changes = {
+        name: value
+        for name, value in changes_from_preset(spec).items()
+        if not (data and name.endswith("_images"))
+    }
+    return f"{spec.preset} {assignments(changes)}".strip() + (f" on {data}" if data else "")
 
 
 def recipe(spec: Spec) -> str:

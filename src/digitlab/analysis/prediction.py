@@ -9,39 +9,23 @@ import msgspec
 import numpy as np
 
 from digitlab.analysis.model import Model
-from digitlab.arrays import Pixels
-from digitlab.data import mnist
+from digitlab.arrays import Floats, Pixels
+from digitlab.data import pixels, readers
 from digitlab.data.dataset import DataInfo
-from digitlab.data.files import visible_files
+from digitlab.data.files import pictures_under
+from digitlab.data.readers.source import DataError
 from digitlab.errors import InputError
 from digitlab.pictures.filters import Array
-from digitlab.pictures.prepare import only_resize, prepare
+from digitlab.pictures.prepare import network_input
 from digitlab.pictures.strokes import NoDigit
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.training import scoring
 
-PICTURE_SUFFIXES = (
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".gif",
-    ".bmp",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".pgm",
-    ".ppm",
-    ".pbm",
-    ".avif",
-    ".heic",
-    ".heif",
-)
-
 
 class Prediction(msgspec.Struct, frozen=True, kw_only=True):
     file: str | None
+    row: str | None = None  # of a table: its ID, or its number counted from 1
     label: str | None = None
     probabilities: list[float] | None = None  # in the order of the run's classes
     problem: str | None = None  # why there is no label
@@ -58,11 +42,7 @@ def best_validated(store: Store) -> StoredRun:
         adjusted = (accuracy * count + 2) / (count + 4)  # Agresti and Coull's interval
         return adjusted - 2 * math.sqrt(adjusted * (1 - adjusted) / (count + 4))
 
-    runs = [
-        run
-        for run in store.runs().found
-        if run.record.test and run.record.data.sha256 == mnist.INFO.sha256
-    ]
+    runs = [run for run in store.runs().found if run.record.test and run.record.data.bundled]
     if not runs:
         raise InputError(
             "there is no MNIST model yet; train one with: digitlab train --preset elastic"
@@ -70,16 +50,18 @@ def best_validated(store: Store) -> StoredRun:
     return max(reversed(runs), key=assured_accuracy)
 
 
-def network_input(picture: Array, data: DataInfo, *, prepared: bool = True) -> Pixels:
+def input_for(picture: Array, data: DataInfo, *, prepared: bool = True) -> Pixels:
     """What the network gets for a picture, as (height, width). May raise NoDigit."""
-    return (prepare if prepared else only_resize)(picture, data.height, data.width)
+    preparation = msgspec.structs.asdict(data.preparation) if prepared else {"kind": "resize"}
+    return network_input(picture, data.height, data.width, **preparation)
 
 
 def predict(model: Model, source: Any) -> Iterator[Prediction]:
     """For a path, a picture as an array, a stack of them, or a list of any of these."""
     if isinstance(source, str | Path):
         for path in _pictures_in(Path(source).expanduser()):
-            yield _read_file(model, path)
+            is_table = readers.TABLE_NAME.fullmatch(path.name)
+            yield from _read_table(model, path) if is_table else [_read_file(model, path)]
     elif isinstance(source, Iterable) and not hasattr(source, "__array__"):
         for each in source:
             yield from predict(model, each)
@@ -89,10 +71,22 @@ def predict(model: Model, source: Any) -> Iterator[Prediction]:
 
 
 def _pictures_in(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return [file for file in visible_files(path) if file.suffix.lower() in PICTURE_SUFFIXES] or [
-        path
+    return (path.is_dir() and pictures_under(path)) or [path]
+
+
+def _read_table(model: Model, path: Path) -> list[Prediction]:
+    """A table's rows are images already, so they are not prepared."""
+    record, data = model.record, model.record.data
+    try:
+        table, _ = readers.read(path, (data.height, data.width))
+        images = pixels.as_bytes(table, pixels.pixel_range(table, data.pixel_range))
+    except DataError as error:
+        problem = str(error).removeprefix(str(path)).lstrip(",: ")
+        return [Prediction(file=str(path), problem=problem, unreadable=True, run=record.id)]
+    rows = table.ids or map(str, range(1, len(images) + 1))
+    return [
+        _answer(model, chances, str(path), row)
+        for row, chances in zip(rows, scoring.probabilities(model.logits(images)), strict=True)
     ]
 
 
@@ -137,13 +131,14 @@ def _read_file(model: Model, path: Path) -> Prediction:
 def _read(model: Model, picture: Array, file: str | None) -> Prediction:
     record = model.record
     try:
-        image = network_input(picture, record.data)
+        image = input_for(picture, record.data)
     except NoDigit as error:
         return Prediction(file=file, problem=str(error), run=record.id)
-    chances = scoring.probabilities(model.logits(image.reshape(1, -1)))[0]
+    return _answer(model, scoring.probabilities(model.logits(image.reshape(1, -1)))[0], file)
+
+
+def _answer(model: Model, chances: Floats, file: str | None, row: str | None = None) -> Prediction:
+    label = model.record.data.class_names[chances.argmax()]
     return Prediction(
-        file=file,
-        label=record.data.class_names[chances.argmax()],
-        probabilities=chances.tolist(),
-        run=record.id,
+        file=file, row=row, label=label, probabilities=chances.tolist(), run=model.record.id
     )

@@ -6,6 +6,7 @@ from typing import Any
 from digitlab import exports
 from digitlab.errors import DigitlabError, InputError
 from digitlab.exports import printing
+from digitlab.exports.writing import write
 from digitlab.settings import CHECKPOINT
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
@@ -30,16 +31,13 @@ class Shareable:
         """Writes a file for another tool, or one figure. Without a format, the suffix names it."""
         path = Path(path).expanduser()
         if figure is None:
-            content = exports.render(
-                self._subject, exports.format_for(path, format), checkpoint, table
-            )
-            return exports.write(path, content)
+            return exports.export(self._subject, path, format, checkpoint, table)[0]
         suffix = _suffix(path, ".svg", ".pdf")
         chosen = report.figure_named(
             self._subject, figure, CHECKPOINT.parse(checkpoint or "selected")
         )
         try:
-            return exports.write(path, [printing.for_a_column(chosen, suffix)])
+            return write(path, [printing.for_a_column(chosen, suffix)])
         except printing.NoBrowser as error:
             raise DigitlabError(
                 f"{error}; install one, or save the chart as SVG in the lab"
@@ -53,9 +51,7 @@ class Shareable:
         suffix = _suffix(path, ".html", ".pdf")
         html = report.report(self._subject, CHECKPOINT.parse(checkpoint), image)
         try:
-            return exports.write(
-                path, [printing.to_pdf(html) if suffix == ".pdf" else html.encode()]
-            )
+            return write(path, [printing.to_pdf(html) if suffix == ".pdf" else html.encode()])
         except printing.NoBrowser as error:
             remedy = (
                 "write the report as .html, open it in any browser, "

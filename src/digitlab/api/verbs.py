@@ -6,15 +6,17 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from digitlab.analysis.model import Evaluation
 from digitlab.analysis.prediction import Prediction, best_validated
+from digitlab.api.data import take_data
 from digitlab.api.interrupt import deferred_interrupt
 from digitlab.api.run import Run
 from digitlab.api.study import Study
-from digitlab.data import mnist
 from digitlab.engines.choice import Load, choose
 from digitlab.errors import SettingError
-from digitlab.settings import BACKEND, FRESH, JOBS, THREADS
+from digitlab.settings import BACKEND, DATA_SETTINGS, FRESH, JOBS, THREADS, parse_settings
 from digitlab.spec import resolve
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
@@ -39,21 +41,27 @@ def train(
 ) -> Run:
     """Trains one network and stores the run.
 
-    `settings` are the command line's, such as `preset="small", drop_branches=[1, 3]`. `on_event`
-    hears of the Job, of its Progress, of each Epoch, and last of the stored Run. A run that
-    diverges or fails is returned with that status. Ctrl-C stores the run as stopped, then raises.
+    `settings` are the command line's, such as `preset="small", drop_branches=[1, 3]`, and `data`
+    may also be a pair of arrays. `on_event` hears of the Job, of its Progress, of each Epoch, and
+    last of the stored Run. A run that diverges or fails is returned with that status. Ctrl-C stores
+    the run as stopped, then raises.
     """
-    spec, store = resolve(settings, mnist.INFO.size), Store()
-    threads = None if threads is None else THREADS.parse(threads)
-    choice = choose(backend, Load.of(spec, mnist.INFO))
+    store, threads = Store(), None if threads is None else THREADS.parse(threads)
+    parse_settings(
+        {name: value for name, value in settings.items() if name not in DATA_SETTINGS},
+        DATA_SETTINGS,
+    )
+    data, _ = take_data(settings, store)
+    spec = resolve(settings, data.info.size)
+    choice = choose(backend, Load.of(spec, data.info))
     store.check_writable()
-    data = mnist.load()
+    store.save_data(data, repair=True)
     job = loop.Job(spec, data, choice, choice.threads(data.info.network(spec), threads))
     with deferred_interrupt() as interrupted:
         on_event(job)
         for event in loop.train(job, interrupted):
             if isinstance(event, Result):
-                run = Run.of(store.save_run(event))
+                run = Run.of(store.save_run(event, data))
                 on_event(run)
             else:
                 on_event(event)
@@ -82,10 +90,14 @@ def study(
     jobs, threads, fresh = (
         s.parse(options.pop(s.name)) if s.name in options else None for s in (JOBS, THREADS, FRESH)
     )
-    design = parse_design(options)
-    layout = lay_out(design, mnist.INFO.size)
+    design = parse_design(
+        {name: value for name, value in options.items() if name not in DATA_SETTINGS}
+    )
+    store = Store()
+    data, origin = take_data(options, store)
+    design, layout = msgspec.structs.replace(design, data=origin), lay_out(design, data.info.size)
     with _executor(scheduler, jobs, threads) as executor:
-        runner = Runner(design, layout, mnist.load(), Store(), executor, backend, bool(fresh))
+        runner = Runner(design, layout, data, store, executor, backend, bool(fresh))
         on_event(runner)
         with deferred_interrupt() as interrupted:
             for update in runner.run(interrupted):

@@ -8,6 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+MOST_WRAPPED_ROWS = 500  # Rich takes seconds to lay out thousands
+
 
 def console(*, stderr: bool = False) -> Console:
     """Text is never read as markup, and is never wrapped for a pipe."""
@@ -39,13 +41,20 @@ def print_json(document: object) -> None:
 
 def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[str]], align: str) -> None:
     """`align` has a < or > for each column."""
-    table = Table(box=None, pad_edge=False, show_header=headers is not None, header_style="dim")
-    for header, side in zip(headers or [""] * len(align), align, strict=True):
-        table.add_column(header, justify="right" if side == ">" else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(printable, row))
-    screen = console()
-    for line in screen.render_lines(table, pad=False):
-        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
-        text.rstrip()
-        screen.print(text)
+    cells = [list(map(printable, row)) for row in ([headers, *rows] if headers else rows)]
+    if not sys.stdout.isatty() or len(cells) > MOST_WRAPPED_ROWS:
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        for row in cells:
+            print(
+                "  ".join(
+                    f"{cell:{side}{width}}"
+                    for cell, side, width in zip(row, align, widths, strict=True)
+                ).rstrip()
+            )
+        return
+    table = Table(box=None, pad_edge=False, show_header=False)
+    for side in align:
+        table.add_column(justify="right" if side == ">" else "left", overflow="fold")
+    for index, row in enumerate(cells):
+        table.add_row(*row, style="dim" if headers and not index else "")
+    console().print(table)

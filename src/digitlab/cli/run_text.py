@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from digitlab import wording
 from digitlab.analysis.model import Evaluation
-from digitlab.cli.console import print_table, say
+from digitlab.cli.console import note, print_table, say
+from digitlab.data.dataset import DataInfo
 from digitlab.settings import as_text
 from digitlab.training.record import Record
 from digitlab.views import tables
@@ -15,6 +16,11 @@ def print_view(view: tables.Table) -> None:
     print_table(view.headers if any(view.headers) else None, view.rows, view.align)
     if view.note:
         say(view.note, "dim")
+
+
+def print_reading(data: DataInfo) -> None:
+    if data.reading:
+        note(f"Read {data.name}: {data.reading}")
 
 
 def print_summary(record: Record) -> None:
@@ -33,7 +39,7 @@ def print_runs(records: Sequence[Record]) -> None:
             record.id,
             f"{record.created.astimezone():%Y-%m-%d %H:%M}",
             f"{record.test.selected.accuracy:.2%}" if record.test else record.status,
-            wording.described(record.spec),
+            record.description,
         )
         for record in records
     ]

@@ -11,6 +11,7 @@ from digitlab.cli.console import note
 from digitlab.cli.options import Checkpoint, Id, given, with_options
 from digitlab.errors import InputError
 from digitlab.settings import CHECKPOINT, FIGURE, FORMAT, TABLE
+from digitlab.wording import listed
 
 Output = Annotated[
     Path | None,
@@ -24,8 +25,15 @@ def export(id: Id = "latest", output: Output = None, **options: Any) -> None:
     from digitlab import exports
 
     found, options = digitlab.load(id), given(options)
-    if output:
+    if output and "figure" in options:
         note(f"Wrote {found.export(output, **options)}")
+    elif output:
+        choices = (
+            options.get("format"),
+            options.get("checkpoint"),
+            options.get("table", "results"),
+        )
+        note(f"Wrote {listed(exports.export(found, output, *choices))}")
     elif "figure" in options:
         raise InputError("a figure needs a file; add -o FILE.svg or -o FILE.pdf")
     else:

@@ -51,7 +51,7 @@ def print_studies(records: Sequence[StudyRecord]) -> None:
             f"{record.created.astimezone():%Y-%m-%d %H:%M}",
             wording.counted(len(record.slots), "run")
             + ("" if record.status == "completed" else f", {record.status}"),
-            record.design.description(),
+            record.description,
         )
         for record in records
     ]

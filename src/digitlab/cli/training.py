@@ -10,7 +10,7 @@ import digitlab
 from digitlab.cli.console import print_json
 from digitlab.cli.options import Json, given, with_options
 from digitlab.cli.progress import ProgressBar
-from digitlab.settings import BACKEND, FRESH, JOBS, SETTINGS, STUDY_SETTINGS, THREADS
+from digitlab.settings import BACKEND, DATA_SETTINGS, FRESH, JOBS, SETTINGS, STUDY_SETTINGS, THREADS
 from digitlab.wording import counted
 
 if TYPE_CHECKING:
@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 
 
 @with_options("Computing", [BACKEND, THREADS])
+@with_options("Your own data", DATA_SETTINGS.values())
 @with_options("Settings", SETTINGS.values())
 def train(as_json: Json = False, **options: Any) -> None:
     """Train one network, and test it."""
-    from digitlab.cli.run_text import print_summary
+    from digitlab.cli.run_text import print_reading, print_summary
     from digitlab.training.loop import Job, Progress
     from digitlab.training.record import Epoch
 
@@ -30,6 +31,7 @@ def train(as_json: Json = False, **options: Any) -> None:
     def follow(event: "TrainingEvent") -> None:
         nonlocal caption
         if isinstance(event, Job):
+            print_reading(event.data.info)
             bar.start()
         elif isinstance(event, Progress):
             bar.show(event.step / event.steps, caption)
@@ -49,6 +51,7 @@ def train(as_json: Json = False, **options: Any) -> None:
 
 
 @with_options("Computing", [BACKEND, JOBS, THREADS, FRESH])
+@with_options("Your own data", DATA_SETTINGS.values())
 @with_options("Settings", SETTINGS.values())
 @with_options("Study", STUDY_SETTINGS.values())
 def study(
@@ -73,6 +76,7 @@ def study(
     **options: Any,
 ) -> None:
     """Compare configurations on matched seeds, and give a verdict."""
+    from digitlab.cli.run_text import print_reading
     from digitlab.cli.study_text import print_plan, print_study
     from digitlab.store.run import StoredRun
     from digitlab.studies.runner import Runner, Update
@@ -82,6 +86,7 @@ def study(
 
     def follow(event: "StudyEvent") -> None:
         if isinstance(event, Runner):
+            print_reading(event.data.info)
             print_plan(event, event.estimated_seconds())
             bar.start()
         elif isinstance(event, Update):

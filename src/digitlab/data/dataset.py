@@ -7,7 +7,16 @@ import msgspec
 
 from digitlab.arrays import Indices, Pixels
 from digitlab.network import Network
+from digitlab.pictures.prepare import BOX
 from digitlab.spec import DataSize, Spec
+
+
+class Preparation(msgspec.Struct, frozen=True):
+    """How a new picture is made to look like the data: see pictures.prepare.network_input."""
+
+    kind: str = "digit"
+    box: float = BOX
+    ground: str = "dark"
 
 
 class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -20,11 +29,22 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     class_names: tuple[str, ...]
     pool_images: int
     test_images: int
+    bundled: bool = True  # whether this is the MNIST inside the package
+    pixel_range: tuple[float, float] = (0, 255)  # black and white, in the files that it came from
+    preparation: Preparation = Preparation()
+    reading: str = ""  # what was read
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return self.sha256[:16]
 
     @property
     def size(self) -> DataSize:
         inputs = self.height * self.width
-        return DataSize(inputs, len(self.class_names), self.pool_images, self.test_images)
+        return DataSize(
+            inputs, len(self.class_names), self.pool_images, self.test_images, self.bundled
+        )
 
     def network(self, spec: Spec) -> Network:
         return Network(self.size.inputs, spec.widths, self.size.classes, spec.residual)

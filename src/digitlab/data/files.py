@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from digitlab.pictures.prepare import PICTURE_SUFFIXES
+
 
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
@@ -24,3 +26,7 @@ def visible_files(folder: Path) -> list[Path]:
         if not any(map(is_hidden, path.relative_to(folder).parts))
     )
     return sorted(filter(Path.is_file, found), key=natural_order)
+
+
+def pictures_under(folder: Path) -> list[Path]:
+    return [file for file in visible_files(folder) if file.suffix.lower() in PICTURE_SUFFIXES]

@@ -1,13 +1,13 @@
 """Files for other tools."""
 
-import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
 from digitlab.errors import InputError, SettingError
-from digitlab.exports import documents, markup
+from digitlab.exports import documents, markup, models
+from digitlab.exports.writing import write, write_together
 from digitlab.settings import CHECKPOINT, FORMAT
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
@@ -15,7 +15,15 @@ from digitlab.studies.summary import summarise
 from digitlab.training.record import CHECKPOINTS
 from digitlab.views import tables
 
-SUFFIXES = {"json": ".json", "csv": ".csv", "markdown": ".md", "latex": ".tex"}
+SUFFIXES = {
+    "json": ".json",
+    "csv": ".csv",
+    "markdown": ".md",
+    "latex": ".tex",
+    "safetensors": ".safetensors",
+    "onnx": ".onnx",
+    "pytorch": ".py",
+}
 
 
 def format_for(path: Path | None, format: str | None) -> str:
@@ -34,6 +42,8 @@ def render(
     checkpoint: str | None = None,
     table: str = "results",
 ) -> Iterable[bytes]:
+    if format in models.EXPORTERS:
+        raise InputError(f"the format {format} needs a path; add -o model{SUFFIXES[format]}")
     checkpoint = checkpoint and CHECKPOINT.parse(checkpoint)
     if format == "csv":
         rows = (
@@ -65,23 +75,33 @@ def render(
     return [(markup.latex if format == "latex" else markup.markdown)(shown, notes).encode()]
 
 
-def write(path: Path, content: Iterable[bytes]) -> Path:
-    """Replaces a file only once its successor is whole."""
-    draft = path.parent / f".digitlab-{secrets.token_hex(4)}"
-    try:
-        if path.exists() and not path.is_file():  # a pipe or a device is written to, not replaced
-            with path.open("wb") as stream:
-                stream.writelines(content)
-            return path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                file.writelines(content)
-            draft.replace(path.resolve())
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
+def model_files(
+    subject: StoredRun | StudyRuns, format: str, checkpoint: str | None, stem: str = "model"
+) -> models.Files:
+    if not isinstance(subject, StoredRun):
+        id = subject.record.id
         raise InputError(
-            f"{path} cannot be written: {error.strerror}; choose another path"
-        ) from error
-    return path
+            f"{id} is a study, not one model; name a run that `digitlab show {id}` lists"
+        )
+    return models.EXPORTERS[format](subject, CHECKPOINT.parse(checkpoint or "selected"), stem)
+
+
+def export(
+    subject: StoredRun | StudyRuns,
+    path: Path,
+    format: str | None,
+    checkpoint: str | None,
+    table: str,
+) -> list[Path]:
+    """A model goes to a folder, or to a file with its companions beside it."""
+    format = format_for(path, format)
+    if format not in models.EXPORTERS:
+        return [write(path, render(subject, format, checkpoint, table))]
+    if path.suffix == SUFFIXES[format]:
+        return write_together(
+            path.parent, model_files(subject, format, checkpoint, path.stem), path
+        )
+    if path.suffix and not path.is_dir():
+        raise InputError(f"{path} must end in {SUFFIXES[format]}, or be a folder")
+    files = model_files(subject, format, checkpoint)
+    return write_together(path, files, path / next(iter(files)))

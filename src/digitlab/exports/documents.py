@@ -2,13 +2,15 @@
 
 import csv
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from digitlab.analysis.answers import confusion
+from digitlab.analysis.prediction import Prediction
 from digitlab.arrays import Floats
 from digitlab.settings import TABLE, as_text
 from digitlab.store.run import StoredRun
@@ -138,4 +140,9 @@ def inert(value: object) -> object:
     risky = isinstance(value, str) and value.lstrip(" ").startswith(
         ("=", "+", "-", "@", "\t", "\r")
     )
-    return f"'{value}" if risky else value
+    return f"'{value}" if risky and not re.fullmatch(r"-\d+", str(value)) else value
+
+
+def submission(predictions: Sequence[Prediction]) -> bytes:
+    """Answers as Kaggle takes them."""
+    return as_csv([{"ImageId": each.row or each.file, "Label": each.label} for each in predictions])

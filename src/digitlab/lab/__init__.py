@@ -100,8 +100,13 @@ class Lab:
         }
 
     def _scene(self, state: Mapping[str, str]) -> Scene:
-        data, view, session = mnist.load(), _read_view(state), self.session
-        experiment = read_form({**self.defaults, **state}, data.info)
+        view, session, fields = _read_view(state), self.session, {**self.defaults, **state}
+        data, errors = mnist.load(), {}
+        try:
+            data = self.store.dataset(fields["data"]) if fields.get("data") else data
+        except DigitlabError:
+            errors["data"] = "is no longer in the store; upload it again"
+        experiment = read_form(fields, data.info, errors)
         id = view.id or (session.study.record.id if session and session.running else "")
         opened, problem = None, None
         try:

@@ -1,7 +1,5 @@
 """Files that the page offers to save."""
 
-import io
-import zipfile
 from pathlib import Path
 
 import msgspec
@@ -10,12 +8,14 @@ from digitlab import exports
 from digitlab._version import VERSION
 from digitlab.data.split import split
 from digitlab.errors import InputError
+from digitlab.exports import models
+from digitlab.exports.writing import zipped
 from digitlab.lab.scene import Scene
 from digitlab.store.run import StoredRun
 from digitlab.views import report
 
 PACKAGE = Path(__file__).parents[1]
-SOURCE_SUFFIXES = (".py", ".html", ".css", ".js", ".wgsl", ".c", ".h", ".md")
+SOURCE_SUFFIXES = (".py", ".html", ".css", ".js", ".wgsl", ".c", ".h", ".md", ".jinja")
 
 
 def download(what: str, scene: Scene) -> tuple[str, bytes]:
@@ -38,6 +38,15 @@ def download(what: str, scene: Scene) -> tuple[str, bytes]:
             subject, view.checkpoint, view.image if shown else None
         ).encode()
     format = exports.format_for(None, what)
+    if format in models.EXPORTERS:
+        (first, content), *others = (
+            files := exports.model_files(subject, format, view.checkpoint)
+        ).items()
+        return (
+            (f"{name}-{format}.zip", zipped(files))
+            if others
+            else (f"{name}{Path(first).suffix}", content)
+        )
     return name + exports.SUFFIXES[format], b"".join(exports.render(subject, format))
 
 
@@ -46,15 +55,14 @@ def source() -> bytes:
     folders = {"digitlab": PACKAGE} | (
         {} if (PACKAGE / "kernel").exists() else {"digitlab/kernel": PACKAGE.parents[1] / "kernel"}
     )
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, folder in folders.items():
-            for path in sorted(folder.rglob("*")):
-                if path.suffix in SOURCE_SUFFIXES:
-                    archive.writestr(
-                        f"{name}/{path.relative_to(folder).as_posix()}", path.read_bytes()
-                    )
-    return content.getvalue()
+    return zipped(
+        {
+            f"{name}/{path.relative_to(folder).as_posix()}": path.read_bytes()
+            for name, folder in folders.items()
+            for path in sorted(folder.rglob("*"))
+            if path.suffix in SOURCE_SUFFIXES
+        }
+    )
 
 
 def _split(scene: Scene) -> bytes:

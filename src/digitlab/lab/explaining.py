@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from digitlab.analysis.prediction import network_input
+from digitlab.analysis.prediction import input_for
 from digitlab.arrays import Pixels
 from digitlab.data.dataset import DataInfo
 from digitlab.lab.gallery import chosen_image
@@ -18,7 +18,7 @@ def _own_image(scene: Scene, data: DataInfo) -> tuple[Pixels | None, str | None]
     if scene.picture is None:
         return None, None
     try:
-        return network_input(scene.picture.array(), data, prepared=scene.view.prepare), None
+        return input_for(scene.picture.array(), data, prepared=scene.view.prepare), None
     except NoDigit as error:
         return None, str(error)
 

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import InputError, SettingError
-from digitlab.settings import BACKEND, SETTINGS, STUDY_SETTINGS
+from digitlab.settings import BACKEND, SETTINGS, STORED, STUDY_SETTINGS
 from digitlab.spec import Spec, resolve
 from digitlab.studies.design import Design, parse_design
 from digitlab.studies.plans import Layout, lay_out
@@ -17,7 +19,7 @@ PARSED = {
     for name, s in (SETTINGS | STUDY_SETTINGS | {"backend": BACKEND}).items()
     if name != "residual"
 }
-FIELDS = (*PARSED, "vary", "values")
+FIELDS = (*PARSED, "data", "vary", "values")
 FIRST_EXPERIMENT = {"preset": "small", "plan": "baseline", "seeds": "3", "drop_branches": "all"}
 
 
@@ -55,9 +57,11 @@ class Experiment:
         return f"digitlab.study({arguments}, fresh=True)"
 
 
-def read_form(given: Mapping[str, str], data: DataInfo) -> Experiment:
+def read_form(
+    given: Mapping[str, str], data: DataInfo, known_errors: Mapping[str, str] = {}
+) -> Experiment:
     values = {name: given.get(name, "").strip() for name in FIELDS}
-    parsed, errors = {}, {}
+    parsed, errors = {}, dict(known_errors)
     for name, setting in PARSED.items():
         try:
             parsed[name] = setting.parse(values[name]) if values[name] else None
@@ -74,7 +78,8 @@ def read_form(given: Mapping[str, str], data: DataInfo) -> Experiment:
             ticked := options.get("drop_branches"), tuple
         ):  # new widths can take boxes away
             options["drop_branches"] = tuple(b for b in ticked if b in experiment.spec.branches)
-        design = parse_design(options)
+        origin = {} if data.bundled else {"data": STORED + data.id}
+        design = msgspec.structs.replace(parse_design(options), data=origin)
         layout = lay_out(design, data.size)
     except SettingError as error:
         errors.setdefault("values" if error.setting == "vary" else error.setting, error.problem)

@@ -14,7 +14,7 @@ from digitlab.lab.explaining import explain_panel, pad_panel
 from digitlab.lab.gallery import digits_panel
 from digitlab.lab.questions import QUESTIONS
 from digitlab.lab.scene import Scene
-from digitlab.settings import BACKENDS
+from digitlab.settings import BACKENDS, STORED
 from digitlab.spec import PRESETS
 from digitlab.studies.design import LISTS, VARIABLE
 from digitlab.studies.record import StudyRuns, list_studies
@@ -30,6 +30,24 @@ def experiment(scene: Scene) -> Values:
         "form": form,
         "presets": PRESETS.values(),
         "backends": [("" if name == "auto" else name, name) for name in BACKENDS],
+        "datasets": [
+            ("", "MNIST"),
+            *(
+                (
+                    STORED + each.id,
+                    f"{each.name} ({wording.counted(len(each.class_names), 'class', 'classes')})",
+                )
+                for each in scene.store.datasets()
+            ),
+        ],
+        "counts": [
+            ("", "All"),
+            *(
+                (str(n), f"{n:,}")
+                for n in (10_000, 4_000, 1_000)
+                if n < 0.9 * scene.data.info.pool_images
+            ),
+        ],
         "variable": VARIABLE,
         "lists": LISTS,
         "parameters": scene.data.info.network(form.spec).parameters,
@@ -132,7 +150,7 @@ def earlier(scene: Scene) -> Values:
         (
             study.created,
             study.id,
-            study.design.description(),
+            study.description,
             wording.counted(len(study.slots), "run"),
             study.status,
         )
@@ -140,9 +158,7 @@ def earlier(scene: Scene) -> Values:
     ]
     for record in (run.record for run in runs.found if run.record.id not in in_studies):
         outcome = f"{record.test.selected.accuracy:.2%}" if record.test else "1 run"
-        entries.append(
-            (record.created, record.id, wording.described(record.spec), outcome, record.status)
-        )
+        entries.append((record.created, record.id, record.description, outcome, record.status))
     problems = studies.problems + runs.problems
     return (
         {"entries": sorted(entries, reverse=True), "problems": problems}
@@ -153,7 +169,7 @@ def earlier(scene: Scene) -> Values:
 
 def method(scene: Scene) -> Values:
     data = scene.opened.study.record.data if scene.opened else scene.data.info
-    return {"data": data, "mnist": mnist if data.sha256 == mnist.INFO.sha256 else None}
+    return {"data": data, "mnist": mnist if data.bundled else None}
 
 
 PANELS: dict[str, Callable[[Scene], Values]] = {

@@ -4,6 +4,7 @@ import numpy as np
 
 from digitlab.pictures.filters import Array, bounds, close, dilate
 
+LUMA = (0.299, 0.587, 0.114)
 FAINTEST = 0.02  # of the range from black to white
 ABOVE_NOISE = 6  # standard deviations of the paper's grain
 LINE_SLOPES = np.linspace(-0.2, 0.2, 41)
@@ -15,7 +16,7 @@ def grey_levels(picture: Array) -> Array:
     top = float(picture.max())
     white = 255 if picture.dtype == np.uint8 or 1 < top <= 255 else max(top, 1)
     channels = picture.shape[2]
-    shares = (0.299, 0.587, 0.114) if channels >= 3 else (1.0,)
+    shares = LUMA if channels >= 3 else (1.0,)
     grey = sum(
         picture[..., c].astype(np.float32) * np.float32(share / white)
         for c, share in enumerate(shares)

@@ -1,11 +1,17 @@
 """Makes a picture into an image like MNIST's: light ink, fitted to a box, centred by mass."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from digitlab.pictures.filters import Array, bounds, dilate, resample, shrink, thicken
 from digitlab.pictures.ink import grey_levels, ink_of
-from digitlab.pictures.strokes import NoDigit, Piece, digit_in
+from digitlab.pictures.strokes import NoDigit, Piece, digit_in, drawing_in
 
+PICTURE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".gif", ".bmp", ".tif", ".tiff", ".webp"),
+    *(".pgm", ".ppm", ".pbm", ".avif", ".heic", ".heif"),
+)
 BOX = 20 / 28  # of the image's side
 STROKE, THINNEST = (
     2.7 / 20,
@@ -16,13 +22,28 @@ WORKING_SIDE = 400
 DRAWING_SIDE = 100
 
 
-def prepare(picture: Array, height: int = 28, width: int = 28) -> Array:
-    """(height, width) bytes from a picture of any size. Raises NoDigit rather than guess."""
+def network_input(
+    picture: Array, height: int, width: int, kind: str, box: float = BOX, ground: str = "mixed"
+) -> Array:
+    """(height, width) bytes from a picture of any size. Raises NoDigit rather than guess.
+
+    `kind` is digit (exactly one), drawing (all the strokes) or resize. `ground` is the training
+    images': a resized picture with the opposite one is inverted.
+    """
     grey = grey_levels(picture)
-    if grey.shape == (height, width) and is_prepared(grey):
+    fits = grey.shape == (height, width)
+    if kind == "resize":
+        level = border_level(grey)
+        opposite = level > 0.75 if ground == "dark" else ground == "light" and level < 0.25
+        return _resized(1 - grey if opposite else grey, height, width)
+    if fits and (is_prepared(grey) or (kind == "drawing" and border_level(grey) == 0 < grey.max())):
         return _bytes(grey)
-    strokes = _with_usual_pen(_squeezed(_strokes(grey)))
-    scale = BOX * min(height / strokes.shape[0], width / strokes.shape[1])
+    strokes = _squeezed(_strokes(grey, digit_in)) if kind == "digit" else _strokes(grey, drawing_in)
+    return _centred(_with_usual_pen(strokes), height, width, box)
+
+
+def _centred(strokes: Array, height: int, width: int, box: float) -> Array:
+    scale = box * min(height / strokes.shape[0], width / strokes.shape[1])
     fitted = resample(strokes, *(max(1, round(scale * side)) for side in strokes.shape))
     image = np.zeros((height, width), np.float32)
     top, left = (
@@ -35,11 +56,23 @@ def prepare(picture: Array, height: int = 28, width: int = 28) -> Array:
     return _bytes(image)
 
 
-def only_resize(picture: Array, height: int = 28, width: int = 28) -> Array:
-    """For data that is not ink on paper, and to show what preparation is worth."""
-    grey = grey_levels(picture)
+def _resized(grey: Array, height: int, width: int) -> Array:
     return _bytes(
         resample(shrink(grey, min(grey.shape) // (4 * max(height, width))), height, width)
+    )
+
+
+def border_level(grey: Array) -> float:
+    return float(np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])))
+
+
+def extent(grey: Array) -> float:
+    """The share of its side that an image's marks span, where they span most."""
+    return float(
+        max(
+            (span.stop - span.start) / side
+            for span, side in zip(bounds(grey > 0), grey.shape, strict=True)
+        )
     )
 
 
@@ -47,12 +80,8 @@ def is_prepared(grey: Array) -> bool:
     """Whether an image already has a black ground, the box's size and its mass in the middle."""
     if grey.max() < 0.5 or np.median(grey) > 0:
         return False
-    filled = max(
-        (span.stop - span.start) / side
-        for span, side in zip(bounds(grey > 0), grey.shape, strict=True)
-    )
     off_centre = np.abs(_centre_of_mass(grey) / grey.shape - 0.5).max()
-    return bool(0.85 * BOX < filled < 1.05 * BOX and off_centre < 0.03)
+    return bool(0.85 * BOX < extent(grey) < 1.05 * BOX and off_centre < 0.03)
 
 
 def _bytes(image: Array) -> Array:
@@ -63,15 +92,15 @@ def _centre_of_mass(image: Array) -> Array:
     return np.asarray((np.indices(image.shape) * image).sum(axis=(1, 2)) / image.sum())
 
 
-def _strokes(grey: Array, *, may_zoom: bool = True) -> Array:
+def _strokes(grey: Array, pick: Callable[[Array], Piece], *, may_zoom: bool = True) -> Array:
     """The digit's ink alone, cropped."""
     factor = -(-max(grey.shape) // WORKING_SIDE)
     ink = ink_of(shrink(grey, factor))
     if ink is None:
         raise NoDigit("no digit found")
-    digit = digit_in(ink)
+    digit = pick(ink)
     if may_zoom and factor > 1 and digit.size < 60:
-        return _strokes(grey[_around(digit, factor)], may_zoom=False)
+        return _strokes(grey[_around(digit, factor)], pick, may_zoom=False)
     if digit.size < 7:
         raise NoDigit("no digit found")
     strokes = np.clip((ink * dilate(digit.mask, 1 + digit.size // 40) - 0.15) / 0.75, 0, 1)

@@ -49,13 +49,26 @@ class Piece(NamedTuple):
         )
 
 
-def digit_in(ink: Array) -> Piece:
+def drawing_in(ink: Array) -> Piece:
+    """Every large stroke, and the small ones among them."""
+    pieces = _marks(ink)
+    large = Piece.of(
+        np.logical_or.reduce([p.mask for p in pieces if p.area >= 0.08 * pieces[0].area])
+    )
+    return Piece.of(np.logical_or.reduce([p.mask for p in pieces if max(p.gaps(large)) <= 0]))
+
+
+def _marks(ink: Array) -> list[Piece]:
+    """Largest first, and without frames."""
     pieces = _pieces(ink > INKED, bridge=0)
-    pieces = [piece for piece in pieces if not _is_edge(piece)] or [
-        p for p in pieces if not _is_sliver(p)
-    ]
+    pieces = [p for p in pieces if not _is_edge(p)] or [p for p in pieces if not _is_sliver(p)]
     if not pieces:
         raise NoDigit("no digit found")
+    return pieces
+
+
+def digit_in(ink: Array) -> Piece:
+    pieces = _marks(ink)
     inked = np.logical_or.reduce([piece.mask for piece in pieces])
     # A pen skips, so strokes that all but touch are one piece.
     main = max(pieces, key=lambda piece: _prominence(piece, ink))

@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from digitlab.errors import InputError, StoreError
-from digitlab.store import files
+from digitlab.data.dataset import DataInfo, Dataset
+from digitlab.errors import InputError, SettingError, StoreError
+from digitlab.settings import STORED
+from digitlab.store import datasets, files
 from digitlab.store.run import StoredRun, contents
 from digitlab.training.record import Result
 
@@ -34,7 +36,32 @@ class Store:
         except OSError as error:
             raise self._unwritable("nothing can be saved", error) from error
 
-    def save_run(self, result: Result) -> StoredRun:
+    def save_data(self, data: Dataset, *, repair: bool = False) -> None:
+        """Keeps one copy of a user's data set. `repair` also checks a copy that is there."""
+        folder = datasets.folder_of(self.root, data.info)
+        if repair and folder.exists() and not datasets.is_intact(folder):
+            self.remove(folder)
+        try:
+            if not data.info.bundled and not folder.exists():
+                files.publish(self.root, folder, datasets.contents(data))
+        except OSError as error:
+            if not folder.exists():  # otherwise another process has just saved the same
+                raise self._unwritable("the data could not be saved", error) from error
+
+    def datasets(self) -> list[DataInfo]:
+        return self.listing("data", datasets.read_info).found
+
+    def dataset(self, name: str) -> Dataset:
+        known = {STORED + info.id: info for info in self.datasets()}
+        if name not in known:
+            raise SettingError(
+                "data",
+                f"{name} is not in the store, which holds {', '.join(known) or 'no data set'}",
+            )
+        return datasets.load(self.root, known[name])
+
+    def save_run(self, result: Result, data: Dataset) -> StoredRun:
+        self.save_data(data)
         record = result.record
         folder = self.root / "runs" / record.id
         try:

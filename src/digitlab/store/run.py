@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from digitlab.arrays import Floats, Indices
-from digitlab.data import mnist
 from digitlab.data.dataset import Dataset, Part
 from digitlab.data.split import tested
 from digitlab.errors import InputError, StoreError
 from digitlab.network import Linear, Weights, weights_sha256
 from digitlab.settings import CHECKPOINT
-from digitlab.store import files
+from digitlab.store import datasets, files
 from digitlab.training.record import CHECKPOINTS, Checkpoints, Record, Result
 
 RECORD = "run.json"
@@ -52,7 +51,7 @@ class StoredRun:
 
     @property
     def dataset(self) -> Dataset:
-        return mnist.load()
+        return datasets.load(self.folder.parents[1], self.record.data)
 
     def test_indices(self) -> Indices:
         """Which of the data's test images this run was tested on, in its probabilities' order."""

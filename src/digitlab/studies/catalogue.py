@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from digitlab.errors import InputError, StoreError
-from digitlab.store import Listing, Store
+from digitlab.store import Listing, Store, datasets
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns, list_studies, read_study
 
@@ -62,9 +62,22 @@ def delete(store: Store, name: object) -> list[str]:
     used = {slot.run for study in others if study.id != folder.name for slot in study.slots}
     spare = [run.folder for run in runs if run and run.record.study and run.record.id not in used]
     doomed = [folder] if unreadable else [folder, *spare]
+    data_before = _data_in_use(store)
     for each in doomed:
         store.remove(each)
+    for data in data_before - _data_in_use(store):
+        if data.exists():
+            store.remove(data)
     return [each.name for each in doomed]
+
+
+def _data_in_use(store: Store) -> set[Path]:
+    """The stored data sets that runs need. An unreadable run may need any."""
+    if not (stored := store.datasets()):
+        return set()
+    runs = store.runs()
+    needed = stored if runs.unreadable else [run.record.data for run in runs.found]
+    return {datasets.folder_of(store.root, info) for info in needed}
 
 
 def _is_study(folder: Path) -> bool:

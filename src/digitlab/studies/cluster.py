@@ -72,7 +72,7 @@ class ClusterExecutor:
         return max(1, min(demand.runs, places)), choice.threads(demand.largest, self.threads)
 
     def run(self, jobs: Mapping[int, Job], stopped: Stopped) -> Events:
-        datasets = {job.data for job in jobs.values() if job.data.info != mnist.INFO}
+        datasets = {job.data for job in jobs.values() if not job.data.info.bundled}
         sent = {data: self.client.scatter(data, broadcast=True, hash=False) for data in datasets}
         slots = {}
         for rank, (slot, job) in enumerate(jobs.items()):

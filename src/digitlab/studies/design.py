@@ -10,7 +10,16 @@ import msgspec
 
 from digitlab import wording
 from digitlab.errors import InputError, SettingError, suggestion
-from digitlab.settings import SETTINGS, STUDY_SETTINGS, as_flags, as_text, flag, parse_settings
+from digitlab.settings import (
+    DATA_SETTINGS,
+    SETTINGS,
+    STORED,
+    STUDY_SETTINGS,
+    as_flags,
+    as_text,
+    flag,
+    parse_settings,
+)
 
 LISTS = ("widths", "drop_branches")  # their values hold commas, so a slash separates them
 UNVARIABLE = {
@@ -18,7 +27,16 @@ UNVARIABLE = {
     "test_images": "configurations must be tested on the same images",
 }
 VARIABLE = tuple(name for name in SETTINGS if name not in UNVARIABLE)
-OTHER_OPTIONS = (*STUDY_SETTINGS, "vary", "backend", "jobs", "threads", "fresh", "scheduler")
+OTHER_OPTIONS = (
+    *STUDY_SETTINGS,
+    *DATA_SETTINGS,
+    "vary",
+    "backend",
+    "jobs",
+    "threads",
+    "fresh",
+    "scheduler",
+)
 
 
 class Design(msgspec.Struct, frozen=True, kw_only=True):
@@ -28,13 +46,14 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
     vary: dict[str, list[Any]] = {}
     seeds: int = 3
     measure: str = "accuracy"
+    data: dict[str, str] = {}  # the options that name a user's own
 
     def options(self) -> dict[str, Any]:
         """The keyword arguments that make this design again."""
         own = {"plan": self.plan, "order": self.order, "vary": self.vary, "seeds": self.seeds}
         if self.measure != "accuracy":
             own["measure"] = self.measure
-        return self.settings | {name: value for name, value in own.items() if value}
+        return self.data | self.settings | {name: value for name, value in own.items() if value}
 
     def description(self) -> str:
         settings = dict(self.settings)
@@ -135,6 +154,9 @@ def with_study_file(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
     except InputError as error:
         layout = "settings go above [vary], and lists of values below it"
         raise InputError(f"{path}: {error} ({layout})") from error
+    for name in stored.keys() & {"data", "test_data"}:
+        if not str(stored[name]).startswith(STORED):
+            stored[name] = path.parent / Path(str(stored[name])).expanduser()
     ours = _parse_vary(given.get("vary", {}))
     vary = {name: values for name, values in theirs.items() if name not in given} | ours
     return {name: value for name, value in stored.items() if name not in ours} | {

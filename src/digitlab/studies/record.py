@@ -44,6 +44,10 @@ class StudyRecord(msgspec.Struct, kw_only=True):
             raise ValueError("its runs do not match its plan")
 
     @property
+    def description(self) -> str:
+        return self.design.description() + ("" if self.data.bundled else f", on {self.data.name}")
+
+    @property
     def command(self) -> str:
         computing = {} if self.backend == "native" else {"backend": self.backend}
         return self.design.command(**computing)

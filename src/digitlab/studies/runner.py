@@ -43,6 +43,7 @@ class Runner:
             backend, max(Load.of(c.spec, data.info) for c in layout.configurations)
         )
         store.check_writable()
+        store.save_data(data, repair=True)
         runs = [None] * len(specs) if fresh else self._reusable(specs)
         self.record = StudyRecord(
             design=design,
@@ -94,7 +95,7 @@ class Runner:
 
     def _keep(self, slot: int, result: Result) -> StoredRun:
         result.record.study = self.record.id
-        run = self.study.slots[slot] = self.store.save_run(result)
+        run = self.study.slots[slot] = self.store.save_run(result, self.data)
         self.record.slots[slot] = Slot(run.record.id)
         return run
 

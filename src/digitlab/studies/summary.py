@@ -209,7 +209,7 @@ def _notes(
     comparisons: list[Comparison],
     timings_comparable: bool,
 ) -> list[str]:
-    notes = []
+    notes = list(study.record.data.warnings)
     if {"stopped", "not run", "missing", "failed"} & {
         state for c in configurations for state in c.runs
     }:

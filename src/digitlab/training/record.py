@@ -6,6 +6,7 @@ from typing import Annotated, Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
 
+from digitlab import wording
 from digitlab.arrays import Floats
 from digitlab.data.dataset import DataInfo
 from digitlab.engines.qualification import Qualification
@@ -115,8 +116,12 @@ class Record(msgspec.Struct, kw_only=True):
         return self.data.network(self.spec)
 
     @property
+    def description(self) -> str:
+        return wording.described(self.spec, None if self.data.bundled else self.data.name)
+
+    @property
     def warnings(self) -> list[str]:
-        found = [self.fallback] if self.fallback else []
+        found = [*self.data.warnings, *filter(None, [self.fallback])]
         collapsed = [name for name in CHECKPOINTS if self.test and self.test[name].collapsed]
         if collapsed:
             found.append(

@@ -84,7 +84,7 @@ def _body(subject: Subject, checkpoint: str, image: int | None, *, charts: bool)
         name, values = "study.html", _study_values(subject, checkpoint)
     if not charts:
         values |= {"figures": [], "curves": []}
-    credit = mnist.CREDIT if subject.record.data.sha256 == mnist.INFO.sha256 else ""
+    credit = mnist.CREDIT if subject.record.data.bundled else ""
     return Markup(
         html.environment().get_template(name).render(record=subject.record, credit=credit, **values)
     )

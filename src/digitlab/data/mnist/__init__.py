@@ -48,9 +48,8 @@ def _part(prefix: str, count: int) -> Part:
 def _read(name: str, header: int, size: int) -> Pixels:
     path = FOLDER / f"{name}.gz"
     try:
-        with gzip.open(path) as file:
-            content = file.read(header + size)
-    except (OSError, EOFError, zlib.error) as error:
+        content = zlib.decompress(path.read_bytes(), wbits=31, bufsize=header + size)  # 31 is gzip
+    except (OSError, zlib.error) as error:
         raise StoreError(f"{path} cannot be read ({error}); reinstall digitlab") from error
     if hashlib.sha256(content).hexdigest() != SHA256[name]:
         raise StoreError(f"{path} does not match MNIST's hash; reinstall digitlab")

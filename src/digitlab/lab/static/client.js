@@ -4,7 +4,7 @@ import { update } from "./panels.js";
 
 /**
  * @typedef {{body: Blob, filename: string | null}} Reply
- * @typedef {(action: string, request: object) => Promise<Reply>} Transport
+ * @typedef {(action: string, body: string | FormData) => Promise<Reply>} Transport
  * @typedef {{id: string, busy: boolean, stopping: boolean, ended: number, epochs: number}} Progress
  * @typedef {Progress & {panels: Record<string, string>, defaults: Record<string, string>}} Drawing
  */
@@ -67,9 +67,14 @@ export class Client {
     this.set({ id });
   }
 
-  /** @param {string} action @param {object} more @returns {Promise<Reply & {json?: any}>} */
-  async call(action, more) {
-    const reply = await this.transport(action, { state: this.state, ...more });
+  /** @param {string} action @param {object} more */
+  call(action, more) {
+    return this.send(action, JSON.stringify({ state: this.state, ...more }));
+  }
+
+  /** @param {string} action @param {string | FormData} body @returns {Promise<Reply & {json?: any}>} */
+  async send(action, body) {
+    const reply = await this.transport(action, body);
     if (reply.filename) return reply;
     const json = JSON.parse(await reply.body.text());
     if (json.error) throw new Error(json.error);

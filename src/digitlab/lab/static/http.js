@@ -2,10 +2,11 @@
 
 import { start } from "./page.js";
 
-start(async (action, request) => {
-  const response = await fetch(`api/${action}`, { method: "POST", body: JSON.stringify(request) }).catch(() => {
+start(async (action, body) => {
+  const response = await fetch(`api/${action}`, { method: "POST", body }).catch(() => {
     throw new Error("The lab’s server does not answer. Start it again with: digitlab");
   });
   if (response.status === 413) throw new Error("That is too large to send to the lab.");
+  if (!response.ok && !response.headers.get("content-type")?.includes("json")) throw new Error(await response.text());
   return { body: await response.blob(), filename: response.headers.get("x-filename") };
 });

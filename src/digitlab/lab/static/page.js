@@ -79,6 +79,24 @@ const CLICKS = {
   async delete(client, subject) {
     if (confirm(`Delete ${subject} for good?`)) await client.ask("delete", client.everyPanel, { subject });
   },
+  async upload(client, kind, control) {
+    const chooser = Object.assign(document.createElement("input"), { type: "file", multiple: true });
+    chooser.webkitdirectory = kind === "folder";
+    await new Promise((onchange) => Object.assign(chooser, { onchange }).click());
+    const body = new FormData();
+    body.append("class_names", /** @type {HTMLInputElement} */ (find("#class-names")).value);
+    for (const file of chooser.files ?? []) body.append("files", file, file.webkitRelativePath || file.name);
+    control.textContent = "Reading…";
+    try {
+      const { json } = await client.send("upload", body);
+      client.open("");
+      client.set({ data: json.data, train_images: "", validation_images: "", test_images: "" });
+    } finally {
+      await client.ask("view");
+    }
+    form.reset();
+    find("#digits").scrollIntoView({ block: "nearest" });
+  },
   async download(client, subject) {
     const { body, filename } = await client.call("download", { subject });
     save(body, filename ?? subject);
@@ -139,7 +157,12 @@ export function start(transport) {
     attempt(run(client).finally(() => (starting = false)));
   });
   form.addEventListener("input", () => {
+    const { data = "" } = client.state;
     readForm(client);
+    if (client.state.data !== data) {
+      client.open("");
+      return attempt(client.ask("view"));
+    }
     attempt(client.ask("view", client.state.id ? ["experiment"] : ["experiment", "network", "digits", "method"]));
   });
   document.addEventListener("change", (event) =>

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import uvicorn
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, UploadFile
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Response
@@ -17,9 +17,10 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from digitlab.errors import SettingError
+from digitlab.errors import DigitlabError, SettingError
 from digitlab.lab import Lab, panels
 from digitlab.lab.session import Session
+from digitlab.server import uploads
 from digitlab.store import Store
 from digitlab.views import html
 
@@ -82,6 +83,17 @@ def application(store: Store) -> Starlette:
             media_type="application/octet-stream",
         )
 
+    async def upload(request: Request) -> Response:
+        async with request.form(max_files=uploads.MAX_FILES) as form:
+            files = [file for file in form.getlist("files") if isinstance(file, UploadFile)]
+            try:
+                name = await run_in_threadpool(
+                    uploads.take_upload, store, files, str(form.get("class_names", ""))
+                )
+            except DigitlabError as error:
+                return JSONResponse({"error": str(error)}, 400)
+        return JSONResponse({"data": name})
+
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         yield
@@ -90,6 +102,7 @@ def application(store: Store) -> Starlette:
 
     routes = [
         Route("/", lambda _: HTMLResponse(panels.page("http.js"))),
+        Route("/api/upload", upload, methods=["POST"], max_body_size=uploads.MAX_BYTES),
         Route("/api/{action}", act, methods=["POST"], max_body_size=MAX_BODY_BYTES),
         Route("/plotly.min.js", lambda _: FileResponse(html.plotly_script())),
         Mount("/lab/static", StaticFiles(directory=panels.FOLDER / "static")),

@@ -1,0 +1,66 @@
+"""A copy of each user's data set, so that its runs outlive the files that it was read from."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from digitlab.data import mnist
+from digitlab.data.dataset import DataInfo, Dataset, Part
+from digitlab.errors import StoreError
+from digitlab.store import files
+from digitlab.training.record import FORMAT
+
+RECORD, ARRAYS = "data.json", "data.npz"
+NAMES = ("x_train", "y_train", "x_test", "y_test")
+
+
+class _Described(msgspec.Struct):
+    format: int
+    data: DataInfo
+
+
+def folder_of(root: Path, info: DataInfo) -> Path:
+    return root / "data" / info.id
+
+
+def contents(data: Dataset) -> dict[str, Any]:
+    shape = (-1, data.info.height, data.info.width)
+    arrays = (
+        array
+        for images, labels in (data.pool, data.test)
+        for array in (images.reshape(shape), labels)
+    )
+    return {RECORD: _Described(FORMAT, data.info), ARRAYS: dict(zip(NAMES, arrays, strict=True))}
+
+
+def read_info(folder: Path) -> DataInfo:
+    return files.read_record(folder / RECORD, _Described).data
+
+
+def is_intact(folder: Path) -> bool:
+    try:
+        read_info(folder), files.read_arrays(folder / ARRAYS, *NAMES)
+    except StoreError:
+        return False
+    return True
+
+
+def load(root: Path, info: DataInfo) -> Dataset:
+    return mnist.load() if info.bundled else _load(folder_of(root, info), info)
+
+
+@functools.lru_cache(maxsize=2)
+def _load(folder: Path, info: DataInfo) -> Dataset:
+    try:
+        arrays = files.read_arrays(folder / ARRAYS, *NAMES)
+    except StoreError as error:
+        raise StoreError(
+            f"the stored copy of {info.name} in {folder} is damaged; "
+            "train on that data again to restore it"
+        ) from error
+    pool, test = (
+        Part(images.reshape(len(images), -1), labels) for images, labels in (arrays[:2], arrays[2:])
+    )
+    return Dataset(info, pool, test)

@@ -1,0 +1,303 @@
+import gzip
+import struct
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from datafiles import (
+    WRITERS,
+    digits,
+    frame,
+    idx_bytes,
+    write_csv,
+    write_folders,
+    write_idx,
+    write_npz,
+)
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from digitlab.data import own
+from digitlab.errors import InputError
+
+IMAGES, LABELS = digits()
+CLEAN = own.load((IMAGES, LABELS))
+TABLE = frame(IMAGES, LABELS)
+TEXT = TABLE.to_csv(index=False)
+PIXELS = TABLE.drop(columns="label")
+LABEL_LAST = TABLE[[*PIXELS, "label"]]
+
+
+def assert_same(data, expected=CLEAN):
+    assert data.info.class_names == expected.info.class_names
+    for ours, theirs in zip(
+        (*data.pool, *data.test), (*expected.pool, *expected.test), strict=True
+    ):
+        np.testing.assert_array_equal(ours, theirs)
+    assert data.info.sha256 == expected.info.sha256
+
+
+@pytest.mark.parametrize("write", WRITERS)
+@given(st.integers(0, 2**32), st.integers(3, 12), st.integers(3, 12), st.integers(2, 40))
+def test_every_format_round_trips(tmp_path_factory, write, seed, height, width, classes):
+    random = np.random.default_rng(seed)
+    images, labels = (
+        random.integers(256, size=(12, height, width), dtype=np.uint8),
+        np.arange(12) * 7 % classes,
+    )
+    labels[0] = classes
+    data = own.load(
+        write(tmp_path_factory.mktemp("data"), images, labels),
+        (images, labels),
+        image_size=(height, width),
+    )
+    assert (data.pool.images == images.reshape(12, -1)).all()
+    assert [data.info.class_names[label] for label in data.pool.labels] == list(map(str, labels))
+
+
+@pytest.mark.parametrize("write", WRITERS)
+def test_the_same_digits_load_alike(tmp_path, write):
+    data = own.load(write(tmp_path, IMAGES, LABELS))
+    assert_same(data)
+    assert data.info.preparation.kind == "digit"
+    assert "60 images of 28 × 28 in 10 classes" in data.info.reading
+    assert "9 were held out" in data.info.reading
+
+
+@pytest.mark.parametrize("write", [*WRITERS, lambda *data: write_idx(*data, zipped=True)])
+@given(st.data())
+def test_a_corrupted_file_is_refused_by_name_or_still_gives_whole_images(
+    tmp_path_factory, write, draws
+):
+    path = write(tmp_path_factory.mktemp("data"), *digits(12))
+    file = draws.draw(
+        st.sampled_from(sorted(path.rglob("*-*")) + sorted(path.rglob("*.png")) or [path])
+    )
+    content = bytearray(file.read_bytes())
+    at = draws.draw(st.integers(0, 20) | st.integers(0, len(content) - 1)) % len(content)
+    cut = draws.draw(st.booleans())
+    content[at:] = (
+        b"" if cut else bytes([content[at] ^ draws.draw(st.integers(1, 255))]) + content[at + 1 :]
+    )
+    file.write_bytes(content)
+    try:
+        data = own.load(path)
+    except InputError as error:
+        assert path.name in str(error)  # noqa: PT017
+        return
+    assert data.pool.images.shape[1] == 784
+    if file.suffix in (".gz", ".npz"):  # these have checksums
+        assert_same(data, own.load(digits(12)))
+    assert not cut or file.suffix in (".csv", ".png")
+
+
+def with_title(text, title):
+    return f"{title}\n\n{text}"
+
+
+ORDINARY = {
+    "no header": TABLE.to_csv(index=False, header=False),
+    "label last": LABEL_LAST.to_csv(index=False),
+    "label last, no header": LABEL_LAST.to_csv(index=False, header=False),
+    "an index": TABLE.to_csv(),
+    "an index, no header": TABLE.to_csv(header=False),
+    "an index as R writes it": TABLE.to_csv(index_label=False),
+    "pandas' column numbers": pd.DataFrame(TABLE.to_numpy()).to_csv(index=False),
+    "column numbers and an index": pd.DataFrame(LABEL_LAST.to_numpy()).to_csv(),
+    "column numbers and a target": pd.DataFrame(PIXELS.to_numpy())
+    .join(TABLE.label.rename("target"))
+    .to_csv(index=False),
+    "a label by another name": TABLE.rename(columns={"label": "Ziffer"}).to_csv(index=False),
+    "capitals": TEXT.upper(),
+    "semicolons and decimal commas": frame(IMAGES / 255, LABELS * 1.0).to_csv(
+        index=False, sep=";", decimal=","
+    ),
+    "quoted decimal commas": frame(IMAGES / 255, LABELS).to_csv(index=False, decimal=","),
+    "tabs": TEXT.replace(",", "\t"),
+    "bars": TEXT.replace(",", "|"),
+    "spaces": TEXT.replace(",", "  "),
+    "spaces after commas": TEXT.replace(",", ", "),
+    "everything quoted": TABLE.to_csv(index=False, quoting=1),
+    "numpy's savetxt": "# " + TABLE.astype(float).to_csv(index=False, float_format="%.18e"),
+    "from -1 to 1": frame(IMAGES / 127.5 - 1, LABELS).to_csv(index=False),
+    "sixteen bits": frame(IMAGES.astype(int) * 257, LABELS).to_csv(index=False),
+    "Windows": "\ufeff" + TEXT.replace("\n", "\r\n"),
+    "an old Mac": TEXT.replace("\n", "\r"),
+    "empty rows": TEXT.replace("\n", "\n\n" + "," * 784 + "\n"),
+    "a separator at each end": TEXT.replace("\n", ",\n"),
+    "a title": with_title(TEXT, "Digits of class 7b, March 2026"),
+    "a title as Excel pads it": with_title(TEXT, "Digits" + "," * 784),
+    "Excel's hint": with_title(TEXT.replace(",", ";"), "sep=;"),
+    "two files joined": TABLE[:30].to_csv(index=False) + TABLE[30:].to_csv(index=False),
+}
+
+
+@pytest.mark.parametrize("quirk", ORDINARY)
+def test_an_ordinary_table_reads_like_a_clean_one(tmp_path, quirk):
+    (tmp_path / "t.csv").write_bytes(ORDINARY[quirk].encode())
+    assert_same(own.load(tmp_path / "t.csv"))
+
+
+def test_a_sorted_gzipped_table_with_bright_corners(tmp_path):
+    images, labels = digits(400)
+    images, labels = images[np.argsort(labels)], np.sort(labels)
+    images[::9, 0, :2] = 30
+    text = frame(images, labels)[[*PIXELS, "label"]].to_csv(index=False, header=False)
+    (tmp_path / "t.csv").write_bytes(gzip.compress(text.encode()))
+    data = own.load(tmp_path / "t.csv")
+    assert_same(data, own.load((images, labels)))
+    assert "labels from column 785" in data.info.reading
+
+
+def edited(line, column, value):
+    rows = [row.split(",") for row in TEXT.splitlines()]
+    rows[line - 1][column - 1 : column] = value
+    return "\n".join(map(",".join, rows))
+
+
+NOISE = np.random.default_rng(0).integers(10, size=(60, 17))
+BROKEN = {
+    "line 5: it has 784 cells": edited(5, 9, []),
+    "line 2: it has 786 cells": edited(2, 9, ["0", "0"]),
+    "line 50, column 9: 'x' is no number": edited(50, 9, ["x"]),
+    "line 7, column 300: the cell is empty": edited(7, 300, [""]),
+    "line 7: the pixel 300 is above 255": edited(7, 300, ["300"]),
+    "line 7: the pixel -1 is negative": edited(7, 300, ["-1"]),
+    "line 7: the pixel nan": edited(7, 300, ["NaN"]),
+    "line 8: its label is missing": edited(8, 1, [""]),
+    "line 8: the label 2.5 is no class": edited(8, 1, ["2.5"]),
+    "line 61: it has": TEXT[:-500],
+    "no labels": PIXELS.to_csv(index=False),
+    "hold no pixels": "ImageId,Label\n1,2\n2,0\n",
+    "no rows of pixels": TEXT.splitlines()[0],
+    "two classes or more": frame(IMAGES, LABELS * 0).to_csv(index=False),
+    "one class or none": frame(IMAGES, LABELS * 0).to_csv(index=False, header=False),
+    "each could be the label": pd.DataFrame(NOISE).to_csv(index=False, header=False),
+    "no square image": TABLE.iloc[:, :700].to_csv(index=False),
+    "two letter cases": frame(IMAGES, np.array(["cat", "Cat", "dog"])[LABELS % 3]).to_csv(
+        index=False
+    ),
+    "web page": "<!DOCTYPE html><title>404</title>",
+    "not UTF-8": TEXT.encode("utf-16"),
+    "cut short": gzip.compress(TEXT.encode())[:-100],
+}
+
+
+@pytest.mark.parametrize("message", BROKEN)
+def test_a_broken_table_is_refused_with_the_place_and_the_cause(tmp_path, message):
+    content = BROKEN[message]
+    (tmp_path / "t.csv.gz").write_bytes(content if isinstance(content, bytes) else content.encode())
+    with pytest.raises(InputError, match=f"t.csv.gz.*{message}"):
+        own.load(tmp_path / "t.csv.gz")
+
+
+def test_idx_as_unzippers_and_torchvision_leave_it(tmp_path):
+    expected = own.load((IMAGES, LABELS), digits(20, 60))
+    for zipped in (False, True):
+        raw = write_idx(tmp_path / "a/MNIST/raw", IMAGES, LABELS, zipped=zipped)
+        write_idx(raw, *digits(20, 60), "t10k", zipped=zipped)
+    dotted = write_idx(
+        write_idx(tmp_path / "b", IMAGES, LABELS, joint="."), *digits(20, 60), "T10K", "."
+    )
+    for file in list(dotted.iterdir()):
+        (dotted / file.name.replace(".", "-")).mkdir()
+        file.rename(dotted / file.name.replace(".", "-") / file.name)
+    for path in (tmp_path / "a", raw, raw / "train-images-idx3-ubyte.gz", dotted):
+        assert_same(own.load(path), expected)
+    with pytest.raises(InputError, match="holds 2 data sets"):
+        own.load(tmp_path)
+
+
+def test_emnist_and_fashion_come_out_right(tmp_path):
+    letters = own.load(
+        write_idx(tmp_path / "e", IMAGES.transpose(0, 2, 1), LABELS + 1, "emnist-letters-train")
+    )
+    assert_same(letters, own.load((IMAGES, LABELS), class_names=list("ABCDEFGHIJ")))
+    labels = np.concatenate([[9, 0, 0, 3, 0, 2, 7, 2, 5, 5], LABELS[10:]])
+    assert own.load(write_idx(tmp_path / "f", IMAGES, labels)).info.class_names[::9] == (
+        "T-shirt/top",
+        "Ankle boot",
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (idx_bytes(IMAGES)[:-1], "cut short"),
+        (idx_bytes(IMAGES) + b"\0", "goes on past"),
+        (idx_bytes(IMAGES[1:]), "59 images, but train-labels-idx1-ubyte has 60"),
+        (idx_bytes(LABELS), "dimensions"),
+        (b"<html>", "web page"),
+        (struct.pack(">4I", 0x803, 2**31, 28, 28), "the limit is 2,000,000"),
+    ],
+    ids=range(6),
+)
+def test_broken_idx(tmp_path, content, message):
+    (write_idx(tmp_path, IMAGES, LABELS) / "train-images-idx3-ubyte").write_bytes(content)
+    with pytest.raises(InputError, match=f"train-images.*{message}"):
+        own.load(tmp_path)
+
+
+def test_arrays_in_their_usual_shapes():
+    colour = np.repeat(IMAGES[..., None], 3, axis=3)
+    for images in (
+        IMAGES.reshape(60, -1),
+        IMAGES[..., None] / 255,
+        IMAGES[:, None].astype(np.float32),
+        colour,
+        PIXELS,
+    ):
+        assert_same(own.load((images, LABELS)))
+    for labels in (
+        np.eye(10)[LABELS],
+        LABELS[:, None],
+        LABELS.astype(str),
+        LABELS.tolist(),
+        pd.Series(LABELS * 1.0),
+    ):
+        assert_same(own.load((IMAGES, labels)))
+    assert own.load((IMAGES // 16, LABELS)).pool.images.max() == 255
+    with pytest.raises(InputError, match="60 images but 59 labels"):
+        own.load((IMAGES, LABELS[1:]))
+
+
+def test_npz_is_never_unpickled_and_is_sized_before_it_is_read(tmp_path):
+    with pytest.raises(InputError, match="Python objects"):
+        own.load(write_npz(tmp_path, IMAGES, LABELS.astype(object)))
+    with (
+        zipfile.ZipFile(tmp_path / "huge.npz", "w") as archive,
+        archive.open("x_train.npy", "w") as file,
+    ):
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "|u1", "fortran_order": False, "shape": (10**9, 28, 28)}
+        )
+    with pytest.raises(InputError, match="the limit is"):
+        own.load(tmp_path / "huge.npz")
+
+
+def test_photos_of_mixed_sizes_are_prepared(tmp_path):
+    for part, (images, labels) in (("Train", digits(30)), ("test", digits(10, 30))):
+        photos = [
+            np.asarray(Image.fromarray(255 - image).resize((90 + n, 100)))
+            for n, image in enumerate(images)
+        ]
+        write_folders(tmp_path, photos, labels).rename(tmp_path / part)
+    Image.new("L", (50, 50), 200).save(tmp_path / "Train/5/blank.png")
+    (tmp_path / "Train/5/Thumbs.db").write_text("")
+    data = own.load(tmp_path)
+    assert (data.info.pool_images, data.info.test_images, data.info.preparation.kind) == (
+        30,
+        10,
+        "drawing",
+    )
+    assert np.corrcoef(data.pool.images.ravel(), IMAGES[:30].ravel())[0, 1] > 0.8
+    assert "blank.png" in data.info.warnings[0]
+
+
+def test_the_held_out_part_is_stratified_and_overlap_is_warned_of(tmp_path):
+    data = own.load((digits(400)[0], np.repeat([0, 1], [300, 100])))
+    assert (np.bincount(data.test.labels).tolist(), data.info.warnings) == ([45, 15], ())
+    overlapping = own.load(write_csv(tmp_path, IMAGES, LABELS), digits(20, 55))
+    assert "5 of the 20 test images also stand among the training" in overlapping.info.warnings[0]
