@@ -1,7 +1,6 @@
 """The MNIST files that ship inside the package."""
 
 import functools
-import gzip
 import hashlib
 import zlib
 from pathlib import Path
