@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TARGETS := $(foreach system,linux darwin windows,$(system)-x86_64 $(system)-aarch64)
 
-.PHONY: run test lint benchmark-tools
+.PHONY: run test lint wheels benchmark-tools
 
 run: .venv/package
 	$(BIN)/digitlab
@@ -15,6 +16,11 @@ lint: .venv/package .venv/dev node_modules
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	npm run --silent lint
+
+wheels: .venv/pip
+	for target in $(TARGETS); do \
+		DIGITLAB_TARGET=$$target $(BIN)/pip wheel --quiet --no-deps --wheel-dir dist . || exit; \
+	done
 
 benchmark-tools: .venv/package .venv/benchmarks
 

@@ -30,6 +30,7 @@ INSTRUCTION_SETS = {
     "x86_64": {"avx512": "x86_64_v4-prefer_256_bit", "avx2": "x86_64_v3", "sse2": "x86_64"},
     "aarch64": {"neon": "generic"},
 }
+WASM_FEATURES = "mvp+simd128+mutable_globals+bulk_memory+sign_ext+nontrapping_fptoint"
 FLAGS = [
     *("-std=c23", "-O3", "-g0", "-fPIC", "-ffreestanding", "-fvisibility=hidden"),
     *("-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fno-stack-protector"),
@@ -62,11 +63,31 @@ def compile_native(target: str, instruction_set: str, folder: Path) -> Path:
     return library
 
 
+def compile_webassembly(folder: Path) -> Path:
+    """A side module for Pyodide. Every wheel has it, so any installation can build the site."""
+    library = folder / "simd128.wasm"
+    with tempfile.TemporaryDirectory() as scratch:
+        compiled = Path(scratch, "kernel.o")
+        zig(
+            "cc",
+            "-c",
+            "--target=wasm32-emscripten",
+            f"-mcpu={WASM_FEATURES}",
+            *FLAGS,
+            KERNEL / "kernel.c",
+            "-o",
+            compiled,
+        )
+        zig("wasm-ld", "--experimental-pic", "-shared", compiled, "-o", library)
+    return library
+
+
 def compile_all(target: str, folder: Path) -> list[Path]:
     folder.mkdir(exist_ok=True)
     names = INSTRUCTION_SETS[target.split("-")[1]]
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda name: compile_native(target, name, folder), names))
+        libraries = pool.map(lambda name: compile_native(target, name, folder), names)
+        return [compile_webassembly(folder), *libraries]
 
 
 class KernelHook(BuildHookInterface):  # type: ignore[type-arg]

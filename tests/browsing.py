@@ -1,6 +1,7 @@
 """Fixtures for tests that drive a real browser."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -81,3 +82,17 @@ def downloaded(page, control):
     with page.expect_download() as download:
         control.click()
     return Path(download.value.path()).read_bytes()
+
+
+def button(page, name):
+    return page.get_by_role("button", name=re.compile(f"^{re.escape(name)}"))
+
+
+def draw(page, *points):
+    page.locator("#canvas").scroll_into_view_if_needed()
+    box = page.locator("#canvas").bounding_box()
+    for index, (x, y) in enumerate(points):
+        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=6)
+        if not index:
+            page.mouse.down()
+    page.mouse.up()

@@ -25,7 +25,7 @@ def test_an_altered_file_is_refused(tmp_path, monkeypatch, content):
     (tmp_path / "train-images-idx3-ubyte.gz").write_bytes(content)
     monkeypatch.setattr(mnist, "FOLDER", tmp_path)
     with pytest.raises(StoreError, match="reinstall"):
-        mnist.load.__wrapped__()
+        mnist._from_files.__wrapped__()
 
 
 def test_training_and_validation_share_out_the_pool_whatever_the_seed():

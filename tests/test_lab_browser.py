@@ -1,12 +1,11 @@
 """The lab, in Chromium, through the real server and engine."""
 
 import json
-import re
 from io import BytesIO
 from zipfile import ZipFile
 
 import pytest
-from browsing import assert_accessible, downloaded
+from browsing import assert_accessible, button, downloaded, draw
 from conftest import quick
 from datafiles import digits, write_csv, write_folders
 from PIL import Image
@@ -16,10 +15,6 @@ import digitlab
 
 SHORT = "?preset=tiny&train_images=1000&validation_images=500&test_images=2000&epochs=4"
 LONG = "?preset=small&epochs=500&seeds=2"
-
-
-def button(page, name):
-    return page.get_by_role("button", name=re.compile(f"^{re.escape(name)}"))
 
 
 def run_to_the_end(page, url):
@@ -179,16 +174,6 @@ def test_the_explanation_follows_the_image_the_unit_and_the_branches(page, serve
         button(page, part).click()
         expect(page.locator("#part")).to_contain_text(text)
     assert b"test image 3 as" in downloaded(page, button(page, "Report on this run"))
-
-
-def draw(page, *points):
-    page.locator("#canvas").scroll_into_view_if_needed()
-    box = page.locator("#canvas").bounding_box()
-    for index, (x, y) in enumerate(points):
-        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=6)
-        if not index:
-            page.mouse.down()
-    page.mouse.up()
 
 
 def test_a_digit_drawn_with_the_mouse_or_dropped_is_read(page, server, tmp_path):

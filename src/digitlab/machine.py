@@ -4,11 +4,14 @@ import contextlib
 import math
 import os
 import platform
+import sys
 from pathlib import Path
 
 
 def usable_cores() -> int:
     """The cores that this process may keep busy, which a container can limit."""
+    if sys.platform == "emscripten":
+        return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     quota = _cgroup("cpu.max") or _cgroup("cpu/cpu.cfs_quota_us") + _cgroup("cpu/cpu.cfs_period_us")
     allowed = quota[0] / quota[1] if len(quota) == 2 else math.inf

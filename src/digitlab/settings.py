@@ -21,7 +21,7 @@ MAX_SEED = 2**32 - 1
 MAX_RUNS = 10_000
 
 PRESET_NAMES = ("classic", "elastic", "tiny", "small", "equal", "wide", "full")
-BACKENDS = ("auto", "native", "reference", "torch")
+BACKENDS = ("auto", "native", "reference", "torch", "webgpu")
 
 
 @dataclass(frozen=True)

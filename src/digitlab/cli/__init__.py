@@ -28,6 +28,7 @@ for command in (
     sharing.report,
     sharing.export,
     browse.delete,
+    serving.site,
 ):
     app.command()(command)
 

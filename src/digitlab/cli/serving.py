@@ -1,13 +1,15 @@
 """The commands that open the lab."""
 
 import contextlib
+import shlex
 import threading
 import webbrowser
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from digitlab.cli.console import say
+from digitlab.cli.console import note, say
 from digitlab.settings import PORT
 
 Port = Annotated[str | None, typer.Option(metavar="N", help=f"The lab's port. {PORT.help}")]
@@ -26,3 +28,21 @@ def serve(port: Port = None, no_browser: NoBrowser = False) -> None:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         with contextlib.suppress(KeyboardInterrupt):
             server.serve(listener, Store())
+
+
+def site(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A new folder, or an earlier site's.")
+    ],
+) -> None:
+    """Write the lab as a static site that trains inside each visitor's tab."""
+    from digitlab.site import build
+
+    note("Fetching Pyodide with npm and the wheels with pip", "dim")
+    say(
+        f"Wrote {folder} ({build(folder) / 1e6:.0f} MB). Put it on any file server, or try it with:"
+    )
+    say(
+        f"  python -m http.server --bind 127.0.0.1 --directory {shlex.quote(str(folder))}",
+        wrap=False,
+    )

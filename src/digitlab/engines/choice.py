@@ -2,12 +2,13 @@
 
 import importlib.util
 import shutil
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
 from digitlab import machine
 from digitlab.data.dataset import DataInfo
-from digitlab.engines import native, reference
+from digitlab.engines import native, reference, webgpu
 from digitlab.engines.protocol import Backend
 from digitlab.engines.qualification import Qualification, qualify
 from digitlab.errors import EngineError, SettingError
@@ -19,6 +20,7 @@ PARAMETERS_PER_THREAD = 50_000  # with fewer, threads spend more time meeting th
 # Below these a GPU waits on its launches, or cannot win back the seconds that PyTorch takes to
 # load.
 GPU_PARAMETERS, GPU_WORK = 2_000_000, 2 * 10**12
+WEBGPU_PARAMETERS = 500_000
 
 
 def _torch() -> Backend:
@@ -31,6 +33,7 @@ BACKENDS: dict[str, Callable[[], Backend]] = {
     "native": native.backend,
     "reference": reference.backend,
     "torch": _torch,
+    "webgpu": webgpu.backend,
 }
 
 
@@ -64,7 +67,7 @@ def choose(name: str, load: Load | None = None, instruction_set: str | None = No
     reasons: list[str] = []
     for candidate in _fastest_first(load or Load()) if name == "auto" else [name]:
         try:
-            choice = _qualified(candidate, instruction_set)
+            choice = _qualified(candidate, instruction_set, named=name != "auto")
             return choice._replace(
                 fallback=f"Fell back to {candidate}: {'; '.join(reasons)}." if reasons else None
             )
@@ -74,6 +77,8 @@ def choose(name: str, load: Load | None = None, instruction_set: str | None = No
 
 
 def _fastest_first(load: Load) -> list[str]:
+    if sys.platform == "emscripten":
+        return ["webgpu"] * (load.parameters >= WEBGPU_PARAMETERS) + ["native", "reference"]
     large = load.parameters >= GPU_PARAMETERS and load.parameters * load.images >= GPU_WORK
     return ["torch"] * (large and _has_cuda()) + ["native", "reference"]
 
@@ -87,7 +92,7 @@ def _has_cuda() -> bool:
     return torch.cuda.is_available()
 
 
-def _qualified(name: str, instruction_set: str | None) -> Choice:
+def _qualified(name: str, instruction_set: str | None, *, named: bool) -> Choice:
     backend = (
         native.backend(instruction_set)
         if name == "native" and instruction_set
@@ -95,6 +100,8 @@ def _qualified(name: str, instruction_set: str | None) -> Choice:
     )
     if instruction_set not in (None, backend.instruction_set):
         raise EngineError(f"it runs on {backend.instruction_set} here, not on {instruction_set}")
+    if backend.emulated and not named:
+        raise EngineError(f"its adapter, {backend.instruction_set}, is software")
     if name == "reference":
         return Choice(backend, None)
     result = qualify(backend)

@@ -11,6 +11,7 @@ from digitlab.errors import EngineError
 BLOCK = 64
 COUNTER_BYTES = 128
 FOLDER = Path(__file__).with_name("libraries")
+WEBASSEMBLY = FOLDER / "simd128.wasm"  # the site renames it to .so, as Pyodide expects
 X86_LEVELS = ("sse2", "avx2", "avx512")
 
 

@@ -81,6 +81,7 @@ class Backend(NamedTuple):
     instruction_set: str
     create: Callable[[Task], Engine]
     threaded: bool = False
+    emulated: bool = False  # a GPU in software, which auto never takes
     places: int | None = None  # runs that can go side by side, if the cores do not decide that
 
 

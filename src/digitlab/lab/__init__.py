@@ -11,13 +11,13 @@ import msgspec
 from digitlab.data import mnist
 from digitlab.errors import DigitlabError, InputError
 from digitlab.lab import downloads, panels
-from digitlab.lab.form import FIELDS, FIRST_EXPERIMENT, read_form
+from digitlab.lab.form import FIELDS, read_form
+from digitlab.lab.host import Host
 from digitlab.lab.opened import Opened
 from digitlab.lab.scene import Picture, Scene, View
 from digitlab.lab.session import Session
 from digitlab.store import Store
 from digitlab.studies import catalogue
-from digitlab.studies.executors import Executor, LocalExecutor
 from digitlab.studies.runner import Runner
 
 KEPT_OPEN = 4
@@ -43,11 +43,9 @@ class Lab:
         self,
         store: Store,
         on_start: Callable[[Session], object],
-        executor: Executor | None = None,
-        defaults: Mapping[str, str] = FIRST_EXPERIMENT,
+        host: Host | None = None,
     ) -> None:
-        self.store, self.on_start, self.defaults = store, on_start, defaults
-        self.executor = executor or LocalExecutor()
+        self.store, self.on_start, self.host = store, on_start, host or Host()
         self.session: Session | None = None
         self._opened: dict[str, Opened] = {}
         self._changing = threading.RLock()
@@ -96,24 +94,28 @@ class Lab:
         return {
             **progress,
             "panels": drawn,
-            "defaults": dict.fromkeys(FIELDS, "") | dict(self.defaults),
+            "defaults": dict.fromkeys(FIELDS, "") | dict(self.host.first_experiment),
         }
 
     def _scene(self, state: Mapping[str, str]) -> Scene:
-        view, session, fields = _read_view(state), self.session, {**self.defaults, **state}
+        view, session, fields = (
+            _read_view(state),
+            self.session,
+            {**self.host.first_experiment, **state},
+        )
         data, errors = mnist.load(), {}
         try:
             data = self.store.dataset(fields["data"]) if fields.get("data") else data
         except DigitlabError:
             errors["data"] = "is no longer in the store; upload it again"
-        experiment = read_form(fields, data.info, errors)
+        experiment = read_form(fields, data.info, errors, self.host.check)
         id = view.id or (session.study.record.id if session and session.running else "")
         opened, problem = None, None
         try:
             opened = self._open(id) if id else None
         except DigitlabError as error:
             problem = str(error)
-        return Scene(self.store, data, experiment, view, session, opened, problem)
+        return Scene(self.host, self.store, data, experiment, view, session, opened, problem)
 
     def _open(self, id: str) -> Opened:
         with self._changing:
@@ -139,12 +141,13 @@ class Lab:
                             f"{name} {problem}".strip() for name, problem in form.errors.items()
                         )
                     )
+                self.host.require_for([each.spec for each in form.layout.configurations])
                 runner = Runner(
                     form.design,
                     form.layout,
                     scene.data,
                     self.store,
-                    self.executor,
+                    self.host.executor,
                     form.backend,
                     fresh=True,
                 )

@@ -21,7 +21,7 @@ SOURCE_SUFFIXES = (".py", ".html", ".css", ".js", ".wgsl", ".c", ".h", ".md", ".
 def download(what: str, scene: Scene) -> tuple[str, bytes]:
     """A file's name and content."""
     if what == "source":
-        return f"digitlab-{VERSION}-source.zip", source()
+        return f"digitlab-{VERSION}-source.zip", zipped(source_files())
     if what == "split":
         return "split.json", _split(scene)
     if scene.opened is None or scene.opened.running:
@@ -33,6 +33,7 @@ def download(what: str, scene: Scene) -> tuple[str, bytes]:
         subject, what = scene.opened.run(scene.slot), what.removeprefix("run-")
     name = f"digitlab-{subject.record.id}"
     if what == "report":
+        scene.require_test_images()
         shown = isinstance(subject, StoredRun) and view.image in subject.test_indices().tolist()
         return f"{name}.html", report.report(
             subject, view.checkpoint, view.image if shown else None
@@ -50,19 +51,17 @@ def download(what: str, scene: Scene) -> tuple[str, bytes]:
     return name + exports.SUFFIXES[format], b"".join(exports.render(subject, format))
 
 
-def source() -> bytes:
+def source_files() -> dict[str, bytes]:
     """The running code. A wheel has the kernel's source inside it, and a checkout beside it."""
     folders = {"digitlab": PACKAGE} | (
         {} if (PACKAGE / "kernel").exists() else {"digitlab/kernel": PACKAGE.parents[1] / "kernel"}
     )
-    return zipped(
-        {
-            f"{name}/{path.relative_to(folder).as_posix()}": path.read_bytes()
-            for name, folder in folders.items()
-            for path in sorted(folder.rglob("*"))
-            if path.suffix in SOURCE_SUFFIXES
-        }
-    )
+    return {
+        f"{name}/{path.relative_to(folder).as_posix()}": path.read_bytes()
+        for name, folder in folders.items()
+        for path in sorted(folder.rglob("*"))
+        if path.suffix in SOURCE_SUFFIXES
+    }
 
 
 def _split(scene: Scene) -> bytes:

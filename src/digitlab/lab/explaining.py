@@ -27,6 +27,7 @@ def explain_panel(scene: Scene) -> dict[str, Any] | None:
     opened, slot, view = scene.opened, scene.slot, scene.view
     if opened is None or slot is None or opened.running:
         return None
+    scene.require_test_images()
     model, removed = opened.model(slot, view.checkpoint), scene.removed
     own = _own_image(scene, model.record.data)[0] if view.explain == "picture" else None
     if own is None:

@@ -1,6 +1,6 @@
 """The experiment form: its fields' text in, a design or a message beside each bad field out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,7 +20,6 @@ PARSED = {
     if name != "residual"
 }
 FIELDS = (*PARSED, "data", "vary", "values")
-FIRST_EXPERIMENT = {"preset": "small", "plan": "baseline", "seeds": "3", "drop_branches": "all"}
 
 
 @dataclass
@@ -40,7 +39,7 @@ class Experiment:
 
     @property
     def computing(self) -> dict[str, str]:
-        return {} if self.backend == "auto" else {"backend": self.backend}
+        return {} if self.backend in ("auto", "webgpu") else {"backend": self.backend}
 
     @property
     def drops(self) -> bool:
@@ -58,7 +57,10 @@ class Experiment:
 
 
 def read_form(
-    given: Mapping[str, str], data: DataInfo, known_errors: Mapping[str, str] = {}
+    given: Mapping[str, str],
+    data: DataInfo,
+    known_errors: Mapping[str, str] = {},
+    check: Callable[[Layout], None] = lambda _: None,
 ) -> Experiment:
     values = {name: given.get(name, "").strip() for name in FIELDS}
     parsed, errors = {}, dict(known_errors)
@@ -81,6 +83,7 @@ def read_form(
         origin = {} if data.bundled else {"data": STORED + data.id}
         design = msgspec.structs.replace(parse_design(options), data=origin)
         layout = lay_out(design, data.size)
+        check(layout)
     except SettingError as error:
         errors.setdefault("values" if error.setting == "vary" else error.setting, error.problem)
     except InputError as error:

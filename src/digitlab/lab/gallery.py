@@ -17,6 +17,7 @@ PAGE = 40
 def digits_panel(scene: Scene) -> dict[str, Any]:
     if scene.opened is None or scene.slot is None:
         return _training_images(scene)
+    scene.require_test_images()
     return _test_images(scene, scene.opened, scene.slot)
 
 
@@ -38,6 +39,7 @@ def _equal(values: Indices, wanted: int | None) -> Flags:
 def _training_images(scene: Scene) -> dict[str, Any]:
     data, train = scene.data, split(scene.data, scene.experiment.spec).train
     shown, paging = _paged(_equal(data.pool.labels[train], scene.view.label), scene.view)
+    scene.host.require(pool=train[shown])
     tiles = [
         digits.tile(data.info, i, data.pool.images[i], data.pool.labels[i]) for i in train[shown]
     ]

@@ -12,9 +12,10 @@ from digitlab.data import mnist
 from digitlab.errors import DigitlabError
 from digitlab.lab.explaining import explain_panel, pad_panel
 from digitlab.lab.gallery import digits_panel
+from digitlab.lab.host import ImagesMissing
 from digitlab.lab.questions import QUESTIONS
 from digitlab.lab.scene import Scene
-from digitlab.settings import BACKENDS, STORED
+from digitlab.settings import STORED
 from digitlab.spec import PRESETS
 from digitlab.studies.design import LISTS, VARIABLE
 from digitlab.studies.record import StudyRuns, list_studies
@@ -29,7 +30,10 @@ def experiment(scene: Scene) -> Values:
     return {
         "form": form,
         "presets": PRESETS.values(),
-        "backends": [("" if name == "auto" else name, name) for name in BACKENDS],
+        "backends": [("", "auto"), *((name, name) for name in scene.host.backends)],
+        "download": scene.host.bytes_to_download([c.spec for c in form.layout.configurations])
+        if form.layout
+        else 0,
         "datasets": [
             ("", "MNIST"),
             *(
@@ -189,6 +193,8 @@ PANELS: dict[str, Callable[[Scene], Values]] = {
 def render(name: str, scene: Scene) -> str:
     try:
         values = PANELS[name](scene)
+    except ImagesMissing as error:
+        return f'<p>{error} <button type="button" data-retry="all">Try again</button></p>'
     except DigitlabError as error:  # a damaged file must not take the whole page with it
         return f'<p class="notice">{escape(error)}</p>'
     if values is None:

@@ -9,6 +9,7 @@ import numpy as np
 from digitlab.arrays import Pixels
 from digitlab.data.dataset import Dataset
 from digitlab.lab.form import Experiment
+from digitlab.lab.host import Host
 from digitlab.lab.opened import Opened
 from digitlab.lab.session import Session
 from digitlab.store import Store
@@ -53,6 +54,7 @@ class Picture(msgspec.Struct, frozen=True):
 
 @dataclass
 class Scene:
+    host: Host
     store: Store
     data: Dataset  # the form's
     experiment: Experiment
@@ -70,6 +72,11 @@ class Scene:
     def slot(self) -> int | None:
         """Of the run being inspected."""
         return self.opened.inspected(self.view.run) if self.opened else None
+
+    def require_test_images(self) -> None:
+        """Those of the run being inspected."""
+        if self.opened and self.slot is not None:
+            self.host.require(test=self.opened.run(self.slot).test_indices())
 
     @property
     def removed(self) -> tuple[int, ...]:

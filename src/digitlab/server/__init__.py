@@ -101,7 +101,7 @@ def application(store: Store) -> Starlette:
         trainer.shutdown()
 
     routes = [
-        Route("/", lambda _: HTMLResponse(panels.page("http.js"))),
+        Route("/", lambda _: HTMLResponse(panels.page("lab/static/http.js"))),
         Route("/api/upload", upload, methods=["POST"], max_body_size=uploads.MAX_BYTES),
         Route("/api/{action}", act, methods=["POST"], max_body_size=MAX_BODY_BYTES),
         Route("/plotly.min.js", lambda _: FileResponse(html.plotly_script())),

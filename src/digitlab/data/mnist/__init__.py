@@ -33,8 +33,20 @@ INFO = DataInfo(
 )
 
 
-@functools.cache
+_supplied: list[Dataset] = []
+
+
 def load() -> Dataset:
+    return _supplied[-1] if _supplied else _from_files()
+
+
+def supply(data: Dataset) -> None:
+    """For a tab, which has no files and assembles MNIST from pieces."""
+    _supplied.append(data)
+
+
+@functools.cache
+def _from_files() -> Dataset:
     return Dataset(INFO, _part("train", INFO.pool_images), _part("t10k", INFO.test_images))
 
 

@@ -63,6 +63,7 @@ const CLICKS = {
     const row = Math.floor((event.offsetY / control.clientHeight) * rows);
     return CLICKS.set(client, `layer=${layer}&unit=${row * columns + column}`, control, event);
   },
+  retry: (client) => client.ask("view"),
   action: (client, action) => client.ask(action, ["status"]),
   async ask(client, query) {
     client.set({ ...client.defaults, ...parse(query) });

@@ -1,0 +1,103 @@
+"""Times an epoch of small inside Chromium beside TensorFlow.js, and the page while it trains."""
+
+import functools
+import shutil
+import statistics
+import subprocess
+import tempfile
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from contenders import Workload
+from lab import chromium
+from timing import announce
+
+from digitlab import site
+
+REPEATS = 7
+TFJS = ("@tensorflow/tfjs@4.22.0", "@tensorflow/tfjs-backend-wasm@4.22.0")
+OUR_EPOCH = """
+import numpy as np
+from digitlab.data.dataset import Part
+from digitlab.engines import native
+from digitlab.engines.protocol import State, Task
+from digitlab.data.mnist import INFO
+from digitlab.spec import resolve
+from digitlab.training.streams import Streams
+
+def trainer(pixels, labels):
+    spec = resolve({"preset": "small", "train_images": len(labels)}, INFO.size)
+    images = np.array(pixels.to_py()).reshape(len(labels), -1)
+    pool = Part(images, np.array(labels.to_py(), np.int32))
+    engine = native.backend().create(Task(INFO.network(spec), pool))
+    engine.set_state(State.initial(INFO.network(spec).initial_weights(0)))
+    streams = Streams(spec, np.arange(len(labels)))
+    return lambda epoch: len(engine.train(streams.epoch(epoch)))
+trainer
+"""
+RACE = """async ([code, sizes, labels, repeats]) => {
+  const pixels = await (await fetch("pixels.bin")).bytes();
+  const pyodide = await (await import("./tab/static/runtime.js")).loadRuntime(() => {});
+  tf.wasm.setWasmPaths("node_modules/@tensorflow/tfjs-backend-wasm/dist/");
+  if (!(await tf.setBackend("wasm"))) throw new Error("TensorFlow.js has no WASM backend");
+  const theirs = (await import("./peer_tfjs.js")).trainer(tf, sizes, pixels, labels);
+  const ours = pyodide.runPython(code)(pixels, labels);
+  return Array.from({ length: 1 + repeats }, (_, epoch) => [ours, theirs].map((train) => {
+    const started = performance.now();
+    train(epoch);
+    return performance.now() - started;
+  })).slice(1);
+}"""
+FRAME_GAPS = """() => new Promise((resolve) => {
+  const times = [];
+  const frame = (now) => times.push(now) < 300
+    ? requestAnimationFrame(frame) : resolve(times.slice(1).map((time, i) => time - times[i]));
+  requestAnimationFrame(frame);
+})"""
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+def race(url: str, folder: Path) -> None:
+    _, network, (images, labels) = Workload({"preset": "small", "train_images": 4_000}).prepare()
+    (folder / "pixels.bin").write_bytes(images.tobytes())
+    shutil.copy(Path(__file__).with_name("peer_tfjs.js"), folder)
+    subprocess.run(["npm", "install", "--silent", "--prefix", folder, *TFJS], check=True)
+    with chromium() as page:
+        page.goto(f"{url}NOTICES.txt")
+        for script in ("tfjs/dist/tf.min.js", "tfjs-backend-wasm/dist/tf-backend-wasm.min.js"):
+            page.add_script_tag(url=f"node_modules/@tensorflow/{script}")
+        rounds = page.evaluate(RACE, [OUR_EPOCH, network.sizes, labels.tolist(), REPEATS])
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    print(
+        f"small, 4,000 images: {theirs / ours:.1f}× TensorFlow.js ({ours:.0f} and {theirs:.0f} ms)"
+    )
+
+
+def responsiveness(url: str) -> None:
+    with chromium() as page:
+        page.goto(f"{url}?epochs=500")
+        page.click("#run", timeout=90_000)
+        page.wait_for_selector("#curves .js-plotly-plot")
+        gaps = page.evaluate(FRAME_GAPS)
+    print(
+        f"between frames while training: median {statistics.median(gaps):.0f} ms, "
+        f"longest {max(gaps):.0f} ms"
+    )
+
+
+if __name__ == "__main__":
+    announce()
+    with tempfile.TemporaryDirectory() as folder:
+        site.build(Path(folder))
+        with ThreadingHTTPServer(
+            ("127.0.0.1", 0), functools.partial(Quiet, directory=folder)
+        ) as server:
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            race(f"http://127.0.0.1:{server.server_port}/", Path(folder))
+            responsiveness(f"http://127.0.0.1:{server.server_port}/")
+            server.shutdown()

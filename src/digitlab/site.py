@@ -1,0 +1,120 @@
+"""Builds the static site, in which the lab runs inside the visitor's tab."""
+
+import hashlib
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from digitlab.data import mnist
+from digitlab.data.mnist import pieces
+from digitlab.engines import kernel
+from digitlab.errors import DigitlabError, InputError
+from digitlab.exports.writing import zipped
+from digitlab.lab import downloads, panels
+from digitlab.views import html
+
+PYODIDE, PYTHON = "pyodide@314.0.8", "3.14"
+PYODIDE_FILES = (
+    "pyodide.mjs",
+    "pyodide.asm.mjs",
+    "pyodide.asm.wasm",
+    "python_stdlib.zip",
+    "pyodide-lock.json",
+)
+WHEELS = ("numpy==2.6.0", "msgspec==0.23.0", "jinja2==3.1.6", "markupsafe==3.0.4")
+# MarkupSafe has no wheel for Pyodide, but falls back to the pure Python in any other.
+PLATFORMS = ("pyemscripten_2026_0_wasm32", "musllinux_1_2_x86_64")
+MANIFEST = "runtime.json"
+NOTICES = f"""This site is digitlab (MIT licence). With it come, under their own licences:
+
+- {PYODIDE} (MPL-2.0, https://pyodide.org), which holds CPython (PSF licence)
+- {", ".join(WHEELS)} (BSD; each wheel in python/ holds its licence)
+- plotly.js (MIT)
+- {mnist.CREDIT}
+"""
+Files = Iterator[tuple[str, bytes]]
+
+
+def build(folder: Path) -> int:
+    """Writes the site, over an earlier one if that is there. Returns its size in bytes."""
+    earlier = (folder / MANIFEST).is_file()
+    if folder.exists() and not earlier and (folder.is_file() or any(folder.glob("[!.]*"))):
+        raise InputError(f"{folder} holds other files; name a new or an empty folder")
+    catalogue, images = pieces.cut(mnist.load())
+    with tempfile.TemporaryDirectory() as scratch:
+        runtime = dict([*_pyodide(Path(scratch)), *_wheels(Path(scratch)), _package(catalogue)])
+    manifest = msgspec.json.encode({path: len(content) for path, content in runtime.items()})
+    for stale in folder.glob("python/digitlab-*.zip"):
+        stale.unlink()
+    files = {MANIFEST: manifest, **runtime, **images, **dict(_page())}
+    for path, content in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(content)
+    return sum(map(len, files.values()))
+
+
+def _fetch(what: str, command: list[str], folder: Path) -> None:
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode:
+        cause = next(
+            (line for line in done.stderr.splitlines() if "error" in line.lower()),
+            done.stderr.strip(),
+        )
+        raise DigitlabError(
+            f"{what} could not be fetched ({cause}); check the network, then try again"
+        )
+
+
+def _pyodide(scratch: Path) -> Files:
+    npm = shutil.which("npm")
+    if npm is None:
+        raise DigitlabError(
+            "building the site fetches Pyodide with npm, which is missing; install Node.js"
+        )
+    _fetch("Pyodide", [npm, "pack", PYODIDE], scratch)
+    with tarfile.open(next(scratch.glob("pyodide-*.tgz"))) as archive:
+        for name in PYODIDE_FILES:
+            file = archive.extractfile(f"package/{name}")
+            assert file
+            yield f"pyodide/{name}", file.read()
+
+
+def _wheels(scratch: Path) -> Files:
+    options = [
+        "--no-deps",
+        "--only-binary=:all:",
+        f"--python-version={PYTHON}",
+        *(f"--platform={name}" for name in PLATFORMS),
+    ]
+    _fetch("The wheels", [sys.executable, "-m", "pip", "download", *options, *WHEELS], scratch)
+    for wheel in sorted(scratch.glob("*.whl")):
+        yield f"python/{wheel.name}", wheel.read_bytes()
+
+
+def _package(catalogue: pieces.Catalogue) -> tuple[str, bytes]:
+    """Named by its hash, so that no cache can serve an older one."""
+    if not kernel.WEBASSEMBLY.exists():
+        raise DigitlabError("this installation has no WebAssembly kernel; reinstall digitlab")
+    files = downloads.source_files() | {
+        f"digitlab/engines/libraries/{kernel.WEBASSEMBLY.stem}.so": kernel.WEBASSEMBLY.read_bytes(),
+        "digitlab/tab/mnist.json": msgspec.json.encode(catalogue),
+        "plotly/__init__.py": b"",  # the worker adds plotly.min.js when a report needs it
+        "plotly/package_data/": b"",
+    }
+    digest = hashlib.sha256(b"".join(files.values())).hexdigest()
+    return f"python/digitlab-{digest[:12]}.zip", zipped(files)
+
+
+def _page() -> Files:
+    yield "index.html", panels.page("tab/static/main.js").encode()
+    yield "plotly.min.js", html.plotly_script().read_bytes()
+    yield "NOTICES.txt", NOTICES.encode()
+    yield ".nojekyll", b""  # or GitHub Pages would rewrite the site
+    for path in downloads.PACKAGE.glob("*/static/*"):
+        yield path.relative_to(downloads.PACKAGE).as_posix(), path.read_bytes()

@@ -1,0 +1,50 @@
+/** Starts the page over a worker in this tab. */
+
+import { find, report } from "../../lab/static/client.js";
+import { start } from "../../lab/static/page.js";
+
+const worker = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
+/** @type {Map<number, {resolve: (reply: any) => void, reject: (error: Error) => void}>} */
+const waiting = new Map();
+let asked = 0;
+
+/** @param {{what: string, done: number, total: number} | null} progress */
+function showProgress(progress) {
+  find("#download").hidden = !progress;
+  if (!progress) return;
+  const { what, done, total } = progress;
+  const [some, all] = [done, total].map((bytes) => (bytes / 1e6).toFixed(1));
+  find("#download span").textContent = done < total ? `Loading ${what}: ${some} of ${all} MB` : `Preparing ${what}`;
+  find("#download progress").setAttribute("value", String(done / total));
+  find("#download button").hidden = what !== "MNIST";
+}
+
+/** @param {string} problem */
+function giveUp(problem) {
+  worker.terminate();
+  showProgress(null);
+  report(problem);
+}
+
+worker.onerror = () => giveUp("The lab could not start in this browser. Reload the page to try again.");
+worker.onmessage = ({ data }) => {
+  if ("progress" in data) showProgress(data.progress);
+  if (data.warning) Object.assign(find("#storage"), { textContent: data.warning, hidden: false });
+  if (data.problem) report(data.problem);
+  if (data.fatal) giveUp(data.fatal);
+  if (data.reply) waiting.get(data.id)?.resolve(data.reply);
+  if (data.error) waiting.get(data.id)?.reject(new Error(data.error));
+  waiting.delete(data.id);
+};
+
+const client = start(
+  (action, body) =>
+    new Promise((resolve, reject) => {
+      waiting.set(++asked, { resolve, reject });
+      worker.postMessage({ id: asked, action, body });
+    }),
+);
+find("#download button").addEventListener("click", () => worker.postMessage({ action: "cancel" }));
+// Here the training lives in the page, so leaving would end it.
+addEventListener("beforeunload", (event) => client.progress?.busy && event.preventDefault());
+if (location.protocol === "file:") giveUp("This folder needs a web server. In it, run: python -m http.server");

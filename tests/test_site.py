@@ -1,0 +1,201 @@
+"""The static site, in Chromium, from a plain file server and under a sub-path."""
+
+import functools
+import json
+import shutil
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from browsing import QUIET, Watch, assert_accessible, button, chromium_path, downloaded, draw, need
+from playwright.sync_api import expect
+
+import digitlab
+from digitlab import site
+
+SWIFTSHADER = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader"]
+FIRST = {"preset": "small", "train_images": 4000, "validation_images": 2000, "test_images": 2000}
+BRIEF = "?plan=single&seeds=1&epochs=1&train_images=128&validation_images=64&test_images=64"
+RUN_PYTHON = """async ([suite, code]) => {
+  const { loadRuntime } = await import("./tab/static/runtime.js");
+  const pyodide = await loadRuntime(() => {});
+  pyodide.FS.writeFile("/packages/engine_suite.py", suite);
+  return pyodide.runPythonAsync(code);
+}"""
+
+
+class Files(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        if "/mnist/" in self.path:
+            self.server.flowing.wait()
+        super().do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    need(shutil.which("npm"), "npm")
+    folder = tmp_path_factory.mktemp("www") / "class" / "lab"
+    site.build(folder)
+    return folder
+
+
+@pytest.fixture
+def host(built):
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(Files, directory=built.parents[1])
+    ) as server:
+        server.url, server.asked = f"http://127.0.0.1:{server.server_port}/class/lab/", []
+        server.flowing, server.handle_error = threading.Event(), lambda *_: None
+        server.flowing.set()
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.flowing.set()
+        server.shutdown()
+
+
+@pytest.fixture
+def gpu_page(playwright):
+    with playwright.chromium.launch(
+        executable_path=chromium_path(), args=QUIET + SWIFTSHADER
+    ) as browser:
+        page = browser.new_page()
+        watch = Watch(page.context)
+        yield page
+        watch.check()
+
+
+def press_run(page, ends="Finished"):
+    page.click("#run", timeout=90_000)
+    expect(page.locator("#state")).to_have_text(ends, timeout=120_000)
+
+
+def test_the_first_experiment_matches_the_installed_package_and_survives_a_reload(
+    page, host, built
+):
+    page.goto(host.url)
+    expect(page.locator("#to-download")).to_contain_text("MB of MNIST", timeout=90_000)
+    press_run(page)
+    fetched = {path for path in host.asked if "/mnist/" in path}
+    assert 1e6 < sum((built / "mnist" / Path(path).name).stat().st_size for path in fetched) < 2.2e6
+    expect(page.locator("#engine")).to_contain_text("native (simd128), qualified")
+
+    page.reload()
+    expect(page.locator("#runs tbody tr")).to_have_count(6, timeout=90_000)
+    tab = json.loads(downloaded(page, button(page, "JSON")))["runs"][3]
+    installed = digitlab.train(drop_branches="all", **FIRST).to_dict()
+    assert (tab["spec"], tab["hashes"]) == (installed["spec"], installed["hashes"])
+    assert tab["test"]["selected"]["accuracy"] == pytest.approx(
+        installed["test"]["selected"]["accuracy"], abs=0.01
+    )
+
+    expect(page.locator("#curves .js-plotly-plot")).to_have_count(5)
+    page.get_by_label("Use branch 2").uncheck()
+    expect(page.locator("#score")).to_contain_text("Preview")
+    page.locator(".flow [role=button]").first.click()
+    expect(page.locator("#unit")).to_contain_text("excite it most")
+    draw(page, (0.2, 0.2), (0.7, 0.2), (0.4, 0.8))
+    expect(page.locator("#reading")).to_contain_text("Read as 7")
+    assert downloaded(page, button(page, "CSV")).count(b"\n") == 13
+    assert len(downloaded(page, button(page, "Report on this run"))) > 1_000_000
+    expect(button(page, "ONNX")).to_be_disabled()
+    assert_accessible(page)
+
+    page.on("dialog", lambda dialog: dialog.accept())
+    button(page, "Delete").click()
+    expect(page.locator("#earlier")).to_be_empty()
+    page.reload()
+    expect(page.get_by_text("The training images")).to_be_visible(timeout=90_000)
+    expect(page.locator("#earlier")).to_be_empty()
+
+
+def test_a_damaged_or_cancelled_download_can_be_retried_and_stop_works(page, host, built):
+    page.goto(host.url + "?epochs=1000")
+    expect(page.get_by_text("The training images")).to_be_visible(timeout=90_000)
+    host.flowing.clear()
+    page.click("#run")
+    button(page, "Cancel").click()
+    expect(page.locator("#alert")).to_contain_text("cancelled. Press Run")
+    pieces = {path: path.read_bytes() for path in built.glob("mnist/*")}
+    try:
+        for path, content in pieces.items():
+            path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+        host.flowing.set()
+        page.click("#run")
+        expect(page.locator("#alert")).to_contain_text("arrived damaged")
+    finally:
+        for path, content in pieces.items():
+            path.write_bytes(content)
+    press_run(page, ends="Training")
+    expect(page.locator(".gates")).to_have_count(4)
+    page.click("#stop")
+    expect(page.locator("#state")).to_have_text("Stopped")
+
+
+def test_without_webgpu_jspi_or_storage_it_says_so_and_trains(page, host, built, request):
+    worker = built / "tab/static/runtime.js"
+    request.addfinalizer(functools.partial(worker.write_text, worker.read_text()))
+    lacking = (
+        "delete WorkerNavigator.prototype.gpu; delete WebAssembly.Suspending; "
+        "delete WebAssembly.promising;"
+    )
+    worker.write_text(
+        f"{worker.read_text()}\n{lacking} IDBFactory.prototype.open = () => {{ throw 1; }};"
+    )
+    page.goto(host.url + BRIEF + "&preset=wide")
+    press_run(page)
+    expect(page.locator("#engine")).to_contain_text("Fell back to native: webgpu cannot be used")
+    expect(page.locator("#storage")).to_contain_text("kept in memory only")
+    expect(page.locator("#score")).to_contain_text("correct")
+    page.get_by_label("Hidden widths").fill("9000,9000")
+    expect(page.locator("#error-")).to_contain_text("too large for a tab")
+
+
+@pytest.mark.parametrize("engine", ["native", "webgpu"])
+def test_the_engine_suite(gpu_page, host, engine):
+    gpu_page.route(
+        host.url,
+        lambda route: route.fulfill(
+            content_type="text/html", body='<link rel="icon" href="data:,">'
+        ),
+    )
+    gpu_page.goto(host.url)
+    code = f"""
+import engine_suite
+from digitlab.engines import {engine}
+len([check({engine}.backend()) for check in engine_suite.CHECKS])"""
+    suite = Path(__file__).with_name("engine_suite.py").read_text()
+    assert gpu_page.evaluate(RUN_PYTHON, [suite, code]) == suite.count("def check_")
+
+
+def test_webgpu_trains_when_named_is_passed_over_in_software_and_can_be_lost(gpu_page, host):
+    page = gpu_page
+    page.goto(host.url + BRIEF + "&preset=wide")
+    press_run(page)
+    expect(page.locator("#engine")).to_contain_text("is software")
+    page.get_by_text("More settings").click()
+    page.get_by_label("Backend").select_option("webgpu")
+    page.get_by_label("Hidden widths").fill("16,8")
+    page.click("#run")
+    expect(page.locator("#engine")).to_contain_text("Engine: webgpu", timeout=90_000)
+    expect(page.locator("#state")).to_have_text("Finished")
+    page.get_by_label("Epochs").fill("2000")
+    press_run(page, ends="Training")
+    expect(page.locator(".gates")).to_have_count(1)
+    page.workers[0].evaluate(
+        "async () => (await (await import('./gpu.js')).connect('', [])).device.destroy()"
+    )
+    expect(page.locator("#state")).to_have_text("Failed")
+    expect(page.get_by_label("Status")).to_contain_text("device was lost")
+
+
+def test_building_needs_npm_and_spares_other_files(tmp_path, command, monkeypatch):
+    (tmp_path / "index.html").write_text("mine")
+    assert "holds other files" in command("site", tmp_path).err
+    monkeypatch.setenv("PATH", "")
+    assert "npm, which is missing" in command("site", tmp_path / "new").err
+    assert not (tmp_path / "new").exists()
