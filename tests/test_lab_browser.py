@@ -232,3 +232,25 @@ def test_uploaded_data_is_trained_on_and_its_model_saved(page, server, tmp_path)
     upload("Choose files", tmp_path / "bad.csv")
     expect(page.locator("#alert")).to_contain_text("bad.csv: its 2 columns hold no pixels")
     page.watch.errors.clear()  # the browser logs the refusal
+
+
+def test_the_form_keeps_its_ticks_shows_every_error_and_takes_an_earlier_runs_settings(
+    page, server
+):
+    run = quick(preset="classic", dropout=0.1)
+    page.goto(server.url)
+    page.get_by_label("Branch 2 is droppable").uncheck()
+    page.get_by_label("Hidden widths").press_sequentially("64,48,32,16,16", delay=30)
+    expect(page.locator("#command")).to_contain_text(
+        "--widths 64,48,32,16,16 --drop-branches 1,3,4"
+    )
+    expect(page.get_by_label("Branch 2 is droppable")).not_to_be_checked()
+    page.get_by_label("Vary a setting").select_option("drop_rate")
+    page.get_by_label("Its values").fill("0.1,0.5")
+    page.locator("#field-preset").select_option("classic")
+    expect(page.get_by_text("no branch is droppable;")).to_be_visible()
+    page.locator(f'[data-open="{run.id}"]').click()
+    button(page, "Put its settings").click()
+    expect(page.locator("#command")).to_contain_text("--preset classic --epochs 2 --dropout 0.1")
+    page.go_back()
+    expect(page.get_by_text("The training images")).to_be_visible()

@@ -87,6 +87,27 @@ def framed(number):
     return written(np.pad(coverage(number), 4, constant_values=1))
 
 
+def with_line(number, rows, columns):
+    ink = placed(coverage(number, 160), top=60, left=120)
+    ink[rows, columns] = 1
+    return ink
+
+
+def in_a_box(number):
+    ink = with_line(number, slice(40, 240), [100, 101, 102, 300, 301, 302])
+    ink[[40, 41, 42, 238, 239, 240], 100:303] = 1
+    return written(ink)
+
+
+def on_a_sheet(number):
+    picture = written(placed(coverage(number, 140), top=80, left=130))
+    (
+        picture[np.abs(ROWS - 150 + 0.1 * (COLUMNS - 200)) > 110],
+        picture[np.abs(COLUMNS - 200) > 110],
+    ) = 80, 80
+    return picture
+
+
 def transparent(number, pen):
     return np.dstack([np.full((200, 200, 3), pen), 255 * coverage(number)]).astype(np.uint8)
 
@@ -111,6 +132,15 @@ QUIRKS = {
     "small in a corner": lambda n: written(placed(coverage(n, 70), 900, 1200, 15, 1100)),
     "cropped tightly": lambda n: written(np.pad(coverage(n)[filters.bounds(coverage(n) > 0.3)], 2)),
     "on a desk": on_a_desk,
+    "on a sheet on a desk": on_a_sheet,
+    "white on a disc": lambda n: written(
+        (np.hypot(ROWS - 150, COLUMNS - 200) < 130) - placed(coverage(n))
+    ),
+    "in an answer box": in_a_box,
+    "on an answer line": lambda n: written(with_line(n, slice(222, 226), slice(90, 310))),
+    "beside a margin": lambda n: written(
+        np.maximum(with_line(n, slice(None), [60, 61]), ruling(False))
+    ),
     "specks": with_specks,
     "a frame": framed,
     "black on nothing": lambda n: transparent(n, 0),
@@ -154,6 +184,8 @@ BLANKS = {
     "ruled": written(ruling(False)),
     "squared": written(ruling(True)),
     "a speck": written(placed(np.ones((3, 3)))),
+    "a dot": written(1.0 * (np.hypot(ROWS - 150, COLUMNS - 200) < 9)),
+    "a fold": written(1.0 * (np.abs(COLUMNS - 180 - 0.1 * ROWS) < 1.5)),
     "a dash": written(placed(np.ones((5, 120)))),
     "a frame": written(np.pad(np.zeros((200, 200)), 4, constant_values=1)),
     "static": RANDOM.integers(256, size=(200, 200), dtype=np.uint8),
@@ -175,6 +207,19 @@ def test_several_digits_never_get_one_label(gap, axis):
         space = np.zeros((160, gap) if axis else (gap, 160))
         with pytest.raises(NoDigit, match="several"):
             prepare(written(np.pad(np.concatenate([one, space, other], axis), 30)))
+
+
+def test_most_digits_that_touch_are_noticed():
+    refused = 0
+    for first in range(0, 60, 2):
+        one, other = (
+            ink.compress((ink > 0.5).any(axis=0), 1) for ink in map(coverage, (first, first + 1))
+        )
+        try:
+            prepare(written(np.pad(np.hstack([one, other]), 30)))
+        except NoDigit:
+            refused += 1
+    assert refused > 20
 
 
 @given(arrays(bool, st.tuples(st.integers(1, 30), st.integers(1, 30))), st.integers(0, 9))

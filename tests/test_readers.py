@@ -110,6 +110,13 @@ ORDINARY = {
     .join(TABLE.label.rename("target"))
     .to_csv(index=False),
     "a label by another name": TABLE.rename(columns={"label": "Ziffer"}).to_csv(index=False),
+    "columns sorted by name": TABLE[sorted(TABLE)].to_csv(index=False),
+    "columns reversed": TABLE.iloc[:, ::-1].to_csv(index=False),
+    "an ID and remarks": pd.concat([TABLE.index.to_series(name="sample_id") + 500, TABLE], axis=1)
+    .assign(Remarks="ok")
+    .to_csv(index=False),
+    "saved twice with its index": TABLE.reset_index(names="Unnamed: 0").to_csv(),
+    "a shuffled index, no header": TABLE.set_axis(np.arange(60) * 7 % 61).to_csv(header=False),
     "capitals": TEXT.upper(),
     "semicolons and decimal commas": frame(IMAGES / 255, LABELS * 1.0).to_csv(
         index=False, sep=";", decimal=","
@@ -168,6 +175,13 @@ BROKEN = {
     "line 7: the pixel nan": edited(7, 300, ["NaN"]),
     "line 8: its label is missing": edited(8, 1, [""]),
     "line 8: the label 2.5 is no class": edited(8, 1, ["2.5"]),
+    "line 8: the label 'about 8' is no number": edited(8, 1, ["about 8"]),
+    "line 9: its label is missing": edited(9, 1, ["#DIV/0!"]),
+    "pixels but no labels": PIXELS.to_csv(header=False),
+    "IDs and not classes": frame(IMAGES, [f"{n}.png" for n in range(60)]).to_csv(index=False),
+    "there is one class": frame(IMAGES[:, 6:15, 6:15], LABELS * 0 + 3).to_csv(
+        index=False, header=False
+    ),
     "line 61: it has": TEXT[:-500],
     "no labels": PIXELS.to_csv(index=False),
     "hold no pixels": "ImageId,Label\n1,2\n2,0\n",
@@ -301,3 +315,31 @@ def test_the_held_out_part_is_stratified_and_overlap_is_warned_of(tmp_path):
     assert (np.bincount(data.test.labels).tolist(), data.info.warnings) == ([45, 15], ())
     overlapping = own.load(write_csv(tmp_path, IMAGES, LABELS), digits(20, 55))
     assert "5 of the 20 test images also stand among the training" in overlapping.info.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("training_set", "test_set"),
+        ("zip/mnist/training", "zip/mnist/testing"),
+        ("train/train", "test/test"),
+    ],
+)
+def test_parts_are_not_taken_for_classes(tmp_path, train, test):
+    for name, part in ((train, (IMAGES, LABELS)), (test, digits(20, 60))):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        write_folders(tmp_path, *part).rename(tmp_path / name)
+    assert_same(own.load(tmp_path), own.load((IMAGES, LABELS), digits(20, 60)))
+
+
+def test_two_levels_that_could_be_the_class_are_refused(tmp_path):
+    for writer in ("anna", "ben"):
+        write_folders(tmp_path, IMAGES, LABELS).rename(tmp_path / writer)
+    with pytest.raises(InputError, match="either level could be the class"):
+        own.load(tmp_path)
+
+
+def test_each_part_is_scaled_from_its_own_range():
+    data = own.load((IMAGES / 255 * 2.8 - 0.4, LABELS), (IMAGES / 255, LABELS))
+    assert (data.test.images == data.pool.images).all()
+    assert_same(own.load((IMAGES.astype(int) - 128, LABELS)))

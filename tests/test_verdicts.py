@@ -82,7 +82,7 @@ def test_not_resolved_says_what_it_would_take():
     (verdict,) = simulate(blank(plan="baseline"), [9000, 9030, 9000, 8990, 9000, 9010])
     assert verdict.outcome == "not resolved"
     assert (
-        f"could detect 0.62 points; this difference would need about {verdict.seeds_needed}"
+        f"could detect 0.62 points or more; this difference would need about {verdict.seeds_needed}"
         in verdict.text
     )
     assert 30 < verdict.seeds_needed < 37

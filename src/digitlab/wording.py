@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from digitlab.settings import as_text
+from digitlab.settings import as_text, flag
 from digitlab.spec import PRESETS, Spec
 
 
@@ -38,6 +38,18 @@ def changes_from_preset(spec: Spec) -> dict[str, object]:
     return {name: value for name, value in spec.to_dict().items() if value != preset[name]}
 
 
+def in_words(preset: str, settings: Mapping[str, object]) -> str:
+    """Such as "small, epochs 4, train images 1,000"."""
+
+    def phrase(name: str, value: object) -> str:
+        if isinstance(value, bool):
+            return flag(name, value).removeprefix("--").replace("-", " ")
+        text = f"{value:,}" if name.endswith("images") and value != "all" else as_text(value)
+        return f"{name.replace('_', ' ')} {text}"
+
+    return ", ".join(filter(None, [preset, *(phrase(*setting) for setting in settings.items())]))
+
+
 def described(spec: Spec, data: str | None = None) -> str:
     """`data` names a user's own, for which the preset's image counts mean nothing."""
     changes = {
@@ -45,7 +57,7 @@ def described(spec: Spec, data: str | None = None) -> str:
         for name, value in changes_from_preset(spec).items()
         if not (data and name.endswith("_images"))
     }
-    return f"{spec.preset} {assignments(changes)}".strip() + (f" on {data}" if data else "")
+    return in_words(spec.preset, changes) + (f", on {data}" if data else "")
 
 
 def recipe(spec: Spec) -> str:

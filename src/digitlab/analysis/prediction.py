@@ -13,6 +13,7 @@ from digitlab.arrays import Floats, Pixels
 from digitlab.data import pixels, readers
 from digitlab.data.dataset import DataInfo
 from digitlab.data.files import pictures_under
+from digitlab.data.readers import idx
 from digitlab.data.readers.source import DataError
 from digitlab.errors import InputError
 from digitlab.pictures.filters import Array
@@ -92,6 +93,9 @@ def _read_table(model: Model, path: Path) -> list[Prediction]:
 
 def _pictures_of(source: Any, data: DataInfo) -> Iterable[Array]:
     array = np.asarray(source.convert("RGBA") if hasattr(source, "getbands") else source)
+    black, white = data.pixel_range
+    if black < 0 and array.dtype.kind in "if" and array.size and array.min() < 0:  # as its data was
+        array = np.clip((array - black) / (white - black), 0, 1)
     if (
         array.dtype.kind not in "biuf"
         or not array.size
@@ -123,6 +127,10 @@ def _read_file(model: Model, path: Path) -> Prediction:
     try:
         if path.is_dir():
             raise UnreadablePicture("it holds no pictures")
+        if path.suffix.lower() == ".npz" or idx.role_of(path):
+            raise UnreadablePicture(
+                "predict reads pictures and CSV tables; in Python it takes arrays too"
+            )
         return _read(model, decode(path), str(path))
     except UnreadablePicture as error:
         return Prediction(file=str(path), problem=str(error), unreadable=True, run=model.record.id)

@@ -1,5 +1,6 @@
 """From labels as files give them to numbered, named classes."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from digitlab.data.readers.source import DataError, Source
 from digitlab.errors import SettingError
 
 MAX_CLASSES = 5_000
-MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "?"}
+MISSING = re.compile(r"|nan|NaN|NA|N/A|n/a|NULL|null|<NA>|#[A-Z/0]+[!?]?")
 
 
 def number_classes(
@@ -25,6 +26,11 @@ def number_classes(
         raise DataError(
             first.name,
             f"every image has the label {spelt[0][0][0]}; training needs two classes or more",
+        )
+    if len(first.pixels) > 20 and len(spelt[0][0]) > 0.9 * len(first.pixels):
+        raise DataError(
+            first.name,
+            "nearly every image has a label of its own, so these are IDs and not classes",
         )
     words = [label.lower() for label in labels if len(label) > 1]
     if twice := next((word for word in set(words) if words.count(word) > 1), None):
@@ -53,25 +59,32 @@ def _order(label: str) -> tuple[object, ...]:
 def _distinct(source: Source) -> tuple[list[str], Indices]:
     """The labels that occur, with 5, 05 and 5.0 all as 5, and which of them each image has."""
     assert source.labels is not None
-    labels = source.labels if source.labels.dtype.kind in "iuf" else source.labels.astype(str)
-    distinct, firsts, inverse = np.unique(labels, return_index=True, return_inverse=True)
+    labels = source.labels
+    if labels.dtype.kind not in "iuf":
+        labels = np.where(labels == None, "", labels.astype(str))  # noqa: E711
+    distinct, firsts, inverse, counts = np.unique(
+        labels, return_index=True, return_inverse=True, return_counts=True
+    )
     if len(distinct) > MAX_CLASSES:
         raise DataError(
             source.name,
             f"it has {len(distinct):,} different labels, and the limit is {MAX_CLASSES:,}",
         )
     texts = [str(label).strip() for label in distinct.tolist()]
-    numeric = all(
-        text.lower() in MISSING or (number(text) is not None and "_" not in text) for text in texts
-    )
-    for text, index in zip(texts, firsts.tolist(), strict=True):
-        if not text or (numeric and text.lower() in MISSING):
+    worded = np.array([number(text) is None or "_" in text for text in texts])
+    stray_words = counts[worded].sum() <= 1 + len(labels) // 200 and counts[~worded].sum() >= 10
+    for text, is_word, index in zip(texts, worded, firsts.tolist(), strict=True):
+        if MISSING.fullmatch(text):
             raise DataError(source.place(index), "its label is missing")
-        if numeric and not (number(text) or 0.0).is_integer():
+        if is_word and stray_words:
+            raise DataError(
+                source.place(index), f"the label {text[:40]!r} is no number, unlike the rest"
+            )
+        if not worded.any() and not (number(text) or 0.0).is_integer():
             raise DataError(
                 source.place(index), f"the label {text} is no class; use whole numbers or names"
             )
-    return [str(int(number(text) or 0)) for text in texts] if numeric else texts, inverse
+    return texts if worded.any() else [str(int(number(text) or 0)) for text in texts], inverse
 
 
 def _names(
@@ -82,8 +95,8 @@ def _names(
         return tuple(implied[label] for label in labels) if known else tuple(labels)
     if len(given) == len(labels):
         return tuple(given)
-    if all(
-        label.isdecimal() and int(label) < len(given) for label in labels
+    if (
+        all(label.isdecimal() and int(label) < len(given) for label in labels) and labels[0] == "0"
     ):  # some classes are absent
         return tuple(given[int(label)] for label in labels)
     raise SettingError(

@@ -40,8 +40,13 @@ def load(
         test = None
     sources = [train, test] if test else [train]
     _check(sources)
+    if image_size not in (None, train.pixels.shape[1:]):
+        raise SettingError(
+            "image_size",
+            "differs from these images' own, {} × {}; leave it out".format(*train.pixels.shape[1:]),
+        )
 
-    labels, names = number_classes(sources, class_names)
+    labels, names = number_classes(sources, class_names or train.listed_names)
     levels = pixels.pixel_range(train)
     ranges = [levels, *(pixels.pixel_range(source, levels) for source in sources[1:])]
     parts = list(map(Part, map(pixels.as_bytes, sources, ranges), labels))

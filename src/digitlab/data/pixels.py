@@ -23,7 +23,7 @@ def pixel_range(source: Source, like: Range | None = None) -> Range:
     if like and _fits(like, low, high):
         return like
     if low < 0:
-        if (pixels < 0).mean() < 0.05 or high > FEW_LEVELS:
+        if (pixels < 0).mean() < 0.05:
             raise _stray(source, pixels < 0, "is negative, unlike most")
         return (-1, 1) if low >= -1 and 0.5 < high <= 1 else (low, high)
     if high > 255:
@@ -39,7 +39,7 @@ def pixel_range(source: Source, like: Range | None = None) -> Range:
 def _fits(levels: Range, low: float, high: float) -> bool:
     black, white = levels
     slack = 0.1 * (white - black) if black < 0 else 0  # standardised values have no fixed ends
-    return black - slack <= low and white / 16 < high <= white + slack
+    return (low < 0) == (black < 0) and black - slack <= low and white / 16 < high <= white + slack
 
 
 def _stray(source: Source, wrong: Flags, problem: str) -> DataError:

@@ -33,7 +33,11 @@ def format_for(path: Path | None, format: str | None) -> str:
     for name, suffix in SUFFIXES.items():
         if path and path.suffix.lower() == suffix:
             return name
-    raise SettingError("format", f"is needed; it must be {FORMAT.kind.allowed}")
+    raise SettingError(
+        "format",
+        "is needed unless a suffix names it: "
+        f"{', '.join(f'{k} ({v})' for k, v in SUFFIXES.items())}",
+    )
 
 
 def render(

@@ -145,4 +145,8 @@ def inert(value: object) -> object:
 
 def submission(predictions: Sequence[Prediction]) -> bytes:
     """Answers as Kaggle takes them."""
-    return as_csv([{"ImageId": each.row or each.file, "Label": each.label} for each in predictions])
+    several = len({each.file for each in predictions}) > 1
+    ids = (f"{p.file}:{p.row}" if p.row and several else p.row or p.file for p in predictions)
+    return as_csv(
+        [{"ImageId": id, "Label": each.label} for id, each in zip(ids, predictions, strict=True)]
+    )

@@ -22,7 +22,7 @@ from digitlab.training.streams import WARM_UP
 Files = dict[str, bytes]
 SIGNATURE = "# Written by digitlab"  # marks a script that a later export may replace
 OPSET, IR_VERSION = 17, 8
-PICTURE_MODULES = ("filters", "ink", "strokes", "prepare", "decode")
+PICTURE_MODULES = ("filters", "ink", "pieces", "clutter", "strokes", "prepare", "decode")
 POLARITY = {
     "dark": "light marks on a dark ground",
     "light": "dark marks on a light ground",

@@ -1,5 +1,6 @@
 """The experiment form: its fields' text in, a design or a message beside each bad field out."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,9 +9,9 @@ import msgspec
 
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import InputError, SettingError
-from digitlab.settings import BACKEND, SETTINGS, STORED, STUDY_SETTINGS
-from digitlab.spec import Spec, resolve
-from digitlab.studies.design import Design, parse_design
+from digitlab.settings import BACKEND, SETTINGS, STORED, STUDY_SETTINGS, as_text
+from digitlab.spec import PRESETS, Spec, resolve
+from digitlab.studies.design import Design, as_values, parse_design
 from digitlab.studies.plans import Layout, lay_out
 
 # A residual preset's widths make a residual network, and `vary` is a name and its `values`.
@@ -85,7 +86,9 @@ def read_form(
         layout = lay_out(design, data.size)
         check(layout)
     except SettingError as error:
-        errors.setdefault("values" if error.setting == "vary" else error.setting, error.problem)
+        at_values = error.setting in ("vary", values["vary"])
+        problem = re.sub(r"write \w+=", "write ", error.problem)  # the name has a field of its own
+        errors.setdefault("values" if at_values else error.setting, problem)
     except InputError as error:
         errors[""] = str(error)
     if not errors:
@@ -108,3 +111,19 @@ def _options(experiment: Experiment, parsed: dict[str, Any]) -> dict[str, Any]:
         experiment.errors.pop(name, None)
     options = {name: value for name, value in parsed.items() if name not in idle}
     return options | ({"vary": {values["vary"]: values["values"]}} if values["vary"] else {})
+
+
+def fields_of(design: Design) -> dict[str, str] | None:
+    """The form that asks for this design, if one can."""
+    options = design.options()
+    residual = options.pop("residual", None)
+    if len(design.vary) > 1 or residual not in (
+        None,
+        PRESETS[options.get("preset", "classic")].residual,
+    ):
+        return None
+    fields = {"preset": "classic", "drop_branches": ""}
+    fields |= {name: as_text(value) for name, value in options.items() if name in PARSED}
+    for name, values in design.vary.items():
+        fields |= {"vary": name, "values": as_values(name, values)}
+    return fields

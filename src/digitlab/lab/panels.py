@@ -11,6 +11,7 @@ from digitlab import wording
 from digitlab.data import mnist
 from digitlab.errors import DigitlabError
 from digitlab.lab.explaining import explain_panel, pad_panel
+from digitlab.lab.form import FIELDS, fields_of
 from digitlab.lab.gallery import digits_panel
 from digitlab.lab.host import ImagesMissing
 from digitlab.lab.questions import QUESTIONS
@@ -71,6 +72,10 @@ def status(scene: Scene) -> Values:
         "questions": QUESTIONS,
         "record": study.record,
         "engine": first,
+        "fields": (fields := fields_of(study.record.design))
+        and dict.fromkeys(FIELDS, "")
+        | fields
+        | {"data": "" if study.record.data.bundled else STORED + study.record.data.id},
         "headline": None if opened.running else _headline(opened.study),
         "states": Counter(map(study.state, range(len(study.slots)))),
         "trouble": next(

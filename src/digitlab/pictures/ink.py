@@ -80,14 +80,16 @@ def _stroke_level(ink: Array) -> float:
 def _without_ruling(ink: Array) -> Array:
     if min(ink.shape) < 64:
         return ink
-    rest = np.maximum(0, ink - np.maximum(_ruling(ink), _ruling(ink.T).T))
+    across = _ruling(ink, fewest=2)
+    down = _ruling(ink.T, fewest=1 if across.any() else 2).T  # ruled paper often has a margin
+    rest = np.maximum(0, ink - np.maximum(across, down))
     return np.asarray(
         np.minimum(ink, close(rest, 3 + max(ink.shape) // 100))
     )  # mends crossed strokes
 
 
-def _ruling(ink: Array) -> Array:
-    """The ink of two or more thin parallel lines that run right across the picture."""
+def _ruling(ink: Array, fewest: int) -> Array:
+    """The ink of thin parallel lines that run right across the picture."""
     height, width = ink.shape
     spread = dilate(ink, 1 + height // 200)  # forgives a little perspective
     rows, across = np.arange(height)[:, None], np.arange(width) - width // 2
@@ -110,7 +112,7 @@ def _ruling(ink: Array) -> Array:
     profile = np.maximum(0, profile - np.median(profile))
     on_line = profile > max(FAINTEST, profile.max() / 3)
     lines = np.count_nonzero(np.diff(on_line, prepend=False)) / 2
-    if lines < 1.5 or on_line.sum() / lines > 4 + 0.035 * height:
+    if lines < fewest - 0.5 or on_line.sum() / lines > 4 + 0.035 * height:
         return np.zeros_like(ink)
     places = np.clip(rows - np.rint(slope * across).astype(int), 0, height - 1)
     return np.asarray(1.2 * dilate(profile[:, None], 1)[places, 0], np.float32)

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from digitlab.pictures.clutter import sheet_in
 from digitlab.pictures.filters import Array, bounds, dilate, resample, shrink, thicken
 from digitlab.pictures.ink import grey_levels, ink_of
-from digitlab.pictures.strokes import NoDigit, Piece, digit_in, drawing_in
+from digitlab.pictures.pieces import Piece
+from digitlab.pictures.strokes import NoDigit, digit_in, drawing_in
 
 PICTURE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".gif", ".bmp", ".tif", ".tiff", ".webp"),
@@ -92,19 +94,27 @@ def _centre_of_mass(image: Array) -> Array:
     return np.asarray((np.indices(image.shape) * image).sum(axis=(1, 2)) / image.sum())
 
 
-def _strokes(grey: Array, pick: Callable[[Array], Piece], *, may_zoom: bool = True) -> Array:
+def _strokes(grey: Array, pick: Callable[[Array], Piece], closer_looks: int = 2) -> Array:
     """The digit's ink alone, cropped."""
     factor = -(-max(grey.shape) // WORKING_SIDE)
     ink = ink_of(shrink(grey, factor))
     if ink is None:
         raise NoDigit("no digit found")
+    if closer_looks and (sheet := sheet_in(ink)):
+        return _strokes(_only(grey, sheet, factor), pick, closer_looks - 1)
     digit = pick(ink)
-    if may_zoom and factor > 1 and digit.size < 60:
-        return _strokes(grey[_around(digit, factor)], pick, may_zoom=False)
+    if closer_looks and factor > 1 and digit.size < 60:
+        return _strokes(grey[_around(digit, factor)], pick, 0)
     if digit.size < 7:
         raise NoDigit("no digit found")
     strokes = np.clip((ink * dilate(digit.mask, 1 + digit.size // 40) - 0.15) / 0.75, 0, 1)
     return np.asarray(strokes[bounds(strokes > 0.05)])
+
+
+def _only(grey: Array, sheet: Piece, factor: int) -> Array:
+    """The sheet, with its own colour in place of all around it."""
+    inside = sheet.mask.repeat(factor, 0).repeat(factor, 1)[: grey.shape[0], : grey.shape[1]]
+    return np.where(inside, grey, np.median(grey[inside]))[bounds(inside)]
 
 
 def _around(digit: Piece, factor: int) -> tuple[slice, ...]:

@@ -1,52 +1,17 @@
 """Picks one digit's strokes out of all the ink in a picture."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from digitlab.pictures.filters import Array, bounds, connected, dilate
+from digitlab.pictures.clutter import marks_in
+from digitlab.pictures.filters import Array, dilate
+from digitlab.pictures.pieces import Piece, pieces_of
 
-INKED = 0.4
-MOST_PIECES = 40
 MOST_CROSSINGS = 12  # strokes met along an average row, beyond which it is a texture
 WIDEST = 2.1  # width over height, beyond which it is a word or a number
 
 
 class NoDigit(ValueError):
     """The picture does not hold exactly one digit."""
-
-
-class Piece(NamedTuple):
-    mask: Array
-    top: int
-    bottom: int
-    left: int
-    right: int
-    area: int
-
-    @classmethod
-    def of(cls, mask: Array) -> "Piece":
-        rows, columns = bounds(mask)
-        return cls(mask, rows.start, rows.stop, columns.start, columns.stop, int(mask.sum()))
-
-    @property
-    def height(self) -> int:
-        return self.bottom - self.top
-
-    @property
-    def width(self) -> int:
-        return self.right - self.left
-
-    @property
-    def size(self) -> int:
-        return max(self.height, self.width)
-
-    def gaps(self, other: "Piece") -> tuple[int, int]:
-        """Between the two boxes, across and down; negative where they overlap."""
-        return (
-            max(self.left, other.left) - min(self.right, other.right),
-            max(self.top, other.top) - min(self.bottom, other.bottom),
-        )
 
 
 def drawing_in(ink: Array) -> Piece:
@@ -59,10 +24,13 @@ def drawing_in(ink: Array) -> Piece:
 
 
 def _marks(ink: Array) -> list[Piece]:
-    """Largest first, and without frames."""
-    pieces = _pieces(ink > INKED, bridge=0)
-    pieces = [p for p in pieces if not _is_edge(p)] or [p for p in pieces if not _is_sliver(p)]
-    if not pieces:
+    """Specks and dots are not enough."""
+    pieces = marks_in(ink)
+    if all(
+        p.size < 4
+        or (p.solidity > 0.65 and 0.7 < p.width / p.height < 1.4 and p.filled().area == p.area)
+        for p in pieces
+    ):
         raise NoDigit("no digit found")
     return pieces
 
@@ -72,7 +40,7 @@ def digit_in(ink: Array) -> Piece:
     inked = np.logical_or.reduce([piece.mask for piece in pieces])
     # A pen skips, so strokes that all but touch are one piece.
     main = max(pieces, key=lambda piece: _prominence(piece, ink))
-    pieces = _pieces(inked, bridge=round(0.025 * main.size))
+    pieces = pieces_of(inked, bridge=round(0.025 * main.size))
     main, *others = sorted(pieces, key=lambda piece: -_prominence(piece, ink))
 
     digit = main
@@ -86,18 +54,9 @@ def digit_in(ink: Array) -> Piece:
     )
     if digit.height < 4 or digit.width > 4 * digit.height or crossings > MOST_CROSSINGS:
         raise NoDigit("no digit found")
-    if digit.width > WIDEST * digit.height:
+    if digit.width > WIDEST * digit.height or _is_two_touching(digit):
         raise NoDigit("several digits found")
     return digit
-
-
-def _pieces(inked: Array, bridge: int) -> list[Piece]:
-    numbers = connected(dilate(inked, bridge)) * inked
-    areas = np.bincount(numbers.ravel())
-    areas[0] = 0
-    return [
-        Piece.of(numbers == n) for n in np.argsort(-areas, kind="stable")[:MOST_PIECES] if areas[n]
-    ]
 
 
 def _prominence(piece: Piece, ink: Array) -> float:
@@ -107,20 +66,6 @@ def _prominence(piece: Piece, ink: Array) -> float:
         (piece.top + piece.bottom) / height - 1, (piece.left + piece.right) / width - 1
     )
     return float(np.sqrt(ink[piece.mask].sum()) * piece.height * np.exp(-2 * off_centre**2))
-
-
-def _is_edge(piece: Piece) -> bool:
-    """A frame, the paper's edge or a neighbour cut off: it touches the border and stays near it."""
-    height, width = piece.mask.shape
-    touches = min(piece.top, piece.left, height - piece.bottom, width - piece.right) == 0
-    inner = piece.mask[height // 7 : height - height // 7, width // 7 : width - width // 7]
-    return bool(touches and inner.sum() < 0.15 * piece.area)
-
-
-def _is_sliver(piece: Piece) -> bool:
-    """Too slight to be a digit that was cropped tightly."""
-    height, width = piece.mask.shape
-    return bool(piece.height < 0.8 * height or piece.width < 0.8 * width)
 
 
 def _belongs(piece: Piece, digit: Piece) -> bool:
@@ -137,9 +82,28 @@ def _is_another(piece: Piece, main: Piece, digit: Piece) -> bool:
         return True
     side_by_side = min(piece.height, main.height) > 0.65 * digit.height
     nested = -piece.gaps(main)[0] > 0.7 * min(piece.width, main.width)
+    if piece.is_bar() and main.is_bar() and not side_by_side:  # as on a calculator
+        return False
     stacked = (
         piece.gaps(main)[1] > 0 and min(piece.height / piece.width, main.height / main.width) > 0.75
     )
     return (side_by_side and not nested) or (
         stacked and digit.height > 1.7 * digit.width > 0.2 * digit.height
     )
+
+
+def _is_two_touching(digit: Piece) -> bool:
+    """Wide, with a tall half on each side of a narrow waist, or with too many strokes across it."""
+    if digit.width < 1.15 * digit.height:
+        return False
+    mask = digit.mask[digit.top : digit.bottom, digit.left : digit.right]
+    strokes = np.count_nonzero(np.diff(mask, axis=1, prepend=False, append=False), axis=1) / 2
+    middle = slice(digit.width // 3, digit.width - digit.width // 3)
+    waist = middle.start + int(mask[:, middle].sum(axis=0).argmin())
+    heights = [half.any(axis=1).mean() for half in (mask[:, :waist], mask[:, waist:])]
+    parted = (
+        mask[:, waist].mean() < 0.2
+        and min(heights) > 0.8
+        and not Piece.of(mask).filled().mask[:, waist].mean() > 0.5
+    )
+    return bool(parted or strokes.mean() > 2.3)

@@ -57,10 +57,14 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
 
     def description(self) -> str:
         settings = dict(self.settings)
-        preset = settings.pop("preset", "")
+        preset = settings.pop(
+            "preset", "" if "preset" in self.vary or settings.get("residual") else "classic"
+        )
+        if self.plan != "single" and settings.get("drop_branches") == "all":
+            del settings["drop_branches"]
         plan = "" if self.plan == "single" else f"{self.plan} plan"
         varied = f"varying {wording.listed(self.vary)}" if self.vary else ""
-        parts = (f"{preset} {wording.assignments(settings)}".strip(), plan, varied)
+        parts = (wording.in_words(preset, settings), plan, varied)
         return ", ".join(filter(None, (*parts, wording.counted(self.seeds, "seed"))))
 
     def command(self, **computing: object) -> str:

@@ -109,7 +109,8 @@ def scope(study: StudyRuns) -> str:
     epochs = "1 epoch" if each("epochs") == "1" else f"{each('epochs')} epochs"
     which = f"seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds[0]} alone"
     return (
-        f"Test {quantity} at the {checkpoint} checkpoint on {each('test_images')} test "
+        f"Verdicts judge test {quantity} at the {checkpoint} checkpoint on "
+        f"{each('test_images')} test "
         "images, after "
         f"{epochs} on {each('train_images')} training images, with {which}."
     )
@@ -156,7 +157,8 @@ def _explain(verdict: Verdict, quantity: str) -> str:
         text = (
             f"Not resolved by these seeds: {amount(mean, '+')} ({_p(verdict)}). "
             f"{seeds} seeds could "
-            f"detect {amount(verdict.detectable)}; this difference would need {needed} seeds."
+            f"detect {amount(verdict.detectable)} or more; "
+            f"this difference would need {needed} seeds."
         )
     return text if verdict.levelled_off else f"{text} Training had not levelled off."
 
@@ -173,4 +175,5 @@ def _explain_withheld(study: StudyRuns, contrast: Contrast) -> str:
     lost = wording.listed(
         f"{count} {state}" for state, count in states.items() if state != "completed"
     )
-    return f"No verdict: of {states.total()} runs, {lost}. The survivors alone would mislead."
+    survivors = " The others alone would mislead." if states["completed"] else ""
+    return f"No verdict: of {states.total()} runs, {lost}.{survivors}"

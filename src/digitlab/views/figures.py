@@ -176,12 +176,12 @@ def curves(series: Sequence[Series], epochs: int, selected: int | None = None) -
 
 def _with_errors(intervals: Sequence[Interval], axis: str, colour: str) -> Trace:
     """In percent. A point with no mean is left as a gap."""
-    means = [None if each.mean is None else 100 * each.mean for each in intervals]
-    margins = [
-        None if each.high is None or each.low is None else 50 * (each.high - each.low)
-        for each in intervals
-    ]
-    errors = {"array": margins, "color": colour, "thickness": 1.5, "width": 4}
+    points = [np.array([each.mean, each.low, each.high], float) * 100 for each in intervals]
+    means, lows, highs = np.transpose(points)
+    means, below, above = (
+        np.ma.masked_invalid(a).tolist() for a in (means, means - lows, highs - means)
+    )
+    errors = {"array": above, "arrayminus": below, "color": colour, "thickness": 1.5, "width": 4}
     return {
         "type": "scatter",
         axis: means,
@@ -198,7 +198,7 @@ def by_droppable_branches(summary: Summary, checkpoint: str) -> Figure:
     for index, variant in enumerate(variants):
         points = [point for point in summary.by_droppable_branches if point.variant == variant]
         trace = _with_errors(
-            [p.accuracy[checkpoint] for p in points], "y", PALETTE[index % len(PALETTE)]
+            [p.accuracy[checkpoint].within(1) for p in points], "y", PALETTE[index % len(PALETTE)]
         )
         nudge = 0.3 * ((index + 0.5) / len(variants) - 0.5)  # keeps the error bars apart
         style = {"name": variant, "mode": "lines+markers", "hovertemplate": "%{y:.2f}%"}
@@ -235,6 +235,7 @@ def differences(summary: Summary, checkpoint: str) -> Figure:
         "showgrid": False,
     }
     baseline = summary.configurations[0].label
+    layout["xaxis"]["title"]["text"] += f"<br>from {baseline}"
     caption = (
         f"From {baseline}, seed by seed, at the {checkpoint} checkpoint, "
         "with uncorrected 95% intervals."

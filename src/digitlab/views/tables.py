@@ -50,9 +50,9 @@ def configurations(summary: Summary, checkpoint: str) -> Table:
     rows = [
         (
             c.label,
-            estimate(c.test[checkpoint].accuracy, ".2f", 100),
-            estimate(c.test[checkpoint].loss, ".3f"),
-            estimate(c.train_seconds, ".2f"),
+            estimate(c.test[checkpoint].accuracy.within(1), ".2f", 100),
+            estimate(c.test[checkpoint].loss.within(), ".3f"),
+            estimate(c.train_seconds.within(), ".2f"),
             _run_counts(c),
         )
         for c in summary.configurations
@@ -115,7 +115,10 @@ def by_droppable_branches(summary: Summary) -> Table:
         (
             f"{point.variant}: {point.droppable}" if point.variant else str(point.droppable),
             str(point.configurations),
-            *(estimate(point.accuracy[checkpoint], ".2f", 100) for checkpoint in CHECKPOINTS),
+            *(
+                estimate(point.accuracy[checkpoint].within(1), ".2f", 100)
+                for checkpoint in CHECKPOINTS
+            ),
         )
         for point in summary.by_droppable_branches
     ]

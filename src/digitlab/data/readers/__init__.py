@@ -31,6 +31,8 @@ def _read_file(path: Path, shape: Shape | None) -> Parts:
         return read_npz(path, shape)
     if start.startswith(b"\0\0") or idx.role_of(path):
         return idx.read_idx(path)
+    if start.startswith((b"BZh", b"\xfd7zX", b"7z\xbc", b"Rar!", b"\x28\xb5")):
+        raise DataError(path, "it is packed in a way other than gzip; unpack it first")
     if start.startswith((b"\x80", b"\x89", b"\x93", b"\xff\xd8")):  # a pickle, a picture, one array
         raise DataError(path, f"it is no data set; data must be {FORMATS}")
     return read_table(path, shape), None

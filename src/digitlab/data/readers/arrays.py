@@ -129,12 +129,9 @@ def _read_archive(path: Path, archive: zipfile.ZipFile, shape: Shape | None) -> 
 
     keys = next((pair for pair in TRAINING_KEYS if members.keys() >= set(pair)), TRAINING_KEYS[0])
     train, test_keys = part(*keys), [key.replace("train", "test") for key in keys]
-    test = part(*test_keys) if unread & set(test_keys) else None
+    test = part(*test_keys) if unread >= set(test_keys) else None
     if "class_names" in members:
-        train.class_names = {
-            str(label): name
-            for label, name in enumerate(array("class_names").ravel().astype(str).tolist())
-        }
+        train.listed_names = array("class_names").ravel().astype(str).tolist()
     if unread:
         train.warnings.append(
             f"These arrays of {path.name} were not used: {', '.join(sorted(unread))}."

@@ -1,6 +1,8 @@
 """Pictures in a folder for each class, perhaps under train/ and test/."""
 
 import contextlib
+import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -13,32 +15,86 @@ from digitlab.pictures.filters import Array
 from digitlab.pictures.prepare import network_input
 from digitlab.pictures.strokes import NoDigit
 
-TRAINING, TESTING = {"train", "training", "val", "valid", "validation"}, {"test", "testing"}
+PART = re.compile(r"(train|test|val|dev)(ing|id|idation)?[-_ ]?(set|data|images)?", re.IGNORECASE)
 LARGEST_KEPT_SIDE = 128  # pictures of one size up to this are taken as they are
 PREPARED_SHAPE = (28, 28)
 
 
+Nested = dict[Path, tuple[str, ...]]  # each picture, and the folders that it is in
+
+
 def read_folders(folder: Path, shape: Shape | None, preparation: str | None) -> Parts:
-    pictures = {file: file.relative_to(folder).parts for file in pictures_under(folder)}
+    pictures = sorted(pictures_under(folder), key=lambda file: natural_order(file.name))
     check_size(folder, len(pictures), 1)
-    divided = {path[0].lower() for path in pictures.values()} <= TRAINING | TESTING
-    parts: tuple[dict[Path, str], dict[Path, str]] = ({}, {})
-    for file, path in sorted(pictures.items(), key=lambda item: natural_order(item[0].name)):
-        if len(path) < 2 + divided:
+    parts, notes = _parts(
+        _unwrapped({file: file.relative_to(folder).parts[:-1] for file in pictures})
+    )
+    sizes = {file: _decoded(file).shape[:2] for files in parts for file in files}
+    usual, count = Counter(sizes.values()).most_common(1)[0]
+    as_they_are = (
+        preparation is None and max(usual) <= LARGEST_KEPT_SIDE and count >= 0.9 * len(sizes)
+    )
+    shape = shape or (usual if as_they_are else PREPARED_SHAPE)
+    preparation = None if as_they_are else preparation or "drawing"
+    check_size(folder, len(sizes), shape[0] * shape[1])
+    train, *test = (_read_part(folder, files, shape, preparation) for files in parts if files)
+    train.notes += notes
+    if as_they_are and (odd := [file for file, size in sizes.items() if size != usual]):
+        train.warnings.append(
+            f"Resized {wording.counted(len(odd), 'picture')} of another size, "
+            f"such as {odd[0].relative_to(folder)}."
+        )
+    return train, test[0] if test else None
+
+
+def _unwrapped(nested: Nested) -> Nested:
+    """Without the folders that hold everything, as unzipping leaves them."""
+    while len({path[:1] for path in nested.values()}) == 1 and min(map(len, nested.values())) > 1:
+        nested = {file: path[1:] for file, path in nested.items()}
+    return nested
+
+
+def _parts(nested: Nested) -> tuple[list[dict[Path, str]], list[str]]:
+    """The class of each training picture and of each test picture, and notes on the folders."""
+    tops: dict[str, Nested] = {}
+    for file, path in nested.items():
+        tops.setdefault("".join(path[:1]), {})[file] = path[1:]
+    divided = all(map(PART.fullmatch, tops)) and any(
+        any(inside.values()) for inside in tops.values()
+    )
+    if not divided:
+        return [_classes(nested)], []
+    parts: list[dict[Path, str]] = [{}, {}]
+    notes = []
+    for name, inside in sorted(tops.items()):
+        is_test = name.lower().startswith("test")
+        if is_test and len({path[-1:] for path in inside.values()}) == 1:
+            notes.append(f"{name}/ has no class folders, so it cannot test")
+            continue
+        parts[is_test] |= _classes(_unwrapped(inside))
+        if name.lower().startswith(("val", "dev")):
+            notes.append(f"{name}/ joined the training images")
+    if not any(parts):
+        raise DataError(next(iter(nested)).parent, "these pictures are in no classes' folders")
+    return parts, notes
+
+
+def _classes(nested: Nested) -> dict[Path, str]:
+    owners: dict[str, str] = {}
+    for file, path in nested.items():
+        if not path:
             raise DataError(
                 file,
                 "it is in no class's folder; put each picture in a folder named after its class",
             )
-        parts[divided and path[0].lower() in TESTING][file] = path[divided]
-
-    sizes = {_decoded(file).shape[:2] for file in pictures}
-    if len(sizes) == 1 and max(size := min(sizes)) <= LARGEST_KEPT_SIDE and preparation is None:
-        shape, preparation = shape or size, None
-    else:
-        shape, preparation = shape or PREPARED_SHAPE, preparation or "drawing"
-    check_size(folder, len(pictures), shape[0] * shape[1])
-    train, *test = (_read_part(folder, files, shape, preparation) for files in parts if files)
-    return train, test[0] if test else None
+        if path[1:] and (other := owners.setdefault(path[1], path[0])) != path[0]:
+            remedy = "name the folder that holds the classes, or call the parts train and test"
+            raise DataError(
+                file,
+                f"both {other} and {path[0]} hold a folder {path[1]}, "
+                f"so either level could be the class; {remedy}",
+            )
+    return {file: path[0] for file, path in nested.items()}
 
 
 def _decoded(file: Path) -> Array:

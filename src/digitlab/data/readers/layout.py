@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from digitlab.data.files import natural_order
 from digitlab.data.readers.source import DataError, Shape, shape_of
 
 SEPARATORS = (";", "\t", "|", ",", " ")  # a comma comes late, since it may be a decimal mark
@@ -21,7 +22,8 @@ LABEL_NAMES = {
     "letter",
     "character",
 }
-ID_NAMES = {"", "id", "imageid", "index", "idx", "row", "unnamed0", "file", "filename"}
+INDEX_NAME = re.compile(r"|index|idx|row|unnamed[\d]*")
+ID_NAME = re.compile(r".*id|.*file(name)?|(im(a?ge?)?)?(name|path)")
 Line = tuple[int, str]  # its number, and its text
 
 
@@ -35,6 +37,7 @@ class Layout(NamedTuple):
     label: int | None
     ends: tuple[int, ...]  # two columns, if only their values can tell which is the label
     id: int | None
+    spare: list[int]  # filled, but of no use: an index, remarks
 
 
 def cells_of(text: str, separator: str) -> list[str]:
@@ -73,35 +76,45 @@ def find_layout(name: str, lines: list[Line], shape: Shape | None) -> Layout:
         header = (
             [""] * missing + header if missing == 1 else header + [""] * columns
         )  # R names no index
-    label, id = _named_columns(name, header, used, sample)
-
-    rest = [column for column in used if column not in (label, id)]
-    if len(rest) < 4:
+    label, id, spare = _by_header(name, header, used) if header else (None, None, [])
+    rest = [column for column in used if column not in (label, id, *spare)]
+    wordy = [column for column in rest if all(number(cells[column]) is None for cells in sample)]
+    if len(rest) - len(wordy) < 4:
         raise DataError(name, f"its {len(used)} columns hold no pixels; each row must be one image")
-    pixels, shape = range(rest[0], rest[-1] + 1), shape or _shape_in(header, rest[-1])
-    if {label, id} & set(pixels):
-        raise DataError(
-            name, "the label and any ID must come before the pixels or after them, not among them"
-        )
     if (
         label is None
-        and id is None
-        and shape_of(len(pixels) - 2, shape)
-        and _counts_up([cells[rest[0]] for cells in sample])
+        and (worded_end := next((end for end in (rest[-1], rest[0]) if end in wordy), None))
+        is not None
     ):
-        id, pixels = pixels[0], pixels[1:]
+        rest.remove(label := worded_end)
+
+    pixels, shape = range(rest[0], rest[-1] + 1), shape or _shape_in(header)
+    if {label, id, *spare} & set(pixels):
+        raise DataError(
+            name, "the label and any other columns must come before the pixels or after them"
+        )
+    if not shape_of(len(pixels), shape) and _is_index(
+        [cells[rest[0]] for cells in sample], len(pixels) - (label is None), shape
+    ):
+        spare, pixels = [*spare, pixels[0]], pixels[1:]
     ends: tuple[int, ...] = ()
     found = shape_of(len(pixels), shape)
     if found is None and label is None and (found := shape_of(len(pixels) - 1, shape)):
         ends, pixels = (pixels[0], pixels[-1]), pixels[1:-1]
     if found is None:
-        fits = (
-            f"{shape[0]} × {shape[1]} image"
-            if shape
-            else "square image; give the image size, as in 16x8"
+        image = f"{shape[0]} × {shape[1]} image" if shape else "square image"
+        remedy = "remove any other columns" + (
+            ", or give the image size, as in 16x8" if shape is None else ""
         )
-        raise DataError(name, f"its {len(pixels):,} columns of numbers make no {fits}")
-    return Layout(separator, header, rows[0][0], columns, pixels, found, label, ends, id)
+        raise DataError(name, f"its {len(pixels):,} columns of pixels make no {image}; {remedy}")
+    return Layout(separator, header, rows[0][0], columns, pixels, found, label, ends, id, spare)
+
+
+def _is_index(first_cells: list[str], others: int, shape: Shape | None) -> bool:
+    """Whether an unnamed first column numbers the rows. `others` counts all but the label."""
+    if shape_of(others - 1, shape):  # one column too many, even with a label
+        return len(set(first_cells)) == len(first_cells)
+    return len(first_cells) > 20 and _counts_up(first_cells)
 
 
 def _separator(name: str, lines: list[Line]) -> tuple[str, int]:
@@ -147,36 +160,44 @@ def _counts_up(cells: list[str]) -> bool:
     return len(cells) > 2 and all(number(cell) == first + step for step, cell in enumerate(cells))
 
 
-def _named_columns(
-    name: str, header: list[str] | None, used: list[int], sample: list[list[str]]
-) -> tuple[int | None, int | None]:
-    """The label's column and the ID's, where the header or a column of words shows them."""
-    names = (
-        {column: re.sub(r"[\W_]", "", header[column].lower()) for column in used} if header else {}
-    )
+def _by_header(
+    name: str, header: list[str], used: list[int]
+) -> tuple[int | None, int | None, list[int]]:
+    """The label's column, the ID's, and those that are no pixels either."""
+    names = {column: re.sub(r"[\W_]", "", header[column].lower()) for column in used}
+    stems = {column: re.sub(r"\d", "", text) for column, text in names.items()}
+    stem, count = Counter(stems.values()).most_common(1)[0] if stems else ("", 0)
     labels = [column for column, text in names.items() if text in LABEL_NAMES]
-    id = next((column for column, text in names.items() if text in ID_NAMES), None)
-    if header and len(labels) > 1:
+    indexes = [column for column, text in names.items() if INDEX_NAME.fullmatch(text)]
+    ids = [column for column, text in names.items() if ID_NAME.fullmatch(text)]
+    # Pixels have names like pixel0 and pixel1, so whatever is named otherwise is something else.
+    patterned = count >= max(4, len(used) / 2)
+    others = [
+        c for c in used if patterned and stems[c] != stem and c not in (*labels, *indexes, *ids)
+    ]
+    if len(labels or others) > 1:
+        first, second, *_ = (header[column] for column in labels or others)
         raise DataError(
-            name, f"both {header[labels[0]]} and {header[labels[1]]} could be the label; keep one"
+            name, f"both {first} and {second} could be the label; call only the right one label"
         )
-    ends = [column for column in used if column != id]
-    for column in ends[:1] + ends[-1:]:
-        wordy = all(number(cells[column]) is None for cells in sample)
-        stems = Counter(re.sub(r"\d", "", text) for text in names.values())
-        unlike_the_rest = (
-            len(stems) <= 3 < len(ends) and stems[re.sub(r"\d", "", names.get(column, ""))] == 1
-        )
-        if not labels and (wordy or unlike_the_rest):
-            labels.append(column)
-    return next(iter(labels), None), id
+    label, id = next(iter(labels or others), None), next(iter(ids), None)
+    return label, id, [column for column in (*indexes, *ids, *others) if column not in (label, id)]
 
 
-def _shape_in(header: list[str] | None, last_pixel: int) -> Shape | None:
+def pixel_order(layout: Layout) -> list[int] | None:
+    """Where each pixel is, if the header numbers them out of order, as sorting by name does."""
+    names = layout.header[layout.pixels.start : layout.pixels.stop] if layout.header else []
+    if layout.ends or not all(re.fullmatch(r"\D*\d+|\d+[xX]\d+", name) for name in names):
+        return None
+    order = sorted(range(len(names)), key=lambda place: natural_order(names[place]))
+    return None if order == list(range(len(names))) else order
+
+
+def _shape_in(header: list[str] | None) -> Shape | None:
     """From names like 1x1 to 28x28."""
-    match = re.fullmatch(r"(\d+)x(\d+)", header[last_pixel].lower()) if header else None
-    return (
-        (int(match[1]), int(match[2]))
-        if match and header and "1x1" in map(str.lower, header)
-        else None
-    )
+    found = [
+        (int(m[1]), int(m[2]))
+        for name in header or ()
+        if (m := re.fullmatch(r"(\d+)[xX](\d+)", name))
+    ]
+    return max(found) if (1, 1) in found and (0, 0) not in found else None

@@ -40,6 +40,7 @@ class Source:
     class_names: dict[str, str] = field(
         default_factory=dict
     )  # by label, where the file implies them
+    listed_names: list[str] | None = None  # or in the labels' order, where it lists them
     preparation: str | None = None  # if the reader prepared pictures
 
     def place(self, index: int) -> str:

@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from digitlab.data.readers.layout import Layout, Line, cells_of, find_layout, number
+from digitlab.data.readers.layout import Layout, Line, cells_of, find_layout, number, pixel_order
 from digitlab.data.readers.source import (
     MAX_IMAGE_PIXELS,
     DataError,
@@ -72,7 +72,7 @@ def _read(name: str, lines: Iterator[Line], shape: Shape | None) -> Source:
     )
     source = Source(name, np.concatenate(blocks), None, lines=numbers)
     label = _settle_ends(source, layout, columns) if layout.ends else layout.label
-    for column in columns.keys() - {label, layout.id, *layout.ends}:
+    for column in columns.keys() - {label, layout.id, *layout.ends, *layout.spare}:
         if len(filled := np.flatnonzero(columns[column] != "")):
             raise DataError(
                 source.place(filled[0]),
@@ -84,11 +84,15 @@ def _read(name: str, lines: Iterator[Line], shape: Shape | None) -> Source:
             f"labels from column {label + 1}"
             + (f" ({layout.header[label]})" if layout.header else "")
         )
-    source.ids = (
-        None
-        if layout.id is None or not (layout.header and "id" in layout.header[layout.id].lower())
-        else columns[layout.id].tolist()
-    )
+    if layout.id is not None:
+        source.ids = columns[layout.id].tolist()
+    if layout.spare:
+        source.notes.append(
+            f"not used: column {', '.join(str(column + 1) for column in layout.spare)}"
+        )
+    if order := pixel_order(layout):
+        source.pixels = source.pixels[:, order]
+        source.notes.append("pixels put in the order of their names")
     source.pixels = source.pixels.reshape(-1, *layout.shape)
     return source
 
@@ -153,14 +157,16 @@ def _settle_ends(source: Source, layout: Layout, columns: dict[int, NDArray[Any]
     first, last = (
         _label_likeness(*pair) for pair in zip(ends, source.pixels.T[[0, -1]], strict=True)
     )
-    if abs(first - last) < 0.15:
-        cause = (
-            "has only one value, so there is one class or none"
-            if max(first, last) <= 0
-            else "could be the label"
+    if abs(first - last) < 0.15 or max(first, last) < 0.4:
+        problem = (
+            "each could be the label"
+            if max(first, last) >= 0.4
+            else "look like pixels, so there is one class or none"
         )
-        remedy = "add a header that calls the right one label"
-        raise DataError(source.name, f"the first and the last column each {cause}; {remedy}")
+        raise DataError(
+            source.name,
+            f"the first and the last column {problem}; add a header that calls the label so",
+        )
     pixel = ends[first > last]
     if np.isnan(pixel).any():
         raise DataError(

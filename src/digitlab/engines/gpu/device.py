@@ -33,10 +33,14 @@ class Device:
         self._replays: dict[Hashable, Callable[[], None]] = {}
 
     @contextlib.contextmanager
-    def working(self) -> Iterator[None]:
+    def working(self, *, exact: bool = False) -> Iterator[None]:
         """All use of the device goes inside. On leaving, the work is done."""
         try:
-            with self._on_cuda() if self.torch.type == "cuda" else self._elsewhere():
+            with (
+                self._on_cuda(exact or self._exact)
+                if self.torch.type == "cuda"
+                else self._elsewhere()
+            ):
                 yield
         except RuntimeError as error:
             if "out of memory" in str(error):
@@ -49,10 +53,10 @@ class Device:
             ) from error
 
     @contextlib.contextmanager
-    def _on_cuda(self) -> Iterator[None]:
+    def _on_cuda(self, exact: bool) -> Iterator[None]:
         stream, matmul = _stream(self.torch, threading.get_ident()), torch.backends.cuda.matmul
         with _queueing, torch.cuda.device(self.torch), torch.cuda.stream(stream):
-            before, matmul.fp32_precision = matmul.fp32_precision, "ieee" if self._exact else "tf32"
+            before, matmul.fp32_precision = matmul.fp32_precision, "ieee" if exact else "tf32"
             try:
                 yield
             finally:

@@ -75,10 +75,10 @@ class TorchEngine:
     def logits(self, images: Pixels, gains: Floats) -> Floats:
         check_images(self.network, images)
         check_gains(self.network, gains[None])
+        with self.device.working(exact=True):  # so that exported models repeat the scores
+            logits = self._forward(self._upload(images) / 255, tuple(gains.tolist()), ())[-1]
         with self.device.working():
-            return self._download(
-                self._forward(self._upload(images) / 255, tuple(gains.tolist()), ())[-1]
-            )
+            return self._download(logits)
 
     def weights(self) -> Weights:
         return self._read(0)

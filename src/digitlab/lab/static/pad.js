@@ -108,8 +108,11 @@ export class Pad {
   async #open(file) {
     if (!file) return;
     const bitmap = await createImageBitmap(file).catch(() => null);
-    if (!bitmap) return this.report(`This browser cannot read ${file.name} as a picture. Try PNG or JPEG.`);
     this.#wipe();
+    if (!bitmap) {
+      await this.#changed(() => null);
+      return this.report(`This browser cannot read ${file.name} as a picture. Try PNG or JPEG.`);
+    }
     this.#holdsFile = true;
     const { canvas } = this.#context;
     const scale = canvas.width / Math.max(bitmap.width, bitmap.height);

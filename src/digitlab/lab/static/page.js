@@ -30,12 +30,17 @@ function look(client, changes) {
   return client.ask("view", panels);
 }
 
-/** @param {Client} client */
-function readForm(client) {
-  const data = new FormData(form);
-  const names = Object.keys(client.defaults).filter((name) => !form.querySelector(`[name="${name}"]:disabled`));
-  client.set(Object.fromEntries(names.map((name) => [name, data.getAll(name).join(",")])));
-  if (!form.querySelector('[name="drop_branches"]:not(:checked)')) client.set({ drop_branches: "all" });
+/** Only the field that was edited, since the others may be hidden for now. @param {string} name */
+function edited(name) {
+  const everyBox = name === "drop_branches" && !form.querySelector('[name="drop_branches"]:not(:checked)');
+  return { [name]: everyBox ? "all" : new FormData(form).getAll(name).join(",") };
+}
+
+/** @param {Client} client @param {string} query */
+async function fill(client, query) {
+  client.set({ ...client.defaults, ...parse(query) });
+  await client.ask("view", ["experiment"]);
+  form.reset();
 }
 
 /** @param {Client} client */
@@ -66,12 +71,12 @@ const CLICKS = {
   retry: (client) => client.ask("view"),
   action: (client, action) => client.ask(action, ["status"]),
   async ask(client, query) {
-    client.set({ ...client.defaults, ...parse(query) });
-    await client.ask("view", ["experiment"]);
-    form.reset();
+    await fill(client, query);
     await run(client);
   },
+  fill,
   async open(client, id) {
+    history.pushState(null, "", location.href);
     client.open(id);
     await client.ask("view");
     find("#main").focus();
@@ -157,10 +162,11 @@ export function start(transport) {
     starting = true;
     attempt(run(client).finally(() => (starting = false)));
   });
-  form.addEventListener("input", () => {
-    const { data = "" } = client.state;
-    readForm(client);
-    if (client.state.data !== data) {
+  form.addEventListener("input", (event) => {
+    const { name } = /** @type {HTMLInputElement} */ (event.target);
+    if (!name) return;
+    client.set(edited(name));
+    if (name === "data") {
       client.open("");
       return attempt(client.ask("view"));
     }
@@ -173,6 +179,10 @@ export function start(transport) {
   document.addEventListener("toggle", () => drawFigures(), true);
   find("#theme").addEventListener("click", switchTheme);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawFigures(true));
+  addEventListener("popstate", () => {
+    client.state = parse(location.search);
+    attempt(client.ask("view").then(() => form.reset()));
+  });
   addEventListener("resize", () => drawFigures(true));
 
   // Loading the charts' library now keeps it from competing with the first run.
