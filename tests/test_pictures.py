@@ -160,10 +160,11 @@ def test_a_digit_is_read_despite(quirk, run):
 
 
 def test_enlarged_and_inverted_mnist_loses_under_a_point(run):
-    labels = run.test_labels()[:1500]
-    predictions = run.predict([1 - coverage(number, 112) for number in range(1500)])
-    through = np.mean([p.label == str(label) for p, label in zip(predictions, labels, strict=True)])
-    assert through > (run.answers()[:1500] == labels).mean() - 0.01
+    predictions = run.predict(1 - coverage(number, 112) for number in range(10_000))
+    through = np.mean(
+        [p.label == str(label) for p, label in zip(predictions, run.test_labels(), strict=True)]
+    )
+    assert through > run.test.selected.accuracy - 0.01
 
 
 def test_the_result_is_fitted_and_centred_like_mnist():

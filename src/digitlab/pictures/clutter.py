@@ -26,6 +26,8 @@ def sheet_in(ink: Array) -> Piece | None:
     piece = next(iter(pieces_of(ink > INKED)), None)
     if piece is None or piece.solidity < 0.5 or not 0.45 < piece.width / piece.height < 2.2:
         return None
+    if piece.size < 0.3 * min(ink.shape):
+        return None
     whole = piece.filled()
     solid = piece.area > 0.75 * whole.area and _inside(piece, piece.size // 11).any()
     if not (solid and whole.solidity > 0.6 and _is_convex(whole)):

@@ -90,6 +90,8 @@ def _without_ruling(ink: Array) -> Array:
 
 def _ruling(ink: Array, fewest: int) -> Array:
     """The ink of thin parallel lines that run right across the picture."""
+    if (ink.max(axis=0) > FAINTEST).mean() < 0.9:  # nothing runs right across
+        return np.zeros_like(ink)
     height, width = ink.shape
     spread = dilate(ink, 1 + height // 200)  # forgives a little perspective
     rows, across = np.arange(height)[:, None], np.arange(width) - width // 2

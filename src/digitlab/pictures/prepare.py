@@ -125,10 +125,19 @@ def _around(digit: Piece, factor: int) -> tuple[slice, ...]:
 
 
 def _squeezed(strokes: Array) -> Array:
-    """Makes a narrow mark narrower. MNIST's ones are bare, and read a long upstroke as a 7."""
-    height, width = strokes.shape
-    squeeze = np.clip(width / height / NARROW, MOST_SQUEEZE, 1)
-    return resample(strokes, height, max(1, round(squeeze * width)))
+    """Narrows a slim mark that stands on a bare stem and has no loop.
+
+    MNIST's ones have no upstroke, so a network reads a 1 with a long one as a 7.
+    """
+    (height, width), inked = strokes.shape, strokes > 0.4
+    stem = inked[3 * height // 5 :]
+    if width >= NARROW * height or not stem.any() or not Piece.of(stem).is_plain():
+        return strokes
+    if Piece.of(inked).filled().area > inked.sum() + 0.005 * height**2:
+        return strokes
+    return resample(
+        strokes, height, max(1, round(width * max(MOST_SQUEEZE, width / height / NARROW)))
+    )
 
 
 def _with_usual_pen(strokes: Array) -> Array:

@@ -6,6 +6,7 @@ from digitlab.pictures.clutter import marks_in
 from digitlab.pictures.filters import Array, dilate
 from digitlab.pictures.pieces import Piece, pieces_of
 
+FAINT = 0.3  # ink that counts only next to a stroke
 MOST_CROSSINGS = 12  # strokes met along an average row, beyond which it is a texture
 WIDEST = 2.1  # width over height, beyond which it is a word or a number
 
@@ -38,8 +39,9 @@ def _marks(ink: Array) -> list[Piece]:
 def digit_in(ink: Array) -> Piece:
     pieces = _marks(ink)
     inked = np.logical_or.reduce([piece.mask for piece in pieces])
-    # A pen skips, so strokes that all but touch are one piece.
+    # A pen skips and fades, so strokes that all but touch are one piece.
     main = max(pieces, key=lambda piece: _prominence(piece, ink))
+    inked |= (ink > FAINT) & dilate(inked, main.size // 12)
     pieces = pieces_of(inked, bridge=round(0.025 * main.size))
     main, *others = sorted(pieces, key=lambda piece: -_prominence(piece, ink))
 
