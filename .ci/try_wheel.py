@@ -11,10 +11,8 @@ from PIL import Image, ImageDraw
 
 
 def digitlab(folder: str, *arguments: str) -> bytes:
-    command, env = (
-        [sys.executable, "-m", "digitlab", *arguments],
-        os.environ | {"DIGITLAB_HOME": folder},
-    )
+    command = [sys.executable, "-m", "digitlab", *arguments]
+    env = os.environ | {"DIGITLAB_HOME": folder}
     return subprocess.run(command, cwd=folder, env=env, stdout=subprocess.PIPE, check=True).stdout
 
 

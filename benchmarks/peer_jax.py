@@ -17,10 +17,8 @@ from digitlab.spec import Spec
 class Trainer:
     def __init__(self, spec: Spec, network: Network, train: Part) -> None:
         self.spec, self.network = spec, network
-        self.images, self.labels = (
-            jnp.asarray(train.images, jnp.float32) / 255,
-            jnp.asarray(train.labels),
-        )
+        self.images = jnp.asarray(train.images, jnp.float32) / 255
+        self.labels = jnp.asarray(train.labels)
         weights = jax.tree.map(jnp.asarray, network.initial_weights(spec.seed))
         moments = [
             jax.tree.map(jnp.zeros_like, weights) for _ in range(1 + (spec.optimizer == "adam"))

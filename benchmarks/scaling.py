@@ -99,11 +99,9 @@ def dropping() -> None:
 
 
 def growth() -> None:
-    small, more_images, more_epochs = (
-        ("--train-images=5500", "--epochs=6"),
-        ("--train-images=55000", "--epochs=6"),
-        ("--train-images=5500", "--epochs=60"),
-    )
+    small = ("--train-images=5500", "--epochs=6")
+    more_images = ("--train-images=55000", "--epochs=6")
+    more_epochs = ("--train-images=5500", "--epochs=60")
     rounds = [[trained(*size) for size in (small, more_images, more_epochs)] for _ in range(5)]
     for column, name in ((1, "images"), (2, "epochs")):
         time = statistics.median(

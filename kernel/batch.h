@@ -35,7 +35,8 @@ INLINE void mark_row(const Batch *batch, Sheet sheet, int columns, int row) {
     for (int panel = 0; panel < panels(columns); panel++) {
         const float *values = values_at(batch, sheet, panel, row);
         uint64_t nonzero = 0;
-        UNROLL for (int i = 0; i < BLOCK; i += LANES) nonzero |= nonzero_bits(load(values + i)) << i;
+        UNROLL for (int i = 0; i < BLOCK; i += LANES)
+            nonzero |= nonzero_bits(load(values + i)) << i;
         *nonzero_at(batch, sheet, panel, row) = nonzero;
     }
 }

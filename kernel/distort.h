@@ -17,14 +17,16 @@ static void draw_distortion(const Network *network, uint32_t number, float draws
 
 // Pairs each pixel with the one below it, inside a black border. One 32-bit load then fetches all
 // four neighbours of a point.
-static void pair_rows(const uint8_t *restrict image, int height, int width, uint16_t *restrict pairs) {
+static void pair_rows(const uint8_t *restrict image, int height, int width,
+                      uint16_t *restrict pairs) {
     for (int y = -1; y <= height; y++, pairs += width + 3) {
         const uint8_t *upper = image + max(0, min(y, height - 1)) * width;
         const uint8_t *lower = image + min(y + 1, height - 1) * width;
         uint16_t inside = (y >= 0 && y < height ? 0x00FF : 0) | (y + 1 < height ? 0xFF00 : 0);
         pairs[0] = pairs[width + 1] = pairs[width + 2] = 0;
         _Pragma("clang loop vectorize_width(4) interleave_count(1)")
-        for (int x = 0; x < width; x++) pairs[1 + x] = (uint16_t)(upper[x] | lower[x] << 8) & inside;
+        for (int x = 0; x < width; x++)
+            pairs[1 + x] = (uint16_t)(upper[x] | lower[x] << 8) & inside;
     }
 }
 
@@ -33,7 +35,9 @@ INLINE vec clamp(vec x, float high) {
     return where(~over & (x > 0.0f), x) + where(over, splat(high));
 }
 
-INLINE vec byte_of(uvec words, int byte) { return __builtin_convertvector((ivec)(words >> 8 * byte & 255), vec); }
+INLINE vec byte_of(uvec words, int byte) {
+    return __builtin_convertvector((ivec)(words >> 8 * byte & 255), vec);
+}
 
 // x and y count from the border's corner.
 INLINE vec bilinear(const uint16_t *pairs, int height, int width, vec x, vec y) {
@@ -42,8 +46,10 @@ INLINE vec bilinear(const uint16_t *pairs, int height, int width, vec x, vec y) 
     ivec left = __builtin_convertvector(x, ivec), top = __builtin_convertvector(y, ivec);
     ivec at = top * (width + 3) + left;
     uvec four;
-    UNROLL for (int lane = 0; lane < LANES; lane++) four[lane] = *(const unaligned_word *)(pairs + at[lane]);
-    vec right = x - __builtin_convertvector(left, vec), down = y - __builtin_convertvector(top, vec);
+    UNROLL for (int lane = 0; lane < LANES; lane++)
+        four[lane] = *(const unaligned_word *)(pairs + at[lane]);
+    vec right = x - __builtin_convertvector(left, vec);
+    vec down = y - __builtin_convertvector(top, vec);
     vec upper = madd(right, byte_of(four, 2) - byte_of(four, 0), byte_of(four, 0));
     vec lower = madd(right, byte_of(four, 3) - byte_of(four, 1), byte_of(four, 1));
     return madd(down, lower - upper, upper);
@@ -67,7 +73,8 @@ static void distort(const Network *network, const uint8_t *image, uint32_t numbe
         vec across[2 * GRID] = {};  // both fields' noise, blurred along its rows
         UNROLL for (int i = 0; i < 2 * GRID; i++)
             UNROLL for (int j = 0; j < GRID; j++)
-                across[i] = madd(splat(draws[6 + i * GRID + j]), load(shape->blur_x + j * stride + first), across[i]);
+                across[i] = madd(splat(draws[6 + i * GRID + j]),
+                                 load(shape->blur_x + j * stride + first), across[i]);
         vec x = __builtin_convertvector(lanes_from(first), vec) - centre_x;
         for (int row = 0; row < height; row++) {
             float y = (float)row - centre_y, v = (1 + draws[2]) * y;
@@ -80,7 +87,8 @@ static void distort(const Network *network, const uint8_t *image, uint32_t numbe
             }
             vec source_x = cos * u - sin * v + moved_x + (centre_x + 1);
             vec source_y = sin * u + cos * v + moved_y + (centre_y + 1);
-            store(scratch + row * width + first, bilinear(pairs, height, width, source_x, source_y));
+            vec grey = bilinear(pairs, height, width, source_x, source_y);
+            store(scratch + row * width + first, grey);
         }
     }
 }

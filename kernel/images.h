@@ -18,7 +18,8 @@ INLINE void copy_image(const Batch *batch, const uint8_t *image, const float *di
         store(cell_at(batch, layer->input, row, pixel), grey / 255.0f);
     }
     for (; pixel < layer->inputs; pixel++)
-        *cell_at(batch, layer->input, row, pixel) = (distorted ? distorted[pixel] : image[pixel]) / 255.0f;
+        *cell_at(batch, layer->input, row, pixel) =
+            (distorted ? distorted[pixel] : image[pixel]) / 255.0f;
 }
 
 static void load_images(const Batch *batch, const Member *me) {

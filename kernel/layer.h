@@ -5,6 +5,8 @@
 #include "draws.h"
 #include "product.h"
 
+enum { CACHED_WEIGHTS = 1 << 18 };
+
 INLINE size_t weight_index(const Layer *layer, int panel, int row) {
     return ((size_t)panel * (size_t)layer->rows + (size_t)row) * BLOCK;
 }
@@ -30,7 +32,8 @@ static void activate(const Batch *batch, int index, int panel, Span rows) {
             vec z = gain != 0.0f ? gain * load(out + i) : splat(0.0f);
             if (layer->bypass) z += load(values_at(batch, layer->input, panel, row) + i);
             vec h = where(~(z <= 0.0f) & (lanes_from(i) < width), z);
-            if (dropout) h = where(words[i / LANES] >= network->dropout_below, h * network->dropout_scale);
+            if (dropout)
+                h = where(words[i / LANES] >= network->dropout_below, h * network->dropout_scale);
             store(out + i, h);
             nonzero |= nonzero_bits(h) << i;
         }
@@ -52,6 +55,8 @@ static void mark_columns(const Batch *batch, const Layer *layer, const Member *m
 static void forward(const Batch *batch, int index, const Member *me) {
     const Layer *layer = &batch->network->layers[index];
     bool open = batch->moves[index].gain != 0.0f;
+    // A small layer's weights stay in this core's cache, but half its input is in another's.
+    bool cached = layer->inputs * layer->outputs <= CACHED_WEIGHTS;
     if (open && batch->training) mark_columns(batch, layer, me);
     for (int panel = 0; panel < panels(layer->outputs); panel++) {
         Span rows = share_of_panel(me, batch->size, layer->outputs, panel);
@@ -71,7 +76,8 @@ static void forward(const Batch *batch, int index, const Member *me) {
                 .start = block ? out : bias,
                 .start_stride = block ? BLOCK : 0,
                 .out = out,
-                .ahead = weights + terms * BLOCK,
+                .ahead = cached ? values_at(batch, layer->input, block + 1, rows.begin)
+                                : weights + terms * BLOCK,
             });
         }
         if (index < batch->network->depth - 1) activate(batch, index, panel, rows);
@@ -109,9 +115,10 @@ static void backward(const Batch *batch, int index, const Member *me) {
         if (rows.begin == rows.end) continue;
         float *out = values_at(batch, below->delta, panel, rows.begin);
         for (int block = 0; open && block < blocks; block++) {
-            int terms = panel_width(layer->outputs, block), columns = panel_width(layer->inputs, panel);
-            transpose_block(layer->weights + weight_index(layer, block, panel * BLOCK), columns, terms,
-                            scratch(me));
+            int terms = panel_width(layer->outputs, block);
+            int columns = panel_width(layer->inputs, panel);
+            transpose_block(layer->weights + weight_index(layer, block, panel * BLOCK), columns,
+                            terms, scratch(me));
             multiply(&(Product){
                 .rows = rows.end - rows.begin,
                 .terms = terms,
@@ -132,7 +139,8 @@ static void backward(const Batch *batch, int index, const Member *me) {
 INLINE Update update_at(const Batch *batch, int index, int panel, int row) {
     const Layer *layer = &batch->network->layers[index];
     size_t at = weight_index(layer, panel, row);
-    return (Update){layer->weights + at, layer->first + at, layer->second + at, batch->moves[index]};
+    return (Update){layer->weights + at, layer->first + at, layer->second + at,
+                    batch->moves[index]};
 }
 
 INLINE Optimizer optimizer_of(const Batch *batch) { return batch->network->adam ? ADAM : SGD; }
@@ -144,7 +152,8 @@ static void update_bias(const Batch *batch, int index, int panel) {
         UNROLL for (int v = 0; v < BLOCK / LANES; v++)
             sums[v] += load(values_at(batch, layer->delta, panel, row) + v * LANES);
     Update bias = update_at(batch, index, panel, layer->rows - 1);
-    UNROLL for (int v = 0; v < BLOCK / LANES; v++) apply(optimizer_of(batch), bias, v * LANES, sums[v]);
+    UNROLL for (int v = 0; v < BLOCK / LANES; v++)
+        apply(optimizer_of(batch), bias, v * LANES, sums[v]);
 }
 
 // The gradient h^T delta of some inputs within one block. It reaches memory only between the
@@ -165,7 +174,8 @@ static void update_weights(const Batch *batch, int index, int panel, Span inputs
             .out = partial,
             .update = update_at(batch, index, panel, inputs.begin),
         };
-        multiply_transposed(&gradient, row + BLOCK < batch->size ? NO_OPTIMIZER : optimizer_of(batch));
+        multiply_transposed(&gradient,
+                            row + BLOCK < batch->size ? NO_OPTIMIZER : optimizer_of(batch));
     }
 }
 

@@ -23,7 +23,8 @@ INLINE void apply(Optimizer optimizer, Update to, ptrdiff_t at, vec gradient) {
         store(to.first + at, direction);
     } else {
         vec first = flush_tiny(madd(splat(0.9f), load(to.first + at), 0.1f * gradient));
-        vec second = flush_tiny(madd(splat(0.999f), load(to.second + at), 0.001f * gradient * gradient));
+        vec second =
+            flush_tiny(madd(splat(0.999f), load(to.second + at), 0.001f * gradient * gradient));
         store(to.first + at, first);
         store(to.second + at, second);
         vec root = __builtin_elementwise_sqrt(second);

@@ -17,7 +17,7 @@ typedef struct {
     int start_stride;
     float *out;          // [rows][BLOCK]; unused when an optimiser takes the result
     Update update;       // likewise [rows][BLOCK]
-    const float *ahead;  // the next block of weights, to fetch meanwhile; unused when transposed
+    const float *ahead;  // the block to fetch meanwhile; unused when transposed
 } Product;
 
 // What the compiler specialises on.
@@ -73,15 +73,18 @@ INLINE void sparse_tile(const Product *p, Form form, int row, int column, int ve
 
 INLINE void dense_tile(const Product *p, Form form, int row, int column, int vectors) {
     vec sums[DENSE_ROWS][DENSE_VECTORS];
-    UNROLL for (int r = 0; r < DENSE_ROWS; r++) begin_row(p, form, row + r, column, vectors, sums[r]);
+    UNROLL for (int r = 0; r < DENSE_ROWS; r++)
+        begin_row(p, form, row + r, column, vectors, sums[r]);
     for (ptrdiff_t term = 0; term < p->terms; term++) {
         UNROLL for (int r = 0; r < DENSE_ROWS; r++) {
             vec factor = left_at(p, form, (ptrdiff_t)row + r, term);
             UNROLL for (int v = 0; v < vectors; v++)
-                sums[r][v] = madd(factor, load(p->right + term * BLOCK + column + v * LANES), sums[r][v]);
+                sums[r][v] =
+                    madd(factor, load(p->right + term * BLOCK + column + v * LANES), sums[r][v]);
         }
     }
-    UNROLL for (int r = 0; r < DENSE_ROWS; r++) finish_row(p, form, row + r, column, vectors, sums[r]);
+    UNROLL for (int r = 0; r < DENSE_ROWS; r++)
+        finish_row(p, form, row + r, column, vectors, sums[r]);
 }
 
 INLINE bool is_sparse(const Product *p) {
@@ -120,9 +123,11 @@ static void transpose_block(const float *from, int rows, int columns, float *to)
     for (int row = 0; row < rows; row += LANES)
         for (int column = 0; column < columns; column += LANES) {
             vec square[LANES];
-            UNROLL for (int i = 0; i < LANES; i++) square[i] = load(from + (row + i) * BLOCK + column);
+            UNROLL for (int i = 0; i < LANES; i++)
+                square[i] = load(from + (row + i) * BLOCK + column);
             transpose(square);
-            UNROLL for (int i = 0; i < LANES; i++) store(to + (column + i) * BLOCK + row, square[i]);
+            UNROLL for (int i = 0; i < LANES; i++)
+                store(to + (column + i) * BLOCK + row, square[i]);
         }
 }
 

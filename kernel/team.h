@@ -49,7 +49,8 @@ INLINE float *scratch(const Member *me) {
 
 INLINE Span share_of(const Member *me, int count) {
     int64_t size = me->team->size;
-    return (Span){(int)(count * (int64_t)me->share / size), (int)(count * (me->share + 1LL) / size)};
+    return (Span){(int)(count * (int64_t)me->share / size),
+                  (int)(count * (me->share + 1LL) / size)};
 }
 
 // The rows of one panel that fall to this share, when a matrix is dealt out evenly, panel by panel.

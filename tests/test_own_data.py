@@ -113,10 +113,8 @@ def script_at(path):
 def test_exported_models_match_on_every_test_image(tmp_path, preset, checkpoint):
     dropping = {"drop_branches": "all"} if preset == "small" else {}
     run = quick(preset=preset, test_images="all", epochs=12, validation_images=20, **dropping)
-    pixels, expected = (
-        run.test_part().images.reshape(-1, 28, 28).astype(np.float32),
-        run.probabilities(checkpoint),
-    )
+    pixels = run.test_part().images.reshape(-1, 28, 28).astype(np.float32)
+    expected = run.probabilities(checkpoint)
     assert (len(pixels), run.selected_epoch < 12) == (10_000, True)
 
     path = run.export(tmp_path / "out", "onnx", checkpoint=checkpoint)

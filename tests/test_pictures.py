@@ -101,10 +101,8 @@ def in_a_box(number):
 
 def on_a_sheet(number):
     picture = written(placed(coverage(number, 140), top=80, left=130))
-    (
-        picture[np.abs(ROWS - 150 + 0.1 * (COLUMNS - 200)) > 110],
-        picture[np.abs(COLUMNS - 200) > 110],
-    ) = 80, 80
+    picture[np.abs(ROWS - 150 + 0.1 * (COLUMNS - 200)) > 110] = 80
+    picture[np.abs(COLUMNS - 200) > 110] = 80
     return picture
 
 

@@ -43,10 +43,8 @@ def assert_same(data, expected=CLEAN):
 @given(st.integers(0, 2**32), st.integers(3, 12), st.integers(3, 12), st.integers(2, 40))
 def test_every_format_round_trips(tmp_path_factory, write, seed, height, width, classes):
     random = np.random.default_rng(seed)
-    images, labels = (
-        random.integers(256, size=(12, height, width), dtype=np.uint8),
-        np.arange(12) * 7 % classes,
-    )
+    images = random.integers(256, size=(12, height, width), dtype=np.uint8)
+    labels = np.arange(12) * 7 % classes
     labels[0] = classes
     data = own.load(
         write(tmp_path_factory.mktemp("data"), images, labels),

@@ -85,11 +85,9 @@ def test_shuffled_test_labels_change_no_weight_and_no_selection():
 
 
 def test_one_seed_pairs_runs_and_another_does_not():
-    baseline, changed, reseeded = (
-        quick(),
-        quick(drop_branches="all", dropout=0.2, lr=0.02),
-        quick(seed=1),
-    )
+    baseline = quick()
+    changed = quick(drop_branches="all", dropout=0.2, lr=0.02)
+    reseeded = quick(seed=1)
     assert changed.hashes == baseline.hashes
     assert changed.weights_sha256 != baseline.weights_sha256
     same = [
@@ -108,10 +106,8 @@ def test_gates_open_at_the_rate_with_the_gain_and_nest_across_rates():
             .gains
         )
 
-    often, rarely = (
-        gains(drop_branches=[1, 3], drop_rate=0.75),
-        gains(drop_branches="all", drop_rate=0.2),
-    )
+    often = gains(drop_branches=[1, 3], drop_rate=0.75)
+    rarely = gains(drop_branches="all", drop_rate=0.2)
     assert (often[:, [0, 2, 4, 5]] == 1).all()
     assert set(often[:, 1]) == {0, 4}
     assert (often[:, [1, 3]] == 0).mean() == pytest.approx(0.75, abs=0.02)

@@ -64,7 +64,9 @@ def _bilinear(images: Floats, x: Floats, y: Floats) -> Floats:
     padded = np.pad(images, ((0, 0), (1, 2), (1, 2)))
     right, left = np.modf(np.clip(x + 1, 0, width + 1))
     down, top = np.modf(np.clip(y + 1, 0, height + 1))
-    image, row, column = np.arange(count)[:, None, None], top.astype(int), left.astype(int)
+    image = np.arange(count)[:, None, None]
+    row = top.astype(int)
+    column = left.astype(int)
     upper, lower = (
         padded[image, r, column] * (1 - right) + padded[image, r, column + 1] * right
         for r in (row, row + 1)

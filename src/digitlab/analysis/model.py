@@ -53,10 +53,8 @@ class Model:
         self.weights = run.weights(checkpoint)
         # The engine that trained a run repeats its scores to the bit.
         backend = "reference" if run.record.backend == "reference" else "auto"
-        self._engine, self._in_use = (
-            loaded_engine(self.network, self.weights, backend),
-            threading.Lock(),
-        )
+        self._engine = loaded_engine(self.network, self.weights, backend)
+        self._in_use = threading.Lock()
 
     def logits(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
         gains = self.network.gains_without(removed)

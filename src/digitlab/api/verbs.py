@@ -83,10 +83,8 @@ def study(
     options = {name: value for name, value in options.items() if value is not None}
     if file:
         options = with_study_file(Path(file), options)
-    backend, scheduler = (
-        BACKEND.parse(options.pop("backend", "auto")),
-        options.pop("scheduler", None),
-    )
+    backend = BACKEND.parse(options.pop("backend", "auto"))
+    scheduler = options.pop("scheduler", None)
     jobs, threads, fresh = (
         s.parse(options.pop(s.name)) if s.name in options else None for s in (JOBS, THREADS, FRESH)
     )

@@ -39,7 +39,9 @@ class Panels:
     """One layer's weights and moments in the kernel's layout: (3, panels, rows, BLOCK)."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
-        self.inputs, self.outputs, self.rows = inputs, outputs, -(-inputs // 16) * 16 + 1
+        self.inputs = inputs
+        self.outputs = outputs
+        self.rows = -(-inputs // 16) * 16 + 1
         self.planes = _aligned_zeros((3, _blocks(outputs), self.rows, BLOCK))
 
     def write(self, plane: int, layer: Linear) -> None:

@@ -64,18 +64,14 @@ def render(
         if format == "json":
             return [msgspec.json.encode(documents.whole_run(subject))]
         record = subject.record
-        shown, notes = (
-            tables.run_tables(record),
-            list(filter(None, [record.message, *record.warnings])),
-        )
+        shown = tables.run_tables(record)
+        notes = list(filter(None, [record.message, *record.warnings]))
     else:
         summary = summarise(subject)
         if format == "json":
             return documents.whole_study(subject, summary)
-        shown, notes = (
-            tables.study_tables(summary, [checkpoint] if checkpoint else CHECKPOINTS),
-            summary.notes,
-        )
+        shown = tables.study_tables(summary, [checkpoint] if checkpoint else CHECKPOINTS)
+        notes = summary.notes
     return [(markup.latex if format == "latex" else markup.markdown)(shown, notes).encode()]
 
 

@@ -98,11 +98,9 @@ class Lab:
         }
 
     def _scene(self, state: Mapping[str, str]) -> Scene:
-        view, session, fields = (
-            _read_view(state),
-            self.session,
-            {**self.host.first_experiment, **state},
-        )
+        view = _read_view(state)
+        session = self.session
+        fields = {**self.host.first_experiment, **state}
         data, errors = mnist.load(), {}
         try:
             data = self.store.dataset(fields["data"]) if fields.get("data") else data
@@ -132,29 +130,19 @@ class Lab:
     def _start(self, state: dict[str, str]) -> dict[str, str]:
         """While a study is training, starting another only joins it."""
         with self._changing:
-            scene = self._scene(state)
-            form = scene.experiment
-            if not scene.busy:
-                if form.design is None or form.layout is None:
-                    raise InputError(
-                        "; ".join(
-                            f"{name} {problem}".strip() for name, problem in form.errors.items()
-                        )
-                    )
-                self.host.require_for([each.spec for each in form.layout.configurations])
-                runner = Runner(
-                    form.design,
-                    form.layout,
-                    scene.data,
-                    self.store,
-                    self.host.executor,
-                    form.backend,
-                    fresh=True,
-                )
-                self.session = Session(runner)
+            if self.session is None or not self.session.running:
+                self.session = Session(self._runner(self._scene(state)))
                 self.on_start(self.session)
-            assert self.session
             return state | {"id": self.session.study.record.id}
+
+    def _runner(self, scene: Scene) -> Runner:
+        form, executor = scene.experiment, self.host.executor
+        if form.design is None or form.layout is None:
+            raise InputError("; ".join(" ".join(error).strip() for error in form.errors.items()))
+        self.host.require_for([each.spec for each in form.layout.configurations])
+        return Runner(
+            form.design, form.layout, scene.data, self.store, executor, form.backend, fresh=True
+        )
 
     def _delete(self, id: str, state: dict[str, str]) -> dict[str, str]:
         with self._changing:

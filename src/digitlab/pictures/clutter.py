@@ -59,10 +59,8 @@ def _is_exact(piece: Piece) -> bool:
 def _is_convex(piece: Piece) -> bool:
     """Roughly: every row and every column meets it in one stretch."""
     for axis in (0, 1):
-        before, after = (
-            np.cumsum(piece.mask, axis) > 0,
-            np.flip(np.cumsum(np.flip(piece.mask, axis), axis), axis) > 0,
-        )
+        before = np.cumsum(piece.mask, axis) > 0
+        after = np.flip(np.cumsum(np.flip(piece.mask, axis), axis), axis) > 0
         if (before & after).sum() > 1.01 * piece.area:
             return False
     return True

@@ -76,10 +76,8 @@ class TabHost(Host):
 
 class Tab:
     def __init__(self, home: str) -> None:
-        assembly, store = (
-            Assembly(msgspec.json.decode(CATALOGUE.read_bytes(), type=Catalogue)),
-            Store(Path(home)),
-        )
+        assembly = Assembly(msgspec.json.decode(CATALOGUE.read_bytes(), type=Catalogue))
+        store = Store(Path(home))
         mnist.supply(assembly.data)
         self.host, self._sessions = TabHost(assembly, store), list[Session]()
         self.lab = Lab(store, self._sessions.append, self.host)

@@ -46,11 +46,11 @@ class Explanation:
     ) -> None:
         """`tile` says which test image this is, if it is one."""
         self.model, self.removed, self.tile = model, removed, tile
-        self.record, self.network, self.data = model.record, model.network, model.record.data
-        self.picture, self.trace = (
-            digits.picture(self.data, image),
-            inside.trace(model, image.ravel(), removed),
-        )
+        self.record = model.record
+        self.network = model.network
+        self.data = model.record.data
+        self.picture = digits.picture(self.data, image)
+        self.trace = inside.trace(model, image.ravel(), removed)
         self.answer, self.runner_up = (
             self.data.class_names[c] for c in (self.trace.answer, self.trace.runner_up)
         )
@@ -128,7 +128,9 @@ class ResultsView(NamedTuple):
 
 def results_view(run: StoredRun, probabilities: Floats) -> ResultsView:
     """The first few answers, the most confident mistakes, and the confusion matrix."""
-    data, labels, answers = run.record.data, run.test_labels(), probabilities.argmax(axis=1)
+    data = run.record.data
+    labels = run.test_labels()
+    answers = probabilities.argmax(axis=1)
     wrong = np.flatnonzero(answers != labels)
     boldest = wrong[np.argsort(-probabilities[wrong].max(axis=1), kind="stable")]
     samples, mistakes = (

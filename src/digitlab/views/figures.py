@@ -191,10 +191,8 @@ def _with_errors(intervals: Sequence[Interval], axis: str, colour: str) -> Trace
 
 
 def by_droppable_branches(summary: Summary, checkpoint: str) -> Figure:
-    variants, traces = (
-        list(dict.fromkeys(point.variant for point in summary.by_droppable_branches)),
-        [],
-    )
+    variants = list(dict.fromkeys(point.variant for point in summary.by_droppable_branches))
+    traces = []
     for index, variant in enumerate(variants):
         points = [point for point in summary.by_droppable_branches if point.variant == variant]
         trace = _with_errors(

@@ -52,10 +52,8 @@ def report(subject: Subject, checkpoint: str = "selected", image: int | None = N
 
 def fragment(subject: Subject) -> str:
     """The report without its charts, since a notebook may not run scripts."""
-    body, styles = (
-        _body(subject, "selected", None, charts=False),
-        _static("base.css", "explanation.css"),
-    )
+    body = _body(subject, "selected", None, charts=False)
+    styles = _static("base.css", "explanation.css")
     frame = "color-scheme: light; max-width: 1040px"
     return (
         f'<style>{styles}</style><div class="digitlab" style="{frame}"><div class="card '
@@ -64,10 +62,8 @@ def fragment(subject: Subject) -> str:
 
 
 def document(title: str, body: Markup, styles: str) -> str:
-    plotly, template = (
-        html.plotly_script().read_text("utf-8"),
-        html.environment().get_template("document.html"),
-    )
+    plotly = html.plotly_script().read_text("utf-8")
+    template = html.environment().get_template("document.html")
     return template.render(
         title=title, body=body, styles=styles, plotly=plotly, script=_static("figures.js")
     )

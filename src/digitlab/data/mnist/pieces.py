@@ -63,10 +63,8 @@ class Assembly:
 
     def lacking(self, pool: Indices, test: Indices) -> list[Piece]:
         """The pieces that these images still need."""
-        wanted_pool, wanted_test = (
-            np.zeros(INFO.pool_images, bool),
-            np.zeros(INFO.test_images, bool),
-        )
+        wanted_pool = np.zeros(INFO.pool_images, bool)
+        wanted_test = np.zeros(INFO.test_images, bool)
         wanted_pool[pool] = wanted_test[test] = True
         return [
             piece

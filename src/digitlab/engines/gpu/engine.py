@@ -37,7 +37,9 @@ MOST_STAGED_STEPS = 128
 class TorchEngine:
     def __init__(self, devices: Devices, task: Task) -> None:
         check_task(task)
-        self.task, self.network, self.device = task, task.network, devices.take(exact=task.exact)
+        self.task = task
+        self.network = task.network
+        self.device = devices.take(exact=task.exact)
         self._counts = np.zeros(self.network.depth, np.int64)
         network, size = task.network, task.batch_size
         self._room = int(
@@ -57,7 +59,9 @@ class TorchEngine:
 
     def train(self, steps: Steps) -> Floats:
         check_steps(self.task, steps)
-        size, table, losses = self.task.batch_size, moves(self.task, steps, self._counts), []
+        size = self.task.batch_size
+        table = moves(self.task, steps, self._counts)
+        losses = []
         for first in range(0, len(table), self._room):
             some = steps.cut(first, self._room, size)
             with self.device.working():
@@ -107,7 +111,9 @@ class TorchEngine:
             ]
 
     def _stage(self, steps: Steps, table: Floats) -> None:
-        task, count, order = self.task, len(steps.order), self._upload(steps.order).long()
+        task = self.task
+        count = len(steps.order)
+        order = self._upload(steps.order).long()
         (images, labels), numbers = self._pool, steps.seen + np.arange(count)
         x = images[order] / 255
         self._x.flatten(0, 1)[:count] = inputs.distorted(task, x, numbers) if task.distort else x
@@ -126,7 +132,9 @@ class TorchEngine:
     ) -> list[Tensor]:
         h = [x]
         for layer, (planes, gain) in enumerate(zip(self._layers, gains, strict=True)):
-            weight, bias, bypass = planes[0, :-1], planes[0, -1], h[-1][:, : planes.shape[2]]
+            weight = planes[0, :-1]
+            bias = planes[0, -1]
+            bypass = h[-1][:, : planes.shape[2]]
             z = torch.addmm(bias, h[-1], weight) if gain else bypass
             if gain and self.network.is_branch(layer):
                 z = torch.add(bypass, z, alpha=gain)
@@ -144,10 +152,8 @@ class TorchEngine:
             if self.task.dropout
             else ()
         )
-        h, targets = (
-            self._forward(current(self._x)[:size], gains, masks),
-            current(self._targets)[:size],
-        )
+        h = self._forward(current(self._x)[:size], gains, masks)
+        targets = current(self._targets)[:size]
         logs, move = h[-1].log_softmax(1), current(self._moves)
         self._losses[:, :size].index_copy_(0, self._cursor, -(logs * targets).sum(1)[None])
         delta = (logs.exp() - targets) / size

@@ -58,11 +58,9 @@ class WebGpuEngine:
         weakref.finalize(self, self._memory.destroy)
 
     def train(self, steps: Steps) -> Floats:
-        pool, table, losses = (
-            check_steps(self.task, steps),
-            moves(self.task, steps, self._counts),
-            [],
-        )
+        pool = check_steps(self.task, steps)
+        table = moves(self.task, steps, self._counts)
+        losses = []
         for first in range(0, len(table), self._room):
             some = steps.cut(first, self._room, self.task.batch_size)
             losses.append(
@@ -74,10 +72,8 @@ class WebGpuEngine:
     def logits(self, images: Pixels, gains: Floats) -> Floats:
         check_images(self.network, images)
         check_gains(self.network, gains[None])
-        table, most = (
-            np.tile(gains.astype(np.float32)[:, None], (self._room, 1, 3)),
-            self._room * self.task.batch_size,
-        )
+        table = np.tile(gains.astype(np.float32)[:, None], (self._room, 1, 3))
+        most = self._room * self.task.batch_size
         pieces = [
             self._submit(images[first : first + most], None, table)
             for first in range(0, len(images), most)
@@ -110,7 +106,9 @@ class WebGpuEngine:
 
     def _lay_out(self) -> tuple[list[bytes], bytes, int]:
         """Each layer's uniform, the constants that begin the sheets, and the sheets' length."""
-        task, network, (height, width) = self.task, self.network, self.task.distort or (0, 0)
+        task = self.task
+        network = self.network
+        (height, width) = self.task.distort or (0, 0)
         limits = np.resize(distortion.limits(height, width), 128)
         constants = [limits, distortion.blur(height), distortion.blur(width)]
         sheets = [task.batch_size * size for size in network.sizes]
