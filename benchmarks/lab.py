@@ -61,9 +61,7 @@ def share_of_command_line_speed(page: Page, url: str, home: str) -> float:
         page.goto("about:blank")
         alone = json.loads(measure("study", "--preset=small", "--plan=baseline", "--json").output)
         press_run(page, url)
-        page.wait_for_timeout(
-            1000 * alone["seconds"]
-        )  # so that waiting does not itself take a core
+        page.wait_for_timeout(1000 * alone["seconds"])  # watching the page would take a core
         page.wait_for_selector("#state:text('Finished')")
         watched = json.loads(measure("show", "latest", "--json", home=home).output)
         ratios.append(alone["seconds"] / watched["seconds"])

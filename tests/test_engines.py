@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from engine_suite import CHECKS, NARROW, RESIDUAL, fingerprint, many_steps, trained
 
+from digitlab import machine
 from digitlab.data.dataset import Part
 from digitlab.engines import choice, gpu, kernel, native, reference
 from digitlab.engines.protocol import Backend, State, Task
@@ -139,3 +140,13 @@ def test_bad_buffers_never_reach_the_kernel():
     for attempt in attempts:
         with pytest.raises(ValueError, match="the engine needs"):
             attempt()
+
+
+@pytest.mark.parametrize(
+    ("quota", "threads"), [("max 100000", 8), ("250000 100000", 2), ("50000 100000", 1)]
+)
+def test_default_threads_keep_within_a_containers_quota(quota, threads, tmp_path, monkeypatch):
+    (tmp_path / "cpu.max").write_text(quota)
+    monkeypatch.setattr(machine, "CGROUP", tmp_path)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    assert choice.choose("native").threads(Network(784, (2000,), 10, residual=False)) == threads

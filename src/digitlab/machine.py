@@ -7,6 +7,8 @@ import platform
 import sys
 from pathlib import Path
 
+CGROUP = Path("/sys/fs/cgroup")
+
 
 def usable_cores() -> int:
     """The cores that this process may keep busy, which a container can limit."""
@@ -37,9 +39,5 @@ def name() -> str:
 def _cgroup(limit: str) -> list[int]:
     """The positive numbers in a Linux control group's limit; none where there is no limit."""
     with contextlib.suppress(OSError):
-        return [
-            int(word)
-            for word in Path("/sys/fs/cgroup", limit).read_text().split()
-            if word.isdigit()
-        ]
+        return [int(word) for word in (CGROUP / limit).read_text().split() if word.isdigit()]
     return []

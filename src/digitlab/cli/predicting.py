@@ -1,7 +1,7 @@
 """The command that reads pictures."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +9,9 @@ from digitlab import wording
 from digitlab.cli.console import complain, note, print_json, print_table
 from digitlab.cli.options import Checkpoint, Json
 from digitlab.errors import InputError
+
+if TYPE_CHECKING:
+    from digitlab.analysis.prediction import Prediction
 
 
 def predict(
@@ -43,27 +46,23 @@ def predict(
         f"{checkpoint} checkpoint, test accuracy {accuracy:.2%}",
         "dim",
     )
-    unreadable = [prediction for prediction in predictions if prediction.unreadable]
-    if output and not unreadable:
-        note(
-            f"Wrote {wording.counted(len(predictions), 'label')} to "
-            f"{write(output, [submission(predictions)])}"
-        )
+    read = [each for each in predictions if not each.unreadable]
+    if output and read:
+        write(output, [submission(read)])
+        note(f"Wrote {wording.counted(len(read), 'label')} to {output}")
     if as_json:
         print_json(predictions)
-    elif not output and (
-        rows := [
-            (
-                f"{p.file}, row {p.row}" if p.row else p.file or "",
-                p.label or p.problem or "",
-                f"{max(p.probabilities):.1%}" if p.probabilities else "",
-            )
-            for p in predictions
-            if not p.unreadable
-        ]
-    ):
-        print_table(("File", "Label", "Confidence"), rows, "<<>")
-    for prediction in unreadable:
-        complain(f"{prediction.file}: {prediction.problem}")
-    if unreadable:
+    elif read and not output:
+        print_table(("File", "Label", "Confidence"), map(_row, read), "<<>")
+    for each in predictions:
+        if each.unreadable:
+            complain(f"{each.file}: {each.problem}")
+    if len(read) < len(predictions):
         raise typer.Exit(2)
+
+
+def _row(prediction: "Prediction") -> tuple[str, str, str]:
+    place = f"{prediction.file}, row {prediction.row}" if prediction.row else str(prediction.file)
+    if prediction.label is None or prediction.probabilities is None:
+        return place, str(prediction.problem), ""
+    return place, prediction.label, f"{max(prediction.probabilities):.1%}"

@@ -83,9 +83,8 @@ def _without_ruling(ink: Array) -> Array:
     across = _ruling(ink, fewest=2)
     down = _ruling(ink.T, fewest=1 if across.any() else 2).T  # ruled paper often has a margin
     rest = np.maximum(0, ink - np.maximum(across, down))
-    return np.asarray(
-        np.minimum(ink, close(rest, 3 + max(ink.shape) // 100))
-    )  # mends crossed strokes
+    mended = close(rest, 3 + max(ink.shape) // 100)  # where strokes crossed a line
+    return np.asarray(np.minimum(ink, mended))
 
 
 def _ruling(ink: Array, fewest: int) -> Array:

@@ -15,10 +15,8 @@ PICTURE_SUFFIXES = (
     *(".pgm", ".ppm", ".pbm", ".avif", ".heic", ".heif"),
 )
 BOX = 20 / 28  # of the image's side
-STROKE, THINNEST = (
-    2.7 / 20,
-    2.0 / 20,
-)  # of the box's side: MNIST's usual pen, and the least left as it is
+STROKE = 2.7 / 20  # MNIST's usual pen, as a share of the box's side
+THINNEST = 2.0 / 20  # that is left as it is
 NARROW, MOST_SQUEEZE = 0.55, 0.6
 WORKING_SIDE = 400
 DRAWING_SIDE = 100

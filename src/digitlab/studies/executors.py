@@ -71,9 +71,7 @@ class LocalExecutor:
 
 
 def _in_threads(jobs: Mapping[int, Job], stopped: Stopped, count: int) -> Events:
-    events: queue.Queue[SlotEvent | None] = queue.Queue(
-        16 * count
-    )  # bounded, so results cannot pile up
+    events: queue.Queue[SlotEvent | None] = queue.Queue(16 * count)  # so results cannot pile up
     abandoned, unfinished = threading.Event(), len(jobs)
 
     def ended() -> bool:

@@ -17,7 +17,9 @@ from digitlab.studies.executors import Demand, Executor, LocalExecutor, Stopped
 from digitlab.studies.plans import Layout, essence
 from digitlab.studies.record import RECORD, Slot, StudyRecord, StudyRuns, list_studies
 from digitlab.training.loop import Job, Progress
-from digitlab.training.record import Epoch, Result, now
+from digitlab.training.record import Epoch, Result, Status, now
+
+WORST_FIRST: tuple[Status, ...] = ("failed", "diverged", "completed")
 
 
 class Update(NamedTuple):
@@ -86,11 +88,8 @@ class Runner:
                 elif isinstance(event, Result):
                     shares[slot] = 1.0
                 done += (shares[slot] - before) * self.work[slot]
-                yield Update(
-                    slot,
-                    self._keep(slot, event) if isinstance(event, Result) else event,
-                    done / total,
-                )
+                told = self._keep(slot, event) if isinstance(event, Result) else event
+                yield Update(slot, told, done / total)
         self._finish(perf_counter() - started)
 
     def _keep(self, slot: int, result: Result) -> StoredRun:
@@ -100,19 +99,12 @@ class Runner:
         return run
 
     def _finish(self, seconds: float) -> None:
-        record, states = self.record, set(map(self.study.state, range(len(self.record.slots))))
+        record = self.record
+        states = set(map(self.study.state, range(len(record.slots))))
         if not states & {"stopped", "not run"}:
-            record.status = (
-                "failed"
-                if "failed" in states
-                else "diverged"
-                if "diverged" in states
-                else "completed"
-            )
-        record.seconds, record.created = (
-            seconds,
-            now(),
-        )  # so that `latest` is the study, not its last run
+            record.status = next(worst for worst in WORST_FIRST if worst in states)
+        record.seconds = seconds
+        record.created = now()  # so that `latest` is the study, not its last run
         self.store.save_study(record.id, {RECORD: record})
 
     def _reusable(self, specs: list[Spec]) -> list[StoredRun | None]:

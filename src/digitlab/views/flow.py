@@ -10,11 +10,8 @@ from digitlab.analysis.model import Model
 from digitlab.arrays import Floats, Indices
 
 UNITS, PIXELS_PER_UNIT = 10, 3
-TOP, ROW, PICTURE = (
-    78,
-    35,
-    150,
-)  # the first row's y, the rows' spacing, and the picture's longer side
+TOP, ROW = 78, 35  # the first row's y, and the rows' spacing
+PICTURE = 150  # its longer side
 LEAST_WIDTH, LEAST_STEP, OUTPUT_WIDTH = 980, 105, 175
 
 

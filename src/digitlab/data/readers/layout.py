@@ -72,10 +72,8 @@ def find_layout(name: str, lines: list[Line], shape: Shape | None) -> Layout:
             f"it has {columns:,} cells, but the header has {len(header):,}",
         )
     if header:
-        missing = max(used, default=0) + 1 - len(header)
-        header = (
-            [""] * missing + header if missing == 1 else header + [""] * columns
-        )  # R names no index
+        unnamed_index = max(used, default=0) == len(header)  # as R writes it
+        header = ["", *header] if unnamed_index else header + [""] * columns
     label, id, spare = _by_header(name, header, used) if header else (None, None, [])
     rest = [column for column in used if column not in (label, id, *spare)]
     wordy = [column for column in rest if all(number(cells[column]) is None for cells in sample)]

@@ -37,9 +37,7 @@ class Source:
     warnings: list[str] = field(default_factory=list)
     ids: list[str] | None = None
     lines: list[int] | None = None  # of a table's rows
-    class_names: dict[str, str] = field(
-        default_factory=dict
-    )  # by label, where the file implies them
+    class_names: dict[str, str] = field(default_factory=dict)  # by label, where they are known
     listed_names: list[str] | None = None  # or in the labels' order, where it lists them
     preparation: str | None = None  # if the reader prepared pictures
 
