@@ -7,7 +7,7 @@ import zipfile
 from urllib.parse import urlsplit
 
 import pytest
-from conftest import quick
+from conftest import quick, quick_study
 from starlette.datastructures import UploadFile
 
 import digitlab
@@ -160,3 +160,15 @@ def test_an_uploads_name_cannot_lead_elsewhere(name, tmp_path):
         with pytest.raises(digitlab.InputError, match="cannot be taken"):
             take_upload(Store(), [UploadFile(io.BytesIO(b"1"), filename=attempt)], "")
     assert not (tmp_path / "absolute.csv").exists()
+
+
+def test_a_study_opens_on_the_checkpoint_that_it_judges_and_a_strange_id_is_explained():
+    lab, study = (
+        Lab(Store(), on_start=print),
+        quick_study(plan="baseline", seeds=1, measure="final-loss"),
+    )
+    assert (
+        b"Test results at the final"
+        in call(lab, "view", state={"id": study.id}, panels=["results"]).body
+    )
+    assert b"another computer" in call(lab, "view", state={"id": "abc123"}, panels=["status"]).body

@@ -41,7 +41,12 @@ def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None
         say(text, "yellow")
     if not in_full:
         say(f"Runs and classes: digitlab show {record.id} [--checkpoint final]", "dim")
-    say(f"To repeat it: {record.command}", "dim", wrap=False)
+    verb = (
+        "repeat"
+        if all(run and run.record.status in ("completed", "diverged") for run in study.slots)
+        else "resume"
+    )
+    say(f"To {verb} it: {record.command}", "dim", wrap=False)
 
 
 def print_studies(records: Sequence[StudyRecord]) -> None:

@@ -19,8 +19,13 @@ from digitlab.lab.session import Session
 from digitlab.store import Store
 from digitlab.studies import catalogue
 from digitlab.studies.runner import Runner
+from digitlab.studies.verdicts import declared
 
 KEPT_OPEN = 4
+NOT_HERE = (
+    "it was made on another computer, deleted, or cut short when the lab was closed. "
+    "Any runs that had finished are under Earlier runs; Run trains it afresh."
+)
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -111,8 +116,14 @@ class Lab:
         opened, problem = None, None
         try:
             opened = self._open(id) if id else None
+        except InputError:
+            problem = NOT_HERE
         except DigitlabError as error:
             problem = str(error)
+        if opened and "checkpoint" not in state:  # so that the tables match the verdicts
+            view = msgspec.structs.replace(
+                view, checkpoint=declared(opened.study.record.design.measure)[0]
+            )
         return Scene(self.host, self.store, data, experiment, view, session, opened, problem)
 
     def _open(self, id: str) -> Opened:

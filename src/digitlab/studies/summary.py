@@ -213,9 +213,7 @@ def _notes(
     if {"stopped", "not run", "missing", "failed"} & {
         state for c in configurations for state in c.runs
     }:
-        notes.append(
-            "Some runs are lacking. The study's command resumes it, and trains only those."
-        )
+        notes.append("Some runs are lacking, so this is not the whole study.")
     if len(study.layout.seeds) == 1:
         notes.append("One seed gives no interval: another seed would give other numbers.")
     if study.record.extends:

@@ -148,6 +148,8 @@ def curve(name: str, series: Sequence[Series], epochs: int, selected: int | None
     )
     if scale == 1:
         layout["yaxis"]["rangemode"] = "tozero"
+    elif not traces:
+        layout["yaxis"]["range"] = [0, 100]
     if selected:
         upright = {"x0": selected, "x1": selected, "yref": "paper", "y0": 0, "y1": 1}
         layout["shapes"] = [
