@@ -14,13 +14,12 @@ from digitlab import distortion
 from digitlab.arrays import Floats, Pixels
 from digitlab.draws import threshold
 from digitlab.engines import kernel
-from digitlab.engines.checks import check_gains, check_images, check_state, check_steps, check_task
+from digitlab.engines.checks import check_gains, check_images, check_state, check_steps
 from digitlab.engines.kernel import BLOCK
+from digitlab.engines.planes import PlanarEngine
 from digitlab.engines.protocol import Backend, State, Steps, Task, moves
 from digitlab.errors import EngineError
 from digitlab.network import Linear, Weights
-
-WEIGHTS, FIRST, SECOND = range(3)
 
 
 def _blocks(count: int) -> int:
@@ -57,12 +56,11 @@ class Panels:
         return Linear(weight, np.concatenate([panel[-1] for panel in panels]))
 
 
-class NativeEngine:
+class NativeEngine(PlanarEngine):
     def __init__(self, instruction_set: str, task: Task) -> None:
-        check_task(task)
-        self.task, self._library = task, kernel.library(instruction_set)
+        super().__init__(task)
+        self._library = kernel.library(instruction_set)
         self._panels = [Panels(*shape) for shape in task.network.shapes]
-        self._counts = np.zeros(task.network.depth, np.int64)
         self._buffers: list[NDArray[Any]] = []  # keeps alive what the kernel holds by address
         self._capacity = _blocks(task.batch_size) * BLOCK
         self._network = self._describe_network()
@@ -90,14 +88,6 @@ class NativeEngine:
         job = kernel.Job(images.ctypes.data, None, order.ctypes.data, len(order), BLOCK)
         self._call(self._library.evaluate, job, table, logits)
         return logits
-
-    def weights(self) -> Weights:
-        return self._read(WEIGHTS)
-
-    def state(self) -> State:
-        return State(
-            self._read(WEIGHTS), self._read(FIRST), self._read(SECOND), self._counts.copy()
-        )
 
     def set_state(self, state: State) -> None:
         check_state(self.task.network, state)

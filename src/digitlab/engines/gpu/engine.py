@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from digitlab.arrays import Floats, Pixels
-from digitlab.engines.checks import check_gains, check_images, check_state, check_steps, check_task
+from digitlab.engines.checks import check_gains, check_images, check_state, check_steps
 from digitlab.engines.gpu import inputs
 from digitlab.engines.gpu.device import Devices
+from digitlab.engines.planes import PlanarEngine
 from digitlab.engines.protocol import (
     BETA1,
     BETA2,
@@ -34,13 +35,10 @@ STAGED_VALUES = 1 << 24  # inputs and masks that are made ready at once
 MOST_STAGED_STEPS = 128
 
 
-class TorchEngine:
+class TorchEngine(PlanarEngine):
     def __init__(self, devices: Devices, task: Task) -> None:
-        check_task(task)
-        self.task = task
-        self.network = task.network
+        super().__init__(task)
         self.device = devices.take(exact=task.exact)
-        self._counts = np.zeros(self.network.depth, np.int64)
         network, size = task.network, task.batch_size
         self._room = int(
             np.clip(STAGED_VALUES // (size * sum(network.sizes)), 1, MOST_STAGED_STEPS)
@@ -83,12 +81,6 @@ class TorchEngine:
             logits = self._forward(self._upload(images) / 255, tuple(gains.tolist()), ())[-1]
         with self.device.working():
             return self._download(logits)
-
-    def weights(self) -> Weights:
-        return self._read(0)
-
-    def state(self) -> State:
-        return State(self._read(0), self._read(1), self._read(2), self._counts.copy())
 
     def set_state(self, state: State) -> None:
         check_state(self.network, state)

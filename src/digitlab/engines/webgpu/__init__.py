@@ -13,7 +13,8 @@ import numpy as np
 from digitlab import distortion
 from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.draws import threshold
-from digitlab.engines.checks import check_gains, check_images, check_state, check_steps, check_task
+from digitlab.engines.checks import check_gains, check_images, check_state, check_steps
+from digitlab.engines.planes import PlanarEngine
 from digitlab.engines.protocol import Backend, State, Steps, Task, moves
 from digitlab.errors import EngineError
 from digitlab.network import Linear, Weights
@@ -42,11 +43,9 @@ def _tiles(count: int) -> int:
     return -(-count // TILE)
 
 
-class WebGpuEngine:
+class WebGpuEngine(PlanarEngine):
     def __init__(self, gpu: Any, task: Task) -> None:
-        check_task(task)
-        self.task, self.network = task, task.network
-        self._counts = np.zeros(self.network.depth, np.int64)
+        super().__init__(task)
         per_step = task.batch_size * (self.network.inputs + 4 * self.network.classes + 4)
         self._room = int(np.clip(GIVEN_BYTES // per_step, 1, MOST_STEPS))  # steps
         given = self._room * (per_step + 12 * self.network.depth) + 16
@@ -79,12 +78,6 @@ class WebGpuEngine:
             for first in range(0, len(images), most)
         ]
         return np.concatenate(pieces).reshape(len(images), -1)
-
-    def weights(self) -> Weights:
-        return self._read(0)
-
-    def state(self) -> State:
-        return State(self._read(0), self._read(1), self._read(2), self._counts.copy())
 
     def set_state(self, state: State) -> None:
         check_state(self.network, state)
