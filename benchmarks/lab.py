@@ -71,7 +71,7 @@ def share_of_command_line_speed(page: Page, url: str, home: str) -> float:
 def stop_milliseconds(page: Page, url: str) -> list[float]:
     times = []
     for _ in range(REPEATS):
-        press_run(page, url + "?epochs=500")
+        press_run(page, url + "&epochs=500")
         page.wait_for_timeout(2500)
         times.append(page.evaluate(CLICK_TO_CHANGE, ["#stop", "#state", "Stopped"]))
     return times
@@ -79,7 +79,7 @@ def stop_milliseconds(page: Page, url: str) -> list[float]:
 
 def filter_milliseconds(page: Page, url: str, home: str) -> list[float]:
     arguments = ("--preset=small", "--plan=subsets", "--train-images=4000", "--epochs=2", "--json")
-    page.goto(f"{url}?id={json.loads(measure('study', *arguments, home=home).output)['id']}")
+    page.goto(f"{url}&id={json.loads(measure('study', *arguments, home=home).output)['id']}")
     page.wait_for_selector("#curves .js-plotly-plot")
     page.wait_for_timeout(2000)
     controls = [

@@ -79,8 +79,8 @@ def hashes(study):
 
 @pytest.fixture
 def server():
-    """`digitlab` in a process of its own, whose `url` is the lab's."""
+    """`digitlab` in a process of its own. Its `url` has the secret, and ends ready for more."""
     with spawn("--no-browser", "--port=0") as process:
-        process.url = process.stdout.readline().split()[4]
+        process.url = process.stdout.readline().split()[4] + "&"
         yield process
         process.kill()

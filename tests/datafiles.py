@@ -1,18 +1,35 @@
 """Writes labelled images in each format that digitlab reads."""
 
 import gzip
+import io
 import struct
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from digitlab.data import mnist
+from digitlab.data import mnist, own
 
 
 def digits(count=60, first=0):
     images, labels = mnist.load().pool.take(np.arange(first, first + count))
     return images.reshape(-1, 28, 28), labels
+
+
+def assert_same(data, expected=None):
+    """By default, as the first 60 digits."""
+    expected = expected or own.load(digits())
+    assert data.info.class_names == expected.info.class_names
+    for ours, theirs in zip(
+        (*data.pool, *data.test), (*expected.pool, *expected.test), strict=True
+    ):
+        np.testing.assert_array_equal(ours, theirs)
+    assert data.info.sha256 == expected.info.sha256
+
+
+def png(image):
+    Image.fromarray(image).save(content := io.BytesIO(), "PNG")
+    return content.getvalue()
 
 
 def idx_bytes(array):

@@ -12,9 +12,12 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import digitlab
+from digitlab.data.new_images import input_for
+from digitlab.pictures.decode import decode
+from digitlab.views.images import data_uri
 
-SHORT = "?preset=tiny&train_images=1000&validation_images=500&test_images=2000&epochs=4"
-LONG = "?preset=small&epochs=500&seeds=2"
+SHORT = "preset=tiny&train_images=1000&validation_images=500&test_images=2000&epochs=4"
+LONG = "preset=small&epochs=500&seeds=2"
 
 
 def run_to_the_end(page, url):
@@ -154,7 +157,7 @@ def test_it_is_accessible_and_fits_the_screen(page, server, scheme, width):
 
 def test_the_explanation_follows_the_image_the_unit_and_the_branches(page, server):
     run = quick(preset="small", epochs=4)
-    page.goto(f"{server.url}?id={run.id}")
+    page.goto(f"{server.url}id={run.id}")
     page.locator("#tiles button").nth(3).click()
     expect(page.locator("#part")).to_contain_text(f"test image 3 as {run.answers()[3]}")
     page.get_by_label("Keep branch 2").uncheck()
@@ -178,7 +181,7 @@ def test_the_explanation_follows_the_image_the_unit_and_the_branches(page, serve
 
 def test_a_digit_drawn_with_the_mouse_or_dropped_is_read(page, server, tmp_path):
     run = digitlab.train(epochs=2)
-    page.goto(f"{server.url}?id={run.id}")
+    page.goto(f"{server.url}id={run.id}")
     draw(page, (0.2, 0.2), (0.5, 0.2), (0.3, 0.6))
     expect(page.locator("#reading")).to_contain_text("Read as 7")
     button(page, "Explain this reading").click()
@@ -199,7 +202,7 @@ def test_a_digit_drawn_with_the_mouse_or_dropped_is_read(page, server, tmp_path)
         button(page, "Open a picture").click()
     chooser.value.set_files(tmp_path / "two.jpg")
     expect(page.locator("#reading")).to_contain_text("Read as 2")
-    button(page, "Clear").click()
+    page.click("#clear")
     expect(page.locator("#reading")).to_contain_text("appears here")
 
 
@@ -219,6 +222,7 @@ def test_uploaded_data_is_trained_on_and_its_model_saved(page, server, tmp_path)
     expect(page.locator("#data-reading")).to_contain_text(
         "200 images of 14 × 14 in 2 classes (<i>even</i>, odd)"
     )
+    expect(page.get_by_label("Class names")).to_have_value("")
     page.click("#run")
     expect(page.locator("#state")).to_have_text("Finished")
     expect(page.locator("#chosen")).to_contain_text("<i>even</i>")
@@ -230,8 +234,46 @@ def test_uploaded_data_is_trained_on_and_its_model_saved(page, server, tmp_path)
     page.watch.check()
     (tmp_path / "bad.csv").write_text("ImageId,Label\n1,2\n")
     upload("Choose files", tmp_path / "bad.csv")
-    expect(page.locator("#alert")).to_contain_text("bad.csv: its 2 columns hold no pixels")
+    expect(page.locator("#alert")).to_contain_text("bad.csv: its columns hold no pixels")
     page.watch.errors.clear()  # the browser logs the refusal
+
+
+def test_an_upload_is_read_again_with_other_options_and_deleted(page, server, tmp_path):
+    images, labels = digits(40)
+    page.goto(server.url)
+    assert "token" not in page.url
+    page.get_by_text("Use your own data").click()
+    with page.expect_file_chooser() as chooser:
+        button(page, "Choose files").click()
+    chooser.value.set_files(write_csv(tmp_path, images.transpose(0, 2, 1), labels))
+    expect(page.locator("#data-reading")).to_contain_text("Read data.csv: 40 images")
+    page.get_by_label("Transpose the images").check()
+    page.get_by_label("Name of the data").fill("upright")
+    page.get_by_label("Name of the data").press("Enter")
+    expect(page.locator("#data-reading")).to_contain_text("Read upright: 40 images")
+    expect(page.locator("#data-reading")).to_contain_text("images transposed")
+    assert_accessible(page)
+    with page.expect_file_chooser() as chooser:
+        button(page, "Choose files").click()
+    chooser.value.set_files(write_csv(tmp_path, images[:30], labels[:30]))
+    expect(page.locator("#data-reading")).to_contain_text("Read data.csv (2): 30 images")
+    expect(page.locator("#data-reading")).not_to_contain_text("transposed")
+    page.on("dialog", lambda dialog: dialog.accept())
+    button(page, "Delete this data").click()
+    expect(page.locator("#field-data option")).to_have_count(3)
+    expect(page.locator("#field-data")).to_have_value("")
+    assert digitlab.runs() == []
+
+
+def test_the_pad_gives_a_file_the_same_input_as_predict(page, server, tmp_path):
+    run, path = quick(), tmp_path / "photo.tif"  # A browser cannot decode this itself.
+    Image.fromarray(255 - run.test_part().images[0].reshape(28, 28)).resize((1280, 1280)).save(path)
+    page.goto(f"{server.url}id={run.id}")
+    with page.expect_file_chooser() as chooser:
+        button(page, "Open a picture").click()
+    chooser.value.set_files(path)
+    expected = data_uri(input_for(decode(path), run.data))
+    expect(page.locator(".input-image img")).to_have_attribute("src", expected)
 
 
 def test_the_form_keeps_its_ticks_shows_every_error_and_takes_an_earlier_runs_settings(

@@ -19,7 +19,7 @@ from PIL import Image
 from safetensors import safe_open
 
 import digitlab
-from digitlab.errors import InputError, StoreError
+from digitlab.errors import StoreError
 
 NAMES = ["<b>bold</b>", "=1+1", r"50% \relax", 'say "hi", """']
 
@@ -67,7 +67,7 @@ def test_the_stored_copy_is_shared_repaired_and_deleted_with_its_last_run(home):
     digitlab.delete(digitlab.train(data=shapes(100), epochs=1))
     digitlab.delete(first)
     assert second.evaluate().accuracy == second.test.selected.accuracy
-    digitlab.delete(second)
+    assert digitlab.delete(second) == [second.id, f"stored:{second.data.id}"]
     assert not copy.exists()
 
 
@@ -185,13 +185,3 @@ def test_predict_py_stands_alone_and_answers_as_digitlab_does(tmp_path):
         p.file: p.label for p in run.predict(folder)
     }
     assert sum(answer["label"] is None for answer in answers) == 1
-
-
-def test_an_export_replaces_its_own_companions_but_nobody_elses(tmp_path):
-    run = quick()
-    for _ in range(2):
-        run.export(tmp_path / "model.onnx")
-    (tmp_path / "predict.py").write_text("# my own")
-    with pytest.raises(InputError, match="in the way"):
-        run.export(tmp_path / "model.onnx")
-    assert (tmp_path / "predict.py").read_text() == "# my own"

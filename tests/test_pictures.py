@@ -15,6 +15,7 @@ from scipy import ndimage
 import digitlab
 from digitlab.data import mnist
 from digitlab.pictures import filters
+from digitlab.pictures.decode import decode
 from digitlab.pictures.prepare import network_input
 from digitlab.pictures.strokes import NoDigit
 
@@ -263,6 +264,28 @@ def test_files_as_cameras_and_editors_save_them(run, tmp_path):
     assert [p.label for p in run.predict(tmp_path)] == ["7"] * 9
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", ["tif", "png", "webp"])
+def test_every_orientation_is_turned_upright(tmp_path, suffix, orientation):
+    upright = np.random.default_rng(0).integers(256, size=(30, 50), dtype=np.uint8)
+    as_stored = [upright, upright[:, ::-1], upright[::-1, ::-1], upright[::-1], upright.T]
+    as_stored += [upright.T[::-1], upright.T[::-1, ::-1], upright.T[:, ::-1]]
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    path = tmp_path / f"a.{suffix}"
+    Image.fromarray(as_stored[orientation - 1]).save(path, exif=exif, lossless=True)
+    assert (np.atleast_3d(decode(path))[..., 0] == upright).all()
+
+
+def test_a_tag_of_the_wrong_type_spoils_nothing(run, tmp_path):
+    orientation = struct.pack("<HHIHH", 0x0112, 3, 1, 6, 0)
+    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 4, b"abc")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + orientation + resolution_as_text + bytes(4)
+    seven = Image.fromarray(QUIRKS["pen on paper"](0)).rotate(90, expand=True)
+    seven.save(tmp_path / "odd.jpg", exif=exif)
+    assert run.predict(tmp_path / "odd.jpg")[0].label == "7"
+
+
 def test_arrays_in_the_networks_own_form_pass_untouched(run):
     images = run.test_part().images[:20]
     for form in (
@@ -274,7 +297,14 @@ def test_arrays_in_the_networks_own_form_pass_untouched(run):
         np.testing.assert_allclose(
             [p.probabilities for p in run.predict(form)], run.probabilities()[:20], atol=1e-6
         )
-    for nonsense in (np.zeros(5), np.full((9, 9), np.nan), np.zeros((2, 9, 9, 9)), 7, None):
+    for nonsense in (
+        np.zeros(5),
+        -1.0 * images,
+        np.full((9, 9), np.nan),
+        np.zeros((2, 9, 9, 9)),
+        7,
+        None,
+    ):
         with pytest.raises(digitlab.InputError):
             run.predict(nonsense)
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from datafiles import (
     WRITERS,
+    assert_same,
     digits,
     frame,
     idx_bytes,
@@ -23,20 +24,10 @@ from digitlab.data import own
 from digitlab.errors import InputError
 
 IMAGES, LABELS = digits()
-CLEAN = own.load((IMAGES, LABELS))
 TABLE = frame(IMAGES, LABELS)
 TEXT = TABLE.to_csv(index=False)
 PIXELS = TABLE.drop(columns="label")
 LABEL_LAST = TABLE[[*PIXELS, "label"]]
-
-
-def assert_same(data, expected=CLEAN):
-    assert data.info.class_names == expected.info.class_names
-    for ours, theirs in zip(
-        (*data.pool, *data.test), (*expected.pool, *expected.test), strict=True
-    ):
-        np.testing.assert_array_equal(ours, theirs)
-    assert data.info.sha256 == expected.info.sha256
 
 
 @pytest.mark.parametrize("write", WRITERS)
@@ -135,6 +126,16 @@ ORDINARY = {
     "a title": with_title(TEXT, "Digits of class 7b, March 2026"),
     "a title as Excel pads it": with_title(TEXT, "Digits" + "," * 784),
     "Excel's hint": with_title(TEXT.replace(",", ";"), "sep=;"),
+    "a label and its character": LABEL_LAST.assign(character=LABELS + 65).to_csv(index=False),
+    "one-hot, last": PIXELS.join(pd.DataFrame(np.eye(10, dtype=int)[LABELS])).to_csv(
+        index=False, header=False, sep=" "
+    ),
+    "one-hot, first": pd.DataFrame(np.eye(10)[LABELS])
+    .join(PIXELS)
+    .to_csv(index=False, header=False),
+    "pandas' dummies": pd.get_dummies(TABLE, columns=["label"]).to_csv(index=False),
+    "a label among the pixels": TABLE[[*PIXELS.columns[:9], "label", *PIXELS.columns[9:]]].to_csv(),
+    "remarks of two lines": TABLE.assign(remarks="faint,\nredrawn").to_csv(index=False),
     "two files joined": TABLE[:30].to_csv(index=False) + TABLE[30:].to_csv(index=False),
 }
 
@@ -188,9 +189,15 @@ BROKEN = {
     "one class or none": frame(IMAGES, LABELS * 0).to_csv(index=False, header=False),
     "each could be the label": pd.DataFrame(NOISE).to_csv(index=False, header=False),
     "no square image": TABLE.iloc[:, :700].to_csv(index=False),
-    "two letter cases": frame(IMAGES, np.array(["cat", "Cat", "dog"])[LABELS % 3]).to_csv(
+    "spelt in two ways, Cat and cat": frame(
+        IMAGES, np.array(["cat", "Cat", "dog"])[LABELS % 3]
+    ).to_csv(index=False),
+    "line 62: it is a row of Totals": frame(IMAGES, np.array(["a", "b"])[LABELS % 2]).to_csv(
         index=False
-    ),
+    )
+    + "Total"
+    + ",0" * 784,
+    "line 4: a quote is opened": edited(4, 1, ['"4']),
     "web page": "<!DOCTYPE html><title>404</title>",
     "not UTF-8": TEXT.encode("utf-16"),
     "cut short": gzip.compress(TEXT.encode())[:-100],
@@ -239,7 +246,7 @@ def test_emnist_and_fashion_come_out_right(tmp_path):
     [
         (idx_bytes(IMAGES)[:-1], "cut short"),
         (idx_bytes(IMAGES) + b"\0", "goes on past"),
-        (idx_bytes(IMAGES[1:]), "59 images, but train-labels-idx1-ubyte has 60"),
+        (idx_bytes(IMAGES[1:]), "59 images but train-labels-idx1-ubyte has 60"),
         (idx_bytes(LABELS), "dimensions"),
         (b"<html>", "web page"),
         (struct.pack(">4I", 0x803, 2**31, 28, 28), "the limit is 2,000,000"),
@@ -337,7 +344,28 @@ def test_two_levels_that_could_be_the_class_are_refused(tmp_path):
         own.load(tmp_path)
 
 
-def test_each_part_is_scaled_from_its_own_range():
-    data = own.load((IMAGES / 255 * 2.8 - 0.4, LABELS), (IMAGES / 255, LABELS))
-    assert (data.test.images == data.pool.images).all()
-    assert_same(own.load((IMAGES.astype(int) - 128, LABELS)))
+def test_wide_rows_are_read(tmp_path):
+    images = np.random.default_rng(0).integers(256, size=(6, 300, 300))
+    data = own.load(write_csv(tmp_path, images, np.arange(6) % 2))
+    assert_same(data, own.load((images, np.arange(6) % 2)))
+
+
+def test_a_header_that_promises_too_much_is_refused_before_memory_is_taken(tmp_path):
+    with (tmp_path / "x.npy").open("wb") as file:
+        header = {"descr": "<f8", "fortran_order": False, "shape": (1_900_000, 32, 32)}
+        np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(InputError, match="bytes, and the limit is"):
+        own.load(tmp_path / "x.npy")
+
+
+def test_the_user_can_name_the_labels_column(tmp_path):
+    TABLE.rename(columns={"label": "a"}).assign(b=LABELS % 2).to_csv(tmp_path / "t.csv")
+    with pytest.raises(InputError, match=r"column 2 \(a\), column 787 \(b\).*--labels"):
+        own.load(tmp_path / "t.csv")
+    for column in ("a", "A", "2"):
+        assert_same(own.load(tmp_path / "t.csv", labels=column))
+    with pytest.raises(InputError, match="neither a file nor one of its columns"):
+        own.load(tmp_path / "t.csv", labels="c")
+    pd.DataFrame(NOISE).to_csv(tmp_path / "t.csv", index=False, header=False)
+    data = own.load(tmp_path / "t.csv", labels="17")
+    assert_same(data, own.load((NOISE[:, :16], NOISE[:, 16])))

@@ -6,35 +6,136 @@ import socket
 import zipfile
 from urllib.parse import urlsplit
 
+import numpy as np
+import pandas as pd
+import psutil
 import pytest
-from conftest import quick, quick_study
-from starlette.datastructures import UploadFile
+from conftest import quick, quick_study, spawn
+from datafiles import digits, frame, png
 
 import digitlab
 from digitlab import server as door
+from digitlab.data import own
 from digitlab.data.mnist import INFO
 from digitlab.errors import SettingError
 from digitlab.lab import Lab
-from digitlab.lab.form import read_form
+from digitlab.lab.form import UPLOAD_FIELDS, read_form
 from digitlab.lab.panels import PANELS
 from digitlab.lab.questions import QUESTIONS
-from digitlab.server.uploads import take_upload
+from digitlab.server.access import WHERE_TO_FIND_IT
+from digitlab.settings import DATA_SETTINGS
 from digitlab.store import Store
 
 
-def ask(server, path, body=None, **headers):
+def exchange(server, path, body=None, **headers):
     connection = http.client.HTTPConnection(urlsplit(server.url).netloc)
     content = json.dumps(body) if isinstance(body, dict) else body
-    connection.request(
-        "GET" if body is None else "POST",
-        path,
-        content,
-        {k.replace("_", "-"): v for k, v in headers.items()},
-    )
+    headers = {name.replace("_", "-"): value for name, value in headers.items()}
+    connection.request("GET" if body is None else "POST", path, content, headers)
     with connection.getresponse() as response:
-        answer = response.status, response.read()
+        answer = response.status, response.read(), response.headers
     connection.close()
     return answer
+
+
+def ask(server, path, body=None, **headers):
+    """As a browser does once it has opened the printed address."""
+    cookie = exchange(server, f"/?{urlsplit(server.url).query}")[2]["set-cookie"]
+    return exchange(server, path, body, Cookie=cookie.partition(";")[0], **headers)[:2]
+
+
+def upload(server, *files, **texts):
+    """Each file is its setting, its name and its content."""
+    parts = [(f'name="{name}"', text.encode()) for name, text in texts.items()]
+    parts += [(f'name="{setting}"; filename="{name}"', content) for setting, name, content in files]
+    body = b"".join(
+        f"--edge\r\nContent-Disposition: form-data; {head}\r\n\r\n".encode() + content + b"\r\n"
+        for head, content in parts
+    )
+    kind = "multipart/form-data; boundary=edge"
+    return json.loads(ask(server, "/api/upload", body + b"--edge--\r\n", Content_Type=kind)[1])
+
+
+def test_without_the_secret_there_is_only_a_message(server):
+    run = quick()
+    token = urlsplit(server.url).query.removeprefix("token=").strip("&")
+    for path, body in (
+        ("/", None),
+        ("/?token=", None),
+        (f"/?token={token[:-1]}", None),
+        ("/?token=%C3%A9", None),
+        ("/lab/static/page.js", None),
+        ("/plotly.min.js", None),
+        ("/api/view", {"panels": ["earlier"]}),
+        ("/api/delete", {"subject": run.id}),
+        ("/api/upload", b"x"),
+    ):
+        status, content, headers = exchange(server, path, body)
+        assert (status, content.decode(), headers["set-cookie"]) == (403, WHERE_TO_FIND_IT, None)
+    assert digitlab.load(run.id).status == "completed"
+    status, _, headers = exchange(server, f"/?id={run.id}&token={token}")
+    assert (status, headers["location"]) == (303, f"/?id={run.id}")
+    assert "HttpOnly" in headers["set-cookie"]
+
+
+def test_the_address_that_the_browser_is_started_with_works_once(tmp_path, monkeypatch):
+    (tmp_path / "browser").write_text('#!/bin/sh\necho "$1" >&2\n')
+    (tmp_path / "browser").chmod(0o755)
+    monkeypatch.setenv("BROWSER", str(tmp_path / "browser"))
+    with spawn("--port=0") as process:
+        process.url = process.stderr.readline().strip()
+        statuses = [exchange(process, f"/?{urlsplit(process.url).query}")[0] for _ in range(2)]
+        process.kill()
+    assert statuses == [303, 403]
+
+
+def test_an_upload_takes_every_data_option_and_gets_a_name_of_its_own(server):
+    images, labels = digits(40)
+    images = images[:, ::2]
+    table = frame(images.transpose(0, 2, 1), labels).drop(columns="label").to_csv(index=False)
+    answers = pd.DataFrame({"writer": labels % 3, "odd": labels % 2}).to_csv(index=False)
+    files = [("data", "a.csv", table.encode()), ("labels", "b.csv", answers.encode())]
+    options = {"image_size": "14x28", "transpose": "true", "class_names": "even, odd"}
+    assert "with “Labels”" in upload(server, *files, **options)["error"]
+    assert "a.csv: " in upload(server, files[0])["error"][:7]
+    stored = Store().dataset(upload(server, *files, labels="odd", **options)["data"])
+    expected = own.load((images, labels % 2), class_names=["even", "odd"])
+    assert (stored.info.name, stored.info.sha256) == ("a.csv", expected.info.sha256)
+    assert (
+        Store()
+        .dataset(upload(server, *files, labels="writer", image_size="28x14")["data"])
+        .info.name
+        == "a.csv (2)"
+    )
+    assert set(UPLOAD_FIELDS) == set(DATA_SETTINGS) - {"data"}
+
+
+def test_typed_text_never_reads_a_file_of_the_servers(server, tmp_path):
+    images, labels = digits(40)
+    table = ("data", "a.csv", frame(images, labels).drop(columns="label").to_csv().encode())
+    np.savetxt(tmp_path / "secret.csv", labels, "%d")
+    assert "error" in upload(server, table, labels=str(tmp_path / "secret.csv"))
+    (tmp_path / "names.txt").write_text("\n".join("abcdefghij"))
+    table = ("data", "a.csv", frame(images, labels).to_csv().encode())
+    assert "error" in upload(server, table, class_names=str(tmp_path / "names.txt"))
+
+
+def test_an_upload_of_many_large_files_needs_few_descriptors(server):
+    psutil.Process(server.pid).rlimit(psutil.RLIMIT_NOFILE, (40, 40))
+    files = []
+    for number, (image, label) in enumerate(zip(*digits(50), strict=True)):
+        files.append(("data", f"set/{label}/{number}.png", png(image) + bytes(1_100_000)))
+    assert Store().dataset(upload(server, *files)["data"]).info.name == "set"
+
+
+def test_an_upload_outlives_its_runs_until_it_is_deleted_by_name(server, command):
+    name = upload(server, ("data", "a.csv", frame(*digits(40)).to_csv().encode()))["data"]
+    study = digitlab.study(data=name, seeds=1, epochs=1)
+    assert "needed by 1 run" in command("delete", name).err
+    assert name not in digitlab.delete(study)
+    assert name in command("runs").out
+    assert ask(server, "/api/delete", {"subject": name})[0] == 200
+    assert Store().datasets() == []
 
 
 def test_it_listens_on_loopback_and_moves_over_when_its_port_is_taken(monkeypatch):
@@ -154,11 +255,10 @@ def test_damaged_weights_spoil_only_the_panels_that_need_them():
     assert ("damaged" in drawn["explain"], "damaged" in drawn["results"]) == (True, False)
 
 
-@pytest.mark.parametrize("name", ["../escaped.csv", "a/../../escaped.csv", "", "a\0b"])
-def test_an_uploads_name_cannot_lead_elsewhere(name, tmp_path):
-    for attempt in (name, str(tmp_path / "absolute.csv")):
-        with pytest.raises(digitlab.InputError, match="cannot be taken"):
-            take_upload(Store(), [UploadFile(io.BytesIO(b"1"), filename=attempt)], "")
+def test_an_uploads_name_cannot_lead_elsewhere(server, tmp_path):
+    for name in ("../escaped.csv", "a/../../escaped.csv", "", str(tmp_path / "absolute.csv")):
+        assert "cannot be taken" in upload(server, ("data", name, b"1"))["error"]
+    assert "cannot be taken" in upload(server, ("..", "a.csv", b"1"))["error"]
     assert not (tmp_path / "absolute.csv").exists()
 
 

@@ -32,10 +32,11 @@ def test_only_ids_are_ids(name):
 
 
 def test_an_ambiguous_prefix_deletes_nothing(home):
-    for name in ("abc1", "abc2"):
+    for name in ("abcd000001", "abcd000002"):
         (home / "runs" / name).mkdir(parents=True)
-    with pytest.raises(InputError, match="abc1, abc2"):
-        digitlab.delete("abc")
+        (home / "runs" / name / "run.json").touch()
+    with pytest.raises(InputError, match="abcd000001, abcd000002"):
+        digitlab.delete("abcd")
     assert len(list((home / "runs").iterdir())) == 2
 
 
@@ -78,7 +79,7 @@ def test_a_full_disk_leaves_nothing_half_written(home, monkeypatch):
     monkeypatch.setattr(np, "savez", no_space)
     with pytest.raises(StoreError, match=r"could not be saved.*No space left"):
         quick()
-    assert {path.parent for path in home.rglob("*.*")} == {kept.folder}
+    assert {path.parent for path in home.rglob("[!.]*.*")} == {kept.folder}
     assert kept.evaluate().accuracy == kept.test.selected.accuracy
 
 

@@ -12,16 +12,22 @@ class DigitlabError(Exception):
 class InputError(DigitlabError, ValueError):
     """A setting, an ID or a file cannot be used. Nothing was changed."""
 
+    def __init__(self, message: str, script: str = "") -> None:
+        """`script` is Python that would make the input usable."""
+        super().__init__(message, script)
+        self.message, self.script = message, script
+
+    def __str__(self) -> str:
+        return f"{self.message}:\n\n{self.script}" if self.script else self.message
+
 
 class SettingError(InputError):
     """One named setting cannot be used."""
 
     def __init__(self, setting: str, problem: str) -> None:
-        super().__init__(setting, problem)
+        super().__init__(f"{setting} {problem}")
+        self.args = (setting, problem)  # These make it again when it is unpickled.
         self.setting, self.problem = setting, problem
-
-    def __str__(self) -> str:
-        return f"{self.setting} {self.problem}"
 
 
 class EngineError(DigitlabError):

@@ -3,12 +3,10 @@
 A parser takes a value as typed or as Python gives it, and raises ValueError if it will not do.
 """
 
-import csv
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from digitlab.errors import InputError, SettingError, suggestion
@@ -161,40 +159,43 @@ STUDY_SETTINGS = table(
 
 def _image_size(value: object) -> tuple[int, int]:
     sides = _items(re.sub("[xX×]", ",", value) if isinstance(value, str) else value)
-    height, width = map(whole(1, 512).parse, sides * 2 if len(sides) == 1 else sides)
+    height, width = map(whole(1, 512 * 512).parse, sides * 2 if len(sides) == 1 else sides)
+    if height * width > 512 * 512:
+        raise ValueError
     return height, width
 
 
-def _class_names(value: Any) -> tuple[str, ...]:
-    if isinstance(value, str | Path):
-        text = Path(value).read_text("utf-8-sig") if os.path.isfile(value) else str(value)  # noqa: PTH113
-        lines = [line for line in text.splitlines() if line.strip()]
-        value = lines if len(lines) > 1 else next(csv.reader(lines, skipinitialspace=True), [])
-    names = tuple(str(name).strip() for name in value)
-    if len(set(filter(None, names))) != len(names) or len(names) < 2:
+def _labels(value: object) -> object:
+    if not isinstance(value, str | int | os.PathLike):
         raise ValueError
-    return names
+    return str(value) if isinstance(value, int) else value
 
 
 STORED = "stored:"  # before the ID of a data set in the store
 AS_GIVEN = Kind("a path", lambda value: value)
+LABELS = Kind("a file or a column", _labels)
 DATA_SETTINGS = table(
     Setting(
-        "data", AS_GIVEN, "Your own data: IDX, CSV, .npz, or a folder with a folder per class."
+        "data", AS_GIVEN, "Your own data: IDX, CSV, .npy, .npz, Parquet, a folder or an archive."
     ),
     Setting(
         "test_data", AS_GIVEN, "Its test part, if that comes apart. Without one, some is held out."
     ),
     Setting(
+        "labels", LABELS, "Where the labels are: a FILE, a COLUMN's name or number, or FILE:COLUMN."
+    ),
+    Setting("test_labels", LABELS, "The same, for the test part."),
+    Setting(
         "class_names",
-        Kind("different names such as cat,dog, or a UTF-8 file of them", _class_names),
-        "Names for the labels in rising order: cat,dog, or a file with one to a line.",
+        AS_GIVEN,
+        "Names for the labels in rising order (cat,dog), by label (3=cat,5=dog), or in a file.",
     ),
     Setting(
         "image_size",
-        Kind("a height and a width such as 16x8", _image_size),
+        Kind("a height and a width such as 16x8, of at most 262,144 pixels", _image_size),
         "Height x width, for rows that make no square, or to size pictures to.",
     ),
+    Setting("transpose", SWITCH, "Whether the images are stored column by column."),
     Setting("preparation", one_of("digit", "drawing", "resize"), "How pictures become images."),
 )
 

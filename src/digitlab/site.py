@@ -1,6 +1,5 @@
 """Builds the static site, in which the lab runs inside the visitor's tab."""
 
-import hashlib
 import shutil
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from digitlab.data import mnist
 from digitlab.data.mnist import pieces
 from digitlab.engines import kernel
 from digitlab.errors import DigitlabError, InputError
-from digitlab.exports.writing import zipped
+from digitlab.exports.writing import digest, is_unchanged, write, write_together, zipped
 from digitlab.lab import downloads, panels
 from digitlab.views import html
 
@@ -31,6 +30,7 @@ WHEELS = ("numpy==2.6.0", "msgspec==0.23.0", "jinja2==3.1.6", "markupsafe==3.0.4
 # MarkupSafe has no wheel for Pyodide, but falls back to the pure Python in any other.
 PLATFORMS = ("pyemscripten_2026_0_wasm32", "musllinux_1_2_x86_64")
 MANIFEST = "runtime.json"
+DIGESTS = ".digitlab-site.json"  # what was written, so that a rebuild replaces nothing else
 NOTICES = f"""This site is digitlab (MIT licence). With it come, under their own licences:
 
 - {PYODIDE} (MPL-2.0, https://pyodide.org), which holds CPython (PSF licence)
@@ -43,20 +43,32 @@ Files = Iterator[tuple[str, bytes]]
 
 def build(folder: Path) -> int:
     """Writes the site, over an earlier one if that is there. Returns its size in bytes."""
-    earlier = (folder / MANIFEST).is_file()
-    if folder.exists() and not earlier and (folder.is_file() or any(folder.glob("[!.]*"))):
-        raise InputError(f"{folder} holds other files; name a new or an empty folder")
+    earlier = _earlier_files(folder)
     catalogue, images = pieces.cut(mnist.load())
     with tempfile.TemporaryDirectory() as scratch:
         runtime = dict([*_pyodide(Path(scratch)), *_wheels(Path(scratch)), _package(catalogue)])
     manifest = msgspec.json.encode({path: len(content) for path, content in runtime.items()})
-    for stale in folder.glob("python/digitlab-*.zip"):
-        stale.unlink()
     files = {MANIFEST: manifest, **runtime, **images, **dict(_page())}
-    for path, content in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(content)
+    write_together(folder, files, set(earlier.values()))
+    for name in earlier.keys() - files.keys():
+        stale = folder / name
+        if stale.resolve().is_relative_to(folder.resolve()) and is_unchanged(
+            stale, [earlier[name]]
+        ):
+            stale.unlink()
+    digests = {name: digest(content) for name, content in files.items()}
+    write(folder / DIGESTS, [msgspec.json.encode(digests)])
     return sum(map(len, files.values()))
+
+
+def _earlier_files(folder: Path) -> dict[str, str]:
+    """The digest of each file of the site that is there. Refuses a folder of other things."""
+    try:
+        return msgspec.json.decode((folder / DIGESTS).read_bytes(), type=dict[str, str])
+    except (OSError, msgspec.DecodeError):
+        if folder.is_file() or any(folder.glob("[!.]*")):
+            raise InputError(f"{folder} holds other files; name a new or an empty folder") from None
+        return {}
 
 
 def _fetch(what: str, command: list[str], folder: Path) -> None:
@@ -107,8 +119,7 @@ def _package(catalogue: pieces.Catalogue) -> tuple[str, bytes]:
         "plotly/__init__.py": b"",  # the worker adds plotly.min.js when a report needs it
         "plotly/package_data/": b"",
     }
-    digest = hashlib.sha256(b"".join(files.values())).hexdigest()
-    return f"python/digitlab-{digest[:12]}.zip", zipped(files)
+    return f"python/digitlab-{digest(b''.join(files.values()))[:12]}.zip", zipped(files)
 
 
 def _page() -> Files:

@@ -1,6 +1,6 @@
 """Phrases that the terminal, the lab and reports share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from digitlab.settings import as_text, flag
 from digitlab.spec import PRESETS, Spec
@@ -13,6 +13,16 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 def listed(items: Iterable[object]) -> str:
     *most, last = map(str, items)
     return f"{', '.join(most)} and {last}" if most else last
+
+
+def some(items: Sequence[str], most: int = 5, joint: str = ", ") -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return joint.join(items[:most]) + more
+
+
+def copy_deleted(data: str) -> str:
+    return f"No run needs the stored copy of {data} now, so it was deleted too."
 
 
 def roughly(seconds: float) -> str:

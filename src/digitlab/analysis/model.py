@@ -10,6 +10,7 @@ import numpy as np
 
 from digitlab.analysis.answers import per_class_accuracy
 from digitlab.arrays import Floats, Pixels
+from digitlab.data.new_images import LabelledImages
 from digitlab.engines.choice import choose
 from digitlab.engines.protocol import Engine, State, Task
 from digitlab.errors import SettingError
@@ -32,6 +33,8 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     images: int
     collapsed: bool
     per_class_accuracy: dict[str, float | None]
+    data: str | None = None  # the new data that was scored, in place of the run's test images
+    notes: tuple[str, ...] = ()  # on reading it
 
 
 class Tested(NamedTuple):
@@ -63,8 +66,9 @@ class Model:
                 list(scoring.logits_in_pieces(self._engine, self.network, images, gains))
             )
 
-    def test(self, removed: tuple[int, ...] = ()) -> Tested:
-        images, labels = self.run.test_part()
+    def test(self, removed: tuple[int, ...] = (), new: LabelledImages | None = None) -> Tested:
+        """On the run's own test images, unless there are new ones."""
+        images, labels = new.part if new else self.run.test_part()
         score, probabilities = scoring.score(self.logits(images, removed), labels)
         names = self.record.data.class_names
         per_class = per_class_accuracy(labels, probabilities.argmax(axis=1), len(names))
@@ -73,6 +77,8 @@ class Model:
             checkpoint=self.checkpoint,
             removed_branches=removed,
             per_class_accuracy=dict(zip(names, per_class, strict=True)),
+            data=new.name if new else None,
+            notes=tuple(new.notes) if new else (),
             **msgspec.structs.asdict(score),
         )
         return Tested(evaluation, probabilities)

@@ -1,7 +1,10 @@
 """A model's answers for pictures and arrays from outside its data."""
 
 import math
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +12,14 @@ import msgspec
 import numpy as np
 
 from digitlab.analysis.model import Model
-from digitlab.arrays import Floats, Pixels
-from digitlab.data import pixels, readers
-from digitlab.data.dataset import DataInfo
+from digitlab.arrays import Floats
 from digitlab.data.files import pictures_under
-from digitlab.data.readers import idx
-from digitlab.data.readers.source import DataError
+from digitlab.data.new_images import as_input, input_for, rows_in
+from digitlab.data.readers.arrays import as_images
+from digitlab.data.readers.entries import DATA_NAME
+from digitlab.data.readers.source import DataError, Source
 from digitlab.errors import InputError
 from digitlab.pictures.filters import Array
-from digitlab.pictures.prepare import network_input
 from digitlab.pictures.strokes import NoDigit
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
@@ -25,10 +27,12 @@ from digitlab.training import scoring
 
 
 class Prediction(msgspec.Struct, frozen=True, kw_only=True):
-    file: str | None
+    file: str | None = None
     row: str | None = None  # of a table: its ID, or its number counted from 1
     label: str | None = None
     probabilities: list[float] | None = None  # in the order of the run's classes
+    prepared: bool = False  # whether it was treated as a picture, and not as the model's input
+    note: str | None = None  # what was converted in the table or the array that it came in
     problem: str | None = None  # why there is no label
     unreadable: bool = False
     run: str
@@ -51,102 +55,111 @@ def best_validated(store: Store) -> StoredRun:
     return max(reversed(runs), key=assured_accuracy)
 
 
-def input_for(picture: Array, data: DataInfo, *, prepared: bool = True) -> Pixels:
-    """What the network gets for a picture, as (height, width). May raise NoDigit."""
-    preparation = msgspec.structs.asdict(data.preparation) if prepared else {"kind": "resize"}
-    return network_input(picture, data.height, data.width, **preparation)
+@dataclass(frozen=True)
+class Predictor:
+    """Pictures are prepared, and a table's rows and arrays of the model's own size are not.
+
+    `prepare` overrides that. `transpose` is for rows and arrays, and by default is as in training.
+    """
+
+    model: Model
+    prepare: bool | None = None
+    transpose: bool | None = None
+
+    def predict(self, given: Any) -> Iterator[Prediction]:
+        """For a path, a picture, an array or a stack of them, or a list of any of these."""
+        if isinstance(given, str | os.PathLike):
+            path = Path(given).expanduser()
+            for file in (path.is_dir() and pictures_under(path)) or [path]:
+                yield from self._read_file(file)
+        elif hasattr(given, "getbands"):  # It is one of Pillow's images.
+            yield self._read_picture(np.asarray(given.convert("RGBA")), self._blank())
+        elif isinstance(given, Iterable) and not _is_array(given):
+            for each in given:
+                yield from self.predict(each)
+        else:
+            yield from self._read_array(np.asarray(given))
+
+    def _blank(self, file: Path | None = None) -> Prediction:
+        return Prediction(file=str(file) if file else None, run=self.model.record.id)
+
+    def _read_file(self, path: Path) -> list[Prediction]:
+        from digitlab.pictures.decode import UnreadablePicture, decode
+
+        try:
+            if path.is_dir():
+                raise UnreadablePicture("it holds no pictures")
+            if not DATA_NAME.fullmatch(path.name):
+                return [self._read_picture(decode(path), self._blank(path))]
+            source = rows_in(path, self.model.record.data, self.transpose)
+            rows = source.ids or [str(row + 1) for row in range(len(source.pixels))]
+            return self._read_rows(source, self._blank(path), rows)
+        except (UnreadablePicture, DataError) as error:
+            problem = str(error).removeprefix(str(path)).lstrip(",: ")
+            return [msgspec.structs.replace(self._blank(path), problem=problem, unreadable=True)]
+
+    def _read_array(self, array: Array) -> list[Prediction]:
+        if array.dtype.kind not in "biuf" or not array.size or not np.isfinite(array).all():
+            raise InputError("predict takes paths, pictures, or arrays of finite grey levels")
+        data = self.model.record.data
+        transpose = data.transposed if self.transpose is None else self.transpose
+        shape = (data.width, data.height) if transpose else (data.height, data.width)
+        if (images := _as_stack(array, shape)) is None:
+            return [self._read_picture(picture, self._blank()) for picture in _pictures_of(array)]
+        source = as_images("the array", images, None, shape)
+        if transpose:
+            source.transpose()
+        return self._read_rows(source, self._blank(), [None] * len(images))
+
+    def _read_rows(
+        self, source: Source, blank: Prediction, rows: Sequence[str | None]
+    ) -> list[Prediction]:
+        images = as_input(source, self.model.record.data, exactly=self.prepare is not None)
+        note = " ".join(source.warnings) or None
+        blanks = [msgspec.structs.replace(blank, row=row, note=note) for row in rows]
+        if self.prepare:
+            return list(map(self._read_picture, images, blanks))
+        chances = scoring.probabilities(self.model.logits(images.reshape(len(images), -1)))
+        return list(map(self._answer, chances, blanks))
+
+    def _read_picture(self, picture: Array, blank: Prediction) -> Prediction:
+        blank = msgspec.structs.replace(blank, prepared=self.prepare is not False)
+        try:
+            image = input_for(picture, self.model.record.data, prepare=blank.prepared)
+        except NoDigit as error:
+            return msgspec.structs.replace(blank, problem=str(error))
+        chances = scoring.probabilities(self.model.logits(image.reshape(1, -1)))
+        return self._answer(chances[0], blank)
+
+    def _answer(self, chances: Floats, blank: Prediction) -> Prediction:
+        label = self.model.record.data.class_names[chances.argmax()]
+        return msgspec.structs.replace(blank, label=label, probabilities=chances.tolist())
 
 
-def predict(model: Model, source: Any) -> Iterator[Prediction]:
-    """For a path, a picture as an array, a stack of them, or a list of any of these."""
-    if isinstance(source, str | Path):
-        for path in _pictures_in(Path(source).expanduser()):
-            is_table = readers.TABLE_NAME.fullmatch(path.name)
-            yield from _read_table(model, path) if is_table else [_read_file(model, path)]
-    elif isinstance(source, Iterable) and not hasattr(source, "__array__"):
-        for each in source:
-            yield from predict(model, each)
-    else:
-        for picture in _pictures_of(source, model.record.data):
-            yield _read(model, picture, None)
+def _is_array(given: Any) -> bool:
+    """An array of any library's, or nested lists of numbers."""
+    while isinstance(given, list | tuple) and given and not hasattr(given[0], "__array__"):
+        given = given[0]
+    return hasattr(given, "__array__") or isinstance(given, Number)
 
 
-def _pictures_in(path: Path) -> list[Path]:
-    return (path.is_dir() and pictures_under(path)) or [path]
+def _as_stack(array: Array, shape: tuple[int, int]) -> Array | None:
+    """The images with an axis that counts them, if they have the model's own size."""
+    forms = [shape, (math.prod(shape),), (*shape, 1), (*shape, 3), (1, *shape), (3, *shape)]
+    # Three grey images could pass for one in colour, so a stack comes first.
+    if array.shape[1:] in forms and array.shape != shape:
+        return array
+    return array[None] if array.shape in forms else None
 
 
-def _read_table(model: Model, path: Path) -> list[Prediction]:
-    """A table's rows are images already, so they are not prepared."""
-    record, data = model.record, model.record.data
-    try:
-        table, _ = readers.read(path, (data.height, data.width))
-        images = pixels.as_bytes(table, pixels.pixel_range(table, data.pixel_range))
-    except DataError as error:
-        problem = str(error).removeprefix(str(path)).lstrip(",: ")
-        return [Prediction(file=str(path), problem=problem, unreadable=True, run=record.id)]
-    rows = table.ids or map(str, range(1, len(images) + 1))
-    return [
-        _answer(model, chances, str(path), row)
-        for row, chances in zip(rows, scoring.probabilities(model.logits(images)), strict=True)
-    ]
-
-
-def _pictures_of(source: Any, data: DataInfo) -> Iterable[Array]:
-    array = np.asarray(source.convert("RGBA") if hasattr(source, "getbands") else source)
-    black, white = data.pixel_range
-    if black < 0 and array.dtype.kind in "if" and array.size and array.min() < 0:  # as its data was
-        array = np.clip((array - black) / (white - black), 0, 1)
-    if (
-        array.dtype.kind not in "biuf"
-        or not array.size
-        or not np.isfinite(array).all()
-        or array.min() < 0
-    ):
-        raise InputError(
-            "predict takes paths, or NumPy arrays of grey levels from 0 to 1 or from 0 to 255"
-        )
-    if (
-        array.ndim in (1, 2)
-        and array.shape[-1] == data.size.inputs
-        and array.shape != (data.height, data.width)
-    ):
-        return array.reshape(-1, data.height, data.width)
-    if array.ndim == 4 and array.shape[1] in (1, 3) and array.shape[3] > 4:  # as PyTorch keeps them
+def _pictures_of(array: Array) -> Iterable[Array]:
+    if array.ndim == 4 and array.shape[1] in (1, 3) and array.shape[3] > 4:  # PyTorch's order
         array = np.moveaxis(array, 1, 3)
     single = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
     if not single and not (array.ndim == 3 or (array.ndim == 4 and array.shape[3] <= 4)):
         raise InputError(
             f"an array of shape {array.shape} is no picture; use (height, width), with colours last"
         )
+    if array.min() < 0:
+        raise InputError("a picture's grey levels must run from 0 to 1, or from 0 to 255")
     return [array] if single else array
-
-
-def _read_file(model: Model, path: Path) -> Prediction:
-    from digitlab.pictures.decode import UnreadablePicture, decode
-
-    try:
-        if path.is_dir():
-            raise UnreadablePicture("it holds no pictures")
-        if path.suffix.lower() == ".npz" or idx.role_of(path):
-            raise UnreadablePicture(
-                "predict reads pictures and CSV tables; in Python it takes arrays too"
-            )
-        return _read(model, decode(path), str(path))
-    except UnreadablePicture as error:
-        return Prediction(file=str(path), problem=str(error), unreadable=True, run=model.record.id)
-
-
-def _read(model: Model, picture: Array, file: str | None) -> Prediction:
-    record = model.record
-    try:
-        image = input_for(picture, record.data)
-    except NoDigit as error:
-        return Prediction(file=file, problem=str(error), run=record.id)
-    return _answer(model, scoring.probabilities(model.logits(image.reshape(1, -1)))[0], file)
-
-
-def _answer(model: Model, chances: Floats, file: str | None, row: str | None = None) -> Prediction:
-    label = model.record.data.class_names[chances.argmax()]
-    return Prediction(
-        file=file, row=row, label=label, probabilities=chances.tolist(), run=model.record.id
-    )

@@ -27,6 +27,8 @@ def take_data(options: dict[str, Any], store: Store) -> tuple[Dataset, dict[str,
         return store.dataset(given["data"]), given
     parsed = {name: DATA_SETTINGS[name].parse(value) for name, value in given.items()}
     data = own.load(**parsed)
-    if all(isinstance(value, str | os.PathLike) for value in given.values()):
-        return data, {name: str(value) for name, value in given.items()}
+    if all(isinstance(value, str | os.PathLike | bool) for value in given.values()):
+        return data, {
+            name: value if isinstance(value, bool) else str(value) for name, value in given.items()
+        }
     return data, {"data": STORED + data.info.id}

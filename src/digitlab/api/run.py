@@ -1,11 +1,15 @@
 """The Run that `train` and `load` return."""
 
+from pathlib import Path
 from typing import Any
 
 from digitlab.analysis.model import Evaluation, Model, every_removal, removed_branches
-from digitlab.analysis.prediction import Prediction, predict
+from digitlab.analysis.prediction import Prediction, Predictor
 from digitlab.api.sharing import Shareable
+from digitlab.data.new_images import labelled_images
+from digitlab.errors import SettingError
 from digitlab.exports import documents
+from digitlab.settings import DATA_SETTINGS
 from digitlab.spec import Spec
 from digitlab.store.run import StoredRun
 from digitlab.training.record import Checkpoints, Epoch, Record, Score, Status
@@ -48,15 +52,43 @@ class Run(StoredRun, Shareable):
         return documents.run_records(self.record, table)
 
     def evaluate(
-        self, remove_branches: object = (), checkpoint: str = "selected"
+        self,
+        remove_branches: object = (),
+        checkpoint: str = "selected",
+        *,
+        data: object = None,
+        labels: str | int | Path | None = None,
+        transpose: bool | None = None,
     ) -> Evaluation | list[Evaluation]:
-        """Scores the test images again, without the named branches. "each" tries every set."""
-        if str(remove_branches).lower() == "each":
-            removals, model = every_removal(self.spec), Model(self, checkpoint)
-            return [model.test(removed).evaluation for removed in removals]
-        removed = removed_branches(remove_branches, self.spec)
-        return Model(self, checkpoint).test(removed).evaluation
+        """Scores the test images again, without the named branches. "each" tries every set.
 
-    def predict(self, pictures: object, checkpoint: str = "selected") -> list[Prediction]:
-        """Reads files, folders or arrays, or a list of them: one Prediction for each picture."""
-        return list(predict(Model(self, checkpoint), pictures))
+        `data` is new labelled data to score instead: a path, or (images, labels).
+        """
+        is_each = str(remove_branches).lower() == "each"
+        removals = (
+            every_removal(self.spec) if is_each else [removed_branches(remove_branches, self.spec)]
+        )
+        if data is None and (labels, transpose) != (None, None):
+            name = "transpose" if labels is None else "labels"
+            raise SettingError(name, "is for new data; name that with data too")
+        model, new = Model(self, checkpoint), None
+        if data is not None:
+            where = None if labels is None else DATA_SETTINGS["labels"].parse(labels)
+            new = labelled_images(data, self.record.data, where, transpose)
+        evaluations = [model.test(removed, new).evaluation for removed in removals]
+        return evaluations if is_each else evaluations[0]
+
+    def predict(
+        self,
+        pictures: object,
+        checkpoint: str = "selected",
+        *,
+        prepare: bool | None = None,
+        transpose: bool | None = None,
+    ) -> list[Prediction]:
+        """Reads files, folders or arrays, or a list of them: one Prediction for each image.
+
+        Pictures are prepared. A table's rows, and arrays of the model's own size, are the model's
+        input and are not. `prepare` overrides that either way.
+        """
+        return list(Predictor(Model(self, checkpoint), prepare, transpose).predict(pictures))

@@ -6,7 +6,7 @@ from typing import Any
 from digitlab import exports
 from digitlab.errors import DigitlabError, InputError
 from digitlab.exports import printing
-from digitlab.exports.writing import write
+from digitlab.exports.writing import check_not_input, write
 from digitlab.settings import CHECKPOINT
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
@@ -33,6 +33,7 @@ class Shareable:
         if figure is None:
             return exports.export(self._subject, path, format, checkpoint, table)[0]
         suffix = _suffix(path, ".svg", ".pdf")
+        check_not_input(path, self._subject.record.data)
         chosen = report.figure_named(
             self._subject, figure, CHECKPOINT.parse(checkpoint or "selected")
         )
@@ -49,6 +50,7 @@ class Shareable:
         """Writes one self-contained .html or .pdf file. `image` is the test image to explain."""
         path = Path(path).expanduser()
         suffix = _suffix(path, ".html", ".pdf")
+        check_not_input(path, self._subject.record.data)
         html = report.report(self._subject, CHECKPOINT.parse(checkpoint), image)
         try:
             return write(path, [printing.to_pdf(html) if suffix == ".pdf" else html.encode()])

@@ -136,10 +136,10 @@ def runs() -> list[Run]:
 
 
 def evaluate(
-    id: str = "latest", remove_branches: object = (), checkpoint: str = "selected"
+    id: str = "latest", remove_branches: object = (), checkpoint: str = "selected", **options: Any
 ) -> Evaluation | list[Evaluation]:
     """See Run.evaluate."""
-    return load_run(id).evaluate(remove_branches, checkpoint)
+    return load_run(id).evaluate(remove_branches, checkpoint, **options)
 
 
 def export(id: str, path: str | Path, format: str | None = None, **options: Any) -> Path:
@@ -158,12 +158,15 @@ def predictor(id: str | None = None) -> Run:
 
 
 def predict(
-    pictures: object, run: str | None = None, checkpoint: str = "selected"
+    pictures: object, run: str | None = None, checkpoint: str = "selected", **options: Any
 ) -> list[Prediction]:
     """See Run.predict. Each Prediction names the run that answered."""
-    return predictor(run).predict(pictures, checkpoint)
+    return predictor(run).predict(pictures, checkpoint, **options)
 
 
 def delete(id: str) -> list[str]:
-    """Deletes a run, or a study with the runs that only it uses. Returns the IDs that are gone."""
+    """Deletes a run, a study with the runs that only it uses, or a data set ("stored:ID").
+
+    Returns the IDs that are gone, among them that of a copy of data that no run needs any more.
+    """
     return catalogue.delete(Store(), id)

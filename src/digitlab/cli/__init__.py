@@ -58,9 +58,15 @@ def run(arguments: list[str]) -> int:
     except typer.TyperException as error:
         complain(f"{error.format_message()} See --help.")
         return 2
+    except InputError as error:
+        complain(error.message, error.script)
+        return 2
     except DigitlabError as error:
         complain(str(error))
-        return 2 if isinstance(error, InputError) else 1
+        return 1
+    except MemoryError:
+        complain("there is not enough memory for that")
+        return 1
     except OSError as error:
         complain(f"{error.filename or 'the output'}: {error.strerror}")
         return 1

@@ -1,5 +1,6 @@
 """The commands that look at what is stored."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -7,8 +8,8 @@ import typer
 import digitlab
 from digitlab.cli.console import note, print_json, say
 from digitlab.cli.options import Checkpoint, Id, Json
-from digitlab.settings import CHECKPOINT, REMOVE_BRANCHES
-from digitlab.wording import counted
+from digitlab.settings import CHECKPOINT, DATA_SETTINGS, REMOVE_BRANCHES, STORED
+from digitlab.wording import copy_deleted, counted
 
 NEWEST = 20
 
@@ -21,7 +22,7 @@ def runs(
     as_json: Json = False,
 ) -> None:
     """List stored studies and runs, newest first."""
-    from digitlab.cli.run_text import print_runs
+    from digitlab.cli.run_text import print_datasets, print_runs
     from digitlab.cli.study_text import print_studies
     from digitlab.exports.documents import run_document
     from digitlab.store import Listing, Store
@@ -47,6 +48,9 @@ def runs(
             print_runs(records[:shown])
         if shown and (older := len(records[shown:]) + len(studies.found[shown:])):
             say(f"and {older:,} older; see them with --all", "dim")
+    if not (as_json or only_studies) and (datasets := store.datasets()):
+        say()
+        print_datasets(datasets)
     for problem in studies.problems + stored.problems:
         note(problem, "yellow")
 
@@ -74,30 +78,48 @@ def evaluate(
     remove_branches: Annotated[
         str, typer.Option(metavar="LIST", help=REMOVE_BRANCHES.help)
     ] = "none",
+    data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="New labelled data to score instead.")
+    ] = None,
+    labels: Annotated[
+        str | None, typer.Option(metavar="FILE|COLUMN", help=DATA_SETTINGS["labels"].help)
+    ] = None,
+    transpose: Annotated[
+        bool | None, typer.Option(help="For the new data. By default, as in training.")
+    ] = None,
     checkpoint: Checkpoint = "selected",
     as_json: Json = False,
 ) -> None:
-    """Score a run on its test images again, with or without some branches."""
+    """Score a run on its test images or on new data, with or without some branches."""
     from digitlab.api.verbs import load_run
     from digitlab.cli.run_text import print_evaluations
 
     run = load_run(id)
-    result = run.evaluate(remove_branches, checkpoint)
+    result = run.evaluate(
+        remove_branches, checkpoint, data=data, labels=labels, transpose=transpose
+    )
+    evaluations = result if isinstance(result, list) else [result]
+    for text in evaluations[0].notes:
+        note(text, "yellow")
     if as_json:
         print_json(result)
     else:
-        print_evaluations(result if isinstance(result, list) else [result], run.record)
+        print_evaluations(evaluations, run.record)
 
 
 def delete(id: Id, as_json: Json = False) -> None:
-    """Delete a run, or a study with the runs that only it uses."""
+    """Delete a run, a study with the runs that only it uses, or a data set (stored:ID)."""
     from digitlab.store import Store
     from digitlab.studies.catalogue import studies_using
 
-    gone = digitlab.delete(id)
+    data_names = {STORED + data.id: data.name for data in Store().datasets()}
+    first, *others = gone = digitlab.delete(id)
+    runs = [each for each in others if each not in data_names]
     if as_json:
         print_json({"deleted": gone})
     else:
-        say(f"Deleted {gone[0]}" + (f" and {counted(len(gone) - 1, 'run')}." if gone[1:] else "."))
-    for study in studies_using(Store(), gone[0]):
+        say(f"Deleted {first}" + (f" and {counted(len(runs), 'run')}." if runs else "."))
+    for name in data_names.keys() & others:
+        note(copy_deleted(data_names[name]))
+    for study in studies_using(Store(), first):
         note(f"Study {study} now lacks that run; its command would train it again.", "yellow")

@@ -31,8 +31,10 @@ def note(text: str, style: str = "") -> None:
     console(stderr=True).print(Text(printable(text), style), soft_wrap=True)
 
 
-def complain(message: str) -> None:
-    note(f"digitlab: {message}", "red")
+def complain(message: str, script: str = "") -> None:
+    note(f"digitlab: {message}{':' if script else ''}", "red")
+    for line in ["", *script.splitlines()] if script else ():
+        note(line)
 
 
 def print_json(document: object) -> None:

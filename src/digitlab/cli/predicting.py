@@ -18,7 +18,9 @@ def predict(
     files: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE...", help="Pictures, folders of them, or CSV tables.", readable=False
+            metavar="FILE...",
+            help="Pictures, folders of them, or tables of pixels.",
+            readable=False,
         ),
     ],
     run: Annotated[
@@ -28,17 +30,29 @@ def predict(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write the labels as CSV: ImageId,Label.")
     ] = None,
+    confidence: Annotated[
+        bool, typer.Option("--confidence", help="With -o, add each answer's confidence.")
+    ] = False,
+    prepare: Annotated[
+        bool | None,
+        typer.Option(help="By default, pictures are prepared and a table's rows are not."),
+    ] = None,
+    transpose: Annotated[
+        bool | None, typer.Option(help="For a table's rows. By default, as in training.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Read your own handwriting."""
     from digitlab.api.verbs import predictor
-    from digitlab.exports.documents import submission
-    from digitlab.exports.writing import write
+    from digitlab.data import fingerprints
+    from digitlab.exports.writing import check_not_input
 
-    if output and output.resolve() in [file.resolve() for file in files]:
+    if output and fingerprints.is_at(output, files):
         raise InputError(f"{output} is also an input; write the labels to another file")
     model = predictor(run)
-    predictions = model.predict(files, checkpoint)
+    if output:
+        check_not_input(output, model.record.data)
+    predictions = model.predict(files, checkpoint, prepare=prepare, transpose=transpose)
     assert model.test
     accuracy = model.test[checkpoint.lower()].accuracy
     note(
@@ -46,19 +60,32 @@ def predict(
         f"{checkpoint} checkpoint, test accuracy {accuracy:.2%}",
         "dim",
     )
+    for text in dict.fromkeys(each.note for each in predictions if each.note):
+        note(text, "yellow")
     read = [each for each in predictions if not each.unreadable]
     if output and read:
-        write(output, [submission(read)])
-        note(f"Wrote {wording.counted(len(read), 'label')} to {output}")
+        _write_labels(read, output, confidence)
     if as_json:
         print_json(predictions)
     elif read and not output:
         print_table(("File", "Label", "Confidence"), map(_row, read), "<<>")
     for each in predictions:
         if each.unreadable:
-            complain(f"{each.file}: {each.problem}")
+            problem, _, script = str(each.problem).partition(":\n\n")
+            complain(f"{each.file}: {problem}", script)
     if len(read) < len(predictions):
         raise typer.Exit(2)
+
+
+def _write_labels(predictions: list["Prediction"], output: Path, confidence: bool) -> None:
+    from digitlab.exports.documents import submission
+    from digitlab.exports.writing import write
+
+    write(output, [submission(predictions, confidence=confidence)])
+    blank = [f"{_row(each)[0]} ({each.problem})" for each in predictions if each.label is None]
+    note(f"Wrote {wording.counted(len(predictions) - len(blank), 'label')} to {output}")
+    if blank:
+        note(f"Left {wording.counted(len(blank), 'row')} blank: {wording.some(blank)}", "yellow")
 
 
 def _row(prediction: "Prediction") -> tuple[str, str, str]:

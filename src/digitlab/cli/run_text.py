@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from digitlab import wording
 from digitlab.analysis.model import Evaluation
 from digitlab.cli.console import note, print_table, say
-from digitlab.data.dataset import DataInfo
-from digitlab.settings import as_text
+from digitlab.cli.preview import print_preview
+from digitlab.data.dataset import DataInfo, Dataset
+from digitlab.settings import STORED, as_text
 from digitlab.training.record import Record
 from digitlab.views import tables
 
@@ -18,9 +19,18 @@ def print_view(view: tables.Table) -> None:
         say(view.note, "dim")
 
 
-def print_reading(data: DataInfo) -> None:
-    if data.reading:
-        note(f"Read {data.name}: {data.reading}")
+def print_reading(data: Dataset) -> None:
+    if not data.info.bundled:
+        note(f"Read {data.info.name}: {data.info.reading}")
+        print_preview(data)
+
+
+def print_datasets(datasets: Sequence[DataInfo]) -> None:
+    rows = [
+        (STORED + data.id, f"{data.pool_images + data.test_images:,}", data.name)
+        for data in datasets
+    ]
+    print_table(("Data", "Images", "Name"), rows, "<><")
 
 
 def print_summary(record: Record) -> None:
@@ -49,13 +59,18 @@ def print_runs(records: Sequence[Record]) -> None:
 def print_evaluations(evaluations: Sequence[Evaluation], record: Record) -> None:
     first = evaluations[0]
     assert record.test
-    whole = record.test[first.checkpoint].accuracy
-    say(f"Run {first.run}, {first.checkpoint} checkpoint, {first.images:,} test images", "bold")
+    # On new data, the score with every branch is known only if it is among these.
+    whole = first.accuracy if first.data else record.test[first.checkpoint].accuracy
+    has_whole = not (first.data and first.removed_branches)
+    images = f"{first.images:,} " + (f"images of {first.data}" if first.data else "test images")
+    say(f"Run {first.run}, {first.checkpoint} checkpoint, {images}", "bold")
     rows = [
         (
             as_text(evaluation.removed_branches),
             f"{evaluation.accuracy:.2%}",
-            f"{100 * (evaluation.accuracy - whole):+.2f}" if evaluation.removed_branches else "",
+            f"{100 * (evaluation.accuracy - whole):+.2f}"
+            if evaluation.removed_branches and has_whole
+            else "",
             wording.loss(evaluation.loss),
             "collapsed to one answer" if evaluation.collapsed else "",
         )

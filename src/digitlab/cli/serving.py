@@ -19,15 +19,18 @@ NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the la
 def serve(port: Port = None, no_browser: NoBrowser = False) -> None:
     """Open the lab in a browser. This is what plain `digitlab` does."""
     from digitlab import server
+    from digitlab.server.access import PARAMETER, Secret
     from digitlab.store import Store
 
     with server.listen(None if port is None else PORT.parse(port)) as listener:
-        address = f"http://{server.HOST}:{listener.getsockname()[1]}/"
-        say(f"The lab is at {address} (Ctrl-C closes it)")
+        secret = Secret()
+        address = f"http://{server.HOST}:{listener.getsockname()[1]}/?{PARAMETER}="
+        say(f"The lab is at {address}{secret.token} (Ctrl-C closes it)", wrap=False)
         if not no_browser:
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            opened = f"{address}{secret.single_use}"
+            threading.Thread(target=webbrowser.open, args=[opened], daemon=True).start()
         with contextlib.suppress(KeyboardInterrupt):
-            server.serve(listener, Store())
+            server.serve(listener, Store(), secret)
 
 
 def site(

@@ -31,7 +31,7 @@ def train(as_json: Json = False, **options: Any) -> None:
     def follow(event: "TrainingEvent") -> None:
         nonlocal caption
         if isinstance(event, Job):
-            print_reading(event.data.info)
+            print_reading(event.data)
             bar.start()
         elif isinstance(event, Progress):
             bar.show(event.step / event.steps, caption)
@@ -86,7 +86,7 @@ def study(
 
     def follow(event: "StudyEvent") -> None:
         if isinstance(event, Runner):
-            print_reading(event.data.info)
+            print_reading(event.data)
             print_plan(event, event.estimated_seconds())
             bar.start()
         elif isinstance(event, Update):

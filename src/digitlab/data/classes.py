@@ -1,25 +1,38 @@
-"""From labels as files give them to numbered, named classes."""
+"""From labels as files give them to numbered classes."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 
 from digitlab.arrays import Indices
 from digitlab.data.files import natural_order
-from digitlab.data.readers.layout import number
+from digitlab.data.readers.columns import number
 from digitlab.data.readers.source import DataError, Source
-from digitlab.errors import SettingError
 
 MAX_CLASSES = 5_000
 MISSING = re.compile(r"|nan|NaN|NA|N/A|n/a|NULL|null|<NA>|#[A-Z/0]+[!?]?")
+SUMMARIES = ("total", "sum", "mean", "average")  # as a spreadsheet's last row
 
 
-def number_classes(
-    sources: Sequence[Source], given: Sequence[str] | None
-) -> tuple[list[Indices], tuple[str, ...]]:
-    """Each source's labels as class numbers, and the classes' names."""
-    spelt = [_distinct(source) for source in sources]
+def plain_text(text: str) -> str:
+    """Accents and spaces that look alike are made alike."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def is_labelled(source: Source) -> bool:
+    """A competition's test part may have a column of blanks, or of -1, in place of its labels."""
+    if source.labels is None or not len(source.labels):
+        return source.labels is not None
+    first = source.labels[0]
+    is_placeholder = MISSING.fullmatch(str(first)) or str(first) in ("?", "-1", "-1.0")
+    return not (is_placeholder and len(set(map(str, source.labels.tolist()))) == 1)
+
+
+def number_classes(sources: Sequence[Source]) -> tuple[list[Indices], tuple[str, ...]]:
+    """Each source's labels as class numbers, and each class's label."""
+    spelt = [distinct_labels(source) for source in sources]
     labels = sorted({label for distinct, _ in spelt for label in distinct}, key=_order)
     first = sources[0]
     if len(set(spelt[0][0])) < 2:
@@ -32,9 +45,7 @@ def number_classes(
             first.name,
             "nearly every image has a label of its own, so these are IDs and not classes",
         )
-    words = [label.lower() for label in labels if len(label) > 1]
-    if twice := next((word for word in set(words) if words.count(word) > 1), None):
-        raise DataError(first.name, f"the label {twice} is spelt in two letter cases; use one")
+    _check_spellings(first, labels)
     if len(sources) > 1 and not set(spelt[0][0]) & set(spelt[1][0]):
         raise DataError(
             sources[1].name,
@@ -45,7 +56,17 @@ def number_classes(
         np.array([places[label] for label in distinct], np.int32)[inverse]
         for distinct, inverse in spelt
     ]
-    return numbered, _names(labels, given, first.class_names)
+    return numbered, tuple(labels)
+
+
+def _check_spellings(source: Source, labels: list[str]) -> None:
+    """Single characters may differ in case alone, as a and A do."""
+    seen: dict[str, str] = {}
+    for label in (label for label in labels if len(label) > 1 and label[0].isalpha()):
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".,;")
+        if seen.setdefault(plain, label) != label:
+            problem = f"one label is spelt in two ways, {seen[plain]} and {label}; use one"
+            raise DataError(source.name, problem)
 
 
 def _order(label: str) -> tuple[object, ...]:
@@ -56,11 +77,13 @@ def _order(label: str) -> tuple[object, ...]:
     )
 
 
-def _distinct(source: Source) -> tuple[list[str], Indices]:
+def distinct_labels(source: Source) -> tuple[list[str], Indices]:
     """The labels that occur, with 5, 05 and 5.0 all as 5, and which of them each image has."""
     assert source.labels is not None
     labels = source.labels
-    if labels.dtype.kind not in "iuf":
+    if labels.dtype.kind == "S":
+        labels = np.strings.decode(labels, "utf-8", "replace")
+    elif labels.dtype.kind not in "iuf":
         labels = np.where(labels == None, "", labels.astype(str))  # noqa: E711
     distinct, firsts, inverse, counts = np.unique(
         labels, return_index=True, return_inverse=True, return_counts=True
@@ -70,37 +93,22 @@ def _distinct(source: Source) -> tuple[list[str], Indices]:
             source.name,
             f"it has {len(distinct):,} different labels, and the limit is {MAX_CLASSES:,}",
         )
-    texts = [str(label).strip() for label in distinct.tolist()]
+    texts = [plain_text(str(label)) for label in distinct.tolist()]
     worded = np.array([number(text) is None or "_" in text for text in texts])
     stray_words = counts[worded].sum() <= 1 + len(labels) // 200 and counts[~worded].sum() >= 10
     for text, is_word, index in zip(texts, worded, firsts.tolist(), strict=True):
         if MISSING.fullmatch(text):
-            raise DataError(source.place(index), "its label is missing")
+            raise DataError(source.place_of_label(index), "its label is missing")
+        if index == len(labels) - 1 and text.lower() in SUMMARIES:
+            raise DataError(source.place_of_label(index), f"it is a row of {text}s; remove it")
         if is_word and stray_words:
             raise DataError(
-                source.place(index), f"the label {text[:40]!r} is no number, unlike the rest"
+                source.place_of_label(index),
+                f"the label {text[:40]!r} is no number, unlike the rest",
             )
         if not worded.any() and not (number(text) or 0.0).is_integer():
             raise DataError(
-                source.place(index), f"the label {text} is no class; use whole numbers or names"
+                source.place_of_label(index),
+                f"the label {text} is no class; use whole numbers or names",
             )
     return texts if worded.any() else [str(int(number(text) or 0)) for text in texts], inverse
-
-
-def _names(
-    labels: list[str], given: Sequence[str] | None, implied: dict[str, str]
-) -> tuple[str, ...]:
-    if given is None:
-        known = implied.keys() >= set(labels) and len(set(implied.values())) == len(implied)
-        return tuple(implied[label] for label in labels) if known else tuple(labels)
-    if len(given) == len(labels):
-        return tuple(given)
-    if (
-        all(label.isdecimal() and int(label) < len(given) for label in labels) and labels[0] == "0"
-    ):  # some classes are absent
-        return tuple(given[int(label)] for label in labels)
-    raise SettingError(
-        "class_names",
-        f"gives {len(given)} names for {len(labels)} classes, "
-        f"whose labels run from {labels[0]} to {labels[-1]}",
-    )

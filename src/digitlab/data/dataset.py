@@ -30,14 +30,24 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     pool_images: int
     test_images: int
     bundled: bool = True  # whether this is the MNIST inside the package
+    labels: tuple[str, ...] = ()  # each class's label in the files, if it was given another name
     pixel_range: tuple[float, float] = (0, 255)  # black and white, in the files that it came from
+    usual_peak: float = 1.0  # the brightest pixel of a typical image there, as a share of white
+    inverted: bool = False  # whether the files had dark ink on a light ground
+    transposed: bool = False  # whether the user said that they held images column by column
     preparation: Preparation = Preparation()
     reading: str = ""  # what was read
     warnings: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()  # fingerprints of its files, which no export may replace
 
     @property
     def id(self) -> str:
         return self.sha256[:16]
+
+    @property
+    def reuse_key(self) -> tuple[object, ...]:
+        """Files that give the same images in different ways give runs that predict differently."""
+        return self.sha256, self.pixel_range, self.inverted, self.transposed
 
     @property
     def size(self) -> DataSize:

@@ -1,32 +1,45 @@
 """Finds files the way a person sees them."""
 
+import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from digitlab.pictures.prepare import PICTURE_SUFFIXES
 
+SYSTEM_FILES = ("__MACOSX", "Thumbs.db", "desktop.ini")
+DIGITS = re.compile(r"([0-9]+)")
+
 
 def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+    return name.startswith(".") or name in SYSTEM_FILES
 
 
-def natural_order(text: object) -> list[tuple[int, str]]:
+def is_picture(name: str) -> bool:
+    return name.lower().endswith(PICTURE_SUFFIXES)
+
+
+def natural_order(text: object) -> list[int | str]:
     """A sort key that puts 2 before 10."""
-    parts = re.split(r"([0-9]+)", str(text))
-    return [
-        (int(part), "") if index % 2 else (-1, part.lower()) for index, part in enumerate(parts)
-    ]
+    parts: list[int | str] = list(DIGITS.split(str(text).lower()))
+    parts[1::2] = map(int, parts[1::2])
+    return parts
 
 
-def visible_files(folder: Path) -> list[Path]:
-    """At any depth."""
-    found = (
-        path
-        for path in folder.rglob("*")
-        if not any(map(is_hidden, path.relative_to(folder).parts))
-    )
-    return sorted(filter(Path.is_file, found), key=natural_order)
+def walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
+    """Each visible folder at any depth, with its visible files. Links are followed once."""
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted((name for name in folders if not is_hidden(name)), key=natural_order)
+        yield parent, [name for name in names if not is_hidden(name)]
 
 
 def pictures_under(folder: Path) -> list[Path]:
-    return [file for file in visible_files(folder) if file.suffix.lower() in PICTURE_SUFFIXES]
+    found = (
+        Path(parent, name) for parent, names in walk(folder) for name in names if is_picture(name)
+    )
+    return sorted(found, key=natural_order)

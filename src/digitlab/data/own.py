@@ -2,110 +2,146 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import msgspec
 import numpy as np
 
 from digitlab import wording
 from digitlab.arrays import sha256
-from digitlab.data import pixels, readers
-from digitlab.data.classes import number_classes
+from digitlab.data import pixels
+from digitlab.data.classes import is_labelled, number_classes
 from digitlab.data.dataset import DataInfo, Dataset, Part
-from digitlab.data.readers.arrays import from_arrays
-from digitlab.data.readers.source import DataError, Parts, Shape, Source
+from digitlab.data.fingerprints import fingerprints
+from digitlab.data.given import check_usable, label_choice, parts_of, unused
+from digitlab.data.names import name_classes, names_file
+from digitlab.data.readers.joining import check_same_size
+from digitlab.data.readers.source import FEWEST_IMAGES, LabelChoice, Parts, Reading, Shape, Source
 from digitlab.data.split import stratified_shuffle
 from digitlab.errors import SettingError
 
-TEST_SHARE, FEWEST_IMAGES = 0.15, 5
+TEST_SHARE = 0.15
 
 
 def load(
     data: Any,
     test_data: Any = None,
-    class_names: Sequence[str] | None = None,
+    *,
+    labels: str | Path | LabelChoice | None = None,
+    test_labels: str | Path | LabelChoice | None = None,
+    class_names: Any = None,
     image_size: Shape | None = None,
+    transpose: bool | None = None,
     preparation: str | None = None,
 ) -> Dataset:
     """`data` and `test_data` are each a path or a pair of arrays, (images, labels)."""
-    train, test = _sources("data", data, image_size, preparation)
-    if test_data is not None:
-        shape = (train.pixels.shape[1], train.pixels.shape[2]) if train.preparation else image_size
-        first, second = _sources("test_data", test_data, shape, train.preparation)
-        test = second or first
-    if test and test.labels is None and test_data is None:
-        train.notes.append(f"{Path(test.name).name} has no labels, so it cannot test")
-        test = None
+    reading = Reading(
+        label_choice(labels, data),
+        label_choice(test_labels, data if test_data is None else test_data),
+        image_size,
+        transpose,
+        preparation,
+    )
+    parts = _parts(data, test_data, reading)
+    train, test = parts.train, parts.test
     sources = [train, test] if test else [train]
-    _check(sources)
     if image_size not in (None, train.pixels.shape[1:]):
+        own_size = "{} × {}".format(*train.pixels.shape[1:])
         raise SettingError(
-            "image_size",
-            "differs from these images' own, {} × {}; leave it out".format(*train.pixels.shape[1:]),
+            "image_size", f"differs from these images' own, {own_size}; leave it out"
         )
 
-    labels, names = number_classes(sources, class_names or train.listed_names)
+    classes, spelt = number_classes(sources)
+    names = name_classes(spelt, class_names, train.class_names)
     levels = pixels.pixel_range(train)
-    ranges = [levels, *(pixels.pixel_range(source, levels) for source in sources[1:])]
-    parts = list(map(Part, map(pixels.as_bytes, sources, ranges), labels))
-    pool, tested = parts if test else _hold_out(parts[0])
+    images = pixels.as_bytes(train.pixels, levels)
+    peak, inverted = pixels.usual_peak(images), pixels.is_ink_on_light(images)
+    if inverted:
+        images = ~images
+        train.notes.append("dark ink on a light ground turned to light on dark")
+    whole = Part(images.reshape(len(images), -1), classes[0])
+    pool, tested = (whole, None) if test else _hold_out(whole)
 
-    _, height, width = train.pixels.shape
-    prepared = pixels.preparation_for(
-        pool.images.reshape(-1, height, width), names, train.preparation or preparation
-    )
-    identity = msgspec.json.encode([sha256(*pool), sha256(*tested), height, width, names, prepared])
+    _, height, width = images.shape
+    kind = train.preparation or preparation
+    paths = [data, test_data, reading.labels.file, reading.test_labels.file]
+    paths += [names_file(class_names), *(file.path for file in parts.files)]
     info = DataInfo(
-        name=Path(data).resolve().name if isinstance(data, str | os.PathLike) else "arrays",
-        sha256=hashlib.sha256(identity).hexdigest(),
+        name=Path(data).resolve().name if _is_path(data) else "arrays",
+        sha256="",
         height=height,
         width=width,
         class_names=names,
+        labels=() if names == spelt else spelt,
         pool_images=len(pool.labels),
-        test_images=len(tested.labels),
+        test_images=0,
         bundled=False,
         pixel_range=levels,
-        preparation=prepared,
-        reading=_reading(sources, ranges, names, len(tested.labels)),
+        usual_peak=peak,
+        inverted=inverted,
+        transposed=bool(transpose),
+        preparation=pixels.preparation_for(pool.images.reshape(-1, height, width), names, kind),
+        inputs=fingerprints(Path(path).expanduser() for path in paths if _is_path(path)),
+    )
+    if test:
+        tested = Part(pixels.as_trained(test, info).reshape(len(test.pixels), -1), classes[1])
+    assert tested
+    warnings = [warning for source in sources for warning in source.warnings]
+    info = msgspec.structs.replace(
+        info,
+        sha256=_identity(info, pool, tested),
+        test_images=len(tested.labels),
+        reading=_reading(train, test, info, len(tested.labels)),
         warnings=(
-            *(w for source in sources for w in source.warnings),
-            *_warnings(pool, tested, names),
+            *warnings,
+            *unused(parts, names_file(class_names), reading.labels.file),
+            *_doubts(pool, tested, names),
         ),
     )
     return Dataset(info, pool, tested)
 
 
-def _sources(setting: str, data: Any, shape: Shape | None, preparation: str | None) -> Parts:
-    if isinstance(data, str | os.PathLike):
-        return readers.read(Path(data).expanduser(), shape, preparation)
-    if not isinstance(data, tuple | list) or len(data) != 2:
-        raise SettingError(setting, "must be a path, or a pair of arrays: (images, labels)")
-    if all(isinstance(half, tuple) and len(half) == 2 for half in data):  # as Keras loads them
-        return from_arrays(setting, data[0][0], data[0][1], shape), from_arrays(
-            "test_data", data[1][0], data[1][1], shape
-        )
-    return from_arrays(setting, data[0], data[1], shape), None
+def _is_path(given: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(given, str | os.PathLike)
 
 
-def _check(sources: list[Source]) -> None:
-    for source, fewest in zip(sources, (FEWEST_IMAGES, 1), strict=False):
-        if source.labels is None:
-            raise DataError(
-                source.name, "it has pixels but no labels, so it can only be used with predict"
-            )
-        if len(source.pixels) < fewest or not source.pixels.size:
-            raise DataError(
-                source.name,
-                f"it has {wording.counted(len(source.pixels), 'image')}, "
-                f"and at least {fewest} with pixels are needed",
-            )
-        if source.pixels.shape[1:] != sources[0].pixels.shape[1:]:
-            sizes = ("{} × {}".format(*each.pixels.shape[1:]) for each in (source, sources[0]))
-            raise DataError(
-                source.name, "its images are {}, but the training images are {}".format(*sizes)
-            )
+def _parts(data: Any, test_data: Any, reading: Reading) -> Parts:
+    """The training part, and a labelled test part if there is one."""
+    own_reading = reading if test_data is None else reading._replace(test_labels=LabelChoice())
+    parts = parts_of("data", data, own_reading)
+    train = parts.train
+    check_usable(train, FEWEST_IMAGES)
+    if test_data is not None:
+        if parts.test:
+            parts.left_out.append(f"{parts.test.short_name}, whose place the test data takes")
+        other = parts_of("test_data", test_data, _test_reading(train, reading))
+        if other.test:
+            parts.left_out.append(f"{other.train.short_name}, the test data's own training part")
+        parts.test = other.test or other.train
+        parts.files += other.files
+        parts.left_out += other.left_out
+    elif parts.test and not is_labelled(parts.test):
+        train.notes.append(f"{parts.test.short_name} has no labels, so it cannot test")
+        parts.test = None
+    if parts.test:
+        check_usable(parts.test, 1, "--test-labels")
+        check_same_size(parts.test, train)
+    return parts
+
+
+def _test_reading(train: Source, reading: Reading) -> Reading:
+    """Test pictures are prepared as the training pictures were, and may share their table."""
+    shared = reading.labels if train.from_pictures else reading.labels._replace(file=None)
+    labels = shared if reading.test_labels == LabelChoice() else reading.test_labels
+    _, height, width = train.pixels.shape
+    is_sized = train.from_pictures or height != width
+    return reading._replace(
+        labels=labels,
+        test_labels=reading.test_labels,
+        shape=(height, width) if is_sized else reading.shape,
+        preparation=train.preparation,
+    )
 
 
 def _hold_out(whole: Part) -> tuple[Part, Part]:
@@ -114,34 +150,35 @@ def _hold_out(whole: Part) -> tuple[Part, Part]:
     return whole.take(np.sort(rest)), whole.take(np.sort(tested))
 
 
-def _reading(
-    sources: list[Source], ranges: list[pixels.Range], names: tuple[str, ...], tested: int
-) -> str:
-    count, height, width = sources[0].pixels.shape
-    shown = ", ".join(names[:12]) + ", …" * (len(names) > 12)
-    levels = " and ".join(dict.fromkeys(f"{low:g} to {high:g}" for low, high in ranges))
+def _identity(info: DataInfo, pool: Part, test: Part) -> str:
+    facts = [sha256(*pool), sha256(*test), info.height, info.width, info.class_names]
+    return hashlib.sha256(msgspec.json.encode([*facts, info.preparation])).hexdigest()
+
+
+def _reading(train: Source, test: Source | None, info: DataInfo, tested: int) -> str:
+    names, (black, white) = info.class_names, info.pixel_range
     facts = [
-        f"{count:,} images of {height} × {width} in {len(names):,} classes ({shown})",
-        f"pixels from {levels}",
+        f"{len(train.pixels):,} images of {info.height} × {info.width} "
+        f"in {len(names):,} classes ({wording.some(names, 12)})",
+        f"pixels from {black:g} to {white:g}",
+        *train.notes,
     ]
-    testing = (
-        f"{tested:,} more to test"
-        if sources[1:]
-        else f"no test part, so {tested:,} were held out, seeded and stratified"
-    )
-    return "; ".join([*facts, *sources[0].notes, testing]) + "."
+    if test is None:
+        verb = "was" if tested == 1 else "were"
+        facts.append(f"no test part, so {tested:,} {verb} held out, seeded and stratified")
+    else:
+        origin = "" if test.short_name == train.short_name else f", from {test.short_name}"
+        facts.append(f"{tested:,} more to test{origin}")
+    return "; ".join(facts) + "."
 
 
-def _warnings(pool: Part, test: Part, names: tuple[str, ...]) -> list[str]:
+def _doubts(pool: Part, test: Part, names: tuple[str, ...]) -> list[str]:
     found, known = [], {hash(image.tobytes()) for image in pool.images}
     if repeated := sum(hash(image.tobytes()) in known for image in test.images):
         found.append(
             f"{repeated:,} of the {len(test.images):,} test images also stand among the "
             "training images, which flatters the score."
         )
-    if unseen := np.setdiff1d(test.labels, pool.labels).tolist():
-        found.append(
-            "Some classes have test images but none to train on: "
-            f"{', '.join(names[c] for c in unseen[:12])}."
-        )
+    if unseen := [names[label] for label in np.setdiff1d(test.labels, pool.labels).tolist()]:
+        found.append(f"Some classes have test images but none to train on: {wording.some(unseen)}.")
     return found

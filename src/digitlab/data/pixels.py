@@ -1,27 +1,36 @@
-"""Brings pixels of any usual range to bytes, and sees what kind of picture they are."""
+"""Brings pixels to bytes, by the one scale and the one polarity that the training part fixes."""
 
 import string
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from digitlab.arrays import Flags, Pixels
-from digitlab.data.dataset import Preparation
+from digitlab import wording
+from digitlab.arrays import Flags, Floats, Pixels
+from digitlab.data.dataset import DataInfo, Preparation
 from digitlab.data.readers.source import DataError, Source
-from digitlab.pictures.prepare import BOX, border_level, extent, is_prepared
+from digitlab.pictures.prepare import (
+    BOX,
+    border_level,
+    border_of,
+    extent,
+    has_plain_ground,
+    is_prepared,
+)
 
 Range = tuple[float, float]
 FEW_LEVELS = 32  # whole numbers up to this are a short scale, as in scikit-learn's 0 to 16
+FIXED_RANGES = ((0, 1), (0, 255), (0, 65_535), (-1, 1))  # the others were measured
+SLACK = 0.25  # of a measured range, by which other images may pass its ends
+DIMMEST = 1 / 8  # of the training images' usual peak
 CHUNK = 10_000
 
 
-def pixel_range(source: Source, like: Range | None = None) -> Range:
-    """The values that stand for black and white. `like` is the training images' range."""
+def pixel_range(source: Source) -> Range:
+    """The values that stand for black and white in the training part."""
     pixels = source.pixels
-    low, high = float(pixels.min()), float(pixels.max())
-    if not np.isfinite([low, high]).all():
-        raise _stray(source, ~np.isfinite(pixels), "is no finite number")
-    if like and _fits(like, low, high):
-        return like
+    low, high = (float(end) for end in _finite_ends(source))
     if low < 0:
         if (pixels < 0).mean() < 0.05:
             raise _stray(source, pixels < 0, "is negative, unlike most")
@@ -36,10 +45,11 @@ def pixel_range(source: Source, like: Range | None = None) -> Range:
     return 0, 1 if high <= 1 else high if high <= FEW_LEVELS else 255
 
 
-def _fits(levels: Range, low: float, high: float) -> bool:
-    black, white = levels
-    slack = 0.1 * (white - black) if black < 0 else 0  # standardised values have no fixed ends
-    return (low < 0) == (black < 0) and black - slack <= low and white / 16 < high <= white + slack
+def _finite_ends(source: Source, axis: tuple[int, int] | None = None) -> tuple[Any, Any]:
+    low, high = source.pixels.min(axis), source.pixels.max(axis)
+    if not (np.isfinite(low).all() and np.isfinite(high).all()):
+        raise _stray(source, ~np.isfinite(source.pixels), "is no finite number")
+    return low, high
 
 
 def _stray(source: Source, wrong: Flags, problem: str) -> DataError:
@@ -47,9 +57,8 @@ def _stray(source: Source, wrong: Flags, problem: str) -> DataError:
     return DataError(source.place(int(at[0])), f"the pixel {source.pixels[at]:g} {problem}")
 
 
-def as_bytes(source: Source, levels: Range) -> Pixels:
-    """(count, height * width)."""
-    pixels, (low, high) = source.pixels.reshape(len(source.pixels), -1), levels
+def as_bytes(pixels: NDArray[Any], levels: Range) -> Pixels:
+    low, high = levels
     if pixels.dtype == np.uint8 and levels == (0, 255):
         return np.ascontiguousarray(pixels)
     scaled = np.empty(pixels.shape, np.uint8)
@@ -59,10 +68,107 @@ def as_bytes(source: Source, levels: Range) -> Pixels:
     return scaled
 
 
+def _sample(images: Pixels) -> Floats:
+    return images[:: max(1, len(images) // 200)] / np.float32(255)
+
+
+def usual_peak(images: Pixels) -> float:
+    return round(float(np.median(_sample(images).max(axis=(1, 2)))), 3)
+
+
+def is_ink_on_light(images: Pixels) -> bool:
+    sample = _sample(images)
+    is_light = border_level(sample) > 0.5
+    return bool(is_light.mean() > 0.95 and has_plain_ground(sample).mean() > 0.5)
+
+
+def as_trained(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixels:
+    """Other images, on the scale and with the polarity of the training part.
+
+    An image that by itself plainly has another scale or the other ground is converted, with a
+    note, so none depends on those beside it. `exactly` leaves its ground and its faintness alone.
+    """
+    images = as_bytes(source.pixels, data.pixel_range)
+    for levels, rows in _other_scales(source, data, exactly).items():
+        images = images.copy() if images is source.pixels else images
+        images[rows] = as_bytes(source.pixels[rows], levels)
+        source.warnings.append(
+            f"{_some_of(source, rows)} pixels from {levels[0]:g} to {levels[1]:g}, unlike the "
+            "training images, and the scale was converted."
+        )
+    if data.inverted:
+        images = ~images
+    if data.preparation.ground != "mixed" and not exactly:
+        rows = _with_other_ground(images, data.preparation.ground)
+        if rows.any():
+            images = np.where(rows[:, None, None], ~images, images)
+            source.warnings.append(
+                f"{_some_of(source, rows)} the opposite ground to the training images, "
+                "and black and white were swapped."
+            )
+    return images
+
+
+def _some_of(source: Source, rows: Flags) -> str:
+    count = int(rows.sum())
+    return f"In {source.short_name}, {wording.counted(count, 'image')} had"
+
+
+def _with_other_ground(images: Pixels, ground: str) -> Flags:
+    border = border_of(images) if ground == "dark" else ~border_of(images)
+    found = np.count_nonzero(border > 150, axis=1) > border.shape[1] / 2
+    found[found] = has_plain_ground(images[found] / np.float32(255))
+    return np.asarray(found)
+
+
+def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, Flags]:
+    """The images that are on another of the usual scales. Refuses any that are on none."""
+    black, white = data.pixel_range
+    low, high = _finite_ends(source, (1, 2))
+    if black < 0 and data.pixel_range not in FIXED_RANGES:
+        _check_standardised(source, data)
+        return {}
+    slack = 1e-5 if data.pixel_range in FIXED_RANGES else SLACK * white
+    outside = (low < black - slack) | (high > white + slack)
+    is_unsigned = (low >= 0) & (high > 0)
+    # From -1 to 1, a marked image on a plain ground has either a dark ground or dark ink.
+    lacks_dark = (black < 0) & (data.preparation.ground != "mixed") & (high - low > 0.5)
+    others: dict[Range, Flags] = {
+        (0, 1): is_unsigned & (high <= 1) & ((white >= 8) | lacks_dark),
+        (-1, 1): outside & (low >= -1) & (low < -0.5) & (high <= 1),
+        (0, 255): is_unsigned & (high > FEW_LEVELS) & (high <= 255) & (outside | (white == 65_535)),
+        (0, 65_535): is_unsigned & (high > 8 * 255) & (high <= 65_535) & (white <= 255),
+    }
+    converted = np.logical_or.reduce(list(others.values()))
+    if (outside & ~converted).any():
+        pixels = source.pixels
+        wrong = (outside & ~converted)[:, None, None] & ((pixels < black) | (pixels > white))
+        problem = f"is outside the training images' range, {black:g} to {white:g}"
+        raise _stray(source, wrong, f"{problem}; bring the pixels to that range")
+    peak = float(high[~converted].max(initial=0))
+    if not exactly and black == 0 and 0 < peak <= DIMMEST * data.usual_peak * white:
+        problem = f"its pixels reach only {peak:g}, but the training images run from 0 to {white:g}"
+        raise DataError(source.name, f"{problem}; multiply them so that white is {white:g}")
+    return {levels: rows for levels, rows in others.items() if rows.any()}
+
+
+def _check_standardised(source: Source, data: DataInfo) -> None:
+    """Such values have no fixed ends, so they are clipped unless the scale is plainly another."""
+    (black, white), pixels = data.pixel_range, source.pixels
+    slack = SLACK * (white - black)
+    far = (pixels < black - slack) | (pixels > white + slack)
+    if far.mean() > 0.05 or (pixels.min() == 0 and (pixels == 0).mean() > 0.2):
+        problem = (
+            f"its pixels run from {pixels.min():g} to {pixels.max():g}, but the training images "
+            f"were standardised, and run from {black:g} to {white:g}; standardise these alike"
+        )
+        raise DataError(source.name, problem)
+
+
 def preparation_for(images: Pixels, class_names: tuple[str, ...], kind: str | None) -> Preparation:
     """How to make a new picture look like these (count, height, width) images."""
-    sample = images[:: max(1, len(images) // 200)] / np.float32(255)
-    light = np.mean([border_level(image) > 0.5 for image in sample])
+    sample = _sample(images)
+    light = np.mean(border_level(sample) > 0.5)
     ground = "dark" if light < 0.05 else "light" if light > 0.95 else "mixed"
     if kind:
         return Preparation(kind, BOX, ground)
@@ -72,7 +178,6 @@ def preparation_for(images: Pixels, class_names: tuple[str, ...], kind: str | No
     if not strokes or np.std(extents) > 0.06 or np.median(extents) > 0.97:
         return Preparation("resize", BOX, ground)
     if np.mean(list(map(is_prepared, inked))) > 0.8:
-        return Preparation(
-            "digit" if set(class_names) <= set(string.digits) else "drawing", BOX, ground
-        )
+        is_digits = set(class_names) <= set(string.digits)
+        return Preparation("digit" if is_digits else "drawing", BOX, ground)
     return Preparation("drawing", float(np.median(extents)), ground)

@@ -7,7 +7,7 @@ import msgspec
 
 from digitlab.errors import InputError, SettingError
 from digitlab.exports import documents, markup, models
-from digitlab.exports.writing import write, write_together
+from digitlab.exports.writing import check_not_input, write, write_model
 from digitlab.settings import CHECKPOINT, FORMAT
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
@@ -95,13 +95,11 @@ def export(
 ) -> list[Path]:
     """A model goes to a folder, or to a file with its companions beside it."""
     format = format_for(path, format)
+    check_not_input(path, subject.record.data)
     if format not in models.EXPORTERS:
         return [write(path, render(subject, format, checkpoint, table))]
-    if path.suffix == SUFFIXES[format]:
-        return write_together(
-            path.parent, model_files(subject, format, checkpoint, path.stem), path
-        )
-    if path.suffix and not path.is_dir():
+    if path.suffix == SUFFIXES[format] and not path.is_dir():
+        return write_model(path.parent, model_files(subject, format, checkpoint, path.stem), path)
+    if (path.suffix or path.exists()) and not path.is_dir():
         raise InputError(f"{path} must end in {SUFFIXES[format]}, or be a folder")
-    files = model_files(subject, format, checkpoint)
-    return write_together(path, files, path / next(iter(files)))
+    return write_model(path, model_files(subject, format, checkpoint))

@@ -19,6 +19,8 @@ from digitlab.studies.summary import Summary
 from digitlab.training.record import CHECKPOINTS, Record
 
 Document = dict[str, Any]
+FORMULA = re.compile(r" *[-=+@\t\r]")
+HARMLESS = re.compile(r"[-+]\d+(\.\d+)?|[-=+@<>*/]+")
 
 
 def _plain(value: object) -> Document:
@@ -136,17 +138,19 @@ def as_csv(records: list[Document]) -> bytes:
 
 
 def inert(value: object) -> object:
-    """Keeps a spreadsheet from running text as a formula."""
-    risky = isinstance(value, str) and value.lstrip(" ").startswith(
-        ("=", "+", "-", "@", "\t", "\r")
-    )
-    return f"'{value}" if risky and not re.fullmatch(r"-\d+", str(value)) else value
+    """Keeps a spreadsheet from running text as a formula. A number or a bare sign is none."""
+    is_risky = isinstance(value, str) and FORMULA.match(value) and not HARMLESS.fullmatch(value)
+    return f"'{value}" if is_risky else value
 
 
-def submission(predictions: Sequence[Prediction]) -> bytes:
+def submission(predictions: Sequence[Prediction], *, confidence: bool = False) -> bytes:
     """Answers as Kaggle takes them."""
     several = len({each.file for each in predictions}) > 1
-    ids = (f"{p.file}:{p.row}" if p.row and several else p.row or p.file for p in predictions)
-    return as_csv(
-        [{"ImageId": id, "Label": each.label} for id, each in zip(ids, predictions, strict=True)]
-    )
+    rows = []
+    for each in predictions:
+        id = f"{each.file}:{each.row}" if each.row and several else each.row or each.file
+        row: Document = {"ImageId": id, "Label": each.label}
+        if confidence:
+            row["Confidence"] = each.probabilities and round(max(each.probabilities), 6)
+        rows.append(row)
+    return as_csv(rows)

@@ -20,7 +20,6 @@ from digitlab.training.record import Record
 from digitlab.training.streams import WARM_UP
 
 Files = dict[str, bytes]
-SIGNATURE = "# Written by digitlab"  # marks a script that a later export may replace
 OPSET, IR_VERSION = 17, 8
 PICTURE_MODULES = ("filters", "ink", "pieces", "clutter", "strokes", "prepare", "decode")
 POLARITY = {
@@ -28,6 +27,7 @@ POLARITY = {
     "light": "dark marks on a light ground",
     "mixed": "no fixed ground",
 }
+INVERTED = "; the training files had a light ground, so invert images like them first"
 
 
 def describe(record: Record, checkpoint: str, scale: int = 255) -> dict[str, str]:
@@ -37,7 +37,7 @@ def describe(record: Record, checkpoint: str, scale: int = 255) -> dict[str, str
         "class_names": json.dumps(data.class_names),
         "input_shape": json.dumps([data.height, data.width]),
         "input_range": f"0 (black) to {scale} (white)",
-        "input_polarity": POLARITY[data.preparation.ground],
+        "input_polarity": POLARITY[data.preparation.ground] + (INVERTED if data.inverted else ""),
         "preparation": msgspec.json.encode(data.preparation).decode(),
         "source": f"digitlab {VERSION}, run {record.id}, {checkpoint} checkpoint",
     }
@@ -165,7 +165,7 @@ def _script(name: str, **values: object) -> bytes:
         keep_trailing_newline=True,
     )
     environment.filters["repr"] = repr
-    return environment.get_template(f"{name}.jinja").render(signature=SIGNATURE, **values).encode()
+    return environment.get_template(f"{name}.jinja").render(**values).encode()
 
 
 EXPORTERS = {"safetensors": as_safetensors, "onnx": as_onnx, "pytorch": as_pytorch}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from digitlab import wording
 from digitlab.data import mnist
 from digitlab.errors import DigitlabError, InputError
 from digitlab.lab import downloads, panels
@@ -16,6 +17,7 @@ from digitlab.lab.host import Host
 from digitlab.lab.opened import Opened
 from digitlab.lab.scene import Picture, Scene, View
 from digitlab.lab.session import Session
+from digitlab.settings import STORED
 from digitlab.store import Store
 from digitlab.studies import catalogue
 from digitlab.studies.runner import Runner
@@ -65,16 +67,17 @@ class Lab:
             if action == "download":
                 filename, content = downloads.download(request.subject, self._scene(request.state))
                 return Reply(content, filename=filename)
-            state = request.state
+            state, notice = request.state, ""
             if action == "start":
                 state = self._start(state)
             elif action == "stop":
                 self.stop()
             elif action == "delete":
-                state = self._delete(request.subject, state)
+                state, notice = self._delete(request.subject, state)
             elif action != "view":
                 return _refusal(404, f"there is no action {action!r}")
-            return Reply(msgspec.json.encode(self._draw(state, request.panels, request.picture)))
+            drawn = self._draw(state, request.panels, request.picture)
+            return Reply(msgspec.json.encode(drawn | {"notice": notice}))
         except (InputError, msgspec.DecodeError, UnicodeDecodeError) as error:
             return _refusal(400, str(error))
         except DigitlabError as error:
@@ -155,21 +158,24 @@ class Lab:
             form.design, form.layout, scene.data, self.store, executor, form.backend, fresh=True
         )
 
-    def _delete(self, id: str, state: dict[str, str]) -> dict[str, str]:
+    def _delete(self, id: str, state: dict[str, str]) -> tuple[dict[str, str], str]:
+        """Returns the state without what is gone, and what the user should know."""
         with self._changing:
             session = self.session
-            folder = self.store.locate(id)
-            if (
-                session
-                and session.running
-                and folder.name in [slot.run for slot in session.study.record.slots]
-            ):
-                raise InputError("that run belongs to the study that is training; stop it first")
-            gone = catalogue.delete(self.store, folder.name)
+            name = id if id.startswith(STORED) else self.store.locate(id).name
+            if session and session.running:
+                record = session.study.record
+                if name in [STORED + record.data.id, *(slot.run for slot in record.slots)]:
+                    raise InputError("the study that is training needs that; stop it first")
+            names = {STORED + data.id: data.name for data in self.store.datasets()}
+            gone = catalogue.delete(self.store, id)
             self._opened.clear()
             if session and not session.running:
                 self.session = None
-            return state | {"id": ""} if state.get("id") in gone else state
+            notice = " ".join(
+                wording.copy_deleted(names[each]) for each in gone[1:] if each in names
+            )
+            return (state | {"id": ""} if state.get("id") in gone else state), notice
 
 
 def _read_view(state: Mapping[str, str]) -> View:

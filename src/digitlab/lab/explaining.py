@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from digitlab.analysis.prediction import input_for
 from digitlab.arrays import Pixels
 from digitlab.data.dataset import DataInfo
+from digitlab.data.new_images import input_for
 from digitlab.lab.gallery import chosen_image
 from digitlab.lab.scene import Scene
 from digitlab.pictures.strokes import NoDigit
@@ -18,7 +18,7 @@ def _own_image(scene: Scene, data: DataInfo) -> tuple[Pixels | None, str | None]
     if scene.picture is None:
         return None, None
     try:
-        return input_for(scene.picture.array(), data, prepared=scene.view.prepare), None
+        return input_for(scene.picture.array(), data, prepare=scene.view.prepare), None
     except NoDigit as error:
         return None, str(error)
 

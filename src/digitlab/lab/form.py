@@ -21,6 +21,15 @@ PARSED = {
     if name != "residual"
 }
 FIELDS = (*PARSED, "data", "vary", "values")
+UPLOAD_FIELDS = {  # The title of each data setting, by which the upload's refusals name it too.
+    "test_data": "Test data",
+    "labels": "Labels",
+    "test_labels": "Test labels",
+    "class_names": "Class names",
+    "image_size": "Image size",
+    "transpose": "Transpose",
+    "preparation": "Preparation",
+}
 
 
 @dataclass

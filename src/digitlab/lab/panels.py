@@ -11,12 +11,12 @@ from digitlab import wording
 from digitlab.data import mnist
 from digitlab.errors import DigitlabError
 from digitlab.lab.explaining import explain_panel, pad_panel
-from digitlab.lab.form import FIELDS, fields_of
+from digitlab.lab.form import FIELDS, UPLOAD_FIELDS, fields_of
 from digitlab.lab.gallery import digits_panel
 from digitlab.lab.host import ImagesMissing
 from digitlab.lab.questions import QUESTIONS
 from digitlab.lab.scene import Scene
-from digitlab.settings import STORED
+from digitlab.settings import DATA_SETTINGS, STORED
 from digitlab.spec import PRESETS
 from digitlab.studies.design import LISTS, VARIABLE
 from digitlab.studies.record import StudyRuns, list_studies
@@ -53,6 +53,8 @@ def experiment(scene: Scene) -> Values:
                 if n < 0.9 * scene.data.info.pool_images
             ),
         ],
+        "upload": UPLOAD_FIELDS,
+        "preparations": DATA_SETTINGS["preparation"].kind.choices,
         "variable": VARIABLE,
         "lists": LISTS,
         "parameters": scene.data.info.network(form.spec).parameters,

@@ -1,17 +1,19 @@
 """Everything that one request's panels are drawn from."""
 
+import io
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
 
-from digitlab.arrays import Pixels
 from digitlab.data.dataset import Dataset
 from digitlab.lab.form import Experiment
 from digitlab.lab.host import Host
 from digitlab.lab.opened import Opened
 from digitlab.lab.session import Session
+from digitlab.pictures.filters import Array
+from digitlab.pictures.strokes import NoDigit
 from digitlab.store import Store
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
@@ -38,18 +40,27 @@ class View(msgspec.Struct, frozen=True):
 
 
 class Picture(msgspec.Struct, frozen=True):
-    """A drawing or a dropped file, as the browser decoded it."""
+    """A dropped file; or a drawing, or a file that the browser had to decode."""
 
-    width: Annotated[int, msgspec.Meta(ge=1)]
-    height: Annotated[int, msgspec.Meta(ge=1)]
-    rgba: bytes
+    file: bytes | None = None
+    width: Annotated[int, msgspec.Meta(ge=1)] = 1
+    height: Annotated[int, msgspec.Meta(ge=1)] = 1
+    rgba: bytes = bytes(4)
 
     def __post_init__(self) -> None:
         if len(self.rgba) != 4 * self.width * self.height:
             raise ValueError("a picture needs four bytes for each pixel")
 
-    def array(self) -> Pixels:
-        return np.frombuffer(self.rgba, np.uint8).reshape(self.height, self.width, 4)
+    def array(self) -> Array:
+        """Raises NoDigit for a file that is no picture."""
+        if self.file is None:
+            return np.frombuffer(self.rgba, np.uint8).reshape(self.height, self.width, 4)
+        from digitlab.pictures.decode import UnreadablePicture, decode
+
+        try:
+            return decode(io.BytesIO(self.file))
+        except UnreadablePicture as error:
+            raise NoDigit(f"that file was not read: {error}") from error
 
 
 @dataclass

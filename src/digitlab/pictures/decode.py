@@ -1,17 +1,32 @@
 """Picture files, by Pillow."""
 
 import contextlib
+import functools
+import io
+import struct
 import warnings
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from digitlab.pictures.filters import Array
 
 MAX_PIXELS = 120_000_000
 LONGEST_SIDE = 2_000  # larger pictures are reduced as they are read
 FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM", "AVIF", "ICO", "HEIF")
+TURNS = {  # by EXIF's orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+BROKEN = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, struct.error)
 
 with contextlib.suppress(ImportError):
     import pillow_heif
@@ -23,35 +38,77 @@ class UnreadablePicture(ValueError):
     """The file is no picture that can be read."""
 
 
-def decode(path: Path) -> Array:
+def decode(file: str | Path | io.BytesIO) -> Array:
     """The picture upright, whatever its suffix: grey or colour, with its alpha if it has any."""
-    Image.init()
+    with quietly():
+        picture = decode_within(file, None)
+    assert picture is not None
+    return picture
+
+
+def quietly() -> AbstractContextManager[object]:
+    """Pillow warns of odd metadata, which does no harm, and of sizes that are checked here."""
+    return warnings.catch_warnings(action="ignore")
+
+
+def decode_within(file: str | Path | io.BytesIO, longest_side: int | None) -> Array | None:
+    """None for a picture with a longer side, of which only the header is read."""
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            Image.open(path, formats=[f for f in FORMATS if f in Image.OPEN]) as image,
-        ):
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            image.draft(None, (LONGEST_SIDE // 2, LONGEST_SIDE // 2))
-            upright = ImageOps.exif_transpose(image)
-            deep = upright.mode.startswith(("I", "F"))
-            plain = "L" if upright.mode in ("L", "1") else "RGB"
-            upright = upright.convert(
-                "F" if deep else "RGBA" if upright.has_transparency_data else plain
-            )
-            return np.asarray(upright.reduce(-(-max(upright.size) // LONGEST_SIDE)))
+        if isinstance(file, io.BytesIO):
+            return _from_stream(file, longest_side)
+        # Given a path, Pillow maps a TIFF into memory, which scrambles it if it lies on its side.
+        with open(file, "rb") as stream:  # noqa: PTH123
+            return _from_stream(stream, longest_side)
     except Image.DecompressionBombError:
         raise UnreadablePicture(f"it has over {MAX_PIXELS:,} pixels; save it smaller") from None
     except UnidentifiedImageError:
-        if path.suffix.lower() in (".heic", ".heif") and "HEIF" not in Image.OPEN:
-            raise UnreadablePicture(
-                "HEIC needs the extra heic: python -m pip install pillow-heif"
-            ) from None
-        raise UnreadablePicture(
-            "it is not a picture in a known format, such as PNG or JPEG"
-        ) from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
-        raise UnreadablePicture(
-            f"it cannot be read: {getattr(error, 'strerror', None) or error}"
-        ) from error
+        problem = "it is not a picture in a known format, such as PNG or JPEG"
+        if str(file).lower().endswith((".heic", ".heif")) and "HEIF" not in _formats():
+            problem = "HEIC needs the extra heic: python -m pip install pillow-heif"
+        raise UnreadablePicture(problem) from None
+    except BROKEN as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UnreadablePicture(f"it cannot be read: {cause}") from error
+
+
+@functools.cache
+def _formats() -> list[str]:
+    Image.init()
+    return [name for name in FORMATS if name in Image.OPEN]
+
+
+def _from_stream(stream: IO[bytes], longest_side: int | None) -> Array | None:
+    image: Image.Image = Image.open(stream, formats=_formats())
+    width, height = image.size
+    if width * height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if longest_side and max(width, height) > longest_side:
+        return None
+    image.draft(None, (LONGEST_SIDE // 2, LONGEST_SIDE // 2))
+    image.load()
+    if turn := _turn_of(image):
+        image = image.transpose(TURNS[turn])
+    if image.mode != "L" or image.has_transparency_data:
+        image = image.convert(_plain_mode(image))
+    if max(image.size) > LONGEST_SIDE:
+        image = image.reduce(-(-max(image.size) // LONGEST_SIDE))
+    return np.asarray(image)
+
+
+def _plain_mode(image: Image.Image) -> str:
+    if image.mode.startswith(("I", "F")):
+        return "F"
+    if image.has_transparency_data:
+        return "RGBA"
+    return "L" if image.mode == "1" else "RGB"
+
+
+def _turn_of(image: Image.Image) -> int | None:
+    """Pillow's exif_transpose also rewrites the other tags, and fails on one of the wrong type."""
+    if not image.info:
+        return None
+    try:
+        turn = image.getexif().get(ExifTags.Base.Orientation)
+    except BROKEN:
+        return None
+    return turn if turn in TURNS else None

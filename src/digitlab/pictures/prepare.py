@@ -18,6 +18,7 @@ BOX = 20 / 28  # of the image's side
 STROKE = 2.7 / 20  # MNIST's usual pen, as a share of the box's side
 THINNEST = 2.0 / 20  # that is left as it is
 NARROW, MOST_SQUEEZE = 0.55, 0.6
+BLANK = 0.06  # of the range from black to white
 WORKING_SIDE = 400
 DRAWING_SIDE = 100
 
@@ -28,18 +29,43 @@ def network_input(
     """(height, width) bytes from a picture of any size. Raises NoDigit rather than guess.
 
     `kind` is digit (exactly one), drawing (all the strokes) or resize. `ground` is the training
-    images': a resized picture with the opposite one is inverted.
+    images': a picture with the opposite one is inverted, unless its strokes are picked out.
     """
     grey = grey_levels(picture)
     fits = grey.shape == (height, width)
+    if (fits or kind == "resize") and _has_other_ground(grey, ground):
+        grey = 1 - grey
     if kind == "resize":
-        level = border_level(grey)
-        opposite = level > 0.75 if ground == "dark" else ground == "light" and level < 0.25
-        return _resized(1 - grey if opposite else grey, height, width)
+        image = _resized(grey, height, width)
+        if _is_blank(image):
+            raise NoDigit("the picture is blank")
+        return image
     if fits and (is_prepared(grey) or (kind == "drawing" and border_level(grey) == 0 < grey.max())):
         return _bytes(grey)
     strokes = _squeezed(_strokes(grey, digit_in)) if kind == "digit" else _strokes(grey, drawing_in)
     return _centred(_with_usual_pen(strokes), height, width, box)
+
+
+def resized(picture: Array, height: int, width: int) -> Array:
+    """(height, width) bytes, with nothing done but turning to grey and resizing."""
+    if picture.shape == (height, width) and picture.dtype == np.uint8:
+        return picture
+    return _resized(grey_levels(picture), height, width)
+
+
+def _has_other_ground(grey: Array, ground: str) -> bool:
+    lightness = border_level(grey) if ground == "dark" else 1 - border_level(grey)
+    return ground != "mixed" and bool(lightness > (0.5 if has_plain_ground(grey) else 0.75))
+
+
+def _is_blank(image: Array) -> bool:
+    """Whether it shows nothing but the slow change of light across a sheet."""
+    rows, columns = np.indices(image.shape).reshape(2, -1) / max(image.shape)
+    lighting = np.column_stack([rows**a * columns**b for a in range(3) for b in range(3 - a)])
+    fitted = lighting @ np.linalg.lstsq(lighting, image.ravel())[0]
+    # So few pixels could be fitted whatever they showed.
+    rest = image.ravel() - (fitted if image.size > 50 else image.mean())
+    return bool(np.abs(rest).max() < BLANK * 255)
 
 
 def _centred(strokes: Array, height: int, width: int, box: float) -> Array:
@@ -62,8 +88,20 @@ def _resized(grey: Array, height: int, width: int) -> Array:
     )
 
 
-def border_level(grey: Array) -> float:
-    return float(np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])))
+def border_of(grey: Array) -> Array:
+    """The outermost pixels of an image, or of each in a stack."""
+    sides = (grey[..., 0, :], grey[..., -1, :], grey[..., 0], grey[..., -1])
+    return np.concatenate(sides, axis=-1)
+
+
+def border_level(grey: Array) -> Array:
+    return np.asarray(np.median(border_of(grey), axis=-1))
+
+
+def has_plain_ground(grey: Array) -> Array:
+    """Whether most of the border has one level, as paper has and a photo's background has not."""
+    is_level = np.abs(border_of(grey) - border_level(grey)[..., None]) < 0.1
+    return np.asarray((is_level.mean(axis=-1) > 0.6) & (min(grey.shape[-2:]) > 2))
 
 
 def extent(grey: Array) -> float:

@@ -1,68 +1,35 @@
-"""The HTTP door: serves the lab to this machine's browser, and to nobody else."""
+"""Serves the lab over HTTP to the person who started it, and to nobody else."""
 
 import contextlib
 import os
 import socket
+import tempfile
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import uvicorn
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers, UploadFile
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from digitlab.errors import DigitlabError, SettingError
 from digitlab.lab import Lab, panels
 from digitlab.lab.session import Session
 from digitlab.server import uploads
+from digitlab.server.access import Guard, Secret
 from digitlab.store import Store
 from digitlab.views import html
 
 HOST, DEFAULT_PORT = "127.0.0.1", 8784
-OWN_NAMES = (HOST, "localhost")
-MAX_BODY_BYTES = 6_000_000  # a picture of 1,000 by 1,000 pixels fits
-HEADERS = [
-    (
-        b"content-security-policy",
-        b"default-src 'self'; img-src 'self' data: blob:; style-src 'self' 'unsafe-inline'; "
-        b"frame-ancestors 'none'",
-    ),
-    (b"x-content-type-options", b"nosniff"),
-    (b"cache-control", b"no-cache"),
-]
+MAX_BODY_BYTES = 70_000_000  # A picture of 50 MB fits, in Base64.
 
 
-class OwnPagesOnly:
-    """A foreign Host is DNS rebinding, and a foreign Origin is another site's page calling us."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self.app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], *HEADERS]
-            await send(message)
-
-        app = self.app
-        if scope["type"] != "lifespan":
-            headers = Headers(scope=scope)
-            host = headers.get("host", "")
-            if host.partition(":")[0] not in OWN_NAMES or headers.get("origin") not in (
-                None,
-                f"http://{host}",
-            ):
-                app = JSONResponse({"error": "the lab answers only its own pages"}, 403)
-        await app(scope, receive, send_with_headers)
-
-
-def application(store: Store) -> Starlette:
+def application(store: Store, secret: Secret) -> Starlette:
     trainer = ThreadPoolExecutor(1)
 
     def train_to_the_end(session: Session) -> None:
@@ -84,15 +51,17 @@ def application(store: Store) -> Starlette:
         )
 
     async def upload(request: Request) -> Response:
-        async with request.form(max_files=uploads.MAX_FILES) as form:
-            files = [file for file in form.getlist("files") if isinstance(file, UploadFile)]
+        chunks = request.stream()
+        with tempfile.TemporaryDirectory(prefix="digitlab-") as scratch:
             try:
-                name = await run_in_threadpool(
-                    uploads.take_upload, store, files, str(form.get("class_names", ""))
-                )
+                received = uploads.Upload(Path(scratch), request.headers.get("content-type", ""))
+                async for chunk in chunks:
+                    await run_in_threadpool(received.write, chunk)
+                return JSONResponse({"data": await run_in_threadpool(received.store_in, store)})
             except DigitlabError as error:
+                async for _ in chunks:  # A browser reads no answer until it has sent everything.
+                    pass
                 return JSONResponse({"error": str(error)}, 400)
-        return JSONResponse({"data": name})
 
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
@@ -108,7 +77,7 @@ def application(store: Store) -> Starlette:
         Mount("/lab/static", StaticFiles(directory=panels.FOLDER / "static")),
         Mount("/views/static", StaticFiles(directory=html.FOLDER / "static")),
     ]
-    return Starlette(routes=routes, middleware=[Middleware(OwnPagesOnly)], lifespan=lifespan)
+    return Starlette(routes=routes, middleware=[Middleware(Guard, secret)], lifespan=lifespan)
 
 
 def listen(port: int | None) -> socket.socket:
@@ -124,9 +93,9 @@ def listen(port: int | None) -> socket.socket:
         ) from error
 
 
-def serve(listener: socket.socket, store: Store) -> None:
+def serve(listener: socket.socket, store: Store, secret: Secret) -> None:
     """Returns after Ctrl-C."""
     config = uvicorn.Config(
-        application(store), log_level="warning", ws="none", timeout_graceful_shutdown=2
+        application(store, secret), log_level="warning", ws="none", timeout_graceful_shutdown=2
     )
     uvicorn.Server(config).run([listener])

@@ -16,32 +16,36 @@ RECORD, ARRAYS = "data.json", "data.npz"
 NAMES = ("x_train", "y_train", "x_test", "y_test")
 
 
-class _Described(msgspec.Struct):
+class DataRecord(msgspec.Struct):
     format: int
     data: DataInfo
+    # An upload may be the only copy, so it stays until it is deleted by name. Others go with their
+    # last run. Where a record does not say which it is, it stays.
+    upload: bool = True
 
 
 def folder_of(root: Path, info: DataInfo) -> Path:
     return root / "data" / info.id
 
 
-def contents(data: Dataset) -> dict[str, Any]:
+def contents(data: Dataset, *, upload: bool) -> dict[str, Any]:
     shape = (-1, data.info.height, data.info.width)
     arrays = (
         array
         for images, labels in (data.pool, data.test)
         for array in (images.reshape(shape), labels)
     )
-    return {RECORD: _Described(FORMAT, data.info), ARRAYS: dict(zip(NAMES, arrays, strict=True))}
+    record = DataRecord(FORMAT, data.info, upload)
+    return {RECORD: record, ARRAYS: dict(zip(NAMES, arrays, strict=True))}
 
 
-def read_info(folder: Path) -> DataInfo:
-    return files.read_record(folder / RECORD, _Described).data
+def read_record(folder: Path) -> DataRecord:
+    return files.read_record(folder / RECORD, DataRecord)
 
 
 def is_intact(folder: Path) -> bool:
     try:
-        read_info(folder), files.read_arrays(folder / ARRAYS, *NAMES)
+        read_record(folder), files.read_arrays(folder / ARRAYS, *NAMES)
     except StoreError:
         return False
     return True

@@ -16,10 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab.errors import StoreError
+from digitlab.settings import STORED
 from digitlab.training.record import FORMAT
 
 T = TypeVar("T")
 ABANDONED_AFTER_SECONDS = 24 * 3600
+STAGING = ".digitlab-staging"  # No folder of a user's has this name, so it is safe to sweep.
+OWNER_ONLY = 0o700
 
 
 class _Versioned(msgspec.Struct):
@@ -29,8 +32,9 @@ class _Versioned(msgspec.Struct):
 @contextlib.contextmanager
 def staged(root: Path) -> Iterator[Path]:
     """A scratch folder on the store's own disk. What a killed process left there is swept up."""
-    staging = root / "staging"
-    staging.mkdir(parents=True, exist_ok=True)
+    staging = root / STAGING
+    root.mkdir(OWNER_ONLY, parents=True, exist_ok=True)
+    staging.mkdir(OWNER_ONLY, exist_ok=True)
     for leftover in staging.iterdir():
         with contextlib.suppress(OSError):
             if time.time() - leftover.stat().st_mtime > ABANDONED_AFTER_SECONDS:
@@ -43,29 +47,39 @@ def publish(root: Path, folder: Path, files: Mapping[str, Any]) -> None:
     """Writes records as JSON and dictionaries of arrays as .npz, then renames them into view."""
     with staged(root) as scratch:
         draft = scratch / folder.name
-        draft.mkdir()
+        draft.mkdir(OWNER_ONLY)
         for name, content in files.items():
-            with (draft / name).open("wb") as file:
-                if name.endswith(".npz"):
-                    np.savez(file, **content)
-                else:
-                    file.write(msgspec.json.format(msgspec.json.encode(content)))
-                file.flush()
-                os.fsync(file.fileno())
-        folder.parent.mkdir(exist_ok=True)
+            _write(draft / name, content)
+        folder.parent.mkdir(OWNER_ONLY, exist_ok=True)
         draft.rename(folder)
+
+
+def replace_record(root: Path, path: Path, record: object) -> None:
+    with staged(root) as scratch:
+        _write(scratch / path.name, record)
+        (scratch / path.name).replace(path)
+
+
+def _write(path: Path, content: Any) -> None:
+    with path.open("wb") as file:
+        if path.suffix == ".npz":
+            np.savez(file, **content)
+        else:
+            file.write(msgspec.json.format(msgspec.json.encode(content)))
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def withdraw(root: Path, folder: Path) -> None:
     """Renames a folder out of view before deleting it, so that none is ever seen half gone."""
-    doomed = root / "staging" / f"deleted-{folder.name}"
-    doomed.parent.mkdir(exist_ok=True)
-    folder.rename(doomed)
-    shutil.rmtree(doomed)
+    with staged(root) as scratch:
+        folder.rename(scratch / folder.name)
 
 
 def damaged(path: Path, cause: object) -> StoreError:
     name = path.parent.name
+    if path.parent.parent.name == "data":
+        name = STORED + name
     return StoreError(
         f"{name} is damaged ({path}: {cause}); remove it with: digitlab delete {name}"
     )

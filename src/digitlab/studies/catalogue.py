@@ -2,10 +2,14 @@
 
 from pathlib import Path
 
-from digitlab.errors import InputError, StoreError
-from digitlab.store import Listing, Store, datasets
+from digitlab import wording
+from digitlab.errors import InputError
+from digitlab.settings import STORED
+from digitlab.store import Listing, Store
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns, list_studies, read_study
+
+SHORTEST_TO_DELETE = 4  # characters of an ID, so that a stray key deletes nothing
 
 
 def locate(store: Store, name: object, *, runs_only: bool = False) -> Path:
@@ -53,31 +57,51 @@ def studies_using(store: Store, run: str) -> list[str]:
 
 def delete(store: Store, name: object) -> list[str]:
     """A study takes with it the runs that studies trained and that no other study uses."""
-    folder = locate(store, name)
-    try:
-        runs = StudyRuns.read(store, read_study(folder)).slots if _is_study(folder) else []
-    except StoreError:
-        runs = []
-    others, unreadable = list_studies(store)
-    used = {slot.run for study in others if study.id != folder.name for slot in study.slots}
-    spare = [run.folder for run in runs if run and run.record.study and run.record.id not in used]
-    doomed = [folder] if unreadable else [folder, *spare]
-    data_before = _data_in_use(store)
-    for each in doomed:
-        store.remove(each)
-    for data in data_before - _data_in_use(store):
-        if data.exists():
-            store.remove(data)
-    return [each.name for each in doomed]
+    text = str(getattr(name, "id", name)).strip()
+    if text.startswith(STORED):
+        return _delete_data(store, text)
+    folder = locate(store, text)
+    if len(text) < SHORTEST_TO_DELETE:
+        problem = f"{text!r} is too little of an ID to delete by"
+        raise InputError(f"{problem}; if you mean {folder.name}, type {SHORTEST_TO_DELETE} or more")
+    doomed = [folder, *_runs_only_in(store, folder)] if _is_study(folder) else [folder]
+    spare_data = _data_only_in(store, doomed)
+    store.remove([*doomed, *spare_data])
+    return [each.name for each in doomed] + [STORED + each.name for each in spare_data]
 
 
-def _data_in_use(store: Store) -> set[Path]:
-    """The stored data sets that runs need. An unreadable run may need any."""
-    if not (stored := store.datasets()):
-        return set()
+def _runs_only_in(store: Store, study: Path) -> list[Path]:
+    studies = list_studies(store)
+    if studies.unreadable:  # Such a study may use any run.
+        return []
+    used = {slot.run for other in studies.found if other.id != study.name for slot in other.slots}
+    runs = StudyRuns.read(store, read_study(study)).slots
+    return [run.folder for run in runs if run and run.record.study and run.record.id not in used]
+
+
+def _data_only_in(store: Store, doomed: list[Path]) -> list[Path]:
+    """The copies of data, uploads apart, that these runs need and no others do."""
+    copies = {record.data.id for record in store.data_records() if not record.upload}
+    if not copies:
+        return []
     runs = store.runs()
-    needed = stored if runs.unreadable else [run.record.data for run in runs.found]
-    return {datasets.folder_of(store.root, info) for info in needed}
+    if runs.unreadable.keys() - set(doomed):  # Such a run may need any.
+        return []
+    freed = {run.record.data.id for run in runs.found if run.folder in doomed}
+    needed = {run.record.data.id for run in runs.found if run.folder not in doomed}
+    return [store.root / "data" / id for id in sorted(copies & freed - needed)]
+
+
+def _delete_data(store: Store, name: str) -> list[str]:
+    folder = store.locate_data(name)
+    users = [run.record.id for run in store.runs().found if run.record.data.id == folder.name]
+    if users:
+        found = f"{wording.counted(len(users), 'run')} ({wording.some(users, 3)})"
+        raise InputError(
+            f"that data is needed by {found}; delete those runs or their studies first"
+        )
+    store.remove([folder])
+    return [name]
 
 
 def _is_study(folder: Path) -> bool:

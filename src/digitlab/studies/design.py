@@ -1,5 +1,6 @@
 """What a study asks, as the user gave it; and the command that asks it again."""
 
+import os
 import shlex
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -46,7 +47,7 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
     vary: dict[str, list[Any]] = {}
     seeds: int = 3
     measure: str = "accuracy"
-    data: dict[str, str] = {}  # the options that name a user's own
+    data: dict[str, str | bool] = {}  # the options that name a user's own
 
     def options(self) -> dict[str, Any]:
         """The keyword arguments that make this design again."""
@@ -161,6 +162,9 @@ def with_study_file(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
     for name in stored.keys() & {"data", "test_data"}:
         if not str(stored[name]).startswith(STORED):
             stored[name] = path.parent / Path(str(stored[name])).expanduser()
+    for name in stored.keys() & {"labels", "test_labels", "class_names"}:
+        if os.path.isfile(beside := path.parent / str(stored[name])):  # noqa: PTH113
+            stored[name] = beside
     ours = _parse_vary(given.get("vary", {}))
     vary = {name: values for name, values in theirs.items() if name not in given} | ours
     return {name: value for name, value in stored.items() if name not in ours} | {

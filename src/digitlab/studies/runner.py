@@ -109,12 +109,12 @@ class Runner:
 
     def _reusable(self, specs: list[Spec]) -> list[StoredRun | None]:
         """Divergence repeats to the bit, so it is reused too; a failure or a stop may not."""
-        conditions = (self.data.info.sha256, *self.choice.backend[:2], NUMERICS)
+        conditions = (self.data.info.reuse_key, *self.choice.backend[:2], NUMERICS)
         known: dict[Spec, list[StoredRun]] = {}
         for run in reversed(self.store.runs().found):
             r = run.record
             if r.status in ("completed", "diverged") and conditions == (
-                r.data.sha256,
+                r.data.reuse_key,
                 r.backend,
                 r.instruction_set,
                 r.versions.numerics,

@@ -1,65 +1,169 @@
-"""Chooses a reader by what a file or a folder holds."""
+"""Finds the data in a file, a folder or an archive, and reads it."""
 
 import re
+import tempfile
 from pathlib import Path
 
-from digitlab.data.files import pictures_under, visible_files
-from digitlab.data.readers import idx
-from digitlab.data.readers.arrays import read_npz
+from digitlab import wording
+from digitlab.data.files import is_picture, natural_order, walk
+from digitlab.data.readers import archives, entries
+from digitlab.data.readers.entries import DATA_NAME, FORMATS, Entry
 from digitlab.data.readers.folders import read_folders
-from digitlab.data.readers.published import recognise
-from digitlab.data.readers.source import DataError, Parts, Shape, opened
-from digitlab.data.readers.table import read_table
+from digitlab.data.readers.pairing import holds_images, pair
+from digitlab.data.readers.roles import role_of
+from digitlab.data.readers.source import FEWEST_IMAGES, DataError, DataFile, Parts, Reading
 
-TABLE_NAME = re.compile(r".*\.(csv|tsv|txt)(\.gz)?", re.IGNORECASE)
-FORMATS = "IDX, CSV, .npz, or a folder of pictures with a folder for each class"
+WIDEST_LISTING = 16  # A table with more numbers in a row holds pixels, not facts about pictures.
+DEEPEST_ARCHIVE = 3  # Kaggle packs zip files in a zip file.
 
 
-def read(path: Path, shape: Shape | None = None, preparation: str | None = None) -> Parts:
-    parts = _read_folder(path, shape, preparation) if path.is_dir() else _read_file(path, shape)
-    for source in filter(None, parts):
-        recognise(source)
+def read(path: Path, reading: Reading) -> Parts:
+    with tempfile.TemporaryDirectory(prefix="digitlab-") as scratch:
+        try:
+            parts = _read(path, reading, archives.Unpacker(Path(scratch)))
+        except MemoryError:
+            raise DataError(path, "it does not fit in memory; use a part of it") from None
+    for source in filter(None, (parts.train, parts.test)):
+        if reading.transpose and not source.from_pictures:  # Those are turned as they are decoded.
+            source.transpose()
     return parts
 
 
-def _read_file(path: Path, shape: Shape | None) -> Parts:
-    with opened(path) as file:
-        start = file.read(4)
-    if start.startswith(b"PK") and path.suffix.lower() in (".xlsx", ".ods"):
-        raise DataError(path, 'it is a spreadsheet; save it as "CSV UTF-8"')
-    if start.startswith(b"PK") or path.suffix.lower() == ".npz":
-        return read_npz(path, shape)
-    if start.startswith(b"\0\0") or idx.role_of(path):
-        return idx.read_idx(path)
-    if start.startswith((b"BZh", b"\xfd7zX", b"7z\xbc", b"Rar!", b"\x28\xb5")):
-        raise DataError(path, "it is packed in a way other than gzip; unpack it first")
-    if start.startswith((b"\x80", b"\x89", b"\x93", b"\xff\xd8")):  # a pickle, a picture, one array
-        raise DataError(path, f"it is no data set; data must be {FORMATS}")
-    return read_table(path, shape), None
+def _read(path: Path, reading: Reading, unpacker: archives.Unpacker) -> Parts:
+    named = DataFile.at(path)
+    if path.is_dir():
+        files = _files_in(path)
+    elif entries.is_archive(named):
+        files = unpacker.unpack(named, (), str(path))
+    else:
+        return _read_file(named, reading)
+    parts = _read_files(str(path), files, reading, unpacker)
+    parts.left_out += [f"the link {name}" for name in unpacker.links]
+    return parts
 
 
-def _read_folder(folder: Path, shape: Shape | None, preparation: str | None) -> Parts:
-    files = visible_files(folder)
-    if any(map(idx.role_of, files)):
-        return idx.read_idx(folder)
-    if any(file.parent != folder for file in pictures_under(folder)):
-        return read_folders(folder, shape, preparation)
-    tables = [
-        f
-        for f in files
-        if f.suffix.lower() == ".npz"
-        or (TABLE_NAME.fullmatch(f.name) and f.suffix.lower() != ".txt")
-    ]
-    trains, tests = (
-        [file for file in tables if word in file.name.lower()] for word in ("train", "test")
+def _files_in(folder: Path) -> list[DataFile]:
+    found = []
+    for parent, names in walk(folder):
+        folders = Path(parent).relative_to(folder).parts
+        found += [DataFile(f"{parent}/{name}", str(folder), folders, name) for name in names]
+    return found
+
+
+def _read_file(file: DataFile, reading: Reading) -> Parts:
+    """A file that holds only images, or only labels, brings the rest of its set from beside it."""
+    own = entries.entries_of(file)
+    alone = None
+    if any(holds_images(entry, own) for entry in own):
+        alone = pair(str(file), own, reading)
+        if alone.train.labels is not None or not reading.needs_labels:
+            return alone
+    beside = _entries(_files_of_set(file))
+    if alone and not any(entry.role.kind == "labels" for entry in beside):
+        return alone
+    return pair(str(file), _without_copies([*own, *beside]), reading)
+
+
+def _files_of_set(file: DataFile) -> list[DataFile]:
+    """Those of the same part, and for training images those of the other parts too."""
+    role, folder = role_of(file.name), Path(file.within)
+    # Some unzippers put each IDX file in a folder of its own name.
+    if entries.IDX_NAME.search(folder.name):
+        folder = folder.parent
+    parts = (
+        {role.part} if role.part in ("validation", "test") else {role.part, "validation", "test"}
     )
-    if len(tables) == 1:
-        return _read_file(tables[0], shape)
-    if len(trains) == 1 and len(tests) <= 1:
-        train, test = _read_file(trains[0], shape)
-        return train, _read_file(tests[0], shape)[0] if tests else test
-    if tables:
-        raise DataError(
-            folder, f"it holds {len(tables)} data files; name one, such as {tables[0].name}"
-        )
-    raise DataError(folder, f"it holds no data; data must be {FORMATS}")
+
+    def belongs(path: Path) -> bool:
+        other = role_of(path.name)
+        in_set = other.set == role.set or (other.kind == "labels" and not other.set)
+        is_data = DATA_NAME.fullmatch(path.name) and path.is_file()
+        return bool(in_set and other.part in parts and is_data and path != Path(file.path))
+
+    nearby = [*folder.glob("*"), *folder.glob("*idx*/*")]
+    return [DataFile.at(path) for path in sorted(filter(belongs, nearby))]
+
+
+def _entries(files: list[DataFile]) -> list[Entry]:
+    found = []
+    for file in files:
+        try:
+            found += entries.entries_of(file)
+        except DataError as error:
+            if not file.name.lower().endswith(".txt"):  # Such a file is most often a note.
+                found.append(entries.broken_entry(file, error))
+    return found
+
+
+def _without_copies(found: list[Entry]) -> list[Entry]:
+    """Downloads leave a file beside its unpacked self, or IDX files beside tables of the same."""
+    if any(entry.format == "idx" and entry.width > 1 for entry in found):
+        found = [entry for entry in found if entry.format == "idx"]
+    kept: dict[object, Entry] = {}
+    for entry in found:
+        name = re.sub(r"\.(gz|bz2|xz)$", "", entry.file.name)
+        identity = entry.role if entry.format == "idx" else (entry.file.folders, name, entry.key)
+        kept.setdefault(identity, entry)
+    return list(kept.values())
+
+
+def _read_files(
+    origin: str,
+    files: list[DataFile],
+    reading: Reading,
+    unpacker: archives.Unpacker,
+    depth: int = 1,
+) -> Parts:
+    pictures = [file for file in files if is_picture(file.name)]
+    others = sorted(
+        (file for file in files if not is_picture(file.name)),
+        key=lambda file: natural_order(file.relative),
+    )
+    found = _without_copies(_entries([f for f in others if DATA_NAME.fullmatch(f.name)]))
+    images = [entry for entry in found if holds_images(entry, found)]
+    packed = [file for file in others if file.name.lower().endswith(archives.SUFFIXES)]
+
+    if _are_the_data(pictures, images):
+        parts = read_folders(origin, pictures, found, reading)
+    elif images:
+        parts = pair(origin, found, reading)
+        if pictures:
+            parts.left_out.append(f"pictures such as {pictures[0].relative}")
+    elif packed and depth < DEEPEST_ARCHIVE:
+        loose = [file for file in files if file not in packed]
+        for archive in packed:
+            folder = () if DATA_NAME.match(archive.name[:-4]) else (archive.name,)
+            loose += unpacker.unpack(archive, (*archive.folders, *folder), archive.within)
+        parts = _read_files(origin, loose, reading, unpacker, depth + 1)
+        parts.files += packed
+        return parts
+    elif pictures:
+        parts = read_folders(origin, pictures, found, reading)
+    else:
+        raise _nothing_to_read(origin, others)
+    in_entries = {entry.file for entry in found}
+    parts.left_out += [file.relative for file in others if file not in in_entries]
+    return parts
+
+
+def _are_the_data(pictures: list[DataFile], images: list[Entry]) -> bool:
+    """Beside a file of training images, a few pictures are only illustrations."""
+    has_training_file = any(
+        entry.format == "idx" or (entry.role.part == "train" and entry.width > WIDEST_LISTING)
+        for entry in images
+    )
+    in_folders = len({file.folders for file in pictures}) > 1
+    is_table_wide = any(entry.width > WIDEST_LISTING for entry in images)
+    enough = len(pictures) >= FEWEST_IMAGES
+    return enough and not has_training_file and (in_folders or not is_table_wide)
+
+
+def _nothing_to_read(origin: str, files: list[DataFile]) -> DataError:
+    for file in files[:100]:
+        try:
+            entries.refuse_if_foreign(file)
+        except DataError as error:
+            return error
+    names = wording.some([file.relative for file in files])
+    found = f"no images, only {names}" if files else "nothing"
+    return DataError(origin, f"it holds {found}; data must be {FORMATS}")

@@ -1,137 +1,131 @@
-"""Pictures in a folder for each class, perhaps under train/ and test/."""
+"""Pictures, with their classes in their folders' names or in a table that lists them."""
 
-import contextlib
-import re
-from collections import Counter
-from pathlib import Path
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
 from digitlab import wording
-from digitlab.arrays import Pixels
-from digitlab.data.files import natural_order, pictures_under
-from digitlab.data.readers.source import DataError, Parts, Shape, Source, check_size
-from digitlab.pictures.filters import Array
-from digitlab.pictures.prepare import network_input
-from digitlab.pictures.strokes import NoDigit
-
-PART = re.compile(r"(train|test|val|dev)(ing|id|idation)?[-_ ]?(set|data|images)?", re.IGNORECASE)
-LARGEST_KEPT_SIDE = 128  # pictures of one size up to this are taken as they are
-PREPARED_SHAPE = (28, 28)
+from digitlab.data.files import natural_order
+from digitlab.data.readers.entries import Entry
+from digitlab.data.readers.joining import assembled
+from digitlab.data.readers.listings import Classes, Listing, Nested, listings_of
+from digitlab.data.readers.pictures import read_pictures
+from digitlab.data.readers.roles import role_of
+from digitlab.data.readers.source import DataError, DataFile, LabelChoice, Parts, Reading
 
 
-Nested = dict[Path, tuple[str, ...]]  # each picture, and the folders that it is in
+def read_folders(
+    origin: str, pictures: list[DataFile], entries: Sequence[Entry], reading: Reading
+) -> Parts:
+    nested: Nested = {}
+    for file in pictures:
+        nested.setdefault(file.folders, []).append(file)
+    parts, left_out = _parts(origin, _unwrapped(nested))
+    listings = listings_of(parts, entries, reading)
+    labelled: dict[str, Classes] = {}
+    for part, inside in parts.items():
+        classes = _classes(origin, inside, listings, reading)
+        unlabelled = [file for files in inside.values() for file in files if file not in classes]
+        if part == "train" and not classes:
+            problem = "these pictures are in no classes' folders, and no table names them"
+            remedy = "put each in a folder named after its class, or name a table with --labels"
+            raise DataError(origin, f"{problem}; {remedy}")
+        if unlabelled:
+            count = wording.counted(len(unlabelled), "picture")
+            left_out.append(f"{count} with no label, such as {unlabelled[0].relative}")
+        if classes:
+            labelled[part] = {file: classes[file] for file in _in_order(classes)}
+
+    paths = [{file.relative: file.path for file in classes} for classes in labelled.values()]
+    sources = dict(zip(labelled, read_pictures(origin, paths, reading), strict=True))
+    for part, source in sources.items():
+        by_name = {file.relative: label for file, label in labelled[part].items()}
+        source.labels = np.array([by_name[name] for name in source.ids or ()])
+        source.label_place = source.pixel_place = _namer(origin, source.ids or [])
+    notes = [listing.note for listing in listings] or ["classes from folder names"]
+    sources["train"].notes[:0] = notes
+    for listing in listings:
+        if listing.absent:
+            sources["train"].warnings.append(
+                f"{listing.entry.relative} names {wording.counted(len(listing.absent), 'picture')} "
+                f"that could not be found: {wording.some(listing.absent)}."
+            )
+    used = [listing.entry for listing in listings]
+    left_out += [entry.relative for entry in entries if entry not in used]
+    return assembled(sources, [entry.file for entry in used], left_out)
 
 
-def read_folders(folder: Path, shape: Shape | None, preparation: str | None) -> Parts:
-    pictures = sorted(pictures_under(folder), key=lambda file: natural_order(file.name))
-    check_size(folder, len(pictures), 1)
-    parts, notes = _parts(
-        _unwrapped({file: file.relative_to(folder).parts[:-1] for file in pictures})
+def _namer(origin: str, names: list[str]) -> Callable[[int], str]:
+    return lambda index: f"{origin}, {names[index]}"
+
+
+def _in_order(files: Collection[DataFile]) -> list[DataFile]:
+    """By name first, so that pictures numbered across the classes keep their order."""
+    folders = sorted(
+        {file.folders for file in files}, key=lambda path: natural_order("/".join(path))
     )
-    sizes = {file: _decoded(file).shape[:2] for files in parts for file in files}
-    usual, count = Counter(sizes.values()).most_common(1)[0]
-    as_they_are = (
-        preparation is None and max(usual) <= LARGEST_KEPT_SIDE and count >= 0.9 * len(sizes)
-    )
-    shape = shape or (usual if as_they_are else PREPARED_SHAPE)
-    preparation = None if as_they_are else preparation or "drawing"
-    check_size(folder, len(sizes), shape[0] * shape[1])
-    train, *test = (_read_part(folder, files, shape, preparation) for files in parts if files)
-    train.notes += notes
-    if as_they_are and (odd := [file for file, size in sizes.items() if size != usual]):
-        train.warnings.append(
-            f"Resized {wording.counted(len(odd), 'picture')} of another size, "
-            f"such as {odd[0].relative_to(folder)}."
-        )
-    return train, test[0] if test else None
+    ranks = {path: rank for rank, path in enumerate(folders)}
+    return sorted(files, key=lambda file: (natural_order(file.name), ranks[file.folders]))
 
 
 def _unwrapped(nested: Nested) -> Nested:
     """Without the folders that hold everything, as unzipping leaves them."""
-    while len({path[:1] for path in nested.values()}) == 1 and min(map(len, nested.values())) > 1:
-        nested = {file: path[1:] for file, path in nested.items()}
+    while len({path[:1] for path in nested}) == 1 and all(nested):
+        nested = {path[1:]: files for path, files in nested.items()}
     return nested
 
 
-def _parts(nested: Nested) -> tuple[list[dict[Path, str]], list[str]]:
-    """The class of each training picture and of each test picture, and notes on the folders."""
+def _parts(origin: str, nested: Nested) -> tuple[dict[str, Nested], list[str]]:
+    """The pictures of each part, and the names of any beside the parts."""
     tops: dict[str, Nested] = {}
-    for file, path in nested.items():
-        tops.setdefault("".join(path[:1]), {})[file] = path[1:]
-    divided = all(map(PART.fullmatch, tops)) and any(
-        any(inside.values()) for inside in tops.values()
-    )
-    if not divided:
-        return [_classes(nested)], []
-    parts: list[dict[Path, str]] = [{}, {}]
-    notes = []
-    for name, inside in sorted(tops.items()):
-        is_test = name.lower().startswith("test")
-        if is_test and len({path[-1:] for path in inside.values()}) == 1:
-            notes.append(f"{name}/ has no class folders, so it cannot test")
-            continue
-        parts[is_test] |= _classes(_unwrapped(inside))
-        if name.lower().startswith(("val", "dev")):
-            notes.append(f"{name}/ joined the training images")
-    if not any(parts):
-        raise DataError(next(iter(nested)).parent, "these pictures are in no classes' folders")
-    return parts, notes
+    for path, files in nested.items():
+        tops.setdefault("".join(path[:1]), {})[path[1:]] = files
+    named = {top: part for top in tops if (part := role_of(top).part)}
+    trains = [top for top, part in named.items() if part == "train"]
+    # Beside bus/ and car/, a folder train/ of pictures is a class.
+    if not trains or (len(named) == 1 and len(_unwrapped(tops[trains[0]])) == 1 < len(tops)):
+        return {"train": nested}, []
+    parts: dict[str, Nested] = {}
+    for part in ("train", "validation", "test"):
+        folders = [top for top in named if named[top] == part]
+        if len(folders) > 1:
+            remedy = "name one, and the test pictures with --test-data"
+            raise DataError(origin, f"each of {wording.some(folders)} is a {part} part; {remedy}")
+        if folders:
+            parts[part] = _unwrapped(tops[folders[0]])
+    beside = [top for top in tops if top not in named]
+    return parts, [f"{top}/" if top else tops[top][()][0].relative for top in beside]
 
 
-def _classes(nested: Nested) -> dict[Path, str]:
+def _classes(origin: str, nested: Nested, listings: list[Listing], reading: Reading) -> Classes:
+    listed = {
+        file: listing.classes[file]
+        for listing in listings
+        for files in nested.values()
+        for file in files
+        if file in listing.classes
+    }
+    by_folder = {file: path[0] for path, files in nested.items() if path for file in files}
+    if listed:
+        pairs = {(by_folder[file], label) for file, label in listed.items() if file in by_folder}
+        agree = len(pairs) == len(dict(pairs)) == len({label for _, label in pairs})
+        if not agree and reading.labels == LabelChoice():
+            table = listings[0].entry
+            problem = f"its folders and {table.relative} give different classes"
+            remedy = f"to use the table, add --labels {table.file}; to use the folders, move it"
+            raise DataError(origin, f"{problem}; {remedy}")
+        return listed
+    _check_one_level(origin, nested)
+    if by_folder and () in nested:
+        problem = "it is in no class's folder; put each picture in a folder named after its class"
+        raise DataError(nested[()][0], problem)
+    return by_folder
+
+
+def _check_one_level(origin: str, nested: Nested) -> None:
     owners: dict[str, str] = {}
-    for file, path in nested.items():
-        if not path:
-            raise DataError(
-                file,
-                "it is in no class's folder; put each picture in a folder named after its class",
-            )
+    for path in nested:
         if path[1:] and (other := owners.setdefault(path[1], path[0])) != path[0]:
+            problem = f"both {other} and {path[0]} hold a folder {path[1]}"
             remedy = "name the folder that holds the classes, or call the parts train and test"
-            raise DataError(
-                file,
-                f"both {other} and {path[0]} hold a folder {path[1]}, "
-                f"so either level could be the class; {remedy}",
-            )
-    return {file: path[0] for file, path in nested.items()}
-
-
-def _decoded(file: Path) -> Array:
-    from digitlab.pictures.decode import UnreadablePicture, decode
-
-    try:
-        return decode(file)
-    except UnreadablePicture as error:
-        raise DataError(file, f"{error}; mend it or remove it") from error
-
-
-def _read_part(
-    folder: Path, files: dict[Path, str], shape: Shape, preparation: str | None
-) -> Source:
-    images: dict[Path, Pixels] = {}
-    for file in files:
-        with contextlib.suppress(NoDigit):
-            images[file] = network_input(_decoded(file), *shape, preparation or "resize")
-    blank = [str(file.relative_to(folder)) for file in files if file not in images]
-    if len(blank) > len(files) / 2:
-        raise DataError(
-            folder,
-            f"most pictures, such as {blank[0]}, show no drawing; set the preparation to resize",
-        )
-    source = Source(
-        str(folder),
-        np.array(list(images.values())),
-        np.array([files[file] for file in images]),
-        preparation=preparation,
-    )
-    source.notes.append(
-        "classes from folder names"
-        + (f", pictures prepared as {preparation}" if preparation else "")
-    )
-    if blank:
-        source.warnings.append(
-            f"Left out {wording.counted(len(blank), 'picture')} with no {preparation} found: "
-            f"{', '.join(blank[:5])}."
-        )
-    return source
+            raise DataError(origin, f"{problem}, so either level could be the class; {remedy}")

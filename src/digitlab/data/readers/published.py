@@ -1,7 +1,6 @@
 """What is known about published data sets that their files do not say."""
 
 import string
-from pathlib import Path
 
 from digitlab.data.readers.source import Source
 
@@ -27,16 +26,14 @@ EMNIST = {
 }
 
 
-def recognise(source: Source) -> None:
-    """Turns EMNIST upright, and names its classes and Fashion-MNIST's."""
-    if source.pixels.shape[1:] != (28, 28):
+def recognise(source: Source, file_name: str) -> None:
+    """Names the classes of EMNIST and of Fashion-MNIST."""
+    if source.pixels.shape[1:] != (28, 28) or source.labels is None or source.class_names:
         return
-    file, names = Path(source.name).name.lower(), {}
-    begins = "" if source.labels is None else " ".join(map(str, source.labels[:10].tolist()))
-    if file.startswith("emnist") and ".npz" not in file and not Path(source.name).is_dir():
-        source.pixels = source.pixels.transpose(0, 2, 1)
-        source.notes.append("EMNIST's images turned upright")
-        names = next((known for split, known in EMNIST.items() if split in file), {})
-    elif begins in FASHION_BEGINS or ("fashion" in file and "mnist" in file):
+    file_name, names = file_name.lower(), {}
+    begins = " ".join(map(str, source.labels[:10].tolist()))
+    if file_name.startswith("emnist"):
+        names = next((known for split, known in EMNIST.items() if split in file_name), {})
+    elif begins in FASHION_BEGINS or ("fashion" in file_name and "mnist" in file_name):
         names = dict(enumerate(FASHION))
-    source.class_names = source.class_names or {str(label): name for label, name in names.items()}
+    source.class_names = {str(label): name for label, name in names.items()}

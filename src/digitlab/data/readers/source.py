@@ -1,13 +1,15 @@
-"""What every reader returns, and the limits and complaints that they share."""
+"""What every reader takes and returns, and the limits and complaints that they share."""
 
+import bz2
 import contextlib
 import gzip
+import lzma
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -16,47 +18,160 @@ from digitlab.settings import MAX_IMAGES
 
 MAX_IMAGE_PIXELS = 512 * 512
 MAX_PIXELS = 2_000_000_000  # three times EMNIST's
+MAX_BYTES = 8_000_000_000  # of one array, or of all that archives unpack to
+FEWEST_IMAGES = 5
+DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zX": lzma.open,
+}
+WEB_PAGES = (b"<!doctype", b"<html", b"<?xml", b"<head", b"version https://git-lfs")
 Shape = tuple[int, int]
 
 
 class DataError(InputError):
     """A data file is broken or ambiguous."""
 
-    def __init__(self, place: object, problem: str) -> None:
-        super().__init__(f"{place}: {problem}")
+    def __init__(self, place: object, problem: str, script: str = "") -> None:
+        super().__init__(f"{place}: {problem}", script)
+
+
+class DataFile(NamedTuple):
+    """A file that the user named, or one in a folder or an archive that they named."""
+
+    path: str  # where its bytes are, which for an archive's member is a scratch file
+    within: str  # that folder or archive, as the user knows it
+    folders: tuple[str, ...]  # that lead from there to the file
+    name: str
+
+    @classmethod
+    def at(cls, path: Path) -> "DataFile":
+        return cls(str(path), str(path.parent), (), path.name)
+
+    @property
+    def relative(self) -> str:
+        return "/".join([*self.folders, self.name])
+
+    def __str__(self) -> str:
+        return str(Path(self.within, self.relative))
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[IO[bytes]]:
+        """Its bytes, decompressed if they need it, whatever its name says."""
+        try:
+            with Path(self.path).open("rb") as stream:
+                start = stream.peek(4)
+                for signature, decompress in DECOMPRESSORS.items():
+                    if start.startswith(signature):
+                        with decompress(stream) as decompressed:
+                            yield decompressed
+                        return
+                yield stream
+        except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+            if cause := getattr(error, "strerror", None):
+                raise DataError(self, f"it cannot be read: {cause}") from error
+            problem = f"it is cut short or damaged ({error}); download it again"
+            raise DataError(self, problem) from error
+
+    def start(self) -> bytes:
+        """Enough of its first bytes to tell its format by."""
+        with self.opened() as stream:
+            start = stream.read(1024)
+        if start.lstrip(b"\xef\xbb\xbf \r\n\t").lower().startswith(WEB_PAGES):
+            problem = "this is a web page or a placeholder, not the data; download it again"
+            raise DataError(self, problem)
+        return start
+
+
+class LabelChoice(NamedTuple):
+    """What --labels said: a file, a column, or a column of a file."""
+
+    file: Path | None = None
+    column: str | None = None
+
+
+class Reading(NamedTuple):
+    """How the user wants the data read."""
+
+    labels: LabelChoice = LabelChoice()
+    test_labels: LabelChoice = LabelChoice()
+    shape: Shape | None = None  # of an upright image
+    transpose: bool | None = None  # by default, only what is known to need it
+    preparation: str | None = None
+    needs_labels: bool = True
+    # For a trained run, this turns a picture into its input.
+    prepare: Callable[[NDArray[Any]], NDArray[Any]] | None = None
+
+    @property
+    def stored_shape(self) -> Shape | None:
+        return (self.shape[1], self.shape[0]) if self.shape and self.transpose else self.shape
+
+
+@dataclass
+class Labels:
+    """A list of labels that came apart from its images."""
+
+    name: str
+    values: NDArray[Any]  # numbers or text
+    keys: list[str] | None = None  # the ID or file name of each one's image
+    lines: list[int] | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Source:
-    """Images as one file gave them, before their range and labels are made uniform."""
+    """Images as one file gave them, before their scale and labels are made uniform."""
 
     name: str
     pixels: NDArray[Any]  # (count, height, width)
-    labels: NDArray[Any] | None  # numbers or text
+    labels: NDArray[Any] | None = None  # numbers or text
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     ids: list[str] | None = None
     lines: list[int] | None = None  # of a table's rows
     class_names: dict[str, str] = field(default_factory=dict)  # by label, where they are known
-    listed_names: list[str] | None = None  # or in the labels' order, where it lists them
     preparation: str | None = None  # if the reader prepared pictures
+    from_pictures: bool = False
+    pixel_place: Callable[[int], str] | None = None  # if the images came from several files
+    label_place: Callable[[int], str] | None = None  # if the labels came from another file
+
+    @property
+    def short_name(self) -> str:
+        return Path(self.name).name
+
+    def transpose(self, note: str = "images transposed") -> None:
+        self.pixels = self.pixels.transpose(0, 2, 1)
+        self.notes.append(note)
 
     def place(self, index: int) -> str:
-        return (
-            f"{self.name}, line {self.lines[index]}"
-            if self.lines
-            else f"{self.name}, image {index}"
-        )
+        if self.pixel_place:
+            return self.pixel_place(index)
+        return place_in(self.name, self.lines, index)
+
+    def place_of_label(self, index: int) -> str:
+        return (self.label_place or self.place)(index)
 
 
-Parts = tuple[Source, Source | None]  # for training, and for testing if there is one
+def place_in(name: str, lines: list[int] | None, index: int) -> str:
+    return f"{name}, line {lines[index]}" if lines else f"{name}, image {index}"
 
 
-def check_size(place: object, count: int, pixels: int) -> None:
+@dataclass
+class Parts:
+    """All that a file or a folder gave."""
+
+    train: Source
+    test: Source | None = None
+    files: list[DataFile] = field(default_factory=list)  # that were read, apart from pictures
+    left_out: list[str] = field(default_factory=list)
+
+
+def check_size(place: object, count: int, pixels: int, item_bytes: int = 1) -> None:
     for found, limit, what in (
         (count, MAX_IMAGES, "images"),
         (pixels, MAX_IMAGE_PIXELS, "pixels in an image"),
         (count * pixels, MAX_PIXELS, "pixels in all"),
+        (count * pixels * item_bytes, MAX_BYTES, "bytes"),
     ):
         if found > limit:
             raise DataError(place, f"it has at least {found:,} {what}, and the limit is {limit:,}")
@@ -64,31 +179,6 @@ def check_size(place: object, count: int, pixels: int) -> None:
 
 def shape_of(pixels: int, given: Shape | None) -> Shape | None:
     """The shape of flattened images: the one given if it fits, or else a square."""
-    side = math.isqrt(pixels)
+    side = math.isqrt(max(0, pixels))
     height, width = given or (side, side)
     return (height, width) if height * width == pixels > 1 else None
-
-
-@contextlib.contextmanager
-def opened(path: Path) -> Iterator[IO[bytes]]:
-    """A file's bytes, unzipped if they are gzip's, whatever its name says."""
-    try:
-        with path.open("rb") as file:
-            zipped = file.read(2) == b"\x1f\x8b"
-            file.seek(0)
-            stream = cast(IO[bytes], gzip.GzipFile(fileobj=file)) if zipped else file
-            start = stream.read(200).lstrip(b"\xef\xbb\xbf \r\n\t").lower()
-            if start.startswith(
-                (b"<!doctype", b"<html", b"<?xml", b"<head", b"version https://git-lfs")
-            ):
-                raise DataError(
-                    path, "this is a web page or a placeholder, not the data; download it again"
-                )
-            stream.seek(0)
-            yield stream
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise DataError(
-            path, f"the gzip file is cut short or damaged ({error}); download it again"
-        ) from error
-    except OSError as error:
-        raise DataError(path, f"it cannot be read: {error.strerror}") from error

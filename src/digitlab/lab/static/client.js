@@ -6,7 +6,7 @@ import { update } from "./panels.js";
  * @typedef {{body: Blob, filename: string | null}} Reply
  * @typedef {(action: string, body: string | FormData) => Promise<Reply>} Transport
  * @typedef {{id: string, busy: boolean, stopping: boolean, ended: number, epochs: number}} Progress
- * @typedef {Progress & {panels: Record<string, string>, defaults: Record<string, string>}} Drawing
+ * @typedef {Progress & {panels: Record<string, string>, defaults: Record<string, string>, notice: string}} Drawing
  */
 
 const POLL_MS = { stopping: 40, training: 300, idle: 2000 };
@@ -26,7 +26,9 @@ export function save(content, filename) {
 /** @param {unknown} problem An error to show, or null to show none. */
 export function report(problem) {
   const text = problem instanceof Error ? problem.message : String(problem ?? "");
-  Object.assign(find("#alert"), { textContent: text.charAt(0).toUpperCase() + text.slice(1), hidden: !text });
+  // A message may begin with a file's name, whose letters must stay as they are.
+  const sentence = text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
+  Object.assign(find("#alert"), { textContent: sentence, hidden: !text });
 }
 
 export class Client {
@@ -103,6 +105,7 @@ export class Client {
   #show(drawing) {
     const { panels, ended, epochs } = drawing;
     this.progress = drawing;
+    if (drawing.notice) report(drawing.notice);
     if ("earlier" in panels && "experiment" in panels) this.#drawn.stage = this.#stage();
     if ("results" in panels) this.#drawn.ended = ended;
     if ("curves" in panels) Object.assign(this.#drawn, { epochs, at: performance.now() });

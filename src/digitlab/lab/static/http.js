@@ -2,11 +2,14 @@
 
 import { start } from "./page.js";
 
-start(async (action, body) => {
+/** @type {import("./client.js").Transport} */
+const overHttp = async (action, body) => {
   const response = await fetch(`api/${action}`, { method: "POST", body }).catch(() => {
     throw new Error("The lab’s server does not answer. Start it again with: digitlab");
   });
   if (response.status === 413) throw new Error("That is too large to send to the lab.");
   if (!response.ok && !response.headers.get("content-type")?.includes("json")) throw new Error(await response.text());
   return { body: await response.blob(), filename: response.headers.get("x-filename") };
-});
+};
+
+start(overHttp, { decodesPictures: true });

@@ -1,23 +1,29 @@
-/** The drawing pad, and pictures dropped on it. The browser decodes them; Python prepares them. */
+/** The drawing pad, and pictures dropped on it. Python prepares them, and where it can it decodes them too. */
 
-/** @typedef {{width: number, height: number, rgba: string}} Picture */
+/** @typedef {{width: number, height: number, rgba: string} | {file: string}} Picture */
 
 const PEN = 16;
-const LONGEST_SIDE = 1000;
+/** As in pictures/decode.py, so that the preparation gets the same pixels either way. */
+const LONGEST_SIDE = 2000;
+const LARGEST_FILE = 50e6;
+
+/** @param {Uint8Array | Uint8ClampedArray} bytes */
+function base64(bytes) {
+  let text = "";
+  for (let at = 0; at < bytes.length; at += 8192) text += String.fromCharCode(...bytes.subarray(at, at + 8192));
+  return btoa(text);
+}
 
 /** @param {CanvasImageSource & {width: number, height: number}} source @returns {Picture} */
 function pictureOf(source) {
-  const scale = Math.min(1, LONGEST_SIDE / Math.max(source.width, source.height));
-  const [width, height] = [source.width, source.height].map((side) => Math.ceil(side * scale));
+  const factor = Math.ceil(Math.max(source.width, source.height) / LONGEST_SIDE);
+  const [width, height] = [source.width, source.height].map((side) => Math.ceil(side / factor));
   const context = /** @type {OffscreenCanvasRenderingContext2D} */ (
     new OffscreenCanvas(width, height).getContext("2d")
   );
   context.imageSmoothingQuality = "high";
   context.drawImage(source, 0, 0, width, height);
-  const bytes = context.getImageData(0, 0, width, height).data;
-  let text = "";
-  for (let at = 0; at < bytes.length; at += 8192) text += String.fromCharCode(...bytes.subarray(at, at + 8192));
-  return { width, height, rgba: btoa(text) };
+  return { width, height, rgba: base64(context.getImageData(0, 0, width, height).data) };
 }
 
 export class Pad {
@@ -32,8 +38,10 @@ export class Pad {
    * @param {HTMLElement} panel The canvas in it comes and goes, so events are taken from here.
    * @param {(picture: Picture | null) => Promise<unknown>} read
    * @param {(problem: unknown) => void} report
+   * @param {boolean} sendsFiles Whether the lab decodes files itself, as `predict` does.
    */
-  constructor(panel, read, report) {
+  constructor(panel, read, report, sendsFiles) {
+    this.sendsFiles = sendsFiles;
     this.read = read;
     this.report = report;
     const chooser = Object.assign(document.createElement("input"), { type: "file", accept: "image/*" });
@@ -107,18 +115,22 @@ export class Pad {
   /** @param {File | undefined} file */
   async #open(file) {
     if (!file) return;
-    const bitmap = await createImageBitmap(file).catch(() => null);
+    // A browser would apply a colour profile, which Pillow does not.
+    const bitmap = await createImageBitmap(file, { colorSpaceConversion: "none" }).catch(() => null);
     this.#wipe();
-    if (!bitmap) {
-      await this.#changed(() => null);
-      return this.report(`This browser cannot read ${file.name} as a picture. Try PNG or JPEG.`);
-    }
     this.#holdsFile = true;
-    const { canvas } = this.#context;
-    const scale = canvas.width / Math.max(bitmap.width, bitmap.height);
-    const [width, height] = [bitmap.width * scale, bitmap.height * scale];
-    this.#context.drawImage(bitmap, (canvas.width - width) / 2, (canvas.height - height) / 2, width, height);
-    this.#changed(() => pictureOf(bitmap));
+    if (bitmap) {
+      const { canvas } = this.#context;
+      const scale = canvas.width / Math.max(bitmap.width, bitmap.height);
+      const [width, height] = [bitmap.width * scale, bitmap.height * scale];
+      this.#context.drawImage(bitmap, (canvas.width - width) / 2, (canvas.height - height) / 2, width, height);
+    }
+    if (this.sendsFiles && file.size <= LARGEST_FILE) {
+      const picture = { file: base64(new Uint8Array(await file.arrayBuffer())) };
+      return this.#changed(() => picture);
+    }
+    await this.#changed(() => bitmap && pictureOf(bitmap));
+    if (!bitmap) this.report(`This browser cannot read ${file.name} as a picture. Try PNG or JPEG.`);
   }
 
   /** One reading at a time, always of the latest picture. @param {() => Picture | null} latest */

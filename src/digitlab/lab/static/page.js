@@ -4,6 +4,7 @@ import { asSvg } from "../../views/static/figures.js";
 import { Client, find, report, save } from "./client.js";
 import { Pad } from "./pad.js";
 import { drawFigures, loadPlotly, moveByArrow } from "./panels.js";
+import { Upload } from "./upload.js";
 
 const INSPECTION = ["digits", "explain", "pad"];
 /** The panels that a change to the view outdates, by the first of these that it touches. */
@@ -20,6 +21,7 @@ const DEPENDENTS = {
 };
 
 const form = /** @type {HTMLFormElement} */ (find("#experiment"));
+const upload = new Upload(form);
 /** @param {string} query */
 const parse = (query) => Object.fromEntries(new URLSearchParams(query));
 
@@ -36,11 +38,22 @@ function edited(name) {
   return { [name]: everyBox ? "all" : new FormData(form).getAll(name).join(",") };
 }
 
+/** Makes the experiment's fields show the state again. The upload's boxes are not among them. */
+function resetFields() {
+  for (const field of form.querySelectorAll("[name]")) {
+    if (field instanceof HTMLSelectElement) {
+      for (const option of field.options) option.selected = option.defaultSelected;
+    } else if (field instanceof HTMLInputElement) {
+      Object.assign(field, { value: field.defaultValue, checked: field.defaultChecked });
+    }
+  }
+}
+
 /** @param {Client} client @param {string} query */
 async function fill(client, query) {
   client.set({ ...client.defaults, ...parse(query) });
   await client.ask("view", ["experiment"]);
-  form.reset();
+  resetFields();
 }
 
 /** @param {Client} client */
@@ -53,6 +66,16 @@ async function run(client) {
   client.open(client.state.id);
   find("#main").scrollIntoView({ block: "start" });
   find("#stop").focus({ preventScroll: true });
+}
+
+/** @param {Client} client */
+async function readData(client) {
+  const data = await upload.send(async (body) => (await client.send("upload", body)).json.data);
+  client.open("");
+  client.set({ data, train_images: "", validation_images: "", test_images: "" });
+  await client.ask("view");
+  resetFields();
+  find("#digits").scrollIntoView({ block: "nearest" });
 }
 
 /** @type {Record<string, (client: Client, value: string, control: HTMLElement, event: MouseEvent) => Promise<unknown>>} */
@@ -82,27 +105,19 @@ const CLICKS = {
     find("#main").focus();
     find("#main").scrollIntoView({ block: "start" });
   },
-  async delete(client, subject) {
-    if (confirm(`Delete ${subject} for good?`)) await client.ask("delete", client.everyPanel, { subject });
+  async delete(client, subject, control) {
+    if (!confirm(`Delete ${control.dataset.title ?? subject} for good?`)) return;
+    const wasChosen = client.state.data === subject;
+    await client.ask("delete", [], { subject });
+    if (wasChosen) client.set({ data: "" });
+    await client.ask("view");
+    if (wasChosen) resetFields();
   },
-  async upload(client, kind, control) {
-    const chooser = Object.assign(document.createElement("input"), { type: "file", multiple: true });
-    chooser.webkitdirectory = kind === "folder";
-    await new Promise((onchange) => Object.assign(chooser, { onchange }).click());
-    const body = new FormData();
-    body.append("class_names", /** @type {HTMLInputElement} */ (find("#class-names")).value);
-    for (const file of chooser.files ?? []) body.append("files", file, file.webkitRelativePath || file.name);
-    control.textContent = "Reading…";
-    try {
-      const { json } = await client.send("upload", body);
-      client.open("");
-      client.set({ data: json.data, train_images: "", validation_images: "", test_images: "" });
-    } finally {
-      await client.ask("view");
-    }
-    form.reset();
-    find("#digits").scrollIntoView({ block: "nearest" });
+  async choose(client, setting, control) {
+    await upload.choose(setting, "folder" in control.dataset);
+    if (setting === "data") await readData(client);
   },
+  upload: async (client, action) => (action === "clear" ? upload.clear() : readData(client)),
   async download(client, subject) {
     const { body, filename } = await client.call("download", { subject });
     save(body, filename ?? subject);
@@ -137,8 +152,11 @@ function attempt(work) {
   work?.catch(report);
 }
 
-/** @param {import("./client.js").Transport} transport */
-export function start(transport) {
+/**
+ * @param {import("./client.js").Transport} transport
+ * @param {{decodesPictures: boolean}} lab Whether the lab behind the transport can decode a picture's file.
+ */
+export function start(transport, lab) {
   const client = new Client(transport);
   let starting = false;
   /** @param {import("./pad.js").Picture | null} picture */
@@ -146,7 +164,7 @@ export function start(transport) {
     client.picture = picture;
     return client.ask("view", client.state.explain ? ["pad", "explain"] : ["pad"]);
   };
-  new Pad(find("#pad"), read, report);
+  new Pad(find("#pad"), read, report, lab.decodesPictures);
 
   document.addEventListener("click", (event) => {
     /** @type {HTMLElement | null} */
@@ -161,6 +179,11 @@ export function start(transport) {
     if (starting) return;
     starting = true;
     attempt(run(client).finally(() => (starting = false)));
+  });
+  form.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !(event.target instanceof HTMLInputElement && event.target.dataset.option)) return;
+    event.preventDefault(); // Enter in one of the upload's boxes must not start a study.
+    if (upload.hasData) attempt(readData(client));
   });
   form.addEventListener("input", (event) => {
     const { name } = /** @type {HTMLInputElement} */ (event.target);
@@ -181,7 +204,7 @@ export function start(transport) {
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawFigures(true));
   addEventListener("popstate", () => {
     client.state = parse(location.search);
-    attempt(client.ask("view").then(() => form.reset()));
+    attempt(client.ask("view").then(() => resetFields()));
   });
   addEventListener("resize", () => drawFigures(true));
 

@@ -43,6 +43,7 @@ function patch(old, fresh) {
     old.dataset.figure = fresh.dataset.figure;
     return;
   }
+  if (old instanceof HTMLOutputElement) return; // A script fills it, and not the lab.
   for (const name of old.getAttributeNames()) {
     if (!fresh.hasAttribute(name) && !["open", "tabindex"].includes(name)) old.removeAttribute(name);
   }

@@ -1,0 +1,135 @@
+"""Gives classes their names, in a way that can never shift or swap them."""
+
+import csv
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from digitlab import wording
+from digitlab.data.classes import plain_text
+from digitlab.data.readers.columns import number
+from digitlab.errors import SettingError
+
+SETTING = "class_names"
+HEADER = re.compile(r"(class|label|category)?[-_ ]?(names?|es|s)?|categories", re.IGNORECASE)
+NAME_COLUMN = re.compile(r"name|char", re.IGNORECASE)
+PAIR = re.compile(r"([^\s:=.)]+)(?:\s*[:=]\s*|[.)]?\s+)(.+)")
+Names = Sequence[str] | Mapping[str, str]  # in the labels' rising order, or by label
+
+
+def names_file(given: object) -> Path | None:
+    is_short = isinstance(given, str | Path) and len(str(given)) < 256
+    path = Path(str(given)).expanduser()
+    return path if is_short and path.is_file() else None
+
+
+def name_classes(labels: Sequence[str], given: Any, implied: Mapping[str, str]) -> tuple[str, ...]:
+    """`given` is the user's, in any form. `implied` is what the files said, by label."""
+    if given is None:
+        names = tuple(implied.get(label, "") for label in labels)
+        return names if all(names) and len(set(names)) == len(names) else tuple(labels)
+    parsed = _parse(given, labels)
+    names = _by_label(labels, parsed) if isinstance(parsed, Mapping) else _in_order(labels, parsed)
+    if not all(names) or len(set(names)) < len(names):
+        raise SettingError(SETTING, "must give each class a name of its own, as in cat,dog")
+    return tuple(map(plain_text, names))
+
+
+def _parse(given: Any, labels: Sequence[str]) -> Names:
+    if isinstance(given, Mapping):
+        return {str(label): str(name).strip() for label, name in given.items()}
+    if path := names_file(given):
+        return _from_lines(_lines_of(path), labels)
+    if isinstance(given, Path) or str(given).lower().endswith((".txt", ".csv", ".names")):
+        raise SettingError(SETTING, f"names the file {given}, which is not there")
+    names = split_names(given) if isinstance(given, str) else [str(name).strip() for name in given]
+    halves = [name.partition("=") for name in names if "=" in name[1:]]
+    pairs = {label.strip(): name.strip() for label, _, name in halves}
+    return pairs if len(pairs) == len(names) and pairs.keys() & set(labels) else names
+
+
+def split_names(line: str) -> list[str]:
+    separator = max(",;\t|", key=line.count)
+    return [
+        cell.strip()
+        for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    ]
+
+
+def _lines_of(path: Path) -> list[str]:
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise SettingError(SETTING, f"names {path}, which is not UTF-8 text") from error
+    lines = (line.strip(" \t,;") for line in text.splitlines())
+    return [line for line in lines if line and not line.startswith("# ")]
+
+
+def _from_lines(lines: list[str], labels: Sequence[str]) -> Names:
+    """One name to a line, perhaps after its label; or all on one line."""
+    if len(lines) == 1:
+        return _parse(split_names(lines[0]), labels)
+    rows = [split_names(line) for line in lines]
+    if not any(row[1:] for row in rows):
+        rows = [list(match.groups()) for line in lines if (match := PAIR.fullmatch(line))]
+    if by_label := _from_columns([row for row in rows if row[1:]], labels):
+        return by_label
+    names = [_unquoted(line) for line in lines]
+    headers = [at for at, name in enumerate(names[:3]) if HEADER.fullmatch(name)]
+    return names[headers[-1] + 1 :] if headers and names[headers[-1]] not in labels else names
+
+
+def _from_columns(rows: list[list[str]], labels: Sequence[str]) -> dict[str, str]:
+    """Names by label, if one column holds most of the labels."""
+    for key in range(min(map(len, rows), default=0)):
+        keys = [_as_label(row[key]) for row in rows]
+        if 2 * len(set(keys) & set(labels)) > len(labels):
+            others = [column for column in range(min(map(len, rows))) if column != key]
+            called_name = [column for column in others if NAME_COLUMN.search(rows[0][column])]
+            name = (called_name or others)[0]
+            return {label: row[name] for label, row in zip(keys, rows, strict=True)}
+    return {}
+
+
+def _as_label(text: str) -> str:
+    value = number(text)
+    return str(int(value)) if value is not None and value.is_integer() else plain_text(text)
+
+
+def _unquoted(name: str) -> str:
+    is_quoted = len(name) > 2 and name[0] == name[-1] == '"'
+    return name[1:-1].replace('""', '"') if is_quoted else name
+
+
+def _by_label(labels: Sequence[str], names: Mapping[str, str]) -> tuple[str, ...]:
+    if unnamed := [label for label in labels if label not in names]:
+        raise SettingError(SETTING, f"gives no name for the label {wording.some(unnamed)}")
+    return tuple(names[label] for label in labels)
+
+
+def _in_order(labels: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
+    # Names that are the labels themselves keep their meaning, in whatever order they come.
+    for spelling in (str, str.casefold):
+        same = {spelling(name): name for name in names}
+        is_numbering = all(label.isdecimal() for label in labels) and len(names) > len(labels)
+        if same.keys() >= set(map(spelling, labels)) and not is_numbering:
+            return tuple(same[spelling(label)] for label in labels)
+    example = f"{labels[0]}={names[0] if names else 'cat'}"
+    if not all(label.removeprefix("-").isdecimal() for label in labels):
+        problem = (
+            f"cannot tell which name is whose, as the labels are words ({wording.some(labels)})"
+        )
+        raise SettingError(SETTING, f"{problem}; leave it out, or write pairs such as {example}")
+    if len(names) == len(labels):
+        return tuple(names)
+    # Some classes may be absent, if the first and the last name are known to be in their places.
+    if (labels[0], labels[-1]) == ("0", str(len(names) - 1)):
+        return tuple(names[int(label)] for label in labels)
+    some = f" ({wording.some(names)})" if names else ""
+    problem = (
+        f"gives {wording.counted(len(names), 'name')}{some} for {len(labels)} "
+        f"classes, whose labels run from {labels[0]} to {labels[-1]}"
+    )
+    remedy = "remove any title or header, or write pairs such as LABEL=NAME"
+    raise SettingError(SETTING, f"{problem}; {remedy}")

@@ -1,0 +1,111 @@
+"""Images from outside a run's data, brought to the form that the run was trained on."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from digitlab import wording
+from digitlab.arrays import Indices, Pixels
+from digitlab.data import pixels, readers
+from digitlab.data.classes import distinct_labels, is_labelled
+from digitlab.data.dataset import DataInfo, Part
+from digitlab.data.given import check_usable, label_choice, parts_of, unused
+from digitlab.data.readers.source import DataError, Reading, Source
+from digitlab.pictures.filters import Array
+from digitlab.pictures.prepare import network_input, resized
+
+
+class LabelledImages(NamedTuple):
+    name: str
+    part: Part
+    notes: list[str]
+
+
+def input_for(picture: Array, data: DataInfo, *, prepare: bool = True) -> Pixels:
+    """What the network gets for a picture, as (height, width). May raise NoDigit."""
+    black, white = data.pixel_range
+    if black == 0 and picture.max() <= white < 255:  # The training pictures were as faint.
+        picture = picture / white
+    if prepare:
+        preparation = msgspec.structs.asdict(data.preparation)
+        return network_input(picture, data.height, data.width, **preparation)
+    image = resized(picture, data.height, data.width)
+    return ~image if data.inverted else image
+
+
+def _reading(data: DataInfo, transpose: bool | None) -> Reading:
+    def prepare(picture: Array) -> Pixels:
+        """In a data set, a picture of the model's own size is its input already."""
+        if picture.shape[:2] != (data.height, data.width):
+            return input_for(picture, data)
+        kept = msgspec.structs.replace(data.preparation, kind="resize")
+        return input_for(picture, msgspec.structs.replace(data, preparation=kept))
+
+    if transpose is None and data.transposed:
+        transpose = True
+    return Reading(shape=(data.height, data.width), transpose=transpose, prepare=prepare)
+
+
+def rows_in(path: Path, data: DataInfo, transpose: bool | None) -> Source:
+    """A data file's images, which need no labels; its test part if it has one."""
+    parts = readers.read(path, _reading(data, transpose)._replace(needs_labels=False))
+    source = parts.test or parts.train
+    if parts.test:
+        source.warnings.append(f"Only the test part of {path.name} was read.")
+    return source
+
+
+def as_input(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixels:
+    """(count, height, width). Whatever was converted is added to the source's warnings."""
+    if source.pixels.shape[1:] != (data.height, data.width):
+        found = "{} × {}".format(*source.pixels.shape[1:])
+        problem = f"its images are {found}, but the run takes {data.height} × {data.width}"
+        raise DataError(source.name, problem)
+    if source.from_pictures:
+        return source.pixels
+    return pixels.as_trained(source, data, exactly=exactly)
+
+
+def labelled_images(
+    given: Any, data: DataInfo, labels: str | Path | None, transpose: bool | None
+) -> LabelledImages:
+    """The test part of new data, or all of it if it has none, in the run's classes."""
+    choice = label_choice(labels, given)
+    parts = parts_of("data", given, _reading(data, transpose)._replace(labels=choice))
+    source, notes = parts.train, []
+    if parts.test and is_labelled(parts.test):
+        source = parts.test
+        notes.append(f"Only its test part was scored, not the other {len(parts.train.pixels):,}.")
+    elif parts.test:
+        parts.left_out.append(f"{parts.test.short_name}, which has no labels")
+    check_usable(source, 1)
+    images = as_input(source, data).reshape(len(source.pixels), -1)
+    notes += [f"{note.capitalize()}." for note in source.notes if "transposed" in note]
+    part = Part(images, _class_numbers(source, data))
+    return LabelledImages(source.short_name, part, [*notes, *source.warnings, *unused(parts)])
+
+
+def _class_numbers(source: Source, data: DataInfo) -> Indices:
+    """By the names that the new files give, by the run's own labels, or by its classes' names."""
+    labels, inverse = distinct_labels(source)
+    named = [source.class_names.get(label, "") for label in labels]
+    numbers = tuple(map(str, range(len(data.class_names))))
+    # A run that recorded no labels numbers named classes in rising order.
+    is_numbered = (
+        not data.labels
+        and set(labels) == set(numbers)
+        and set(numbers).isdisjoint(data.class_names)
+    )
+    for ours, theirs in (
+        (named, data.class_names),
+        (labels, data.labels or (numbers if is_numbered else ())),
+        (labels, data.class_names),
+    ):
+        if set(ours) <= set(theirs):
+            return np.array([theirs.index(label) for label in ours], np.int32)[inverse]
+    known = data.labels or data.class_names
+    strange = wording.some([label for label in labels if label not in known])
+    problem = f"the run knows no class {strange}; its labels are {wording.some(known, 12)}"
+    raise DataError(source.name, problem)

@@ -1,0 +1,137 @@
+"""Tells formats apart, and offers each table or array in a file as an entry to be read later."""
+
+import functools
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from digitlab.data.files import is_picture
+from digitlab.data.readers import archives, arrays, remedies, table
+from digitlab.data.readers.columns import Table
+from digitlab.data.readers.roles import Role, role_of
+from digitlab.data.readers.rows import images_in, labels_in
+from digitlab.data.readers.source import DataError, DataFile, Labels, Reading, Source
+
+FORMATS = "IDX, CSV, .npy, .npz, Parquet, a folder of pictures, or a zip or tar archive of those"
+DATA_NAME = re.compile(
+    r".*(\.(csv|tsv|txt|data|dat|tra|tes|trn|tst|npy|npz|parquet)|idx\d[-._][a-z]+( ?\(\d+\))?)"
+    r"(\.(gz|bz2|xz))?",
+    re.IGNORECASE,
+)
+IDX_NAME = re.compile(r"idx\d[-._][a-z]+", re.IGNORECASE)
+OTHER_PACKINGS = (b"7z\xbc", b"Rar!", b"\x28\xb5\x2f\xfd")
+QMNIST_COLUMNS = 8  # the class, then facts about the writer
+
+
+@dataclass(eq=False)
+class Entry:
+    """Something in a file that may turn out to be images, labels, or both."""
+
+    file: DataFile
+    format: str
+    width: int  # how many numbers each of its rows has
+    content: Callable[[], Table | NDArray[Any]]
+    key: str = ""  # an array's name in an .npz file
+
+    @property
+    def name(self) -> str:
+        return f"{self.file}, {self.key}" if self.key else str(self.file)
+
+    @property
+    def relative(self) -> str:
+        return f"{self.key} of {self.file.relative}" if self.key else self.file.relative
+
+    @property
+    def role(self) -> Role:
+        return role_of(*self.file.folders, self.file.name, self.key)
+
+    def images(self, reading: Reading) -> Source:
+        # A column that goes with a file of labels is that file's.
+        label = None if reading.labels.file else reading.labels.column
+        if self.format == "parquet":
+            from digitlab.data.readers import parquet
+
+            return parquet.read_images(self.file, label, reading)
+        content = self.content()
+        if isinstance(content, Table):
+            return images_in(content, label, reading.stored_shape)
+        return arrays.as_images(self.name, content, None, reading.stored_shape)
+
+    def labels(self, column: str | None) -> Labels:
+        content = self.content()
+        if isinstance(content, Table):
+            return labels_in(content, column)
+        if self.format == "idx" and self.width == QMNIST_COLUMNS:
+            column = column or "1"
+        return arrays.as_labels(self.name, content, column)
+
+
+def is_archive(file: DataFile) -> bool:
+    start = file.start()
+    return archives.is_tar(start) or (start.startswith(b"PK") and _zip_kind(file, start) is None)
+
+
+def _zip_kind(file: DataFile, start: bytes) -> str | None:
+    """Other formats are zip files inside."""
+    members = archives.zip_members(file)
+    if remedies.remedy_for(file.name, start, members):
+        return "foreign"
+    is_arrays = members and all(member.endswith(".npy") for member in members)
+    return "npz" if is_arrays and not file.name.lower().endswith(".zip") else None
+
+
+def refuse_if_foreign(file: DataFile) -> None:
+    start = file.start()
+    members = archives.zip_members(file) if start.startswith(b"PK") else []
+    if remedy := remedies.remedy_for(file.name, start, members):
+        raise remedies.refusal(file, remedy)
+    if start.startswith(OTHER_PACKINGS):
+        raise DataError(file, "it is packed in a way other than zip or tar; unpack it first")
+
+
+def entries_of(file: DataFile) -> list[Entry]:
+    refuse_if_foreign(file)
+    start = file.start()
+    if start.startswith(b"PK") or file.name.lower().endswith(".npz"):
+        members = [member for member in archives.zip_members(file) if member.endswith(".npy")]
+        return [_npy_entry(file, member) for member in members]
+    if start.startswith(b"\x93NUMPY"):
+        return [_npy_entry(file, None)]
+    if start.startswith(b"PAR1"):
+        from digitlab.data.readers import parquet
+
+        width = math.prod(parquet.shape_of(file)[1:])
+        return [Entry(file, "parquet", width, functools.partial(parquet.read_table, file))]
+    if arrays.is_idx(start) or IDX_NAME.search(file.name):
+        width = math.prod(arrays.idx_shape(file)[1:])
+        if width == 1 and role_of(file.name).kind == "images":
+            raise DataError(file, "its name calls for 3 dimensions, but its header gives 1")
+        return [Entry(file, "idx", width, functools.partial(arrays.read_idx, file))]
+    is_utf16 = start.startswith((b"\xff\xfe", b"\xfe\xff"))
+    if is_picture(file.name) or (start.count(0) > 2 and not is_utf16):
+        raise DataError(file, f"it is no data set; data must be {FORMATS}")
+    layout = table.layout_of(file)
+    read = functools.partial(table.read_table, file, layout)
+    return [Entry(file, "table", layout.numbers_per_row, read)]
+
+
+def _npy_entry(file: DataFile, member: str | None) -> Entry:
+    key = member.removesuffix(".npy") if member else ""
+    shape = arrays.npy_shape(file, member)
+    read = functools.partial(arrays.read_npy, file, member, f"{file}, {key}" if key else str(file))
+    return Entry(file, "npy", math.prod(shape[1:]), read, key)
+
+
+def broken_entry(file: DataFile, error: DataError) -> Entry:
+    """In a folder, a broken file is an error only if it turns out to be needed."""
+
+    def content() -> Table:
+        raise error
+
+    is_labels = role_of(file.name).kind == "labels"
+    format = "idx" if IDX_NAME.search(file.name) else "broken"
+    return Entry(file, format, 1 if is_labels else 28 * 28, content)

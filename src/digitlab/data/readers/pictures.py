@@ -1,0 +1,104 @@
+"""Turns many pictures into one stack of images. Each is decoded once."""
+
+import io
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from digitlab import wording
+from digitlab.arrays import Pixels
+from digitlab.data.readers.source import MAX_PIXELS, DataError, Reading, Shape, Source, check_size
+from digitlab.pictures.filters import Array
+from digitlab.pictures.prepare import network_input, resized
+from digitlab.pictures.strokes import NoDigit
+
+LARGEST_KEPT_SIDE = 128  # pictures of one size up to this are taken as they are
+PREPARED_SHAPE = (28, 28)
+Pictures = Mapping[str, str | io.BytesIO]  # by the name that the user knows: a path, or the bytes
+
+
+def read_pictures(origin: str, parts: Sequence[Pictures], reading: Reading) -> list[Source]:
+    """A source for each part. Its `ids` name the pictures that are in it."""
+    everything = {name: picture for part in parts for name, picture in part.items()}
+    check_size(origin, len(everything), 1)
+    # How to prepare them depends on all their sizes. Large ones would fill memory meanwhile, so
+    # only their headers are read at first.
+    small = dict(_decoded(origin, everything, LARGEST_KEPT_SIDE))
+    sizes = Counter((decoded.shape[0], decoded.shape[1]) for decoded in small.values())
+    usual, count = sizes.most_common(1)[0] if sizes else (PREPARED_SHAPE, 0)
+    as_they_are = reading.preparation is None and count >= 0.9 * len(everything)
+    upright = (usual[1], usual[0]) if reading.transpose else usual
+    shape = reading.shape or (upright if as_they_are else PREPARED_SHAPE)
+    kind = None if as_they_are or reading.prepare else reading.preparation or "drawing"
+    check_size(origin, len(everything), shape[0] * shape[1])
+
+    def image_of(name: str) -> Pixels:
+        picture = small.pop(name, None)
+        if picture is None:
+            ((_, picture),) = _decoded(origin, {name: everything[name]})
+        if reading.transpose:
+            picture = picture.swapaxes(0, 1)
+        return reading.prepare(picture) if reading.prepare else _image(picture, shape, kind)
+
+    odd = [name for name in everything if name not in small or small[name].shape[:2] != usual]
+    sources = []
+    for part in parts:
+        images, blank = {}, []
+        for name in part:
+            try:
+                images[name] = image_of(name)
+            except NoDigit:
+                blank.append(name)
+        sources.append(_stacked(origin, images, blank, kind))
+    if reading.transpose:
+        for source in sources:
+            source.notes.append("pictures transposed")
+    if as_they_are and odd and not reading.prepare:
+        resized_count = wording.counted(len(odd), "picture")
+        sources[0].warnings.append(f"Resized {resized_count} of another size, such as {odd[0]}.")
+    return sources
+
+
+def _decoded(
+    origin: str, pictures: Pictures, longest_side: int | None = None
+) -> list[tuple[str, Array]]:
+    from digitlab.pictures.decode import UnreadablePicture, decode_within, quietly
+
+    decoded, pixels = [], 0
+    with quietly():
+        for name, file in pictures.items():
+            try:
+                picture = decode_within(file, longest_side)
+            except UnreadablePicture as error:
+                raise DataError(f"{origin}, {name}", f"{error}; fix it or remove it") from error
+            if picture is not None:
+                decoded.append((name, picture))
+                pixels += picture.shape[0] * picture.shape[1]
+            if pixels > MAX_PIXELS:
+                raise DataError(
+                    origin, f"it has more than the limit of {MAX_PIXELS:,} pixels in all"
+                )
+    return decoded
+
+
+def _image(picture: Array, shape: Shape, kind: str | None) -> Pixels:
+    if kind is None or kind == "resize":
+        return resized(picture, *shape)
+    return network_input(picture, *shape, kind)
+
+
+def _stacked(origin: str, images: dict[str, Pixels], blank: list[str], kind: str | None) -> Source:
+    if len(blank) > len(images):
+        problem = f"most pictures, such as {blank[0]}, show no {kind or 'drawing'}"
+        raise DataError(origin, f"{problem}; for photos of things, use --preparation resize")
+    pixels = np.array(list(images.values()))
+    source = Source(origin, pixels, ids=list(images), preparation=kind, from_pictures=True)
+    if kind:
+        source.notes.append(f"pictures prepared as {kind}")
+    if blank:
+        source.warnings.append(
+            f"Left out {wording.counted(len(blank), 'picture')} with no {kind or 'single mark'} "
+            f"found: {wording.some(blank)}."
+        )
+    return source

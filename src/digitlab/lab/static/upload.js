@@ -1,0 +1,85 @@
+/** The files and options for the user's own data. They last for one upload, and never spill into the next. */
+
+/** @typedef {HTMLInputElement | HTMLSelectElement} Option */
+
+export class Upload {
+  /** By the setting that they are for. @type {Map<string, File[]>} */
+  #files = new Map();
+  /** The options and files that went with the last data, and have not been set again. @type {Set<Option | string>} */
+  #used = new Set();
+
+  /** @param {HTMLElement} form The controls in it come and go, so events are taken from here. */
+  constructor(form) {
+    this.form = form;
+    form.addEventListener("input", ({ target }) => this.#used.delete(/** @type {Option} */ (target)));
+  }
+
+  get hasData() {
+    return this.#files.has("data");
+  }
+
+  /** @returns {Option[]} */
+  get #options() {
+    return /** @type {Option[]} */ ([...this.form.querySelectorAll("[data-option]")]);
+  }
+
+  /** @param {string} setting @param {boolean} folder */
+  async choose(setting, folder) {
+    const multiple = setting.endsWith("data");
+    const chooser = Object.assign(document.createElement("input"), { type: "file", multiple, webkitdirectory: folder });
+    await new Promise((onchange) => Object.assign(chooser, { onchange }).click());
+    if (setting === "data") this.#forget(this.#used);
+    this.#files.set(setting, [...(chooser.files ?? [])]);
+    this.#used.delete(setting);
+    this.#show();
+  }
+
+  clear() {
+    this.#forget([...this.#options, ...this.#files.keys()]);
+    this.#show();
+  }
+
+  /** @template T @param {(body: FormData) => Promise<T>} send */
+  async send(send) {
+    const body = new FormData();
+    for (const option of this.#options) {
+      const unticked = option instanceof HTMLInputElement && option.type === "checkbox" && !option.checked;
+      if (!unticked) body.append(option.dataset.option ?? "", option.value);
+    }
+    for (const [setting, files] of this.#files) {
+      for (const file of files) body.append(setting, file, file.webkitRelativePath || file.name);
+    }
+    this.#used = new Set([...this.#options, ...this.#files.keys()]);
+    this.#show("Reading…");
+    try {
+      const answer = await send(body);
+      this.#forget(this.#options.filter((option) => option.dataset.option === "class_names"));
+      this.#used = new Set([...this.#options, ...this.#files.keys()]);
+      return answer;
+    } finally {
+      this.#show();
+    }
+  }
+
+  /** @param {Iterable<Option | string>} things */
+  #forget(things) {
+    for (const thing of things) {
+      if (typeof thing === "string") this.#files.delete(thing);
+      else if (thing instanceof HTMLInputElement && thing.type === "checkbox") thing.checked = false;
+      else thing.value = "";
+    }
+    this.#used = new Set();
+  }
+
+  /** @param {string} [status] Stands in for the data's names. */
+  #show(status) {
+    for (const output of this.form.querySelectorAll("output")) {
+      const setting = output.dataset.chosen ?? "";
+      const [first, ...others] = this.#files.get(setting) ?? [];
+      const names = first
+        ? `${first.name}${others.length ? ` and ${others.length.toLocaleString("en")} more` : ""}`
+        : "";
+      output.textContent = (setting === "data" && status) || names;
+    }
+  }
+}

@@ -1,0 +1,128 @@
+"""digitlab replaces or deletes only what it wrote and nobody has changed, or the file named."""
+
+import os
+import shutil
+
+import pytest
+from conftest import quick, quick_study
+from datafiles import digits, write_csv, write_folders
+
+import digitlab
+from digitlab import site
+from digitlab.errors import InputError
+from digitlab.exports.documents import as_csv
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("format", "output", "theirs"),
+    [
+        ("pytorch", "", "model.py"),
+        ("pytorch", "digits.py", "digits.npz"),
+        ("onnx", "", "model.onnx"),
+        ("onnx", "digits.onnx", "predict.py"),
+        ("safetensors", "", "model.safetensors"),
+    ],
+)
+def test_an_export_replaces_its_own_files_until_they_are_changed(tmp_path, format, output, theirs):
+    folder = tmp_path / "out"
+    for seed in (0, 1):
+        (run := quick(seed=seed)).export(folder / output, format)
+    with (folder / theirs).open("ab") as file:
+        file.write(b"# my edit")
+    before = contents(folder)
+    with pytest.raises(InputError, match=f"{theirs} is in the way"):
+        run.export(folder / output, format)
+    assert contents(folder) == before
+
+
+def test_the_exact_file_that_is_named_is_replaced(tmp_path):
+    (tmp_path / "net.py").write_text("mine")
+    assert "class Network" in quick().export(tmp_path / "net.py").read_text()
+
+
+def test_a_runs_input_is_never_replaced(tmp_path, command):
+    table = write_csv(tmp_path, *digits(40))
+    (names := tmp_path / "names.md").write_text("\n".join("abcdefghij"))
+    study = digitlab.study(data=table, class_names=names, seeds=1, epochs=1)
+    moved = shutil.copy(table, tmp_path / "moved.csv")
+    table.write_text(table.read_text() + "\n")
+    (tmp_path / "link.csv").symlink_to(table)
+    folder = write_folders(tmp_path, *digits(3))
+    picture, run, other = next(folder.rglob("*.png")), study.runs[0], quick()
+    before = contents(tmp_path)
+    for arguments in (
+        *(("export", id, "-o", table) for id in (study.id, run.id, other.id)),
+        *(("export", run.id, "-o", path) for path in (moved, names, tmp_path / "link.csv")),
+        ("export", run.id, "-o", run.folder / "run.json"),
+        ("predict", folder, "--run", run.id, "-o", table),
+        ("predict", folder, "--run", run.id, "-o", picture),
+    ):
+        assert command(*arguments).status == 2
+    assert contents(tmp_path) == before
+
+
+def test_a_site_replaces_only_its_own_unchanged_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(site, "_pyodide", lambda _: [("pyodide/old.js", b"old")])
+    monkeypatch.setattr(site, "_wheels", lambda _: [])
+    monkeypatch.setattr(site.pieces, "cut", lambda _: (site.pieces.Catalogue(b"", b"", []), {}))
+    (theirs := tmp_path / "theirs").mkdir()
+    for name in ("runtime.json", "index.html"):
+        (theirs / name).write_text("{}")
+    with pytest.raises(InputError, match="other files"):
+        site.build(theirs)
+    site.build(ours := tmp_path / "ours")
+    (ours / "CNAME").write_text("class.example")
+    monkeypatch.setattr(site, "_pyodide", lambda _: [("pyodide/new.js", b"new")])
+    site.build(ours)
+    assert [path.name for path in ours.glob("pyodide/*")] == ["new.js"]
+    (ours / "index.html").write_text("my edit")
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match=r"index\.html is in the way"):
+        site.build(ours)
+    assert contents(tmp_path) == before
+    assert ours / "CNAME" in before
+
+
+def test_a_store_leaves_alone_what_was_in_its_folder(home, command):
+    for name in ("staging/old/a.txt", "runs/1/run.json", "runs/2024010112/log", "data/raw/x.csv"):
+        (home / name).parent.mkdir(parents=True)
+        (home / name).write_text("mine")
+        os.utime((home / name).parent, (0, 0))
+    before, modes = contents(home), [path.stat().st_mode for path in (home, home / "runs")]
+    run = digitlab.train(data=digits(40), epochs=1)
+    assert command("runs").err == ""
+    assert command("delete", "2024010112").status == 2
+    assert "stored copy of arrays" in command("delete", "latest").err
+    assert not run.folder.exists()
+    assert contents(home) == before
+    assert [path.stat().st_mode for path in (home, home / "runs")] == modes
+
+
+def test_nothing_is_deleted_on_a_stray_key_or_with_the_users_notes_in_it():
+    study = quick_study(seeds=2)
+    with pytest.raises(InputError, match="too little of an ID"):
+        digitlab.delete(study.id[:3])
+    (study.runs[1].folder / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match=r"notes\.txt is not digitlab's"):
+        digitlab.delete(study.id)
+    assert len(digitlab.load(study.id).runs) == 2
+
+
+def test_the_store_is_its_owners_alone(home):
+    quick()
+    assert home.stat().st_mode & 0o077 == 0
+    (home / "runs").chmod(0o755)
+    quick()
+    assert (home / "runs").stat().st_mode & 0o077 == 0
+
+
+def test_a_lone_sign_is_no_formula():
+    labels = ["+", "-", "=", "-1", "<=", "=1+1", "-A1", "@x"]
+    assert as_csv([{"a": label} for label in labels]).decode().split() == [
+        *("a", "+", "-", "=", "-1", "<="),
+        *("'=1+1", "'-A1", "'@x"),
+    ]
