@@ -11,8 +11,8 @@ from digitlab.data import mnist
 from digitlab.data.dataset import Part
 from digitlab.data.split import split
 from digitlab.engines import native
-from digitlab.engines.protocol import State, Task
-from digitlab.network import Network
+from digitlab.engines.protocol import EngineConfig, State
+from digitlab.model.network import Network
 from digitlab.spec import Spec, resolve
 from digitlab.training.streams import Streams
 
@@ -34,8 +34,10 @@ class Workload(NamedTuple):
 
 def digitlab_epoch(workload: Workload, threads: int, instruction_set: str | None = None) -> Action:
     spec, network, train = workload.prepare()
-    task = Task(network, train, spec.optimizer, spec.batch_size, spec.dropout, spec.seed, threads)
-    engine = native.backend(instruction_set).create(task)
+    config = EngineConfig(
+        network, train, spec.optimizer, spec.batch_size, spec.dropout, spec.seed, threads
+    )
+    engine = native.backend(instruction_set).create(config)
     engine.set_state(State.initial(network.initial_weights(spec.seed)))
     streams, epochs = Streams(spec, np.arange(spec.train_images, dtype=np.int32)), itertools.count()
     return lambda: engine.train(streams.epoch(next(epochs)))

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from digitlab.data.dataset import Part
-from digitlab.network import Network
+from digitlab.model.network import Network
 from digitlab.spec import Spec
 
 

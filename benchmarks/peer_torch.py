@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from digitlab.data.dataset import Part
-from digitlab.network import Network
+from digitlab.model.network import Network
 from digitlab.spec import Spec
 
 

@@ -13,7 +13,7 @@ from contenders import Workload
 from lab import chromium
 from timing import announce
 
-from digitlab import site
+from digitlab.web import site
 
 REPEATS = 7
 TFJS = ("@tensorflow/tfjs@4.22.0", "@tensorflow/tfjs-backend-wasm@4.22.0")
@@ -21,7 +21,7 @@ OUR_EPOCH = """
 import numpy as np
 from digitlab.data.dataset import Part
 from digitlab.engines import native
-from digitlab.engines.protocol import State, Task
+from digitlab.engines.protocol import State, EngineConfig
 from digitlab.data.mnist import INFO
 from digitlab.spec import resolve
 from digitlab.training.streams import Streams
@@ -30,7 +30,7 @@ def trainer(pixels, labels):
     spec = resolve({"preset": "small", "train_images": len(labels)}, INFO.size)
     images = np.array(pixels.to_py()).reshape(len(labels), -1)
     pool = Part(images, np.array(labels.to_py(), np.int32))
-    engine = native.backend().create(Task(INFO.network(spec), pool))
+    engine = native.backend().create(EngineConfig(INFO.network(spec), pool))
     engine.set_state(State.initial(INFO.network(spec).initial_weights(0)))
     streams = Streams(spec, np.arange(len(labels)))
     return lambda epoch: len(engine.train(streams.epoch(epoch)))
@@ -38,7 +38,7 @@ trainer
 """
 RACE = """async ([code, sizes, labels, repeats]) => {
   const pixels = await (await fetch("pixels.bin")).bytes();
-  const pyodide = await (await import("./tab/static/runtime.js")).loadRuntime(() => {});
+  const pyodide = await (await import("./web/tab/static/runtime.js")).loadRuntime(() => {});
   tf.wasm.setWasmPaths("node_modules/@tensorflow/tfjs-backend-wasm/dist/");
   if (!(await tf.setBackend("wasm"))) throw new Error("TensorFlow.js has no WASM backend");
   const theirs = (await import("./peer_tfjs.js")).trainer(tf, sizes, pixels, labels);

@@ -5,32 +5,32 @@ from itertools import product
 
 import numpy as np
 
-from digitlab.engines.protocol import State, Steps, Task
+from digitlab.engines.protocol import EngineConfig, Minibatches, State
 from digitlab.engines.qualification import TOLERANCE, make_case, outcome, qualify, worst_error
 from digitlab.engines.reference import ReferenceEngine
-from digitlab.network import Linear, Network, all_finite, weights_sha256
+from digitlab.model.network import Linear, Network, all_finite, weights_sha256
 
 RESIDUAL = Network(129, (131, 65, 65, 17, 1), 3, residual=True)
 NARROW = Network(50, (70, 40, 40, 33, 20), 10, residual=True)
 
 
 def assert_matches_reference(backend, case):
-    expected = outcome(ReferenceEngine(case.task), case)
-    error, where = worst_error(outcome(backend.create(case.task), case), expected)
+    expected = outcome(ReferenceEngine(case.config), case)
+    error, where = worst_error(outcome(backend.create(case.config), case), expected)
     assert error <= TOLERANCE, f"{case.name}: {where} off by {error}"
 
 
-def many_steps(task, steps=9):
-    """A task with its pool, and steps over it with random gates and a short last batch."""
-    images, network = steps * task.batch_size - 3, task.network
-    case = make_case("", task, [1] * network.depth, images)
+def many_steps(config, steps=9):
+    """A config with its pool, and steps over it with random gates and a short last batch."""
+    images, network = steps * config.batch_size - 3, config.network
+    case = make_case("", config, [1] * network.depth, images)
     gains = np.ones((steps, network.depth), np.float32)
     if network.residual:
         gains[:, 1:-1] = 2 * np.random.default_rng(0).integers(2, size=(steps, network.depth - 2))
     return (
-        case.task,
+        case.config,
         case.state,
-        Steps(case.steps.order, 77, gains, np.linspace(0.01, 0.002, steps, dtype=np.float32)),
+        Minibatches(case.steps.order, 77, gains, np.linspace(0.01, 0.002, steps, dtype=np.float32)),
     )
 
 
@@ -38,8 +38,8 @@ def fingerprint(state):
     return [*map(weights_sha256, state[:3]), state.counts.tolist()]
 
 
-def trained(backend, task, state, *calls):
-    engine = backend.create(task)
+def trained(backend, config, state, *calls):
+    engine = backend.create(config)
     engine.set_state(state)
     losses = np.concatenate([engine.train(steps) for steps in calls])
     return engine.state(), losses
@@ -51,10 +51,10 @@ def check_it_qualifies(backend):
 
 def check_all_sixteen_gate_patterns(backend):
     for optimizer, dropout in (("sgd", 0.3), ("adam", 0.0)):
-        task = Task(NARROW, optimizer=optimizer, dropout=dropout, batch_size=9, seed=4)
+        config = EngineConfig(NARROW, optimizer=optimizer, dropout=dropout, batch_size=9, seed=4)
         for gates in product((0, 2), repeat=4):
             assert_matches_reference(
-                backend, make_case(f"{optimizer} {gates}", task, [1, *gates, 1], 9)
+                backend, make_case(f"{optimizer} {gates}", config, [1, *gates, 1], 9)
             )
 
 
@@ -67,48 +67,50 @@ def check_odd_widths_and_short_batches(backend):
     ]
     batches = [(1, 1), (64, 64), (64, 17), (150, 129)]
     for seed, (network, (size, images)) in enumerate(product(networks, batches)):
-        task = Task(network, None, ("sgd", "adam")[seed % 2], size, 0.2 * (seed % 3), seed)
-        case = make_case(f"{network}, {images} of {size}", task, [1] * network.depth, images)
+        config = EngineConfig(
+            network, None, ("sgd", "adam")[seed % 2], size, 0.2 * (seed % 3), seed
+        )
+        case = make_case(f"{network}, {images} of {size}", config, [1] * network.depth, images)
         assert_matches_reference(backend, case)
 
 
 def check_distortion(backend):
     for seed, (height, width) in enumerate([(28, 28), (1, 9), (9, 1), (17, 33), (3, 70)]):
-        task = Task(
+        config = EngineConfig(
             Network(height * width, (9,), 3, residual=False),
             batch_size=20,
             seed=seed,
             distort=(height, width),
         )
-        assert_matches_reference(backend, make_case(f"{height} by {width}", task, [1, 1], 17))
+        assert_matches_reference(backend, make_case(f"{height} by {width}", config, [1, 1], 17))
 
 
 def check_dense_and_blank_images(backend):
-    case = make_case("dense", Task(NARROW, batch_size=40), [1] * 6, 40)
-    case.task.pool.images[:] |= 1
-    case.task.pool.images[::7] = 0
+    case = make_case("dense", EngineConfig(NARROW, batch_size=40), [1] * 6, 40)
+    case.config.pool.images[:] |= 1
+    case.config.pool.images[::7] = 0
     assert_matches_reference(backend, case)
 
 
 def check_several_steps_follow_the_reference(backend):
     for optimizer in ("sgd", "adam"):
-        task, state, steps = many_steps(
-            Task(NARROW, optimizer=optimizer, batch_size=10, dropout=0.1)
+        config, state, steps = many_steps(
+            EngineConfig(NARROW, optimizer=optimizer, batch_size=10, dropout=0.1)
         )
-        reference = ReferenceEngine(task)
+        reference = ReferenceEngine(config)
         reference.set_state(state)
-        after, losses = trained(backend, task, state, steps)
+        after, losses = trained(backend, config, state, steps)
         np.testing.assert_allclose(losses, reference.train(steps), rtol=1e-4)
         assert after.counts.tolist() == reference.state().counts.tolist()
 
 
 def check_a_skipped_branch_stays_bit_for_bit(backend):
     for optimizer in ("sgd", "adam"):
-        task, before, steps = many_steps(
-            Task(NARROW, optimizer=optimizer, batch_size=10, dropout=0.1)
+        config, before, steps = many_steps(
+            EngineConfig(NARROW, optimizer=optimizer, batch_size=10, dropout=0.1)
         )
         steps.gains[:, 2], steps.gains[0, 3] = 0, 2
-        after, _ = trained(backend, task, before, steps)
+        after, _ = trained(backend, config, before, steps)
         for old, new in zip(before[:3], after[:3], strict=True):
             assert weights_sha256([old[2]]) == weights_sha256([new[2]])
         assert after.counts[2] == before.counts[2]
@@ -116,41 +118,43 @@ def check_a_skipped_branch_stays_bit_for_bit(backend):
 
 
 def check_cutting_steps_into_calls_changes_nothing(backend):
-    task, state, steps = many_steps(Task(NARROW, optimizer="adam", batch_size=10, dropout=0.1))
-    whole, whole_losses = trained(backend, task, state, steps)
+    config, state, steps = many_steps(
+        EngineConfig(NARROW, optimizer="adam", batch_size=10, dropout=0.1)
+    )
+    whole, whole_losses = trained(backend, config, state, steps)
     pieces = [steps.cut(first, count, 10) for first, count in ((0, 1), (1, 5), (6, 9))]
-    in_pieces, losses = trained(backend, task, state, *pieces)
+    in_pieces, losses = trained(backend, config, state, *pieces)
     assert fingerprint(in_pieces) == fingerprint(whole)
     assert (losses == whole_losses).all()
 
 
 def check_tiny_moments_become_zero(backend):
     for optimizer in ("sgd", "adam"):
-        case = make_case("", Task(NARROW, optimizer=optimizer, batch_size=4), [1] * 6, 4)
-        case.task.pool.images[:, :2] = 0  # so these inputs' weights get no gradient
+        case = make_case("", EngineConfig(NARROW, optimizer=optimizer, batch_size=4), [1] * 6, 4)
+        case.config.pool.images[:, :2] = 0  # so these inputs' weights get no gradient
         for moments in (case.state.first, case.state.second):
             moments[0].weight[0], moments[0].weight[1] = 1.0005e-30, 1e-29
-        after, _ = trained(backend, case.task, case.state, case.steps)
+        after, _ = trained(backend, case.config, case.state, case.steps)
         for moments in [after.first, after.second][: 1 + (optimizer == "adam")]:
             assert not moments[0].weight[0].any()
             assert moments[0].weight[1].all()
 
 
 def check_confident_logits_give_an_accurate_loss(backend):
-    case = make_case("", Task(replace(NARROW, residual=False), batch_size=30), [1] * 6, 30)
+    case = make_case("", EngineConfig(replace(NARROW, residual=False), batch_size=30), [1] * 6, 30)
     weights = case.state.weights
     weights[-1] = Linear(weights[-1].weight * 300, weights[-1].bias)
-    expected = outcome(ReferenceEngine(case.task), case)["losses"]
+    expected = outcome(ReferenceEngine(case.config), case)["losses"]
     assert expected.max() > 100
     np.testing.assert_allclose(
-        outcome(backend.create(case.task), case)["losses"], expected, rtol=1e-4, atol=1e-3
+        outcome(backend.create(case.config), case)["losses"], expected, rtol=1e-4, atol=1e-3
     )
 
 
 def check_a_weight_that_is_not_finite_stays_in_view(backend):
-    case = make_case("", Task(NARROW, batch_size=4), [1] * 6, 4)
+    case = make_case("", EngineConfig(NARROW, batch_size=4), [1] * 6, 4)
     case.state.weights[0].weight[3, 5] = -np.inf
-    after, _ = trained(backend, case.task, State.initial(case.state.weights), case.steps)
+    after, _ = trained(backend, case.config, State.initial(case.state.weights), case.steps)
     assert not all_finite(after.weights)
 
 

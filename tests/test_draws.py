@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from digitlab.draws import Purpose, Stream, threefry, threshold
-from digitlab.network import Network
+from digitlab.model.draws import Purpose, Stream, threefry, threshold
+from digitlab.model.network import Network
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,14 @@ from engine_suite import CHECKS, NARROW, RESIDUAL, fingerprint, many_steps, trai
 
 from digitlab import machine
 from digitlab.data.dataset import Part
-from digitlab.engines import choice, gpu, kernel, native, reference
-from digitlab.engines.protocol import Backend, State, Task
+from digitlab.engines import kernel, native, pytorch, reference, selection
+from digitlab.engines.protocol import Backend, EngineConfig, State
 from digitlab.engines.qualification import TOLERANCE, cases, qualify
 from digitlab.errors import SettingError
-from digitlab.network import Network
+from digitlab.model.network import Network
 
 NATIVE = [native.backend(name) for name in kernel.instruction_sets()]
-BACKENDS = [reference.backend(), *NATIVE, gpu.backend()]
+BACKENDS = [reference.backend(), *NATIVE, pytorch.backend()]
 
 
 def label(backend):
@@ -30,8 +30,8 @@ def test_engine(backend, check):
 @pytest.mark.parametrize("network", [RESIDUAL, Network(784, (256, 100), 10, residual=False)])
 @pytest.mark.parametrize(("optimizer", "batch_size"), [("sgd", 5), ("adam", 64), ("sgd", 200)])
 def test_threads_change_no_bit(backend, network, optimizer, batch_size):
-    task, state, steps = many_steps(
-        Task(
+    config, state, steps = many_steps(
+        EngineConfig(
             network,
             None,
             optimizer,
@@ -40,21 +40,21 @@ def test_threads_change_no_bit(backend, network, optimizer, batch_size):
             distort=(28, 28) if network.inputs == 784 else None,
         )
     )
-    alone, losses = trained(backend, task, state, steps)
+    alone, losses = trained(backend, config, state, steps)
     for threads in (2, 3, 7):
-        together, their_losses = trained(backend, replace(task, threads=threads), state, steps)
+        together, their_losses = trained(backend, replace(config, threads=threads), state, steps)
         assert fingerprint(together) == fingerprint(alone)
         assert (their_losses == losses).all()
 
 
 def test_the_qualifying_cases_are_clear_of_the_kink():
     for case in cases():
-        network, weights, gains = case.task.network, case.state.weights, case.steps.gains[0]
-        engine = reference.ReferenceEngine(case.task)
+        network, weights, gains = case.config.network, case.state.weights, case.steps.gains[0]
+        engine = reference.ReferenceEngine(case.config)
         engine.set_state(case.state)
         numbers = case.steps.seen + np.arange(len(case.steps.order))
         masks = engine._dropout_masks(numbers)
-        x = engine._inputs(case.task.pool.images[case.steps.order], numbers)
+        x = engine._inputs(case.config.pool.images[case.steps.order], numbers)
         h = reference.forward(network, weights, x, gains, masks)
         for layer in np.flatnonzero(gains[:-1]):
             z = gains[layer] * (h[layer] @ weights[layer].weight + weights[layer].bias)
@@ -77,7 +77,7 @@ class ShortBatchDividedByFullSize(reference.ReferenceEngine):
 
         def faulty(logits, labels):
             losses, delta = honest(logits, labels)
-            return losses, delta * len(labels) / self.task.batch_size
+            return losses, delta * len(labels) / self.config.batch_size
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(reference, "cross_entropy", faulty)
@@ -109,19 +109,21 @@ def test_a_planted_fault_fails_qualification(faulty):
 
 
 def test_auto_falls_back_and_says_why_but_a_named_engine_does_not(monkeypatch):
-    assert choice.choose("auto").backend.name == "native"
-    monkeypatch.setitem(choice.BACKENDS, "native", lambda: Backend("native", "faulty", WrongGain))
-    chosen = choice.choose("auto")
+    assert selection.choose("auto").backend.name == "native"
+    monkeypatch.setitem(
+        selection.BACKENDS, "native", lambda: Backend("native", "faulty", WrongGain)
+    )
+    chosen = selection.choose("auto")
     assert chosen.backend.name == "reference"
     assert "differs from the reference" in chosen.fallback
     with pytest.raises(SettingError, match="native cannot be used"):
-        choice.choose("native")
+        selection.choose("native")
 
 
 def test_bad_buffers_never_reach_the_kernel():
-    task, state, steps = many_steps(Task(NARROW, batch_size=10))
-    images, labels = task.pool
-    engine = NATIVE[0].create(task)
+    config, state, steps = many_steps(EngineConfig(NARROW, batch_size=10))
+    images, labels = config.pool
+    engine = NATIVE[0].create(config)
     attempts = [
         lambda: engine.train(steps._replace(order=steps.order + 5)),
         lambda: engine.train(steps._replace(order=steps.order - 5)),
@@ -132,10 +134,10 @@ def test_bad_buffers_never_reach_the_kernel():
         lambda: engine.logits(images.astype(np.float32), NARROW.gains_without()),
         lambda: engine.logits(images, NARROW.gains_without()[1:]),
         lambda: engine.set_state(State.initial(state.weights[1:])),
-        lambda: NATIVE[0].create(replace(task, pool=Part(images, labels + 9))).train(steps),
-        lambda: NATIVE[0].create(replace(task, pool=Part(images, labels[1:]))),
-        lambda: NATIVE[0].create(replace(task, pool=Part(images[::2], labels[::2]))),
-        lambda: NATIVE[0].create(Task(Network(5, (3, 90), 2, residual=True))),
+        lambda: NATIVE[0].create(replace(config, pool=Part(images, labels + 9))).train(steps),
+        lambda: NATIVE[0].create(replace(config, pool=Part(images, labels[1:]))),
+        lambda: NATIVE[0].create(replace(config, pool=Part(images[::2], labels[::2]))),
+        lambda: NATIVE[0].create(EngineConfig(Network(5, (3, 90), 2, residual=True))),
     ]
     for attempt in attempts:
         with pytest.raises(ValueError, match="the engine needs"):
@@ -149,4 +151,4 @@ def test_default_threads_keep_within_a_containers_quota(quota, threads, tmp_path
     (tmp_path / "cpu.max").write_text(quota)
     monkeypatch.setattr(machine, "CGROUP", tmp_path)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
-    assert choice.choose("native").threads(Network(784, (2000,), 10, residual=False)) == threads
+    assert selection.choose("native").threads(Network(784, (2000,), 10, residual=False)) == threads

@@ -11,10 +11,10 @@ from engine_suite import CHECKS, NARROW, many_steps
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from digitlab.data.mnist import INFO
-from digitlab.engines import choice, gpu
-from digitlab.engines.gpu.device import Device, Devices
-from digitlab.engines.gpu.engine import TorchEngine
-from digitlab.engines.protocol import Backend, Task
+from digitlab.engines import pytorch, selection
+from digitlab.engines.protocol import Backend, EngineConfig
+from digitlab.engines.pytorch.device import Device, Devices
+from digitlab.engines.pytorch.engine import TorchEngine
 from digitlab.spec import PRESETS
 
 
@@ -51,12 +51,12 @@ class TapedDevices:
 
 @pytest.mark.parametrize("check", CHECKS)
 def test_steps_can_be_captured_and_replayed(check):
-    check(Backend("torch", "taped", lambda task: TorchEngine(TapedDevices(), task)))
+    check(Backend("torch", "taped", lambda config: TorchEngine(TapedDevices(), config)))
 
 
 def test_a_skipped_branch_costs_no_product():
-    task, state, steps = many_steps(Task(NARROW, batch_size=10), steps=1)
-    engine, products = TorchEngine(Devices(["cpu"]), task), []
+    config, state, steps = many_steps(EngineConfig(NARROW, batch_size=10), steps=1)
+    engine, products = TorchEngine(Devices(["cpu"]), config), []
     engine.set_state(state)
     for gate in (1, 0):
         steps.gains[:, 1:-1] = gate
@@ -94,11 +94,11 @@ def test_engines_spread_over_the_devices():
 
 def test_auto_takes_a_gpu_only_for_a_large_run(monkeypatch):
     def chosen(preset):
-        return choice.choose("auto", choice.Load.of(PRESETS[preset], INFO)).backend.name
+        return selection.choose("auto", selection.Load.of(PRESETS[preset], INFO)).backend.name
 
-    monkeypatch.setattr(choice, "_has_cuda", lambda: True)
+    monkeypatch.setattr(selection, "_has_cuda", lambda: True)
     assert [chosen("wide"), chosen("full")] == ["native", "torch"]
-    monkeypatch.setattr(choice, "_has_cuda", lambda: False)
+    monkeypatch.setattr(selection, "_has_cuda", lambda: False)
     assert chosen("full") == "native"
 
 
@@ -108,7 +108,7 @@ def test_a_small_network_never_imports_torch():
 
 
 def test_a_missing_device_and_a_full_one_are_said_plainly(command, monkeypatch):
-    assert quick(backend="torch").instruction_set == gpu.backend().instruction_set
+    assert quick(backend="torch").instruction_set == pytorch.backend().instruction_set
 
     def full(*_):
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")

@@ -6,10 +6,10 @@ import torch
 from torch import nn
 
 from digitlab.data.dataset import Part
-from digitlab.draws import Purpose, Stream
 from digitlab.engines import reference
-from digitlab.engines.protocol import State, Steps, Task
-from digitlab.network import Linear, Network
+from digitlab.engines.protocol import EngineConfig, Minibatches, State
+from digitlab.model.draws import Purpose, Stream
+from digitlab.model.network import Linear, Network
 
 PLAIN = Network(11, (9, 13, 6), 4, residual=False)
 RESIDUAL = Network(11, (9, 9, 7, 6, 3), 4, residual=True)
@@ -64,9 +64,9 @@ def test_twelve_steps_match_pytorch(network, dropout, optimizer):
     gains = np.ones((12, network.depth))
     if network.residual:
         gains[:, 1:-1] = 2 * random.integers(2, size=(12, 4))
-    engine = reference.ReferenceEngine(Task(network, pool, optimizer, 8, dropout, seed=9))
+    engine = reference.ReferenceEngine(EngineConfig(network, pool, optimizer, 8, dropout, seed=9))
     engine.set_state(State.initial(doubles(network)))
-    losses = engine.train(Steps(np.arange(91), 0, gains, np.full(12, 0.01)))
+    losses = engine.train(Minibatches(np.arange(91), 0, gains, np.full(12, 0.01)))
 
     layers = nn.ModuleList(nn.Linear(*shape, dtype=torch.float64) for shape in network.shapes)
     for layer, (weight, bias) in zip(layers, doubles(network), strict=True):

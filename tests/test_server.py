@@ -14,17 +14,17 @@ from conftest import quick, quick_study, spawn
 from datafiles import digits, frame, png
 
 import digitlab
-from digitlab import server as door
 from digitlab.data import own
 from digitlab.data.mnist import INFO
 from digitlab.errors import SettingError
-from digitlab.lab import Lab
-from digitlab.lab.form import UPLOAD_FIELDS, read_form
-from digitlab.lab.panels import PANELS
-from digitlab.lab.questions import QUESTIONS
-from digitlab.server.access import WHERE_TO_FIND_IT
 from digitlab.settings import DATA_SETTINGS
 from digitlab.store import Store
+from digitlab.web import server as serving
+from digitlab.web.lab import Lab
+from digitlab.web.lab.form import UPLOAD_FIELDS, read_form
+from digitlab.web.lab.panels import PANELS
+from digitlab.web.lab.questions import QUESTIONS
+from digitlab.web.server.access import WHERE_TO_FIND_IT
 
 
 def exchange(server, path, body=None, **headers):
@@ -64,7 +64,7 @@ def test_without_the_secret_there_is_only_a_message(server):
         ("/?token=", None),
         (f"/?token={token[:-1]}", None),
         ("/?token=%C3%A9", None),
-        ("/lab/static/page.js", None),
+        ("/web/lab/static/page.js", None),
         ("/plotly.min.js", None),
         ("/api/view", {"panels": ["earlier"]}),
         ("/api/delete", {"subject": run.id}),
@@ -141,12 +141,12 @@ def test_an_upload_outlives_its_runs_until_it_is_deleted_by_name(server, command
 def test_it_listens_on_loopback_and_moves_over_when_its_port_is_taken(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        monkeypatch.setattr(door, "DEFAULT_PORT", port)
-        with door.listen(None) as listener:
+        monkeypatch.setattr(serving, "DEFAULT_PORT", port)
+        with serving.listen(None) as listener:
             assert listener.getsockname()[0] == "127.0.0.1"
             assert listener.getsockname()[1] != port
         with pytest.raises(SettingError, match="in use"):
-            door.listen(port)
+            serving.listen(port)
 
 
 def test_it_refuses_what_is_not_its_own_page(server):
@@ -157,9 +157,9 @@ def test_it_refuses_what_is_not_its_own_page(server):
     for origin in ("http://attacker.example", "null", "http://127.0.0.1:1"):
         assert ask(server, "/api/delete", delete, Origin=origin)[0] == 403
     assert ask(server, "/api/delete")[0] == 405
-    assert ask(server, "/api/view", b"", Content_Length=str(door.MAX_BODY_BYTES + 1))[0] == 413
+    assert ask(server, "/api/view", b"", Content_Length=str(serving.MAX_BODY_BYTES + 1))[0] == 413
     assert ask(server, "/api/view", b"{nonsense")[0] == 400
-    assert ask(server, "/lab/static/../__init__.py")[0] == 404
+    assert ask(server, "/web/lab/static/../__init__.py")[0] == 404
     for path in ("..", "../runs", str(run.folder), ""):
         assert ask(server, "/api/delete", {"subject": path})[0] == 400
     assert digitlab.load(run.id).status == "completed"

@@ -12,13 +12,13 @@ from browsing import QUIET, Watch, assert_accessible, button, chromium_path, dow
 from playwright.sync_api import expect
 
 import digitlab
-from digitlab import site
+from digitlab.web import site
 
 SWIFTSHADER = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader"]
 FIRST = {"preset": "small", "train_images": 4000, "validation_images": 2000, "test_images": 2000}
 BRIEF = "?plan=single&seeds=1&epochs=1&train_images=128&validation_images=64&test_images=64"
 RUN_PYTHON = """async ([suite, code]) => {
-  const { loadRuntime } = await import("./tab/static/runtime.js");
+  const { loadRuntime } = await import("./web/tab/static/runtime.js");
   const pyodide = await loadRuntime(() => {});
   pyodide.FS.writeFile("/packages/engine_suite.py", suite);
   return pyodide.runPythonAsync(code);
@@ -137,7 +137,7 @@ def test_a_damaged_or_cancelled_download_can_be_retried_and_stop_works(page, hos
 
 
 def test_without_webgpu_jspi_or_storage_it_says_so_and_trains(page, host, built, request):
-    worker = built / "tab/static/runtime.js"
+    worker = built / "web/tab/static/runtime.js"
     request.addfinalizer(functools.partial(worker.write_text, worker.read_text()))
     lacking = (
         "delete WorkerNavigator.prototype.gpu; delete WebAssembly.Suspending; "

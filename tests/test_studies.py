@@ -139,7 +139,7 @@ def test_failed_and_diverged_runs_are_counted_and_end_nothing(monkeypatch, comma
     honest = NativeEngine.train
 
     def flaky(engine, steps):
-        if engine.task.seed == 1 and engine.task.dropout == 0.125:
+        if engine.config.seed == 1 and engine.config.dropout == 0.125:
             raise RuntimeError("cosmic ray")
         return honest(engine, steps)
 

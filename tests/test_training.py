@@ -8,11 +8,11 @@ from conftest import QUICK, quick
 import digitlab
 from digitlab.data import mnist
 from digitlab.data.dataset import Dataset, Part
-from digitlab.distortion import distort
-from digitlab.engines.choice import Choice, choose
 from digitlab.engines.protocol import Backend
 from digitlab.engines.reference import ReferenceEngine
-from digitlab.network import weights_sha256
+from digitlab.engines.selection import SelectedBackend, choose
+from digitlab.model.distortion import distort
+from digitlab.model.network import weights_sha256
 from digitlab.spec import resolve
 from digitlab.training import loop
 from digitlab.training.record import Epoch
@@ -21,7 +21,7 @@ from digitlab.training.streams import Streams, learning_rates
 
 def job(data=None, choice=None, **settings):
     data = data or mnist.load()
-    return loop.Job(
+    return loop.RunRequest(
         resolve({"preset": "tiny", **QUICK, **settings}, data.info.size),
         data,
         choice or choose("auto"),
@@ -157,7 +157,9 @@ def test_a_weight_that_the_loss_cannot_show_is_still_divergence():
             weights[0].weight[0, 0] = -np.inf
             return weights
 
-    record = result_of(job(choice=Choice(Backend("reference", "", HidesInfinity), None))).record
+    record = result_of(
+        job(choice=SelectedBackend(Backend("reference", "", HidesInfinity), None))
+    ).record
     assert record.status == "diverged"
     assert "a weight is no longer finite" in record.message
 

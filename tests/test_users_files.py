@@ -8,9 +8,9 @@ from conftest import quick, quick_study
 from datafiles import digits, write_csv, write_folders
 
 import digitlab
-from digitlab import site
 from digitlab.errors import InputError
 from digitlab.exports.documents import as_csv
+from digitlab.web import site
 
 
 def contents(folder):

@@ -8,7 +8,7 @@ import numpy as np
 from digitlab.analysis.model import Model, loaded_engine
 from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.engines import reference
-from digitlab.network import Linear
+from digitlab.model.network import Linear
 from digitlab.training import scoring
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from digitlab.analysis.answers import per_class_accuracy
 from digitlab.arrays import Floats, Pixels
 from digitlab.data.new_images import LabelledImages
-from digitlab.engines.choice import choose
-from digitlab.engines.protocol import Engine, State, Task
+from digitlab.engines.protocol import Engine, EngineConfig, State
+from digitlab.engines.selection import choose
 from digitlab.errors import SettingError
-from digitlab.network import Network, Weights
+from digitlab.model.network import Network, Weights
 from digitlab.settings import CHECKPOINT, REMOVE_BRANCHES
 from digitlab.spec import Spec, branch_numbers
 from digitlab.store.run import StoredRun
@@ -44,7 +44,7 @@ class Tested(NamedTuple):
 
 def loaded_engine(network: Network, weights: Weights, backend: str) -> Engine:
     choice = choose(backend)
-    engine = choice.backend.create(Task(network, threads=choice.threads(network)))
+    engine = choice.backend.create(EngineConfig(network, threads=choice.threads(network)))
     engine.set_state(State.initial(weights))
     return engine
 

@@ -14,7 +14,7 @@ from digitlab.api.data import take_data
 from digitlab.api.interrupt import deferred_interrupt
 from digitlab.api.run import Run
 from digitlab.api.study import Study
-from digitlab.engines.choice import Load, choose
+from digitlab.engines.selection import Load, choose
 from digitlab.errors import SettingError
 from digitlab.settings import BACKEND, DATA_SETTINGS, FRESH, JOBS, THREADS, parse_settings
 from digitlab.spec import resolve
@@ -28,7 +28,7 @@ from digitlab.studies.runner import Runner, Update
 from digitlab.training import loop
 from digitlab.training.record import Epoch, Result
 
-TrainingEvent = loop.Job | loop.Progress | Epoch | Run
+TrainingEvent = loop.RunRequest | loop.Progress | Epoch | Run
 StudyEvent = Runner | Update | Study
 
 
@@ -42,7 +42,7 @@ def train(
     """Trains one network and stores the run.
 
     `settings` are the command line's, such as `preset="small", drop_branches=[1, 3]`, and `data`
-    may also be a pair of arrays. `on_event` hears of the Job, of its Progress, of each Epoch, and
+    may also be a pair of arrays. `on_event` hears of the RunRequest, its Progress, each Epoch and
     last of the stored Run. A run that diverges or fails is returned with that status. Ctrl-C stores
     the run as stopped, then raises.
     """
@@ -56,7 +56,7 @@ def train(
     choice = choose(backend, Load.of(spec, data.info))
     store.check_writable()
     store.save_data(data, repair=True)
-    job = loop.Job(spec, data, choice, choice.threads(data.info.network(spec), threads))
+    job = loop.RunRequest(spec, data, choice, choice.threads(data.info.network(spec), threads))
     with deferred_interrupt() as interrupted:
         on_event(job)
         for event in loop.train(job, interrupted):

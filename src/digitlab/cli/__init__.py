@@ -1,4 +1,4 @@
-"""The terminal door. Commands import the rest of the package only when they run."""
+"""The command line. Commands import the rest of the package only when they run."""
 
 import os
 import sys

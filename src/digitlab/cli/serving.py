@@ -18,9 +18,9 @@ NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the la
 
 def serve(port: Port = None, no_browser: NoBrowser = False) -> None:
     """Open the lab in a browser. This is what plain `digitlab` does."""
-    from digitlab import server
-    from digitlab.server.access import PARAMETER, Secret
     from digitlab.store import Store
+    from digitlab.web import server
+    from digitlab.web.server.access import PARAMETER, Secret
 
     with server.listen(None if port is None else PORT.parse(port)) as listener:
         secret = Secret()
@@ -39,7 +39,7 @@ def site(
     ],
 ) -> None:
     """Write the lab as a static site that trains inside each visitor's tab."""
-    from digitlab.site import build
+    from digitlab.web.site import build
 
     note("Fetching Pyodide with npm and the wheels with pip", "dim")
     say(

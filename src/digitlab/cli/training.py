@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 def train(as_json: Json = False, **options: Any) -> None:
     """Train one network, and test it."""
     from digitlab.cli.run_text import print_reading, print_summary
-    from digitlab.training.loop import Job, Progress
+    from digitlab.training.loop import Progress, RunRequest
     from digitlab.training.record import Epoch
 
     caption = "epoch 1"
 
     def follow(event: "TrainingEvent") -> None:
         nonlocal caption
-        if isinstance(event, Job):
+        if isinstance(event, RunRequest):
             print_reading(event.data)
             bar.start()
         elif isinstance(event, Progress):

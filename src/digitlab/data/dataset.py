@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from digitlab.arrays import Indices, Pixels
-from digitlab.network import Network
+from digitlab.model.network import Network
 from digitlab.pictures.prepare import BOX
 from digitlab.spec import DataSize, Spec
 

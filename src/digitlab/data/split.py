@@ -7,7 +7,7 @@ import numpy as np
 
 from digitlab.arrays import Indices
 from digitlab.data.dataset import Dataset
-from digitlab.draws import Purpose, Stream
+from digitlab.model.draws import Purpose, Stream
 from digitlab.spec import Spec
 
 
@@ -20,11 +20,11 @@ class Split(NamedTuple):
 def split(data: Dataset, spec: Spec) -> Split:
     """Validation is the end of one fixed shuffle, and training a balanced start of the rest."""
     train, validation = _pool_orders(data, spec.validation_images)
-    return Split(train[: spec.train_images], validation, tested(data, spec.test_images))
+    return Split(train[: spec.train_images], validation, test_indices(data, spec.test_images))
 
 
 @functools.lru_cache(maxsize=2)
-def tested(data: Dataset, count: int) -> Indices:
+def test_indices(data: Dataset, count: int) -> Indices:
     """The first test images of each class, in their own order."""
     return np.sort(balanced_order(data.test.labels)[:count])
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from digitlab.arrays import Floats, Pixels
 from digitlab.data.dataset import Part
-from digitlab.engines.protocol import State, Steps, Task
-from digitlab.network import Network
+from digitlab.engines.protocol import EngineConfig, Minibatches, State
+from digitlab.model.network import Network
 
 
 def _require(holds: object, requirement: str) -> None:
@@ -13,18 +13,18 @@ def _require(holds: object, requirement: str) -> None:
         raise ValueError(f"the engine needs {requirement}")
 
 
-def check_task(task: Task) -> None:
-    network = task.network
-    _require(min(*network.sizes, task.batch_size, task.threads) >= 1, "positive sizes")
+def check_config(config: EngineConfig) -> None:
+    network = config.network
+    _require(min(*network.sizes, config.batch_size, config.threads) >= 1, "positive sizes")
     for layer, (inputs, outputs) in enumerate(network.shapes):
         _require(outputs <= inputs or not network.is_branch(layer), "branches that never widen")
-    if task.distort:
-        height, width = task.distort
+    if config.distort:
+        height, width = config.distort
         _require(
             height > 0 and height * width == network.inputs, "an image shape that fits the inputs"
         )
-    if task.pool is not None:
-        images, labels = task.pool
+    if config.pool is not None:
+        images, labels = config.pool
         check_images(network, images)
         _require(
             labels.dtype == np.int32 and labels.shape == (len(images),), "an int32 label per image"
@@ -43,20 +43,22 @@ def check_gains(network: Network, gains: Floats) -> None:
     _require((gains[:, fixed] == 1).all(), "a gain of 1 outside the branches")
 
 
-def check_steps(task: Task, steps: Steps) -> Part:
+def check_steps(config: EngineConfig, steps: Minibatches) -> Part:
     """Returns the pool, now known to hold every image that the steps name."""
-    if task.pool is None:
+    if config.pool is None:
         raise ValueError("the engine needs a pool of images to train on")
-    order, count = steps.order, -(-len(steps.order) // task.batch_size)
+    order, count = steps.order, -(-len(steps.order) // config.batch_size)
     _require(order.ndim == 1 and order.dtype.kind in "iu" and len(order), "a list of images")
-    _require(order.min() >= 0 and order.max() < len(task.pool.labels), "images within the pool")
-    labels = task.pool.labels[order]
-    _require(labels.min() >= 0 and labels.max() < task.network.classes, "labels within the classes")
+    _require(order.min() >= 0 and order.max() < len(config.pool.labels), "images within the pool")
+    labels = config.pool.labels[order]
+    _require(
+        labels.min() >= 0 and labels.max() < config.network.classes, "labels within the classes"
+    )
     _require(
         len(steps.gains) == count and steps.rates.shape == (count,), "gains and a rate per step"
     )
-    check_gains(task.network, steps.gains)
-    return task.pool
+    check_gains(config.network, steps.gains)
+    return config.pool
 
 
 def check_state(network: Network, state: State) -> None:

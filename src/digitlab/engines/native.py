@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from digitlab import distortion
 from digitlab.arrays import Floats, Pixels
-from digitlab.draws import threshold
 from digitlab.engines import kernel
 from digitlab.engines.checks import check_gains, check_images, check_state, check_steps
 from digitlab.engines.kernel import BLOCK
 from digitlab.engines.planes import PlanarEngine
-from digitlab.engines.protocol import Backend, State, Steps, Task, moves
+from digitlab.engines.protocol import Backend, EngineConfig, Minibatches, State, moves
 from digitlab.errors import EngineError
-from digitlab.network import Linear, Weights
+from digitlab.model import distortion
+from digitlab.model.draws import threshold
+from digitlab.model.network import Linear, Weights
 
 
 def _blocks(count: int) -> int:
@@ -57,29 +57,29 @@ class Panels:
 
 
 class NativeEngine(PlanarEngine):
-    def __init__(self, instruction_set: str, task: Task) -> None:
-        super().__init__(task)
+    def __init__(self, instruction_set: str, config: EngineConfig) -> None:
+        super().__init__(config)
         self._library = kernel.library(instruction_set)
-        self._panels = [Panels(*shape) for shape in task.network.shapes]
+        self._panels = [Panels(*shape) for shape in config.network.shapes]
         self._buffers: list[NDArray[Any]] = []  # keeps alive what the kernel holds by address
-        self._capacity = _blocks(task.batch_size) * BLOCK
+        self._capacity = _blocks(config.batch_size) * BLOCK
         self._network = self._describe_network()
-        self._counters = _aligned_zeros((1 + task.threads, kernel.COUNTER_BYTES), np.uint8)
+        self._counters = _aligned_zeros((1 + config.threads, kernel.COUNTER_BYTES), np.uint8)
         self._team = self._describe_team()
-        self._helpers = ThreadPoolExecutor(task.threads - 1) if task.threads > 1 else None
+        self._helpers = ThreadPoolExecutor(config.threads - 1) if config.threads > 1 else None
 
-    def train(self, steps: Steps) -> Floats:
-        pool = check_steps(self.task, steps)
+    def train(self, steps: Minibatches) -> Floats:
+        pool = check_steps(self.config, steps)
         order = np.ascontiguousarray(steps.order, np.int32)
-        table, losses = moves(self.task, steps, self._counts), np.empty(len(order), np.float32)
+        table, losses = moves(self.config, steps, self._counts), np.empty(len(order), np.float32)
         addresses = (array.ctypes.data for array in (pool.images, pool.labels, order))
-        job = kernel.Job(*addresses, len(order), self.task.batch_size, steps.seen)
+        job = kernel.Job(*addresses, len(order), self.config.batch_size, steps.seen)
         self._call(self._library.train, job, table, losses)
         self._counts += np.count_nonzero(steps.gains, axis=0)
         return losses
 
     def logits(self, images: Pixels, gains: Floats) -> Floats:
-        network = self.task.network
+        network = self.config.network
         check_images(network, images)
         check_gains(network, gains[None])
         images, order = np.ascontiguousarray(images), np.arange(len(images), dtype=np.int32)
@@ -90,7 +90,7 @@ class NativeEngine(PlanarEngine):
         return logits
 
     def set_state(self, state: State) -> None:
-        check_state(self.task.network, state)
+        check_state(self.config.network, state)
         for plane, weights in enumerate(state[:3]):
             for panels, layer in zip(self._panels, weights, strict=True):
                 panels.write(plane, layer)
@@ -110,7 +110,7 @@ class NativeEngine(PlanarEngine):
             return
         helpers = []
         try:
-            for rank in range(1, self.task.threads):
+            for rank in range(1, self.config.threads):
                 helpers.append(self._helpers.submit(enter, rank))
             enter(0)
         finally:
@@ -131,7 +131,7 @@ class NativeEngine(PlanarEngine):
         return address
 
     def _describe_team(self) -> kernel.Team:
-        size, (height, width) = self.task.threads, self.task.distort or (0, 0)
+        size, (height, width) = self.config.threads, self.config.distort or (0, 0)
         room = BLOCK * max(BLOCK, 1 + _blocks(2 * (height + 2) * (width + 3)))
         yield_ = kernel.yield_function() if size > 1 else None
         return kernel.Team(
@@ -139,9 +139,9 @@ class NativeEngine(PlanarEngine):
         )
 
     def _describe_distortion(self) -> kernel.Distortion:
-        if self.task.distort is None:
+        if self.config.distort is None:
             return kernel.Distortion()
-        height, width = self.task.distort
+        height, width = self.config.distort
         return kernel.Distortion(
             height,
             width,
@@ -151,7 +151,7 @@ class NativeEngine(PlanarEngine):
         )
 
     def _describe_network(self) -> kernel.Network:
-        task, network = self.task, self.task.network
+        config, network = self.config, self.config.network
         h = [self._sheet(width) for width in network.sizes]
         layers = [
             kernel.Layer(
@@ -164,10 +164,10 @@ class NativeEngine(PlanarEngine):
         return kernel.Network(
             depth=network.depth,
             capacity=self._capacity,
-            adam=task.optimizer == "adam",
-            seed=task.seed,
-            dropout_below=threshold(task.dropout),
-            dropout_scale=1 / (1 - task.dropout),
+            adam=config.optimizer == "adam",
+            seed=config.seed,
+            dropout_below=threshold(config.dropout),
+            dropout_scale=1 / (1 - config.dropout),
             layers=(kernel.Layer * network.depth)(*layers),
             distortion=self._describe_distortion(),
         )

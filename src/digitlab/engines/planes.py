@@ -4,18 +4,18 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from digitlab.engines.checks import check_task
-from digitlab.engines.protocol import State, Task
-from digitlab.network import Weights
+from digitlab.engines.checks import check_config
+from digitlab.engines.protocol import EngineConfig, State
+from digitlab.model.network import Weights
 
 WEIGHTS, FIRST, SECOND = range(3)
 
 
 class PlanarEngine(ABC):
-    def __init__(self, task: Task) -> None:
-        check_task(task)
-        self.task, self.network = task, task.network
-        self._counts = np.zeros(task.network.depth, np.int64)
+    def __init__(self, config: EngineConfig) -> None:
+        check_config(config)
+        self.config, self.network = config, config.network
+        self._counts = np.zeros(config.network.depth, np.int64)
 
     def weights(self) -> Weights:
         return self._read(WEIGHTS)

@@ -8,7 +8,7 @@ import numpy as np
 
 from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.data.dataset import Part
-from digitlab.network import Linear, Network, Weights
+from digitlab.model.network import Linear, Network, Weights
 
 MOMENTUM = 0.9
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
@@ -16,7 +16,7 @@ SMALLEST_MOMENT = 1e-30
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class EngineConfig:
     """What stays fixed through a run. With only a network, it serves for inference."""
 
     network: Network
@@ -30,7 +30,7 @@ class Task:
     distort: tuple[int, int] | None = None  # the images' height and width, if they are to be
 
 
-class Steps(NamedTuple):
+class Minibatches(NamedTuple):
     """Some consecutive minibatches. Only the last may be short."""
 
     order: Indices  # (images,) into the pool
@@ -38,11 +38,11 @@ class Steps(NamedTuple):
     gains: Floats  # (steps, layers): gate / (1 - p), where 0 skips the layer
     rates: Floats  # (steps,)
 
-    def cut(self, first: int, count: int, batch_size: int) -> "Steps":
+    def cut(self, first: int, count: int, batch_size: int) -> "Minibatches":
         """`count` of these steps, from step `first` on."""
         chosen, start = slice(first, first + count), first * batch_size
         order = self.order[start : start + count * batch_size]
-        return Steps(order, self.seen + start, self.gains[chosen], self.rates[chosen])
+        return Minibatches(order, self.seen + start, self.gains[chosen], self.rates[chosen])
 
 
 class State(NamedTuple):
@@ -61,7 +61,7 @@ class State(NamedTuple):
 class Engine(Protocol):
     """Arrays are copied on the way in and out, so an engine shares no state with its caller."""
 
-    def train(self, steps: Steps) -> Floats:
+    def train(self, steps: Minibatches) -> Floats:
         """Takes the steps, and returns the loss that each image had in its step."""
 
     def logits(self, images: Pixels, gains: Floats) -> Floats:
@@ -79,20 +79,20 @@ class Backend(NamedTuple):
 
     name: str
     instruction_set: str
-    create: Callable[[Task], Engine]
+    create: Callable[[EngineConfig], Engine]
     threaded: bool = False
     emulated: bool = False  # a GPU in software, which auto never takes
     places: int | None = None  # runs that can go side by side, if the cores do not decide that
 
 
-def moves(task: Task, steps: Steps, counts: Indices) -> Floats:
+def moves(config: EngineConfig, steps: Minibatches, counts: Indices) -> Floats:
     """(steps, layers, 3): each layer's gain and rate, and Adam's correction of its second moment.
 
     Adam's bias corrections need powers, so engines without a maths library take them from here.
     """
     table = np.ones((*steps.gains.shape, 3))
     table[..., 0], table[..., 1] = steps.gains, steps.rates[:, None]
-    if task.optimizer == "adam":
+    if config.optimizer == "adam":
         count = np.maximum(1, counts + np.cumsum(steps.gains != 0, axis=0))
         table[..., 1] /= 1 - BETA1**count
         table[..., 2] /= np.sqrt(1 - BETA2**count)

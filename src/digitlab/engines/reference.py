@@ -8,8 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from digitlab.arrays import Floats, Indices, Pixels
-from digitlab.distortion import distort
-from digitlab.draws import Purpose, Stream, threshold
 from digitlab.engines import blas
 from digitlab.engines.protocol import (
     BETA1,
@@ -18,11 +16,13 @@ from digitlab.engines.protocol import (
     MOMENTUM,
     SMALLEST_MOMENT,
     Backend,
+    EngineConfig,
+    Minibatches,
     State,
-    Steps,
-    Task,
 )
-from digitlab.network import Linear, Network, Weights
+from digitlab.model.distortion import distort
+from digitlab.model.draws import Purpose, Stream, threshold
+from digitlab.model.network import Linear, Network, Weights
 
 
 def forward(
@@ -111,11 +111,11 @@ def _copy_state(state: State) -> State:
 
 
 class ReferenceEngine:
-    def __init__(self, task: Task) -> None:
-        self.task, self.network = task, task.network
+    def __init__(self, config: EngineConfig) -> None:
+        self.config, self.network = config, config.network
 
-    def train(self, steps: Steps) -> Floats:
-        size, losses = self.task.batch_size, []
+    def train(self, steps: Minibatches) -> Floats:
+        size, losses = self.config.batch_size, []
         with blas.one_thread(), np.errstate(all="ignore"):
             for step, (gains, rate) in enumerate(zip(steps.gains, steps.rates, strict=True)):
                 batch = steps.order[step * size : (step + 1) * size]
@@ -138,13 +138,13 @@ class ReferenceEngine:
         self._float = state.weights[0].weight.dtype.type
 
     def _step(self, batch: Indices, numbers: Indices, gains: Floats, rate: float) -> Floats:
-        assert self.task.pool is not None
-        images, labels = self.task.pool.take(batch)
+        assert self.config.pool is not None
+        images, labels = self.config.pool.take(batch)
         weights, first, second, counts = self._state
         masks = self._dropout_masks(numbers)
         h = forward(self.network, weights, self._inputs(images, numbers), gains, masks)
         losses, delta = cross_entropy(h[-1], labels)
-        update = adam if self.task.optimizer == "adam" else sgd
+        update = adam if self.config.optimizer == "adam" else sgd
         for layer, gradient in backward(self.network, weights, h, delta, gains, masks).items():
             counts[layer] += 1
             for arrays in zip(weights[layer], first[layer], second[layer], gradient, strict=True):
@@ -156,15 +156,17 @@ class ReferenceEngine:
 
     def _inputs(self, images: Pixels, numbers: Indices) -> Floats:
         x = self._scaled(images)
-        if self.task.distort:
-            x = distort(x.reshape(-1, *self.task.distort), self.task.seed, numbers).reshape(x.shape)
+        if self.config.distort:
+            x = distort(x.reshape(-1, *self.config.distort), self.config.seed, numbers).reshape(
+                x.shape
+            )
         return x
 
     def _dropout_masks(self, numbers: Indices) -> list[Floats]:
         """For each hidden layer, (batch, width): 0 for a dropped unit and 1 / (1 - p) otherwise."""
-        rate, masks = self.task.dropout, []
+        rate, masks = self.config.dropout, []
         for layer, width in enumerate(self.network.widths if rate else ()):
-            words = Stream(self.task.seed, Purpose.DROPOUT, layer).words(numbers, width)
+            words = Stream(self.config.seed, Purpose.DROPOUT, layer).words(numbers, width)
             masks.append((words >= threshold(rate)) * self._float(1 / (1 - rate)))
         return masks
 

@@ -10,18 +10,19 @@ import jinja2
 import msgspec
 import numpy as np
 
-from digitlab import distortion, pictures
+from digitlab import pictures
 from digitlab._version import VERSION
 from digitlab.arrays import Floats
 from digitlab.errors import needs_extra
-from digitlab.network import Weights
+from digitlab.model import distortion
+from digitlab.model.network import Weights
 from digitlab.store.run import StoredRun
 from digitlab.training.record import Record
 from digitlab.training.streams import WARM_UP
 
 Files = dict[str, bytes]
 OPSET, IR_VERSION = 17, 8
-PICTURE_MODULES = ("filters", "ink", "pieces", "clutter", "strokes", "prepare", "decode")
+PICTURE_MODULES = ("filters", "ink", "components", "clutter", "strokes", "prepare", "decode")
 POLARITY = {
     "dark": "light marks on a dark ground",
     "light": "dark marks on a light ground",

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from digitlab.pictures.clutter import sheet_in
+from digitlab.pictures.components import Component
 from digitlab.pictures.filters import Array, bounds, dilate, resample, shrink, thicken
 from digitlab.pictures.ink import grey_levels, ink_of
-from digitlab.pictures.pieces import Piece
 from digitlab.pictures.strokes import NoDigit, digit_in, drawing_in
 
 PICTURE_SUFFIXES = (
@@ -130,7 +130,7 @@ def _centre_of_mass(image: Array) -> Array:
     return np.asarray((np.indices(image.shape) * image).sum(axis=(1, 2)) / image.sum())
 
 
-def _strokes(grey: Array, pick: Callable[[Array], Piece], closer_looks: int = 2) -> Array:
+def _strokes(grey: Array, pick: Callable[[Array], Component], closer_looks: int = 2) -> Array:
     """The digit's ink alone, cropped."""
     factor = -(-max(grey.shape) // WORKING_SIDE)
     ink = ink_of(shrink(grey, factor))
@@ -147,13 +147,13 @@ def _strokes(grey: Array, pick: Callable[[Array], Piece], closer_looks: int = 2)
     return np.asarray(strokes[bounds(strokes > 0.05)])
 
 
-def _only(grey: Array, sheet: Piece, factor: int) -> Array:
+def _only(grey: Array, sheet: Component, factor: int) -> Array:
     """The sheet, with its own colour in place of all around it."""
     inside = sheet.mask.repeat(factor, 0).repeat(factor, 1)[: grey.shape[0], : grey.shape[1]]
     return np.where(inside, grey, np.median(grey[inside]))[bounds(inside)]
 
 
-def _around(digit: Piece, factor: int) -> tuple[slice, ...]:
+def _around(digit: Component, factor: int) -> tuple[slice, ...]:
     spans, margin = ((digit.top, digit.bottom), (digit.left, digit.right)), digit.size // 2 + 2
     return tuple(
         slice(max(0, start - margin) * factor, (stop + margin) * factor) for start, stop in spans
@@ -167,9 +167,9 @@ def _squeezed(strokes: Array) -> Array:
     """
     (height, width), inked = strokes.shape, strokes > 0.4
     stem = inked[3 * height // 5 :]
-    if width >= NARROW * height or not stem.any() or not Piece.of(stem).is_plain():
+    if width >= NARROW * height or not stem.any() or not Component.of(stem).is_plain():
         return strokes
-    if Piece.of(inked).filled().area > inked.sum() + 0.005 * height**2:
+    if Component.of(inked).filled().area > inked.sum() + 0.005 * height**2:
         return strokes
     return resample(
         strokes, height, max(1, round(width * max(MOST_SQUEEZE, width / height / NARROW)))

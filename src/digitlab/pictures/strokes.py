@@ -3,8 +3,8 @@
 import numpy as np
 
 from digitlab.pictures.clutter import marks_in
+from digitlab.pictures.components import Component, components_of
 from digitlab.pictures.filters import Array, dilate
-from digitlab.pictures.pieces import Piece, pieces_of
 
 FAINT = 0.3  # ink that counts only next to a stroke
 MOST_CROSSINGS = 12  # strokes met along an average row, beyond which it is a texture
@@ -15,16 +15,16 @@ class NoDigit(ValueError):
     """The picture does not hold exactly one digit."""
 
 
-def drawing_in(ink: Array) -> Piece:
+def drawing_in(ink: Array) -> Component:
     """Every large stroke, and the small ones among them."""
     pieces = _marks(ink)
-    large = Piece.of(
+    large = Component.of(
         np.logical_or.reduce([p.mask for p in pieces if p.area >= 0.08 * pieces[0].area])
     )
-    return Piece.of(np.logical_or.reduce([p.mask for p in pieces if max(p.gaps(large)) <= 0]))
+    return Component.of(np.logical_or.reduce([p.mask for p in pieces if max(p.gaps(large)) <= 0]))
 
 
-def _marks(ink: Array) -> list[Piece]:
+def _marks(ink: Array) -> list[Component]:
     """Specks and dots are not enough."""
     pieces = marks_in(ink)
     if all(
@@ -36,19 +36,19 @@ def _marks(ink: Array) -> list[Piece]:
     return pieces
 
 
-def digit_in(ink: Array) -> Piece:
+def digit_in(ink: Array) -> Component:
     pieces = _marks(ink)
     inked = np.logical_or.reduce([piece.mask for piece in pieces])
     # A pen skips and fades, so strokes that all but touch are one piece.
     main = max(pieces, key=lambda piece: _prominence(piece, ink))
     inked |= (ink > FAINT) & dilate(inked, main.size // 12)
-    pieces = pieces_of(inked, bridge=round(0.025 * main.size))
+    pieces = components_of(inked, bridge=round(0.025 * main.size))
     main, *others = sorted(pieces, key=lambda piece: -_prominence(piece, ink))
 
     digit = main
     while near := [piece for piece in others if _belongs(piece, digit)]:
         others = [piece for piece in others if not _belongs(piece, digit)]
-        digit = Piece.of(np.logical_or.reduce([digit.mask, *(piece.mask for piece in near)]))
+        digit = Component.of(np.logical_or.reduce([digit.mask, *(piece.mask for piece in near)]))
     if any(_is_another(piece, main, digit) for piece in pieces if piece is not main):
         raise NoDigit("several digits found")
     crossings = (
@@ -61,7 +61,7 @@ def digit_in(ink: Array) -> Piece:
     return digit
 
 
-def _prominence(piece: Piece, ink: Array) -> float:
+def _prominence(piece: Component, ink: Array) -> float:
     """People put their subject near the middle."""
     height, width = ink.shape
     off_centre = np.hypot(
@@ -70,14 +70,14 @@ def _prominence(piece: Piece, ink: Array) -> float:
     return float(np.sqrt(ink[piece.mask].sum()) * piece.height * np.exp(-2 * off_centre**2))
 
 
-def _belongs(piece: Piece, digit: Piece) -> bool:
+def _belongs(piece: Component, digit: Component) -> bool:
     """A detached stroke, such as the roof of a 5, and not a speck."""
     across, down = piece.gaps(digit)
     stroke = piece.size >= 0.15 * digit.size or piece.area >= 0.1 * digit.area
     return stroke and across < 0.15 * digit.size and down < 0.25 * digit.size
 
 
-def _is_another(piece: Piece, main: Piece, digit: Piece) -> bool:
+def _is_another(piece: Component, main: Component, digit: Component) -> bool:
     if piece.area < 0.15 * main.area or piece.height < 0.5 * main.height:
         return False
     if not (piece.mask & digit.mask).any():
@@ -94,7 +94,7 @@ def _is_another(piece: Piece, main: Piece, digit: Piece) -> bool:
     )
 
 
-def _is_two_touching(digit: Piece) -> bool:
+def _is_two_touching(digit: Component) -> bool:
     """Wide, with a tall half on each side of a narrow waist, or with too many strokes across it."""
     if digit.width < 1.15 * digit.height:
         return False
@@ -106,6 +106,6 @@ def _is_two_touching(digit: Piece) -> bool:
     parted = (
         mask[:, waist].mean() < 0.2
         and min(heights) > 0.8
-        and not Piece.of(mask).filled().mask[:, waist].mean() > 0.5
+        and not Component.of(mask).filled().mask[:, waist].mean() > 0.5
     )
     return bool(parted or strokes.mean() > 2.3)

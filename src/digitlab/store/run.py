@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from digitlab.arrays import Floats, Indices
+from digitlab.data import split
 from digitlab.data.dataset import Dataset, Part
-from digitlab.data.split import tested
 from digitlab.errors import InputError, StoreError
-from digitlab.network import Linear, Weights, weights_sha256
+from digitlab.model.network import Linear, Weights, weights_sha256
 from digitlab.settings import CHECKPOINT
 from digitlab.store import datasets, files
 from digitlab.training.record import CHECKPOINTS, Checkpoints, Record, Result
@@ -55,7 +55,7 @@ class StoredRun:
 
     def test_indices(self) -> Indices:
         """Which of the data's test images this run was tested on, in its probabilities' order."""
-        return tested(self.dataset, self.record.spec.test_images)
+        return split.test_indices(self.dataset, self.record.spec.test_images)
 
     def test_labels(self) -> Indices:
         return self.dataset.test.labels[self.test_indices()]

@@ -10,13 +10,13 @@ from typing import Any
 from digitlab._version import NUMERICS
 from digitlab.data import mnist
 from digitlab.data.dataset import Dataset
-from digitlab.engines.choice import Choice, Load, choose
-from digitlab.engines.protocol import Engine, Task
+from digitlab.engines.protocol import Engine, EngineConfig
+from digitlab.engines.selection import Load, SelectedBackend, choose
 from digitlab.errors import DigitlabError, EngineError, SettingError, needs_extra
 from digitlab.spec import Spec
 from digitlab.studies.executors import Demand, Events, Stopped
 from digitlab.training import loop
-from digitlab.training.loop import Job
+from digitlab.training.loop import RunRequest
 from digitlab.training.record import Result
 
 with needs_extra("cluster", "a scheduler"):
@@ -50,10 +50,12 @@ class ClusterExecutor:
     def __init__(self, client: Any, threads: int) -> None:
         self.client, self.threads = client, threads
 
-    def choose(self, backend: str, load: Load) -> Choice:
+    def choose(self, backend: str, load: Load) -> SelectedBackend:
         try:
             self.client.wait_for_workers(1, timeout=WAIT_FOR_WORKER_SECONDS)
-            choices: dict[str, Choice] = self.client.run(_describe_worker, NUMERICS, backend, load)
+            choices: dict[str, SelectedBackend] = self.client.run(
+                _describe_worker, NUMERICS, backend, load
+            )
         except TimeoutError as error:
             raise SettingError(
                 "scheduler", "has no workers; start some with `dask worker`, then try again"
@@ -67,11 +69,11 @@ class ClusterExecutor:
         commonest = Counter(choice.backend[:2] for choice in choices.values()).most_common(1)[0][0]
         return next(choice for choice in choices.values() if choice.backend[:2] == commonest)
 
-    def share(self, choice: Choice, demand: Demand) -> tuple[int, int]:
+    def share(self, choice: SelectedBackend, demand: Demand) -> tuple[int, int]:
         places = sum(self.client.nthreads().values())
         return max(1, min(demand.runs, places)), choice.threads(demand.largest, self.threads)
 
-    def run(self, jobs: Mapping[int, Job], stopped: Stopped) -> Events:
+    def run(self, jobs: Mapping[int, RunRequest], stopped: Stopped) -> Events:
         datasets = {job.data for job in jobs.values() if not job.data.info.bundled}
         sent = {data: self.client.scatter(data, broadcast=True, hash=False) for data in datasets}
         slots = {}
@@ -116,7 +118,7 @@ class ClusterExecutor:
             return None
 
 
-def _result_of(future: Any, job: Job) -> Result | None:
+def _result_of(future: Any, job: RunRequest) -> Result | None:
     """None if the worker that held the result has died, so that it must be trained again."""
     try:
         result: Result = future.result(timeout=3 * WAIT_FOR_WORKER_SECONDS)
@@ -129,7 +131,7 @@ def _result_of(future: Any, job: Job) -> Result | None:
     return result
 
 
-def _failed(job: Job, cause: str) -> Result:
+def _failed(job: RunRequest, cause: str) -> Result:
     result = Result(job.new_record())
     result.record.message = f"Failed on the cluster: {cause}."
     return result
@@ -137,7 +139,7 @@ def _failed(job: Job, cause: str) -> Result:
 
 def _choose_on_worker(
     numerics: int, backend: str, load: Load | None, instruction_set: str | None = None
-) -> Choice:
+) -> SelectedBackend:
     if numerics != NUMERICS:
         raise EngineError(
             "a worker's digitlab computes other numbers; install one version everywhere"
@@ -145,13 +147,13 @@ def _choose_on_worker(
     return choose(backend, load, instruction_set)
 
 
-def _describe_worker(numerics: int, backend: str, load: Load) -> Choice:
+def _describe_worker(numerics: int, backend: str, load: Load) -> SelectedBackend:
     """Leaves the worker's way of making engines behind, since we may lack its PyTorch."""
     choice = _choose_on_worker(numerics, backend, load)
     return choice._replace(backend=choice.backend._replace(create=_only_on_a_worker))
 
 
-def _only_on_a_worker(task: Task) -> Engine:
+def _only_on_a_worker(task: EngineConfig) -> Engine:
     raise EngineError("this engine runs on the cluster")
 
 
@@ -167,6 +169,6 @@ def _train_on_worker(
     choice = _choose_on_worker(numerics, backend, None, instruction_set)
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
-    job = Job(spec, data or mnist.load(), choice, threads, jobs)
+    job = RunRequest(spec, data or mnist.load(), choice, threads, jobs)
     events = loop.train(job, stopped=lambda: task.state == "cancelled")
     return next(event for event in events if isinstance(event, Result))

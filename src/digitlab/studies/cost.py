@@ -9,7 +9,7 @@ from digitlab.data.dataset import DataInfo
 from digitlab.data.split import split
 from digitlab.engines.protocol import State
 from digitlab.spec import Spec
-from digitlab.training.loop import WATCHED_TRAINING_IMAGES, Job
+from digitlab.training.loop import WATCHED_TRAINING_IMAGES, RunRequest
 from digitlab.training.streams import Streams
 
 SCORING_COST = 0.3  # of training on the same image
@@ -34,15 +34,15 @@ def memory(spec: Spec, data: DataInfo) -> int:
     return 32 * network.parameters + 12 * batch * sum(network.sizes) + scored
 
 
-def seconds_per_work(job: Job) -> float:
+def seconds_per_work(job: RunRequest) -> float:
     """Times a few real steps on this machine."""
     size = min(job.spec.batch_size, job.spec.train_images, 256)
     spec = msgspec.structs.replace(
         job.spec, batch_size=size, drop_branches=(), train_images=64 * size
     )
-    task = job._replace(spec=spec).task()
-    engine = job.choice.backend.create(task)
-    engine.set_state(State.initial(task.network.initial_weights(0)))
+    config = job._replace(spec=spec).config()
+    engine = job.choice.backend.create(config)
+    engine.set_state(State.initial(config.network.initial_weights(0)))
     steps = Streams(spec, np.resize(split(job.data, job.spec).train, spec.train_images)).epoch(0)
     engine.train(steps.cut(0, 1, size))
     for count in (1, 4, 16, 64):
@@ -50,4 +50,4 @@ def seconds_per_work(job: Job) -> float:
         engine.train(steps.cut(0, count, size))
         if (seconds := perf_counter() - started) > PROBE_SECONDS:
             break
-    return seconds / (count * size * task.network.parameters)
+    return seconds / (count * size * config.network.parameters)

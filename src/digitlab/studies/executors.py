@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
 from digitlab import machine
-from digitlab.engines.choice import Choice, Load, choose
-from digitlab.network import Network
+from digitlab.engines.selection import Load, SelectedBackend, choose
+from digitlab.model.network import Network
 from digitlab.training import loop
-from digitlab.training.loop import Event, Job
+from digitlab.training.loop import Event, RunRequest
 
 Stopped = Callable[[], bool]
 SlotEvent = tuple[int, Event]
@@ -26,13 +26,13 @@ class Demand(NamedTuple):
 
 
 class Executor(Protocol):
-    def choose(self, backend: str, load: Load) -> Choice:
+    def choose(self, backend: str, load: Load) -> SelectedBackend:
         """Resolves the backend once, for every run of the study."""
 
-    def share(self, choice: Choice, demand: Demand) -> tuple[int, int]:
+    def share(self, choice: SelectedBackend, demand: Demand) -> tuple[int, int]:
         """How many runs go side by side, and the threads for each."""
 
-    def run(self, jobs: Mapping[int, Job], stopped: Stopped) -> Events:
+    def run(self, jobs: Mapping[int, RunRequest], stopped: Stopped) -> Events:
         """Yields each job's events under its key, a Result last. Once stopped, starts no more."""
 
 
@@ -42,10 +42,10 @@ class LocalExecutor:
     def __init__(self, jobs: int | None = None, threads: int | None = None) -> None:
         self.jobs, self.threads = jobs, threads
 
-    def choose(self, backend: str, load: Load) -> Choice:
+    def choose(self, backend: str, load: Load) -> SelectedBackend:
         return choose(backend, load)
 
-    def share(self, choice: Choice, demand: Demand) -> tuple[int, int]:
+    def share(self, choice: SelectedBackend, demand: Demand) -> tuple[int, int]:
         jobs = min(
             demand.runs,
             self.jobs or choice.backend.places or machine.usable_cores() // (self.threads or 1),
@@ -58,7 +58,7 @@ class LocalExecutor:
             demand.largest, self.threads or (1 if self.jobs else None), jobs
         )
 
-    def run(self, jobs: Mapping[int, Job], stopped: Stopped) -> Events:
+    def run(self, jobs: Mapping[int, RunRequest], stopped: Stopped) -> Events:
         side_by_side = max((job.jobs for job in jobs.values()), default=1)
         if side_by_side > 1:
             return _in_threads(jobs, stopped, side_by_side)
@@ -70,14 +70,14 @@ class LocalExecutor:
         )
 
 
-def _in_threads(jobs: Mapping[int, Job], stopped: Stopped, count: int) -> Events:
+def _in_threads(jobs: Mapping[int, RunRequest], stopped: Stopped, count: int) -> Events:
     events: queue.Queue[SlotEvent | None] = queue.Queue(16 * count)  # so results cannot pile up
     abandoned, unfinished = threading.Event(), len(jobs)
 
     def ended() -> bool:
         return stopped() or abandoned.is_set()
 
-    def work(slot: int, job: Job) -> None:
+    def work(slot: int, job: RunRequest) -> None:
         try:
             for event in () if ended() else loop.train(job, ended):
                 events.put((slot, event))

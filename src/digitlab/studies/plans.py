@@ -48,7 +48,7 @@ class Layout(msgspec.Struct, frozen=True):
         return {name: found for name, found in values.items() if len(found) > 1}
 
 
-def essence(spec: Spec) -> Spec:
+def reuse_key(spec: Spec) -> Spec:
     """Equal for two specs exactly when they train alike."""
     dropping = {} if spec.drop_rate else {"drop_branches": ()}
     return msgspec.structs.replace(spec, preset="", **dropping)
@@ -65,9 +65,9 @@ def lay_out(design: Design, size: DataSize) -> Layout:
         for branches in _branch_sets(design, settings, size):
             dropping = {"drop_branches": branches} | ({} if branches else {"drop_rate": None})
             spec = resolve(settings | dropping, size)
-            if places.setdefault(essence(spec), len(places)) == len(configurations):
+            if places.setdefault(reuse_key(spec), len(places)) == len(configurations):
                 configurations.append(Configuration(_label(design, varied, spec), spec))
-            cells.append((branches, places[essence(spec)]))
+            cells.append((branches, places[reuse_key(spec)]))
         variants.append(Variant(wording.assignments(varied), cells))
         _check_count(len(configurations) * design.seeds)
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from digitlab._version import NUMERICS
 from digitlab.data.dataset import Dataset
-from digitlab.engines.choice import Load, choose
+from digitlab.engines.selection import Load, choose
 from digitlab.spec import Spec
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies import cost
 from digitlab.studies.design import Design
 from digitlab.studies.executors import Demand, Executor, LocalExecutor, Stopped
-from digitlab.studies.plans import Layout, essence
+from digitlab.studies.plans import Layout, reuse_key
 from digitlab.studies.record import RECORD, Slot, StudyRecord, StudyRuns, list_studies
-from digitlab.training.loop import Job, Progress
+from digitlab.training.loop import Progress, RunRequest
 from digitlab.training.record import Epoch, Result, Status, now
 
 WORST_FIRST: tuple[Status, ...] = ("failed", "diverged", "completed")
@@ -62,7 +62,7 @@ class Runner:
         demand = Demand(len(wanted), data.info.network(largest), cost.memory(largest, data.info))
         self.side_by_side, threads = executor.share(self.choice, demand)
         self.jobs = {
-            slot: Job(spec, data, self.choice, threads, self.side_by_side)
+            slot: RunRequest(spec, data, self.choice, threads, self.side_by_side)
             for slot, spec in wanted.items()
         }
         self.work = {slot: cost.work(spec, data.info) for slot, spec in wanted.items()}
@@ -119,9 +119,10 @@ class Runner:
                 r.instruction_set,
                 r.versions.numerics,
             ):
-                known.setdefault(essence(r.spec), []).append(run)
+                known.setdefault(reuse_key(r.spec), []).append(run)
         return [
-            next(filter(StoredRun.is_intact, known.get(essence(spec), ())), None) for spec in specs
+            next(filter(StoredRun.is_intact, known.get(reuse_key(spec), ())), None)
+            for spec in specs
         ]
 
 
@@ -129,7 +130,7 @@ def _extended_study(record: StudyRecord, store: Store) -> str | None:
     """An earlier comparison that this one adds runs to, or judges by another measure."""
 
     def cells(study: StudyRecord) -> set[Spec]:
-        return set(map(essence, study.layout.specs()))
+        return set(map(reuse_key, study.layout.specs()))
 
     ours = cells(record)
     for earlier in list_studies(store).found:

@@ -12,10 +12,10 @@ from digitlab._version import NUMERICS, VERSION
 from digitlab.arrays import Floats, sha256
 from digitlab.data.dataset import Dataset, Part
 from digitlab.data.split import split
-from digitlab.engines.choice import Choice
-from digitlab.engines.protocol import Engine, State, Steps, Task
+from digitlab.engines.protocol import Engine, EngineConfig, Minibatches, State
+from digitlab.engines.selection import SelectedBackend
 from digitlab.errors import DigitlabError
-from digitlab.network import Weights, all_finite, weights_sha256
+from digitlab.model.network import Weights, all_finite, weights_sha256
 from digitlab.spec import Spec
 from digitlab.training import scoring
 from digitlab.training.record import (
@@ -34,12 +34,12 @@ SECONDS_PER_CALL = 0.05
 WATCHED_TRAINING_IMAGES = 4_000  # scoring every one would cost a third of an epoch
 
 
-class Job(NamedTuple):
+class RunRequest(NamedTuple):
     """A run that is ready to start."""
 
     spec: Spec
     data: Dataset
-    choice: Choice
+    choice: SelectedBackend
     threads: int = 1
     jobs: int = 1
 
@@ -58,9 +58,9 @@ class Job(NamedTuple):
             jobs=self.jobs,
         )
 
-    def task(self) -> Task:
+    def config(self) -> EngineConfig:
         spec, info = self.spec, self.data.info
-        return Task(
+        return EngineConfig(
             network=info.network(spec),
             pool=self.data.pool,
             optimizer=spec.optimizer,
@@ -81,7 +81,7 @@ class Progress(NamedTuple):
 Event = Progress | Epoch | Result
 
 
-def train(job: Job, stopped: Callable[[], bool] = lambda: False) -> Iterator[Event]:
+def train(job: RunRequest, stopped: Callable[[], bool] = lambda: False) -> Iterator[Event]:
     """Trains one run. However it ends, the last event is its Result."""
     record = job.new_record()
     result = Result(record)
@@ -111,19 +111,19 @@ def train(job: Job, stopped: Callable[[], bool] = lambda: False) -> Iterator[Eve
 
 
 class _Training:
-    def __init__(self, job: Job, record: Record) -> None:
+    def __init__(self, job: RunRequest, record: Record) -> None:
         self.spec, self.data, self.record = job.spec, job.data, record
-        self.task, self.split = job.task(), split(job.data, job.spec)
-        self.engine: Engine = job.choice.backend.create(self.task)
+        self.config, self.split = job.config(), split(job.data, job.spec)
+        self.engine: Engine = job.choice.backend.create(self.config)
         self.streams = Streams(job.spec, self.split.train)
         self.steps_per_call = 1
-        no_gains = np.ones((0, self.task.network.depth), np.float32)
+        no_gains = np.ones((0, self.config.network.depth), np.float32)
         self.progress = Progress(0, job.spec.epochs * job.spec.steps_per_epoch, no_gains)
 
     def events(self) -> Iterator[Event]:
         record, streams = self.record, self.streams
         yield self.progress
-        weights = selected = self.task.network.initial_weights(self.spec.seed)
+        weights = selected = self.config.network.initial_weights(self.spec.seed)
         fixed = sha256(*self.split), weights_sha256(weights)
         self.engine.set_state(State.initial(weights))
         for index in range(self.spec.epochs):
@@ -162,11 +162,11 @@ class _Training:
         )
         return epoch, weights
 
-    def _take(self, steps: Steps) -> Generator[Progress, None, Floats]:
+    def _take(self, steps: Minibatches) -> Generator[Progress, None, Floats]:
         """Hands the engine about SECONDS_PER_CALL of steps at a time."""
         losses, done = [], 0
         while done < len(steps.rates):
-            some = steps.cut(done, self.steps_per_call, self.task.batch_size)
+            some = steps.cut(done, self.steps_per_call, self.config.batch_size)
             started = perf_counter()
             losses.append(self.engine.train(some))
             seconds, count = perf_counter() - started, len(some.rates)
@@ -181,7 +181,7 @@ class _Training:
         return np.concatenate(losses)
 
     def _score(self, part: Part) -> Generator[Progress, None, tuple[Score, Floats]]:
-        network, pieces, started = self.task.network, [], perf_counter()
+        network, pieces, started = self.config.network, [], perf_counter()
         for piece in scoring.logits_in_pieces(
             self.engine, network, part.images, network.gains_without()
         ):

@@ -10,7 +10,7 @@ from digitlab import wording
 from digitlab.arrays import Floats
 from digitlab.data.dataset import DataInfo
 from digitlab.engines.qualification import Qualification
-from digitlab.network import Network, Weights
+from digitlab.model.network import Network, Weights
 from digitlab.spec import Spec
 
 T = TypeVar("T")

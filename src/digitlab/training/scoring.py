@@ -7,7 +7,7 @@ import numpy as np
 from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.engines.protocol import Engine
 from digitlab.engines.reference import log_softmax
-from digitlab.network import Network
+from digitlab.model.network import Network
 from digitlab.training.record import Score
 
 COLLAPSED_SHARE = 0.99

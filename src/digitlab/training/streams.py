@@ -5,8 +5,8 @@ import hashlib
 import numpy as np
 
 from digitlab.arrays import Floats, Indices
-from digitlab.draws import Purpose, Stream, threshold
-from digitlab.engines.protocol import Steps
+from digitlab.engines.protocol import Minibatches
+from digitlab.model.draws import Purpose, Stream, threshold
 from digitlab.spec import Spec
 
 WARM_UP = 0.15  # of the steps
@@ -17,7 +17,7 @@ class Streams:
         self.spec, self.train = spec, train
         self.order_hash, self.gates_hash = hashlib.sha256(), hashlib.sha256()
 
-    def epoch(self, index: int) -> Steps:
+    def epoch(self, index: int) -> Minibatches:
         """All the steps of one epoch, counted from 0. Ask for each once, in order."""
         spec, count = self.spec, self.spec.steps_per_epoch
         numbers = index * count + np.arange(count)
@@ -30,7 +30,7 @@ class Streams:
         for branch in spec.drop_branches:
             gates = draws[:, branch - 1] >= threshold(spec.drop_rate)
             gains[:, branch] = gates / (1 - spec.drop_rate)
-        return Steps(order, index * len(order), gains, learning_rates(spec, numbers))
+        return Minibatches(order, index * len(order), gains, learning_rates(spec, numbers))
 
 
 def learning_rates(spec: Spec, steps: Indices) -> Floats:

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from digitlab import distortion
 from digitlab.arrays import Floats, Indices, Pixels
-from digitlab.draws import threshold
 from digitlab.engines.checks import check_gains, check_images, check_state, check_steps
 from digitlab.engines.planes import PlanarEngine
-from digitlab.engines.protocol import Backend, State, Steps, Task, moves
+from digitlab.engines.protocol import Backend, EngineConfig, Minibatches, State, moves
 from digitlab.errors import EngineError
-from digitlab.network import Linear, Weights
+from digitlab.model import distortion
+from digitlab.model.draws import threshold
+from digitlab.model.network import Linear, Weights
 
 SHADERS = ("load_images", "forward", "cross_entropy", "backward", "update")
 TILE, STEP_WORDS = 32, 64  # a uniform's offset must be a multiple of 256 bytes
@@ -44,9 +44,9 @@ def _tiles(count: int) -> int:
 
 
 class WebGpuEngine(PlanarEngine):
-    def __init__(self, gpu: Any, task: Task) -> None:
-        super().__init__(task)
-        per_step = task.batch_size * (self.network.inputs + 4 * self.network.classes + 4)
+    def __init__(self, gpu: Any, config: EngineConfig) -> None:
+        super().__init__(config)
+        per_step = config.batch_size * (self.network.inputs + 4 * self.network.classes + 4)
         self._room = int(np.clip(GIVEN_BYTES // per_step, 1, MOST_STEPS))  # steps
         given = self._room * (per_step + 12 * self.network.depth) + 16
         uniforms, constants, floats = self._lay_out()
@@ -56,12 +56,12 @@ class WebGpuEngine(PlanarEngine):
         )
         weakref.finalize(self, self._memory.destroy)
 
-    def train(self, steps: Steps) -> Floats:
-        pool = check_steps(self.task, steps)
-        table = moves(self.task, steps, self._counts)
+    def train(self, steps: Minibatches) -> Floats:
+        pool = check_steps(self.config, steps)
+        table = moves(self.config, steps, self._counts)
         losses = []
         for first in range(0, len(table), self._room):
-            some = steps.cut(first, self._room, self.task.batch_size)
+            some = steps.cut(first, self._room, self.config.batch_size)
             losses.append(
                 self._submit(*pool.take(some.order), table[first : first + self._room], some.seen)
             )
@@ -72,7 +72,7 @@ class WebGpuEngine(PlanarEngine):
         check_images(self.network, images)
         check_gains(self.network, gains[None])
         table = np.tile(gains.astype(np.float32)[:, None], (self._room, 1, 3))
-        most = self._room * self.task.batch_size
+        most = self._room * self.config.batch_size
         pieces = [
             self._submit(images[first : first + most], None, table)
             for first in range(0, len(images), most)
@@ -99,13 +99,13 @@ class WebGpuEngine(PlanarEngine):
 
     def _lay_out(self) -> tuple[list[bytes], bytes, int]:
         """Each layer's uniform, the constants that begin the sheets, and the sheets' length."""
-        task = self.task
+        config = self.config
         network = self.network
-        (height, width) = self.task.distort or (0, 0)
+        (height, width) = self.config.distort or (0, 0)
         limits = np.resize(distortion.limits(height, width), 128)
         constants = [limits, distortion.blur(height), distortion.blur(width)]
-        sheets = [task.batch_size * size for size in network.sizes]
-        results = self._room * task.batch_size * network.classes
+        sheets = [config.batch_size * size for size in network.sizes]
+        results = self._room * config.batch_size * network.classes
         starts = np.cumsum(
             [0, *(each.size for each in constants), *sheets, *sheets, results]
         ).tolist()
@@ -113,8 +113,14 @@ class WebGpuEngine(PlanarEngine):
         uniforms = [
             struct.pack(
                 "<8If11I",
-                *(index, *shape, network.is_branch(index), network.depth, task.optimizer == "adam"),
-                *(task.seed, threshold(task.dropout), 1 / (1 - task.dropout)),
+                *(
+                    index,
+                    *shape,
+                    network.is_branch(index),
+                    network.depth,
+                    config.optimizer == "adam",
+                ),
+                *(config.seed, threshold(config.dropout), 1 / (1 - config.dropout)),
                 *(h[index], h[index + 1], deltas[index + 1], deltas[index], self._results),
                 *(height, width, *starts[:3], 0),
             )
@@ -126,7 +132,7 @@ class WebGpuEngine(PlanarEngine):
         self, images: Pixels, labels: Indices | None, table: Floats, seen: int = 0
     ) -> Floats:
         """Many steps at once. Returns the losses; or without labels, the logits."""
-        training, count, size = labels is not None, len(images), self.task.batch_size
+        training, count, size = labels is not None, len(images), self.config.batch_size
         given = table.tobytes() + (b"" if labels is None else labels.tobytes())
         firsts = range(0, count, size)
         steps, dispatches = np.zeros((len(firsts), STEP_WORDS), np.uint32), []

@@ -1,0 +1,193 @@
+"""What the page can ask and is told. There is no transport here: bytes come in and go out."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+
+from digitlab import wording
+from digitlab.data import mnist
+from digitlab.errors import DigitlabError, InputError
+from digitlab.settings import STORED
+from digitlab.store import Store
+from digitlab.studies import catalogue
+from digitlab.studies.runner import Runner
+from digitlab.studies.verdicts import declared
+from digitlab.web.lab import downloads, panels
+from digitlab.web.lab.form import FIELDS, read_form
+from digitlab.web.lab.host import Host
+from digitlab.web.lab.open_study import OpenStudy
+from digitlab.web.lab.page_state import PageState, Picture, View
+from digitlab.web.lab.session import Session
+
+KEPT_OPEN = 4
+NOT_HERE = (
+    "it was made on another computer, deleted, or cut short when the lab was closed. "
+    "Any runs that had finished are under Earlier runs; Run trains it afresh."
+)
+
+
+class Request(msgspec.Struct, frozen=True):
+    state: dict[str, str] = {}  # the URL's query: the form's fields and the view
+    panels: list[str] = []
+    subject: str = ""  # what to download or delete
+    picture: Picture | None = None
+
+
+class Reply(NamedTuple):
+    body: bytes
+    status: int = 200
+    filename: str | None = None  # if this is a file to save, and not JSON
+
+
+class Lab:
+    """Whoever runs a lab must advance, to its end, each session that `on_start` hands over."""
+
+    def __init__(
+        self,
+        store: Store,
+        on_start: Callable[[Session], object],
+        host: Host | None = None,
+    ) -> None:
+        self.store, self.on_start, self.host = store, on_start, host or Host()
+        self.session: Session | None = None
+        self._opened: dict[str, OpenStudy] = {}
+        self._changing = threading.RLock()
+
+    def stop(self) -> None:
+        if self.session:
+            self.session.stopping = True
+
+    def handle(self, action: str, body: bytes) -> Reply:
+        try:
+            request = msgspec.json.decode(body, type=Request)
+            if action == "download":
+                filename, content = downloads.download(
+                    request.subject, self._page_state(request.state)
+                )
+                return Reply(content, filename=filename)
+            state, notice = request.state, ""
+            if action == "start":
+                state = self._start(state)
+            elif action == "stop":
+                self.stop()
+            elif action == "delete":
+                state, notice = self._delete(request.subject, state)
+            elif action != "view":
+                return _refusal(404, f"there is no action {action!r}")
+            drawn = self._draw(state, request.panels, request.picture)
+            return Reply(msgspec.json.encode(drawn | {"notice": notice}))
+        except (InputError, msgspec.DecodeError, UnicodeDecodeError) as error:
+            return _refusal(400, str(error))
+        except DigitlabError as error:
+            return _refusal(500, str(error))
+
+    def _draw(
+        self, state: dict[str, str], names: list[str], picture: Picture | None
+    ) -> dict[str, object]:
+        if unknown := set(names) - set(panels.PANELS):
+            raise InputError(f"there is no panel {min(unknown)!r}")
+        page = replace(self._page_state(state), picture=picture)
+        opened, session = page.opened, self.session
+        # Counted before drawing, so that the page asks again for whatever happens meanwhile.
+        progress = {
+            "id": opened.id if opened else "",
+            "busy": page.busy,
+            "stopping": bool(session and session.stopping),
+            "ended": opened.ended if opened else 0,
+            "epochs": sum(map(len, opened.histories())) if opened else 0,
+        }
+        drawn = {name: panels.render(name, page) for name in names}
+        return {
+            **progress,
+            "panels": drawn,
+            "defaults": dict.fromkeys(FIELDS, "") | dict(self.host.first_experiment),
+        }
+
+    def _page_state(self, state: Mapping[str, str]) -> PageState:
+        view = _read_view(state)
+        session = self.session
+        fields = {**self.host.first_experiment, **state}
+        data, errors = mnist.load(), {}
+        try:
+            data = self.store.dataset(fields["data"]) if fields.get("data") else data
+        except DigitlabError:
+            errors["data"] = "is no longer in the store; upload it again"
+        experiment = read_form(fields, data.info, errors, self.host.check)
+        id = view.id or (session.study.record.id if session and session.running else "")
+        opened, problem = None, None
+        try:
+            opened = self._open(id) if id else None
+        except InputError:
+            problem = NOT_HERE
+        except DigitlabError as error:
+            problem = str(error)
+        if opened and "checkpoint" not in state:  # so that the tables match the verdicts
+            view = msgspec.structs.replace(
+                view, checkpoint=declared(opened.study.record.design.measure)[0]
+            )
+        return PageState(self.host, self.store, data, experiment, view, session, opened, problem)
+
+    def _open(self, id: str) -> OpenStudy:
+        with self._changing:
+            session = self.session
+            if id not in self._opened:
+                if session and id == session.study.record.id:
+                    self._opened[id] = OpenStudy(session.study, session)
+                else:
+                    self._opened[id] = OpenStudy(catalogue.find(self.store, id))
+                for oldest in list(self._opened)[:-KEPT_OPEN]:
+                    del self._opened[oldest]
+            return self._opened[id]
+
+    def _start(self, state: dict[str, str]) -> dict[str, str]:
+        """While a study is training, starting another only joins it."""
+        with self._changing:
+            if self.session is None or not self.session.running:
+                self.session = Session(self._runner(self._page_state(state)))
+                self.on_start(self.session)
+            return state | {"id": self.session.study.record.id}
+
+    def _runner(self, page: PageState) -> Runner:
+        form, executor = page.experiment, self.host.executor
+        if form.design is None or form.layout is None:
+            raise InputError("; ".join(" ".join(error).strip() for error in form.errors.items()))
+        self.host.require_for([each.spec for each in form.layout.configurations])
+        return Runner(
+            form.design, form.layout, page.data, self.store, executor, form.backend, fresh=True
+        )
+
+    def _delete(self, id: str, state: dict[str, str]) -> tuple[dict[str, str], str]:
+        """Returns the state without what is gone, and what the user should know."""
+        with self._changing:
+            session = self.session
+            name = id if id.startswith(STORED) else self.store.locate(id).name
+            if session and session.running:
+                record = session.study.record
+                if name in [STORED + record.data.id, *(slot.run for slot in record.slots)]:
+                    raise InputError("the study that is training needs that; stop it first")
+            names = {STORED + data.id: data.name for data in self.store.datasets()}
+            gone = catalogue.delete(self.store, id)
+            self._opened.clear()
+            if session and not session.running:
+                self.session = None
+            notice = " ".join(
+                wording.copy_deleted(names[each]) for each in gone[1:] if each in names
+            )
+            return (state | {"id": ""} if state.get("id") in gone else state), notice
+
+
+def _read_view(state: Mapping[str, str]) -> View:
+    """A link may have been edited by hand, so a part that makes no sense takes its default."""
+    parts = {}
+    for name in View.__struct_fields__:
+        with contextlib.suppress(msgspec.ValidationError, KeyError):
+            parts[name] = getattr(msgspec.convert({name: state[name]}, View, strict=False), name)
+    return View(**parts)
+
+
+def _refusal(status: int, message: str) -> Reply:
+    return Reply(msgspec.json.encode({"error": message}), status)

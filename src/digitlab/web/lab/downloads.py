@@ -1,0 +1,73 @@
+"""Files that the page offers to save."""
+
+from pathlib import Path
+
+import msgspec
+
+from digitlab import exports
+from digitlab._version import VERSION
+from digitlab.data.split import split
+from digitlab.errors import InputError
+from digitlab.exports import models
+from digitlab.exports.writing import zipped
+from digitlab.store.run import StoredRun
+from digitlab.views import report
+from digitlab.web.lab.page_state import PageState
+
+PACKAGE = Path(__file__).parents[2]
+SOURCE_SUFFIXES = (".py", ".html", ".css", ".js", ".wgsl", ".c", ".h", ".md", ".jinja")
+
+
+def download(what: str, page: PageState) -> tuple[str, bytes]:
+    """A file's name and content."""
+    if what == "source":
+        return f"digitlab-{VERSION}-source.zip", zipped(source_files())
+    if what == "split":
+        return "split.json", _split(page)
+    if page.opened is None or page.opened.running:
+        raise InputError("there is nothing to export until a run has ended")
+    subject, view = page.opened.subject, page.view
+    if what.startswith("run-"):
+        if page.slot is None:
+            raise InputError("no run has completed, so there is no model")
+        subject, what = page.opened.run(page.slot), what.removeprefix("run-")
+    name = f"digitlab-{subject.record.id}"
+    if what == "report":
+        page.require_test_images()
+        shown = isinstance(subject, StoredRun) and view.image in subject.test_indices().tolist()
+        return f"{name}.html", report.report(
+            subject, view.checkpoint, view.image if shown else None
+        ).encode()
+    format = exports.format_for(None, what)
+    if format in models.EXPORTERS:
+        (first, content), *others = (
+            files := exports.model_files(subject, format, view.checkpoint)
+        ).items()
+        return (
+            (f"{name}-{format}.zip", zipped(files))
+            if others
+            else (f"{name}{Path(first).suffix}", content)
+        )
+    return name + exports.SUFFIXES[format], b"".join(exports.render(subject, format))
+
+
+def source_files() -> dict[str, bytes]:
+    """The running code. A wheel has the kernel's source inside it, and a checkout beside it."""
+    folders = {"digitlab": PACKAGE} | (
+        {} if (PACKAGE / "kernel").exists() else {"digitlab/kernel": PACKAGE.parents[1] / "kernel"}
+    )
+    return {
+        f"{name}/{path.relative_to(folder).as_posix()}": path.read_bytes()
+        for name, folder in folders.items()
+        for path in sorted(folder.rglob("*"))
+        if path.suffix in SOURCE_SUFFIXES
+    }
+
+
+def _split(page: PageState) -> bytes:
+    data, spec = page.data, page.experiment.spec
+    if page.opened and page.slot is not None:
+        run = page.opened.run(page.slot)
+        data, spec = run.dataset, run.record.spec
+    parts = {name: indices.tolist() for name, indices in split(data, spec)._asdict().items()}
+    return msgspec.json.encode({"data": data.info.name, "sha256": data.info.sha256, **parts})

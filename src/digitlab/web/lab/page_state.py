@@ -1,0 +1,97 @@
+"""Everything that one request's panels are drawn from."""
+
+import io
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+
+from digitlab.data.dataset import Dataset
+from digitlab.pictures.filters import Array
+from digitlab.pictures.strokes import NoDigit
+from digitlab.store import Store
+from digitlab.web.lab.form import Experiment
+from digitlab.web.lab.host import Host
+from digitlab.web.lab.open_study import OpenStudy
+from digitlab.web.lab.session import Session
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
+
+
+class View(msgspec.Struct, frozen=True):
+    """What the visitor is looking at. With the form, it is all of the page's state and its URL."""
+
+    id: str = ""  # the open study or run
+    run: str = ""  # the run being inspected
+    checkpoint: Literal["selected", "final"] = "selected"
+    removed: str = ""
+    show: Literal["all", "wrong", "newly wrong", "repaired"] = "all"
+    label: Count | None = None
+    answer: Count | None = None
+    page: Count = 0
+    image: Count | None = None
+    earlier: Count = 6
+    part: Annotated[int, msgspec.Meta(ge=1, le=5)] = 1  # of the explanation
+    explain: Literal["test", "picture"] = "test"
+    layer: Count = 0
+    unit: Count | None = None
+    prepare: bool = True
+
+
+class Picture(msgspec.Struct, frozen=True):
+    """A dropped file; or a drawing, or a file that the browser had to decode."""
+
+    file: bytes | None = None
+    width: Annotated[int, msgspec.Meta(ge=1)] = 1
+    height: Annotated[int, msgspec.Meta(ge=1)] = 1
+    rgba: bytes = bytes(4)
+
+    def __post_init__(self) -> None:
+        if len(self.rgba) != 4 * self.width * self.height:
+            raise ValueError("a picture needs four bytes for each pixel")
+
+    def array(self) -> Array:
+        """Raises NoDigit for a file that is no picture."""
+        if self.file is None:
+            return np.frombuffer(self.rgba, np.uint8).reshape(self.height, self.width, 4)
+        from digitlab.pictures.decode import UnreadablePicture, decode
+
+        try:
+            return decode(io.BytesIO(self.file))
+        except UnreadablePicture as error:
+            raise NoDigit(f"that file was not read: {error}") from error
+
+
+@dataclass
+class PageState:
+    host: Host
+    store: Store
+    data: Dataset  # the form's
+    experiment: Experiment
+    view: View
+    session: Session | None  # the latest, which need not be the open one
+    opened: OpenStudy | None
+    problem: str | None  # why nothing is open
+    picture: Picture | None = None
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.session and self.session.running)
+
+    @property
+    def slot(self) -> int | None:
+        """Of the run being inspected."""
+        return self.opened.inspected(self.view.run) if self.opened else None
+
+    def require_test_images(self) -> None:
+        """Those of the run being inspected."""
+        if self.opened and self.slot is not None:
+            self.host.require(test=self.opened.run(self.slot).test_indices())
+
+    @property
+    def removed(self) -> tuple[int, ...]:
+        if self.opened is None or self.slot is None:
+            return ()
+        branches = self.opened.run(self.slot).record.spec.branches
+        return tuple(branch for branch in branches if str(branch) in self.view.removed.split(","))

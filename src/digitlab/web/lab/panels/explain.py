@@ -1,0 +1,32 @@
+"""The explanation of the run that is being inspected."""
+
+from typing import Any
+
+from digitlab.views import explanation
+from digitlab.views.explanation import Explanation
+from digitlab.web.lab.page_state import PageState
+from digitlab.web.lab.panels.digits import chosen_image
+from digitlab.web.lab.panels.pad import own_image
+
+
+def values(page: PageState) -> dict[str, Any] | None:
+    opened, slot, view = page.opened, page.slot, page.view
+    if opened is None or slot is None or opened.running:
+        return None
+    page.require_test_images()
+    model, removed = opened.model(slot, view.checkpoint), page.removed
+    own = own_image(page, model.record.data)[0] if view.explain == "picture" else None
+    if own is None:
+        shown = Explanation.of_test_image(model, chosen_image(page), removed)
+    else:
+        shown = Explanation(model, own, removed)
+    found: dict[str, Any] = {"e": shown, "title": opened.label(slot)}
+    if view.part == 4:
+        found["test"] = explanation.results_view(
+            model.run, opened.tested(slot, view.checkpoint, removed)[1]
+        )
+    elif view.part == 5:
+        found["figures"] = explanation.training_figures(model.record)
+    else:
+        found["unit"] = None if view.unit is None else shown.unit(view.layer, view.unit)
+    return found

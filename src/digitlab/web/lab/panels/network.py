@@ -1,0 +1,22 @@
+"""The network's layers, with their gates and scores while it trains."""
+
+from typing import Any
+
+from digitlab.web.lab.page_state import PageState
+
+
+def values(page: PageState) -> dict[str, Any] | None:
+    """The run that is training, or the one being inspected, or the one that the form describes."""
+    opened, spec, data = page.opened, page.experiment.spec, page.data.info
+    shown: dict[str, Any] = {"title": None, "history": None, "gates": []}
+    if opened:
+        live = opened.session if opened.running else None
+        slot = (live.watched if live else page.slot) or 0
+        configurations = opened.study.layout.configurations
+        spec, data = configurations[slot % len(configurations)].spec, opened.study.record.data
+        shown = {
+            "title": opened.label(slot),
+            "history": opened.histories()[slot],
+            "gates": live.gates if live else [],
+        }
+    return {"spec": spec, "network": data.network(spec), **shown}

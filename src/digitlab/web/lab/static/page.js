@@ -1,0 +1,214 @@
+/** Turns what the visitor does into requests. Templates name the action in a data- attribute. */
+
+import { asSvg } from "../../../views/static/figures.js";
+import { Client, find, report, save } from "./client.js";
+import { Pad } from "./pad.js";
+import { drawFigures, loadPlotly, moveByArrow } from "./panels.js";
+import { Upload } from "./upload.js";
+
+const INSPECTION = ["digits", "explain", "pad"];
+/** The panels that a change to the view outdates, by the first of these that it touches. */
+const DEPENDENTS = {
+  run: ["network", "results", ...INSPECTION],
+  checkpoint: ["curves", "results", ...INSPECTION],
+  removed: INSPECTION,
+  image: ["digits", "explain"],
+  prepare: ["explain", "pad"],
+  part: ["explain"],
+  unit: ["explain"],
+  page: ["digits"],
+  earlier: ["earlier"],
+};
+
+const form = /** @type {HTMLFormElement} */ (find("#experiment"));
+const upload = new Upload(form);
+/** @param {string} query */
+const parse = (query) => Object.fromEntries(new URLSearchParams(query));
+
+/** @param {Client} client @param {Record<string, string>} changes */
+function look(client, changes) {
+  client.set("image" in changes ? { ...changes, explain: "" } : changes);
+  const [, panels] = Object.entries(DEPENDENTS).find(([name]) => name in changes) ?? ["", INSPECTION];
+  return client.ask("view", panels);
+}
+
+/** Only the field that was edited, since the others may be hidden for now. @param {string} name */
+function edited(name) {
+  const everyBox = name === "drop_branches" && !form.querySelector('[name="drop_branches"]:not(:checked)');
+  return { [name]: everyBox ? "all" : new FormData(form).getAll(name).join(",") };
+}
+
+/** Makes the experiment's fields show the state again. The upload's boxes are not among them. */
+function resetFields() {
+  for (const field of form.querySelectorAll("[name]")) {
+    if (field instanceof HTMLSelectElement) {
+      for (const option of field.options) option.selected = option.defaultSelected;
+    } else if (field instanceof HTMLInputElement) {
+      Object.assign(field, { value: field.defaultValue, checked: field.defaultChecked });
+    }
+  }
+}
+
+/** @param {Client} client @param {string} query */
+async function fill(client, query) {
+  client.set({ ...client.defaults, ...parse(query) });
+  await client.ask("view", ["experiment"]);
+  resetFields();
+}
+
+/** @param {Client} client */
+async function run(client) {
+  await client.ask("view", ["experiment"]);
+  /** @type {HTMLElement | null} */
+  const invalid = form.querySelector("[aria-invalid]");
+  if (invalid) return invalid.focus();
+  await client.ask("start", ["experiment", "status", "network", "curves"]);
+  client.open(client.state.id);
+  find("#main").scrollIntoView({ block: "start" });
+  find("#stop").focus({ preventScroll: true });
+}
+
+/** @param {Client} client */
+async function readData(client) {
+  const data = await upload.send(async (body) => (await client.send("upload", body)).json.data);
+  client.open("");
+  client.set({ data, train_images: "", validation_images: "", test_images: "" });
+  await client.ask("view");
+  resetFields();
+  find("#digits").scrollIntoView({ block: "nearest" });
+}
+
+/** @type {Record<string, (client: Client, value: string, control: HTMLElement, event: MouseEvent) => Promise<unknown>>} */
+const CLICKS = {
+  async set(client, query, control) {
+    await look(client, parse(query));
+    const reveal = control.dataset.reveal ?? ("unit" in parse(query) ? "#unit" : "");
+    if (reveal) find(reveal)?.scrollIntoView({ block: "nearest" });
+  },
+  grid(client, shape, control, event) {
+    const [layer, columns, rows] = shape.split(",").map(Number);
+    const column = Math.floor((event.offsetX / control.clientWidth) * columns);
+    const row = Math.floor((event.offsetY / control.clientHeight) * rows);
+    return CLICKS.set(client, `layer=${layer}&unit=${row * columns + column}`, control, event);
+  },
+  retry: (client) => client.ask("view"),
+  action: (client, action) => client.ask(action, ["status"]),
+  async ask(client, query) {
+    await fill(client, query);
+    await run(client);
+  },
+  fill,
+  async open(client, id) {
+    history.pushState(null, "", location.href);
+    client.open(id);
+    await client.ask("view");
+    find("#main").focus();
+    find("#main").scrollIntoView({ block: "start" });
+  },
+  async delete(client, subject, control) {
+    if (!confirm(`Delete ${control.dataset.title ?? subject} for good?`)) return;
+    const wasChosen = client.state.data === subject;
+    await client.ask("delete", [], { subject });
+    if (wasChosen) client.set({ data: "" });
+    await client.ask("view");
+    if (wasChosen) resetFields();
+  },
+  async choose(client, setting, control) {
+    await upload.choose(setting, "folder" in control.dataset);
+    if (setting === "data") await readData(client);
+  },
+  upload: async (client, action) => (action === "clear" ? upload.clear() : readData(client)),
+  async download(client, subject) {
+    const { body, filename } = await client.call("download", { subject });
+    save(body, filename ?? subject);
+  },
+  async save(_, name) {
+    const svg = await asSvg(find(`[data-name="${name}"]`), 520);
+    save(new Blob([svg], { type: "image/svg+xml" }), `${name}.svg`);
+  },
+};
+
+/** @param {Client} client @param {HTMLElement} control A control outside the form. */
+function changeView(client, control) {
+  const { view, also, remove } = control.dataset;
+  if (view && control instanceof HTMLSelectElement)
+    return look(client, { [view]: control.value, ...parse(also ?? "") });
+  if (view && control instanceof HTMLInputElement) return look(client, { [view]: String(control.checked) });
+  if (!remove) return undefined;
+  const unticked = [...(control.closest("[role=group]")?.querySelectorAll("[data-remove]:not(:checked)") ?? [])];
+  return look(client, { removed: unticked.map((box) => box.getAttribute("data-remove")).join(",") });
+}
+
+function switchTheme() {
+  const root = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  root.dataset.theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
+  drawFigures(true);
+}
+
+/** @param {Promise<unknown> | undefined} work */
+function attempt(work) {
+  if (work) report(null);
+  work?.catch(report);
+}
+
+/**
+ * @param {import("./client.js").Transport} transport
+ * @param {{decodesPictures: boolean}} lab Whether the lab behind the transport can decode a picture's file.
+ */
+export function start(transport, lab) {
+  const client = new Client(transport);
+  let starting = false;
+  /** @param {import("./pad.js").Picture | null} picture */
+  const read = (picture) => {
+    client.picture = picture;
+    return client.ask("view", client.state.explain ? ["pad", "explain"] : ["pad"]);
+  };
+  new Pad(find("#pad"), read, report, lab.decodesPictures);
+
+  document.addEventListener("click", (event) => {
+    /** @type {HTMLElement | null} */
+    const button = /** @type {Element} */ (event.target).closest("button, [role=button], [data-grid]");
+    // The second half of a double click must not start a second run.
+    if (event.detail > 1 && button?.matches("#run, [data-ask]")) return event.preventDefault();
+    const [name, value] = Object.entries(button?.dataset ?? {}).find(([name]) => name in CLICKS) ?? [];
+    if (button && name && value) attempt(CLICKS[name](client, value, button, event));
+  });
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (starting) return;
+    starting = true;
+    attempt(run(client).finally(() => (starting = false)));
+  });
+  form.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !(event.target instanceof HTMLInputElement && event.target.dataset.option)) return;
+    event.preventDefault(); // Enter in one of the upload's boxes must not start a study.
+    if (upload.hasData) attempt(readData(client));
+  });
+  form.addEventListener("input", (event) => {
+    const { name } = /** @type {HTMLInputElement} */ (event.target);
+    if (!name) return;
+    client.set(edited(name));
+    if (name === "data") {
+      client.open("");
+      return attempt(client.ask("view"));
+    }
+    attempt(client.ask("view", client.state.id ? ["experiment"] : ["experiment", "network", "digits", "method"]));
+  });
+  document.addEventListener("change", (event) =>
+    attempt(changeView(client, /** @type {HTMLElement} */ (event.target))),
+  );
+  document.addEventListener("keydown", moveByArrow);
+  document.addEventListener("toggle", () => drawFigures(), true);
+  find("#theme").addEventListener("click", switchTheme);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawFigures(true));
+  addEventListener("popstate", () => {
+    client.state = parse(location.search);
+    attempt(client.ask("view").then(() => resetFields()));
+  });
+  addEventListener("resize", () => drawFigures(true));
+
+  // Loading the charts' library now keeps it from competing with the first run.
+  attempt(client.ask("view").then(loadPlotly));
+  return client;
+}

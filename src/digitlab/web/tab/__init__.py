@@ -1,0 +1,100 @@
+"""The lab inside a visitor's tab. It runs under Pyodide, and is called by static/worker.js."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from digitlab.arrays import Indices
+from digitlab.data import mnist
+from digitlab.data.mnist.pieces import Assembly, Catalogue, Piece
+from digitlab.data.split import split
+from digitlab.errors import InputError
+from digitlab.spec import Spec
+from digitlab.store import Store
+from digitlab.studies import cost
+from digitlab.studies.executors import LocalExecutor
+from digitlab.studies.plans import Layout
+from digitlab.web.lab import Lab
+from digitlab.web.lab.host import NONE, Host, ImagesMissing
+from digitlab.web.lab.session import Session
+
+CATALOGUE = Path(__file__).with_name("mnist.json")  # written when the site is built
+SMALL_DOWNLOAD = {"train_images": "4000", "validation_images": "2000", "test_images": "2000"}
+MOST_WORKING_BYTES, MOST_STORED_BYTES = 700_000_000, 1_000_000_000
+
+
+class TabHost(Host):
+    in_tab = True
+    backends = ("webgpu", "native", "reference")
+    first_experiment = Host.first_experiment | SMALL_DOWNLOAD
+    executor = LocalExecutor(jobs=1, threads=1)
+
+    def __init__(self, assembly: Assembly, store: Store) -> None:
+        self.assembly, self.store = assembly, store
+        self.wanted: set[Piece] = set()
+
+    def check(self, layout: Layout) -> None:
+        remedy = "choose a smaller one, or use the installed package"
+        specs = [configuration.spec for configuration in layout.configurations]
+        if max(cost.memory(spec, mnist.INFO) for spec in specs) > MOST_WORKING_BYTES:
+            raise InputError(f"this network is too large for a tab; {remedy}")
+        # Two checkpoints of weights and of probabilities, and stored runs stay in memory.
+        new = sum(
+            8 * (mnist.INFO.network(spec).parameters + 10 * spec.test_images) for spec in specs
+        ) * len(layout.seeds)
+        if new > MOST_STORED_BYTES:
+            raise InputError(
+                f"this study's {new / 1e9:.1f} GB of results are too large for a tab; {remedy}"
+            )
+        if (
+            new + sum(path.stat().st_size for path in self.store.root.glob("runs/*/*"))
+            > MOST_STORED_BYTES
+        ):
+            raise InputError("this tab has no room for more results; delete some earlier runs")
+
+    def require(self, pool: Indices = NONE, test: Indices = NONE) -> None:
+        if lacking := self.assembly.lacking(pool, test):
+            self.wanted.update(lacking)
+            raise ImagesMissing("These images have not been downloaded.")
+
+    def require_for(self, specs: Sequence[Spec]) -> None:
+        self.require(*self._images(specs))
+
+    def bytes_to_download(self, specs: Sequence[Spec]) -> int:
+        return sum(piece.size for piece in self.assembly.lacking(*self._images(specs)))
+
+    def _images(self, specs: Sequence[Spec]) -> tuple[Indices, Indices]:
+        distinct = {(s.train_images, s.validation_images, s.test_images): s for s in specs}
+        trains, validations, tests = zip(
+            *(split(self.assembly.data, s) for s in distinct.values()), strict=True
+        )
+        return np.concatenate(trains + validations), np.concatenate(tests)
+
+
+class Tab:
+    def __init__(self, home: str) -> None:
+        assembly = Assembly(msgspec.json.decode(CATALOGUE.read_bytes(), type=Catalogue))
+        store = Store(Path(home))
+        mnist.supply(assembly.data)
+        self.host, self._sessions = TabHost(assembly, store), list[Session]()
+        self.lab = Lab(store, self._sessions.append, self.host)
+
+    def handle(self, action: str, body: str) -> Any:
+        """The reply's content and file name, and the pieces to add before asking again."""
+        from pyodide.ffi import to_js
+
+        self.host.wanted.clear()
+        reply = self.lab.handle(action, body.encode())
+        return to_js([reply.body, reply.filename, [[p.path, p.size] for p in self.host.wanted]])
+
+    def add_piece(self, path: str, content: Any) -> bool:
+        return self.host.assembly.add(path, content.to_bytes())
+
+    def advance(self) -> bool:
+        """Trains for a moment. Returns whether there is more to do."""
+        if self._sessions and not self._sessions[0].advance():
+            del self._sessions[0]
+        return bool(self._sessions)

@@ -1,0 +1,127 @@
+/** The lab's back end, in a worker: it answers the page between slices of training. */
+
+import { download, loadRuntime, PACKAGES, SITE } from "./runtime.js";
+import { Storage } from "./storage.js";
+
+const HOME = "/store";
+const SIDE_BY_SIDE = 4;
+
+/** @param {string} what @param {number} done @param {number} total */
+const tellProgress = (what, done, total) => postMessage({ progress: { what, done, total } });
+
+let downloads = new AbortController();
+/** Pieces that came damaged, and so must not be taken from the cache. @type {Set<string>} */
+const suspect = new Set();
+
+async function boot() {
+  const pyodide = await loadRuntime((done, total) => tellProgress("Python", done, total));
+  const storage = new Storage(pyodide.FS, HOME, (warning) => postMessage({ warning }));
+  await storage.restore(`digitlab ${SITE.pathname}`);
+  return { pyodide, storage, tab: pyodide.pyimport("digitlab.web.tab").Tab(HOME) };
+}
+
+const booted = boot();
+/** @type {Promise<unknown>} */
+let queue = booted.catch(() => {});
+
+/**
+ * Python does one thing at a time, though it may pause in it to wait for the GPU.
+ * @param {string} method @param {unknown[]} values @returns {Promise<any>}
+ */
+function callPython(method, ...values) {
+  const called = queue.then(async () => {
+    const { tab, storage } = await booted;
+    const bound = tab[method];
+    const result = "Suspending" in WebAssembly ? await bound.callPromising(...values) : bound(...values);
+    await storage.sync();
+    return result;
+  });
+  queue = called.catch(() => {});
+  return called;
+}
+
+/** Lets waiting messages in. A timer would be slowed down while the tab is hidden. */
+const breathe = () =>
+  new Promise((onmessage) => {
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = onmessage;
+    port2.postMessage(null);
+  });
+
+let training = false;
+
+async function trainToTheEnd() {
+  if (training) return;
+  training = true;
+  try {
+    while (await callPython("advance")) await breathe();
+  } finally {
+    training = false;
+  }
+}
+
+/** @param {[string, number][]} pieces Each one's path and size. */
+async function fetchPieces(pieces) {
+  const total = pieces.reduce((sum, [, size]) => sum + size, 0);
+  const control = new AbortController();
+  downloads = control;
+  let done = 0;
+  /** @param {number} bytes */
+  const count = (bytes) => {
+    done += bytes;
+    if (!control.signal.aborted) tellProgress("MNIST", done, total);
+  };
+  const work = async () => {
+    for (let piece = pieces.shift(); piece; piece = pieces.shift()) {
+      const [path] = piece;
+      const bytes = await download(path, count, {
+        signal: control.signal,
+        cache: suspect.has(path) ? "reload" : "default",
+      });
+      if (await callPython("add_piece", path, bytes)) continue;
+      suspect.add(path);
+      throw new Error(`${path} arrived damaged`);
+    }
+  };
+  try {
+    count(0);
+    await Promise.all(Array.from({ length: SIDE_BY_SIDE }, work));
+  } finally {
+    control.abort();
+    postMessage({ progress: null });
+  }
+}
+
+/** @param {string} action @param {string} body */
+async function answer(action, body) {
+  if (action === "download" && JSON.parse(body).subject.endsWith("report")) {
+    const { pyodide } = await booted;
+    pyodide.FS.writeFile(`${PACKAGES}/plotly/package_data/plotly.min.js`, await download("plotly.min.js"));
+  }
+  let [content, filename, wanted] = await callPython("handle", action, body);
+  if (wanted.length) {
+    try {
+      await fetchPieces(wanted);
+      [content, filename] = await callPython("handle", action, body);
+    } catch (error) {
+      const { name, message } = /** @type {Error} */ (error);
+      const problem = name === "AbortError" ? "The download was cancelled." : `The download failed: ${message}.`;
+      if (action === "start") throw new Error(`${problem} Press Run to try again.`);
+      postMessage({ problem }); // the panels that lack their images offer to try again
+    }
+  }
+  if (action === "start") trainToTheEnd().catch((error) => postMessage({ problem: String(error) }));
+  return { body: new Blob([content]), filename: filename ?? null };
+}
+
+self.onmessage = ({ data: { id, action, body } }) => {
+  if (action === "cancel") return downloads.abort();
+  answer(action, body).then(
+    (reply) => postMessage({ id, reply }),
+    (error) => postMessage({ id, error: error.message }),
+  );
+};
+booted.then(
+  () => postMessage({ progress: null }),
+  (error) => postMessage({ fatal: `The lab could not start: ${error.message}. Reload the page to try again.` }),
+);
