@@ -11,9 +11,11 @@ from digitlab.data import mnist
 from digitlab.data.dataset import Part
 from digitlab.data.split import split
 from digitlab.engines import native
-from digitlab.engines.protocol import EngineConfig, State
+from digitlab.engines.protocol import EngineConfig
+from digitlab.model.initialisers import initial_weights
 from digitlab.model.network import Network
-from digitlab.spec import Spec, resolve
+from digitlab.settings.resolving import spec_for
+from digitlab.settings.spec import Spec
 from digitlab.training.streams import Streams
 
 
@@ -23,7 +25,7 @@ class Workload(NamedTuple):
 
     def prepare(self) -> tuple[Spec, Network, Part]:
         data = mnist.load()
-        spec = resolve(self.settings, data.info.size)
+        spec = spec_for(self.settings, data.info.size)
         train = data.pool.take(split(data, spec).train)
         if self.dense:
             train.images[:] = np.random.default_rng(0).integers(
@@ -34,11 +36,9 @@ class Workload(NamedTuple):
 
 def digitlab_epoch(workload: Workload, threads: int, instruction_set: str | None = None) -> Action:
     spec, network, train = workload.prepare()
-    config = EngineConfig(
-        network, train, spec.optimizer, spec.batch_size, spec.dropout, spec.seed, threads
-    )
+    config = EngineConfig.of(spec, mnist.INFO, pool=train, threads=threads)
     engine = native.backend(instruction_set).create(config)
-    engine.set_state(State.initial(network.initial_weights(spec.seed)))
+    engine.set_weights(initial_weights(network, spec.initialiser, spec.seed))
     streams, epochs = Streams(spec, np.arange(spec.train_images, dtype=np.int32)), itertools.count()
     return lambda: engine.train(streams.epoch(next(epochs)))
 

@@ -6,6 +6,7 @@ from functools import partial
 from contenders import Workload, digitlab_epoch, jax_epoch, torch_epoch
 from timing import Setup, announce, medians, thread_counts
 
+REGULARISED = {"preset": "classic", "weight_decay": 0.01, "label_smoothing": 0.1}
 WORKLOADS = {
     "classic": Workload({"preset": "classic"}),
     "small": Workload({"preset": "small"}),
@@ -13,6 +14,7 @@ WORKLOADS = {
     "full": Workload({"preset": "full", "train_images": 3_200}),
     "dense": Workload({"preset": "classic"}, dense=True),
     "batch512": Workload({"preset": "classic", "batch_size": 512}),
+    **{name: Workload(REGULARISED | {"activation": name}) for name in ("sigmoid", "tanh", "gelu")},
 }
 FRAMEWORKS = {"digitlab": digitlab_epoch, "PyTorch": torch_epoch, "JAX": jax_epoch}
 

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from digitlab.data.dataset import Part
+from digitlab.model.initialisers import initial_weights
 from digitlab.model.network import Network
-from digitlab.spec import Spec
+from digitlab.settings.spec import Spec
 
 
 class Trainer:
@@ -19,7 +20,7 @@ class Trainer:
         self.spec, self.network = spec, network
         self.images = jnp.asarray(train.images, jnp.float32) / 255
         self.labels = jnp.asarray(train.labels)
-        weights = jax.tree.map(jnp.asarray, network.initial_weights(spec.seed))
+        weights = jax.tree.map(jnp.asarray, initial_weights(network, spec.initialiser, spec.seed))
         moments = [
             jax.tree.map(jnp.zeros_like, weights) for _ in range(1 + (spec.optimizer == "adam"))
         ]
@@ -47,16 +48,18 @@ class Trainer:
         return jax.lax.scan(step, state, (batches, jax.random.split(key, len(batches))))
 
     def _loss(self, weights: Any, h: Any, labels: Any, key: Any) -> Any:
-        keep = 1 - self.spec.dropout
+        keep, activation = 1 - self.spec.dropout, getattr(jax.nn, self.spec.activation)
         for index, (weight, bias) in enumerate(weights[:-1]):
             z = h @ weight + bias
-            h = jax.nn.relu(h[:, : len(bias)] + z if self.network.is_branch(index) else z)
+            h = activation(h[:, : len(bias)] + z if self.network.is_branch(index) else z)
             if keep < 1:
                 h = jnp.where(
                     jax.random.bernoulli(jax.random.fold_in(key, index), keep, h.shape), h / keep, 0
                 )
         logs = jax.nn.log_softmax(h @ weights[-1].weight + weights[-1].bias)
-        return -jnp.take_along_axis(logs, labels[:, None], axis=1).mean()
+        loss = -jnp.take_along_axis(logs, labels[:, None], axis=1).mean()
+        smoothing = self.spec.label_smoothing
+        return (1 - smoothing) * loss - smoothing * logs.mean() if smoothing else loss
 
     def _update(self, state: Any, gradients: Any) -> Any:
         weights, moments, count = state
@@ -64,6 +67,8 @@ class Trainer:
         if self.spec.optimizer == "sgd":
             velocity = each(lambda v, g: 0.9 * v + g, moments[0], gradients)
             return each(lambda w, v: w - lr * v, weights, velocity), [velocity], count
+        if self.spec.weight_decay:
+            weights = each(lambda w: w * (1 - lr * self.spec.weight_decay), weights)
         first = each(lambda m, g: 0.9 * m + 0.1 * g, moments[0], gradients)
         second = each(lambda v, g: 0.999 * v + 0.001 * g * g, moments[1], gradients)
         rate, correction = lr / (1 - 0.9**count), 1 / (1 - 0.999**count)

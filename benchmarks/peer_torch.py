@@ -1,19 +1,26 @@
 """The same training in PyTorch, written to be fast: data resident, no loader, a fused optimiser."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
 
 from digitlab.data.dataset import Part
 from digitlab.model.network import Network
-from digitlab.spec import Spec
+from digitlab.settings.spec import Spec
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu,
+    "sigmoid": torch.sigmoid,
+    "tanh": torch.tanh,
+    "gelu": nn.functional.gelu,  # The exact one is PyTorch's faster.
+}
 
 
 class Model(nn.Module):
     def __init__(self, spec: Spec, network: Network) -> None:
         super().__init__()
-        self.spec, self.network = spec, network
+        self.spec, self.network, self.drop_rates = spec, network, spec.drop_rates
         self.layers = nn.ModuleList(nn.Linear(*shape) for shape in network.shapes)
         for name, parameter in () if spec.residual else self.named_parameters():
             (nn.init.kaiming_normal_ if name.endswith("weight") else nn.init.zeros_)(parameter)
@@ -25,11 +32,11 @@ class Model(nn.Module):
                 h = layer(h)
             elif not (self.training and index in spec.drop_branches):
                 h = h[:, : spec.widths[index]] + layer(h)
-            elif torch.rand(()) >= spec.drop_rate:
-                h = torch.add(h[:, : spec.widths[index]], layer(h), alpha=1 / (1 - spec.drop_rate))
+            elif torch.rand(()) >= (rate := self.drop_rates[index]):
+                h = torch.add(h[:, : spec.widths[index]], layer(h), alpha=1 / (1 - rate))
             else:
                 h = h[:, : spec.widths[index]]
-            h = torch.relu(h)
+            h = ACTIVATIONS[spec.activation](h)
             if spec.dropout:
                 h = nn.functional.dropout(h, spec.dropout, self.training)
         logits: Tensor = classifier(h)
@@ -42,7 +49,7 @@ def tensors(part: Part) -> tuple[Tensor, Tensor]:
 
 def optimizer_for(spec: Spec, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
     if spec.optimizer == "adam":
-        return torch.optim.Adam(parameters, spec.lr, fused=True)
+        return torch.optim.AdamW(parameters, spec.lr, weight_decay=spec.weight_decay, fused=True)
     return torch.optim.SGD(parameters, spec.lr, momentum=0.9, fused=True)
 
 
@@ -53,6 +60,7 @@ class Trainer:
         torch.manual_seed(spec.seed)
         self.spec, self.model = spec, Model(spec, network)
         self.images, self.labels = tensors(train)
+        self.loss = nn.CrossEntropyLoss(label_smoothing=spec.label_smoothing)
         self.optimizer = optimizer_for(spec, self.model.parameters())
         # The fused SGD cannot start some layers' momentum later than others', as dropping needs.
         for parameter in self.model.parameters() if spec.optimizer == "sgd" else ():
@@ -63,7 +71,7 @@ class Trainer:
         for batch in torch.split(torch.randperm(len(self.labels)), self.spec.batch_size):
             self.optimizer.zero_grad()
             logits = self.model(self.images.index_select(0, batch))
-            torch.autograd.backward(nn.functional.cross_entropy(logits, self.labels[batch]))
+            torch.autograd.backward(self.loss(logits, self.labels[batch]))
             self.optimizer.step()
 
     @torch.inference_mode()

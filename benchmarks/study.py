@@ -13,7 +13,7 @@ from timing import Action, announce, medians
 from digitlab import machine
 from digitlab.data import mnist
 from digitlab.data.split import split
-from digitlab.spec import Spec
+from digitlab.settings.spec import Spec
 from digitlab.store import Store
 from digitlab.studies.design import parse_design
 from digitlab.studies.plans import lay_out

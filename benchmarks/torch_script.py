@@ -6,7 +6,7 @@ import peer_torch
 
 from digitlab.data import mnist
 from digitlab.data.split import split
-from digitlab.spec import PRESETS
+from digitlab.settings.presets import PRESETS
 
 if __name__ == "__main__":
     data, spec = mnist.load(), PRESETS["classic"]

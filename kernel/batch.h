@@ -5,9 +5,9 @@
 
 typedef struct {
     const Network *network;
-    const Job *job;
-    int first, size;    // its place in the job's order
-    const Move *moves;  // [depth]
+    const Call *call;
+    int first, size;    // its place in the call's order
+    const LayerStep *steps;  // [depth]
     bool training;
 } Batch;
 

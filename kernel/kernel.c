@@ -23,28 +23,28 @@ static void copy_logits(const Batch *batch, const Member *me) {
     const Layer *last = &batch->network->layers[batch->network->depth - 1];
     Span rows = share_of(me, batch->size);
     for (int row = rows.begin; row < rows.end; row++) {
-        float *logits = batch->job->results + (size_t)(batch->first + row) * (size_t)last->outputs;
+        float *logits = batch->call->results + (size_t)(batch->first + row) * (size_t)last->outputs;
         for (int c = 0; c < last->outputs; c++) logits[c] = *cell_at(batch, last->output, row, c);
     }
 }
 
-void train(const Network *network, const Job *job, const Team *team, int32_t rank) {
+void train(const Network *network, const Call *call, const Team *team, int32_t rank) {
     uint32_t mode = flush_denormals();
     Member me = {.team = team, .rank = rank};
-    Batch batch = {.network = network, .job = job, .moves = job->moves, .training = true};
-    for (; batch.first < job->count; batch.first += batch.size, batch.moves += network->depth) {
-        batch.size = min(job->batch_size, job->count - batch.first);
+    Batch batch = {.network = network, .call = call, .steps = call->steps, .training = true};
+    for (; batch.first < call->count; batch.first += batch.size, batch.steps += network->depth) {
+        batch.size = min(call->batch_size, call->count - batch.first);
         train_step(&batch, &me);
     }
     restore_denormals(mode);
 }
 
-void evaluate(const Network *network, const Job *job, const Team *team, int32_t rank) {
+void evaluate(const Network *network, const Call *call, const Team *team, int32_t rank) {
     uint32_t mode = flush_denormals();
     Member me = {.team = team, .rank = rank};
-    Batch batch = {.network = network, .job = job, .moves = job->moves};
-    for (; batch.first < job->count; batch.first += batch.size) {
-        batch.size = min(job->batch_size, job->count - batch.first);
+    Batch batch = {.network = network, .call = call, .steps = call->steps};
+    for (; batch.first < call->count; batch.first += batch.size) {
+        batch.size = min(call->batch_size, call->count - batch.first);
         forward_pass(&batch, &me);
         while (claim(&me)) copy_logits(&batch, &me);
     }

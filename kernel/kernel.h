@@ -27,25 +27,32 @@ typedef struct {
     int32_t rows;    // per panel: the inputs, zeros up to a multiple of 16, then the bias
     float *weights, *first, *second;  // [panel][rows][BLOCK]; the last two are the moments
     Sheet input, output;
-    Sheet delta;  // the loss's gradient before this layer's ReLU
+    Sheet delta;  // the loss's gradient before this layer's activation
+    Sheet slope;  // of the activation and unit dropout together; unused with ReLU
 } Layer;
 
 typedef struct {
-    int32_t height, width;  // zero when images are not distorted
-    const float *limits;    // [2 * BLOCK]
-    const float *blur_y;    // [grid][height]
-    const float *blur_x;    // [grid][width, rounded up to a multiple of BLOCK]
-} Distortion;
+    int32_t height, width;
+    int32_t deskew, distort;
+    const float *limits;  // [2 * BLOCK]
+    const float *blur_y;  // [grid][height]
+    const float *blur_x;  // [grid][width, rounded up to a multiple of BLOCK]
+} Transform;
+
+typedef enum : int32_t { RELU, SIGMOID, TANH, GELU, LINEAR } Activation;
+typedef enum : int32_t { NO_OPTIMIZER, SGD, ADAM } Optimizer;
 
 typedef struct {
     int32_t depth;     // layers, the classifier included
     int32_t capacity;  // rows in a sheet, a multiple of BLOCK
-    int32_t adam;
+    Activation activation;
+    Optimizer optimizer;
     uint32_t seed;
     uint32_t dropout_below;  // a unit is dropped when its random word is below this
     float dropout_scale;
+    float smoothing;
     const Layer *layers;
-    Distortion distortion;
+    Transform transform;
 } Network;
 
 // How one layer takes part in one step.
@@ -53,7 +60,10 @@ typedef struct {
     float gain;        // zero skips the layer
     float rate;        // for Adam, over the first moment's bias correction
     float correction;  // Adam: one over the root of the second moment's bias correction
-} Move;
+    float momentum;    // the first moment's share of its old value
+    float intake;      // and of the gradient
+    float decay;       // SGD: the weight's share in the gradient. Adam: the share of it that goes
+} LayerStep;
 
 typedef struct {
     const uint8_t *pixels;  // [image][inputs]
@@ -61,9 +71,9 @@ typedef struct {
     const int32_t *order;   // [count]: the images to take
     int32_t count, batch_size;
     uint32_t seen;      // images trained on before these; it numbers their random draws
-    const Move *moves;  // [step][depth] when training, [depth] when evaluating
+    const LayerStep *steps;  // [step][depth] when training, [depth] when evaluating
     float *results;     // [count] losses when training, [count][classes] logits when evaluating
-} Job;
+} Call;
 
 typedef struct {
     uint32_t value;
@@ -78,5 +88,5 @@ typedef struct {
 } Team;
 
 // Each member of the team calls with its own rank. The results do not depend on the team's size.
-EXPORT void train(const Network *network, const Job *job, const Team *team, int32_t rank);
-EXPORT void evaluate(const Network *network, const Job *job, const Team *team, int32_t rank);
+EXPORT void train(const Network *network, const Call *call, const Team *team, int32_t rank);
+EXPORT void evaluate(const Network *network, const Call *call, const Team *team, int32_t rank);

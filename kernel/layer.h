@@ -1,6 +1,7 @@
-// A layer's forward pass, backward pass and update. engines/reference.py says the same in NumPy.
+// A layer's forward pass, backward pass and update. model/network.py says the same in NumPy.
 #pragma once
 
+#include "activation.h"
 #include "batch.h"
 #include "draws.h"
 #include "product.h"
@@ -11,18 +12,18 @@ INLINE size_t weight_index(const Layer *layer, int panel, int row) {
     return ((size_t)panel * (size_t)layer->rows + (size_t)row) * BLOCK;
 }
 
-// Turns W h + b, in place, into the layer's output: the bypass, then ReLU, then unit dropout.
-static void activate(const Batch *batch, int index, int panel, Span rows) {
+// Turns W h + b, in place, into the layer's output: the bypass, activation and unit dropout.
+INLINE void activate_as(Activation activation, const Batch *batch, int index, int panel, Span rows) {
     const Network *network = batch->network;
     const Layer *layer = &network->layers[index];
-    float gain = batch->moves[index].gain;
+    float gain = batch->steps[index].gain;
     bool dropout = batch->training && network->dropout_below;
     int width = panel_width(layer->outputs, panel);
     for (int row = rows.begin; row < rows.end; row++) {
         float *out = values_at(batch, layer->output, panel, row);
         uvec words[BLOCK / LANES];
         if (dropout) {
-            uint32_t image = batch->job->seen + (uint32_t)(batch->first + row);
+            uint32_t image = batch->call->seen + (uint32_t)(batch->first + row);
             UNROLL for (int i = 0; i < BLOCK; i += 2 * LANES)
                 draw_words(network->seed, purpose_key(PURPOSE_DROPOUT, index), image,
                            panel * BLOCK + i, words + i / LANES);
@@ -31,14 +32,27 @@ static void activate(const Batch *batch, int index, int panel, Span rows) {
         for (int i = 0; i < width; i += LANES) {
             vec z = gain != 0.0f ? gain * load(out + i) : splat(0.0f);
             if (layer->bypass) z += load(values_at(batch, layer->input, panel, row) + i);
-            vec h = where(~(z <= 0.0f) & (lanes_from(i) < width), z);
-            if (dropout)
-                h = where(words[i / LANES] >= network->dropout_below, h * network->dropout_scale);
+            Activated unit = activated(activation, z);
+            ivec kept = lanes_from(i) < width;
+            if (dropout) {
+                kept &= words[i / LANES] >= network->dropout_below;
+                unit.value *= network->dropout_scale;
+                unit.slope *= network->dropout_scale;
+            }
+            if (activation != RELU && batch->training)
+                store(values_at(batch, layer->slope, panel, row) + i, where(kept, unit.slope));
+            vec h = where(kept, unit.value);
             store(out + i, h);
             nonzero |= nonzero_bits(h) << i;
         }
         *nonzero_at(batch, layer->output, panel, row) = nonzero;
     }
+}
+
+static void activate(const Batch *batch, int index, int panel, Span rows) {
+    Activation activation = batch->network->activation;
+    if (activation == RELU) activate_as(RELU, batch, index, panel, rows);
+    else activate_as(activation, batch, index, panel, rows);
 }
 
 // The update reads the input by columns, so it needs the nonzero bits that way round too.
@@ -54,7 +68,7 @@ static void mark_columns(const Batch *batch, const Layer *layer, const Member *m
 
 static void forward(const Batch *batch, int index, const Member *me) {
     const Layer *layer = &batch->network->layers[index];
-    bool open = batch->moves[index].gain != 0.0f;
+    bool open = batch->steps[index].gain != 0.0f;
     // A small layer's weights stay in this core's cache, but half its input is in another's.
     bool cached = layer->inputs * layer->outputs <= CACHED_WEIGHTS;
     if (open && batch->training) mark_columns(batch, layer, me);
@@ -84,20 +98,22 @@ static void forward(const Batch *batch, int index, const Member *me) {
     }
 }
 
-// Turns delta W^T, in place, into the layer below's delta: the bypass, then its dropout and ReLU.
+// Turns delta W^T, in place, into the layer below's delta: the bypass, then that layer's slope.
 static void deactivate(const Batch *batch, int index, int panel, Span rows) {
     const Layer *layer = &batch->network->layers[index], *below = layer - 1;
-    float gain = batch->moves[index].gain, scale = batch->network->dropout_scale;
+    float gain = batch->steps[index].gain, scale = batch->network->dropout_scale;
     bool bypassed = layer->bypass && panel < panels(layer->outputs);
+    bool relu = batch->network->activation == RELU;  // Its output shows where its slope is 1.
     int width = panel_width(layer->inputs, panel);
     for (int row = rows.begin; row < rows.end; row++) {
         float *out = values_at(batch, below->delta, panel, row);
-        const float *h = values_at(batch, below->output, panel, row);
+        const float *slopes = values_at(batch, relu ? below->output : below->slope, panel, row);
         uint64_t nonzero = 0;
         for (int i = 0; i < width; i += LANES) {
             vec gradient = gain != 0.0f ? gain * load(out + i) : splat(0.0f);
             if (bypassed) gradient += load(values_at(batch, layer->delta, panel, row) + i);
-            vec delta = where(load(h + i) != 0.0f, gradient * scale);
+            vec slope = load(slopes + i);
+            vec delta = where(slope != 0.0f, gradient * (relu ? splat(scale) : slope));
             store(out + i, delta);
             nonzero |= nonzero_bits(delta) << i;
         }
@@ -108,7 +124,7 @@ static void deactivate(const Batch *batch, int index, int panel, Span rows) {
 // Transposing each block of weights costs little, and lets this product skip the zero deltas.
 static void backward(const Batch *batch, int index, const Member *me) {
     const Layer *layer = &batch->network->layers[index], *below = layer - 1;
-    bool open = batch->moves[index].gain != 0.0f;
+    bool open = batch->steps[index].gain != 0.0f;
     int blocks = panels(layer->outputs);
     for (int panel = 0; panel < panels(layer->inputs); panel++) {
         Span rows = share_of_panel(me, batch->size, layer->inputs, panel);
@@ -140,10 +156,8 @@ INLINE Update update_at(const Batch *batch, int index, int panel, int row) {
     const Layer *layer = &batch->network->layers[index];
     size_t at = weight_index(layer, panel, row);
     return (Update){layer->weights + at, layer->first + at, layer->second + at,
-                    batch->moves[index]};
+                    batch->steps[index]};
 }
-
-INLINE Optimizer optimizer_of(const Batch *batch) { return batch->network->adam ? ADAM : SGD; }
 
 static void update_bias(const Batch *batch, int index, int panel) {
     const Layer *layer = &batch->network->layers[index];
@@ -153,7 +167,7 @@ static void update_bias(const Batch *batch, int index, int panel) {
             sums[v] += load(values_at(batch, layer->delta, panel, row) + v * LANES);
     Update bias = update_at(batch, index, panel, layer->rows - 1);
     UNROLL for (int v = 0; v < BLOCK / LANES; v++)
-        apply(optimizer_of(batch), bias, v * LANES, sums[v]);
+        apply(batch->network->optimizer, bias.step.decay != 0.0f, bias, v * LANES, sums[v]);
 }
 
 // The gradient h^T delta of some inputs within one block. It reaches memory only between the
@@ -175,13 +189,13 @@ static void update_weights(const Batch *batch, int index, int panel, Span inputs
             .update = update_at(batch, index, panel, inputs.begin),
         };
         multiply_transposed(&gradient,
-                            row + BLOCK < batch->size ? NO_OPTIMIZER : optimizer_of(batch));
+                            row + BLOCK < batch->size ? NO_OPTIMIZER : batch->network->optimizer);
     }
 }
 
 static void update(const Batch *batch, int index, const Member *me) {
     const Layer *layer = &batch->network->layers[index];
-    if (batch->moves[index].gain == 0.0f) return;
+    if (batch->steps[index].gain == 0.0f) return;
     for (int panel = 0; panel < panels(layer->outputs); panel++) {
         Span inputs = share_of_panel(me, layer->inputs, layer->outputs, panel);
         for (int begin = inputs.begin, end; begin < inputs.end; begin = end) {

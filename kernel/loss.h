@@ -1,18 +1,8 @@
-// Softmax cross-entropy, with the two functions that it needs from a maths library.
+// Softmax cross-entropy, with the logarithm that it would need from a maths library.
 #pragma once
 
+#include "activation.h"
 #include "batch.h"
-
-// e^x for x <= 0, as 2^n e^r with |r| <= ln(2) / 2. Results below 1e-37 become zero.
-INLINE vec exponential(vec x) {
-    ivec in_range = ~(x < -85.0f);
-    x = where(in_range, x);
-    vec rounder = splat(0x1.8p23f), shifted = x * 1.44269504f + rounder, n = shifted - rounder;
-    vec r = x - n * 0.693359375f + n * 2.12194440e-4f;  // ln 2 in two parts, the first exact
-    vec series = splat(1.0f);
-    UNROLL for (int k = 7; k > 0; k--) series = madd(series * (1.0f / (float)k), r, splat(1.0f));
-    return where(in_range, series * (vec)(((uvec)shifted + 127) << 23));
-}
 
 // ln x for x >= 1, as n ln 2 + 2 atanh((m - 1) / (m + 1)) with m between 1 and 2.
 INLINE float logarithm(float x) {
@@ -23,11 +13,12 @@ INLINE float logarithm(float x) {
     return (float)n * 0.693147181f + 2.0f * s * series;
 }
 
-// Writes each image's loss, and the gradient of the batch's mean loss with respect to its logits.
+// Writes each image's plain loss, and the gradient of the batch's mean smoothed loss at its logits.
 static void cross_entropy(const Batch *batch, const Member *me) {
     const Layer *last = &batch->network->layers[batch->network->depth - 1];
-    const Job *job = batch->job;
+    const Call *call = batch->call;
     int classes = last->outputs;
+    float smoothing = batch->network->smoothing, spread = smoothing / (float)classes;
     Span rows = share_of(me, batch->size);
     for (int row = rows.begin; row < rows.end; row++) {
         float top = *cell_at(batch, last->output, row, 0), total = 0.0f;
@@ -41,14 +32,15 @@ static void cross_entropy(const Batch *batch, const Member *me) {
             store(cell_at(batch, last->delta, row, c), odds);
             UNROLL for (int lane = 0; lane < LANES; lane++) total += odds[lane];
         }
-        int label = job->labels[job->order[batch->first + row]];
+        int label = call->labels[call->order[batch->first + row]];
         for (int c = 0; c < classes; c += LANES) {
             float *delta = cell_at(batch, last->delta, row, c);
-            vec target = where(lanes_from(c) == label, splat(1.0f));
+            vec target = where(lanes_from(c) == label, splat(1.0f - smoothing)) +
+                         where(lanes_from(c) < classes, splat(spread));
             store(delta, (load(delta) / total - target) / (float)batch->size);
         }
         mark_row(batch, last->delta, classes, row);
-        job->results[batch->first + row] =
+        call->results[batch->first + row] =
             logarithm(total) + (top - *cell_at(batch, last->output, row, label));
     }
 }

@@ -4,31 +4,31 @@
 #include "kernel.h"
 #include "vector.h"
 
-typedef enum { NO_OPTIMIZER, SGD, ADAM } Optimizer;
-
 typedef struct {
     float *weights, *first, *second;
-    Move move;
+    LayerStep step;
 } Update;
 
 INLINE vec flush_tiny(vec moment) {
     return where(~(__builtin_elementwise_abs(moment) < 1e-30f), moment);
 }
 
-INLINE void apply(Optimizer optimizer, Update to, ptrdiff_t at, vec gradient) {
-    gradient *= to.move.gain;
-    vec direction;
+INLINE void apply(Optimizer optimizer, bool decays, Update to, ptrdiff_t at, vec gradient) {
+    gradient *= to.step.gain;
+    vec weight = load(to.weights + at), momentum = splat(to.step.momentum), direction;
     if (optimizer == SGD) {
-        direction = flush_tiny(madd(splat(0.9f), load(to.first + at), gradient));
+        if (decays) gradient = madd(splat(to.step.decay), weight, gradient);
+        direction = flush_tiny(madd(momentum, load(to.first + at), gradient));
         store(to.first + at, direction);
     } else {
-        vec first = flush_tiny(madd(splat(0.9f), load(to.first + at), 0.1f * gradient));
+        if (decays) weight = madd(splat(-to.step.decay), weight, weight);
+        vec first = flush_tiny(madd(momentum, load(to.first + at), to.step.intake * gradient));
         vec second =
             flush_tiny(madd(splat(0.999f), load(to.second + at), 0.001f * gradient * gradient));
         store(to.first + at, first);
         store(to.second + at, second);
         vec root = __builtin_elementwise_sqrt(second);
-        direction = first / madd(root, splat(to.move.correction), splat(1e-8f));
+        direction = first / madd(root, splat(to.step.correction), splat(1e-8f));
     }
-    store(to.weights + at, madd(splat(-to.move.rate), direction, load(to.weights + at)));
+    store(to.weights + at, madd(splat(-to.step.rate), direction, weight));
 }

@@ -24,6 +24,7 @@ typedef struct {
 typedef struct {
     bool transposed;
     Optimizer optimizer;
+    bool decays;
 } Form;
 
 static const float ZEROS[BLOCK];
@@ -54,7 +55,7 @@ INLINE void begin_row(const Product *p, Form form, int row, int column, int vect
 INLINE void finish_row(const Product *p, Form form, int row, int column, int vectors, vec sums[]) {
     UNROLL for (int v = 0; v < vectors; v++) {
         ptrdiff_t at = (ptrdiff_t)row * BLOCK + column + v * LANES;
-        if (form.optimizer) apply(form.optimizer, p->update, at, sums[v]);
+        if (form.optimizer) apply(form.optimizer, form.decays, p->update, at, sums[v]);
         else store(p->out + at, sums[v]);
     }
 }
@@ -113,9 +114,12 @@ __attribute__((noinline)) static void multiply(const Product *p) {
 }
 
 __attribute__((noinline)) static void multiply_transposed(const Product *p, Optimizer optimizer) {
-    if (optimizer == SGD) multiply_as((Form){true, SGD}, *p);
-    else if (optimizer == ADAM) multiply_as((Form){true, ADAM}, *p);
-    else multiply_as((Form){true, NO_OPTIMIZER}, *p);
+    bool decays = p->update.step.decay != 0.0f;
+    if (optimizer == NO_OPTIMIZER) multiply_as((Form){true, NO_OPTIMIZER, false}, *p);
+    else if (optimizer == SGD && decays) multiply_as((Form){true, SGD, true}, *p);
+    else if (optimizer == SGD) multiply_as((Form){true, SGD, false}, *p);
+    else if (decays) multiply_as((Form){true, ADAM, true}, *p);
+    else multiply_as((Form){true, ADAM, false}, *p);
 }
 
 // Rows and columns are rounded up to whole vectors.

@@ -5,13 +5,15 @@ from itertools import product
 
 import numpy as np
 
+from digitlab.engines.features import FEATURES
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
 from digitlab.engines.qualification import TOLERANCE, make_case, outcome, qualify, worst_error
 from digitlab.engines.reference import ReferenceEngine
-from digitlab.model.network import Linear, Network, all_finite, weights_sha256
+from digitlab.model.network import Network
+from digitlab.model.weights import Linear, all_finite, weights_sha256
 
-RESIDUAL = Network(129, (131, 65, 65, 17, 1), 3, residual=True)
-NARROW = Network(50, (70, 40, 40, 33, 20), 10, residual=True)
+RESIDUAL = Network((1, 129), (131, 65, 65, 17, 1), 3, residual=True)
+NARROW = Network((5, 10), (70, 40, 40, 33, 20), 10, residual=True)
 
 
 def assert_matches_reference(backend, case):
@@ -23,7 +25,7 @@ def assert_matches_reference(backend, case):
 def many_steps(config, steps=9):
     """A config with its pool, and steps over it with random gates and a short last batch."""
     images, network = steps * config.batch_size - 3, config.network
-    case = make_case("", config, [1] * network.depth, images)
+    case = make_case("", config, [[1] * network.depth], images)
     gains = np.ones((steps, network.depth), np.float32)
     if network.residual:
         gains[:, 1:-1] = 2 * np.random.default_rng(0).integers(2, size=(steps, network.depth - 2))
@@ -35,7 +37,7 @@ def many_steps(config, steps=9):
 
 
 def fingerprint(state):
-    return [*map(weights_sha256, state[:3]), state.counts.tolist()]
+    return [*map(weights_sha256, [state.weights, *state.moments]), state.counts.tolist()]
 
 
 def trained(backend, config, state, *calls):
@@ -46,7 +48,7 @@ def trained(backend, config, state, *calls):
 
 
 def check_it_qualifies(backend):
-    assert qualify(backend).passed
+    assert qualify(backend, backend.features).passed
 
 
 def check_all_sixteen_gate_patterns(backend):
@@ -54,39 +56,64 @@ def check_all_sixteen_gate_patterns(backend):
         config = EngineConfig(NARROW, optimizer=optimizer, dropout=dropout, batch_size=9, seed=4)
         for gates in product((0, 2), repeat=4):
             assert_matches_reference(
-                backend, make_case(f"{optimizer} {gates}", config, [1, *gates, 1], 9)
+                backend, make_case(f"{optimizer} {gates}", config, [[1, *gates, 1]], 9)
             )
 
 
 def check_odd_widths_and_short_batches(backend):
     networks = [
         RESIDUAL,
-        Network(1, (1,), 2, residual=False),
-        Network(17, (129, 3, 64), 67, residual=False),
-        Network(784, (48, 200), 10, residual=False),
+        Network((1, 1), (1,), 2),
+        Network((1, 17), (129, 3, 64), 67),
+        Network((28, 28), (48, 200), 10),
     ]
     batches = [(1, 1), (64, 64), (64, 17), (150, 129)]
     for seed, (network, (size, images)) in enumerate(product(networks, batches)):
         config = EngineConfig(
-            network, None, ("sgd", "adam")[seed % 2], size, 0.2 * (seed % 3), seed
+            network,
+            optimizer=("sgd", "adam")[seed % 2],
+            batch_size=size,
+            dropout=0.2 * (seed % 3),
+            seed=seed,
         )
-        case = make_case(f"{network}, {images} of {size}", config, [1] * network.depth, images)
+        case = make_case(f"{network}, {images} of {size}", config, [[1] * network.depth], images)
         assert_matches_reference(backend, case)
 
 
-def check_distortion(backend):
-    for seed, (height, width) in enumerate([(28, 28), (1, 9), (9, 1), (17, 33), (3, 70)]):
-        config = EngineConfig(
-            Network(height * width, (9,), 3, residual=False),
-            batch_size=20,
-            seed=seed,
-            distort=(height, width),
-        )
-        assert_matches_reference(backend, make_case(f"{height} by {width}", config, [1, 1], 17))
+def check_distortion_and_deskewing(backend):
+    shapes = [(28, 28), (1, 9), (9, 1), (17, 33), (3, 70)]
+    transforms = (
+        [(1, False), (0, True), (0.5, True)] if "deskew" in backend.features else [(1, False)]
+    )
+    for seed, (shape, (amount, deskew)) in enumerate(product(shapes, transforms)):
+        network = Network(shape, (9,), 3, deskew=deskew)
+        config = EngineConfig(network, batch_size=20, seed=seed, distortion=amount)
+        case = make_case(f"{network}, distortion {amount}", config, [[1, 1]], 17)
+        case.config.pool.images[3] = 0
+        assert_matches_reference(backend, case)
+
+
+def check_each_feature_on_large_batches_and_closed_branches(backend):
+    for name, optimizer in product(sorted(backend.features & FEATURES.keys()), ("sgd", "adam")):
+        config = EngineConfig(NARROW, optimizer=optimizer, batch_size=150, dropout=0.2, seed=5)
+        config = FEATURES[name].switch_on(config)
+        gains = [1, 2, 0, 1, 0, 1] if config.network.widths else [1]
+        assert_matches_reference(backend, make_case(f"{name}, {optimizer}", config, [gains], 139))
+
+
+def check_huge_sums_leave_each_activation_finite(backend):
+    for name in sorted(name for name in backend.features if name.startswith("activation")):
+        config = FEATURES[name].switch_on(EngineConfig(Network((1, 9), (40,), 3), batch_size=8))
+        case = make_case(name, config, [[1, 1]], 8)
+        case.state.weights[0].bias[:6] = [-1e6, -200, -89, 89, 200, 1e6]
+        case.state.weights[1].weight[[0, 5]] = 0
+        actual = outcome(backend.create(case.config), case)
+        expected = outcome(ReferenceEngine(case.config), case)
+        assert worst_error(actual, expected)[0] < 10 * TOLERANCE, name
 
 
 def check_dense_and_blank_images(backend):
-    case = make_case("dense", EngineConfig(NARROW, batch_size=40), [1] * 6, 40)
+    case = make_case("dense", EngineConfig(NARROW, batch_size=40), [[1] * 6], 40)
     case.config.pool.images[:] |= 1
     case.config.pool.images[::7] = 0
     assert_matches_reference(backend, case)
@@ -109,9 +136,13 @@ def check_a_skipped_branch_stays_bit_for_bit(backend):
         config, before, steps = many_steps(
             EngineConfig(NARROW, optimizer=optimizer, batch_size=10, dropout=0.1)
         )
+        if "weight decay" in backend.features:
+            config = FEATURES["weight decay"].switch_on(config)
         steps.gains[:, 2], steps.gains[0, 3] = 0, 2
         after, _ = trained(backend, config, before, steps)
-        for old, new in zip(before[:3], after[:3], strict=True):
+        for old, new in zip(
+            [before.weights, *before.moments], [after.weights, *after.moments], strict=True
+        ):
             assert weights_sha256([old[2]]) == weights_sha256([new[2]])
         assert after.counts[2] == before.counts[2]
         assert (after.weights[3].weight != before.weights[3].weight).any()
@@ -128,20 +159,26 @@ def check_cutting_steps_into_calls_changes_nothing(backend):
     assert (losses == whole_losses).all()
 
 
-def check_tiny_moments_become_zero(backend):
+def check_no_moment_becomes_denormal(backend):
+    """Arithmetic on such numbers is many times slower on a CPU."""
+    if "cuda" in backend.instruction_set:
+        return
+    smallest = np.finfo(np.float32).smallest_normal
     for optimizer in ("sgd", "adam"):
-        case = make_case("", EngineConfig(NARROW, optimizer=optimizer, batch_size=4), [1] * 6, 4)
-        case.config.pool.images[:, :2] = 0  # so these inputs' weights get no gradient
-        for moments in (case.state.first, case.state.second):
-            moments[0].weight[0], moments[0].weight[1] = 1.0005e-30, 1e-29
+        case = make_case("", EngineConfig(NARROW, optimizer=optimizer, batch_size=4), [[1] * 6], 4)
+        case.config.pool.images[:, :2] = 0  # These inputs' weights then get no gradient.
+        for moments in case.state.moments:
+            moments[0].weight[0], moments[0].weight[1] = 1.0005 * smallest, 1e-29
         after, _ = trained(backend, case.config, case.state, case.steps)
-        for moments in [after.first, after.second][: 1 + (optimizer == "adam")]:
+        for moments in after.moments:
             assert not moments[0].weight[0].any()
             assert moments[0].weight[1].all()
 
 
 def check_confident_logits_give_an_accurate_loss(backend):
-    case = make_case("", EngineConfig(replace(NARROW, residual=False), batch_size=30), [1] * 6, 30)
+    case = make_case(
+        "", EngineConfig(replace(NARROW, residual=False), batch_size=30), [[1] * 6], 30
+    )
     weights = case.state.weights
     weights[-1] = Linear(weights[-1].weight * 300, weights[-1].bias)
     expected = outcome(ReferenceEngine(case.config), case)["losses"]
@@ -152,9 +189,10 @@ def check_confident_logits_give_an_accurate_loss(backend):
 
 
 def check_a_weight_that_is_not_finite_stays_in_view(backend):
-    case = make_case("", EngineConfig(NARROW, batch_size=4), [1] * 6, 4)
+    case = make_case("", EngineConfig(NARROW, batch_size=4), [[1] * 6], 4)
     case.state.weights[0].weight[3, 5] = -np.inf
-    after, _ = trained(backend, case.config, State.initial(case.state.weights), case.steps)
+    state = State.initial(case.state.weights, case.config)
+    after, _ = trained(backend, case.config, state, case.steps)
     assert not all_finite(after.weights)
 
 

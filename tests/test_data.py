@@ -6,7 +6,7 @@ import pytest
 from digitlab.data import mnist
 from digitlab.data.split import split
 from digitlab.errors import StoreError
-from digitlab.spec import resolve
+from digitlab.settings.resolving import resolve
 
 
 def split_for(**settings):

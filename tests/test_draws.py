@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from digitlab.model.draws import Purpose, Stream, threefry, threshold
+from digitlab.model.initialisers import initial_weights
 from digitlab.model.network import Network
 
 
@@ -40,16 +41,10 @@ def test_distributions():
     assert sorted(stream.permutation(0, 1001)) == list(range(1001))
 
 
-def test_initial_weights_have_the_defined_spread():
-    weight, bias = Network(400, (300,), 10, residual=False).initial_weights(0)[0]
-    assert weight.std() == pytest.approx((2 / 400) ** 0.5, rel=0.01)
-    assert not bias.any()
-    for array in Network(400, (300, 20), 10, residual=True).initial_weights(0)[0]:
-        assert 0.049 < np.abs(array).max() <= 0.05
-
-
 def test_layers_of_equal_shape_share_initial_weights_across_networks():
-    shallow = Network(30, (20, 8), 4, residual=True).initial_weights(1)
-    deep = Network(30, (20, 12, 8), 4, residual=True).initial_weights(1)
+    shallow, deep = (
+        initial_weights(Network((5, 6), widths, 4), "uniform", 1)
+        for widths in [(20, 8), (20, 12, 8)]
+    )
     assert (shallow[0].weight == deep[0].weight).all()
     assert (shallow[-1].weight == deep[-1].weight).all()

@@ -2,17 +2,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from conftest import quick
 from engine_suite import CHECKS, NARROW, RESIDUAL, fingerprint, many_steps, trained
 
 from digitlab import machine
 from digitlab.data.dataset import Part
 from digitlab.engines import kernel, native, pytorch, reference, selection
+from digitlab.engines.features import FEATURES
 from digitlab.engines.protocol import Backend, EngineConfig, State
 from digitlab.engines.qualification import TOLERANCE, cases, qualify
+from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import SettingError
 from digitlab.model.network import Network
 
 NATIVE = [native.backend(name) for name in kernel.instruction_sets()]
+EVERYTHING = frozenset(FEATURES)
+USUAL = Requirements(frozenset({"optimizer adam", "activation relu"}))
 BACKENDS = [reference.backend(), *NATIVE, pytorch.backend()]
 
 
@@ -27,19 +32,19 @@ def test_engine(backend, check):
 
 
 @pytest.mark.parametrize("backend", NATIVE, ids=label)
-@pytest.mark.parametrize("network", [RESIDUAL, Network(784, (256, 100), 10, residual=False)])
+@pytest.mark.parametrize(
+    "network",
+    [
+        RESIDUAL,
+        Network((28, 28), (256, 100), 10),
+        Network((28, 28), (200, 100), 10, activation="gelu", deskew=True),
+        Network((28, 28), (), 10),
+    ],
+)
 @pytest.mark.parametrize(("optimizer", "batch_size"), [("sgd", 5), ("adam", 64), ("sgd", 200)])
 def test_threads_change_no_bit(backend, network, optimizer, batch_size):
-    config, state, steps = many_steps(
-        EngineConfig(
-            network,
-            None,
-            optimizer,
-            batch_size,
-            dropout=0.1,
-            distort=(28, 28) if network.inputs == 784 else None,
-        )
-    )
+    config = EngineConfig(network, optimizer=optimizer, batch_size=batch_size, dropout=0.1)
+    config, state, steps = many_steps(replace(config, distortion=float(network.inputs == 784)))
     alone, losses = trained(backend, config, state, steps)
     for threads in (2, 3, 7):
         together, their_losses = trained(backend, replace(config, threads=threads), state, steps)
@@ -48,22 +53,18 @@ def test_threads_change_no_bit(backend, network, optimizer, batch_size):
 
 
 def test_the_qualifying_cases_are_clear_of_the_kink():
-    for case in cases():
-        network, weights, gains = case.config.network, case.state.weights, case.steps.gains[0]
+    for case in cases(FEATURES):
         engine = reference.ReferenceEngine(case.config)
         engine.set_state(case.state)
-        numbers = case.steps.seen + np.arange(len(case.steps.order))
-        masks = engine._dropout_masks(numbers)
-        x = engine._inputs(case.config.pool.images[case.steps.order], numbers)
-        h = reference.forward(network, weights, x, gains, masks)
-        for layer in np.flatnonzero(gains[:-1]):
-            z = gains[layer] * (h[layer] @ weights[layer].weight + weights[layer].bias)
-            z += h[layer][:, : z.shape[1]] if network.is_branch(layer) else 0
-            assert np.abs(z).min() > 1e-5, case.name
+        for batch in case.steps.in_groups(1, case.config.batch_size):
+            for sums, gain in zip(engine.training_pass(batch).sums, batch.gains[0], strict=False):
+                has_kink = gain and case.config.network.activation == "relu"
+                assert not has_kink or np.abs(sums).min() > 1e-5, case.name
+            engine.train(batch)
 
 
 def test_rounding_is_far_inside_the_tolerance():
-    assert max(qualify(backend).worst_error for backend in NATIVE) < TOLERANCE / 5
+    assert max(qualify(backend, backend.features).worst_error for backend in NATIVE) < TOLERANCE / 5
 
 
 class WrongGain(reference.ReferenceEngine):
@@ -75,8 +76,8 @@ class ShortBatchDividedByFullSize(reference.ReferenceEngine):
     def train(self, steps):
         honest = reference.cross_entropy
 
-        def faulty(logits, labels):
-            losses, delta = honest(logits, labels)
+        def faulty(logits, labels, smoothing):
+            losses, delta = honest(logits, labels, smoothing)
             return losses, delta * len(labels) / self.config.batch_size
 
         with pytest.MonkeyPatch.context() as patch:
@@ -100,24 +101,53 @@ class NotANumber(reference.ReferenceEngine):
         return super().logits(images, gains) * np.nan
 
 
+class RightOnlyOnce(reference.ReferenceEngine):
+    """As a replayed step would be, if it kept its first rate."""
+
+    def train(self, steps):
+        return super().train(steps._replace(rates=np.full_like(steps.rates, steps.rates[0])))
+
+
+class NoSmoothing(reference.ReferenceEngine):
+    def __init__(self, config):
+        super().__init__(replace(config, label_smoothing=0))
+
+
 @pytest.mark.parametrize(
     "faulty",
-    [WrongGain, ShortBatchDividedByFullSize, SkippedBranchAges, OtherDropoutMasks, NotANumber],
+    [
+        WrongGain,
+        ShortBatchDividedByFullSize,
+        SkippedBranchAges,
+        OtherDropoutMasks,
+        NotANumber,
+        RightOnlyOnce,
+        NoSmoothing,
+    ],
 )
 def test_a_planted_fault_fails_qualification(faulty):
-    assert not qualify(Backend("native", "faulty", faulty)).passed
+    assert not qualify(Backend("native", "faulty", faulty, EVERYTHING), EVERYTHING).passed
 
 
 def test_auto_falls_back_and_says_why_but_a_named_engine_does_not(monkeypatch):
-    assert selection.choose("auto").backend.name == "native"
-    monkeypatch.setitem(
-        selection.BACKENDS, "native", lambda: Backend("native", "faulty", WrongGain)
-    )
-    chosen = selection.choose("auto")
-    assert chosen.backend.name == "reference"
-    assert "differs from the reference" in chosen.fallback
+    assert select_backend("auto", USUAL).backend.name == "native"
+    faulty = Backend("native", "faulty", WrongGain, EVERYTHING)
+    monkeypatch.setitem(selection.BACKENDS, "native", lambda: faulty)
+    selected = select_backend("auto", USUAL)
+    assert selected.backend.name == "reference"
+    assert "differs from the reference" in selected.fallback
     with pytest.raises(SettingError, match="native cannot be used"):
-        selection.choose("native")
+        select_backend("native", USUAL)
+
+
+def test_an_engine_declines_a_feature_by_name(monkeypatch):
+    lacking = NATIVE[0]._replace(features=EVERYTHING - {"activation gelu", "deskew"})
+    monkeypatch.setitem(selection.BACKENDS, "native", lambda: lacking)
+    with pytest.raises(SettingError, match="does not support activation gelu and deskew"):
+        quick(activation="gelu", deskew=True, backend="native")
+    run = quick(activation="gelu")
+    assert run.backend == "torch"
+    assert "native cannot be used: it does not support activation gelu" in run.fallback
 
 
 def test_bad_buffers_never_reach_the_kernel():
@@ -133,11 +163,11 @@ def test_bad_buffers_never_reach_the_kernel():
         lambda: engine.logits(images[:, 1:], NARROW.gains_without()),
         lambda: engine.logits(images.astype(np.float32), NARROW.gains_without()),
         lambda: engine.logits(images, NARROW.gains_without()[1:]),
-        lambda: engine.set_state(State.initial(state.weights[1:])),
+        lambda: engine.set_state(State.initial(state.weights[1:], config)),
         lambda: NATIVE[0].create(replace(config, pool=Part(images, labels + 9))).train(steps),
         lambda: NATIVE[0].create(replace(config, pool=Part(images, labels[1:]))),
         lambda: NATIVE[0].create(replace(config, pool=Part(images[::2], labels[::2]))),
-        lambda: NATIVE[0].create(EngineConfig(Network(5, (3, 90), 2, residual=True))),
+        lambda: NATIVE[0].create(EngineConfig(Network((1, 5), (3, 90), 2, residual=True))),
     ]
     for attempt in attempts:
         with pytest.raises(ValueError, match="the engine needs"):
@@ -151,4 +181,4 @@ def test_default_threads_keep_within_a_containers_quota(quota, threads, tmp_path
     (tmp_path / "cpu.max").write_text(quota)
     monkeypatch.setattr(machine, "CGROUP", tmp_path)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
-    assert selection.choose("native").threads(Network(784, (2000,), 10, residual=False)) == threads
+    assert select_backend("native", USUAL).threads(Network((28, 28), (2000,), 10)) == threads

@@ -1,5 +1,6 @@
 """What the torch engine does beyond the engine suite, as far as a CPU can show it."""
 
+import functools
 import subprocess
 import sys
 
@@ -9,13 +10,16 @@ import torch
 from conftest import QUICK, QUICK_FLAGS, hashes, quick, quick_study
 from engine_suite import CHECKS, NARROW, many_steps
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from digitlab.data.mnist import INFO
-from digitlab.engines import pytorch, selection
+from digitlab.engines import gpus, pytorch, selection
+from digitlab.engines.features import FEATURES
 from digitlab.engines.protocol import Backend, EngineConfig
-from digitlab.engines.pytorch.device import Device, Devices
+from digitlab.engines.pytorch.device import MOST_STREAMS, Device, Devices
 from digitlab.engines.pytorch.engine import TorchEngine
-from digitlab.spec import PRESETS
+from digitlab.errors import EngineError
+from digitlab.settings.presets import PRESETS
 
 
 class Tape(TorchDispatchMode):
@@ -28,30 +32,35 @@ class Tape(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
         assert "local_scalar" not in str(operation), "a graph cannot read a value back"
         result = operation(*arguments, **keywords or {})
-        if not operation.is_view:
+        if not operation.is_view and "profiler" not in str(operation):
             self.operations.append((operation, arguments, keywords or {}, result))
         return result
 
     def replay(self):
-        for operation, arguments, keywords, result in self.operations:
-            result.copy_(operation(*arguments, **keywords))
+        with torch.no_grad():
+            for operation, arguments, keywords, results in self.operations:
+                again = operation(*arguments, **keywords)
+                for result, values in zip(tree_leaves(results), tree_leaves(again), strict=True):
+                    if result is not None:
+                        result.copy_(values)
 
 
 class TapedDevices:
-    def take(self, *, exact):
+    def take(self, config):
         def capture(step):
             with Tape() as tape:
                 step()
             return tape.replay
 
-        device = Device("cpu", exact=exact)
+        device = Device("cpu", config)
         device.has_graphs, device.capture = True, capture
         return device
 
 
 @pytest.mark.parametrize("check", CHECKS)
 def test_steps_can_be_captured_and_replayed(check):
-    check(Backend("torch", "taped", lambda config: TorchEngine(TapedDevices(), config)))
+    create = functools.partial(TorchEngine, TapedDevices())
+    check(Backend("torch", "taped", create, frozenset(FEATURES)))
 
 
 def test_a_skipped_branch_costs_no_product():
@@ -62,7 +71,7 @@ def test_a_skipped_branch_costs_no_product():
         steps.gains[:, 1:-1] = gate
         with Tape() as tape:
             engine.train(steps)
-        products.append(sum("addmm" in str(operation) for operation, *_ in tape.operations))
+        products.append(sum("mm." in str(operation) for operation, *_ in tape.operations))
     assert products == [17, 5]
 
 
@@ -86,20 +95,67 @@ def test_a_run_and_a_study_agree_with_the_kernel(monkeypatch):
 
 def test_engines_spread_over_the_devices():
     devices = Devices(["cuda:0", "cuda:1"])
-    held = [devices.take(exact=False) for _ in range(3)]
+    held = [devices.take(EngineConfig(NARROW)) for _ in range(3)]
     assert [device.name for device in held] == ["cuda:0", "cuda:1", "cuda:0"]
     del held[1]
-    assert devices.take(exact=False).name == "cuda:1"
+    assert devices.take(EngineConfig(NARROW)).name == "cuda:1"
 
 
-def test_auto_takes_a_gpu_only_for_a_large_run(monkeypatch):
-    def chosen(preset):
-        return selection.choose("auto", selection.Load.of(PRESETS[preset], INFO)).backend.name
+def selected_for(preset):
+    return selection.select_backend("auto", selection.Requirements.of(PRESETS[preset], INFO))
 
-    monkeypatch.setattr(selection, "_has_cuda", lambda: True)
-    assert [chosen("wide"), chosen("full")] == ["native", "torch"]
-    monkeypatch.setattr(selection, "_has_cuda", lambda: False)
-    assert chosen("full") == "native"
+
+def test_auto_takes_a_gpu_only_for_a_large_run_and_says_so(monkeypatch):
+    assert selected_for("full")[2:] == (None, None)
+    monkeypatch.setattr(gpus, "has_nvidia_driver", lambda: True)
+    monkeypatch.setattr(gpus, "why_no_cuda", lambda: None)
+    assert [selected_for(name).backend.name for name in ("wide", "full")] == ["native", "torch"]
+    assert "too small" in quick().engine_note
+
+
+@pytest.mark.parametrize(
+    ("system", "cuda", "driver", "reason"),
+    [
+        ("Linux", "13.0", 550, "needs NVIDIA's driver 580, and 550 is installed"),
+        ("Linux", "13.0", 580, "PyTorch sees no GPU"),
+        ("Windows", None, 580, "no CUDA (PyPI's has none on Windows)"),
+    ],
+)
+def test_auto_records_why_it_passed_a_gpu_over(monkeypatch, system, cuda, driver, reason):
+    monkeypatch.setattr(gpus, "has_nvidia_driver", lambda: True)
+    monkeypatch.setattr(gpus, "driver_version", lambda: driver)
+    monkeypatch.setattr("platform.system", lambda: system)
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    selected = selected_for("full")
+    assert selected.backend.name == "native"
+    assert reason in selected.fallback
+
+
+@pytest.mark.parametrize("verb", [["train"], ["study", "--seeds=2"]])
+def test_the_backend_torch_says_when_it_is_on_the_cpu(command, monkeypatch, verb):
+    monkeypatch.setenv("DIGITLAB_DEVICE", "cpu")
+    _, out, err = command(*verb, "--backend=torch", *QUICK_FLAGS)
+    assert "PyTorch is on the CPU, because DIGITLAB_DEVICE says so." in out + err
+
+
+def test_living_engines_never_share_a_stream(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "Stream", lambda name: object())
+    held = [Device("cuda:7", EngineConfig(NARROW)) for _ in range(MOST_STREAMS + 1)]
+    streams = [device._stream for device in held[:-1]]
+    assert len(set(streams)) == MOST_STREAMS < 32
+    with pytest.raises(EngineError, match="use fewer at once"):
+        _ = held[-1]._stream
+    del held[4]
+    assert held[-1]._stream is streams[4]
+
+
+@pytest.mark.parametrize(("capability", "has_it"), [((7, 5), False), ((8, 0), True)])
+def test_tf32_is_recorded_only_where_the_card_has_it(monkeypatch, capability, has_it):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "A card")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    assert ("TF32" in pytorch._backend.__wrapped__("cuda").instruction_set) == has_it
 
 
 def test_a_small_network_never_imports_torch():
@@ -113,8 +169,8 @@ def test_a_missing_device_and_a_full_one_are_said_plainly(command, monkeypatch):
     def full(*_):
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
 
-    monkeypatch.setattr(TorchEngine, "_stage", full)
-    status, out, _ = command("train", "--backend=torch", *QUICK_FLAGS)
+    monkeypatch.setattr(TorchEngine, "_train_group", full)
+    status, out, _ = command("train", "--backend=torch", "--preset=tiny", *QUICK_FLAGS)
     assert (status, "is out of memory; try fewer jobs" in out) == (1, True)
     monkeypatch.setenv("DIGITLAB_DEVICE", "cuda:99")
     status, _, err = command("train", "--backend=torch", *QUICK_FLAGS)

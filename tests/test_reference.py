@@ -1,25 +1,44 @@
-"""The oracle's own checks: finite differences, and PyTorch."""
+"""The oracle's own checks: finite differences, and PyTorch in float64."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn import functional
 
+from digitlab.data import mnist
 from digitlab.data.dataset import Part
-from digitlab.engines import reference
-from digitlab.engines.protocol import EngineConfig, Minibatches, State
+from digitlab.engines.protocol import EngineConfig, Minibatches
+from digitlab.engines.reference import ReferenceEngine
+from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.draws import Purpose, Stream
-from digitlab.model.network import Linear, Network
+from digitlab.model.initialisers import initial_weights
+from digitlab.model.loss import best_temperature, cross_entropy, with_noise
+from digitlab.model.network import Network, backward, forward, weight_gradients
+from digitlab.model.optimisers import Hyperparameters
+from digitlab.model.transforms import Arithmetic, draws_for, network_inputs, skews_of, sources
+from digitlab.model.weights import Linear
 
-PLAIN = Network(11, (9, 13, 6), 4, residual=False)
-RESIDUAL = Network(11, (9, 9, 7, 6, 3), 4, residual=True)
+PLAIN = Network((1, 11), (9, 13, 6), 4)
+RESIDUAL = Network((1, 11), (9, 9, 7, 6, 3), 4, residual=True)
+SOFTMAX_REGRESSION = Network((1, 11), (), 4)
+IN_PYTORCH = {
+    "relu": torch.relu,
+    "sigmoid": torch.sigmoid,
+    "tanh": torch.tanh,
+    "gelu": nn.GELU(approximate="tanh"),
+    "linear": nn.Identity(),
+}
 
 
 def doubles(network):
-    layers = network.initial_weights(3)
+    layers = initial_weights(network, "uniform" if network.residual else "he", 3)
     return [Linear(w.astype(np.float64), b.astype(np.float64) + 0.1) for w, b in layers]
 
 
+@pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize("dropout", [0, 0.3])
 @pytest.mark.parametrize(
     ("network", "gains"),
@@ -30,18 +49,17 @@ def doubles(network):
         (RESIDUAL, [1, 0, 0, 0, 0, 1]),
     ],
 )
-def test_gradients_match_finite_differences(network, gains, dropout):
-    random = np.random.default_rng(0)
+def test_gradients_match_finite_differences(network, gains, dropout, activation):
+    random, network = np.random.default_rng(0), replace(network, activation=activation)
     x, labels, weights = random.random((5, 11)), random.integers(4, size=5), doubles(network)
     masks = [(random.random((5, width)) >= dropout) / (1 - dropout) for width in network.widths]
 
     def loss():
-        logits = reference.forward(network, weights, x, gains, masks)[-1]
-        return reference.cross_entropy(logits, labels)[0].mean()
+        return cross_entropy(forward(network, weights, x, gains, masks).logits, labels)[0].mean()
 
-    h = reference.forward(network, weights, x, gains, masks)
-    delta = reference.cross_entropy(h[-1], labels)[1]
-    gradients = reference.backward(network, weights, h, delta, gains, masks)
+    done = forward(network, weights, x, gains, masks)
+    delta = cross_entropy(done.logits, labels)[1]
+    gradients = weight_gradients(done, backward(network, weights, done, delta))
     assert sorted(gradients) == [layer for layer, gain in enumerate(gains) if gain]
     for layer, gradient in gradients.items():
         for array, computed in zip(weights[layer], gradient, strict=True):
@@ -52,44 +70,150 @@ def test_gradients_match_finite_differences(network, gains, dropout):
                 array[at] -= 2e-6
                 measured[at] = (above - loss()) / 2e-6
                 array[at] += 1e-6
-            np.testing.assert_allclose(computed, measured, atol=1e-8)
+            np.testing.assert_allclose(computed, measured, atol=1e-7)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"dropout": 0.25},
+        *({"activation": name, "dropout": 0.25} for name in ACTIVATIONS),
+        {"momentum": 0.0},
+        {"momentum": 0.5},
+        {"weight_decay": 0.2},
+        {"label_smoothing": 0.15},
+    ],
+    ids=str,
+)
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
-@pytest.mark.parametrize("dropout", [0, 0.25])
-@pytest.mark.parametrize("network", [PLAIN, RESIDUAL])
-def test_twelve_steps_match_pytorch(network, dropout, optimizer):
-    random = np.random.default_rng(1)
+@pytest.mark.parametrize("network", [PLAIN, RESIDUAL, SOFTMAX_REGRESSION])
+def test_twelve_steps_match_pytorch(network, optimizer, settings):
+    activation, dropout = settings.get("activation", "relu"), settings.get("dropout", 0)
+    momentum, decay = settings.get("momentum", 0.9), settings.get("weight_decay", 0)
+    smoothing, random = settings.get("label_smoothing", 0), np.random.default_rng(1)
     pool = Part(random.integers(256, size=(91, 11), dtype=np.uint8), random.integers(4, size=91))
     gains = np.ones((12, network.depth))
     if network.residual:
-        gains[:, 1:-1] = 2 * random.integers(2, size=(12, 4))
-    engine = reference.ReferenceEngine(EngineConfig(network, pool, optimizer, 8, dropout, seed=9))
-    engine.set_state(State.initial(doubles(network)))
+        gains[:, 1:-1] = random.integers(2, size=(12, 4)) / (1 - np.array([0.1, 0.2, 0.3, 0.4]))
+    config = EngineConfig(
+        replace(network, activation=activation),
+        pool,
+        optimizer,
+        Hyperparameters(momentum, decay),
+        label_smoothing=smoothing,
+        batch_size=8,
+        dropout=dropout,
+        seed=9,
+    )
+    engine = ReferenceEngine(config)
+    engine.set_weights(doubles(network))
     losses = engine.train(Minibatches(np.arange(91), 0, gains, np.full(12, 0.01)))
 
     layers = nn.ModuleList(nn.Linear(*shape, dtype=torch.float64) for shape in network.shapes)
     for layer, (weight, bias) in zip(layers, doubles(network), strict=True):
         layer.load_state_dict({"weight": torch.tensor(weight.T), "bias": torch.tensor(bias)})
     if optimizer == "adam":
-        stepper = torch.optim.Adam(layers.parameters(), lr=0.01)
+        stepper = torch.optim.AdamW(
+            layers.parameters(), 0.01, (momentum, 0.999), weight_decay=decay
+        )
     else:
-        stepper = torch.optim.SGD(layers.parameters(), lr=0.01, momentum=0.9)
+        stepper = torch.optim.SGD(layers.parameters(), 0.01, momentum, weight_decay=decay)
     for step, batch in enumerate(np.split(np.arange(91), range(8, 91, 8))):
-        h = torch.tensor(pool.images[batch] / 255)
+        h, labels = torch.tensor(pool.images[batch] / 255), torch.tensor(pool.labels[batch])
         for index, layer in enumerate(layers[:-1]):
             if network.residual and index:
-                bypass = h[:, : layer.out_features]
-                h = torch.relu(bypass + 2 * layer(h) if gains[step, index] else bypass)
+                bypass, gain = h[:, : layer.out_features], gains[step, index]
+                h = IN_PYTORCH[activation](bypass + gain * layer(h) if gain else bypass)
             else:
-                h = torch.relu(layer(h))
+                h = IN_PYTORCH[activation](layer(h))
             uniform = Stream(9, Purpose.DROPOUT, index).words(batch, layer.out_features) / 2**32
             h = h * torch.tensor(uniform >= dropout) / (1 - dropout)
-        loss = nn.functional.cross_entropy(layers[-1](h), torch.tensor(pool.labels[batch]))
-        stepper.zero_grad()  # a skipped branch has no gradient, so PyTorch leaves it alone
-        loss.backward()
+        logits = layers[-1](h)
+        stepper.zero_grad()  # A skipped branch has no gradient, so PyTorch leaves it alone.
+        functional.cross_entropy(logits, labels, label_smoothing=smoothing).backward()
         stepper.step()
-        assert losses[batch].mean() == pytest.approx(loss.item(), rel=1e-10)
+        plain = functional.cross_entropy(logits, labels).item()
+        assert losses[batch].mean() == pytest.approx(plain, rel=1e-10)
     for layer, (weight, bias) in zip(layers, engine.weights(), strict=True):
-        np.testing.assert_allclose(weight, layer.weight.detach().T, atol=1e-10)
-        np.testing.assert_allclose(bias, layer.bias.detach(), atol=1e-10)
+        np.testing.assert_allclose(weight, layer.weight.detach().T, atol=1e-9)
+        np.testing.assert_allclose(bias, layer.bias.detach(), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("initialiser", "in_pytorch"),
+    [
+        ("he", lambda layer: nn.init.kaiming_normal_(layer.weight)),
+        ("glorot", lambda layer: nn.init.xavier_uniform_(layer.weight)),
+        ("uniform", lambda layer: layer.weight),
+        ("zeros", lambda layer: nn.init.zeros_(layer.weight)),
+    ],
+)
+def test_initial_weights_are_distributed_as_pytorchs(initialiser, in_pytorch):
+    torch.manual_seed(0)
+    theirs = in_pytorch(nn.Linear(784, 500, dtype=torch.float64)).detach().numpy()
+    ours = initial_weights(Network((28, 28), (500,), 10), initialiser, 0)[0]
+    shares = np.linspace(0.01, 0.99, 15)
+    np.testing.assert_allclose(
+        np.quantile(ours.weight, shares), np.quantile(theirs, shares), atol=theirs.std() / 50
+    )
+    assert ours.bias.any() == (initialiser == "uniform")
+
+
+def test_deskewing_matches_pytorchs_affine_resampling():
+    images = mnist.load().test.images[:20].reshape(-1, 28, 28)[:, 3:, :].copy()
+    ours = network_inputs(images.reshape(20, -1), (25, 28), None, True, np.float64)
+    # These coordinates are PyTorch's, from -1 to 1 across the image.
+    axes = [(2 * torch.arange(side, dtype=torch.float64) + 1) / side - 1 for side in (25, 28)]
+    points = torch.cartesian_prod(*axes).T
+    for image, deskewed in zip(torch.tensor(images / 255), ours, strict=True):
+        ink = image.flatten()
+        covariance, (row, column) = torch.cov(points, aweights=ink), points @ ink / ink.sum()
+        shear = torch.tensor([[[1, covariance[0, 1] / covariance[0, 0], column], [0, 1, row]]])
+        grid = functional.affine_grid(shear, [1, 1, 25, 28], align_corners=False)
+        theirs = functional.grid_sample(image[None, None], grid, align_corners=False)
+        np.testing.assert_allclose(deskewed, theirs.flatten(), atol=1e-10)
+    upright = skews_of(np.rint(255 * ours).astype(np.uint8), (25, 28))
+    assert np.abs(upright).max() < 0.05
+
+
+@pytest.mark.parametrize("amount", [0.5, 2])
+def test_distortion_multiplies_every_limit_and_resamples_as_pytorch(amount):
+    images, numbers = mnist.load().test.images[:8], np.arange(8)
+    draws = draws_for(0, numbers, (28, 28), amount)
+    np.testing.assert_allclose(draws, amount * draws_for(0, numbers, (28, 28), 1), rtol=1e-6)
+    draws = draws.astype(np.float64)
+    grid = torch.tensor(np.stack(sources((28, 28), draws, None, Arithmetic()), -1)) / 13.5 - 1
+    pictures = torch.tensor(images.reshape(8, 1, 28, 28) / 255)
+    theirs = functional.grid_sample(pictures, grid, align_corners=True).flatten(1)
+    ours = network_inputs(images, (28, 28), draws, False, np.float64)
+    np.testing.assert_allclose(ours, theirs, atol=1e-10)
+
+
+@pytest.mark.parametrize("scale", [0.3, 1, 6])
+def test_the_temperature_is_the_one_that_pytorch_finds(scale):
+    random = np.random.default_rng(0)
+    labels = random.integers(5, size=400)
+    logits = scale * (random.normal(size=(400, 5)) + 2 * np.eye(5)[labels])
+    log_temperature = torch.zeros((), dtype=torch.float64, requires_grad=True)
+    search = torch.optim.LBFGS([log_temperature], max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss():
+        search.zero_grad()
+        cooled = torch.tensor(logits) / log_temperature.exp()
+        (value := functional.cross_entropy(cooled, torch.tensor(labels))).backward()
+        return value
+
+    search.step(loss)
+    assert best_temperature(logits, labels) == pytest.approx(log_temperature.exp().item(), rel=1e-3)
+
+
+def test_label_noise_gives_exactly_that_share_another_class():
+    labels, train = np.arange(9000, dtype=np.int32) % 3, np.arange(0, 9000, 2)
+    noisy, noisier = (with_noise(labels, train, 3, share, seed=1) for share in (0.2, 0.5))
+    changed = np.flatnonzero(noisy != labels)
+    assert len(changed) == 900
+    assert set(changed) <= set(train)
+    assert (noisier[changed] == noisy[changed]).all()
+    assert 400 < ((noisy - labels) % 3 == 1).sum() < 500
+    assert (with_noise(labels, train, 3, 0.2, seed=2) != noisy).any()

@@ -17,7 +17,7 @@ import digitlab
 from digitlab.data import own
 from digitlab.data.mnist import INFO
 from digitlab.errors import SettingError
-from digitlab.settings import DATA_SETTINGS
+from digitlab.settings.options import DATA_SETTINGS
 from digitlab.store import Store
 from digitlab.web import server as serving
 from digitlab.web.lab import Lab
@@ -223,7 +223,7 @@ def test_a_full_disk_ends_the_session_with_its_cause(monkeypatch):
 
 def test_the_questions_are_valid_and_the_python_call_is_the_same_study():
     for question in QUESTIONS:
-        form = read_form(question.fields, INFO)
+        form = read_form(question.fields, INFO, Store())
         assert form.errors == {}
     form = read_form(
         {
@@ -235,6 +235,7 @@ def test_the_questions_are_valid_and_the_python_call_is_the_same_study():
             "values": "0.1,0.2",
         },
         INFO,
+        Store(),
     )
     assert eval(form.python()).design == form.design
 

@@ -1,14 +1,24 @@
+import inspect
+
 import numpy as np
 import pytest
 
+import digitlab
 from digitlab.data.mnist import INFO
 from digitlab.errors import InputError, SettingError
-from digitlab.settings import PRESET_NAMES, SETTINGS, as_text
-from digitlab.spec import PRESETS, Spec, resolve
+from digitlab.model.activations import ACTIVATIONS
+from digitlab.model.initialisers import INITIALISERS
+from digitlab.model.optimisers import OPTIMISERS
+from digitlab.model.schedules import SCHEDULES
+from digitlab.settings.description import as_text
+from digitlab.settings.options import DATA_SETTINGS, STUDY_SETTINGS
+from digitlab.settings.presets import PRESETS
+from digitlab.settings.resolving import spec_for
+from digitlab.settings.spec import PRESET_NAMES, SETTINGS, Spec
 
 
 def spec(**settings):
-    return resolve(settings, INFO.size)
+    return spec_for(settings, INFO.size)
 
 
 def test_presets_have_their_published_sizes():
@@ -26,6 +36,51 @@ def test_presets_have_their_published_sizes():
 def test_settings_presets_and_the_spec_agree():
     assert tuple(SETTINGS) == Spec.__struct_fields__
     assert tuple(PRESETS) == PRESET_NAMES
+
+
+def test_the_model_defines_every_name_that_a_setting_offers():
+    assert SETTINGS["activation"].kind.choices == tuple(ACTIVATIONS)
+    assert SETTINGS["optimizer"].kind.choices == tuple(OPTIMISERS)
+    assert SETTINGS["init"].kind.choices == ("auto", *INITIALISERS)
+    assert SETTINGS["schedule"].kind.choices == tuple(SCHEDULES)
+
+
+def test_the_python_signatures_follow_the_declarations():
+    def names(function):
+        return set(inspect.signature(function).parameters) - {"on_event", "file"}
+
+    of_a_run = {*SETTINGS, *DATA_SETTINGS, "backend", "threads"}
+    assert names(digitlab.train) == of_a_run
+    assert names(digitlab.study) == {
+        *of_a_run,
+        *STUDY_SETTINGS,
+        "vary",
+        "jobs",
+        "fresh",
+        "scheduler",
+    }
+    not_for_an_estimator = {"start_from", "test_images", "model", "loss", "code_version"}
+    assert names(digitlab.Classifier) == of_a_run - {*DATA_SETTINGS, *not_for_an_estimator}
+
+
+def test_a_named_optimiser_brings_its_usual_rate():
+    assert spec(optimizer="sgd").lr == 0.01
+    assert spec(preset="small", optimizer="adam").lr == 0.001
+    assert spec(preset="elastic", optimizer="adam").lr == 0.003
+    assert spec(optimizer="sgd", lr=0.5).lr == 0.5
+
+
+@pytest.mark.parametrize(
+    ("branches", "rate", "rates"),
+    [
+        ("all", "linear:0.4", {1: 0.1, 2: 0.2, 3: 0.3, 4: 0.4}),
+        ("2,4", "linear:0.4", {2: 0.2, 4: 0.4}),
+        ("3,1", "0.6,0.2", {1: 0.2, 3: 0.6}),
+        ("1,2", [0.3, 0.3], {1: 0.3, 2: 0.3}),
+    ],
+)
+def test_a_drop_rate_for_each_branch(branches, rate, rates):
+    assert spec(preset="small", drop_branches=branches, drop_rate=rate).drop_rates == rates
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -85,7 +140,23 @@ def test_training_images_make_room_for_validation():
         ({"preset": "small", "drop_branches": 1, "drop_rate": 1}, "drop_rate", "not including"),
         ({"residual": True, "widths": [64, 128]}, "widths", "grows"),
         ({"residual": True, "widths": 64}, "widths", "a branch"),
-        ({"widths": []}, "widths", "such as 300,100"),
+        ({"widths": ""}, "widths", "such as 300,100"),
+        ({"widths": "1,024"}, "widths", "such as 300,100 or 1024"),
+        ({"widths": "none", "activation": "tanh"}, "activation", "without a hidden layer"),
+        ({"activation": "sigmiod"}, "activation", "did you mean sigmoid"),
+        ({"momentum": 1}, "momentum", "not including, 1"),
+        ({"weight_decay": -1}, "weight_decay", "from 0"),
+        ({"label_noise": 20}, "label_noise", "from 0 to 1"),
+        ({"augment": False, "distortion": 2}, "distortion", "augment is off"),
+        (
+            {"preset": "small", "drop_branches": "all", "drop_rate": "0.1,0.2"},
+            "drop_rate",
+            "one for each",
+        ),
+        ({"model": "net.py"}, "model", "FILE.py:NAME"),
+        ({"model": "net.py:make", "widths": 30}, "widths", "on your own model"),
+        ({"optimizer": "a.py:make", "weight_decay": 1}, "weight_decay", "on your own optimiser"),
+        ({"code_version": "1"}, "code_version", "of your own"),
         ({"widths": [20_000, 20_000]}, "widths", "limit is 100,000,000"),
         ({"widths": [9_000], "batch_size": 50_000}, "batch_size", "at most"),
         ({"train_images": 60_000}, "train_images", "1 to 55,000"),

@@ -72,11 +72,11 @@ def test_a_newer_format_asks_for_an_upgrade():
 def test_a_full_disk_leaves_nothing_half_written(home, monkeypatch):
     kept = quick()
 
-    def no_space(file, **arrays):
+    def no_space(file, array, **options):
         file.write(b"half")
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(np, "savez", no_space)
+    monkeypatch.setattr(np.lib.format, "write_array", no_space)
     with pytest.raises(StoreError, match=r"could not be saved.*No space left"):
         quick()
     assert {path.parent for path in home.rglob("[!.]*.*")} == {kept.folder}

@@ -1,20 +1,27 @@
 """What any version has stored must open, whole, in this one. Add a folder for each new format."""
 
+import json
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import quick, quick_study
 
 import digitlab
 from digitlab.engines import kernel
+from digitlab.errors import InputError
+from digitlab.settings import spec
 
-pytestmark = pytest.mark.parametrize(
-    "stored", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.name
+STORED = Path(__file__).with_name("stored")
+every_store = pytest.mark.parametrize(
+    "stored", sorted(STORED.iterdir()), ids=lambda path: path.name
 )
 
 
+@every_store
 def test_a_stored_study_opens_with_its_runs_and_data(stored, home, tmp_path):
     shutil.copytree(stored, home)
     study = digitlab.load("latest")
@@ -30,6 +37,7 @@ def test_a_stored_study_opens_with_its_runs_and_data(stored, home, tmp_path):
         assert run.id in run.report(tmp_path / "report.html").read_text()
 
 
+@every_store
 def test_a_stored_studys_command_reuses_its_runs(stored, home, command):
     shutil.copytree(stored, home)
     # A run is reused only by the build of the kernel that trained it.
@@ -40,3 +48,26 @@ def test_a_stored_studys_command_reuses_its_runs(stored, home, command):
     assert [(run["id"], run["reused"]) for run in again["runs"]] == [
         (run.id, True) for run in study.runs
     ]
+
+
+def test_an_old_record_takes_the_older_values_and_its_files_stay(home, monkeypatch):
+    shutil.copytree(STORED / "format-1", home)
+    before = {path: path.read_bytes() for path in home.rglob("*.json")}
+    monkeypatch.setitem(spec.SETTINGS, "momentum", replace(spec.SETTINGS["momentum"], older=0.25))
+    assert {run.spec.momentum for run in digitlab.runs()} == {0.25}
+    assert {path: path.read_bytes() for path in home.rglob("*.json")} == before
+
+
+@pytest.mark.parametrize("later", [{"warm_up": 3}, {"activation": "swish"}], ids=str)
+def test_a_run_with_a_setting_from_a_later_version_is_listed_but_never_reused_or_run(
+    later, command
+):
+    run = quick()
+    document = json.loads((run.folder / "run.json").read_text())
+    document["spec"] |= later
+    (run.folder / "run.json").write_text(json.dumps(document))
+    assert run.id in command("runs").out
+    assert command("show", run.id).status == 0
+    with pytest.raises(InputError, match=next(iter(later))):
+        digitlab.load(run.id).evaluate()
+    assert quick_study(seeds=1).runs[0].id != run.id

@@ -13,7 +13,6 @@ import digitlab
 from digitlab import machine
 from digitlab.engines.native import NativeEngine
 from digitlab.store.run import StoredRun
-from digitlab.studies import runner
 from digitlab.studies.runner import Update
 
 
@@ -101,7 +100,7 @@ def test_reuse_needs_everything_to_match(monkeypatch):
     assert reused(quick_study(seeds=1, lr=0.011)) == 0
     assert reused(quick_study(seeds=1, backend="reference")) == 0
     with monkeypatch.context() as patch:
-        patch.setattr(runner, "NUMERICS", -1)
+        patch.setattr("digitlab.training.request.NUMERICS", -1)
         digitlab.delete(quick_study(seeds=1).id)
         assert digitlab.load(run.id).id == run.id
     stored = (run.folder / "run.json").read_text()

@@ -10,26 +10,26 @@ from digitlab.data import mnist
 from digitlab.data.dataset import Dataset, Part
 from digitlab.engines.protocol import Backend
 from digitlab.engines.reference import ReferenceEngine
-from digitlab.engines.selection import SelectedBackend, choose
-from digitlab.model.distortion import distort
-from digitlab.model.network import weights_sha256
-from digitlab.spec import resolve
+from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
+from digitlab.model.transforms import draws_for, network_inputs
+from digitlab.model.weights import weights_sha256
+from digitlab.settings.resolving import spec_for
 from digitlab.training import loop
 from digitlab.training.record import Epoch
+from digitlab.training.request import RunRequest
 from digitlab.training.streams import Streams, learning_rates
 
 
-def job(data=None, choice=None, **settings):
+def request_for(data=None, selected=None, **settings):
     data = data or mnist.load()
-    return loop.RunRequest(
-        resolve({"preset": "tiny", **QUICK, **settings}, data.info.size),
-        data,
-        choice or choose("auto"),
+    spec = spec_for({"preset": "tiny", **QUICK, **settings}, data.info.size)
+    return RunRequest(
+        spec, data, selected or select_backend("auto", Requirements.of(spec, data.info))
     )
 
 
-def result_of(job):
-    return list(loop.train(job))[-1]
+def result_of(request):
+    return list(loop.train(request))[-1]
 
 
 def test_classic_learns_mnist():
@@ -76,7 +76,7 @@ def test_shuffled_test_labels_change_no_weight_and_no_selection():
     data = mnist.load()
     shuffled = Part(data.test.images, np.random.default_rng(0).permutation(data.test.labels))
     honest, scrambled = (
-        result_of(job(d, epochs=6, lr=0.1)) for d in (data, replace(data, test=shuffled))
+        result_of(request_for(d, epochs=6, lr=0.1)) for d in (data, replace(data, test=shuffled))
     )
     assert honest.record.weights_sha256 == scrambled.record.weights_sha256
     assert honest.record.selected_epoch == scrambled.record.selected_epoch
@@ -101,7 +101,7 @@ def test_one_seed_pairs_runs_and_another_does_not():
 def test_gates_open_at_the_rate_with_the_gain_and_nest_across_rates():
     def gains(**settings):
         return (
-            Streams(job(batch_size=1, train_images=5000, **settings).spec, np.arange(5000))
+            Streams(request_for(batch_size=1, train_images=5000, **settings).spec, np.arange(5000))
             .epoch(0)
             .gains
         )
@@ -137,7 +137,7 @@ def test_inputs_and_classes_come_from_the_data():
         Part(images[:800], labels[:800]),
         Part(images[800:], labels[800:]),
     )
-    result = result_of(job(data, preset="classic", test_images="all", epochs=10))
+    result = result_of(request_for(data, preset="classic", test_images="all", epochs=10))
     assert result.probabilities.final.shape == (100, 3)
     assert result.record.test.final.accuracy > 0.9
 
@@ -158,7 +158,9 @@ def test_a_weight_that_the_loss_cannot_show_is_still_divergence():
             return weights
 
     record = result_of(
-        job(choice=SelectedBackend(Backend("reference", "", HidesInfinity), None))
+        request_for(
+            selected=SelectedBackend(Backend("reference", "", HidesInfinity, frozenset()), None)
+        )
     ).record
     assert record.status == "diverged"
     assert "a weight is no longer finite" in record.message
@@ -173,7 +175,9 @@ def test_a_collapsed_network_is_said_to_be():
 
 def test_a_stopped_run_keeps_its_history_and_has_no_score():
     events = []
-    for event in loop.train(job(epochs=50), lambda: sum(isinstance(e, Epoch) for e in events) == 3):
+    for event in loop.train(
+        request_for(epochs=50), lambda: sum(isinstance(e, Epoch) for e in events) == 3
+    ):
         events.append(event)
     record = events[-1].record
     assert (record.status, len(record.history), record.test) == ("stopped", 3, None)
@@ -193,17 +197,17 @@ def test_removing_a_branch_equals_zeroing_it():
 
 
 def test_one_cycle_rises_from_a_25th_and_falls_to_nothing():
-    spec = job(schedule="one-cycle", train_images=6400, epochs=10, lr=0.5).spec
+    spec = request_for(schedule="one-cycle", train_images=6400, epochs=10, lr=0.5).spec
     rates = learning_rates(spec, np.arange(1000))
     assert rates[[0, 75, 150, 575]] == pytest.approx([0.02, 0.26, 0.5, 0.25])
     assert (rates.argmax(), rates[-1] < 1e-5) == (150, True)
 
 
 def test_distortion_moves_ink_a_little_and_leaves_other_streams_alone():
-    images = np.repeat(
-        mnist.load().pool.images[:1].reshape(1, 28, 28) / np.float32(255), 200, axis=0
+    images = np.repeat(mnist.load().pool.images[:1], 200, axis=0)
+    distorted = 255 * network_inputs(
+        images, (28, 28), draws_for(0, np.arange(200), (28, 28), 1), False
     )
-    distorted = distort(images, 0, np.arange(200))
     assert len(np.unique(distorted, axis=0)) == 200
     assert distorted.mean() == pytest.approx(images.mean(), rel=0.05)
     assert 0.7 < np.corrcoef(distorted.mean(axis=0).ravel(), images[0].ravel())[0, 1] < 0.99

@@ -7,6 +7,7 @@ from digitlab._version import VERSION as __version__
 from digitlab.errors import DigitlabError, InputError
 
 if TYPE_CHECKING:
+    from digitlab.api.classifier import Classifier as Classifier
     from digitlab.api.run import Run
     from digitlab.api.study import Study
     from digitlab.api.verbs import (
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
         evaluate,
         export,
         load,
+        mnist,
         predict,
         report,
         runs,
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
         train,
     )
 
+# Classifier is not among these, since `import *` would then need scikit-learn.
 __all__ = [
     "DigitlabError",
     "InputError",
@@ -31,6 +34,7 @@ __all__ = [
     "evaluate",
     "export",
     "load",
+    "mnist",
     "predict",
     "report",
     "runs",
@@ -41,10 +45,12 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     """Imports NumPy only when a verb is first used, so that `digitlab --help` is instant."""
+    if name == "Classifier":
+        return importlib.import_module("digitlab.api.classifier").Classifier
     if name in __all__:
         return getattr(importlib.import_module("digitlab.api.verbs"), name)
     raise AttributeError(f"module 'digitlab' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return ["Classifier", *__all__]

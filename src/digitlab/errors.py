@@ -1,8 +1,10 @@
 """The errors that digitlab raises on purpose. Each message names the cause and the remedy."""
 
+import contextlib
 import difflib
+import traceback
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from pathlib import Path
 
 
 class DigitlabError(Exception):
@@ -34,6 +36,28 @@ class EngineError(DigitlabError):
     """An engine cannot run here, or gave wrong answers when it was checked."""
 
 
+class CodeError(DigitlabError):
+    """The user's own code raised an exception."""
+
+    def __init__(self, message: str, trace: str) -> None:
+        super().__init__(message, trace)
+        self.message, self.trace = message, trace
+
+    @classmethod
+    def of(cls, error: BaseException) -> "CodeError":
+        """Its traceback begins at the first frame that is neither digitlab's nor a library's."""
+        told = traceback.TracebackException.from_exception(error)
+        ours = (str(Path(__file__).parent), contextlib.__file__)
+        frames = [frame for frame in told.stack if not frame.filename.startswith(ours)]
+        first = next((at for at, f in enumerate(frames) if "site-packages" not in f.filename), 0)
+        told.stack[:] = frames[first:]
+        summary = str(error).partition("\n")[0]
+        return cls(f"your code raised {type(error).__name__}: {summary}", "".join(told.format()))
+
+    def __str__(self) -> str:
+        return f"{self.message}\n\n{self.trace}"
+
+
 class StoreError(DigitlabError):
     """A stored file cannot be read or written."""
 
@@ -44,13 +68,15 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
     return f" (did you mean {close[0]}?)" if close else ""
 
 
-@contextmanager
+def how_to_install(extra: str) -> str:
+    return f'in digitlab\'s folder, run: python -m pip install ".[{extra}]"'
+
+
+@contextlib.contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Wraps the import of an optional dependency."""
     try:
         yield
     except ImportError as error:
-        remedy = f'in digitlab\'s folder, run: python -m pip install ".[{extra}]"'
-        raise InputError(
-            f"{purpose} needs {error.name}, which is not installed; {remedy}"
-        ) from error
+        problem = f"{purpose} needs {error.name}, which is not installed"
+        raise InputError(f"{problem}; {how_to_install(extra)}") from error

@@ -1,6 +1,7 @@
 """What this computer has to offer."""
 
 import contextlib
+import functools
 import math
 import os
 import platform
@@ -27,6 +28,7 @@ def available_memory() -> int:
     return int(min([psutil.virtual_memory().available, *limit]))
 
 
+@functools.cache
 def name() -> str:
     """Tells machines apart when timings are compared, without naming the host."""
     model = platform.machine()

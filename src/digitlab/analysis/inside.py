@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.analysis.model import Model, loaded_engine
+from digitlab.analysis.model import Model, engine_for
 from digitlab.arrays import Floats, Indices, Pixels
-from digitlab.engines import reference
-from digitlab.model.network import Linear
+from digitlab.model.network import backward, forward, input_gradient
+from digitlab.model.weights import Linear
 from digitlab.training import scoring
 
 
 class Trace(NamedTuple):
     """One image's way through a network."""
 
-    pixels: Floats
+    pixels: Floats  # as the first layer gets them
     hidden: list[Floats]
+    firing: list[int]  # in each hidden layer: the units whose sum is above zero
     logits: Floats
     probabilities: Floats
     influence: Floats  # of each pixel on the answer's lead over the runner-up
@@ -25,25 +26,24 @@ class Trace(NamedTuple):
 
 
 def trace(model: Model, image: Pixels, removed: tuple[int, ...] = ()) -> Trace:
-    network, gains = model.network, model.network.gains_without(removed)
-    h = reference.forward(network, model.weights, image[None] / np.float32(255), gains)
-    answer, runner_up = np.argsort(-h[-1][0], kind="stable")[:2].tolist()
-    # Between ReLU's kinks the network is linear, so pixel times gradient is its exact share.
-    gradient = np.zeros_like(h[-1])
-    gradient[0, [answer, runner_up]] = 1, -1
-    for layer in reversed(range(network.depth)):
-        gradient = reference.input_gradient(network, model.weights, layer, gradient, gains) * (
-            h[layer] > 0
-        )
-    pixels, *hidden, logits = (values[0] for values in h)
+    network, weights, gains = model.network, model.weights, model.network.gains_without(removed)
+    done = forward(network, weights, model.inputs(image[None]), gains)
+    answer, runner_up = np.argsort(-done.logits[0], kind="stable")[:2].tolist()
+    # Between ReLU's kinks the network is linear, so pixel times gradient is its exact share. With
+    # a smooth activation it is the first-order estimate.
+    lead = np.zeros_like(done.logits)
+    lead[0, [answer, runner_up]] = 1, -1
+    first_delta = backward(network, weights, done, lead)[0]
+    pixels, *hidden = (values[0] for values in done.inputs)
     return Trace(
-        pixels,
-        hidden,
-        logits,
-        scoring.probabilities(h[-1])[0],
-        gradient[0] * pixels,
-        answer,
-        runner_up,
+        pixels=pixels,
+        hidden=hidden,
+        firing=[int((sums > 0).sum()) for sums in done.sums],
+        logits=done.logits[0],
+        probabilities=scoring.probabilities(done.logits)[0],
+        influence=input_gradient(network, weights, 0, first_delta, gains)[0] * pixels,
+        answer=answer,
+        runner_up=runner_up,
     )
 
 
@@ -58,6 +58,6 @@ def excitement(
     """One unit's output for each image: the network is cut off there, with it as the logit."""
     network = replace(model.network, widths=model.network.widths[: layer + 1], classes=1)
     pick = Linear(np.eye(network.widths[-1], 1, -unit, np.float32), np.zeros(1, np.float32))
-    engine = loaded_engine(network, [*model.weights[: layer + 1], pick], "auto")
+    engine = engine_for(network, [*model.weights[: layer + 1], pick])
     gains = network.gains_without([branch for branch in removed if branch <= layer])
     return np.concatenate(list(scoring.logits_in_pieces(engine, network, images, gains)))[:, 0]

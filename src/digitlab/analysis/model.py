@@ -1,9 +1,11 @@
 """A stored checkpoint, ready to answer, with any of its branches removed."""
 
+import functools
 import threading
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import combinations
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -11,14 +13,23 @@ import numpy as np
 from digitlab.analysis.answers import per_class_accuracy
 from digitlab.arrays import Floats, Pixels
 from digitlab.data.new_images import LabelledImages
-from digitlab.engines.protocol import Engine, EngineConfig, State
-from digitlab.engines.selection import choose
-from digitlab.errors import SettingError
-from digitlab.model.network import Network, Weights
-from digitlab.settings import CHECKPOINT, REMOVE_BRANCHES
-from digitlab.spec import Spec, branch_numbers
+from digitlab.engines.features import features_of
+from digitlab.engines.protocol import Engine, EngineConfig
+from digitlab.engines.selection import Requirements, select_backend
+from digitlab.errors import InputError, SettingError
+from digitlab.model.network import Network, forward
+from digitlab.model.transforms import network_inputs
+from digitlab.model.weights import Parameters, Weights
+from digitlab.settings.options import CHECKPOINT, REMOVE_BRANCHES
+from digitlab.settings.resolving import branch_numbers
+from digitlab.settings.spec import Spec
 from digitlab.store.run import StoredRun
 from digitlab.training import scoring
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from digitlab.engines.pytorch.engine import TorchEngine
 
 MAX_BRANCHES_FOR_EACH = 8
 
@@ -42,34 +53,115 @@ class Tested(NamedTuple):
     probabilities: Floats
 
 
-def loaded_engine(network: Network, weights: Weights, backend: str) -> Engine:
-    choice = choose(backend)
-    engine = choice.backend.create(EngineConfig(network, threads=choice.threads(network)))
-    engine.set_state(State.initial(weights))
+def engine_for(network: Network, weights: Parameters, backend: str = "auto") -> Engine:
+    """For inference with a built-in network."""
+    config = EngineConfig(network)
+    selected = select_backend(backend, Requirements(features_of(config), network.parameters))
+    engine = selected.backend.create(replace(config, threads=selected.threads(network)))
+    engine.set_weights(weights)
     return engine
+
+
+def needs_code(run: StoredRun) -> InputError:
+    return InputError(
+        f"run {run.record.id} has your own model, {run.record.spec.model}, and this needs its "
+        "code. digitlab never runs stored code: name it with --model FILE.py:NAME, or in Python "
+        "with digitlab.load(id, model=make_model)"
+    )
+
+
+def built_in_weights(run: StoredRun, checkpoint: str) -> Weights:
+    run.check_runnable()
+    return _as_layers(run, run.weights(checkpoint))
+
+
+def _as_layers(run: StoredRun, weights: Parameters) -> Weights:
+    if isinstance(weights, dict):
+        problem = f"run {run.record.id} has your own model, whose layers only its code knows"
+        raise InputError(f"{problem}; use run.module() in Python, or export it as safetensors")
+    return weights
 
 
 class Model:
     def __init__(self, run: StoredRun, checkpoint: str = "selected") -> None:
+        run.check_runnable()
         self.run, self.record, self.network = run, run.record, run.record.network
         self.checkpoint: str = CHECKPOINT.parse(checkpoint)
-        self.weights = run.weights(checkpoint)
-        # The engine that trained a run repeats its scores to the bit.
-        backend = "reference" if run.record.backend == "reference" else "auto"
-        self._engine = loaded_engine(self.network, self.weights, backend)
+        self._parameters = run.weights(checkpoint)
         self._in_use = threading.Lock()
+
+    @property
+    def weights(self) -> Weights:
+        return _as_layers(self.run, self._parameters)
+
+    @property
+    def _temperature(self) -> float:
+        """A built-in network has it in its last layer already."""
+        if self.record.temperatures and self.record.spec.has_own_model:
+            return self.record.temperatures[self.checkpoint]
+        return 1.0
+
+    @functools.cached_property
+    def _engine(self) -> Engine:
+        if self.record.spec.has_own_model:
+            return self._own_engine()
+        # The engine that trained a run repeats its scores to the bit.
+        backend = "reference" if self.record.backend == "reference" else "auto"
+        return engine_for(self.network, self._parameters, backend)
+
+    def _own_engine(self) -> "TorchEngine":
+        if self.run.model_code is None:
+            raise needs_code(self.run)
+        from digitlab.engines import pytorch
+
+        code, spec = {"model": self.run.model_code.function}, self.record.spec
+        config = EngineConfig(self.network, code=code, seed=spec.seed, threads=self.record.threads)
+        engine = pytorch.backend().create(config)
+        engine.set_weights(self._parameters)
+        return cast("TorchEngine", engine)
 
     def logits(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
         gains = self.network.gains_without(removed)
         with self._in_use:  # the lab answers several requests at once
-            return np.concatenate(
-                list(scoring.logits_in_pieces(self._engine, self.network, images, gains))
-            )
+            pieces = list(scoring.logits_in_pieces(self._engine, self.network, images, gains))
+        return np.asarray(np.concatenate(pieces) / np.float32(self._temperature))
+
+    def inputs(self, images: Pixels) -> Floats:
+        """What the first layer gets."""
+        return network_inputs(images, self.network.image_shape, None, self.network.deskew)
+
+    def activations(self, images: Pixels) -> list[Floats]:
+        """Each hidden layer's output; or for the user's own model, each innermost module's."""
+        if self.record.spec.has_own_model:
+            from digitlab.engines.pytorch.modules import innermost_outputs
+
+            return innermost_outputs(self.module(), images.reshape(-1, *self.network.image_shape))
+        gains = self.network.gains_without()
+        pieces = [
+            forward(self.network, self.weights, self.inputs(piece), gains).inputs[1:]
+            for piece in np.split(images, range(4096, len(images), 4096))
+        ]
+        return [np.concatenate(layer) for layer in zip(*pieces, strict=True)]
+
+    def module(self) -> "nn.Module":
+        """A new one, on the CPU and in evaluation mode."""
+        from digitlab.engines.pytorch import modules
+
+        spec = self.record.spec
+        if spec.has_own_model:
+            return modules.whole(self._own_engine().module, spec.deskew, self._temperature)
+        module = modules.built_in(self.network, spec.dropout, spec.drop_rates)
+        modules.load_into(module, self._parameters)
+        return module.eval()
 
     def test(self, removed: tuple[int, ...] = (), new: LabelledImages | None = None) -> Tested:
         """On the run's own test images, unless there are new ones."""
         images, labels = new.part if new else self.run.test_part()
-        score, probabilities = scoring.score(self.logits(images, removed), labels)
+        if self.record.test and self.record.spec.has_own_model and not (new or self.run.model_code):
+            score = self.record.test[self.checkpoint]
+            probabilities = self.run.probabilities(self.checkpoint)
+        else:
+            score, probabilities = scoring.score(self.logits(images, removed), labels)
         names = self.record.data.class_names
         per_class = per_class_accuracy(labels, probabilities.argmax(axis=1), len(names))
         evaluation = Evaluation(

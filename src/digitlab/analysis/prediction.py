@@ -14,8 +14,7 @@ import numpy as np
 from digitlab.analysis.model import Model
 from digitlab.arrays import Floats
 from digitlab.data.files import pictures_under
-from digitlab.data.new_images import as_input, input_for, rows_in
-from digitlab.data.readers.arrays import as_images
+from digitlab.data.new_images import array_source, as_input, input_for, rows_in
 from digitlab.data.readers.entries import DATA_NAME
 from digitlab.data.readers.source import DataError, Source
 from digitlab.errors import InputError
@@ -42,12 +41,16 @@ def best_validated(store: Store) -> StoredRun:
     """Ranks by the low end of validation accuracy's interval, so a few lucky images win nothing."""
 
     def assured_accuracy(run: StoredRun) -> float:
-        accuracy = run.record.history[(run.record.selected_epoch or 0) - 1].validation_accuracy
+        accuracy = run.record.selected.validation_accuracy
         count = run.record.spec.validation_images
         adjusted = (accuracy * count + 2) / (count + 4)  # Agresti and Coull's interval
         return adjusted - 2 * math.sqrt(adjusted * (1 - adjusted) / (count + 4))
 
-    runs = [run for run in store.runs().found if run.record.test and run.record.data.bundled]
+    runs = [
+        run
+        for run in store.runs().found
+        if run.record.test and run.record.data.bundled and run.is_self_contained
+    ]
     if not runs:
         raise InputError(
             "there is no MNIST model yet; train one with: digitlab train --preset elastic"
@@ -101,15 +104,9 @@ class Predictor:
     def _read_array(self, array: Array) -> list[Prediction]:
         if array.dtype.kind not in "biuf" or not array.size or not np.isfinite(array).all():
             raise InputError("predict takes paths, pictures, or arrays of finite grey levels")
-        data = self.model.record.data
-        transpose = data.transposed if self.transpose is None else self.transpose
-        shape = (data.width, data.height) if transpose else (data.height, data.width)
-        if (images := _as_stack(array, shape)) is None:
+        if (source := array_source(array, self.model.record.data, self.transpose)) is None:
             return [self._read_picture(picture, self._blank()) for picture in _pictures_of(array)]
-        source = as_images("the array", images, None, shape)
-        if transpose:
-            source.transpose()
-        return self._read_rows(source, self._blank(), [None] * len(images))
+        return self._read_rows(source, self._blank(), [None] * len(source.pixels))
 
     def _read_rows(
         self, source: Source, blank: Prediction, rows: Sequence[str | None]
@@ -141,15 +138,6 @@ def _is_array(given: Any) -> bool:
     while isinstance(given, list | tuple) and given and not hasattr(given[0], "__array__"):
         given = given[0]
     return hasattr(given, "__array__") or isinstance(given, Number)
-
-
-def _as_stack(array: Array, shape: tuple[int, int]) -> Array | None:
-    """The images with an axis that counts them, if they have the model's own size."""
-    forms = [shape, (math.prod(shape),), (*shape, 1), (*shape, 3), (1, *shape), (3, *shape)]
-    # Three grey images could pass for one in colour, so a stack comes first.
-    if array.shape[1:] in forms and array.shape != shape:
-        return array
-    return array[None] if array.shape in forms else None
 
 
 def _pictures_of(array: Array) -> Iterable[Array]:

@@ -6,7 +6,7 @@ from typing import Any
 from digitlab.data import mnist, own
 from digitlab.data.dataset import Dataset
 from digitlab.errors import SettingError
-from digitlab.settings import DATA_SETTINGS, STORED
+from digitlab.settings.options import DATA_SETTINGS, STORED
 from digitlab.store import Store
 
 

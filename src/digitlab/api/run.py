@@ -1,18 +1,24 @@
 """The Run that `train` and `load` return."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
 
 from digitlab.analysis.model import Evaluation, Model, every_removal, removed_branches
 from digitlab.analysis.prediction import Prediction, Predictor
 from digitlab.api.sharing import Shareable
-from digitlab.data.new_images import labelled_images
+from digitlab.arrays import Floats
+from digitlab.data.new_images import exact_inputs, labelled_images
 from digitlab.errors import SettingError
 from digitlab.exports import documents
-from digitlab.settings import DATA_SETTINGS
-from digitlab.spec import Spec
+from digitlab.settings.options import DATA_SETTINGS
+from digitlab.settings.spec import Spec
 from digitlab.store.run import StoredRun
 from digitlab.training.record import Checkpoints, Epoch, Record, Score, Status
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
 class Run(StoredRun, Shareable):
@@ -26,10 +32,15 @@ class Run(StoredRun, Shareable):
     test: Checkpoints[Score] | None
     train_seconds: float
     weights_sha256: str | None
+    selected_epoch: int | None
+    message: str | None
+    sources: dict[str, str]
 
     @classmethod
     def of(cls, stored: StoredRun) -> "Run":
-        return cls(stored.folder, stored.record)
+        run = cls(stored.folder, stored.record)
+        run.model_code = stored.model_code
+        return run
 
     def __getattr__(self, name: str) -> Any:
         if name in (*Record.__struct_fields__, "network", "warnings"):
@@ -50,6 +61,18 @@ class Run(StoredRun, Shareable):
     def records(self, table: str = "results") -> list[dict[str, Any]]:
         """Rows for a DataFrame: one per checkpoint, or for "history" one per epoch."""
         return documents.run_records(self.record, table)
+
+    def logits(self, images: ArrayLike, checkpoint: str = "selected") -> Floats:
+        """(count, classes). The images are the model's input, on its training data's scale."""
+        return Model(self, checkpoint).logits(exact_inputs(images, self.record.data))
+
+    def activations(self, images: ArrayLike, checkpoint: str = "selected") -> list[Floats]:
+        """Each hidden layer's output as (count, width); for your own model, each module's."""
+        return Model(self, checkpoint).activations(exact_inputs(images, self.record.data))
+
+    def module(self, checkpoint: str = "selected") -> "nn.Module":
+        """A new PyTorch module, from images of (batch, 1, height, width) in 0 to 1 to logits."""
+        return Model(self, checkpoint).module()
 
     def evaluate(
         self,

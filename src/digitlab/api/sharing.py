@@ -7,7 +7,7 @@ from digitlab import exports
 from digitlab.errors import DigitlabError, InputError
 from digitlab.exports import printing
 from digitlab.exports.writing import check_not_input, write
-from digitlab.settings import CHECKPOINT
+from digitlab.settings.options import CHECKPOINT
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
 from digitlab.views import report

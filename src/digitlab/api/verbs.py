@@ -1,23 +1,30 @@
 """The same verbs as the command line's."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import msgspec
+import numpy as np
 
 from digitlab.analysis.model import Evaluation
 from digitlab.analysis.prediction import Prediction, best_validated
 from digitlab.api.data import take_data
 from digitlab.api.interrupt import deferred_interrupt
 from digitlab.api.run import Run
+from digitlab.api.settings import Code, StudyOptions, TrainOptions, showing
 from digitlab.api.study import Study
-from digitlab.engines.selection import Load, choose
+from digitlab.arrays import Pixels
+from digitlab.data import mnist as bundled
+from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import SettingError
-from digitlab.settings import BACKEND, DATA_SETTINGS, FRESH, JOBS, THREADS, parse_settings
-from digitlab.spec import resolve
+from digitlab.settings.declaration import Setting
+from digitlab.settings.kinds import is_code
+from digitlab.settings.options import BACKEND, DATA_SETTINGS, FRESH, JOBS, THREADS
+from digitlab.settings.resolving import check_all_have_effect, parse_settings, resolve
+from digitlab.settings.spec import SETTINGS
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue
@@ -25,77 +32,99 @@ from digitlab.studies.design import parse_design, with_study_file
 from digitlab.studies.executors import Executor, LocalExecutor
 from digitlab.studies.plans import lay_out
 from digitlab.studies.runner import Runner, Update
+from digitlab.studies.supplied import Supplied
 from digitlab.training import loop
 from digitlab.training.record import Epoch, Result
+from digitlab.training.request import RunRequest
 
-TrainingEvent = loop.RunRequest | loop.Progress | Epoch | Run
+TrainingEvent = RunRequest | loop.Progress | Epoch | Run
 StudyEvent = Runner | Update | Study
 
 
+@showing(TrainOptions)
 def train(
-    *,
-    backend: str = "auto",
-    threads: int | None = None,
-    on_event: Callable[[TrainingEvent], None] = lambda _: None,
-    **settings: object,
+    *, on_event: Callable[[TrainingEvent], None] = lambda _: None, **options: Unpack[TrainOptions]
 ) -> Run:
     """Trains one network and stores the run.
 
-    `settings` are the command line's, such as `preset="small", drop_branches=[1, 3]`, and `data`
-    may also be a pair of arrays. `on_event` hears of the RunRequest, its Progress, each Epoch and
-    last of the stored Run. A run that diverges or fails is returned with that status. Ctrl-C stores
-    the run as stopped, then raises.
+    The options are the command line's, such as `preset="small", drop_branches=[1, 3]`. `data` may
+    also be a pair of arrays, and `model`, `optimizer` and `loss` may be callables. `on_event` hears
+    of the RunRequest, its Progress, each Epoch, and last the stored Run. A run that diverges or
+    fails is returned with that status. Ctrl-C stores the run as stopped, then raises.
     """
-    store, threads = Store(), None if threads is None else THREADS.parse(threads)
-    parse_settings(
-        {name: value for name, value in settings.items() if name not in DATA_SETTINGS},
-        DATA_SETTINGS,
-    )
-    data, _ = take_data(settings, store)
-    spec = resolve(settings, data.info.size)
-    choice = choose(backend, Load.of(spec, data.info))
+    store = Store()
+    request = _request(Supplied(store), _given(options))
     store.check_writable()
-    store.save_data(data, repair=True)
-    job = loop.RunRequest(spec, data, choice, choice.threads(data.info.network(spec), threads))
+    store.save_data(request.data, repair=True)
     with deferred_interrupt() as interrupted:
-        on_event(job)
-        for event in loop.train(job, interrupted):
+        on_event(request)
+        for event in loop.train(request, interrupted):
             if isinstance(event, Result):
-                run = Run.of(store.save_run(event, data))
+                run = Run.of(store.save_run(event, request.data))
+                run.model_code = request.code.get("model")
                 on_event(run)
             else:
                 on_event(event)
     return run
 
 
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _take(options: dict[str, Any], setting: Setting) -> Any:
+    return setting.parse(options.pop(setting.name)) if setting.name in options else None
+
+
+def _without_data(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in DATA_SETTINGS}
+
+
+def _request(supplied: Supplied, options: dict[str, Any]) -> RunRequest:
+    backend, threads = _take(options, BACKEND) or "auto", _take(options, THREADS)
+    parsed = parse_settings(supplied.named(_without_data(options)), DATA_SETTINGS)
+    settings, _ = supplied.pinned(parsed, {})
+    data, _ = take_data(options, supplied.store)
+    spec = resolve(settings, data.info.size)
+    check_all_have_effect(parsed, [spec])
+    code, start = supplied.code_for(spec.code), supplied.start_for(spec, data.info)
+    selected = select_backend(backend, Requirements.of(spec, data.info))
+    if code:
+        threads = selected.threads_for_code(threads)
+    else:
+        threads = selected.threads(data.info.network(spec), threads)
+    request = RunRequest(spec, data, selected, threads, code=code, start=start)
+    if code:
+        request.try_code()
+    return request
+
+
+@showing(StudyOptions)
 def study(
     file: str | Path | None = None,
     *,
     on_event: Callable[[StudyEvent], None] = lambda _: None,
-    **options: Any,
+    **options: Unpack[StudyOptions],
 ) -> Study:
     """Trains every configuration of a plan on matched seeds, and compares them.
 
-    `options` are the settings of `train`, and plan, order, vary, seeds, measure, jobs, scheduler
-    and fresh; as in `study(preset="small", plan="baseline", vary={"lr": [0.01, 0.03]})`. They
-    override those in a TOML `file`. `on_event` hears of the Runner, its Updates and the Study.
+    It takes the options of `train` and its own, as in `study(preset="small", plan="baseline",
+    vary={"lr": [0.01, 0.03]})`. They override those in a TOML `file`. `on_event` hears of the
+    Runner, its Updates and the Study.
     """
-    options = {name: value for name, value in options.items() if value is not None}
+    supplied = Supplied(Store())
+    given = supplied.named(_given(options))
     if file:
-        options = with_study_file(Path(file), options)
-    backend = BACKEND.parse(options.pop("backend", "auto"))
-    scheduler = options.pop("scheduler", None)
-    jobs, threads, fresh = (
-        s.parse(options.pop(s.name)) if s.name in options else None for s in (JOBS, THREADS, FRESH)
-    )
-    design = parse_design(
-        {name: value for name, value in options.items() if name not in DATA_SETTINGS}
-    )
-    store = Store()
-    data, origin = take_data(options, store)
-    design, layout = msgspec.structs.replace(design, data=origin), lay_out(design, data.info.size)
+        given = with_study_file(Path(file), given)
+    backend, scheduler = _take(given, BACKEND) or "auto", given.pop("scheduler", None)
+    jobs, threads, fresh = _take(given, JOBS), _take(given, THREADS), bool(_take(given, FRESH))
+    design = parse_design(_without_data(given))
+    settings, vary = supplied.pinned(design.settings, design.vary)
+    data, origin = take_data(given, supplied.store)
+    design = msgspec.structs.replace(design, settings=settings, vary=vary, data=origin)
+    layout = lay_out(design, data.info.size)
     with _executor(scheduler, jobs, threads) as executor:
-        runner = Runner(design, layout, data, store, executor, backend, bool(fresh))
+        runner = Runner(design, layout, data, supplied, executor, backend=backend, fresh=fresh)
         on_event(runner)
         with deferred_interrupt() as interrupted:
             for update in runner.run(interrupted):
@@ -117,14 +146,37 @@ def _executor(
     return cluster.connect(scheduler, threads)
 
 
-def load(id: str = "latest") -> Run | Study:
-    """A stored run or study, by its ID, any unique prefix of it, or "latest"."""
+def load(id: str = "latest", *, model: Code | None = None) -> Run | Study:
+    """A stored run or study, by its ID, any unique prefix of it, or "latest".
+
+    A run of your own model can answer only if you name its code again as `model`.
+    """
+    if model is not None:
+        return load_run(id, model)
     found = catalogue.find(Store(), id)
     return Run.of(found) if isinstance(found, StoredRun) else Study.of(found)
 
 
-def load_run(id: str = "latest") -> Run:
-    return Run.of(catalogue.find_run(Store(), id))
+def load_run(id: str = "latest", model: Code | None = None) -> Run:
+    supplied = Supplied(Store())
+    run = Run.of(catalogue.find_run(supplied.store, id))
+    run.model_code = getattr(id, "model_code", None)
+    if model is not None:
+        reference = SETTINGS["model"].parse(supplied.named({"model": model})["model"])
+        if not (run.spec.has_own_model and is_code(reference)):
+            raise SettingError("model", "is for a run of your own model, as FILE.py:NAME")
+        run.model_code = supplied.code_for({"model": reference})["model"]
+    return run
+
+
+def mnist() -> tuple[tuple[Pixels, Pixels], tuple[Pixels, Pixels]]:
+    """(x_train, y_train), (x_test, y_test) as bytes, with images of (count, 28, 28)."""
+    data = bundled.load()
+    train, test = (
+        (images.reshape(-1, 28, 28).copy(), labels.astype(np.uint8))
+        for images, labels in (data.pool, data.test)
+    )
+    return train, test
 
 
 def runs() -> list[Run]:
@@ -136,32 +188,56 @@ def runs() -> list[Run]:
 
 
 def evaluate(
-    id: str = "latest", remove_branches: object = (), checkpoint: str = "selected", **options: Any
+    id: str = "latest",
+    remove_branches: object = (),
+    checkpoint: str = "selected",
+    *,
+    data: object = None,
+    labels: str | int | Path | None = None,
+    transpose: bool | None = None,
+    model: Code | None = None,
 ) -> Evaluation | list[Evaluation]:
     """See Run.evaluate."""
-    return load_run(id).evaluate(remove_branches, checkpoint, **options)
+    run = load_run(id, model)
+    return run.evaluate(remove_branches, checkpoint, data=data, labels=labels, transpose=transpose)
 
 
-def export(id: str, path: str | Path, format: str | None = None, **options: Any) -> Path:
+def export(
+    id: str,
+    path: str | Path,
+    format: str | None = None,
+    *,
+    figure: str | None = None,
+    checkpoint: str | None = None,
+    table: str = "results",
+) -> Path:
     """See Run.export."""
-    return load(id).export(path, format, **options)
+    return load(id).export(path, format, figure=figure, checkpoint=checkpoint, table=table)
 
 
-def report(id: str, path: str | Path, **options: Any) -> Path:
+def report(
+    id: str, path: str | Path, *, checkpoint: str = "selected", image: int | None = None
+) -> Path:
     """See Run.report."""
-    return load(id).report(path, **options)
+    return load(id).report(path, checkpoint=checkpoint, image=image)
 
 
-def predictor(id: str | None = None) -> Run:
+def predictor(id: str | None = None, model: Code | None = None) -> Run:
     """The named run, or else the MNIST run that did best on validation."""
-    return load_run(id) if id else Run.of(best_validated(Store()))
+    return load_run(id or "latest", model) if id or model else Run.of(best_validated(Store()))
 
 
 def predict(
-    pictures: object, run: str | None = None, checkpoint: str = "selected", **options: Any
+    pictures: object,
+    run: str | None = None,
+    checkpoint: str = "selected",
+    *,
+    prepare: bool | None = None,
+    transpose: bool | None = None,
+    model: Code | None = None,
 ) -> list[Prediction]:
     """See Run.predict. Each Prediction names the run that answered."""
-    return predictor(run).predict(pictures, checkpoint, **options)
+    return predictor(run, model).predict(pictures, checkpoint, prepare=prepare, transpose=transpose)
 
 
 def delete(id: str) -> list[str]:

@@ -9,8 +9,8 @@ import typer
 from digitlab._version import VERSION
 from digitlab.cli import browse, predicting, serving, sharing, training
 from digitlab.cli.console import complain
-from digitlab.errors import DigitlabError, InputError, SettingError
-from digitlab.settings import flag
+from digitlab.errors import CodeError, DigitlabError, InputError, SettingError
+from digitlab.settings.description import flag
 
 app = typer.Typer(
     add_completion=False,
@@ -61,6 +61,9 @@ def run(arguments: list[str]) -> int:
     except InputError as error:
         complain(error.message, error.script)
         return 2
+    except CodeError as error:
+        complain(error.message, error.trace)
+        return 1
     except DigitlabError as error:
         complain(str(error))
         return 1

@@ -7,8 +7,8 @@ import typer
 
 import digitlab
 from digitlab.cli.console import note, print_json, say
-from digitlab.cli.options import Checkpoint, Id, Json
-from digitlab.settings import CHECKPOINT, DATA_SETTINGS, REMOVE_BRANCHES, STORED
+from digitlab.cli.options import Checkpoint, Id, Json, OwnModel
+from digitlab.settings.options import CHECKPOINT, DATA_SETTINGS, REMOVE_BRANCHES, STORED
 from digitlab.wording import copy_deleted, counted
 
 NEWEST = 20
@@ -87,6 +87,7 @@ def evaluate(
     transpose: Annotated[
         bool | None, typer.Option(help="For the new data. By default, as in training.")
     ] = None,
+    model: OwnModel = None,
     checkpoint: Checkpoint = "selected",
     as_json: Json = False,
 ) -> None:
@@ -94,7 +95,7 @@ def evaluate(
     from digitlab.api.verbs import load_run
     from digitlab.cli.run_text import print_evaluations
 
-    run = load_run(id)
+    run = load_run(id, model)
     result = run.evaluate(
         remove_branches, checkpoint, data=data, labels=labels, transpose=transpose
     )

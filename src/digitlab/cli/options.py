@@ -1,4 +1,4 @@
-"""Options that several commands share. Values stay text here, and settings.py reads them."""
+"""Options that several commands share. Values stay text here, and settings/ parses them."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -6,7 +6,10 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from digitlab.settings import CHECKPOINT, SWITCH, Setting, flag
+from digitlab.settings.declaration import Setting
+from digitlab.settings.description import flag
+from digitlab.settings.kinds import SWITCH
+from digitlab.settings.options import CHECKPOINT
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -15,6 +18,10 @@ Id = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Checkpoint = Annotated[str, typer.Option(metavar="selected|final", help=CHECKPOINT.help)]
+OwnModel = Annotated[
+    str | None,
+    typer.Option("--model", metavar="FILE.py:NAME", help="For a run of your own model, its code."),
+]
 
 
 def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
@@ -25,9 +32,16 @@ def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
         kind = bool | None
     text = f"{setting.help} One of {', '.join(choices)}." if choices else setting.help
     metavar = "NAME" if choices else "VALUE"
+    if setting.kind.takes_code:
+        text, metavar = f"{setting.help} It may be {setting.kind.allowed}.", "NAME"
     aliases = ["--learning-rate"] if setting.name == "lr" else []
     option = typer.Option(
-        name, *aliases, help=text, metavar=metavar, show_default=False, rich_help_panel=panel
+        name,
+        *aliases,
+        help=text,
+        metavar=metavar,
+        show_default=False,
+        rich_help_panel=setting.group or panel,
     )
     keyword = inspect.Parameter.KEYWORD_ONLY
     return inspect.Parameter(

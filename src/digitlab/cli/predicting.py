@@ -7,7 +7,7 @@ import typer
 
 from digitlab import wording
 from digitlab.cli.console import complain, note, print_json, print_table
-from digitlab.cli.options import Checkpoint, Json
+from digitlab.cli.options import Checkpoint, Json, OwnModel
 from digitlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def predict(
     run: Annotated[
         str | None, typer.Option(metavar="ID", help="By default, the best-validated MNIST run.")
     ] = None,
+    own_model: OwnModel = None,
     checkpoint: Checkpoint = "selected",
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write the labels as CSV: ImageId,Label.")
@@ -49,7 +50,7 @@ def predict(
 
     if output and fingerprints.is_at(output, files):
         raise InputError(f"{output} is also an input; write the labels to another file")
-    model = predictor(run)
+    model = predictor(run, own_model)
     if output:
         check_not_input(output, model.record.data)
     predictions = model.predict(files, checkpoint, prepare=prepare, transpose=transpose)

@@ -7,7 +7,8 @@ from digitlab.analysis.model import Evaluation
 from digitlab.cli.console import note, print_table, say
 from digitlab.cli.preview import print_preview
 from digitlab.data.dataset import DataInfo, Dataset
-from digitlab.settings import STORED, as_text
+from digitlab.settings.description import as_text
+from digitlab.settings.options import STORED
 from digitlab.training.record import Record
 from digitlab.views import tables
 
@@ -41,6 +42,12 @@ def print_summary(record: Record) -> None:
         say(line, "bold" if checkpoint == "selected" else "")
     for warning in filter(None, [record.message, *record.warnings]):
         say(warning, "yellow")
+    print_traceback(record.traceback)
+
+
+def print_traceback(trace: str | None) -> None:
+    for line in (trace or "").splitlines():
+        note(line)
 
 
 def print_runs(records: Sequence[Record]) -> None:

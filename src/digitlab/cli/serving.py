@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from digitlab.cli.console import note, say
-from digitlab.settings import PORT
+from digitlab.settings.options import PORT
 
 Port = Annotated[str | None, typer.Option(metavar="N", help=f"The lab's port. {PORT.help}")]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the lab's address.")]

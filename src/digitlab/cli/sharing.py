@@ -10,7 +10,7 @@ import digitlab
 from digitlab.cli.console import note
 from digitlab.cli.options import Checkpoint, Id, given, with_options
 from digitlab.errors import InputError
-from digitlab.settings import CHECKPOINT, FIGURE, FORMAT, TABLE
+from digitlab.settings.options import CHECKPOINT, FIGURE, FORMAT, TABLE
 from digitlab.wording import listed
 
 Output = Annotated[

@@ -5,16 +5,22 @@ from collections.abc import Sequence
 from digitlab import wording
 from digitlab.api.study import Study
 from digitlab.cli.console import note, print_table, say
-from digitlab.cli.run_text import print_view
-from digitlab.settings import as_text
+from digitlab.cli.run_text import print_traceback, print_view
+from digitlab.settings.description import as_text
 from digitlab.studies.record import StudyRecord
 from digitlab.studies.runner import Runner
+from digitlab.training.request import RunRequest
 from digitlab.views import tables
 
 
+def _where(requests: list[RunRequest]) -> str:
+    backend, jobs = requests[0].selected.backend, requests[0].jobs
+    return f"{len(requests):,}, {jobs} at a time on {backend.name} ({backend.instruction_set})"
+
+
 def print_plan(runner: Runner, seconds: float) -> None:
-    layout, backend = runner.record.layout, runner.choice.backend
-    total, new = len(runner.record.slots), len(runner.jobs)
+    layout = runner.record.layout
+    total, new = len(runner.record.slots), len(runner.requests)
     configurations = wording.counted(len(layout.configurations), "configuration")
     seeds, runs = wording.counted(len(layout.seeds), "seed"), wording.counted(total, "run")
     reused = f", of which {total - new:,} reused" if new < total else ""
@@ -22,8 +28,8 @@ def print_plan(runner: Runner, seconds: float) -> None:
     for name, values in layout.differences().items():
         note(f"  {name} differs: {' / '.join(map(as_text, values))}")
     if new:
-        where = f"{runner.side_by_side} at a time on {backend.name} ({backend.instruction_set})"
-        note(f"Training {new:,}, {where}, should take about {wording.roughly(seconds)}.")
+        where = " and ".join(_where(list(group.values())) for group in runner.groups)
+        note(f"Training {where}, should take about {wording.roughly(seconds)}.")
     note("")
 
 
@@ -39,6 +45,8 @@ def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None
     say()
     for text in summary.notes:
         say(text, "yellow")
+    for trace in dict.fromkeys(run.record.traceback for run in study.runs):
+        print_traceback(trace)
     if not in_full:
         say(f"Runs and classes: digitlab show {record.id} [--checkpoint final]", "dim")
     verb = (

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import digitlab
-from digitlab.cli.console import print_json
+from digitlab.cli.console import note, print_json
 from digitlab.cli.options import Json, given, with_options
 from digitlab.cli.progress import ProgressBar
-from digitlab.settings import BACKEND, DATA_SETTINGS, FRESH, JOBS, SETTINGS, STUDY_SETTINGS, THREADS
+from digitlab.settings.options import BACKEND, DATA_SETTINGS, FRESH, JOBS, STUDY_SETTINGS, THREADS
+from digitlab.settings.spec import SETTINGS
 from digitlab.wording import counted
 
 if TYPE_CHECKING:
@@ -23,8 +24,9 @@ if TYPE_CHECKING:
 def train(as_json: Json = False, **options: Any) -> None:
     """Train one network, and test it."""
     from digitlab.cli.run_text import print_reading, print_summary
-    from digitlab.training.loop import Progress, RunRequest
+    from digitlab.training.loop import Progress
     from digitlab.training.record import Epoch
+    from digitlab.training.request import RunRequest
 
     caption = "epoch 1"
 
@@ -32,6 +34,8 @@ def train(as_json: Json = False, **options: Any) -> None:
         nonlocal caption
         if isinstance(event, RunRequest):
             print_reading(event.data)
+            if event.selected.note and event.selected.backend.name == "torch":
+                note(event.selected.note, "dim")
             bar.start()
         elif isinstance(event, Progress):
             bar.show(event.step / event.steps, caption)
@@ -101,8 +105,7 @@ def study(
                 print_study(event, declared(event.record.design.measure)[0])
 
     with closing(ProgressBar()) as bar:
-        finished = digitlab.study(
-            file, vary=vary or None, scheduler=scheduler, on_event=follow, **options
-        )
+        options |= {"vary": vary or None, "scheduler": scheduler}
+        finished = digitlab.study(file, on_event=follow, **options)
     if finished.status != "completed":
         raise typer.Exit(1)

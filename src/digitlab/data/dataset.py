@@ -8,7 +8,8 @@ import msgspec
 from digitlab.arrays import Indices, Pixels
 from digitlab.model.network import Network
 from digitlab.pictures.prepare import BOX
-from digitlab.spec import DataSize, Spec
+from digitlab.settings.resolving import DataSize
+from digitlab.settings.spec import Spec
 
 
 class Preparation(msgspec.Struct, frozen=True):
@@ -57,7 +58,14 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
         )
 
     def network(self, spec: Spec) -> Network:
-        return Network(self.size.inputs, spec.widths, self.size.classes, spec.residual)
+        return Network(
+            image_shape=(self.height, self.width),
+            widths=spec.widths,
+            classes=len(self.class_names),
+            residual=spec.residual,
+            activation=spec.activation,
+            deskew=spec.deskew,
+        )
 
 
 class Part(NamedTuple):

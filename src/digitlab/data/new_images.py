@@ -1,5 +1,6 @@
 """Images from outside a run's data, brought to the form that the run was trained on."""
 
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,9 @@ from digitlab.data import pixels, readers
 from digitlab.data.classes import distinct_labels, is_labelled
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
+from digitlab.data.readers.arrays import as_images
 from digitlab.data.readers.source import DataError, Reading, Source
+from digitlab.errors import InputError
 from digitlab.pictures.filters import Array
 from digitlab.pictures.prepare import network_input, resized
 
@@ -55,6 +58,35 @@ def rows_in(path: Path, data: DataInfo, transpose: bool | None) -> Source:
     if parts.test:
         source.warnings.append(f"Only the test part of {path.name} was read.")
     return source
+
+
+def array_source(array: Array, data: DataInfo, transpose: bool | None = None) -> Source | None:
+    """None unless the array holds images of the model's own size."""
+    transpose = data.transposed if transpose is None else transpose
+    shape = (data.width, data.height) if transpose else (data.height, data.width)
+    if (images := _as_stack(array, shape)) is None:
+        return None
+    source = as_images("the array", images, None, shape)
+    if transpose:
+        source.transpose()
+    return source
+
+
+def _as_stack(array: Array, shape: tuple[int, int]) -> Array | None:
+    """The images with an axis that counts them, if they have the model's own size."""
+    forms = [shape, (math.prod(shape),), (*shape, 1), (*shape, 3), (1, *shape), (3, *shape)]
+    # Three grey images could pass for one in colour, so a stack comes first.
+    if array.shape[1:] in forms and array.shape != shape:
+        return array
+    return array[None] if array.shape in forms else None
+
+
+def exact_inputs(images: Any, data: DataInfo) -> Pixels:
+    """(count, pixels) from an array of the model's own size, read as its training arrays were."""
+    if (source := array_source(np.asarray(images), data)) is None or not len(source.pixels):
+        wanted = f"(count, {data.height}, {data.width}) or (count, {data.size.inputs})"
+        raise InputError(f"the images must have the shape {wanted}, not {np.shape(images)}")
+    return as_input(source, data, exactly=True).reshape(len(source.pixels), -1)
 
 
 def as_input(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixels:

@@ -8,7 +8,7 @@ import numpy as np
 from digitlab.arrays import Indices
 from digitlab.data.dataset import Dataset
 from digitlab.model.draws import Purpose, Stream
-from digitlab.spec import Spec
+from digitlab.settings.spec import Spec
 
 
 class Split(NamedTuple):

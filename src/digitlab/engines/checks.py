@@ -15,14 +15,12 @@ def _require(holds: object, requirement: str) -> None:
 
 def check_config(config: EngineConfig) -> None:
     network = config.network
-    _require(min(*network.sizes, config.batch_size, config.threads) >= 1, "positive sizes")
+    _require(
+        min(*network.sizes, *network.image_shape, config.batch_size, config.threads) >= 1,
+        "positive sizes",
+    )
     for layer, (inputs, outputs) in enumerate(network.shapes):
         _require(outputs <= inputs or not network.is_branch(layer), "branches that never widen")
-    if config.distort:
-        height, width = config.distort
-        _require(
-            height > 0 and height * width == network.inputs, "an image shape that fits the inputs"
-        )
     if config.pool is not None:
         images, labels = config.pool
         check_images(network, images)
@@ -61,10 +59,10 @@ def check_steps(config: EngineConfig, steps: Minibatches) -> Part:
     return config.pool
 
 
-def check_state(network: Network, state: State) -> None:
-    expected = [(shape, shape[1:]) for shape in network.shapes]
-    for weights in (state.weights, state.first, state.second):
-        _require(
-            [(w.shape, b.shape) for w, b in weights] == expected, "arrays of the network's shapes"
-        )
-    _require(state.counts.shape == (network.depth,), "a step count for each layer")
+def check_state(config: EngineConfig, state: State) -> None:
+    expected = [(shape, shape[1:]) for shape in config.network.shapes]
+    for weights in (state.weights, *state.moments):
+        shapes = [(weight.shape, bias.shape) for weight, bias in weights]
+        _require(shapes == expected, "arrays of the network's shapes")
+    _require(len(state.moments) == len(config.moments), "each of its optimiser's moments")
+    _require(state.counts.shape == (config.network.depth,), "a step count for each layer")

@@ -12,6 +12,8 @@ BLOCK = 64
 COUNTER_BYTES = 128
 FOLDER = Path(__file__).with_name("libraries")
 WEBASSEMBLY = FOLDER / "simd128.wasm"  # the site renames it to .so, as Pyodide expects
+ACTIVATIONS = {"relu": 0, "sigmoid": 1, "tanh": 2, "gelu": 3, "linear": 4}
+OPTIMIZERS = {"sgd": 1, "adam": 2}
 X86_LEVELS = ("sse2", "avx2", "avx512")
 
 
@@ -27,30 +29,33 @@ class Layer(Structure):
     _fields_ = (
         *_fields(c_int32, "inputs outputs bypass rows"),
         *_fields(c_void_p, "weights first second"),
-        *_fields(Sheet, "input output delta"),
+        *_fields(Sheet, "input output delta slope"),
     )
 
 
-class Distortion(Structure):
-    _fields_ = (*_fields(c_int32, "height width"), *_fields(c_void_p, "limits blur_y blur_x"))
+class Transform(Structure):
+    _fields_ = (
+        *_fields(c_int32, "height width deskew distort"),
+        *_fields(c_void_p, "limits blur_y blur_x"),
+    )
 
 
 class Network(Structure):
     _fields_ = (
-        *_fields(c_int32, "depth capacity adam"),
+        *_fields(c_int32, "depth capacity activation optimizer"),
         *_fields(c_uint32, "seed dropout_below"),
-        ("dropout_scale", c_float),
+        *_fields(c_float, "dropout_scale smoothing"),
         ("layers", POINTER(Layer)),
-        ("distortion", Distortion),
+        ("transform", Transform),
     )
 
 
-class Job(Structure):
+class Call(Structure):
     _fields_ = (
         *_fields(c_void_p, "pixels labels order"),
         *_fields(c_int32, "count batch_size"),
         ("seen", c_uint32),
-        *_fields(c_void_p, "moves results"),
+        *_fields(c_void_p, "steps results"),
     )
 
 
@@ -87,7 +92,7 @@ def library(instruction_set: str) -> ctypes.CDLL:
     except (KeyError, OSError) as error:
         raise EngineError(f"the {instruction_set} kernel cannot be loaded ({error})") from error
     for entry in (loaded.train, loaded.evaluate):
-        entry.argtypes = (POINTER(Network), POINTER(Job), POINTER(Team), c_int32)
+        entry.argtypes = (POINTER(Network), POINTER(Call), POINTER(Team), c_int32)
         entry.restype = None
     return loaded
 

@@ -12,14 +12,23 @@ from numpy.typing import DTypeLike, NDArray
 
 from digitlab.arrays import Floats, Pixels
 from digitlab.engines import kernel
-from digitlab.engines.checks import check_gains, check_images, check_state, check_steps
+from digitlab.engines.checks import check_gains, check_images, check_steps
 from digitlab.engines.kernel import BLOCK
-from digitlab.engines.planes import PlanarEngine
-from digitlab.engines.protocol import Backend, EngineConfig, Minibatches, State, moves
+from digitlab.engines.planes import STEP_FIELDS, PlanarEngine
+from digitlab.engines.protocol import Backend, EngineConfig, Minibatches
 from digitlab.errors import EngineError
-from digitlab.model import distortion
+from digitlab.model import transforms
 from digitlab.model.draws import threshold
-from digitlab.model.network import Linear, Weights
+from digitlab.model.weights import Linear, Weights
+
+FEATURES = frozenset(
+    {
+        *(f"activation {name}" for name in kernel.ACTIVATIONS),
+        *(f"optimizer {name}" for name in kernel.OPTIMIZERS),
+        *("widths none", "momentum", "weight decay", "label smoothing"),
+        *("augment", "distortion", "deskew"),
+    }
+)
 
 
 def _blocks(count: int) -> int:
@@ -63,7 +72,7 @@ class NativeEngine(PlanarEngine):
         self._panels = [Panels(*shape) for shape in config.network.shapes]
         self._buffers: list[NDArray[Any]] = []  # keeps alive what the kernel holds by address
         self._capacity = _blocks(config.batch_size) * BLOCK
-        self._network = self._describe_network()
+        self._description = self._describe_network()
         self._counters = _aligned_zeros((1 + config.threads, kernel.COUNTER_BYTES), np.uint8)
         self._team = self._describe_team()
         self._helpers = ThreadPoolExecutor(config.threads - 1) if config.threads > 1 else None
@@ -71,40 +80,43 @@ class NativeEngine(PlanarEngine):
     def train(self, steps: Minibatches) -> Floats:
         pool = check_steps(self.config, steps)
         order = np.ascontiguousarray(steps.order, np.int32)
-        table, losses = moves(self.config, steps, self._counts), np.empty(len(order), np.float32)
-        addresses = (array.ctypes.data for array in (pool.images, pool.labels, order))
-        job = kernel.Job(*addresses, len(order), self.config.batch_size, steps.seen)
-        self._call(self._library.train, job, table, losses)
-        self._counts += np.count_nonzero(steps.gains, axis=0)
+        losses = np.empty(len(order), np.float32)
+        call = kernel.Call(
+            pixels=pool.images.ctypes.data,
+            labels=pool.labels.ctypes.data,
+            order=order.ctypes.data,
+            count=len(order),
+            batch_size=self.config.batch_size,
+            seen=steps.seen,
+        )
+        self._enter(self._library.train, call, self._layer_steps(steps), losses)
         return losses
 
     def logits(self, images: Pixels, gains: Floats) -> Floats:
-        network = self.config.network
-        check_images(network, images)
-        check_gains(network, gains[None])
+        check_images(self.network, images)
+        check_gains(self.network, gains[None])
         images, order = np.ascontiguousarray(images), np.arange(len(images), dtype=np.int32)
-        table = np.repeat(gains.astype(np.float32), 3)
-        logits = np.empty((len(images), network.classes), np.float32)
-        job = kernel.Job(images.ctypes.data, None, order.ctypes.data, len(order), BLOCK)
-        self._call(self._library.evaluate, job, table, logits)
+        table = np.repeat(gains.astype(np.float32), len(STEP_FIELDS))
+        logits = np.empty((len(images), self.network.classes), np.float32)
+        call = kernel.Call(
+            pixels=images.ctypes.data, order=order.ctypes.data, count=len(order), batch_size=BLOCK
+        )
+        self._enter(self._library.evaluate, call, table, logits)
         return logits
-
-    def set_state(self, state: State) -> None:
-        check_state(self.config.network, state)
-        for plane, weights in enumerate(state[:3]):
-            for panels, layer in zip(self._panels, weights, strict=True):
-                panels.write(plane, layer)
-        self._counts[:] = state.counts
 
     def _read(self, plane: int) -> Weights:
         return [panels.read(plane) for panels in self._panels]
 
-    def _call(
-        self, entry: Callable[..., None], job: kernel.Job, table: Floats, results: Floats
+    def _write(self, plane: int, weights: Weights) -> None:
+        for panels, layer in zip(self._panels, weights, strict=True):
+            panels.write(plane, layer)
+
+    def _enter(
+        self, entry: Callable[..., None], call: kernel.Call, steps: Floats, results: Floats
     ) -> None:
-        job.moves, job.results = table.ctypes.data, results.ctypes.data
+        call.steps, call.results = steps.ctypes.data, results.ctypes.data
         self._counters[:] = 0
-        enter = functools.partial(entry, self._network, job, self._team)
+        enter = functools.partial(entry, self._description, call, self._team)
         if self._helpers is None:
             enter(0)
             return
@@ -131,52 +143,65 @@ class NativeEngine(PlanarEngine):
         return address
 
     def _describe_team(self) -> kernel.Team:
-        size, (height, width) = self.config.threads, self.config.distort or (0, 0)
+        size, (height, width) = self.config.threads, self.network.image_shape
         room = BLOCK * max(BLOCK, 1 + _blocks(2 * (height + 2) * (width + 3)))
-        yield_ = kernel.yield_function() if size > 1 else None
         return kernel.Team(
-            size, room, self._counters.ctypes.data, self._allocate(size, room), yield_
+            size=size,
+            scratch_size=room,
+            counters=self._counters.ctypes.data,
+            scratch=self._allocate(size, room),
+            yield_=kernel.yield_function() if size > 1 else None,
         )
 
-    def _describe_distortion(self) -> kernel.Distortion:
-        if self.config.distort is None:
-            return kernel.Distortion()
-        height, width = self.config.distort
-        return kernel.Distortion(
-            height,
-            width,
-            self._copy(distortion.limits(height, width)[None], 2 * BLOCK),
-            self._copy(distortion.blur(height), height),
-            self._copy(distortion.blur(width), _blocks(width) * BLOCK),
-        )
+    def _describe_transform(self) -> kernel.Transform:
+        (height, width), amount = self.network.image_shape, self.config.distortion
+        transform = kernel.Transform(height, width, self.network.deskew, amount > 0)
+        if amount:
+            transform.limits = self._copy(
+                transforms.limits((height, width), amount)[None], 2 * BLOCK
+            )
+            transform.blur_y = self._copy(transforms.blur(height), height)
+            transform.blur_x = self._copy(transforms.blur(width), _blocks(width) * BLOCK)
+        return transform
 
     def _describe_network(self) -> kernel.Network:
-        config, network = self.config, self.config.network
-        h = [self._sheet(width) for width in network.sizes]
+        config, network = self.config, self.network
+        sheets = [self._sheet(width) for width in network.sizes]
+        needs_slopes = network.activation != "relu"
         layers = [
             kernel.Layer(
-                *(panels.inputs, panels.outputs, network.is_branch(index), panels.rows),
-                *(plane.ctypes.data for plane in panels.planes),
-                *(h[index], h[index + 1], self._sheet(panels.outputs)),
+                inputs=panels.inputs,
+                outputs=panels.outputs,
+                bypass=network.is_branch(index),
+                rows=panels.rows,
+                weights=panels.planes[0].ctypes.data,
+                first=panels.planes[1].ctypes.data,
+                second=panels.planes[2].ctypes.data,
+                input=sheets[index],
+                output=sheets[index + 1],
+                delta=self._sheet(panels.outputs),
+                slope=self._sheet(panels.outputs) if needs_slopes else kernel.Sheet(),
             )
             for index, panels in enumerate(self._panels)
         ]
         return kernel.Network(
             depth=network.depth,
             capacity=self._capacity,
-            adam=config.optimizer == "adam",
+            activation=kernel.ACTIVATIONS[network.activation],
+            optimizer=kernel.OPTIMIZERS[config.optimizer],
             seed=config.seed,
             dropout_below=threshold(config.dropout),
             dropout_scale=1 / (1 - config.dropout),
+            smoothing=config.label_smoothing,
             layers=(kernel.Layer * network.depth)(*layers),
-            distortion=self._describe_distortion(),
+            transform=self._describe_transform(),
         )
 
 
 @functools.cache
 def _backend(instruction_set: str) -> Backend:
     create = functools.partial(NativeEngine, instruction_set)
-    return Backend("native", instruction_set, create, threaded=True)
+    return Backend("native", instruction_set, create, FEATURES, threaded=True)
 
 
 def backend(instruction_set: str | None = None) -> Backend:

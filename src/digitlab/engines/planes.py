@@ -1,29 +1,65 @@
-"""The common part of engines that keep weights and moments as three planes of their own."""
+"""The common part of the kernel's and WebGPU's engines, which have SGD and Adam built in."""
 
 from abc import ABC, abstractmethod
 
 import numpy as np
 
-from digitlab.engines.checks import check_config
-from digitlab.engines.protocol import EngineConfig, State
-from digitlab.model.network import Weights
+from digitlab.arrays import Floats
+from digitlab.engines.checks import check_config, check_state
+from digitlab.engines.protocol import EngineConfig, Minibatches, State
+from digitlab.model.optimisers import BETA2
+from digitlab.model.weights import Parameters, Weights
 
-WEIGHTS, FIRST, SECOND = range(3)
+# The kernel's LayerStep, field by field.
+GAIN, RATE, CORRECTION, MOMENTUM, INTAKE, DECAY = STEP_FIELDS = range(6)
 
 
 class PlanarEngine(ABC):
+    """Plane 0 holds the weights, and the next two the optimiser's moments."""
+
     def __init__(self, config: EngineConfig) -> None:
         check_config(config)
         self.config, self.network = config, config.network
         self._counts = np.zeros(config.network.depth, np.int64)
 
     def weights(self) -> Weights:
-        return self._read(WEIGHTS)
+        return self._read(0)
+
+    def set_weights(self, weights: Parameters) -> None:
+        assert isinstance(weights, list)
+        self.set_state(State.initial(weights, self.config))
 
     def state(self) -> State:
-        return State(
-            self._read(WEIGHTS), self._read(FIRST), self._read(SECOND), self._counts.copy()
-        )
+        moments = [self._read(1 + index) for index in range(len(self.config.moments))]
+        return State(self._read(0), moments, self._counts.copy())
+
+    def set_state(self, state: State) -> None:
+        check_state(self.config, state)
+        for plane, weights in enumerate([state.weights, *state.moments]):
+            self._write(plane, weights)
+        self._counts[:] = state.counts
+
+    def _layer_steps(self, steps: Minibatches) -> Floats:
+        """(steps, layers, STEP_FIELDS), which also advances the layers' counts.
+
+        Adam's bias corrections need powers, so engines without a maths library take them from here.
+        """
+        momentum, decay = self.config.hyperparameters
+        counts = self._counts + np.cumsum(steps.gains != 0, axis=0)
+        table = np.ones((*steps.gains.shape, len(STEP_FIELDS)))
+        table[..., GAIN], table[..., RATE] = steps.gains, steps.rates[:, None]
+        table[..., MOMENTUM], table[..., DECAY] = momentum, decay
+        if self.config.optimizer == "adam":
+            table[..., INTAKE] = 1 - momentum
+            table[..., DECAY] *= table[..., RATE]
+            table[..., RATE] /= 1 - momentum ** np.maximum(1, counts)
+            table[..., CORRECTION] /= np.sqrt(1 - BETA2 ** np.maximum(1, counts))
+        self._counts[:] = counts[-1]
+        with np.errstate(over="ignore"):
+            return table.astype(np.float32)
 
     @abstractmethod
     def _read(self, plane: int) -> Weights: ...
+
+    @abstractmethod
+    def _write(self, plane: int, weights: Weights) -> None: ...

@@ -1,18 +1,17 @@
-"""What an engine is. It trains on the batches and gates it is given, and returns logits."""
+"""What an engine is. It trains on the minibatches and gates it is given, and returns logits."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from digitlab.arrays import Floats, Indices, Pixels
-from digitlab.data.dataset import Part
-from digitlab.model.network import Linear, Network, Weights
-
-MOMENTUM = 0.9
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-SMALLEST_MOMENT = 1e-30
+from digitlab.data.dataset import DataInfo, Part
+from digitlab.model.network import Network
+from digitlab.model.optimisers import OPTIMISERS, Hyperparameters
+from digitlab.model.weights import Linear, Parameters, Weights
+from digitlab.settings.spec import Spec
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,52 +21,85 @@ class EngineConfig:
     network: Network
     pool: Part | None = None
     optimizer: str = "sgd"
+    hyperparameters: Hyperparameters = field(default_factory=Hyperparameters)
+    label_smoothing: float = 0.0
     batch_size: int = 64
     dropout: float = 0.0
+    distortion: float = 0.0
     seed: int = 0
     threads: int = 1
     exact: bool = False  # forbids the TF32 that a GPU may otherwise multiply in
-    distort: tuple[int, int] | None = None  # the images' height and width, if they are to be
+    lr: float = 0.0  # for the user's optimiser; otherwise each step brings its rate
+    # The user's model, optimizer or loss, by the setting's name.
+    code: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, spec: Spec, data: DataInfo, **more: Any) -> "EngineConfig":
+        return cls(
+            network=data.network(spec),
+            optimizer=cls.optimizer if "optimizer" in spec.code else spec.optimizer,
+            hyperparameters=Hyperparameters(spec.momentum, spec.weight_decay),
+            label_smoothing=spec.label_smoothing,
+            batch_size=min(spec.batch_size, spec.train_images),
+            dropout=spec.dropout,
+            distortion=spec.distortion if spec.augment else 0.0,
+            seed=spec.seed,
+            lr=spec.lr,
+            **more,
+        )
+
+    @property
+    def moments(self) -> tuple[str, ...]:
+        return OPTIMISERS[self.optimizer].moments
 
 
 class Minibatches(NamedTuple):
-    """Some consecutive minibatches. Only the last may be short."""
+    """Some consecutive ones. Only the last may be short."""
 
     order: Indices  # (images,) into the pool
     seen: int  # images trained on before these; it numbers their masks and distortions
     gains: Floats  # (steps, layers): gate / (1 - p), where 0 skips the layer
     rates: Floats  # (steps,)
 
+    @property
+    def numbers(self) -> Indices:
+        return self.seen + np.arange(len(self.order))
+
     def cut(self, first: int, count: int, batch_size: int) -> "Minibatches":
-        """`count` of these steps, from step `first` on."""
+        """`count` of them, from number `first` on."""
         chosen, start = slice(first, first + count), first * batch_size
         order = self.order[start : start + count * batch_size]
         return Minibatches(order, self.seen + start, self.gains[chosen], self.rates[chosen])
 
+    def in_groups(self, count: int, batch_size: int) -> list["Minibatches"]:
+        return [self.cut(first, count, batch_size) for first in range(0, len(self.rates), count)]
+
 
 class State(NamedTuple):
     weights: Weights
-    first: Weights  # SGD's velocity, or Adam's mean gradient
-    second: Weights  # Adam's mean squared gradient
+    moments: Sequence[Weights]  # the optimiser's, in the order of its entry
     counts: Indices  # (layers,): the steps in which each layer ran
 
     @classmethod
-    def initial(cls, weights: Weights) -> "State":
+    def initial(cls, weights: Weights, config: EngineConfig) -> "State":
         zero = weights[0].bias.dtype.type(0)
         zeros = [Linear(*(np.broadcast_to(zero, a.shape) for a in layer)) for layer in weights]
-        return cls(weights, zeros, zeros, np.zeros(len(weights), np.int64))
+        return cls(weights, [zeros] * len(config.moments), np.zeros(len(weights), np.int64))
 
 
 class Engine(Protocol):
     """Arrays are copied on the way in and out, so an engine shares no state with its caller."""
 
     def train(self, steps: Minibatches) -> Floats:
-        """Takes the steps, and returns the loss that each image had in its step."""
+        """Takes the steps, and returns the plain loss that each image had in its step."""
 
     def logits(self, images: Pixels, gains: Floats) -> Floats:
         """(images, classes), without dropout. A layer's gain is 1, or 0 to remove a branch."""
 
-    def weights(self) -> Weights: ...
+    def weights(self) -> Parameters: ...
+
+    def set_weights(self, weights: Parameters) -> None:
+        """The optimiser starts afresh."""
 
     def state(self) -> State: ...
 
@@ -80,20 +112,10 @@ class Backend(NamedTuple):
     name: str
     instruction_set: str
     create: Callable[[EngineConfig], Engine]
+    features: frozenset[str]  # that it supports: see features.py
     threaded: bool = False
     emulated: bool = False  # a GPU in software, which auto never takes
-    places: int | None = None  # runs that can go side by side, if the cores do not decide that
-
-
-def moves(config: EngineConfig, steps: Minibatches, counts: Indices) -> Floats:
-    """(steps, layers, 3): each layer's gain and rate, and Adam's correction of its second moment.
-
-    Adam's bias corrections need powers, so engines without a maths library take them from here.
-    """
-    table = np.ones((*steps.gains.shape, 3))
-    table[..., 0], table[..., 1] = steps.gains, steps.rates[:, None]
-    if config.optimizer == "adam":
-        count = np.maximum(1, counts + np.cumsum(steps.gains != 0, axis=0))
-        table[..., 1] /= 1 - BETA1**count
-        table[..., 2] /= np.sqrt(1 - BETA2**count)
-    return table.astype(np.float32)
+    usual_jobs: int | None = None  # runs that go side by side, if the cores do not decide that
+    most_jobs: int | None = None
+    threads_for_code: int = 1  # that the user's own code gets by default
+    note: str | None = None  # on the hardware that it took, where that may surprise

@@ -1,11 +1,11 @@
 """Holds an engine to the reference before it is trusted with a run.
 
-Each case is one step from identical state. The moments expose the gradients: weights alone would
-let a wrongly scaled gradient through Adam, and many steps would fail on rounding.
+Nearly every case is one step from identical state. The moments expose the gradients: weights alone
+would let a wrongly scaled gradient through Adam, and many steps would fail on rounding.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,10 +14,13 @@ import numpy as np
 
 from digitlab.arrays import Floats
 from digitlab.data.dataset import Part
+from digitlab.engines.features import FEATURES, features_of
 from digitlab.engines.protocol import Backend, Engine, EngineConfig, Minibatches, State
 from digitlab.engines.reference import ReferenceEngine
 from digitlab.model.draws import Purpose, Stream
-from digitlab.model.network import Linear, Network, Weights
+from digitlab.model.initialisers import initial_weights
+from digitlab.model.network import Network
+from digitlab.model.weights import Linear
 
 TOLERANCE = 2e-5  # of an array's largest value; float32 rounding stays ten times below it
 
@@ -37,20 +40,25 @@ class Case(NamedTuple):
     steps: Minibatches
 
 
-def make_case(name: str, config: EngineConfig, gains: list[float], images: int) -> Case:
-    """One step on made-up images, from a state in which every moment is already in motion."""
+def make_case(
+    name: str, config: EngineConfig, gains: Sequence[Sequence[float]], images: int
+) -> Case:
+    """A step for each row of gains, on made-up images, with every moment already in motion."""
     network, stream = config.network, Stream(config.seed, Purpose.FIXTURE)
     words = stream.words(np.arange(images + 2), network.inputs + 1)
     pixels = np.where(words >> 8 & 3, 0, words & 255)[:, 1:].astype(np.uint8)
     pool = Part(pixels, (words[:, 0] % network.classes).astype(np.int32))
 
-    weights = network.initial_weights(config.seed)
-    weights = [Linear(w, b + w[0] / 4) for w, b in weights]  # a plain network's biases start at 0
-    first = [Linear(w[::-1] / 200, b[::-1] / 200) for w, b in weights]
-    second = [Linear(w * w / 10 + 1e-8, b * b / 10 + 1e-8) for w, b in first]
-    state = State(weights, first, second, np.arange(2, network.depth + 2))
+    weights = initial_weights(network, "uniform" if network.residual else "he", config.seed)
+    weights = [Linear(w, b + w[0] / 4) for w, b in weights]  # He's biases start at 0.
+    # A mean of squares, which any moment may be, cannot be negative.
+    first = [Linear(np.abs(w[::-1]) / 200, np.abs(b[::-1]) / 200) for w, b in weights]
+    later = [Linear(w * w / 10 + 1e-8, b * b / 10 + 1e-8) for w, b in first]
+    moments = [later if index else first for index in range(len(config.moments))]
+    state = State(weights, moments, np.arange(2, network.depth + 2))
     order = stream.permutation(0, images + 2)[:images]
-    steps = Minibatches(order, 1234, np.array([gains], np.float32), np.array([0.1], np.float32))
+    rates = (0.1 / np.arange(1, len(gains) + 1)).astype(np.float32)
+    steps = Minibatches(order, 1234, np.array(gains, np.float32), rates)
     return Case(name, replace(config, pool=pool, exact=True), state, steps)
 
 
@@ -62,11 +70,7 @@ def outcome(engine: Engine, case: Case) -> dict[str, Floats]:
     results["losses"] = engine.train(case.steps)
     after = engine.state()
     results["step counts"] = after.counts.astype(np.float32)
-    parts: dict[str, Weights] = {
-        "weights": after.weights,
-        "first moments": after.first,
-        "second moments": after.second,
-    }
+    parts = {"weights": after.weights, **dict(zip(case.config.moments, after.moments, strict=True))}
     for part, weights in parts.items():
         for index, layer in enumerate(weights):
             results[f"{part} of layer {index}"] = layer.weight
@@ -82,28 +86,41 @@ def worst_error(actual: dict[str, Floats], expected: dict[str, Floats]) -> tuple
     return max((float(np.nan_to_num(error, nan=1.0)), name) for error, name in errors)
 
 
-def cases() -> Iterator[Case]:
-    """Sizes that straddle vectors and blocks. A test keeps these clear of ReLU's kink."""
-    plain = EngineConfig(Network(83, (67, 19), 7, residual=False), batch_size=13, seed=1)
-    residual = EngineConfig(
-        Network(37, (70, 67, 33, 33, 5), 3, residual=True), batch_size=13, seed=2
-    )
-    distorted = EngineConfig(
-        Network(5 * 7, (19,), 3, residual=False), batch_size=13, seed=3, distort=(5, 7)
-    )
-    yield make_case("distorted", distorted, [1, 1], 13)
-    for optimizer, dropout in (("sgd", 0.0), ("adam", 0.25)):
-        config = replace(plain, optimizer=optimizer, dropout=0.25 - dropout)
-        yield make_case(f"plain, {optimizer}", config, [1, 1, 1], 13)
-        config = replace(residual, optimizer=optimizer, dropout=dropout)
-        yield make_case(f"residual, {optimizer}, short batch", config, [1, 2, 0, 1, 4, 1], 7)
-        yield make_case(f"residual, {optimizer}", config, [1, 0, 1.25, 0, 0, 1], 13)
+def cases(features: Collection[str]) -> Iterator[Case]:
+    """Each optimiser among the features on several networks, and then with each other feature.
+
+    The sizes straddle vectors and blocks. A test keeps these clear of ReLU's kink.
+    """
+    plain = EngineConfig(Network((1, 83), (67, 19), 7), batch_size=13, seed=1)
+    deep = Network((1, 37), (70, 67, 33, 33, 5), 3, residual=True)
+    residual = EngineConfig(deep, batch_size=13, seed=2)
+    small = EngineConfig(Network((5, 7), (19, 17), 3, residual=True), batch_size=13, seed=3)
+    optimizers = sorted(name for name in features if name.startswith("optimizer"))
+    others = {name for name in features if name in FEATURES} - features_of(small) - {*optimizers}
+    for optimizer in optimizers:
+        switch_on = FEATURES[optimizer].switch_on
+        yield make_case(f"plain, {optimizer}", switch_on(plain), [[1, 1, 1]], 13)
+        config = switch_on(replace(residual, dropout=0.25))
+        yield make_case(f"residual, {optimizer}, short batch", config, [[1, 2, 0, 1, 4, 1]], 7)
+        yield make_case(f"residual, {optimizer}", switch_on(residual), [[1, 0, 1.25, 0, 0, 1]], 13)
+        for name in sorted(others):
+            config = switch_on(FEATURES[name].switch_on(replace(small, dropout=0.25)))
+            yield make_case(f"{name}, {optimizer}", config, [[1] * config.network.depth], 13)
+        # An engine that records a step and replays it could be right the first time only.
+        case = make_case(
+            f"five steps, {optimizer}",
+            switch_on(replace(small, dropout=0.25)),
+            [[1, 2, 1], [1, 2, 1], [1, 0, 1], [1, 2, 1], [1, 2, 1]],
+            4 * 13 + 7,
+        )
+        yield case._replace(steps=case.steps._replace(rates=case.steps.rates / 20))
 
 
 @functools.cache
-def qualify(backend: Backend) -> Qualification:
+def qualify(backend: Backend, features: frozenset[str]) -> Qualification:
+    """On the features that a run needs."""
     errors = []
-    for case in cases():
+    for case in cases(features):
         expected = outcome(ReferenceEngine(case.config), case)
         error, where = worst_error(outcome(backend.create(case.config), case), expected)
         errors.append((error, f"{where} ({case.name})"))

@@ -1,20 +1,18 @@
-"""Turns a backend's name into an engine that has qualified."""
+"""Turns a backend's name into an engine that supports the run and has qualified."""
 
-import importlib.util
-import shutil
 import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from digitlab import machine
+from digitlab import machine, wording
 from digitlab.data.dataset import DataInfo
-from digitlab.engines import native, reference, webgpu
-from digitlab.engines.protocol import Backend
+from digitlab.engines import gpus, native, reference, webgpu
+from digitlab.engines.features import OWN_CODE, features_of
+from digitlab.engines.protocol import Backend, EngineConfig
 from digitlab.engines.qualification import Qualification, qualify
 from digitlab.errors import EngineError, SettingError
 from digitlab.model.network import Network
-from digitlab.settings import BACKEND
-from digitlab.spec import Spec
+from digitlab.settings.spec import Spec
 
 PARAMETERS_PER_THREAD = 50_000  # with fewer, threads spend more time meeting than working
 # Below these a GPU waits on its launches, or cannot win back the seconds that PyTorch takes to
@@ -37,78 +35,104 @@ BACKENDS: dict[str, Callable[[], Backend]] = {
 }
 
 
-class Load(NamedTuple):
-    """The largest run that an engine is wanted for."""
+class Requirements(NamedTuple):
+    """What an engine is wanted for."""
 
+    features: frozenset[str]
     parameters: int = 0
-    images: int = 0  # over all its epochs
+    images: int = 0  # to train on, over all the epochs; none for inference
 
     @classmethod
-    def of(cls, spec: Spec, data: DataInfo) -> "Load":
-        return cls(data.network(spec).parameters, spec.epochs * spec.train_images)
+    def of(cls, spec: Spec, data: DataInfo) -> "Requirements":
+        features = features_of(EngineConfig.of(spec, data))
+        if spec.code:
+            features |= {OWN_CODE}
+        return cls(features, data.network(spec).parameters, spec.epochs * spec.train_images)
+
+    @property
+    def suits_a_gpu(self) -> bool:
+        return self.parameters >= GPU_PARAMETERS and self.parameters * self.images >= GPU_WORK
 
 
 class SelectedBackend(NamedTuple):
     backend: Backend
-    qualification: Qualification | None  # the reference is the standard, and has none
+    qualification: Qualification | None  # The reference is the standard, and has none.
     fallback: str | None = None  # why auto could not have a faster engine
+    note: str | None = None  # why it is not on a GPU
 
     def threads(self, network: Network, wanted: int | None = None, jobs: int = 1) -> int:
-        """Threads for one of `jobs` runs that share this machine."""
+        """Threads for one of `jobs` runs of a built-in network that share this machine."""
         if not self.backend.threaded:
             return 1
         useful = network.parameters // PARAMETERS_PER_THREAD
         return wanted or max(1, min(useful, machine.usable_cores() // jobs))
 
+    def threads_for_code(self, wanted: int | None) -> int:
+        """These can change the last bits, so they do not depend on the number of jobs."""
+        return wanted or self.backend.threads_for_code
 
-def choose(
-    name: str, load: Load | None = None, instruction_set: str | None = None
+
+def select_backend(
+    name: str, needs: Requirements, instruction_set: str | None = None
 ) -> SelectedBackend:
     """A named engine never falls back; auto does, and says why."""
-    name = BACKEND.parse(name)
-    reasons: list[str] = []
-    for candidate in _fastest_first(load or Load()) if name == "auto" else [name]:
+    candidates, reasons = _fastest_first(needs) if name == "auto" else ([name], [])
+    for candidate in candidates:
         try:
-            choice = _qualified(candidate, instruction_set, named=name != "auto")
-            return choice._replace(
-                fallback=f"Fell back to {candidate}: {'; '.join(reasons)}." if reasons else None
-            )
+            backend = _supporting(candidate, needs, instruction_set, named=name != "auto")
+            qualification = _qualification(backend, needs)
         except EngineError as error:
             reasons.append(f"{candidate} cannot be used: {error}")
-    raise SettingError("backend", f"{reasons[0]}; try auto")
+            continue
+        fallback = f"Fell back to {candidate}: {'; '.join(reasons)}." if reasons else None
+        passed_over = _why_not_a_gpu(needs) if name == "auto" and candidate != "torch" else None
+        return SelectedBackend(backend, qualification, fallback, backend.note or passed_over)
+    raise SettingError("backend", reasons[0] + ("" if name == "auto" else "; try auto"))
 
 
-def _fastest_first(load: Load) -> list[str]:
+def _fastest_first(needs: Requirements) -> tuple[list[str], list[str]]:
+    """The backends to try, and why any faster one is not among them."""
+    if OWN_CODE in needs.features:
+        return ["torch"], []
     if sys.platform == "emscripten":
-        return ["webgpu"] * (load.parameters >= WEBGPU_PARAMETERS) + ["native", "reference"]
-    large = load.parameters >= GPU_PARAMETERS and load.parameters * load.images >= GPU_WORK
-    return ["torch"] * (large and _has_cuda()) + ["native", "reference"]
+        is_large = needs.parameters >= WEBGPU_PARAMETERS
+        return (["webgpu", "native", "reference"] if is_large else ["native", "reference"]), []
+    # For inference, PyTorch takes longer to load than it would save.
+    on_the_cpu = ["native", "torch"] if needs.images and gpus.has_torch() else ["native"]
+    if not (needs.suits_a_gpu and gpus.has_nvidia_driver()):
+        return [*on_the_cpu, "reference"], []
+    if reason := gpus.why_no_cuda():
+        return [*on_the_cpu, "reference"], [f"the GPU cannot be used: {reason}"]
+    return ["torch", "native", "reference"], []
 
 
-def _has_cuda() -> bool:
-    """Imports PyTorch only where NVIDIA's driver is installed too."""
-    if not (shutil.which("nvidia-smi") and importlib.util.find_spec("torch")):
-        return False
-    import torch
+def _why_not_a_gpu(needs: Requirements) -> str | None:
+    if gpus.has_apple_gpu():
+        return "Apple's GPU was passed over, as auto never takes it; --backend torch does."
+    if gpus.has_nvidia_driver() and not needs.suits_a_gpu:
+        return "The GPU was passed over, as the run is too small for it; --backend torch takes it."
+    return None
 
-    return torch.cuda.is_available()
 
-
-def _qualified(name: str, instruction_set: str | None, *, named: bool) -> SelectedBackend:
-    backend = (
-        native.backend(instruction_set)
-        if name == "native" and instruction_set
-        else BACKENDS[name]()
-    )
+def _supporting(
+    name: str, needs: Requirements, instruction_set: str | None, *, named: bool
+) -> Backend:
+    is_build = name == "native" and instruction_set
+    backend = native.backend(instruction_set) if is_build else BACKENDS[name]()
+    if lacking := sorted(needs.features - backend.features):
+        raise EngineError(f"it does not support {wording.listed(lacking)}")
     if instruction_set not in (None, backend.instruction_set):
         raise EngineError(f"it runs on {backend.instruction_set} here, not on {instruction_set}")
     if backend.emulated and not named:
         raise EngineError(f"its adapter, {backend.instruction_set}, is software")
-    if name == "reference":
-        return SelectedBackend(backend, None)
-    result = qualify(backend)
+    return backend
+
+
+def _qualification(backend: Backend, needs: Requirements) -> Qualification | None:
+    if backend.name == "reference":
+        return None
+    result = qualify(backend, needs.features)
     if not result.passed:
-        raise EngineError(
-            f"it differs from the reference by {result.worst_error:.2g} in the {result.worst_at}"
-        )
-    return SelectedBackend(backend, result)
+        error = f"{result.worst_error:.2g} in the {result.worst_at}"
+        raise EngineError(f"it differs from the reference by {error}")
+    return result

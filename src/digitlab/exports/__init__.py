@@ -8,7 +8,7 @@ import msgspec
 from digitlab.errors import InputError, SettingError
 from digitlab.exports import documents, markup, models
 from digitlab.exports.writing import check_not_input, write, write_model
-from digitlab.settings import CHECKPOINT, FORMAT
+from digitlab.settings.options import CHECKPOINT, FORMAT
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.summary import summarise
@@ -86,6 +86,16 @@ def model_files(
     return models.EXPORTERS[format](subject, CHECKPOINT.parse(checkpoint or "selected"), stem)
 
 
+def _check_not_code(path: Path, subject: StoredRun | StudyRuns) -> None:
+    runs = [subject] if isinstance(subject, StoredRun) else filter(None, subject.slots)
+    for record in (run.record for run in runs if path.suffix == ".py" and path.is_file()):
+        files = [Path(reference.rpartition(":")[0]) for reference in record.spec.code.values()]
+        text = path.read_text("utf-8-sig", "replace")
+        is_source = any(source in text for source in record.sources.values())
+        if is_source or path.resolve() in [file.expanduser().resolve() for file in files]:
+            raise InputError(f"{path} is the code that this run was trained by; name another file")
+
+
 def export(
     subject: StoredRun | StudyRuns,
     path: Path,
@@ -96,6 +106,7 @@ def export(
     """A model goes to a folder, or to a file with its companions beside it."""
     format = format_for(path, format)
     check_not_input(path, subject.record.data)
+    _check_not_code(path, subject)
     if format not in models.EXPORTERS:
         return [write(path, render(subject, format, checkpoint, table))]
     if path.suffix == SUFFIXES[format] and not path.is_dir():

@@ -12,7 +12,8 @@ import numpy as np
 from digitlab.analysis.answers import confusion
 from digitlab.analysis.prediction import Prediction
 from digitlab.arrays import Floats
-from digitlab.settings import TABLE, as_text
+from digitlab.settings.description import as_text
+from digitlab.settings.options import TABLE
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.summary import Summary

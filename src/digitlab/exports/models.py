@@ -1,8 +1,10 @@
 """A checkpoint as files that run without digitlab."""
 
 import ast
+import inspect
 import io
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +12,29 @@ import jinja2
 import msgspec
 import numpy as np
 
-from digitlab import pictures
+from digitlab import model, pictures
 from digitlab._version import VERSION
-from digitlab.arrays import Floats
-from digitlab.errors import needs_extra
-from digitlab.model import distortion
-from digitlab.model.network import Weights
+from digitlab.analysis.model import built_in_weights
+from digitlab.model import transforms
+from digitlab.model.activations import ACTIVATIONS
+from digitlab.model.initialisers import INITIALISERS
+from digitlab.model.optimisers import OPTIMISERS, Hyperparameters
+from digitlab.model.schedules import SCHEDULES
+from digitlab.model.weights import as_tensors
 from digitlab.store.run import StoredRun
 from digitlab.training.record import Record
-from digitlab.training.streams import WARM_UP
 
 Files = dict[str, bytes]
-OPSET, IR_VERSION = 17, 8
 PICTURE_MODULES = ("filters", "ink", "components", "clutter", "strokes", "prepare", "decode")
 POLARITY = {
     "dark": "light marks on a dark ground",
     "light": "dark marks on a light ground",
     "mixed": "no fixed ground",
 }
+DESKEW = (
+    "first resample the image bilinearly at (x + slant y + mean x, y + mean y), with x and y from "
+    "its centre, the means of its ink, and slant = cov(x, y) / var(y)"
+)
 INVERTED = "; the training files had a light ground, so invert images like them first"
 
 
@@ -44,115 +51,86 @@ def describe(record: Record, checkpoint: str, scale: int = 255) -> dict[str, str
     }
 
 
-def _tensors(weights: Weights) -> dict[str, Floats]:
-    """Named and shaped as in PyTorch's Linear: (outputs, inputs)."""
-    named = (
-        (f"layers.{index}.{part}", array)
-        for index, layer in enumerate(weights)
-        for part, array in layer._asdict().items()
-    )
-    return {name: np.ascontiguousarray(array.T) for name, array in named}
+def _forward_in_words(record: Record, checkpoint: str) -> str:
+    spec = record.spec
+    steps = [DESKEW] if spec.deskew else []
+    if spec.has_own_model:
+        steps.append(f"the tensors are the state_dict of {spec.model}")
+        if record.temperatures:
+            steps.append(f"its logits are divided by {record.temperatures[checkpoint]}")
+        return "; ".join(steps)
+    steps.append("h = the image, flattened row by row")
+    if spec.widths:
+        name = spec.activation
+        hidden = f"each layer but the last: h = {name}(W h + b)"
+        if spec.residual:
+            hidden += f" for the first, then h = {name}(h[:outputs] + W h + b)"
+        steps += [hidden, f"{name}(z) = {ACTIVATIONS[name].equation}"]
+    return "; ".join([*steps, "softmax(W h + b)"])
 
 
 def as_safetensors(run: StoredRun, checkpoint: str, stem: str) -> Files:
     from safetensors.numpy import save
 
-    hidden = "h = relu(W h + b)"
-    if run.record.spec.residual:
-        hidden += " for the first, then h = relu(h[:outputs] + W h + b)"
-    forward = (
-        f"h = the image, flattened row by row; each layer but the last: {hidden}; softmax(W h + b)"
-    )
-    metadata = describe(run.record, checkpoint, scale=1) | {"forward": forward}
-    return {f"{stem}.safetensors": save(_tensors(run.weights(checkpoint)), metadata)}
+    run.check_runnable()
+    metadata = describe(run.record, checkpoint, scale=1)
+    metadata["forward"] = _forward_in_words(run.record, checkpoint)
+    tensors = {
+        name: np.asarray(a, order="C") for name, a in as_tensors(run.weights(checkpoint)).items()
+    }
+    return {f"{stem}.safetensors": save(tensors, metadata)}
 
 
 def as_onnx(run: StoredRun, checkpoint: str, stem: str) -> Files:
-    with needs_extra("onnx", "the format onnx"):
-        from onnx import TensorProto, helper, numpy_helper
+    weights = built_in_weights(run, checkpoint)
+    from digitlab.exports.onnx_model import serialised
 
-    network, data = run.record.network, run.record.data
-    nodes: list[Any] = []
-    constants: dict[str, Any] = _tensors(run.weights(checkpoint))
-
-    def node(operator: str, *inputs: str, **attributes: Any) -> str:
-        nodes.append(
-            helper.make_node(operator, inputs, [f"{operator.lower()}{len(nodes)}"], **attributes)
-        )
-        return str(nodes[-1].output[0])
-
-    def constant(value: Any) -> str:
-        constants[name := f"constant{len(constants)}"] = value
-        return name
-
-    h = node("Div", node("Flatten", "pixels"), constant(np.array(255, np.float32)))
-    for layer, (_, outputs) in enumerate(network.shapes):
-        z = node("Gemm", h, f"layers.{layer}.weight", f"layers.{layer}.bias", transB=1)
-        if network.is_branch(layer):
-            z = node(
-                "Add",
-                node("Slice", h, *(constant(np.array([n], np.int64)) for n in (0, outputs, 1))),
-                z,
-            )
-        h = node("Relu", z) if layer < network.depth - 1 else z
-    nodes.append(helper.make_node("Softmax", [h], ["probabilities"]))
-    graph = helper.make_graph(
-        nodes,
-        "digitlab",
-        [
-            helper.make_tensor_value_info(
-                "pixels", TensorProto.FLOAT, ["batch", data.height, data.width]
-            )
-        ],
-        [
-            helper.make_tensor_value_info(
-                "probabilities", TensorProto.FLOAT, ["batch", network.classes]
-            )
-        ],
-        [numpy_helper.from_array(array, name) for name, array in constants.items()],
-    )
-    model = helper.make_model(
-        graph,
-        opset_imports=[helper.make_opsetid("", OPSET)],
-        ir_version=IR_VERSION,
-        producer_name="digitlab",
-    )
-    helper.set_model_props(model, describe(run.record, checkpoint))
-    script = _script("predict.py", model=f"{stem}.onnx", **_picture_code())
-    return {f"{stem}.onnx": model.SerializeToString(), "predict.py": script}
+    graph = serialised(run.record.network, weights, describe(run.record, checkpoint))
+    code = _code_of(Path(pictures.__file__).parent, PICTURE_MODULES)
+    return {
+        f"{stem}.onnx": graph,
+        "predict.py": _script("predict.py", model=f"{stem}.onnx", **code),
+    }
 
 
 def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:
-    record, weights = run.record, io.BytesIO()
-    np.savez(weights, allow_pickle=False, **_tensors(run.weights(checkpoint)))
-    facts = describe(record, checkpoint)
+    record, spec, weights = run.record, run.record.spec, io.BytesIO()
+    np.savez(weights, allow_pickle=False, **as_tensors(built_in_weights(run, checkpoint)))
+    optimizer = None
+    if not spec.code:
+        form = OPTIMISERS[spec.optimizer].torch(Hyperparameters(spec.momentum, spec.weight_decay))
+        optimizer = form.source("torch.optim", "model.parameters()", "LR")
     script = _script(
         "model.py",
-        spec=record.spec,
+        spec=spec,
         data=record.data,
         network=record.network,
-        facts=facts,
+        facts=describe(record, checkpoint),
         weights=f"{stem}.npz",
-        distortion=distortion,
-        warm_up=WARM_UP,
+        transforms=transforms,
+        activation=ACTIVATIONS[spec.activation].torch.source("nn"),
+        initialiser=INITIALISERS[spec.initialiser].torch,
+        optimizer=optimizer,
+        schedule=SCHEDULES[spec.schedule].__name__,
+        schedule_source=inspect.getsource(SCHEDULES[spec.schedule]),
+        **_code_of(Path(model.__file__).parent, ["module"]),
     )
     return {f"{stem}.py": script, f"{stem}.npz": weights.getvalue()}
 
 
-def _picture_code() -> dict[str, Any]:
-    """The package's own preparation, as one module."""
-    folder, imports, bodies = Path(pictures.__file__).parent, set(), []
-    for name in PICTURE_MODULES:
+def _code_of(folder: Path, names: Sequence[str]) -> dict[str, Any]:
+    """Some of the package's own modules, to stand in one script."""
+    imports, bodies = set(), []
+    for name in names:
         source = (folder / f"{name}.py").read_text("utf-8")
         module = ast.parse(source)
         found = [s for s in module.body if isinstance(s, ast.Import | ast.ImportFrom)]
         imports |= {line for line in map(ast.unparse, found) if "digitlab" not in line}
         body = "\n".join(source.splitlines()[found[-1].end_lineno :]).strip()
-        bodies.append(f"# --- {ast.get_docstring(module)}\n\n{body}")
-    return {
-        "imports": sorted(imports, key=lambda line: (line.startswith("from"), line)),
-        "bodies": bodies,
-    }
+        title = str(ast.get_docstring(module)).partition("\n")[0]
+        bodies.append(f"# --- {title}\n\n{body}")
+    in_order = sorted(imports, key=lambda line: (line.startswith("from"), line))
+    return {"imports": in_order, "bodies": bodies}
 
 
 def _script(name: str, **values: object) -> bytes:

@@ -27,6 +27,7 @@ class Purpose(IntEnum):
     DROPOUT = 5
     DISTORTION = 6
     FIXTURE = 7
+    LABEL_NOISE = 8
 
 
 def threefry(key: tuple[int, int], a: Words, b: Words) -> tuple[Words, Words]:

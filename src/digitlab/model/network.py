@@ -1,33 +1,36 @@
-"""A network's shape and its initial weights."""
+"""A network's shape, and its forward and backward pass in plain NumPy.
 
-from collections.abc import Collection
+They compute in the precision of the weights that they are given, so tests can check them in
+float64.
+"""
+
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.arrays import Floats, sha256
-from digitlab.model.draws import Purpose, Stream
-from digitlab.spec import count_parameters
-
-
-class Linear(NamedTuple):
-    weight: Floats  # (inputs, outputs)
-    bias: Floats  # (outputs,)
-
-
-Weights = list[Linear]
+from digitlab.arrays import Floats
+from digitlab.model.activations import ACTIVATIONS
+from digitlab.model.weights import Linear, Weights
+from digitlab.settings.spec import count_parameters
 
 
 @dataclass(frozen=True)
 class Network:
     """Layer 0 reads the pixels and the last gives the logits. Branch n is layer n."""
 
-    inputs: int
+    image_shape: tuple[int, int]
     widths: tuple[int, ...]
     classes: int
-    residual: bool
+    residual: bool = False
+    activation: str = "relu"
+    deskew: bool = False
+
+    @property
+    def inputs(self) -> int:
+        return self.image_shape[0] * self.image_shape[1]
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -52,25 +55,62 @@ class Network:
         """Each layer's gain at inference: 1, or 0 for a removed branch."""
         return np.array([layer not in removed for layer in range(self.depth)], np.float32)
 
-    def initial_weights(self, seed: int) -> Weights:
-        return [self._initial_layer(seed, layer) for layer in range(self.depth)]
 
-    def _initial_layer(self, seed: int, layer: int) -> Linear:
-        inputs, outputs = self.shapes[layer]
-        # The classifier's stream is 0 at any depth, so adding a layer leaves its weights alone.
-        number = (layer + 1) % self.depth
-        stream, rows = Stream(seed, Purpose.WEIGHTS, number), np.arange(inputs)
-        if self.residual:
-            bound = np.float32(1 / np.sqrt(inputs))
-            bias = Stream(seed, Purpose.BIASES, number).symmetric(0, outputs)[0]
-            return Linear(stream.symmetric(rows, outputs) * bound, bias * bound)
-        weight = stream.normal(rows, outputs) * np.sqrt(2 / inputs)
-        return Linear(weight.astype(np.float32), np.zeros(outputs, np.float32))
+class Pass(NamedTuple):
+    """A batch's way through a network. Each array is (batch, its layer's width)."""
+
+    inputs: list[Floats]  # of each layer: the pixels, then each hidden layer's output
+    sums: list[Floats]  # of each hidden layer, before its activation
+    logits: Floats
+    gains: Floats  # (layers,): gate / (1 - p), where 0 skips a branch
+    masks: Sequence[Floats]  # of unit dropout for each hidden layer, or none
 
 
-def weights_sha256(weights: Weights) -> str:
-    return sha256(*(array for layer in weights for array in layer))
+def forward(
+    network: Network, weights: Weights, x: Floats, gains: Floats, masks: Sequence[Floats] = ()
+) -> Pass:
+    inputs, sums = [x], []
+    for layer, (weight, bias) in enumerate(weights[:-1]):
+        h = inputs[-1]
+        z = gains[layer] * (h @ weight + bias) if gains[layer] else 0
+        if network.is_branch(layer):
+            z = h[:, : len(bias)] + z
+        active = ACTIVATIONS[network.activation].forward(np.asarray(z))
+        sums.append(np.asarray(z))
+        inputs.append(active * masks[layer] if masks else active)
+    logits = inputs[-1] @ weights[-1].weight + weights[-1].bias
+    return Pass(inputs, sums, logits, gains, masks)
 
 
-def all_finite(weights: Weights) -> bool:
-    return all(np.isfinite(array).all() for layer in weights for array in layer)
+def backward(network: Network, weights: Weights, done: Pass, delta: Floats) -> list[Floats]:
+    """Each layer's delta, which is the gradient at its sums, from the delta of the logits."""
+    deltas = [delta]
+    for layer in reversed(range(network.depth - 1)):
+        above = input_gradient(network, weights, layer + 1, deltas[0], done.gains)
+        if done.masks:
+            above = above * done.masks[layer]
+        deltas.insert(0, above * ACTIVATIONS[network.activation].slope(done.sums[layer]))
+    return deltas
+
+
+def input_gradient(
+    network: Network, weights: Weights, layer: int, delta: Floats, gains: Floats
+) -> Floats:
+    """(batch, inputs), from one layer's delta."""
+    inputs, outputs = network.shapes[layer]
+    gradient = np.zeros((len(delta), inputs), delta.dtype)
+    if gains[layer]:
+        gradient += gains[layer] * delta @ weights[layer].weight.T
+    if network.is_branch(layer):
+        gradient[:, :outputs] += delta
+    return gradient
+
+
+def weight_gradients(done: Pass, deltas: list[Floats]) -> dict[int, Linear]:
+    """Of the layers that ran."""
+    gradients = {}
+    for layer, (h, delta, gain) in enumerate(zip(done.inputs, deltas, done.gains, strict=True)):
+        if gain:
+            through = gain * delta  # (batch, outputs)
+            gradients[layer] = Linear(h.T @ through, through.sum(axis=0))
+    return gradients

@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 from digitlab.data.dataset import DataInfo, Dataset
 from digitlab.data.files import is_hidden
 from digitlab.errors import InputError, SettingError, StoreError
-from digitlab.settings import STORED
+from digitlab.settings.options import STORED
 from digitlab.store import datasets, files, run
 from digitlab.store.run import StoredRun, contents
 from digitlab.training.record import Result

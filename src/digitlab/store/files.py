@@ -16,17 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab.errors import StoreError
-from digitlab.settings import STORED
+from digitlab.settings.options import STORED
+from digitlab.store.migrations import migrate
 from digitlab.training.record import FORMAT
 
 T = TypeVar("T")
 ABANDONED_AFTER_SECONDS = 24 * 3600
 STAGING = ".digitlab-staging"  # No folder of a user's has this name, so it is safe to sweep.
 OWNER_ONLY = 0o700
-
-
-class _Versioned(msgspec.Struct):
-    format: int
 
 
 @contextlib.contextmanager
@@ -63,7 +60,11 @@ def replace_record(root: Path, path: Path, record: object) -> None:
 def _write(path: Path, content: Any) -> None:
     with path.open("wb") as file:
         if path.suffix == ".npz":
-            np.savez(file, **content)
+            # A tensor of the user's may have the name of one of savez's own arguments.
+            with zipfile.ZipFile(file, "w") as archive:
+                for name, array in content.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
         else:
             file.write(msgspec.json.format(msgspec.json.encode(content)))
         file.flush()
@@ -87,24 +88,29 @@ def damaged(path: Path, cause: object) -> StoreError:
 
 def read_record(path: Path, kind: type[T]) -> T:
     try:
-        content = path.read_bytes()
-        version = msgspec.json.decode(content, type=_Versioned).format
-        if version > FORMAT:
+        document = msgspec.json.decode(path.read_bytes())
+        if (version := document["format"]) > FORMAT:
             raise StoreError(
                 f"{path} is in format {version}, from a newer digitlab; upgrade to open it"
             )
-        return msgspec.json.decode(content, type=kind)
+        return msgspec.convert(migrate(document), kind)
     except OSError as error:
         raise damaged(path, error.strerror) from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
         raise damaged(path, error) from error
+    except (KeyError, TypeError, AttributeError) as error:
+        raise damaged(path, f"it is not laid out as a record: {error}") from error
 
 
 def read_arrays(path: Path, *names: str) -> list[NDArray[Any]]:
-    """The zip format's checksums catch altered bytes."""
+    return list(read_named_arrays(path, *names).values())
+
+
+def read_named_arrays(path: Path, *names: str) -> dict[str, NDArray[Any]]:
+    """By default all of them. The zip format's checksums catch altered bytes."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            return [archive[name] for name in names]
+            return {name: archive[name] for name in names or archive.files}
     except OSError as error:
         raise damaged(path, error.strerror) from error
     except (

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from digitlab import wording
 from digitlab.arrays import Floats, Indices
 from digitlab.data import split
 from digitlab.data.dataset import Dataset, Part
 from digitlab.errors import InputError, StoreError
-from digitlab.model.network import Linear, Weights, weights_sha256
-from digitlab.settings import CHECKPOINT
+from digitlab.model.weights import Linear, Parameters, arrays_of, weights_sha256
+from digitlab.settings.options import CHECKPOINT
 from digitlab.store import datasets, files
+from digitlab.training.code import Code
 from digitlab.training.record import CHECKPOINTS, Checkpoints, Record, Result
 
 RECORD = "run.json"
@@ -27,10 +29,11 @@ def contents(result: Result) -> dict[str, Any]:
     found: dict[str, Any] = {RECORD: record}
     if weights and probabilities:
         for name in CHECKPOINTS:
-            arrays = [array for layer in weights[name] for array in layer]
-            found[f"{name}.npz"] = dict(
-                zip(_array_names(record.network.depth), arrays, strict=True)
-            )
+            parameters = weights[name]
+            if not isinstance(parameters, dict):
+                names = _array_names(len(parameters))
+                parameters = dict(zip(names, arrays_of(parameters), strict=True))
+            found[f"{name}.npz"] = parameters
         found["test.npz"] = {name: probabilities[name] for name in CHECKPOINTS}
     return found
 
@@ -38,6 +41,7 @@ def contents(result: Result) -> dict[str, Any]:
 class StoredRun:
     def __init__(self, folder: Path, record: Record) -> None:
         self.folder, self.record = folder, record
+        self.model_code: Code | None = None  # of the user's own model, once they have named it
         self._answers: dict[str, Indices] = {}
 
     @classmethod
@@ -63,11 +67,15 @@ class StoredRun:
     def test_part(self) -> Part:
         return self.dataset.test.take(self.test_indices())
 
-    def weights(self, checkpoint: str = "selected") -> Weights:
-        """Each layer's weight, as (inputs, outputs), and bias."""
+    def weights(self, checkpoint: str = "selected") -> Parameters:
+        """Each layer's weight, as (inputs, outputs), and bias; or your own model's state_dict."""
         path = self.folder / f"{self._completed(checkpoint)}.npz"
-        arrays = files.read_arrays(path, *_array_names(self.record.network.depth))
-        weights = list(map(Linear, arrays[0::2], arrays[1::2]))
+        weights: Parameters
+        if self.record.spec.has_own_model:
+            weights = files.read_named_arrays(path)
+        else:
+            arrays = files.read_arrays(path, *_array_names(self.record.network.depth))
+            weights = list(map(Linear, arrays[0::2], arrays[1::2]))
         recorded = Checkpoints(self.record.selected_weights_sha256, self.record.weights_sha256)
         if weights_sha256(weights) != recorded[path.stem]:
             raise files.damaged(path, "these are not the weights that the run recorded")
@@ -85,6 +93,16 @@ class StoredRun:
                 self.probabilities(checkpoint).argmax(axis=1).astype(smallest)
             )
         return self._answers[checkpoint]
+
+    @property
+    def is_self_contained(self) -> bool:
+        """Whether this version can run it without being given any code."""
+        return not (self.record.unknown_settings or self.record.spec.has_own_model)
+
+    def check_runnable(self) -> None:
+        if unknown := self.record.unknown_settings:
+            problem = f"this version of digitlab lacks {wording.listed(unknown)}"
+            raise InputError(f"run {self.record.id} cannot be run, as {problem}; upgrade it")
 
     def is_intact(self) -> bool:
         """Reads every array, and so checks every checksum."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from digitlab import wording
 from digitlab.errors import InputError
-from digitlab.settings import STORED
+from digitlab.settings.options import STORED
 from digitlab.store import Listing, Store
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns, list_studies, read_study

@@ -11,13 +11,12 @@ from digitlab._version import NUMERICS
 from digitlab.data import mnist
 from digitlab.data.dataset import Dataset
 from digitlab.engines.protocol import Engine, EngineConfig
-from digitlab.engines.selection import Load, SelectedBackend, choose
+from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
 from digitlab.errors import DigitlabError, EngineError, SettingError, needs_extra
-from digitlab.spec import Spec
 from digitlab.studies.executors import Demand, Events, Stopped
 from digitlab.training import loop
-from digitlab.training.loop import RunRequest
 from digitlab.training.record import Result
+from digitlab.training.request import RunRequest
 
 with needs_extra("cluster", "a scheduler"):
     import distributed
@@ -41,20 +40,20 @@ def connect(scheduler: Any, threads: int | None) -> Iterator["ClusterExecutor"]:
     log.disabled = True  # it reports a lost scheduler with tracebacks, and we do so in a sentence
     try:
         with contextlib.closing(client):
-            yield ClusterExecutor(client, threads or 1)
+            yield ClusterExecutor(client, threads)
     finally:
         log.disabled = False
 
 
 class ClusterExecutor:
-    def __init__(self, client: Any, threads: int) -> None:
+    def __init__(self, client: Any, threads: int | None) -> None:
         self.client, self.threads = client, threads
 
-    def choose(self, backend: str, load: Load) -> SelectedBackend:
+    def select(self, backend: str, needs: Requirements) -> SelectedBackend:
         try:
             self.client.wait_for_workers(1, timeout=WAIT_FOR_WORKER_SECONDS)
             choices: dict[str, SelectedBackend] = self.client.run(
-                _describe_worker, NUMERICS, backend, load
+                _describe_worker, NUMERICS, backend, needs
             )
         except TimeoutError as error:
             raise SettingError(
@@ -66,29 +65,28 @@ class ClusterExecutor:
             raise EngineError(
                 f"a worker cannot run digitlab ({error}); install this version on each"
             ) from error
-        commonest = Counter(choice.backend[:2] for choice in choices.values()).most_common(1)[0][0]
-        return next(choice for choice in choices.values() if choice.backend[:2] == commonest)
+        builds = [(each.backend.name, each.backend.instruction_set) for each in choices.values()]
+        commonest, _ = Counter(builds).most_common(1)[0]
+        return list(choices.values())[builds.index(commonest)]
 
-    def share(self, choice: SelectedBackend, demand: Demand) -> tuple[int, int]:
+    def share(self, selected: SelectedBackend, demand: Demand) -> tuple[int, int]:
         places = sum(self.client.nthreads().values())
-        return max(1, min(demand.runs, places)), choice.threads(demand.largest, self.threads)
+        return max(1, min(demand.runs, places)), selected.threads(demand.largest, self.threads or 1)
 
-    def run(self, jobs: Mapping[int, RunRequest], stopped: Stopped) -> Events:
-        datasets = {job.data for job in jobs.values() if not job.data.info.bundled}
+    def run(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> Events:
+        datasets = {request.data for request in requests.values() if not request.data.info.bundled}
         sent = {data: self.client.scatter(data, broadcast=True, hash=False) for data in datasets}
         slots = {}
-        for rank, (slot, job) in enumerate(jobs.items()):
-            arguments = (
+        for rank, (slot, request) in enumerate(requests.items()):
+            future = self.client.submit(
+                _train_on_worker,
                 NUMERICS,
-                job.spec,
-                sent.get(job.data),
-                *job.choice.backend[:2],
-                job.threads,
-                job.jobs,
+                _Packed(request._replace(data=None)),  # type: ignore[arg-type]
+                sent.get(request.data),
+                pure=False,
+                priority=-rank,
             )
-            slots[self.client.submit(_train_on_worker, *arguments, pure=False, priority=-rank)] = (
-                slot
-            )
+            slots[future] = slot
         try:
             staffed = time.monotonic()
             while slots and not stopped():
@@ -97,10 +95,10 @@ class ClusterExecutor:
                     staffed = time.monotonic()
                 elif workers is None or time.monotonic() - staffed > WAIT_FOR_WORKER_SECONDS:
                     cause = "the scheduler is gone" if workers is None else "it has no workers left"
-                    yield from ((slot, _failed(jobs[slot], cause)) for slot in slots.values())
+                    yield from ((slot, _failed(requests[slot], cause)) for slot in slots.values())
                     return
                 for future in [future for future in slots if future.done()]:
-                    result = _result_of(future, jobs[slots[future]])
+                    result = _result_of(future, requests[slots[future]])
                     if result is None:
                         break
                     yield slots.pop(future), result
@@ -118,57 +116,57 @@ class ClusterExecutor:
             return None
 
 
-def _result_of(future: Any, job: RunRequest) -> Result | None:
+def _result_of(future: Any, request: RunRequest) -> Result | None:
     """None if the worker that held the result has died, so that it must be trained again."""
     try:
         result: Result = future.result(timeout=3 * WAIT_FOR_WORKER_SECONDS)
     except TimeoutError:
         return None
     except distributed.CancelledError:
-        return _failed(job, "the scheduler is gone")
+        return _failed(request, "the scheduler is gone")
     except Exception as error:  # whatever a worker or the network did
-        return _failed(job, str(error).partition("\n")[0])
+        return _failed(request, str(error).partition("\n")[0])
     return result
 
 
-def _failed(job: RunRequest, cause: str) -> Result:
-    result = Result(job.new_record())
+def _failed(request: RunRequest, cause: str) -> Result:
+    result = Result(request.new_record())
     result.record.message = f"Failed on the cluster: {cause}."
     return result
 
 
-def _choose_on_worker(
-    numerics: int, backend: str, load: Load | None, instruction_set: str | None = None
+class _Packed:
+    """Dask would take a tuple apart, and look in it for tasks."""
+
+    def __init__(self, request: RunRequest) -> None:
+        self.request = request
+
+
+def _select_on_worker(
+    numerics: int, backend: str, needs: Requirements, instruction_set: str | None = None
 ) -> SelectedBackend:
     if numerics != NUMERICS:
-        raise EngineError(
-            "a worker's digitlab computes other numbers; install one version everywhere"
-        )
-    return choose(backend, load, instruction_set)
+        remedy = "install one version everywhere"
+        raise EngineError(f"a worker's digitlab computes other numbers; {remedy}")
+    return select_backend(backend, needs, instruction_set)
 
 
-def _describe_worker(numerics: int, backend: str, load: Load) -> SelectedBackend:
+def _describe_worker(numerics: int, backend: str, needs: Requirements) -> SelectedBackend:
     """Leaves the worker's way of making engines behind, since we may lack its PyTorch."""
-    choice = _choose_on_worker(numerics, backend, load)
-    return choice._replace(backend=choice.backend._replace(create=_only_on_a_worker))
+    selected = _select_on_worker(numerics, backend, needs)
+    return selected._replace(backend=selected.backend._replace(create=_only_on_a_worker))
 
 
-def _only_on_a_worker(task: EngineConfig) -> Engine:
+def _only_on_a_worker(config: EngineConfig) -> Engine:
     raise EngineError("this engine runs on the cluster")
 
 
-def _train_on_worker(
-    numerics: int,
-    spec: Spec,
-    data: Dataset | None,
-    backend: str,
-    instruction_set: str,
-    threads: int,
-    jobs: int,
-) -> Result:
-    choice = _choose_on_worker(numerics, backend, None, instruction_set)
+def _train_on_worker(numerics: int, packed: _Packed, data: Dataset | None) -> Result:
+    request = packed.request._replace(data=data or mnist.load())
+    wanted, needs = request.selected.backend, Requirements.of(request.spec, request.data.info)
+    here = _select_on_worker(numerics, wanted.name, needs, wanted.instruction_set)
+    request = request._replace(selected=here._replace(fallback=request.selected.fallback))
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
-    job = RunRequest(spec, data or mnist.load(), choice, threads, jobs)
-    events = loop.train(job, stopped=lambda: task.state == "cancelled")
+    events = loop.train(request, stopped=lambda: task.state == "cancelled")
     return next(event for event in events if isinstance(event, Result))

@@ -1,30 +1,36 @@
 """How much work and memory a run takes, and so how long a study should."""
 
+import math
 from time import perf_counter
 
-import msgspec
 import numpy as np
 
 from digitlab.data.dataset import DataInfo
 from digitlab.data.split import split
-from digitlab.engines.protocol import State
-from digitlab.spec import Spec
-from digitlab.training.loop import WATCHED_TRAINING_IMAGES, RunRequest
+from digitlab.settings.spec import Spec
+from digitlab.training.loop import WATCHED_TRAINING_IMAGES
+from digitlab.training.request import RunRequest
 from digitlab.training.streams import Streams
 
 SCORING_COST = 0.3  # of training on the same image
 PROBE_SECONDS = 0.03
+GUESSED_PARAMETERS = 5_000_000  # of a built-in network as slow as a user's model
+
+
+def _parameters(spec: Spec, data: DataInfo) -> int:
+    return GUESSED_PARAMETERS if spec.has_own_model else data.network(spec).parameters
 
 
 def work(spec: Spec, data: DataInfo) -> float:
     """In images trained on, times parameters."""
     network = data.network(spec)
-    skipped = sum(np.prod(network.shapes[branch]) for branch in spec.drop_branches) * spec.drop_rate
+    parameters = _parameters(spec, data)
+    skipped = sum(math.prod(network.shapes[b]) * rate for b, rate in spec.drop_rates.items())
     scored = spec.epochs * (
         spec.validation_images + min(spec.train_images, WATCHED_TRAINING_IMAGES)
     )
-    trained = spec.epochs * spec.train_images * (network.parameters - float(skipped))
-    return trained + SCORING_COST * (scored + 2 * spec.test_images) * network.parameters
+    trained = spec.epochs * spec.train_images * (parameters - skipped)
+    return trained + SCORING_COST * (scored + 2 * spec.test_images) * parameters
 
 
 def memory(spec: Spec, data: DataInfo) -> int:
@@ -34,20 +40,19 @@ def memory(spec: Spec, data: DataInfo) -> int:
     return 32 * network.parameters + 12 * batch * sum(network.sizes) + scored
 
 
-def seconds_per_work(job: RunRequest) -> float:
+def seconds_per_work(request: RunRequest) -> float:
     """Times a few real steps on this machine."""
-    size = min(job.spec.batch_size, job.spec.train_images, 256)
-    spec = msgspec.structs.replace(
-        job.spec, batch_size=size, drop_branches=(), train_images=64 * size
+    size = min(request.spec.batch_size, request.spec.train_images, 256)
+    spec = request.spec.changed(
+        batch_size=size, drop_branches=(), drop_rate=0.0, train_images=64 * size
     )
-    config = job._replace(spec=spec).config()
-    engine = job.choice.backend.create(config)
-    engine.set_state(State.initial(config.network.initial_weights(0)))
-    steps = Streams(spec, np.resize(split(job.data, job.spec).train, spec.train_images)).epoch(0)
+    engine, _ = request._replace(spec=spec).new_engine(request.data.pool)
+    order = np.resize(split(request.data, request.spec).train, spec.train_images)
+    steps = Streams(spec, order).epoch(0)
     engine.train(steps.cut(0, 1, size))
     for count in (1, 4, 16, 64):
         started = perf_counter()
         engine.train(steps.cut(0, count, size))
         if (seconds := perf_counter() - started) > PROBE_SECONDS:
             break
-    return seconds / (count * size * config.network.parameters)
+    return seconds / (count * size * _parameters(spec, request.data.info))

@@ -11,20 +11,15 @@ import msgspec
 
 from digitlab import wording
 from digitlab.errors import InputError, SettingError, suggestion
-from digitlab.settings import (
-    DATA_SETTINGS,
-    SETTINGS,
-    STORED,
-    STUDY_SETTINGS,
-    as_flags,
-    as_text,
-    flag,
-    parse_settings,
-)
+from digitlab.settings.description import as_flags, as_text, flag, in_words
+from digitlab.settings.kinds import is_code
+from digitlab.settings.options import DATA_SETTINGS, STORED, STUDY_SETTINGS
+from digitlab.settings.resolving import parse_settings
+from digitlab.settings.spec import CODE_SETTINGS, SETTINGS
 
-LISTS = ("widths", "drop_branches")  # their values hold commas, so a slash separates them
 UNVARIABLE = {
     "seed": "every configuration already runs on each seed; use seeds",
+    "code_version": "it only names the state of your code",
     "test_images": "configurations must be tested on the same images",
 }
 VARIABLE = tuple(name for name in SETTINGS if name not in UNVARIABLE)
@@ -65,7 +60,7 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
             del settings["drop_branches"]
         plan = "" if self.plan == "single" else f"{self.plan} plan"
         varied = f"varying {wording.listed(self.vary)}" if self.vary else ""
-        parts = (wording.in_words(preset, settings), plan, varied)
+        parts = (in_words(preset, settings), plan, varied)
         return ", ".join(filter(None, (*parts, wording.counted(self.seeds, "seed"))))
 
     def command(self, **computing: object) -> str:
@@ -78,7 +73,9 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def as_values(name: str, values: Iterable[object]) -> str:
-    return ("/" if name in LISTS else ",").join(map(as_text, values))
+    texts = [as_text(value) for value in values]
+    has_lists = SETTINGS[name].kind.is_list or any("," in text for text in texts)
+    return ("/" if has_lists else ",").join(texts)
 
 
 def parse_design(options: Mapping[str, object]) -> Design:
@@ -129,10 +126,16 @@ def _parse_vary(vary: Any) -> dict[str, list[Any]]:
     return parsed
 
 
+def _split_values(name: str, text: str) -> list[str]:
+    """Commas separate values, unless those are lists, or there is a slash outside a path."""
+    kind = SETTINGS[name].kind
+    by_slash = kind.is_list or ("/" in text and ".py:" not in text)
+    return text.split("/" if by_slash else ",")
+
+
 def _parse_values(name: str, values: Any) -> list[Any]:
     if isinstance(values, str):
-        texts = (values if name in LISTS else values.replace(",", "/")).split("/")
-        values = [text for text in texts if text.strip()]
+        values = [text.strip() for text in _split_values(name, values) if text.strip()]
     try:
         parsed = [
             SETTINGS[name].parse(v) for v in (values if isinstance(values, Iterable) else [values])
@@ -140,7 +143,9 @@ def _parse_values(name: str, values: Any) -> list[Any]:
     except SettingError as error:
         raise SettingError("vary", str(error)) from None
     if len(set(parsed)) < 2:
-        example = f"{name}=A/B, since each is a list" if name in LISTS else f"{name}=A,B"
+        example = (
+            f"{name}=A/B, since each is a list" if SETTINGS[name].kind.is_list else f"{name}=A,B"
+        )
         raise SettingError(
             "vary", f"needs two different values or nothing differs; write {example}"
         )
@@ -165,12 +170,21 @@ def with_study_file(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
     for name in stored.keys() & {"labels", "test_labels", "class_names"}:
         if os.path.isfile(beside := path.parent / str(stored[name])):  # noqa: PTH113
             stored[name] = beside
+    for name in CODE_SETTINGS:
+        if name in stored:
+            stored[name] = _code_beside(path, stored[name])
+        if name in theirs:
+            theirs[name] = [_code_beside(path, value) for value in theirs[name]]
     ours = _parse_vary(given.get("vary", {}))
     vary = {name: values for name, values in theirs.items() if name not in given} | ours
     return {name: value for name, value in stored.items() if name not in ours} | {
         **given,
         "vary": vary,
     }
+
+
+def _code_beside(study_file: Path, value: str) -> str:
+    return str(study_file.parent / Path(value).expanduser()) if is_code(value) else value
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
 from digitlab import machine
-from digitlab.engines.selection import Load, SelectedBackend, choose
+from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
 from digitlab.model.network import Network
 from digitlab.training import loop
-from digitlab.training.loop import Event, RunRequest
+from digitlab.training.loop import Event
+from digitlab.training.request import RunRequest
 
 Stopped = Callable[[], bool]
 SlotEvent = tuple[int, Event]
@@ -26,14 +27,16 @@ class Demand(NamedTuple):
 
 
 class Executor(Protocol):
-    def choose(self, backend: str, load: Load) -> SelectedBackend:
-        """Resolves the backend once, for every run of the study."""
+    threads: int | None  # for each run, if the user said
 
-    def share(self, choice: SelectedBackend, demand: Demand) -> tuple[int, int]:
+    def select(self, backend: str, needs: Requirements) -> SelectedBackend:
+        """Resolves the backend for the runs that have these requirements."""
+
+    def share(self, selected: SelectedBackend, demand: Demand) -> tuple[int, int]:
         """How many runs go side by side, and the threads for each."""
 
-    def run(self, jobs: Mapping[int, RunRequest], stopped: Stopped) -> Events:
-        """Yields each job's events under its key, a Result last. Once stopped, starts no more."""
+    def run(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> Events:
+        """Yields each request's events under its key, a Result last. A stop starts no more."""
 
 
 class LocalExecutor:
@@ -42,44 +45,43 @@ class LocalExecutor:
     def __init__(self, jobs: int | None = None, threads: int | None = None) -> None:
         self.jobs, self.threads = jobs, threads
 
-    def choose(self, backend: str, load: Load) -> SelectedBackend:
-        return choose(backend, load)
+    def select(self, backend: str, needs: Requirements) -> SelectedBackend:
+        return select_backend(backend, needs)
 
-    def share(self, choice: SelectedBackend, demand: Demand) -> tuple[int, int]:
-        jobs = min(
-            demand.runs,
-            self.jobs or choice.backend.places or machine.usable_cores() // (self.threads or 1),
-        )
+    def share(self, selected: SelectedBackend, demand: Demand) -> tuple[int, int]:
+        backend = selected.backend
+        usual = backend.usual_jobs or machine.usable_cores() // (self.threads or 1)
+        jobs = min(demand.runs, self.jobs or usual, backend.most_jobs or demand.runs)
         if jobs > 1:
             jobs = min(jobs, int(0.8 * machine.available_memory()) // demand.bytes_per_run)
         jobs = max(1, jobs)
         # Whoever names a number of jobs expects that many busy cores, and no more.
-        return jobs, choice.threads(
+        return jobs, selected.threads(
             demand.largest, self.threads or (1 if self.jobs else None), jobs
         )
 
-    def run(self, jobs: Mapping[int, RunRequest], stopped: Stopped) -> Events:
-        side_by_side = max((job.jobs for job in jobs.values()), default=1)
+    def run(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> Events:
+        side_by_side = max((request.jobs for request in requests.values()), default=1)
         if side_by_side > 1:
-            return _in_threads(jobs, stopped, side_by_side)
+            return _in_threads(requests, stopped, side_by_side)
         return (
             (slot, event)
-            for slot, job in jobs.items()
+            for slot, request in requests.items()
             if not stopped()
-            for event in loop.train(job, stopped)
+            for event in loop.train(request, stopped)
         )
 
 
-def _in_threads(jobs: Mapping[int, RunRequest], stopped: Stopped, count: int) -> Events:
+def _in_threads(requests: Mapping[int, RunRequest], stopped: Stopped, count: int) -> Events:
     events: queue.Queue[SlotEvent | None] = queue.Queue(16 * count)  # so results cannot pile up
-    abandoned, unfinished = threading.Event(), len(jobs)
+    abandoned, unfinished = threading.Event(), len(requests)
 
     def ended() -> bool:
         return stopped() or abandoned.is_set()
 
-    def work(slot: int, job: RunRequest) -> None:
+    def work(slot: int, request: RunRequest) -> None:
         try:
-            for event in () if ended() else loop.train(job, ended):
+            for event in () if ended() else loop.train(request, ended):
                 events.put((slot, event))
         finally:
             events.put(None)
@@ -93,8 +95,8 @@ def _in_threads(jobs: Mapping[int, RunRequest], stopped: Stopped, count: int) ->
                 unfinished -= 1
 
     with ThreadPoolExecutor(count) as pool:
-        for slot, job in jobs.items():
-            pool.submit(work, slot, job)
+        for slot, request in requests.items():
+            pool.submit(work, slot, request)
         try:
             yield from received()
         finally:

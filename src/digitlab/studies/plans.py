@@ -6,11 +6,18 @@ from typing import Any
 
 import msgspec
 
-from digitlab import wording
 from digitlab.analysis.model import MAX_BRANCHES_FOR_EACH, subsets
 from digitlab.errors import InputError, SettingError
-from digitlab.settings import MAX_RUNS, MAX_SEED, as_text
-from digitlab.spec import DataSize, Spec, branch_numbers, resolve
+from digitlab.settings.description import as_text, assignments
+from digitlab.settings.options import MAX_RUNS
+from digitlab.settings.resolving import (
+    DataSize,
+    as_drop_rate,
+    branch_numbers,
+    check_all_have_effect,
+    resolve,
+)
+from digitlab.settings.spec import MAX_SEED, SETTINGS, Spec
 from digitlab.studies.design import Design
 
 
@@ -40,56 +47,60 @@ class Layout(msgspec.Struct, frozen=True):
         ]
 
     def differences(self) -> dict[str, list[Any]]:
-        """The settings that differ between configurations, with their values."""
-        specs = [configuration.spec.to_dict() for configuration in self.configurations]
-        values = {name: list(dict.fromkeys(spec[name] for spec in specs)) for name in specs[0]}
-        if len({spec["drop_rate"] for spec in specs if spec["drop_branches"]}) < 2:
-            del values["drop_rate"]  # it is 0 only for want of a droppable branch
+        """The settings that differ between the configurations on which they have an effect."""
+        specs = [configuration.spec for configuration in self.configurations]
+        values = {
+            name: list(dict.fromkeys(getattr(s, name) for s in specs if not setting.unmet(s)))
+            for name, setting in SETTINGS.items()
+        }
         return {name: found for name, found in values.items() if len(found) > 1}
-
-
-def reuse_key(spec: Spec) -> Spec:
-    """Equal for two specs exactly when they train alike."""
-    dropping = {} if spec.drop_rate else {"drop_branches": ()}
-    return msgspec.structs.replace(spec, preset="", **dropping)
 
 
 def lay_out(design: Design, size: DataSize) -> Layout:
     _check_count(math.prod(map(len, design.vary.values())) * design.seeds)
     configurations: list[Configuration] = []
     places: dict[Spec, int] = {}
-    variants = []
+    variants, specs = [], []
     for values in product(*design.vary.values()):
         varied = dict(zip(design.vary, values, strict=True))
-        settings, cells = design.settings | varied, []
-        for branches in _branch_sets(design, settings, size):
-            dropping = {"drop_branches": branches} | ({} if branches else {"drop_rate": None})
-            spec = resolve(settings | dropping, size)
-            if places.setdefault(reuse_key(spec), len(places)) == len(configurations):
+        cells = []
+        for spec in _plan_specs(design, design.settings | varied, size):
+            specs.append(spec)
+            if places.setdefault(spec.reuse_key(), len(places)) == len(configurations):
                 configurations.append(Configuration(_label(design, varied, spec), spec))
-            cells.append((branches, places[reuse_key(spec)]))
-        variants.append(Variant(wording.assignments(varied), cells))
+            cells.append((spec.drop_branches, places[spec.reuse_key()]))
+        variants.append(Variant(assignments(varied), cells))
         _check_count(len(configurations) * design.seeds)
 
-    if not any(branches for variant in variants for branches, _ in variant.cells):
-        for rate in design.vary.get("drop_rate", [settings.get("drop_rate")]):
-            resolve(settings | {"drop_rate": rate}, size)  # refuses a rate with nothing to drop
+    check_all_have_effect(design.settings, specs)
+    for name, choices in design.vary.items():
+        for value in choices:
+            check_all_have_effect({name: value}, specs)
     if len(configurations) == 1 and (design.vary or design.plan != "single"):
         raise InputError(
             "nothing differs between this plan's configurations; vary a setting that has an effect"
         )
     first = configurations[0].spec.seed
     if first + design.seeds - 1 > MAX_SEED:
-        raise SettingError(
-            "seed", f"leaves no room for {design.seeds} seeds; they end at {MAX_SEED:,}"
-        )
+        problem = f"leaves no room for {design.seeds} seeds; they end at {MAX_SEED:,}"
+        raise SettingError("seed", problem)
     return Layout(configurations, variants, list(range(first, first + design.seeds)))
 
 
-def _branch_sets(design: Design, settings: dict[str, Any], size: DataSize) -> list[tuple[int, ...]]:
-    spec = resolve(settings | {"drop_rate": None}, size)
+def _plan_specs(design: Design, settings: dict[str, Any], size: DataSize) -> list[Spec]:
+    """One for each of the plan's sets of branches. A branch has the same rate in all of them."""
     if design.plan == "single":
-        return [spec.drop_branches]
+        return [resolve(settings, size)]
+    undropped = {name: value for name, value in settings.items() if name != "drop_rate"}
+    sets = _branch_sets(design, resolve(undropped, size))
+    widest = resolve(settings | {"drop_branches": settings.get("drop_branches") or sets[-1]}, size)
+    return [
+        widest.changed(drop_branches=branches, drop_rate=as_drop_rate(widest.drop_rates, branches))
+        for branches in sets
+    ]
+
+
+def _branch_sets(design: Design, spec: Spec) -> list[tuple[int, ...]]:
     if not spec.residual:
         problem = (
             f"{design.plan} drops branches, and this network is plain; "
@@ -116,10 +127,10 @@ def _branch_sets(design: Design, settings: dict[str, Any], size: DataSize) -> li
 
 def _label(design: Design, varied: dict[str, Any], spec: Spec) -> str:
     if design.plan == "single":
-        return wording.assignments(varied) or spec.preset
+        return assignments(varied) or spec.preset
     if not spec.drop_branches:
         varied = {name: value for name, value in varied.items() if name != "drop_rate"}
-    return f"{wording.assignments(varied)} drop {as_text(spec.drop_branches)}".strip()
+    return f"{assignments(varied)} drop {as_text(spec.drop_branches)}".strip()
 
 
 def _check_count(runs: int) -> None:

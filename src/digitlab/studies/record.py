@@ -49,7 +49,9 @@ class StudyRecord(msgspec.Struct, kw_only=True):
 
     @property
     def command(self) -> str:
-        computing = {} if self.backend in ("native", "webgpu") else {"backend": self.backend}
+        computing = (
+            {} if self.backend in ("auto", "native", "webgpu") else {"backend": self.backend}
+        )
         return self.design.command(**computing)
 
 

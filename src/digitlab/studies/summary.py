@@ -9,7 +9,7 @@ import numpy as np
 
 from digitlab import wording
 from digitlab.analysis.answers import changes
-from digitlab.spec import Spec
+from digitlab.settings.spec import Spec
 from digitlab.studies import pairing, verdicts
 from digitlab.studies.plans import Variant
 from digitlab.studies.record import StudyRuns, tested
@@ -188,9 +188,10 @@ def _best_order(study: StudyRuns, variant: Variant) -> BestOrder | None:
     if len(set(places)) < 4 or len(study.complete_seeds(places)) < len(study.layout.seeds):
         return None
     select = study.layout.configurations[places[0]].spec.select
+    select = "accuracy" if select == "last" else select
     merit = {
         frozenset(branches): fmean(
-            study.values([place], lambda r: max(e.merit(select) for e in r.history))
+            study.values([place], lambda record: record.selected.merit(select))
         )
         for branches, place in variant.cells
     }
@@ -229,7 +230,11 @@ def _notes(
             f"Only partly paired: the baseline does not share its {part} with "
             f"{wording.listed(labels)}."
         )
-    if not timings_comparable:
+    if len(engines := sorted({run.record.backend for run in study.slots if run})) > 1:
+        notes.append(
+            f"This study mixes the engines {wording.listed(engines)}, so no times are compared."
+        )
+    elif not timings_comparable:
         notes.append("The times are not comparable: these runs differ in machine, threads or jobs.")
     troubles = Counter(
         (study.layout.configurations[slot % len(configurations)].label, run.record.message)
@@ -245,4 +250,7 @@ def _notes(
         for c in configurations
         if c.collapsed
     ]
-    return notes + list({run.record.fallback for run in study.slots if run and run.record.fallback})
+    remarks = (
+        text for run in study.slots if run for text in (run.record.fallback, run.record.engine_note)
+    )
+    return notes + list(dict.fromkeys(filter(None, remarks)))

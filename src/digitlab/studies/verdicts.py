@@ -10,6 +10,7 @@ from digitlab import wording
 from digitlab.studies import statistics
 from digitlab.studies.record import StudyRuns, tested
 from digitlab.studies.statistics import Interval
+from digitlab.training.record import Record
 
 Outcome = Literal["better", "worse", "not resolved", "withheld"]
 END_OF_BUDGET = 0.9  # a selected epoch past this share of the epochs is at the end
@@ -116,12 +117,18 @@ def scope(study: StudyRuns) -> str:
     )
 
 
+def _best_epoch(record: Record) -> int:
+    if record.spec.select == "last":
+        return max(record.history, key=lambda epoch: epoch.validation_accuracy).epoch
+    return record.selected_epoch or 0
+
+
 def _levelled_off(study: StudyRuns, contrast: Contrast) -> bool:
     for side in (contrast.changed, contrast.baseline):
         records = [run.record for runs in study.complete_seeds(side) for run in runs]
         at_end = sum(
-            (r.selected_epoch or 0) >= math.floor(END_OF_BUDGET * r.spec.epochs + 0.5)
-            for r in records
+            _best_epoch(record) >= math.floor(END_OF_BUDGET * record.spec.epochs + 0.5)
+            for record in records
         )
         if at_end > len(records) / 2:
             return False

@@ -1,75 +1,25 @@
 """The epoch loop, as a generator of events. The progress bar, the lab and Stop all consume it."""
 
-import platform
 from collections.abc import Callable, Generator, Iterator
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
-from digitlab import machine
-from digitlab._version import NUMERICS, VERSION
 from digitlab.arrays import Floats, sha256
-from digitlab.data.dataset import Dataset, Part
+from digitlab.data.dataset import Part
 from digitlab.data.split import split
-from digitlab.engines.protocol import Engine, EngineConfig, Minibatches, State
-from digitlab.engines.selection import SelectedBackend
-from digitlab.errors import DigitlabError
-from digitlab.model.network import Weights, all_finite, weights_sha256
-from digitlab.spec import Spec
+from digitlab.engines.protocol import Minibatches
+from digitlab.errors import CodeError, DigitlabError
+from digitlab.model.loss import best_temperature
+from digitlab.model.weights import Linear, Parameters, all_finite, weights_sha256
 from digitlab.training import scoring
-from digitlab.training.record import (
-    Checkpoints,
-    Epoch,
-    Hashes,
-    Record,
-    Result,
-    Score,
-    Versions,
-    advice,
-)
+from digitlab.training.record import Checkpoints, Epoch, Hashes, Record, Result, Score, advice
+from digitlab.training.request import RunRequest
 from digitlab.training.streams import Streams
 
 SECONDS_PER_CALL = 0.05
 WATCHED_TRAINING_IMAGES = 4_000  # scoring every one would cost a third of an epoch
-
-
-class RunRequest(NamedTuple):
-    """A run that is ready to start."""
-
-    spec: Spec
-    data: Dataset
-    choice: SelectedBackend
-    threads: int = 1
-    jobs: int = 1
-
-    def new_record(self) -> Record:
-        backend, qualification, fallback = self.choice
-        return Record(
-            spec=self.spec,
-            data=self.data.info,
-            versions=Versions(VERSION, NUMERICS, platform.python_version(), np.__version__),
-            backend=backend.name,
-            instruction_set=backend.instruction_set,
-            qualification=qualification,
-            fallback=fallback,
-            machine=machine.name(),
-            threads=self.threads,
-            jobs=self.jobs,
-        )
-
-    def config(self) -> EngineConfig:
-        spec, info = self.spec, self.data.info
-        return EngineConfig(
-            network=info.network(spec),
-            pool=self.data.pool,
-            optimizer=spec.optimizer,
-            batch_size=min(spec.batch_size, spec.train_images),
-            dropout=spec.dropout,
-            seed=spec.seed,
-            threads=self.threads,
-            distort=(info.height, info.width) if spec.augment else None,
-        )
 
 
 class Progress(NamedTuple):
@@ -81,28 +31,32 @@ class Progress(NamedTuple):
 Event = Progress | Epoch | Result
 
 
-def train(job: RunRequest, stopped: Callable[[], bool] = lambda: False) -> Iterator[Event]:
+def train(request: RunRequest, stopped: Callable[[], bool] = lambda: False) -> Iterator[Event]:
     """Trains one run. However it ends, the last event is its Result."""
-    record = job.new_record()
+    record = request.new_record()
     result = Result(record)
     try:
-        for event in _Training(job, record).events():
+        for event in _Training(request, record).events():
             if isinstance(event, Result):
                 record.status, result = "completed", event
                 break
             yield event
             if stopped():
                 record.status = "stopped"
-                record.message = f"Stopped after {len(record.history)} of {job.spec.epochs} epochs."
+                record.message = (
+                    f"Stopped after {len(record.history)} of {request.spec.epochs} epochs."
+                )
                 break
     except FloatingPointError as error:
-        epoch = min(len(record.history) + 1, job.spec.epochs)
+        epoch = min(len(record.history) + 1, request.spec.epochs)
         record.status = "diverged"
         record.message = (
-            f"Diverged in epoch {epoch}: {error} is no longer finite. {advice(job.spec)}"
+            f"Diverged in epoch {epoch}: {error} is no longer finite. {advice(request.spec)}"
         )
     except MemoryError:
         record.message = "Ran out of memory. Try narrower layers, a smaller batch or fewer jobs."
+    except CodeError as error:
+        record.message, record.traceback = f"Failed, as {error.message}", error.trace
     except DigitlabError as error:
         record.message = f"Failed: {error}."
     except Exception as error:  # one run's failure must not end a study, or the lab
@@ -110,22 +64,29 @@ def train(job: RunRequest, stopped: Callable[[], bool] = lambda: False) -> Itera
     yield result
 
 
+class _Tested(NamedTuple):
+    weights: Parameters
+    temperature: float
+    score: Score
+    probabilities: Floats
+
+
 class _Training:
-    def __init__(self, job: RunRequest, record: Record) -> None:
-        self.spec, self.data, self.record = job.spec, job.data, record
-        self.config, self.split = job.config(), split(job.data, job.spec)
-        self.engine: Engine = job.choice.backend.create(self.config)
-        self.streams = Streams(job.spec, self.split.train)
+    def __init__(self, request: RunRequest, record: Record) -> None:
+        self.request, self.spec, self.record = request, request.spec, record
+        self.network, self.split = record.network, split(request.data, request.spec)
+        self.pool = request.training_pool()
+        self.streams = Streams(self.spec, self.split.train)
         self.steps_per_call = 1
-        no_gains = np.ones((0, self.config.network.depth), np.float32)
-        self.progress = Progress(0, job.spec.epochs * job.spec.steps_per_epoch, no_gains)
+        no_gains = np.ones((0, self.network.depth), np.float32)
+        self.progress = Progress(0, self.spec.epochs * self.spec.steps_per_epoch, no_gains)
 
     def events(self) -> Iterator[Event]:
         record, streams = self.record, self.streams
         yield self.progress
-        weights = selected = self.config.network.initial_weights(self.spec.seed)
+        self.engine, weights = self.request.new_engine(self.pool)
+        selected = weights
         fixed = sha256(*self.split), weights_sha256(weights)
-        self.engine.set_state(State.initial(weights))
         for index in range(self.spec.epochs):
             epoch, weights = yield from self._epoch(index)
             record.history.append(epoch)
@@ -138,15 +99,16 @@ class _Training:
             yield epoch
         yield from self._test(selected, weights)
 
-    def _epoch(self, index: int) -> Generator[Progress, None, tuple[Epoch, Weights]]:
+    def _epoch(self, index: int) -> Generator[Progress, None, tuple[Epoch, Parameters]]:
         seconds_before, started = self.record.train_seconds, perf_counter()
         steps = self.streams.epoch(index)
         self.record.train_seconds += perf_counter() - started
         losses = yield from self._take(steps)
         weights = self.engine.weights()
-        if not all_finite(weights):
+        # The user's module may keep infinities on purpose, as masks do.
+        if isinstance(weights, list) and not all_finite(weights):
             raise FloatingPointError("a weight")
-        pool = self.data.pool
+        pool = self.pool
         training, _ = yield from self._score(pool.take(self.split.train[:WATCHED_TRAINING_IMAGES]))
         validation, _ = yield from self._score(pool.take(self.split.validation))
         epoch = Epoch(
@@ -166,7 +128,7 @@ class _Training:
         """Hands the engine about SECONDS_PER_CALL of steps at a time."""
         losses, done = [], 0
         while done < len(steps.rates):
-            some = steps.cut(done, self.steps_per_call, self.config.batch_size)
+            some = steps.cut(done, self.steps_per_call, min(self.spec.batch_size, len(steps.order)))
             started = perf_counter()
             losses.append(self.engine.train(some))
             seconds, count = perf_counter() - started, len(some.rates)
@@ -180,31 +142,56 @@ class _Training:
             yield self.progress
         return np.concatenate(losses)
 
-    def _score(self, part: Part) -> Generator[Progress, None, tuple[Score, Floats]]:
-        network, pieces, started = self.config.network, [], perf_counter()
-        for piece in scoring.logits_in_pieces(
-            self.engine, network, part.images, network.gains_without()
-        ):
+    def _logits(self, part: Part) -> Generator[Progress, None, Floats]:
+        pieces, started, gains = [], perf_counter(), self.network.gains_without()
+        for piece in scoring.logits_in_pieces(self.engine, self.network, part.images, gains):
             if not np.isfinite(piece).all():
                 raise FloatingPointError("the loss")
             pieces.append(piece)
             self.record.evaluation_seconds += perf_counter() - started
             yield self.progress._replace(gains=self.progress.gains[:0])
             started = perf_counter()
-        scored = scoring.score(np.concatenate(pieces), part.labels)
+        return np.concatenate(pieces)
+
+    def _score(
+        self, part: Part, temperature: float = 1.0
+    ) -> Generator[Progress, None, tuple[Score, Floats]]:
+        logits = yield from self._logits(part)
+        started = perf_counter()
+        scored = scoring.score(logits / np.float32(temperature), part.labels)
         self.record.evaluation_seconds += perf_counter() - started
         return scored
 
-    def _test(self, selected: Weights, final: Weights) -> Iterator[Event]:
-        """The only place where test images or labels are read."""
-        part = self.data.test.take(self.split.test)
-        at_final = at_selected = yield from self._score(part)
+    def _test(self, selected: Parameters, final: Parameters) -> Iterator[Event]:
+        at_final = at_selected = yield from self._test_loaded(final)
         if selected is not final:
-            self.engine.set_state(State.initial(selected))
-            at_selected = yield from self._score(part)
-        self.record.test = Checkpoints(at_selected[0], at_final[0])
-        self.record.weights_sha256 = weights_sha256(final)
-        self.record.selected_weights_sha256 = weights_sha256(selected)
+            self.engine.set_weights(selected)
+            at_selected = yield from self._test_loaded(selected)
+        record = self.record
+        record.test = Checkpoints(at_selected.score, at_final.score)
+        if self.spec.calibrate:
+            record.temperatures = Checkpoints(at_selected.temperature, at_final.temperature)
+        record.weights_sha256 = weights_sha256(at_final.weights)
+        record.selected_weights_sha256 = weights_sha256(at_selected.weights)
         yield Result(
-            self.record, Checkpoints(selected, final), Checkpoints(at_selected[1], at_final[1])
+            record,
+            Checkpoints(at_selected.weights, at_final.weights),
+            Checkpoints(at_selected.probabilities, at_final.probabilities),
         )
+
+    def _test_loaded(self, weights: Parameters) -> Generator[Progress, None, _Tested]:
+        """The only place where test images or labels are read. The engine holds these weights."""
+        temperature = 1.0
+        if self.spec.calibrate:
+            validation = self.pool.take(self.split.validation)
+            logits = yield from self._logits(validation)
+            temperature = best_temperature(logits, validation.labels)
+        # Only a built-in network has a known last layer to fold the temperature into.
+        unfolded = temperature
+        if self.spec.calibrate and isinstance(weights, list):
+            last = Linear(*(array / np.float32(temperature) for array in weights[-1]))
+            weights, unfolded = [*weights[:-1], last], 1.0
+            self.engine.set_weights(weights)
+        part = self.request.data.test.take(self.split.test)
+        score, probabilities = yield from self._score(part, unfolded)
+        return _Tested(weights, temperature, score, probabilities)

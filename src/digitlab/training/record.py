@@ -10,15 +10,17 @@ from digitlab import wording
 from digitlab.arrays import Floats
 from digitlab.data.dataset import DataInfo
 from digitlab.engines.qualification import Qualification
-from digitlab.model.network import Network, Weights
-from digitlab.spec import Spec
+from digitlab.model.network import Network
+from digitlab.model.weights import Parameters
+from digitlab.settings.description import described
+from digitlab.settings.spec import OPTIMIZERS, Spec
 
 T = TypeVar("T")
 Status = Literal["completed", "stopped", "diverged", "failed"]
 
 Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 
-FORMAT = 1  # of stored runs and studies
+FORMAT = 2  # of stored runs and studies
 BLOWN_UP_LOSS = 20.0  # nats; guessing among 10 classes scores 2.3
 CHECKPOINTS = ("selected", "final")
 
@@ -62,7 +64,12 @@ class Epoch(msgspec.Struct, frozen=True, kw_only=True):
 
     def merit(self, select: str) -> float:
         """Higher is better, by the recipe's rule."""
-        return self.validation_accuracy if select == "accuracy" else -self.validation_loss
+        merits = {
+            "accuracy": self.validation_accuracy,
+            "loss": -self.validation_loss,
+            "last": self.epoch,
+        }
+        return merits[select]
 
 
 class Hashes(msgspec.Struct, frozen=True):
@@ -85,14 +92,18 @@ class Record(msgspec.Struct, kw_only=True):
     created: Moment = msgspec.field(default_factory=now)
     status: Status = "failed"
     message: str | None = None  # why the run did not complete
+    traceback: str | None = None  # if the user's code raised an exception
     study: str | None = None  # the study that trained it
     spec: Spec
+    unknown_settings: list[str] = []  # of another version; such a run is never reused or run
+    sources: dict[str, str] = {}  # the text of the user's code, by the setting that named it
     data: DataInfo
     versions: Versions
     backend: str
     instruction_set: str
     qualification: Qualification | None
     fallback: str | None
+    engine_note: str | None = None  # why it was not on a GPU
     machine: str
     threads: int
     jobs: int  # runs that were training side by side
@@ -103,6 +114,7 @@ class Record(msgspec.Struct, kw_only=True):
     selected_epoch: int | None = None
     weights_sha256: str | None = None  # of the final checkpoint
     selected_weights_sha256: str | None = None
+    temperatures: Checkpoints[float] | None = None  # if it was calibrated
     test: Checkpoints[Score] | None = None
 
     def __post_init__(self) -> None:
@@ -113,15 +125,22 @@ class Record(msgspec.Struct, kw_only=True):
 
     @property
     def network(self) -> Network:
+        """For the user's own model, only its image and its classes mean anything."""
         return self.data.network(self.spec)
 
     @property
+    def selected(self) -> Epoch:
+        return self.history[(self.selected_epoch or 0) - 1]
+
+    @property
     def description(self) -> str:
-        return wording.described(self.spec, None if self.data.bundled else self.data.name)
+        return described(self.spec, None if self.data.bundled else self.data.name)
 
     @property
     def warnings(self) -> list[str]:
         found = [*self.data.warnings, *filter(None, [self.fallback])]
+        if self.unknown_settings:
+            found.append(f"This version of digitlab lacks {wording.listed(self.unknown_settings)}.")
         collapsed = [name for name in CHECKPOINTS if self.test and self.test[name].collapsed]
         if collapsed:
             found.append(
@@ -137,15 +156,16 @@ class Result(NamedTuple):
     """A run that has ended. Only a completed one has weights and test probabilities."""
 
     record: Record
-    weights: Checkpoints[Weights] | None = None
+    weights: Checkpoints[Parameters] | None = None
     probabilities: Checkpoints[Floats] | None = None
 
 
 def advice(spec: Spec) -> str:
     """What to try when training has gone wrong."""
-    usual = 0.001 if spec.optimizer == "adam" else 0.01
-    if spec.lr > usual:
+    if spec.initialiser == "zeros" and spec.widths:
+        return "Hidden units that start at zero cannot come to differ; try another init."
+    if spec.optimizer in OPTIMIZERS and spec.lr > (usual := OPTIMIZERS[spec.optimizer].usual_rate):
         return f"Try a lower learning rate, such as {usual:g}."
-    if spec.drop_rate > 0.5 or spec.dropout > 0.5:
+    if max([spec.dropout, *spec.drop_rates.values()]) > 0.5:
         return "Try dropping less, or a lower learning rate."
     return "Try more images or epochs, or another learning rate."

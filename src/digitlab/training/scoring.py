@@ -6,7 +6,7 @@ import numpy as np
 
 from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.engines.protocol import Engine
-from digitlab.engines.reference import log_softmax
+from digitlab.model.loss import log_softmax
 from digitlab.model.network import Network
 from digitlab.training.record import Score
 

@@ -7,9 +7,8 @@ import numpy as np
 from digitlab.arrays import Floats, Indices
 from digitlab.engines.protocol import Minibatches
 from digitlab.model.draws import Purpose, Stream, threshold
-from digitlab.spec import Spec
-
-WARM_UP = 0.15  # of the steps
+from digitlab.model.schedules import SCHEDULES
+from digitlab.settings.spec import Spec
 
 
 class Streams:
@@ -27,18 +26,12 @@ class Streams:
         self.gates_hash.update(draws.tobytes())
 
         gains = np.ones((count, len(spec.widths) + 1), np.float32)
-        for branch in spec.drop_branches:
-            gates = draws[:, branch - 1] >= threshold(spec.drop_rate)
-            gains[:, branch] = gates / (1 - spec.drop_rate)
+        for branch, rate in spec.drop_rates.items():
+            gates = draws[:, branch - 1] >= threshold(rate)
+            gains[:, branch] = gates / (1 - rate)
         return Minibatches(order, index * len(order), gains, learning_rates(spec, numbers))
 
 
 def learning_rates(spec: Spec, steps: Indices) -> Floats:
-    """One-cycle rises from a 25th of the rate and then falls to nothing, each along a cosine."""
-    share = np.ones(len(steps))
-    if spec.schedule == "one-cycle":
-        done = steps / (spec.epochs * spec.steps_per_epoch)
-        rising = 1 - (1 - 1 / 25) * (1 + np.cos(np.pi * done / WARM_UP)) / 2
-        falling = (1 + np.cos(np.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
-        share = np.where(done < WARM_UP, rising, falling)
-    return (spec.lr * share).astype(np.float32)
+    done = steps / (spec.epochs * spec.steps_per_epoch)
+    return np.asarray(spec.lr * SCHEDULES[spec.schedule](done), np.float32)

@@ -7,6 +7,10 @@ import numpy as np
 from digitlab.analysis import inside
 from digitlab.analysis.model import Model
 from digitlab.arrays import Floats, Pixels
+from digitlab.model.activations import ACTIVATIONS
+from digitlab.model.initialisers import INITIALISERS
+from digitlab.model.optimisers import OPTIMISERS, Equations, Hyperparameters
+from digitlab.settings.kinds import NONE
 from digitlab.store.run import StoredRun
 from digitlab.training.record import Record
 from digitlab.views import digits, figures, flow, images
@@ -49,8 +53,9 @@ class Explanation:
         self.record = model.record
         self.network = model.network
         self.data = model.record.data
-        self.picture = digits.picture(self.data, image)
         self.trace = inside.trace(model, image.ravel(), removed)
+        self.picture = digits.picture(self.data, np.rint(255 * self.trace.pixels).astype(np.uint8))
+        self.activation = ACTIVATIONS[self.network.activation]
         self.answer, self.runner_up = (
             self.data.class_names[c] for c in (self.trace.answer, self.trace.runner_up)
         )
@@ -71,25 +76,38 @@ class Explanation:
     def layers(self) -> list[LayerView]:
         views = []
         for layer, values in enumerate(self.trace.hidden):
-            grid, title = images.as_grid(values), flow.layer_title(self.model, layer)
-            views.append(
-                LayerView(
-                    title,
-                    images.activity_uri(grid),
-                    grid.shape[1],
-                    len(grid),
-                    int(np.count_nonzero(values)),
-                    len(values),
-                )
+            grid = images.as_grid(values)
+            view = LayerView(
+                title=flow.layer_title(self.model, layer),
+                picture=images.activity_uri(grid),
+                columns=grid.shape[1],
+                rows=len(grid),
+                firing=self.trace.firing[layer],
+                units=len(values),
             )
+            views.append(view)
         return views
+
+    def update_equations(self) -> Equations:
+        spec = self.record.spec
+        if spec.optimizer not in OPTIMISERS:
+            return [("w = step(w, g)", f"your own optimiser, {spec.optimizer}")]
+        rate = f"{spec.lr:g}" if spec.schedule == "constant" else "rate"
+        hyperparameters = Hyperparameters(spec.momentum, spec.weight_decay)
+        return OPTIMISERS[spec.optimizer].equations(hyperparameters, rate)
+
+    def initial_weights(self) -> str:
+        spec = self.record.spec
+        if spec.start_from != NONE:
+            return f"from {spec.start_from}"
+        return INITIALISERS[spec.initialiser].about
 
     def features(self) -> list[tuple[int, str]]:
         weight = self.model.weights[0].weight
-        return [
-            (unit, self._as_picture(weight[:, unit]))
-            for unit in inside.strongest_units(self.model, FEATURES).tolist()
-        ]
+        units = inside.strongest_units(self.model, FEATURES).tolist()
+        # Without a hidden layer they are the classes' templates, which are best seen in order.
+        units = units if self.network.widths else sorted(units)
+        return [(unit, self._as_picture(weight[:, unit])) for unit in units]
 
     def unit(self, layer: int, unit: int) -> UnitView | None:
         widths = self.network.widths
@@ -97,9 +115,8 @@ class Explanation:
             return None
         (weight, bias), run = self.model.weights[layer], self.model.run
         outputs = inside.excitement(self.model, layer, unit, run.test_part().images, self.removed)
-        top = [
-            place for place in np.argsort(-outputs, kind="stable")[:EXCITERS] if outputs[place] > 0
-        ]
+        fires = outputs > self.activation.forward(np.zeros(1))
+        top = [place for place in np.argsort(-outputs, kind="stable")[:EXCITERS] if fires[place]]
         incoming = weight[:, unit]
         return UnitView(
             layer=layer,
@@ -110,7 +127,7 @@ class Explanation:
             else self._as_picture(incoming),
             bias=float(bias[unit]),
             output=float(self.trace.hidden[layer][unit]),
-            firing=int(np.count_nonzero(outputs)),
+            firing=int(fires.sum()),
             exciters=[(digits.tile_at(run, int(p)), float(outputs[p])) for p in top],
         )
 

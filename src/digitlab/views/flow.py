@@ -54,9 +54,9 @@ def layer_title(model: Model, layer: int) -> str:
 def _nodes(values: Floats) -> list[Node]:
     """The largest values, in index order."""
     units = np.sort(np.argsort(-values, kind="stable")[:UNITS]).tolist()
-    first, largest = TOP + ROW * (UNITS - len(units)) / 2, float(values.max()) or 1
+    first, largest = TOP + ROW * (UNITS - len(units)) / 2, abs(float(values.max())) or 1
     return [
-        Node(u, first + ROW * i, float(values[u]), float(values[u]) / largest)
+        Node(u, first + ROW * i, float(values[u]), max(0.0, float(values[u]) / largest))
         for i, u in enumerate(units)
     ]
 

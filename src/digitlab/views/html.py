@@ -2,14 +2,16 @@
 
 import functools
 import importlib.util
+import re
 from pathlib import Path
 from urllib.parse import urlencode
 
 import jinja2
+from markupsafe import Markup, escape
 
 from digitlab import wording
 from digitlab._version import VERSION
-from digitlab.settings import as_text
+from digitlab.settings.description import as_text
 
 FOLDER = Path(__file__).parent
 
@@ -17,6 +19,13 @@ FOLDER = Path(__file__).parent
 def percent(fraction: float, digits: int = 1) -> str:
     """Never rounds up to a certainty that is not there."""
     return f"{min(fraction, 1 - 0.1 ** (digits + 2)) if fraction < 1 else 1:.{digits}%}"
+
+
+def variables(equation: str) -> Markup:
+    """Marks each lone letter of an equation as a variable."""
+    return Markup(
+        re.sub(r"(?<![A-Za-z&#;])[a-z](?![A-Za-z])", r"<var>\g<0></var>", escape(equation))
+    )
 
 
 @functools.cache
@@ -29,7 +38,12 @@ def environment(*folders: Path) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    made.filters |= {"percent": percent, "number": "{:,}".format, "text": as_text}
+    made.filters |= {
+        "percent": percent,
+        "number": "{:,}".format,
+        "text": as_text,
+        "variables": variables,
+    }
     made.filters |= {
         name: getattr(wording, name)
         for name in ("counted", "duration", "listed", "loss", "roughly")

@@ -53,9 +53,11 @@ def as_grid(values: Floats) -> Floats:
 
 
 def activity_uri(grid: Floats) -> str:
-    """A cell for each unit: grey if it is silent, and the deeper blue the harder it fires."""
-    strength = 0.2 + 0.8 * np.nan_to_num(grid) / (np.nanmax(grid) or 1)
-    cells = np.where((grid > 0)[..., None], _tinted(strength, EXCITING), SILENT).astype(np.uint8)
+    """A cell for each unit: grey at zero, and the deeper blue or red the further from it."""
+    size = np.abs(np.nan_to_num(grid))
+    colours = np.where(grid[..., None] > 0, EXCITING, INHIBITING)
+    tinted = _tinted(0.2 + 0.8 * size / (size.max() or 1), colours)
+    cells = np.where((size > 0)[..., None], tinted, SILENT).astype(np.uint8)
     cells[np.isnan(grid)] = 255
     side = max(3, 200 // grid.shape[1])
     picture = cells.repeat(side, axis=0).repeat(side, axis=1)

@@ -87,7 +87,12 @@ def _body(subject: Subject, checkpoint: str, image: int | None, *, charts: bool)
 
 
 def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str, Any]:
-    values = {"e": None, "tables": tables.run_tables(run.record)}
+    values: dict[str, Any] = {
+        "e": None,
+        "test": None,
+        "checkpoint": checkpoint,
+        "tables": tables.run_tables(run.record),
+    }
     if not run.record.test:
         return values
     numbers = run.test_indices().tolist()
@@ -98,8 +103,9 @@ def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str,
             f"{image} is not",
         )
     place = 0 if image is None else numbers.index(image)
+    if run.is_self_contained:
+        values["e"] = explanation.Explanation.of_test_image(Model(run, checkpoint), place)
     return values | {
-        "e": explanation.Explanation.of_test_image(Model(run, checkpoint), place),
         "test": explanation.results_view(run, run.probabilities(checkpoint)),
         "figures": explanation.training_figures(run.record),
     }

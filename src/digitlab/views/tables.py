@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from digitlab import wording
-from digitlab.settings import as_text
+from digitlab.settings.description import as_text, recipe
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.statistics import Interval
 from digitlab.studies.summary import ConfigurationSummary, Summary
@@ -183,25 +183,28 @@ def study_tables(
     ]
 
 
-def run_facts(record: Record) -> Table:
+def _network_in_words(record: Record) -> str:
     spec, network = record.spec, record.network
-    kind = "residual" if spec.residual else "plain"
+    if spec.has_own_model:
+        return f"your own, {spec.model}"
+    kind = "residual" if spec.residual else "plain" if spec.widths else "softmax regression"
+    return f"{'-'.join(map(str, network.sizes))}, {kind}, {network.parameters:,} parameters"
+
+
+def run_facts(record: Record) -> Table:
+    spec = record.spec
     images = f"{spec.train_images:,} training, {spec.validation_images:,} validation"
     times = map(wording.duration, (record.train_seconds, record.evaluation_seconds))
+    threads = wording.counted(record.threads, "thread")
     rows = [
-        (
-            "Network",
-            f"{'-'.join(map(str, network.sizes))}, {kind}, {network.parameters:,} parameters",
-        ),
-        ("Recipe", wording.recipe(spec)),
+        ("Network", _network_in_words(record)),
+        ("Recipe", recipe(spec)),
         ("Data", f"{record.data.name}: {images} and {spec.test_images:,} test images"),
-        (
-            "Engine",
-            f"{record.backend} ({record.instruction_set}), "
-            f"{wording.counted(record.threads, 'thread')}",
-        ),
+        ("Engine", f"{record.backend} ({record.instruction_set}), {threads}"),
         ("Time", "{} training, {} evaluation".format(*times)),
     ]
+    if record.engine_note:
+        rows.insert(4, ("", record.engine_note))
     return Table(f"Run {record.id}: {spec.preset}, {record.status}", ("", ""), rows, "<<")
 
 

@@ -15,7 +15,7 @@ from typing import IO
 
 from digitlab.data.files import is_hidden
 from digitlab.data.readers.source import MAX_BYTES, DataError, DataFile
-from digitlab.settings import MAX_IMAGES
+from digitlab.settings.spec import MAX_IMAGES
 
 SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError)

@@ -14,9 +14,9 @@ from typing import IO, Any, NamedTuple
 from numpy.typing import NDArray
 
 from digitlab.errors import InputError
-from digitlab.settings import MAX_IMAGES
+from digitlab.settings.kinds import MAX_IMAGE_PIXELS
+from digitlab.settings.spec import MAX_IMAGES
 
-MAX_IMAGE_PIXELS = 512 * 512
 MAX_PIXELS = 2_000_000_000  # three times EMNIST's
 MAX_BYTES = 8_000_000_000  # of one array, or of all that archives unpack to
 FEWEST_IMAGES = 5

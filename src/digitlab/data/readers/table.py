@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from digitlab.data.readers.columns import Table, number
 from digitlab.data.readers.layout import Layout, Line, cells_of, find_layout
-from digitlab.data.readers.source import MAX_IMAGE_PIXELS, DataError, DataFile, check_size
+from digitlab.data.readers.source import DataError, DataFile, check_size
+from digitlab.settings.kinds import MAX_IMAGE_PIXELS
 
 SAMPLED_LINES, CELLS_PER_CHUNK = 30, 2_000_000
 LONGEST_LINE = 32 * MAX_IMAGE_PIXELS

@@ -1,15 +1,18 @@
-"""The torch engine, for CUDA and Apple's MPS. Importing this package imports PyTorch."""
+"""The torch engine: for GPUs, and for the user's own code. Importing it imports PyTorch."""
 
 import functools
 import os
 
+from digitlab import machine
+from digitlab.engines import gpus
+from digitlab.engines.features import FEATURES, OWN_CODE
 from digitlab.engines.protocol import Backend
 from digitlab.errors import EngineError, needs_extra
 
 with needs_extra("gpu", "the backend torch"):
     import torch
 
-from digitlab.engines.pytorch.device import Devices
+from digitlab.engines.pytorch.device import MOST_ENGINES, Devices, has_tf32
 from digitlab.engines.pytorch.engine import TorchEngine
 
 RUNS_PER_GPU = 3  # a step is many small kernels, so one run leaves a large GPU mostly idle
@@ -17,32 +20,50 @@ RUNS_PER_GPU = 3  # a step is many small kernels, so one run leaves a large GPU 
 
 def backend() -> Backend:
     """On $DIGITLAB_DEVICE; or else on the GPUs, or failing those on the CPU."""
-    best = (
-        "cuda"
-        if torch.cuda.is_available()
-        else "mps"
-        if torch.backends.mps.is_available()
-        else "cpu"
-    )
-    return _backend(os.environ.get("DIGITLAB_DEVICE") or best)
+    if named := os.environ.get("DIGITLAB_DEVICE"):
+        return _backend(named, "DIGITLAB_DEVICE says so")
+    if torch.cuda.is_available():
+        return _backend("cuda")
+    if torch.backends.mps.is_available():
+        return _backend("mps")
+    return _backend("cpu", gpus.why_no_cuda())
+
+
+def _present_devices() -> list[str]:
+    present = ["cpu"]
+    if torch.backends.mps.is_available():
+        present.append("mps")
+    if count := torch.cuda.device_count():
+        present += ["cuda", *(f"cuda:{index}" for index in range(count))]
+    return present
 
 
 @functools.cache
-def _backend(name: str) -> Backend:
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    present = ["cpu", *["mps"] * torch.backends.mps.is_available(), *["cuda"] * bool(gpus), *gpus]
+def _backend(name: str, why_on_the_cpu: str | None = None) -> Backend:
+    present = _present_devices()
     if name not in present:
-        raise EngineError(
-            f"there is no device {name} here; DIGITLAB_DEVICE may be {', '.join(present)}"
-        )
-    names, hardware = [name], name
+        remedy = f"DIGITLAB_DEVICE may be {', '.join(present)}"
+        raise EngineError(f"there is no device {name} here; {remedy}")
+    names, hardware, jobs, most_jobs, threads, note = [name], name, 1, None, 1, None
     if name.startswith("cuda"):
-        model = torch.cuda.get_device_name(0 if name == "cuda" else name)
-        if name == "cuda":  # only equal GPUs give equal bits
-            names = [gpu for gpu in gpus if torch.cuda.get_device_name(gpu) == model]
-        hardware = f"cuda {model}, TF32"
+        first = "cuda:0" if name == "cuda" else name
+        model = torch.cuda.get_device_name(first)
+        if name == "cuda":  # Only equal GPUs give equal bits.
+            each = [device for device in present if device.startswith("cuda:")]
+            names = [device for device in each if torch.cuda.get_device_name(device) == model]
+        hardware = f"cuda {model}" + (", TF32" if has_tf32(torch.device(first)) else "")
+        jobs, most_jobs = RUNS_PER_GPU * len(names), MOST_ENGINES * len(names)
     elif name == "cpu":
         hardware = f"cpu {torch.backends.cpu.get_cpu_capability().lower()}"
-    places = RUNS_PER_GPU * len(names) if name.startswith("cuda") else 1
-    create = functools.partial(TorchEngine, Devices(names))
-    return Backend("torch", f"{hardware}, torch {torch.__version__}", create, places=places)
+        threads = min(torch.get_num_threads(), machine.usable_cores())
+        note = f"PyTorch is on the CPU, because {why_on_the_cpu}."
+    return Backend(
+        name="torch",
+        instruction_set=f"{hardware}, torch {torch.__version__} autograd",
+        create=functools.partial(TorchEngine, Devices(names)),
+        features=frozenset({*FEATURES, OWN_CODE}),
+        usual_jobs=jobs,
+        most_jobs=most_jobs,
+        threads_for_code=threads,
+        note=note,
+    )

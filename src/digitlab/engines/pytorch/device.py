@@ -4,88 +4,140 @@ import contextlib
 import functools
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from digitlab.engines.protocol import EngineConfig
 from digitlab.errors import EngineError
 
 MOST_GRAPHS = 64  # four branches need 32: one for each set of gates, full batch and short
+# PyTorch deals out 32 streams for each device in turn, so the 33rd would be the first again.
+MOST_STREAMS = 30
+MOST_ENGINES = 24  # that train at once, which leaves streams for some that only answer
 
-# A process can capture only one graph at a time, and precision is a global setting. So threads take
-# turns to queue their work, and wait for it outside the lock, which is when GPUs overlap.
-_queueing = threading.Lock()
+# A process can capture only one graph at a time, and precision, threads and the random generator
+# are global. So threads take turns to queue their work, and wait for it outside the lock, which is
+# when GPUs overlap.
+_queueing = threading.RLock()
+_idle_streams: dict[str, list[Any]] = {}
+_streams_made: Counter[str] = Counter()
+Replays = dict[Hashable, Callable[[], None]]
 
 
-@functools.lru_cache(maxsize=256)
-def _stream(device: torch.device, thread: int) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+def has_tf32(device: torch.device) -> bool:
+    """It came with Ampere."""
+    return torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def _take_stream(name: str) -> Any:
+    """Graphs captured on one stream share cuBLAS's workspace, and destroying any frees it for all.
+
+    That is PyTorch's issue 193402, and it is why no two living engines share a stream.
+    """
+    if idle := _idle_streams.get(name):
+        return idle.pop()
+    if _streams_made[name] == MOST_STREAMS:
+        raise EngineError(f"{name} has {MOST_STREAMS} models on it already; use fewer at once")
+    _streams_made[name] += 1
+    return torch.cuda.Stream(name)  # type: ignore[no-untyped-call]
+
+
+def _return_stream(name: str, stream: Any, replays: Replays) -> None:
+    with _queueing:
+        replays.clear()
+        _idle_streams.setdefault(name, []).append(stream)
 
 
 class Device:
     """One engine's hold on a device."""
 
-    def __init__(self, name: str, *, exact: bool) -> None:
-        self.name, self.torch, self._exact = name, torch.device(name), exact
-        self.has_graphs = self.torch.type == "cuda"
-        self._replays: dict[Hashable, Callable[[], None]] = {}
+    def __init__(self, name: str, config: EngineConfig) -> None:
+        self.name, self.torch = name, torch.device(name)
+        self._exact, self._threads, self._runs_code = (
+            config.exact,
+            config.threads,
+            bool(config.code),
+        )
+        self.has_graphs = self.torch.type == "cuda" and not config.code
+        self._replays: Replays = {}
+        drawn_on = {torch.device("cpu"), self.torch} if config.code else set()
+        self._random_states = {
+            device: torch.Generator(device).manual_seed(config.seed).get_state()
+            for device in drawn_on
+        }
+
+    @functools.cached_property
+    def _stream(self) -> Any:
+        stream = _take_stream(self.name)
+        weakref.finalize(self, _return_stream, self.name, stream, self._replays)
+        return stream
 
     @contextlib.contextmanager
     def working(self, *, exact: bool = False) -> Iterator[None]:
         """All use of the device goes inside. On leaving, the work is done."""
+        is_cuda = self.torch.type == "cuda"
         try:
-            with (
-                self._on_cuda(exact or self._exact)
-                if self.torch.type == "cuda"
-                else self._elsewhere()
-            ):
+            with _queueing, self._on_cuda(exact) if is_cuda else self._on_cpu(), self._seeded():
                 yield
+            if is_cuda:
+                self._stream.synchronize()
         except RuntimeError as error:
             if "out of memory" in str(error):
-                raise EngineError(
-                    f"{self.name} is out of memory; try fewer jobs, "
-                    "a smaller batch or narrower layers"
-                ) from error
-            raise EngineError(
-                f"{self.name} reported: {str(error).partition(chr(10))[0]}"
-            ) from error
+                remedy = "try fewer jobs, a smaller batch or narrower layers"
+                raise EngineError(f"{self.name} is out of memory; {remedy}") from error
+            first_line = str(error).partition("\n")[0]
+            raise EngineError(f"{self.name} reported: {first_line}") from error
 
     @contextlib.contextmanager
     def _on_cuda(self, exact: bool) -> Iterator[None]:
-        stream, matmul = _stream(self.torch, threading.get_ident()), torch.backends.cuda.matmul
-        with _queueing, torch.cuda.device(self.torch), torch.cuda.stream(stream):
-            before, matmul.fp32_precision = matmul.fp32_precision, "ieee" if exact else "tf32"
+        matmul = torch.backends.cuda.matmul
+        in_tf32 = has_tf32(self.torch) and not (exact or self._exact)
+        with torch.cuda.device(self.torch), torch.cuda.stream(self._stream):
+            before, matmul.fp32_precision = matmul.fp32_precision, "tf32" if in_tf32 else "ieee"
             try:
                 yield
             finally:
                 matmul.fp32_precision = before
-        stream.synchronize()
 
     @contextlib.contextmanager
-    def _elsewhere(self) -> Iterator[None]:
-        with _queueing:
-            threads = torch.get_num_threads()
-            torch.set_num_threads(1)  # so that each sum keeps one order
-            try:
-                yield
-            finally:
-                torch.set_num_threads(threads)
+    def _on_cpu(self) -> Iterator[None]:
+        """Decaying moments become denormal and slow. The user's code gets PyTorch's defaults."""
+        before = torch.get_num_threads()
+        torch.set_num_threads(self._threads)
+        flushes = not self._runs_code and torch.set_flush_denormal(True)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+            if flushes:
+                torch.set_flush_denormal(False)
 
-    def run(self, key: Hashable, step: Callable[[], None], changed: Sequence[Tensor]) -> None:
+    @contextlib.contextmanager
+    def _seeded(self) -> Iterator[None]:
+        """The user's code draws from the global generators, so each run swaps in its own state."""
+        outer = _swap_random_states(self._random_states)
+        try:
+            yield
+        finally:
+            self._random_states = _swap_random_states(outer)
+
+    def replay(self, key: Hashable, step: Callable[[], None], changed: Sequence[Tensor]) -> None:
         """Steps with equal keys must do the same to the same tensors, and alter only `changed`."""
-        if self.has_graphs and key not in self._replays and len(self._replays) < MOST_GRAPHS:
-            saved = [tensor.clone() for tensor in changed]
-            step()  # libraries set themselves up on first use, which cannot be captured
+        if key not in self._replays and len(self._replays) < MOST_GRAPHS:
+            saved = [tensor.detach().clone() for tensor in changed]
+            step()  # Libraries set themselves up on first use, which cannot be captured.
             self._replays[key] = self.capture(step)
             for tensor, before in zip(changed, saved, strict=True):
-                tensor.copy_(before)
+                tensor.detach().copy_(before)
         self._replays.get(key, step)()
 
     def capture(self, step: Callable[[], None]) -> Callable[[], None]:
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
-        with torch.cuda.graph(graph, self._graph_memory, stream, capture_error_mode="thread_local"):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, self._graph_memory, self._stream, "thread_local"):
             step()
         return graph.replay
 
@@ -95,16 +147,29 @@ class Device:
         return torch.cuda.graph_pool_handle()
 
 
+def _swap_random_states(states: dict[torch.device, Tensor]) -> dict[torch.device, Tensor]:
+    before = {}
+    for device, state in states.items():
+        if device.type == "cpu":
+            before[device] = torch.get_rng_state()
+            torch.set_rng_state(state)
+        else:
+            library = torch.get_device_module(device)
+            before[device] = library.get_rng_state(device)
+            library.set_rng_state(state, device)
+    return before
+
+
 class Devices:
     """Equal devices. Each new engine gets the one with the fewest."""
 
     def __init__(self, names: list[str]) -> None:
         self.names = names
 
-    def take(self, *, exact: bool) -> Device:
+    def take(self, config: EngineConfig) -> Device:
         with _queueing:
             name = min(self.names, key=[device.name for device in _held].count)
-            _held.add(device := Device(name, exact=exact))
+            _held.add(device := Device(name, config))
         return device
 
 

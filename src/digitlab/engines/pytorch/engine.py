@@ -1,185 +1,184 @@
-"""The reference engine's step, in as few of PyTorch's kernels as it takes.
-
-A step reads its batch through a cursor that lives on the device, so replaying it needs no word
-from the host.
-"""
+"""Trains an nn.Module by autograd: the built-in one, or the user's own."""
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from digitlab.arrays import Floats, Pixels
-from digitlab.engines.checks import check_gains, check_images, check_state, check_steps
-from digitlab.engines.planes import PlanarEngine
-from digitlab.engines.protocol import (
-    BETA1,
-    BETA2,
-    EPSILON,
-    MOMENTUM,
-    SMALLEST_MOMENT,
-    EngineConfig,
-    Minibatches,
-    State,
-    moves,
-)
-from digitlab.engines.pytorch import inputs
+from digitlab.engines import checks
+from digitlab.engines.protocol import EngineConfig, Minibatches, State
+from digitlab.engines.pytorch import modules, parts
 from digitlab.engines.pytorch.device import Devices
-from digitlab.model.network import Linear, Weights
+from digitlab.engines.pytorch.inputs import Inputs, Staged
+from digitlab.engines.pytorch.replay import Replayer
+from digitlab.model.module import FullyConnected
+from digitlab.model.weights import Linear, Parameters, Weights, as_weights
 
-STAGED_VALUES = 1 << 24  # inputs and masks that are made ready at once
+STAGED_VALUES = {
+    "cpu": 1 << 20,
+    "gpu": 1 << 24,
+}  # that are made ready at once; a CPU's fit its cache
 MOST_STAGED_STEPS = 128
+SCORED_AT_ONCE = 256  # by the user's model, whose activations may be large
 
 
-class TorchEngine(PlanarEngine):
+class TorchEngine:
     def __init__(self, devices: Devices, config: EngineConfig) -> None:
-        super().__init__(config)
-        self.device = devices.take(exact=config.exact)
-        network, size = config.network, config.batch_size
-        self._room = int(
-            np.clip(STAGED_VALUES // (size * sum(network.sizes)), 1, MOST_STAGED_STEPS)
-        )
-        zeros = functools.partial(torch.zeros, device=self.device.torch)
-        with self.device.working():
-            # Per layer: weights and both moments, each with the bias as its last row.
-            self._layers = [zeros(3, rows + 1, columns) for rows, columns in network.shapes]
-            self._x, self._targets = (
-                zeros(self._room, size, n) for n in (network.inputs, network.classes)
-            )
-            self._masks = zeros(self._room, size, sum(network.widths) if config.dropout else 0)
-            self._moves, self._losses = zeros(self._room, network.depth, 3), zeros(self._room, size)
-            self._cursor, self._ones = zeros(1, dtype=torch.int64), zeros(size) + 1
-            self._pool = [self._upload(array) for array in config.pool or ()]
+        checks.check_config(config)
+        self.config, self.network = config, config.network
+        self.device = devices.take(config)
+        self._inputs = Inputs(config, self.device.torch)
+        self._loss = parts.loss_of(config)
+        self._counts = np.zeros(self.network.depth, np.int64)
+        self._is_own = "model" in config.code
+        values = STAGED_VALUES["cpu" if self.device.name == "cpu" else "gpu"]
+        steps = values // (config.batch_size * sum(self.network.sizes))
+        self._staged_steps = int(np.clip(steps, 1, MOST_STAGED_STEPS))
+        with self.device.working(), parts.blaming_code(config):
+            if self._is_own:
+                self.module = modules.own(config.code["model"], self.network, self.device.torch)
+            else:
+                self.module = modules.built_in(self.network).to(self.device.torch)
+            self._replayer = None
+            if self.device.has_graphs:
+                self._replayer = Replayer(config, self.device, self._staged_steps)
+        self._parameters = list(self.module.parameters())
+
+    @functools.cached_property
+    def _optimizers(self) -> parts.Optimizers:
+        """Made when first needed, since the user's may look at the initial weights."""
+        if "optimizer" in self.config.code:
+            return parts.Optimizers.own(self.config, self.module)
+        rate = self._replayer.rate if self._replayer else 1.0
+        return parts.Optimizers.built_in(self.config, self.module, rate)
 
     def train(self, steps: Minibatches) -> Floats:
-        check_steps(self.config, steps)
-        size = self.config.batch_size
-        table = moves(self.config, steps, self._counts)
-        losses = []
-        for first in range(0, len(table), self._room):
-            some = steps.cut(first, self._room, size)
-            with self.device.working():
-                self._stage(some, table[first : first + self._room])
-                for step, gains in enumerate(map(tuple, some.gains.tolist())):
-                    key = gains, min(size, len(some.order) - step * size)
-                    self.device.run(
-                        key, functools.partial(self._step, *key), [*self._layers, self._cursor]
-                    )
-            with self.device.working():
-                losses.append(self._download(self._losses.view(-1)[: len(some.order)]))
+        checks.check_steps(self.config, steps)
+        with self.device.working(), parts.blaming_code(self.config), torch.enable_grad():
+            self.module.train()
+            groups = steps.in_groups(self._staged_steps, self.config.batch_size)
+            losses = torch.cat([self._train_group(group) for group in groups])
         self._counts += np.count_nonzero(steps.gains, axis=0)
-        return np.concatenate(losses)
+        return self._download(losses)
 
     def logits(self, images: Pixels, gains: Floats) -> Floats:
-        check_images(self.network, images)
-        check_gains(self.network, gains[None])
-        with self.device.working(exact=True):  # so that exported models repeat the scores
-            logits = self._forward(self._upload(images) / 255, tuple(gains.tolist()), ())[-1]
+        checks.check_images(self.network, images)
+        checks.check_gains(self.network, gains[None])
+        # Scoring is exact, so that exported models repeat the scores.
+        with self.device.working(exact=True), parts.blaming_code(self.config), torch.no_grad():
+            self.module.eval()
+            inputs = self._inputs.for_scoring(images)
+            pieces = torch.split(inputs, SCORED_AT_ONCE) if self._is_own else [inputs]
+            logits = torch.cat([self._forward(piece, gains.tolist(), ()) for piece in pieces])
+        return self._download(logits)
+
+    def weights(self) -> Parameters:
+        with self.device.working(), parts.blaming_code(self.config):
+            tensors = modules.tensors_of(self.module)
+        return tensors if self._is_own else as_weights(tensors)
+
+    def set_weights(self, weights: Parameters) -> None:
+        if not self.config.code and isinstance(weights, list):
+            self.set_state(State.initial(weights, self.config))
+            return
+        with self.device.working(), parts.blaming_code(self.config):
+            modules.load_into(self.module, weights)
+        self.__dict__.pop("_optimizers", None)
+
+    def state(self) -> State:
+        """Of a built-in network and optimiser."""
         with self.device.working():
-            return self._download(logits)
+            moments = [self._as_weights(self._state_of(name)) for name in self.config.moments]
+            return State(self._as_weights(self._parameters), moments, self._counts.copy())
 
     def set_state(self, state: State) -> None:
-        check_state(self.network, state)
+        checks.check_state(self.config, state)
         with self.device.working():
-            for planes, *parts in zip(self._layers, *state[:3], strict=True):
-                planes.copy_(self._upload(np.stack([np.vstack(part) for part in parts])))
+            targets: list[Sequence[Tensor]] = [
+                self._parameters,
+                *map(self._state_of, self.config.moments),
+            ]
+            for tensors, weights in zip(targets, [state.weights, *state.moments], strict=True):
+                arrays = [array.T for layer in weights for array in layer]
+                for tensor, array in zip(tensors, arrays, strict=True):
+                    tensor.detach().copy_(self._inputs.array(array))
+            counts = np.repeat(state.counts, len(Linear._fields)).tolist()
+            for step, count in zip(self._state_of("step"), counts, strict=True):
+                step.fill_(count)
         self._counts[:] = state.counts
 
-    def _upload(self, array: NDArray[Any]) -> Tensor:
-        return torch.tensor(np.ascontiguousarray(array), device=self.device.torch)
+    def _state_of(self, name: str) -> list[Tensor]:
+        (optimizer,) = self._optimizers.all
+        return [optimizer.state[parameter][name] for parameter in self._parameters]
+
+    def _as_weights(self, tensors: Sequence[Tensor]) -> Weights:
+        arrays = (tensor.detach().to("cpu", copy=True).numpy() for tensor in tensors)
+        return as_weights({str(index): array for index, array in enumerate(arrays)})
 
     def _download(self, tensor: Tensor) -> Floats:
-        return tensor.to("cpu", copy=True).numpy()
-
-    def _read(self, plane: int) -> Weights:
+        """Apart from the work that made it, so that other runs can queue theirs meanwhile."""
         with self.device.working():
-            return [
-                Linear(rows[:-1], rows[-1])
-                for rows in (self._download(p[plane]) for p in self._layers)
-            ]
+            return tensor.to("cpu", torch.float32).numpy()
 
-    def _stage(self, steps: Minibatches, table: Floats) -> None:
-        config = self.config
-        count = len(steps.order)
-        order = self._upload(steps.order).long()
-        (images, labels), numbers = self._pool, steps.seen + np.arange(count)
-        x = images[order] / 255
-        self._x.flatten(0, 1)[:count] = (
-            inputs.distorted(config, x, numbers) if config.distort else x
-        )
-        self._targets.flatten(0, 1)[:count] = labels[order, None] == torch.arange(
-            self.network.classes, device=x.device
-        )
-        if config.dropout:
-            self._masks.flatten(0, 1)[:count] = inputs.kept_units(config, numbers, x.device) / (
-                1 - config.dropout
+    def _train_group(self, steps: Minibatches) -> Tensor:
+        staged = self._inputs.for_training(steps)
+        if self._replayer:
+            names = ("step", *self.config.moments)
+            changed = [*self._parameters, *(t for name in names for t in self._state_of(name))]
+            logits = self._replayer.run(steps, staged, self._step, changed)
+        else:
+            batches = zip(
+                *(torch.split(part, self.config.batch_size) for part in staged), strict=True
             )
-        self._moves[: len(table)] = self._upload(table)
-        self._cursor.zero_()
+            answers = []
+            for batch, gains, rate in zip(
+                batches, steps.gains.tolist(), steps.rates.tolist(), strict=True
+            ):
+                self._optimizers.set_rate(rate)
+                answers.append(self._step(Staged(*batch), gains))
+            logits = torch.cat(answers)
+        return functional.cross_entropy(logits, staged.labels, reduction="none")
 
-    def _forward(
-        self, x: Tensor, gains: tuple[float, ...], masks: Sequence[Tensor]
-    ) -> list[Tensor]:
-        h = [x]
-        for layer, (planes, gain) in enumerate(zip(self._layers, gains, strict=True)):
-            weight = planes[0, :-1]
-            bias = planes[0, -1]
-            bypass = h[-1][:, : planes.shape[2]]
-            z = torch.addmm(bias, h[-1], weight) if gain else bypass
-            if gain and self.network.is_branch(layer):
-                z = torch.add(bypass, z, alpha=gain)
-            if layer < len(gains) - 1:
-                z = z.relu() * masks[layer] if masks else z.relu()
-            h.append(z)
-        return h
+    def _step(self, batch: Staged, gains: Sequence[float]) -> Tensor:
+        """Returns the logits that the batch had."""
+        masks = batch.masks.split_with_sizes(self.network.widths, 1) if batch.masks.numel() else ()
+        answers = []
 
-    def _step(self, gains: tuple[float, ...], size: int) -> None:
-        def current(staged: Tensor) -> Tensor:
-            return staged.index_select(0, self._cursor)[0]
+        def gradients() -> Tensor:
+            self._forget_gradients()
+            logits = self._forward(batch.images, gains, masks)
+            answers.append(logits.detach())
+            loss = self._loss(logits, batch.labels)
+            torch.autograd.backward(loss)
+            return loss
 
-        masks = (
-            current(self._masks)[:size].split_with_sizes(self.network.widths, 1)
-            if self.config.dropout
-            else ()
-        )
-        h = self._forward(current(self._x)[:size], gains, masks)
-        targets = current(self._targets)[:size]
-        logs, move = h[-1].log_softmax(1), current(self._moves)
-        self._losses[:, :size].index_copy_(0, self._cursor, -(logs * targets).sum(1)[None])
-        delta = (logs.exp() - targets) / size
-        for layer in reversed(range(self.network.depth)):
-            below = self._backward(layer, gains[layer], h[layer], delta, masks) if layer else delta
-            if gains[layer]:
-                self._update(self._layers[layer], h[layer], delta, gains[layer], move[layer])
-            delta = below
-        self._cursor += 1
+        if self._is_own and len(batch.labels) == 1:
+            _use_running_statistics(self.module)
+        self._optimizers.step(gradients)
+        if self._replayer:  # A graph must keep nothing that it allocates.
+            self._forget_gradients()
+        return answers[0]
 
-    def _backward(
-        self, layer: int, gain: float, h: Tensor, delta: Tensor, masks: Sequence[Tensor]
-    ) -> Tensor:
-        """The delta of the layer below, whose output is h."""
-        weight = self._layers[layer][0, :-1]
-        below = torch.addmm(h, delta, weight.T, beta=0, alpha=gain) if gain else torch.zeros_like(h)
-        if self.network.is_branch(layer):
-            below[:, : delta.shape[1]].add_(delta)
-        silenced: Tensor = torch.ops.aten.threshold_backward(below, h, 0)
-        return silenced * masks[layer - 1] if masks else silenced
+    def _forget_gradients(self) -> None:
+        """A closed branch then has no gradient, so the optimiser leaves it alone."""
+        for parameter in self._parameters:
+            parameter.grad = None
 
-    def _update(self, planes: Tensor, h: Tensor, delta: Tensor, gain: float, move: Tensor) -> None:
-        weights, first, second = planes
-        adam = self.config.optimizer == "adam"
-        # SGD's gradient goes straight into its velocity, which saves a pass over the weights.
-        into, kept = (torch.empty_like(first), 0) if adam else (first, MOMENTUM)
-        into[:-1].addmm_(h.T, delta, beta=kept, alpha=gain)
-        into[-1].addmv_(delta.T, self._ones[: len(delta)], beta=kept, alpha=gain)
-        if adam:
-            first.mul_(BETA1).add_(into, alpha=1 - BETA1)
-            second.mul_(BETA2).addcmul_(into, into, value=1 - BETA2)
-        for moment in (first, second) if adam else (first,):
-            torch.hardshrink(moment, SMALLEST_MOMENT, out=moment)
-        direction = first / second.sqrt().mul_(move[2]).add_(EPSILON) if adam else first
-        weights.addcmul_(direction, move[1], value=-1)
+    def _forward(self, images: Tensor, gains: Sequence[float], masks: Sequence[Tensor]) -> Tensor:
+        if self._is_own:
+            logits: Tensor = self.module(images)
+            return logits
+        assert isinstance(self.module, FullyConnected)
+        return self.module.run_layers(images.flatten(1), gains, masks)
+
+
+def _use_running_statistics(module: nn.Module) -> None:
+    """An epoch may end in a batch of one image, which has no statistics of its own."""
+    for part in module.modules():
+        if isinstance(part, _BatchNorm):
+            part.eval()

@@ -1,11 +1,17 @@
-"""Makes batches' inputs and dropout masks on the device, many steps at a time."""
+"""Makes minibatches' inputs and dropout masks on the device, many steps at a time."""
 
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
-from digitlab.arrays import Indices
-from digitlab.engines.protocol import EngineConfig
-from digitlab.model import distortion
+from digitlab.arrays import Floats, Indices, Pixels
+from digitlab.engines.protocol import EngineConfig, Minibatches
+from digitlab.model import transforms
 from digitlab.model.draws import KEY_PARITY, ROTATIONS, Purpose, Stream, threshold
 
 WORD = 2**32 - 1
@@ -25,27 +31,78 @@ def words(stream: Stream, rows: Tensor, columns: int) -> Tensor:
     return torch.stack([a, b], dim=2).flatten(1)[:, :columns]
 
 
-def kept_units(config: EngineConfig, numbers: Indices, device: torch.device) -> Tensor:
-    """(images, all hidden units): whether unit dropout keeps each."""
-    rows = torch.tensor(numbers, dtype=torch.int64, device=device)
-    drawn = (
-        words(Stream(config.seed, Purpose.DROPOUT, layer), rows, width)
-        for layer, width in enumerate(config.network.widths)
-    )
-    return torch.cat([layer >= threshold(config.dropout) for layer in drawn], dim=1)
+class Staged(NamedTuple):
+    """Each has a row for every image of some minibatches."""
+
+    images: Tensor  # (images, 1, height, width), from 0 to 1
+    labels: Tensor
+    masks: Tensor  # (images, all hidden units) of unit dropout, or with no columns
 
 
-def distorted(config: EngineConfig, x: Tensor, numbers: Indices) -> Tensor:
-    assert config.distort
-    height, width = config.distort
-    draws = distortion.draws_for(config.seed, numbers, height, width)
-    source_x, source_y = distortion.sources(
-        draws, height, width, torch, lambda a: torch.tensor(a, device=x.device)
-    )
-    # A black border gives even a one-pixel side the two ends that grid_sample measures between.
-    images = torch.nn.functional.pad(x.view(-1, 1, height, width), (1, 1, 1, 1))
-    grid = (
-        torch.stack([(source_x + 1) * 2 / (width + 1), (source_y + 1) * 2 / (height + 1)], dim=3)
-        - 1
-    )
-    return torch.nn.functional.grid_sample(images, grid, align_corners=True).view_as(x)
+class Inputs(transforms.Arithmetic):
+    library = torch
+
+    def __init__(self, config: EngineConfig, device: torch.device) -> None:
+        self.config, self.network, self.device = config, config.network, device
+
+    def array(self, values: NDArray[Any]) -> Tensor:
+        return torch.tensor(np.ascontiguousarray(values), device=self.device)
+
+    def spread(self, down: Tensor, noise: Tensor, across: Tensor) -> Any:
+        """Term by term, since a matrix product's last bits depend on how many images it has."""
+        points = range(transforms.GRID)
+        rows = sum(noise[..., point, None] * across[point] for point in points)
+        assert isinstance(rows, Tensor)
+        return sum(down[point, :, None] * rows[..., point, None, :] for point in points)
+
+    @functools.cached_property
+    def _pool(self) -> tuple[Tensor, Tensor]:
+        assert self.config.pool is not None
+        return self.array(self.config.pool.images), self.array(self.config.pool.labels).long()
+
+    @functools.cached_property
+    def _pool_skews(self) -> Floats:
+        assert self.config.pool is not None
+        return self._skews(self.config.pool.images)
+
+    def _skews(self, images: Pixels) -> Floats:
+        return transforms.skews_of(images, self.network.image_shape).astype(np.float32)
+
+    def for_scoring(self, images: Pixels) -> Tensor:
+        skews = self._skews(images) if self.network.deskew else None
+        return self._transformed(self.array(images), None, skews)
+
+    def for_training(self, steps: Minibatches) -> Staged:
+        config, order, draws = self.config, self.array(steps.order).long(), None
+        if config.distortion:
+            shape = self.network.image_shape
+            draws = transforms.draws_for(config.seed, steps.numbers, shape, config.distortion)
+        skews = self._pool_skews[steps.order] if self.network.deskew else None
+        images, labels = (resident.index_select(0, order) for resident in self._pool)
+        return Staged(self._transformed(images, draws, skews), labels, self._masks(steps.numbers))
+
+    def _transformed(self, pixels: Tensor, draws: Floats | None, skews: Floats | None) -> Tensor:
+        height, width = shape = self.network.image_shape
+        images = pixels.float().div_(255).view(-1, 1, height, width)
+        if draws is None and skews is None:
+            return images
+        x, y = (axis.expand(-1, *shape) for axis in transforms.sources(shape, draws, skews, self))
+        # grid_sample's coordinates run from -1 to 1 across the image.
+        grid = torch.stack([(2 * x + 1) / width - 1, (2 * y + 1) / height - 1], dim=3)
+        return functional.grid_sample(images, grid, align_corners=False)
+
+    def _masks(self, numbers: Indices) -> Tensor:
+        rate, widths = self.config.dropout, self.network.widths
+        if not (rate and widths):
+            return torch.empty(len(numbers), 0, device=self.device)
+        kept = [self._kept(numbers, layer, width) for layer, width in enumerate(widths)]
+        return torch.cat(kept, dim=1) / (1 - rate)
+
+    def _kept(self, numbers: Indices, layer: int, width: int) -> Tensor:
+        stream, below = (
+            Stream(self.config.seed, Purpose.DROPOUT, layer),
+            threshold(self.config.dropout),
+        )
+        if self.device.type == "cpu":  # There NumPy's 32-bit words are several times as fast.
+            return torch.from_numpy(stream.words(numbers, width) >= below)
+        return words(stream, self.array(numbers), width) >= below

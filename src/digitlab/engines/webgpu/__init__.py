@@ -1,4 +1,4 @@
-"""The WebGPU engine, for the lab inside a tab. tab/static/gpu.js holds the device for it."""
+"""The WebGPU engine, for the lab inside a tab. web/tab/static/gpu.js holds the device for it."""
 
 import functools
 import struct
@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from digitlab.arrays import Floats, Indices, Pixels
-from digitlab.engines.checks import check_gains, check_images, check_state, check_steps
-from digitlab.engines.planes import PlanarEngine
-from digitlab.engines.protocol import Backend, EngineConfig, Minibatches, State, moves
+from digitlab.engines.checks import check_gains, check_images, check_steps
+from digitlab.engines.planes import CORRECTION, GAIN, RATE, PlanarEngine
+from digitlab.engines.protocol import Backend, EngineConfig, Minibatches
 from digitlab.errors import EngineError
-from digitlab.model import distortion
+from digitlab.model import transforms
 from digitlab.model.draws import threshold
-from digitlab.model.network import Linear, Weights
+from digitlab.model.weights import Linear, Weights
 
+FEATURES = frozenset({"activation relu", "optimizer sgd", "optimizer adam", "augment"})
 SHADERS = ("load_images", "forward", "cross_entropy", "backward", "update")
 TILE, STEP_WORDS = 32, 64  # a uniform's offset must be a multiple of 256 bytes
 GIVEN_BYTES, MOST_STEPS = 1 << 24, 256  # in one submission
@@ -58,14 +59,10 @@ class WebGpuEngine(PlanarEngine):
 
     def train(self, steps: Minibatches) -> Floats:
         pool = check_steps(self.config, steps)
-        table = moves(self.config, steps, self._counts)
         losses = []
-        for first in range(0, len(table), self._room):
-            some = steps.cut(first, self._room, self.config.batch_size)
-            losses.append(
-                self._submit(*pool.take(some.order), table[first : first + self._room], some.seen)
-            )
-        self._counts += np.count_nonzero(steps.gains, axis=0)
+        for group in steps.in_groups(self._room, self.config.batch_size):
+            table = self._layer_steps(group)[..., [GAIN, RATE, CORRECTION]]
+            losses.append(self._submit(*pool.take(group.order), table, group.seen))
         return np.concatenate(losses)
 
     def logits(self, images: Pixels, gains: Floats) -> Floats:
@@ -79,14 +76,9 @@ class WebGpuEngine(PlanarEngine):
         ]
         return np.concatenate(pieces).reshape(len(images), -1)
 
-    def set_state(self, state: State) -> None:
-        check_state(self.network, state)
-        for plane, weights in enumerate(state[:3]):
-            for index, layer in enumerate(weights):
-                self._memory.write(
-                    index, plane, _to_js(np.vstack(layer, dtype=np.float32).tobytes())
-                )
-        self._counts[:] = state.counts
+    def _write(self, plane: int, weights: Weights) -> None:
+        for index, layer in enumerate(weights):
+            self._memory.write(index, plane, _to_js(np.vstack(layer, dtype=np.float32).tobytes()))
 
     def _read(self, plane: int) -> Weights:
         found = []
@@ -99,34 +91,46 @@ class WebGpuEngine(PlanarEngine):
 
     def _lay_out(self) -> tuple[list[bytes], bytes, int]:
         """Each layer's uniform, the constants that begin the sheets, and the sheets' length."""
-        config = self.config
-        network = self.network
-        (height, width) = self.config.distort or (0, 0)
-        limits = np.resize(distortion.limits(height, width), 128)
-        constants = [limits, distortion.blur(height), distortion.blur(width)]
-        sheets = [config.batch_size * size for size in network.sizes]
-        results = self._room * config.batch_size * network.classes
-        starts = np.cumsum(
-            [0, *(each.size for each in constants), *sheets, *sheets, results]
-        ).tolist()
-        h, deltas, self._results = starts[3:], starts[3 + len(sheets) :], starts[-2]
-        uniforms = [
-            struct.pack(
-                "<8If11I",
-                *(
-                    index,
-                    *shape,
-                    network.is_branch(index),
-                    network.depth,
-                    config.optimizer == "adam",
-                ),
-                *(config.seed, threshold(config.dropout), 1 / (1 - config.dropout)),
-                *(h[index], h[index + 1], deltas[index + 1], deltas[index], self._results),
-                *(height, width, *starts[:3], 0),
-            )
-            for index, shape in enumerate(network.shapes)
-        ]
-        return uniforms, b"".join(each.tobytes() for each in constants), starts[-1]
+        config, network = self.config, self.network
+        height, width = network.image_shape if config.distortion else (0, 0)
+        limits = np.resize(transforms.limits((height, width), config.distortion), 128)
+        constants = [limits, transforms.blur(height), transforms.blur(width)]
+        length = 0
+
+        def place(floats: int) -> int:
+            nonlocal length
+            length += floats
+            return length - floats
+
+        limits_at, blur_y_at, blur_x_at = [place(each.size) for each in constants]
+        outputs = [place(config.batch_size * size) for size in network.sizes]
+        deltas = [place(config.batch_size * size) for size in network.sizes]
+        self._results = place(self._room * config.batch_size * network.classes)
+        uniforms = []
+        for index, shape in enumerate(network.shapes):
+            fields = {  # in the order of step.wgsl's Layer
+                "index": index,
+                "inputs": shape[0],
+                "outputs": shape[1],
+                "bypass": network.is_branch(index),
+                "depth": network.depth,
+                "adam": config.optimizer == "adam",
+                "seed": config.seed,
+                "dropout_below": threshold(config.dropout),
+                "dropout_scale": 1 / (1 - config.dropout),
+                "input": outputs[index],
+                "output": outputs[index + 1],
+                "delta": deltas[index + 1],
+                "delta_below": deltas[index],
+                "results": self._results,
+                "height": height,
+                "width": width,
+                "limits": limits_at,
+                "blur_y": blur_y_at,
+                "blur_x": blur_x_at,
+            }
+            uniforms.append(struct.pack("<8If10I4x", *fields.values()))
+        return uniforms, b"".join(each.tobytes() for each in constants), length
 
     def _submit(
         self, images: Pixels, labels: Indices | None, table: Floats, seen: int = 0
@@ -185,7 +189,9 @@ def backend() -> Backend:
     gpu = _awaited(digitlab_gpu.connect(source, _to_js(SHADERS)))
     if gpu.serial not in _backends:
         create = functools.partial(WebGpuEngine, gpu)
-        _backends[gpu.serial] = Backend("webgpu", gpu.description, create, emulated=gpu.software)
+        _backends[gpu.serial] = Backend(
+            "webgpu", gpu.description, create, FEATURES, emulated=gpu.software
+        )
     return _backends[gpu.serial]
 
 

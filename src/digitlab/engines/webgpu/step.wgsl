@@ -1,4 +1,4 @@
-// One training step. engines/reference.py says the same in NumPy, and __init__.py lays out the memory.
+// One training step. model/network.py says the same in NumPy, and __init__.py lays out the memory.
 
 struct Layer {
   index: u32, inputs: u32, outputs: u32, bypass: u32, depth: u32, adam: u32,

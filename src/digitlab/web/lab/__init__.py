@@ -11,7 +11,7 @@ import msgspec
 from digitlab import wording
 from digitlab.data import mnist
 from digitlab.errors import DigitlabError, InputError
-from digitlab.settings import STORED
+from digitlab.settings.options import STORED
 from digitlab.store import Store
 from digitlab.studies import catalogue
 from digitlab.studies.runner import Runner
@@ -116,7 +116,7 @@ class Lab:
             data = self.store.dataset(fields["data"]) if fields.get("data") else data
         except DigitlabError:
             errors["data"] = "is no longer in the store; upload it again"
-        experiment = read_form(fields, data.info, errors, self.host.check)
+        experiment = read_form(fields, data.info, self.store, errors, self.host.check)
         id = view.id or (session.study.record.id if session and session.running else "")
         opened, problem = None, None
         try:
@@ -157,7 +157,13 @@ class Lab:
             raise InputError("; ".join(" ".join(error).strip() for error in form.errors.items()))
         self.host.require_for([each.spec for each in form.layout.configurations])
         return Runner(
-            form.design, form.layout, page.data, self.store, executor, form.backend, fresh=True
+            form.design,
+            form.layout,
+            page.data,
+            form.supplied,
+            executor,
+            backend=form.backend,
+            fresh=True,
         )
 
     def _delete(self, id: str, state: dict[str, str]) -> tuple[dict[str, str], str]:

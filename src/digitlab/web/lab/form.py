@@ -1,5 +1,6 @@
 """The experiment form: its fields' text in, a design or a message beside each bad field out."""
 
+import itertools
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -9,18 +10,21 @@ import msgspec
 
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import InputError, SettingError
-from digitlab.settings import BACKEND, SETTINGS, STORED, STUDY_SETTINGS, as_text
-from digitlab.spec import PRESETS, Spec, resolve
+from digitlab.settings.description import as_text
+from digitlab.settings.kinds import is_code
+from digitlab.settings.options import BACKEND, STORED, STUDY_SETTINGS
+from digitlab.settings.resolving import preset_for, resolve
+from digitlab.settings.spec import SETTINGS, Spec
+from digitlab.store import Store
 from digitlab.studies.design import Design, as_values, parse_design
 from digitlab.studies.plans import Layout, lay_out
+from digitlab.studies.supplied import Supplied
 
-# A residual preset's widths make a residual network, and `vary` is a name and its `values`.
-PARSED = {
-    name: s
-    for name, s in (SETTINGS | STUDY_SETTINGS | {"backend": BACKEND}).items()
-    if name != "residual"
-}
+# A setting without a title is not for the lab. `vary` is a setting's name, with its `values`.
+IN_FORM = {name: setting for name, setting in SETTINGS.items() if setting.title}
+PARSED = IN_FORM | STUDY_SETTINGS | {"backend": BACKEND}
 FIELDS = (*PARSED, "data", "vary", "values")
+NO_CODE = "names code, which the lab never runs; use the command line or Python"
 UPLOAD_FIELDS = {  # The title of each data setting, by which the upload's refusals name it too.
     "test_data": "Test data",
     "labels": "Labels",
@@ -39,9 +43,11 @@ class Experiment:
     values: dict[str, str]
     preset: Spec  # for placeholders
     spec: Spec  # the network to draw, as far as the fields make sense
+    supplied: Supplied
     errors: dict[str, str] = field(default_factory=dict)  # by field, or "" for the whole form
     design: Design | None = None
     layout: Layout | None = None
+    residual: bool = False
 
     @property
     def backend(self) -> str:
@@ -55,7 +61,7 @@ class Experiment:
     def drops(self) -> bool:
         """Whether any run will drop a branch, so that the drop rate matters."""
         asked = self.values["plan"] not in ("", "single") or self.values["drop_branches"]
-        return self.preset.residual and bool(asked or self.values["vary"] == "drop_branches")
+        return self.residual and bool(asked or self.values["vary"] == "drop_branches")
 
     def command(self) -> str:
         return self.design.command(**self.computing, fresh=True) if self.design else ""
@@ -69,6 +75,7 @@ class Experiment:
 def read_form(
     given: Mapping[str, str],
     data: DataInfo,
+    store: Store,
     known_errors: Mapping[str, str] = {},
     check: Callable[[Layout], None] = lambda _: None,
 ) -> Experiment:
@@ -76,23 +83,28 @@ def read_form(
     parsed, errors = {}, dict(known_errors)
     for name, setting in PARSED.items():
         try:
-            parsed[name] = setting.parse(values[name]) if values[name] else None
+            if values[name]:
+                parsed[name] = setting.parse(values[name])
         except SettingError as error:
             errors[name] = error.problem
-    preset = resolve({"preset": parsed.get("preset")}, data.size)
-    experiment = Experiment(values, preset, preset, errors)
+    preset = resolve(_only(parsed, "preset", "optimizer"), data.size)
+    experiment = Experiment(values, preset, preset, Supplied(store), errors)
+    experiment.residual = parsed.get("residual", preset.residual) and parsed.get("widths") != ()
     options = _options(experiment, parsed)
     try:
-        experiment.spec = resolve(
-            {name: options.get(name) for name in ("preset", "widths")}, data.size
-        )
-        if isinstance(
-            ticked := options.get("drop_branches"), tuple
-        ):  # new widths can take boxes away
+        experiment.spec = resolve(_only(options, "preset", "widths", "residual"), data.size)
+        # New widths can take branches, and so their boxes, away.
+        if isinstance(ticked := options.get("drop_branches"), tuple):
             options["drop_branches"] = tuple(b for b in ticked if b in experiment.spec.branches)
-        origin = {} if data.bundled else {"data": STORED + data.id}
-        design = msgspec.structs.replace(parse_design(options), data=origin)
+        design = parse_design(options)
+        settings, vary = experiment.supplied.pinned(design.settings, design.vary)
+        origin: dict[str, str | bool] = {} if data.bundled else {"data": STORED + data.id}
+        design = msgspec.structs.replace(design, settings=settings, vary=vary, data=origin)
         layout = lay_out(design, data.size)
+        for configuration in layout.configurations:
+            if code := configuration.spec.code:
+                raise SettingError(min(code), NO_CODE)
+            experiment.supplied.start_for(configuration.spec, data)
         check(layout)
     except SettingError as error:
         at_values = error.setting in ("vary", values["vary"])
@@ -106,11 +118,15 @@ def read_form(
     return experiment
 
 
+def _only(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: settings[name] for name in names if name in settings}
+
+
 def _options(experiment: Experiment, parsed: dict[str, Any]) -> dict[str, Any]:
     """Leaves out the fields that the form hides or disables, whatever they still hold."""
     values = experiment.values
     idle = {"backend", values["vary"]}
-    if not experiment.preset.residual:
+    if not experiment.residual:
         idle |= {"plan", "order", "drop_branches"}
     if not experiment.drops:
         idle.add("drop_rate")
@@ -125,13 +141,10 @@ def _options(experiment: Experiment, parsed: dict[str, Any]) -> dict[str, Any]:
 def fields_of(design: Design) -> dict[str, str] | None:
     """The form that asks for this design, if one can."""
     options = design.options()
-    residual = options.pop("residual", None)
-    if len(design.vary) > 1 or residual not in (
-        None,
-        PRESETS[options.get("preset", "classic")].residual,
-    ):
+    named = [*design.settings.values(), *itertools.chain(*design.vary.values())]
+    if len(design.vary) > 1 or any(map(is_code, named)):
         return None
-    fields = {"preset": "classic", "drop_branches": ""}
+    fields = {"preset": preset_for(design.settings).preset, "drop_branches": ""}
     fields |= {name: as_text(value) for name, value in options.items() if name in PARSED}
     for name, values in design.vary.items():
         fields |= {"vary": name, "values": as_values(name, values)}

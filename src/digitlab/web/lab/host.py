@@ -6,7 +6,7 @@ import numpy as np
 
 from digitlab.arrays import Indices
 from digitlab.errors import DigitlabError
-from digitlab.spec import Spec
+from digitlab.settings.spec import Spec
 from digitlab.studies.executors import Executor, LocalExecutor
 from digitlab.studies.plans import Layout
 

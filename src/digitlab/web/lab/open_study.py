@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Sequence
 
-from digitlab import wording
 from digitlab.analysis.model import Evaluation, Model
 from digitlab.arrays import Floats
+from digitlab.settings.description import changes_from_preset
 from digitlab.store.run import StoredRun
 from digitlab.studies.design import Design
 from digitlab.studies.plans import Configuration, Layout
@@ -89,7 +89,7 @@ def _as_study(run: StoredRun) -> StudyRuns:
     """So that the page has one kind of thing to draw."""
     record = run.record
     design = Design(
-        settings={"preset": record.spec.preset, **wording.changes_from_preset(record.spec)}, seeds=1
+        settings={"preset": record.spec.preset, **changes_from_preset(record.spec)}, seeds=1
     )
     configuration = Configuration(record.spec.preset, record.spec)
     study = StudyRecord(

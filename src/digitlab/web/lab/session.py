@@ -68,4 +68,4 @@ class Session:
                 self.gates = list(self._recent)
 
     def _droppable(self, slot: int) -> int:
-        return len(self.runner.jobs[slot].spec.drop_branches)
+        return len(self.runner.requests[slot].spec.drop_branches)

@@ -17,7 +17,8 @@ from digitlab.data.names import split_names
 from digitlab.data.readers.entries import DATA_NAME
 from digitlab.data.readers.source import LabelChoice
 from digitlab.errors import InputError, SettingError
-from digitlab.settings import DATA_SETTINGS, STORED, flag
+from digitlab.settings.description import flag
+from digitlab.settings.options import DATA_SETTINGS, STORED
 from digitlab.store import Store
 from digitlab.web.lab.form import UPLOAD_FIELDS
 

@@ -12,7 +12,7 @@ from digitlab.data import mnist
 from digitlab.data.mnist.pieces import Assembly, Catalogue, Piece
 from digitlab.data.split import split
 from digitlab.errors import InputError
-from digitlab.spec import Spec
+from digitlab.settings.spec import Spec
 from digitlab.store import Store
 from digitlab.studies import cost
 from digitlab.studies.executors import LocalExecutor

@@ -1,46 +1,65 @@
-"""The form that sets up a study."""
+"""The form that sets up a study. Its fields follow from the settings' declarations."""
 
 from typing import Any
 
 from digitlab import wording
-from digitlab.settings import DATA_SETTINGS, STORED
-from digitlab.spec import PRESETS
-from digitlab.studies.design import LISTS, VARIABLE
-from digitlab.web.lab.form import UPLOAD_FIELDS
+from digitlab.settings.declaration import Setting
+from digitlab.settings.description import as_text
+from digitlab.settings.kinds import SWITCH
+from digitlab.settings.options import DATA_SETTINGS, STORED
+from digitlab.settings.presets import PRESETS
+from digitlab.settings.spec import Spec
+from digitlab.studies.design import VARIABLE
+from digitlab.web.lab.form import IN_FORM, UPLOAD_FIELDS
 from digitlab.web.lab.page_state import PageState
+
+# The template places these itself. All the others are folded away under their groups.
+IN_VIEW = (
+    *("preset", "train_images", "widths", "activation", "epochs", "lr", "seed", "dropout"),
+    *("drop_branches", "drop_rate"),
+)
+Options = list[tuple[str, str]]  # each value, and its text
+
+
+def _options(setting: Setting, preset: Spec) -> Options:
+    """None for a field that is typed in. The blank option stands for the preset's value."""
+    value = getattr(preset, setting.name)
+    if setting.kind is SWITCH:
+        return [("", f"Preset’s ({'yes' if value else 'no'})"), ("true", "Yes"), ("false", "No")]
+    choices = [(choice, choice) for choice in setting.kind.choices]
+    return choices and [("", f"Preset’s ({as_text(value)})"), *choices]
+
+
+def _datasets(page: PageState) -> Options:
+    options = [("", "MNIST")]
+    for data in page.store.datasets():
+        classes = wording.counted(len(data.class_names), "class", "classes")
+        options.append((STORED + data.id, f"{data.name} ({classes})"))
+    return options
 
 
 def values(page: PageState) -> dict[str, Any] | None:
-    form = page.experiment
+    form, data = page.experiment, page.data.info
+    specs = [each.spec for each in form.layout.configurations] if form.layout else []
+    preset = PRESETS[form.preset.preset]
+    folded: dict[str, list[str]] = {}
+    for name, setting in IN_FORM.items():
+        if name not in IN_VIEW:
+            folded.setdefault(setting.group, []).append(name)
+    counts = [count for count in (10_000, 4_000, 1_000) if count < 0.9 * data.pool_images]
     return {
         "form": form,
+        "settings": IN_FORM,
+        "options": {name: _options(setting, preset) for name, setting in IN_FORM.items()},
+        "folded": folded,
         "presets": PRESETS.values(),
         "backends": [("", "auto"), *((name, name) for name in page.host.backends)],
-        "download": page.host.bytes_to_download([c.spec for c in form.layout.configurations])
-        if form.layout
-        else 0,
-        "datasets": [
-            ("", "MNIST"),
-            *(
-                (
-                    STORED + each.id,
-                    f"{each.name} ({wording.counted(len(each.class_names), 'class', 'classes')})",
-                )
-                for each in page.store.datasets()
-            ),
-        ],
-        "counts": [
-            ("", "All"),
-            *(
-                (str(n), f"{n:,}")
-                for n in (10_000, 4_000, 1_000)
-                if n < 0.9 * page.data.info.pool_images
-            ),
-        ],
+        "download": page.host.bytes_to_download(specs) if specs else 0,
+        "datasets": _datasets(page),
+        "counts": [("", "All"), *((str(count), f"{count:,}") for count in counts)],
         "upload": UPLOAD_FIELDS,
         "preparations": DATA_SETTINGS["preparation"].kind.choices,
-        "variable": VARIABLE,
-        "lists": LISTS,
-        "parameters": page.data.info.network(form.spec).parameters,
-        "data": page.data.info,
+        "variable": [name for name in VARIABLE if name in IN_FORM],
+        "parameters": data.network(form.spec).parameters,
+        "data": data,
     }

@@ -14,6 +14,9 @@ def values(page: PageState) -> dict[str, Any] | None:
     if opened is None or slot is None or opened.running:
         return None
     page.require_test_images()
+    if not (run := opened.run(slot)).is_self_contained:
+        run.check_runnable()
+        return {"e": None, "record": run.record, "title": opened.label(slot)}
     model, removed = opened.model(slot, view.checkpoint), page.removed
     own = own_image(page, model.record.data)[0] if view.explain == "picture" else None
     if own is None:

@@ -25,6 +25,8 @@ def values(page: PageState) -> dict[str, Any] | None:
     opened, slot = page.opened, page.slot
     if opened is None or slot is None or opened.running:
         return None
+    if not opened.run(slot).is_self_contained:
+        return None
     model = opened.model(slot, page.view.checkpoint)
     data = model.record.data
     image, problem = own_image(page, data)

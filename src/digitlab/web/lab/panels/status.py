@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from digitlab.settings import STORED
+from digitlab.settings.options import STORED
 from digitlab.studies.record import StudyRuns
 from digitlab.web.lab.form import FIELDS, fields_of
 from digitlab.web.lab.page_state import PageState
@@ -17,7 +17,7 @@ def values(page: PageState) -> dict[str, Any] | None:
     study = opened.study
     first = next((run.record for run in study.slots if run), None)
     if first is None and opened.session:
-        first = next(iter(opened.session.runner.jobs.values())).new_record()
+        first = next(iter(opened.session.runner.requests.values())).new_record()
     return {
         "questions": QUESTIONS,
         "record": study.record,

@@ -1,0 +1,152 @@
+// The distortion and the deskewing that model/transforms.py defines.
+#pragma once
+
+#include "draws.h"
+#include "kernel.h"
+
+enum { GRID = 7, DRAWS = 128 };  // 6 + 2 * GRID * GRID, rounded up to whole vectors
+
+static void draw_distortion(const Network *network, uint32_t number, float draws[DRAWS]) {
+    for (int i = 0; i < DRAWS; i += 2 * LANES) {
+        uvec words[2];
+        draw_words(network->seed, purpose_key(PURPOSE_DISTORTION, 0), number, i, words);
+        for (int half = 0, at = i; half < 2; half++, at += LANES)
+            store(draws + at, symmetric(words[half]) * load(network->transform.limits + at));
+    }
+}
+
+// Pairs each pixel with the one below it, inside a black border. One 32-bit load then fetches all
+// four neighbours of a point.
+static void pair_rows(const uint8_t *restrict image, int height, int width,
+                      uint16_t *restrict pairs) {
+    for (int y = -1; y <= height; y++, pairs += width + 3) {
+        const uint8_t *upper = image + max(0, min(y, height - 1)) * width;
+        const uint8_t *lower = image + min(y + 1, height - 1) * width;
+        uint16_t inside = (y >= 0 && y < height ? 0x00FF : 0) | (y + 1 < height ? 0xFF00 : 0);
+        pairs[0] = pairs[width + 1] = pairs[width + 2] = 0;
+        _Pragma("clang loop vectorize_width(4) interleave_count(1)")
+        for (int x = 0; x < width; x++)
+            pairs[1 + x] = (uint16_t)(upper[x] | lower[x] << 8) & inside;
+    }
+}
+
+INLINE vec clamp(vec x, float high) {
+    ivec over = x > high;
+    return where(~over & (x > 0.0f), x) + where(over, splat(high));
+}
+
+INLINE vec byte_of(uvec words, int byte) {
+    return __builtin_convertvector((ivec)(words >> 8 * byte & 255), vec);
+}
+
+// x and y count from the border's corner.
+INLINE vec bilinear(const uint16_t *pairs, int height, int width, vec x, vec y) {
+    x = clamp(x, (float)(width + 1));
+    y = clamp(y, (float)(height + 1));
+    ivec left = __builtin_convertvector(x, ivec), top = __builtin_convertvector(y, ivec);
+    ivec at = top * (width + 3) + left;
+    uvec four;
+    UNROLL for (int lane = 0; lane < LANES; lane++)
+        four[lane] = *(const unaligned_word *)(pairs + at[lane]);
+    vec right = x - __builtin_convertvector(left, vec);
+    vec down = y - __builtin_convertvector(top, vec);
+    vec upper = madd(right, byte_of(four, 2) - byte_of(four, 0), byte_of(four, 0));
+    vec lower = madd(right, byte_of(four, 3) - byte_of(four, 1), byte_of(four, 1));
+    return madd(down, lower - upper, upper);
+}
+
+typedef struct {
+    float mean_x, mean_y, slant;
+} Skew;
+
+// Each lane sums one column, and the columns are added in order, so every target gets the same.
+static Skew skew_of(const uint16_t *pairs, int height, int width) {
+    typedef uint16_t shortvec __attribute__((ext_vector_type(LANES), aligned(2)));
+    double mass = 0, sum_x = 0, sum_y = 0, sum_xy = 0, sum_yy = 0;
+    for (int first = 0; first < width; first += LANES) {
+        vec ink = {}, ink_y = {}, ink_yy = {};
+        for (int row = 0; row < height; row++) {
+            shortvec pair = *(const shortvec *)(pairs + (row + 1) * (width + 3) + 1 + first);
+            vec grey = byte_of(__builtin_convertvector(pair, uvec), 0);
+            float y = (float)row - (float)(height - 1) / 2;
+            ink += grey;
+            ink_y += grey * y;
+            ink_yy += grey * (y * y);
+        }
+        for (int lane = 0; lane < min(LANES, width - first); lane++) {
+            double x = first + lane - (width - 1) / 2.0;
+            mass += ink[lane];
+            sum_x += ink[lane] * x;
+            sum_y += ink_y[lane];
+            sum_xy += ink_y[lane] * x;
+            sum_yy += ink_yy[lane];
+        }
+    }
+    if (mass == 0) return (Skew){};
+    double mean_x = sum_x / mass, mean_y = sum_y / mass, variance = sum_yy / mass - mean_y * mean_y;
+    double slant = (sum_xy / mass - mean_x * mean_y) / (variance > 0.01 ? variance : 0.01);
+    return (Skew){(float)mean_x, (float)mean_y, (float)slant};
+}
+
+// Both fields' noise, blurred along its rows, for the columns from `first` on.
+INLINE void blur_across(const Transform *transform, const float *draws, int first, vec across[]) {
+    int stride = ceil_div(transform->width, BLOCK) * BLOCK;
+    UNROLL for (int i = 0; i < 2 * GRID; i++)
+        UNROLL for (int j = 0; j < GRID; j++)
+            across[i] = madd(splat(draws[6 + i * GRID + j]),
+                             load(transform->blur_x + j * stride + first), across[i]);
+}
+
+INLINE void resample_as(bool distort, bool deskew, const Network *network, const uint16_t *pairs,
+                        uint32_t number, float *out) {
+    const Transform *transform = &network->transform;
+    int height = transform->height, width = transform->width;
+    float centre_x = (float)(width - 1) / 2, centre_y = (float)(height - 1) / 2;
+    Skew skew = deskew ? skew_of(pairs, height, width) : (Skew){};
+    float draws[DRAWS];
+    if (distort) draw_distortion(network, number, draws);
+    // The angle is small, so these series are as good as the functions.
+    float angle = distort ? draws[0] : 0, square = angle * angle;
+    float sin = angle * (1 - square / 6 * (1 - square / 20));
+    float cos = 1 - square / 2 * (1 - square / 12 * (1 - square / 30));
+    if (square > 0.05f) sin -= angle * square * square * square / 5040;
+
+    // Right to left, so that what a row's last vector spills into the next row is overwritten.
+    for (int first = (width - 1) / LANES * LANES; first >= 0; first -= LANES) {
+        vec across[2 * GRID] = {};
+        if (distort) blur_across(transform, draws, first, across);
+        vec columns = __builtin_convertvector(lanes_from(first), vec) - centre_x;
+        for (int row = 0; row < height; row++) {
+            vec x = columns, y = splat((float)row - centre_y);
+            if (distort) {
+                float v = (1 + draws[2]) * y[0];
+                vec u = (1 + draws[1]) * x + draws[3] * y[0];
+                vec moved_x = splat(draws[4]), moved_y = splat(draws[5]);
+                UNROLL for (int i = 0; i < GRID; i++) {
+                    vec weight = splat(transform->blur_y[i * height + row]);
+                    moved_x = madd(weight, across[i], moved_x);
+                    moved_y = madd(weight, across[GRID + i], moved_y);
+                }
+                x = cos * u - sin * v + moved_x;
+                y = sin * u + cos * v + moved_y;
+            }
+            if (deskew) {
+                x = x + skew.slant * y + skew.mean_x;
+                y = y + skew.mean_y;
+            }
+            vec grey = bilinear(pairs, height, width, x + (centre_x + 1), y + (centre_y + 1));
+            store(out + row * width + first, grey);
+        }
+    }
+}
+
+// Writes the image's grey levels to the start of the scratch memory, and uses the rest too.
+static void resample(const Network *network, const uint8_t *image, bool distort, uint32_t number,
+                     float *scratch) {
+    int height = network->transform.height, width = network->transform.width;
+    uint16_t *pairs = (uint16_t *)(scratch + height * width + LANES);
+    pair_rows(image, height, width, pairs);
+    if (!distort) resample_as(false, true, network, pairs, number, scratch);
+    else if (network->transform.deskew) resample_as(true, true, network, pairs, number, scratch);
+    else resample_as(true, false, network, pairs, number, scratch);
+}

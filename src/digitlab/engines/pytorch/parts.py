@@ -1,0 +1,104 @@
+"""A run's optimiser and loss: built in, or the user's own."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from digitlab.engines.protocol import EngineConfig
+from digitlab.errors import CodeError, DigitlabError, SettingError
+from digitlab.model.optimisers import OPTIMISERS
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+
+
+@contextlib.contextmanager
+def blaming_code(config: EngineConfig) -> Iterator[None]:
+    """An exception where the user's code takes part is theirs, and is shown with its traceback."""
+    try:
+        yield
+    except (DigitlabError, MemoryError, torch.OutOfMemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        if not config.code:
+            raise
+        raise CodeError.of(error) from error
+
+
+def loss_of(config: EngineConfig) -> Loss:
+    built_in = functools.partial(functional.cross_entropy, label_smoothing=config.label_smoothing)
+    if "loss" not in config.code:
+        return built_in
+
+    def checked(logits: Tensor, labels: Tensor) -> Tensor:
+        loss = config.code["loss"](logits, labels)
+        if not isinstance(loss, Tensor) or loss.numel() != 1:
+            found = (
+                f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
+            )
+            raise SettingError("loss", f"must return a tensor of one number, not {found}")
+        return loss
+
+    return checked
+
+
+class Optimizers:
+    """One or several, stepped together. The schedule scales each group's own rate."""
+
+    def __init__(self, optimizers: list[torch.optim.Optimizer], lr: float) -> None:
+        self.all = optimizers
+        self._groups = [group for each in optimizers for group in each.param_groups]
+        self._rate = float(np.float32(lr))
+        # L-BFGS and the like evaluate the loss themselves.
+        closures = [inspect.signature(each.step).parameters.get("closure") for each in optimizers]
+        self._wants_closure = [bool(p and p.default is inspect.Parameter.empty) for p in closures]
+
+    @classmethod
+    def own(cls, config: EngineConfig, module: nn.Module) -> "Optimizers":
+        made = config.code["optimizer"](module, config.lr)
+        optimizers = list(made) if isinstance(made, list | tuple) else [made]
+        if not optimizers or not all(hasattr(each, "param_groups") for each in optimizers):
+            problem = f"must return a torch optimiser or a list of them, not {type(made).__name__}"
+            raise SettingError("optimizer", problem)
+        return cls(optimizers, config.lr)
+
+    @classmethod
+    def built_in(cls, config: EngineConfig, module: nn.Module, lr: float | Tensor) -> "Optimizers":
+        """A graph reads its rate from a tensor, and needs the state to exist before it is made."""
+        form = OPTIMISERS[config.optimizer].torch(config.hyperparameters)
+        parameters = list(module.parameters())
+        accepted = inspect.signature(getattr(torch.optim, form.name)).parameters
+        flags = {"fused": True, "capturable": isinstance(lr, Tensor) and lr.is_cuda}
+        flags = {flag: value for flag, value in flags.items() if flag in accepted}
+        optimizer = form.build(torch.optim, parameters, lr=lr, **flags)
+        for parameter in parameters:
+            device = parameter.device if any(flags.values()) else "cpu"
+            optimizer.state[parameter] = {
+                "step": torch.zeros((), device=device),
+                **{name: torch.zeros_like(parameter) for name in config.moments},
+            }
+        return cls([optimizer], 1.0)
+
+    def set_rate(self, rate: float) -> None:
+        """Under a constant schedule, nothing is touched."""
+        if rate == self._rate:
+            return
+        for group in self._groups:
+            if "lr" in group:
+                group["lr"] = group.setdefault("lr_per_rate", group["lr"] / self._rate) * rate
+        self._rate = rate
+
+    def step(self, closure: Callable[[], Tensor]) -> None:
+        """The closure computes the gradients, and returns the loss."""
+        if not all(self._wants_closure):
+            closure()
+        for optimizer, wants_closure in zip(self.all, self._wants_closure, strict=True):
+            if wants_closure:
+                optimizer.step(closure)  # type: ignore[arg-type]
+            else:
+                optimizer.step()

@@ -1,0 +1,67 @@
+"""A built-in network as an ONNX graph, made from the entries in model/."""
+
+from typing import Any
+
+import numpy as np
+
+from digitlab.errors import needs_extra
+from digitlab.model.activations import ACTIVATIONS
+from digitlab.model.network import Network
+from digitlab.model.transforms import deskew_onnx
+from digitlab.model.weights import Weights, as_tensors
+
+with needs_extra("onnx", "the format onnx"):
+    from onnx import TensorProto, helper, numpy_helper
+
+OPSET, IR_VERSION = 17, 8
+
+
+class Graph:
+    def __init__(self, weights: Weights) -> None:
+        self.nodes: list[Any] = []
+        self.constants = as_tensors(weights)
+
+    def node(self, operator: str, *inputs: object, **attributes: Any) -> str:
+        output = f"{operator.lower()}{len(self.nodes)}"
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def _constant(self, value: object) -> str:
+        array, name = np.asarray(value), f"constant{len(self.constants)}"
+        self.constants[name] = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        return name
+
+
+def serialised(network: Network, weights: Weights, facts: dict[str, str]) -> bytes:
+    graph = Graph(weights)
+    node, h = graph.node, graph.node("Div", "pixels", 255.0)
+    if network.deskew:
+        h = deskew_onnx(graph, node("Unsqueeze", h, [1]), network.image_shape)
+    h = node("Flatten", h)
+    for layer, (_, outputs) in enumerate(network.shapes):
+        z = node("Gemm", h, f"layers.{layer}.weight", f"layers.{layer}.bias", transB=1)
+        if network.is_branch(layer):
+            z = node("Add", node("Slice", h, [0], [outputs], [1]), z)
+        is_hidden = layer < network.depth - 1
+        h = ACTIVATIONS[network.activation].onnx(graph, z) if is_hidden else z
+    graph.nodes.append(helper.make_node("Softmax", [h], ["probabilities"]))
+
+    def batch_of(name: str, *shape: int) -> Any:
+        return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *shape])
+
+    described = helper.make_graph(
+        graph.nodes,
+        "digitlab",
+        inputs=[batch_of("pixels", *network.image_shape)],
+        outputs=[batch_of("probabilities", network.classes)],
+        initializer=[numpy_helper.from_array(a, name) for name, a in graph.constants.items()],
+    )
+    model = helper.make_model(
+        described,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="digitlab",
+    )
+    helper.set_model_props(model, facts)
+    return bytes(model.SerializeToString())

@@ -1,0 +1,68 @@
+"""The rules by which weights start."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from digitlab.model.draws import Purpose, Stream
+from digitlab.model.network import Network
+from digitlab.model.weights import Linear, Weights
+
+
+class Initialiser(NamedTuple):
+    about: str  # ends the sentence "The weights started ..."
+    draw: Callable[[Stream, int, int], Linear]  # given the layer's inputs and outputs
+    torch: tuple[str, ...]  # the lines that give an nn.Linear called `layer` the same distribution
+
+
+def he(stream: Stream, inputs: int, outputs: int) -> Linear:
+    weight = stream.normal(np.arange(inputs), outputs) * np.sqrt(2 / inputs)
+    return Linear(weight.astype(np.float32), np.zeros(outputs, np.float32))
+
+
+def glorot(stream: Stream, inputs: int, outputs: int) -> Linear:
+    bound = np.float32(np.sqrt(6 / (inputs + outputs)))
+    weight = stream.symmetric(np.arange(inputs), outputs) * bound
+    return Linear(weight, np.zeros(outputs, np.float32))
+
+
+def uniform(stream: Stream, inputs: int, outputs: int) -> Linear:
+    bound = np.float32(1 / np.sqrt(inputs))
+    bias = stream._replace(purpose=Purpose.BIASES).symmetric(0, outputs)[0]
+    return Linear(stream.symmetric(np.arange(inputs), outputs) * bound, bias * bound)
+
+
+def zeros(_: Stream, inputs: int, outputs: int) -> Linear:
+    return Linear(np.zeros((inputs, outputs), np.float32), np.zeros(outputs, np.float32))
+
+
+ZERO_BIAS = "nn.init.zeros_(layer.bias)"
+INITIALISERS = {
+    "he": Initialiser(
+        "normally distributed, with a variance of 2 / inputs (He’s rule)",
+        he,
+        ("nn.init.kaiming_normal_(layer.weight)", ZERO_BIAS),
+    ),
+    "glorot": Initialiser(
+        "uniform within ±√(6 / (inputs + outputs)) (Glorot’s rule)",
+        glorot,
+        ("nn.init.xavier_uniform_(layer.weight)", ZERO_BIAS),
+    ),
+    "uniform": Initialiser("uniform within ±1 / √inputs", uniform, ("layer.reset_parameters()",)),
+    "zeros": Initialiser(
+        "at zero, so the units of a hidden layer cannot come to differ by gradients alone",
+        zeros,
+        ("nn.init.zeros_(layer.weight)", ZERO_BIAS),
+    ),
+}
+
+
+def initial_weights(network: Network, initialiser: str, seed: int, first: int = 0) -> Weights:
+    """Of the layers from `first` on."""
+    weights = []
+    for layer in range(first, network.depth):
+        # The classifier's stream is 0 at any depth, so adding a layer leaves its weights alone.
+        stream = Stream(seed, Purpose.WEIGHTS, (layer + 1) % network.depth)
+        weights.append(INITIALISERS[initialiser].draw(stream, *network.shapes[layer]))
+    return weights

@@ -1,0 +1,50 @@
+"""Softmax cross-entropy, the temperature that calibrates it, and noise in its labels."""
+
+import numpy as np
+
+from digitlab.arrays import Floats, Indices
+from digitlab.model.draws import Purpose, Stream
+
+COLDEST, HOTTEST = 0.1, 100.0  # A validation set without a mistake would ask for zero.
+
+
+def log_softmax(logits: Floats) -> Floats:
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
+
+
+def cross_entropy(logits: Floats, labels: Indices, smoothing: float = 0.0) -> tuple[Floats, Floats]:
+    """Each image's plain loss, and the gradient of the mean smoothed loss at the logits."""
+    log_probabilities, rows = log_softmax(logits), np.arange(len(labels))
+    delta = np.exp(log_probabilities) - smoothing / logits.shape[1]
+    delta[rows, labels] -= 1 - smoothing
+    return -log_probabilities[rows, labels], delta / len(labels)
+
+
+def best_temperature(logits: Floats, labels: Indices) -> float:
+    """The T for which logits / T have the least loss (Guo and others, 2017).
+
+    The loss is convex in 1 / T, so its slope can be bisected. Four digits are enough, and leave
+    nothing to one machine's rounding.
+    """
+    logits = np.asfortranarray(logits, np.float64)
+    right = logits[np.arange(len(labels)), labels].sum()
+    low, high = COLDEST, HOTTEST
+    for _ in range(20):
+        middle = float(np.sqrt(low * high))
+        expected = (np.exp(log_softmax(logits / middle)) * logits).sum()
+        is_overconfident = expected > right
+        low, high = (middle, high) if is_overconfident else (low, middle)
+    return float(f"{middle:.4g}")
+
+
+def with_noise(labels: Indices, train: Indices, classes: int, share: float, seed: int) -> Indices:
+    """A copy in which that share of the training images has another class, drawn uniformly.
+
+    With one seed, a larger share changes the same images in the same way, and more.
+    """
+    stream, noisy = Stream(seed, Purpose.LABEL_NOISE), labels.copy()
+    chosen = train[stream.permutation(0, len(train))[: round(share * len(train))]]
+    offsets = 1 + stream.words(1, len(labels))[0, chosen] % (classes - 1)
+    noisy[chosen] = (labels[chosen] + offsets) % classes
+    return noisy

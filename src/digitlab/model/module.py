@@ -1,0 +1,77 @@
+"""The network as a PyTorch module.
+
+The torch engine trains it, `run.module()` returns it, and the PyTorch export copies this file, so
+it imports nothing of digitlab's.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class Deskew(nn.Module):
+    """Shears each image by cov(row, column) / var(row) of its ink, and centres its mass."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        """From (batch, 1, height, width) to the same."""
+        height, width = images.shape[2:]
+        x = torch.arange(width).to(images) - (width - 1) / 2
+        y = torch.arange(height).to(images)[:, None] - (height - 1) / 2
+        shares = images / images.sum((2, 3), keepdim=True).clamp(min=1e-12)
+
+        def mean(values: Tensor) -> Tensor:
+            return (shares * values).sum((2, 3), keepdim=True)
+
+        mean_x, mean_y = mean(x), mean(y)
+        slant = mean((x - mean_x) * (y - mean_y)) / mean((y - mean_y) ** 2).clamp(min=0.01)
+        sources = (x + slant * y + mean_x) / (width / 2), (y + mean_y) / (height / 2)
+        grid = torch.cat([source.expand_as(images) for source in sources], dim=1).movedim(1, 3)
+        return functional.grid_sample(images, grid, align_corners=False)
+
+
+class FullyConnected(nn.Module):
+    """From images of (batch, 1, height, width), from 0 to 1, to logits."""
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        activation: nn.Module,
+        *,
+        residual: bool = False,
+        deskew: bool = False,
+        dropout: float = 0.0,
+        drop_rates: Mapping[int, float] | None = None,
+    ) -> None:
+        super().__init__()
+        self.transform = Deskew() if deskew else nn.Identity()
+        self.layers = nn.ModuleList(nn.Linear(*shape) for shape in pairwise(sizes))
+        self.activation, self.widths = activation, tuple(sizes[1:-1])
+        self.residual, self.dropout, self.drop_rates = residual, dropout, drop_rates or {}
+
+    def forward(self, images: Tensor) -> Tensor:
+        x = self.transform(images).flatten(1)
+        gains, masks = [1.0] * len(self.layers), []
+        if self.training:
+            for branch, rate in self.drop_rates.items():
+                gains[branch] = float(torch.rand(()) >= rate) / (1 - rate)
+            for width in self.widths if self.dropout else ():
+                masks.append(functional.dropout(x.new_ones(len(x), width), self.dropout))
+        return self.run_layers(x, gains, masks)
+
+    def run_layers(self, h: Tensor, gains: Sequence[float], masks: Sequence[Tensor] = ()) -> Tensor:
+        """A gain is a branch's gate / (1 - p), and a mask is one layer's unit dropout."""
+        for index, width in enumerate(self.widths):
+            if not (self.residual and index):
+                z = self.layers[index](h)
+            elif gains[index]:
+                z = torch.add(h[:, :width], self.layers[index](h), alpha=gains[index])
+            else:
+                z = h[:, :width]
+            h = self.activation(z)
+            if masks:
+                h = h * masks[index]
+        logits: Tensor = self.layers[-1](h)
+        return logits

@@ -1,0 +1,139 @@
+"""What happens to an image before the first layer: `--augment` and `--deskew`.
+
+Each says where every pixel is taken from. With both, the deskewed image is what is distorted, and
+the two are composed so that the image is resampled once. kernel/transforms.h computes the same.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from digitlab.arrays import Floats, Indices, Pixels
+from digitlab.model.draws import Purpose, Stream
+from digitlab.model.forms import OnnxGraph
+
+GRID = 7  # The elastic field is smooth, so noise at GRID x GRID points is enough to make it.
+ROTATION, SCALE, SHEAR = 0.2, 0.12, 0.1
+SHIFT, ELASTIC, SMOOTHNESS = 0.8 / 28, 1.0 / 28, 5 / 28  # as shares of the image's side
+DRAWS = 6 + 2 * GRID * GRID
+LEAST_VARIANCE = 0.01  # of the ink's rows, so that a flat stroke is not sheared without bound
+Shape = tuple[int, int]
+
+
+def limits(shape: Shape, amount: float) -> Floats:
+    """What each draw between -1 and 1 is multiplied by: six affine ones, then the two fields."""
+    height, width = shape
+    affine = [ROTATION, SCALE, SCALE, SHEAR, SHIFT * width, SHIFT * height]
+    fields = np.repeat([width, height], GRID * GRID) * ELASTIC * np.sqrt(3)
+    return np.asarray(amount * np.concatenate([affine, fields]), np.float32)
+
+
+def blur(side: int) -> Floats:
+    """(GRID, side): each point's Gaussian weight at each pixel, scaled to keep the variance."""
+    points, pixels = ((np.arange(count) + 0.5) / count for count in (GRID, side))
+    weights = np.exp(-0.5 * ((points[:, None] - pixels) / SMOOTHNESS) ** 2)
+    return np.asarray(weights / np.linalg.norm(weights, axis=0), np.float32)
+
+
+def draws_for(seed: int, numbers: Indices, shape: Shape, amount: float) -> Floats:
+    """(images, DRAWS). An image's number counts the images trained on before it."""
+    return Stream(seed, Purpose.DISTORTION).symmetric(numbers, DRAWS) * limits(shape, amount)
+
+
+def centred_axes(shape: Shape) -> tuple[Floats, Floats]:
+    """Each pixel's x and y from the image's centre, shaped to broadcast."""
+    y, x = (np.arange(side, dtype=np.float32) - (side - 1) / 2 for side in shape)
+    return x, y[:, None]
+
+
+def skews_of(images: Pixels, shape: Shape) -> Floats:
+    """(images, 3): the centre of mass as x and y from the image's centre, and the slant.
+
+    The slant is cov(row, column) / var(row) of the ink. A blank image has zeros.
+    """
+    x, y = (axis.ravel() for axis in np.broadcast_arrays(*centred_axes(shape)))
+    powers = np.array([np.ones_like(x), x, y, x * y, y * y], np.float64).T
+    sums = np.concatenate([images[at : at + 4096] @ powers for at in range(0, len(images), 4096)])
+    _, mean_x, mean_y, mean_xy, mean_yy = (sums / np.maximum(sums[:, :1], 1)).T
+    slant = (mean_xy - mean_x * mean_y) / np.maximum(mean_yy - mean_y**2, LEAST_VARIANCE)
+    return np.column_stack([mean_x, mean_y, slant])
+
+
+class Arithmetic:
+    """NumPy's. The torch engine has its own, so that `sources` is written once for both."""
+
+    library: Any = np
+    array: Callable[[Floats], Any] = staticmethod(np.asarray)
+
+    def spread(self, down: Any, noise: Any, across: Any) -> Any:
+        return down.T @ noise @ across
+
+
+def sources(
+    shape: Shape, draws: Floats | None, skews: Floats | None, using: Arithmetic
+) -> tuple[Any, Any]:
+    """The column and the row that each pixel of each image is taken from."""
+    height, width = shape
+    x, y = map(using.array, centred_axes(shape))
+    if draws is not None:
+        drawn = using.array(draws)
+        angle, scale_x, scale_y, shear, shift_x, shift_y = drawn.T[:6, :, None, None]
+        noise = drawn[:, 6:].reshape(-1, 2, GRID, GRID)
+        field = using.spread(using.array(blur(height)), noise, using.array(blur(width)))
+        u, v = (1 + scale_x) * x + shear * y, (1 + scale_y) * y
+        cos, sin = using.library.cos(angle), using.library.sin(angle)
+        x = cos * u - sin * v + shift_x + field[:, 0]
+        y = sin * u + cos * v + shift_y + field[:, 1]
+    if skews is not None:
+        mean_x, mean_y, slant = using.array(skews).T[:, :, None, None]
+        x, y = x + slant * y + mean_x, y + mean_y
+    return x + (width - 1) / 2, y + (height - 1) / 2
+
+
+def network_inputs(
+    images: Pixels, shape: Shape, draws: Floats | None, deskew: bool, precision: type = np.float32
+) -> Floats:
+    """(images, pixels) from 0 to 1, distorted by the draws if there are any."""
+    x: Floats = images.astype(precision) / 255
+    if draws is None and not deskew:
+        return x
+    skews: Floats | None = skews_of(images, shape).astype(precision) if deskew else None
+    resampled = _bilinear(x.reshape(-1, *shape), *sources(shape, draws, skews, Arithmetic()))
+    return resampled.reshape(x.shape)
+
+
+def _bilinear(images: Floats, x: Floats, y: Floats) -> Floats:
+    """Black lies beyond the edges."""
+    count, height, width = images.shape
+    padded = np.pad(images, ((0, 0), (1, 2), (1, 2)))
+    right, left = np.modf(np.clip(x + 1, 0, width + 1))
+    down, top = np.modf(np.clip(y + 1, 0, height + 1))
+    image = np.arange(count)[:, None, None]
+    row, column = top.astype(int), left.astype(int)
+    upper = padded[image, row, column] * (1 - right) + padded[image, row, column + 1] * right
+    lower = (
+        padded[image, row + 1, column] * (1 - right) + padded[image, row + 1, column + 1] * right
+    )
+    return np.asarray(upper * (1 - down) + lower * down)
+
+
+def deskew_onnx(graph: OnnxGraph, images: str, shape: Shape) -> str:
+    """From (batch, 1, height, width) to the same."""
+    node, (height, width) = graph.node, shape
+    x, y = np.broadcast_arrays(*centred_axes(shape))
+    both_axes = np.array([2, 3])
+    mass = node("Max", node("ReduceSum", images, both_axes), 1e-12)
+
+    def mean(values: object) -> str:
+        return node("Div", node("ReduceSum", node("Mul", images, values), both_axes), mass)
+
+    mean_x, mean_y = mean(x), mean(y)
+    across, down = node("Sub", x, mean_x), node("Sub", y, mean_y)
+    variance = node("Max", mean(node("Mul", down, down)), LEAST_VARIANCE)
+    slant = node("Div", mean(node("Mul", across, down)), variance)
+    # GridSample's coordinates run from -1 to 1 across the image.
+    source_x = node("Div", node("Add", node("Add", x, node("Mul", slant, y)), mean_x), width / 2)
+    source_y = node("Div", node("Add", y, mean_y), height / 2)
+    grid = node("Transpose", node("Concat", source_x, source_y, axis=1), perm=[0, 2, 3, 1])
+    return node("GridSample", images, grid)

@@ -1,0 +1,50 @@
+"""A model's parameters, as arrays."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from digitlab.arrays import Floats, sha256
+
+
+class Linear(NamedTuple):
+    weight: Floats  # (inputs, outputs)
+    bias: Floats  # (outputs,)
+
+
+Weights = list[Linear]  # of a built-in network
+Tensors = dict[str, NDArray[Any]]  # of a user's module: its state_dict
+Parameters = Weights | Tensors
+
+
+def arrays_of(parameters: Parameters) -> list[NDArray[Any]]:
+    if isinstance(parameters, dict):
+        return list(parameters.values())
+    return [array for layer in parameters for array in layer]
+
+
+def weights_sha256(parameters: Parameters) -> str:
+    return sha256(*arrays_of(parameters))
+
+
+def all_finite(weights: Weights) -> bool:
+    return all(np.isfinite(array).all() for array in arrays_of(weights))
+
+
+def as_tensors(parameters: Parameters) -> Tensors:
+    """Named and shaped as in the built-in module's state_dict: (outputs, inputs)."""
+    if isinstance(parameters, dict):
+        return parameters
+    return {
+        f"layers.{index}.{part}": np.ascontiguousarray(array.T)
+        for index, layer in enumerate(parameters)
+        for part, array in layer._asdict().items()
+    }
+
+
+def as_weights(tensors: Tensors) -> Weights:
+    """From a state_dict of Linear layers alone, whatever they are called."""
+    arrays = list(tensors.values())
+    pairs = zip(arrays[0::2], arrays[1::2], strict=True)
+    return [Linear(np.ascontiguousarray(weight.T), bias) for weight, bias in pairs]

@@ -1,0 +1,95 @@
+"""Settings in words: as values to type, as flags, and as phrases."""
+
+from collections.abc import Mapping
+
+from digitlab.settings.kinds import NONE
+from digitlab.settings.presets import PRESETS
+from digitlab.settings.spec import DEFAULTS, OPTIMIZERS, SETTINGS, Spec
+from digitlab.wording import counted
+
+# The recipe has phrases of its own for these, or leaves them to the lines beside it.
+_TOLD_APART = (
+    *("preset", "widths", "residual", "model", "optimizer", "lr", "schedule", "batch_size"),
+    *("epochs", "augment", "dropout", "drop_branches", "drop_rate", "seed", "select"),
+    *("train_images", "validation_images", "test_images"),
+)
+
+
+def as_text(value: object) -> str:
+    """A value as a person would type it, which its parser reads back unchanged."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(as_text, value)) or NONE
+    return value if isinstance(value, str) else str(value).lower().removesuffix(".0")
+
+
+def flag(name: str, on: bool = True) -> str:
+    """A setting's name on the command line, or the name that switches it off."""
+    if not on:
+        name = "plain" if name == "residual" else f"no-{name}"
+    return "--" + name.replace("_", "-")
+
+
+def as_flags(options: Mapping[str, object]) -> list[str]:
+    words = []
+    for name, value in options.items():
+        words += [flag(name, value)] if isinstance(value, bool) else [flag(name), as_text(value)]
+    return words
+
+
+def assignments(settings: Mapping[str, object]) -> str:
+    return " ".join(f"{name}={as_text(value)}" for name, value in settings.items())
+
+
+def changes_from_preset(spec: Spec) -> dict[str, object]:
+    """The settings that would make this spec again."""
+    preset = PRESETS.get(spec.preset, PRESETS["classic"]).to_dict()
+    if spec.optimizer in OPTIMIZERS and spec.optimizer != preset["optimizer"]:
+        preset["lr"] = OPTIMIZERS[spec.optimizer].usual_rate
+    return {
+        name: value
+        for name, value in spec.to_dict().items()
+        if value != preset[name] and not SETTINGS[name].unmet(spec)
+    }
+
+
+def _phrase(name: str, value: object) -> str:
+    if isinstance(value, bool):
+        return flag(name, value).removeprefix("--").replace("-", " ")
+    text = f"{value:,}" if name.endswith("images") and value != "all" else as_text(value)
+    return f"{name.replace('_', ' ')} {text}"
+
+
+def in_words(preset: str, settings: Mapping[str, object]) -> str:
+    """Such as "small, epochs 4, train images 1,000"."""
+    phrases = [_phrase(name, value) for name, value in settings.items()]
+    return ", ".join([preset, *phrases] if preset else phrases)
+
+
+def described(spec: Spec, data: str | None = None) -> str:
+    """`data` names a user's own, for which the preset's image counts mean nothing."""
+    changes = {
+        name: value
+        for name, value in changes_from_preset(spec).items()
+        if not (data and name.endswith("_images"))
+    }
+    return in_words(spec.preset, changes) + (f", on {data}" if data else "")
+
+
+def recipe(spec: Spec) -> str:
+    optimizer = OPTIMIZERS[spec.optimizer].title if spec.optimizer in OPTIMIZERS else spec.optimizer
+    schedule = "" if spec.schedule == DEFAULTS["schedule"] else f" {spec.schedule}"
+    parts = [
+        f"{optimizer} {spec.lr:g}{schedule}",
+        f"batch {spec.batch_size:,}",
+        counted(spec.epochs, "epoch"),
+    ]
+    if spec.augment:
+        parts.append("distorted images")
+    if spec.dropout:
+        parts.append(f"unit dropout {spec.dropout:g}")
+    if spec.drop_branches:
+        parts.append(f"branches {as_text(spec.drop_branches)} dropped at {as_text(spec.drop_rate)}")
+    for name, value in spec.to_dict().items():
+        if name not in _TOLD_APART and value != DEFAULTS[name]:
+            parts.append(_phrase(name, value))
+    return ", ".join([*parts, f"seed {spec.seed}"])

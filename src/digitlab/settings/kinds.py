@@ -1,0 +1,153 @@
+"""The kinds of value that settings take.
+
+A parser takes a value as typed or as Python gives it, and raises ValueError if it will not do.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+MAX_LAYERS = 64
+MAX_WIDTH = 65_536
+MAX_IMAGE_PIXELS = 512 * 512
+NONE = "none"
+BUILT_IN = "built-in"
+CODE = re.compile(r"(?P<file>.+\.py):(?P<name>[\w.]+)|python:.+", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Kind:
+    allowed: str
+    parse: Callable[[Any], Any]
+    choices: tuple[str, ...] = ()
+    takes_code: bool = False
+    is_list: bool = False  # Its values hold commas, so a slash separates several of them.
+
+
+def whole(low: int, high: int) -> Kind:
+    def parse(value: object) -> int:
+        text = str(value).strip()
+        if re.fullmatch(r"\d{1,3}(,\d{3})+", text):
+            text = text.replace(",", "")
+        number = float(text)
+        if not (low <= number <= high and number.is_integer()):
+            raise ValueError
+        return int(number)
+
+    return Kind(f"a whole number from {low:,} to {high:,}", parse)
+
+
+def real(allowed: str, holds: Callable[[float], bool]) -> Kind:
+    def parse(value: object) -> float:
+        number = float(str(value)) + 0.0  # The sum turns -0 into 0.
+        if not holds(number):
+            raise ValueError
+        return number
+
+    return Kind(allowed, parse)
+
+
+def one_of(*choices: str) -> Kind:
+    def parse(value: object) -> str:
+        return choices[choices.index(str(value).strip().lower())]
+
+    return Kind(f"one of {', '.join(choices)}", parse, choices)
+
+
+def or_all(kind: Kind) -> Kind:
+    def parse(value: object) -> object:
+        return "all" if str(value).strip().lower() == "all" else kind.parse(value)
+
+    return Kind(f"{kind.allowed}, or all", parse, is_list=kind.is_list)
+
+
+def is_code(value: object) -> bool:
+    """Whether a setting's value names the user's code: FILE.py:NAME, or a Python callable."""
+    return isinstance(value, str) and bool(CODE.fullmatch(value))
+
+
+def or_code(kind: Kind) -> Kind:
+    """Parsing never runs the code. With one built-in choice, None and "none" mean it too."""
+
+    def parse(value: object) -> object:
+        if is_code(value):
+            return value
+        is_default = len(kind.choices) == 1 and str(value).strip().lower() in (NONE, "builtin")
+        return kind.choices[0] if is_default else kind.parse(value)
+
+    allowed = f"{', '.join(kind.choices)}, or your own as FILE.py:NAME"
+    return Kind(allowed, parse, kind.choices, takes_code=True)
+
+
+def _items(value: object) -> list[object]:
+    if str(value).strip().lower() == NONE:
+        return []
+    if isinstance(value, str):
+        return list(re.split(r"\s*,\s*|\s+", text)) if (text := value.strip("[](), ")) else []
+    return list(value) if isinstance(value, Iterable) else [value]
+
+
+def _widths(value: object) -> tuple[int, ...]:
+    items = _items(value)
+    # In 1,024 the comma could only be a separator of thousands.
+    is_garbled = any(re.match(r"0\d", str(item)) for item in items)
+    if is_garbled or len(items) > MAX_LAYERS or not str(value).strip():
+        raise ValueError
+    return tuple(map(whole(1, MAX_WIDTH).parse, items))
+
+
+def _branches(value: object) -> tuple[int, ...]:
+    return tuple(map(whole(0, MAX_WIDTH).parse, _items(value)))
+
+
+def _drop_rate(value: object) -> float | tuple[float, ...] | str:
+    text = str(value).strip().lower()
+    if text.startswith("linear:"):
+        return f"linear:{SHARE.parse(text.removeprefix('linear:'))!r}"
+    first, *others = map(SHARE.parse, _items(value))
+    return (first, *others) if others else float(first)
+
+
+def _switch(value: object) -> bool:
+    spellings = ("false", "true", "no", "yes", "off", "on", "0", "1")
+    return bool(spellings.index(str(value).strip().lower()) % 2)
+
+
+def _text(value: object) -> str:
+    text = str(value).strip()
+    if not text or len(text) > 200 or not text.isprintable():
+        raise ValueError
+    return NONE if text.lower() == NONE else text
+
+
+def _image_size(value: object) -> tuple[int, int]:
+    sides = _items(re.sub("[xX×]", ",", value) if isinstance(value, str) else value)
+    height, width = map(whole(1, MAX_IMAGE_PIXELS).parse, sides * 2 if len(sides) == 1 else sides)
+    if height * width > MAX_IMAGE_PIXELS:
+        raise ValueError
+    return height, width
+
+
+def _labels(value: object) -> object:
+    if not isinstance(value, str | int | os.PathLike):
+        raise ValueError
+    return str(value) if isinstance(value, int) else value
+
+
+SWITCH = Kind("true or false", _switch)
+TEXT = Kind("a line of at most 200 characters", _text)
+SHARE = real("a number from 0 up to, but not including, 1", lambda share: 0 <= share < 1)
+WIDTHS = Kind(
+    f"up to {MAX_LAYERS} whole numbers from 1 to {MAX_WIDTH:,}, such as 300,100 or 1024, or none",
+    _widths,
+    is_list=True,
+)
+BRANCHES = or_all(Kind("branch numbers such as 1,3, or none", _branches, is_list=True))
+DROP_RATE = Kind(f"{SHARE.allowed}, or one for each droppable branch, or linear:0.5", _drop_rate)
+IMAGE_SIZE = Kind(
+    f"a height and a width such as 16x8, of at most {MAX_IMAGE_PIXELS:,} pixels", _image_size
+)
+LABELS = Kind("a file or a column", _labels)
+AS_GIVEN = Kind("a path", lambda value: value)

@@ -1,0 +1,85 @@
+"""The options that are no part of a run's Spec: of studies, of data, and of the commands."""
+
+from digitlab.settings.declaration import Setting, by_name
+from digitlab.settings.kinds import (
+    AS_GIVEN,
+    BRANCHES,
+    IMAGE_SIZE,
+    LABELS,
+    SWITCH,
+    Kind,
+    one_of,
+    whole,
+)
+
+MAX_RUNS = 10_000
+BACKENDS = ("auto", "native", "reference", "torch", "webgpu")
+
+
+def option(name: str, kind: Kind, help: str) -> Setting:
+    return Setting(kind, help, name)
+
+
+STUDY_SETTINGS = by_name(
+    option(
+        "plan",
+        one_of("single", "baseline", "order", "subsets"),
+        "Which sets of branches to make droppable.",
+    ),
+    option("order", BRANCHES, "For the plan order: the branches to add one at a time, as 4,1,3,2."),
+    option("seeds", whole(1, 1_000), "How many seeds each configuration runs on; 3 by default."),
+    option(
+        "measure",
+        one_of("accuracy", "loss", "final-accuracy", "final-loss"),
+        "The test measure that verdicts judge.",
+    ),
+)
+
+
+STORED = "stored:"  # before the ID of a data set in the store
+DATA_SETTINGS = by_name(
+    option(
+        "data", AS_GIVEN, "Your own data: IDX, CSV, .npy, .npz, Parquet, a folder or an archive."
+    ),
+    option(
+        "test_data", AS_GIVEN, "Its test part, if that comes apart. Without one, some is held out."
+    ),
+    option(
+        "labels", LABELS, "Where the labels are: a FILE, a COLUMN's name or number, or FILE:COLUMN."
+    ),
+    option("test_labels", LABELS, "The same, for the test part."),
+    option(
+        "class_names",
+        AS_GIVEN,
+        "Names for the labels in rising order (cat,dog), by label (3=cat,5=dog), or in a file.",
+    ),
+    option(
+        "image_size",
+        IMAGE_SIZE,
+        "Height x width, for rows that make no square, or to size pictures to.",
+    ),
+    option("transpose", SWITCH, "Whether the images are stored column by column."),
+    option("preparation", one_of("digit", "drawing", "resize"), "How pictures become images."),
+)
+
+# These say how or where to compute, not what.
+BACKEND = option("backend", one_of(*BACKENDS), "The engine; auto takes the fastest that qualifies.")
+THREADS = option("threads", whole(1, 256), "Threads for one run. They never change a result.")
+PORT = option("port", whole(0, 65_535), "By default 8784, or a free one if that is taken.")
+FRESH = option("fresh", SWITCH, "Whether to train every run again, reusing none.")
+JOBS = option("jobs", whole(1, 1_024), "Runs side by side; by default, one for each core.")
+FORMAT = option(
+    "format",
+    one_of("json", "csv", "markdown", "latex", "safetensors", "onnx", "pytorch"),
+    "By default, as the suffix says.",
+)
+FIGURE = option(
+    "figure", Kind("a name", str), "One chart as .svg or .pdf, such as validation-loss."
+)
+TABLE = option(
+    "table", one_of("results", "history"), "For CSV: a row per checkpoint, or per epoch."
+)
+CHECKPOINT = option("checkpoint", one_of("selected", "final"), "Which epoch's weights to use.")
+REMOVE_BRANCHES = option(
+    "remove_branches", BRANCHES, "Branches to leave out, as 2,3 or all; each tries every set."
+)

@@ -1,0 +1,52 @@
+"""The networks and recipes that runs start from."""
+
+from digitlab.settings.spec import Spec
+
+_CLASSIC = Spec(
+    preset="classic",
+    widths=(256, 128),
+    epochs=15,
+    lr=0.001,
+    optimizer="adam",
+    dropout=0.2,
+    train_images=55_000,
+    validation_images=5_000,
+    select="accuracy",
+)
+_ELASTIC = _CLASSIC.changed(
+    preset="elastic",
+    epochs=40,
+    lr=0.003,
+    batch_size=128,
+    dropout=0.0,
+    augment=True,
+    schedule="one-cycle",
+)
+
+
+def _residual(name: str, *widths: int) -> Spec:
+    return Spec(
+        preset=name,
+        widths=widths,
+        residual=True,
+        epochs=10,
+        lr=0.01,
+        optimizer="sgd",
+        train_images=50_000,
+        validation_images=10_000,
+        select="loss",
+    )
+
+
+PRESETS = {
+    spec.preset: spec
+    for spec in (
+        _CLASSIC,
+        _ELASTIC,
+        _residual("tiny", 128, 96, 64, 48, 32),
+        _residual("small", 256, 192, 128, 96, 64),
+        _residual("equal", 128, 128, 128, 128, 128),
+        _residual("wide", 512, 384, 256, 192, 128),
+        _residual("full", 2500, 2000, 1500, 1000, 500),
+    )
+}

@@ -1,0 +1,168 @@
+"""From the settings that a user gave to a Spec: the preset, their changes and the checks."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from digitlab.errors import InputError, SettingError, suggestion
+from digitlab.settings.description import as_text
+from digitlab.settings.presets import PRESETS
+from digitlab.settings.spec import DEFAULTS, OPTIMIZERS, SETTINGS, Spec, count_parameters
+
+MAX_PARAMETERS = 100_000_000
+MAX_BATCH_UNITS = 250_000_000  # batch size times units: the activations that a step must hold
+DEFAULT_DROP_RATE = 0.5
+Changes = Mapping[str, Any]  # settings that have been parsed
+
+
+class DataSize(NamedTuple):
+    """What settings must fit."""
+
+    inputs: int
+    classes: int
+    pool: int  # images for training and validation together
+    test: int
+    bundled: bool  # the presets' image counts are for MNIST; other data is used whole
+
+
+def parse_settings(given: Mapping[str, object], also: Iterable[str] = ()) -> dict[str, Any]:
+    """Checks each setting by itself. None means not given. `also` has other names to suggest."""
+    known = [*SETTINGS, *also]
+    for name in given:
+        if name not in SETTINGS:
+            hint = suggestion(name, known)
+            raise InputError(f"no setting is called {name!r}{hint}; use {', '.join(known)}")
+    return {name: SETTINGS[name].parse(value) for name, value in given.items() if value is not None}
+
+
+def spec_for(given: Mapping[str, object], size: DataSize) -> Spec:
+    """For one run, from settings as they were typed."""
+    changes = parse_settings(given)
+    spec = resolve(changes, size)
+    check_all_have_effect(changes, [spec])
+    return spec
+
+
+def preset_for(changes: Changes) -> Spec:
+    return PRESETS[changes.get("preset", "small" if changes.get("residual") else "classic")]
+
+
+def resolve(changes: Changes, size: DataSize) -> Spec:
+    """The spec that parsed settings mean for data of this size, or a SettingError."""
+    preset = preset_for(changes)
+    spec = preset.changed(**_implied(changes, preset) | dict(changes))
+    spec = _without_idle(spec.changed(**_image_counts(changes, preset, size)))
+    _check_network(spec, size)
+    named = branch_numbers("drop_branches", spec.drop_branches, spec)
+    # Rates go with the branches in the order in which those were typed.
+    typed = spec.drop_branches if isinstance(spec.drop_branches, tuple) else named
+    rates = rates_by_branch(changes.get("drop_rate", DEFAULT_DROP_RATE), typed, spec)
+    return spec.changed(drop_branches=named, drop_rate=as_drop_rate(rates, named))
+
+
+def check_all_have_effect(changes: Changes, specs: Sequence[Spec]) -> None:
+    """Refuses a setting that would be ignored in every one of these runs."""
+    for name, value in changes.items():
+        unmet = [SETTINGS[name].unmet(spec) for spec in specs]
+        if all(unmet) and unmet[0] and value != DEFAULTS[name]:
+            raise SettingError(name, f"has no effect {unmet[0].otherwise}")
+
+
+def _implied(changes: Changes, preset: Spec) -> dict[str, Any]:
+    implied: dict[str, Any] = {}
+    optimizer = changes.get("optimizer")
+    if optimizer in OPTIMIZERS and optimizer != preset.optimizer:
+        implied["lr"] = OPTIMIZERS[optimizer].usual_rate
+    if changes.get("distortion", DEFAULTS["distortion"]) != DEFAULTS["distortion"]:
+        implied["augment"] = True
+    return implied
+
+
+def _without_idle(spec: Spec) -> Spec:
+    """In the order of declaration, since one setting's loss of effect may end a later one's."""
+    for name, setting in SETTINGS.items():
+        if setting.unmet(spec):
+            spec = spec.changed(**{name: DEFAULTS[name]})
+    return spec
+
+
+def rates_by_branch(rate: Any, droppable: Sequence[int], spec: Spec) -> dict[int, float]:
+    """From a parsed drop rate. linear:P gives branch k of n the rate P k / n."""
+    if isinstance(rate, str):
+        last = float(rate.removeprefix("linear:"))
+        return {branch: round(last * branch / len(spec.branches), 12) for branch in droppable}
+    if not isinstance(rate, tuple):
+        return dict.fromkeys(droppable, rate)
+    if droppable and len(rate) != len(droppable):
+        problem = f"gives {len(rate)} rates for the droppable branches {as_text(droppable)}"
+        raise SettingError("drop_rate", f"{problem}; give one rate, or one for each")
+    return dict(zip(droppable, rate, strict=False))
+
+
+def as_drop_rate(rates: Mapping[int, float], branches: Sequence[int]) -> float | tuple[float, ...]:
+    """One number wherever one will do, so that equal runs have equal specs."""
+    each = tuple(rates[branch] for branch in branches)
+    return each if len(set(each)) > 1 else next(iter(each), 0.0)
+
+
+def branch_numbers(setting: str, wanted: tuple[int, ...] | str, spec: Spec) -> tuple[int, ...]:
+    """The branches that a parsed setting names, in order, if this network has them."""
+    if wanted and not spec.residual:
+        residual = ", ".join(name for name, preset in PRESETS.items() if preset.residual)
+        problem = (
+            f"needs a residual network, and this one is plain; the residual presets are {residual}"
+        )
+        raise SettingError(setting, problem)
+    if isinstance(wanted, str):
+        return spec.branches
+    if unknown := sorted(set(wanted) - set(spec.branches)):
+        problem = (
+            f"must be among this network's branches {as_text(spec.branches)}, not {unknown[0]}"
+        )
+        raise SettingError(setting, problem)
+    return tuple(sorted(set(wanted)))
+
+
+def _image_counts(changes: Changes, preset: Spec, size: DataSize) -> dict[str, int]:
+    validation = changes.get(
+        "validation_images", preset.validation_images if size.bundled else max(1, size.pool // 10)
+    )
+    if validation >= size.pool:
+        problem = f"must be from 1 to {size.pool - 1:,}, to leave an image for training"
+        raise SettingError("validation_images", problem)
+    left = size.pool - validation
+    train = changes.get("train_images", min(left, preset.train_images) if size.bundled else left)
+    if train != "all" and train > left:
+        problem = (
+            f"must be from 1 to {left:,}, not {train:,}: there are {size.pool:,} images, "
+            f"and validation_images takes {validation:,}"
+        )
+        raise SettingError("train_images", problem)
+    test = changes.get("test_images", "all")
+    if test != "all" and test > size.test:
+        raise SettingError("test_images", f"must be from 1 to {size.test:,}, not {test:,}")
+    return {
+        "train_images": left if train == "all" else train,
+        "validation_images": validation,
+        "test_images": size.test if test == "all" else test,
+    }
+
+
+def _check_network(spec: Spec, size: DataSize) -> None:
+    if spec.residual and len(spec.widths) < 2:
+        raise SettingError(
+            "widths", "of a residual network need a feature layer and a branch, as in 128,64"
+        )
+    if spec.residual and any(after > before for before, after in pairwise(spec.widths)):
+        problem = (
+            f"of a residual network must stay equal or shrink, and {as_text(spec.widths)} grows"
+        )
+        raise SettingError("widths", problem)
+    sizes = (size.inputs, *spec.widths, size.classes)
+    if (parameters := count_parameters(sizes)) > MAX_PARAMETERS:
+        raise SettingError(
+            "widths", f"give {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}"
+        )
+    largest = MAX_BATCH_UNITS // sum(sizes)
+    if min(spec.batch_size, spec.train_images) > largest:
+        raise SettingError("batch_size", f"must be at most {largest:,} for a network this large")

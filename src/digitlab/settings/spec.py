@@ -1,0 +1,407 @@
+"""What a run is. Each field of the Spec declares one setting."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Annotated, Any, NamedTuple, get_type_hints
+
+import msgspec
+
+from digitlab.settings import kinds
+from digitlab.settings.declaration import Condition, Setting
+from digitlab.settings.kinds import (
+    BUILT_IN,
+    NONE,
+    SHARE,
+    SWITCH,
+    is_code,
+    one_of,
+    or_all,
+    or_code,
+    real,
+    whole,
+)
+
+MAX_EPOCHS = 2_000
+MAX_IMAGES = 2_000_000  # Times MAX_EPOCHS, an image's number still fits the generator's 32 bits.
+MAX_SEED = 2**32 - 1
+IMAGES = whole(1, MAX_IMAGES)
+NETWORK, TRAINING, REGULARISATION = "Network", "Training", "Regularisation"
+IMAGES_AND_SCORING, OWN_CODE = "Images and scoring", "Your own code"
+
+
+class OptimizerFacts(NamedTuple):
+    title: str
+    usual_rate: float
+
+
+# model/ defines each of these, and a test holds the names equal.
+ACTIVATIONS = ("relu", "sigmoid", "tanh", "gelu", "linear")
+INITIALISERS = ("he", "glorot", "uniform", "zeros")
+OPTIMIZERS = {"sgd": OptimizerFacts("SGD", 0.01), "adam": OptimizerFacts("Adam", 0.001)}
+SCHEDULES = ("constant", "one-cycle")
+PRESET_NAMES = ("classic", "elastic", "tiny", "small", "equal", "wide", "full")
+
+BUILT_IN_MODEL = Condition(lambda spec: not is_code(spec.model), "on your own model")
+BUILT_IN_OPTIMIZER = Condition(lambda spec: not is_code(spec.optimizer), "on your own optimiser")
+BUILT_IN_LOSS = Condition(lambda spec: not is_code(spec.loss), "on your own loss")
+HIDDEN_LAYER = Condition(lambda spec: bool(spec.widths), "without a hidden layer")
+DROPPING = Condition(
+    lambda spec: bool(spec.drop_branches),
+    "while no branch is droppable; name some with drop_branches, or for units use dropout",
+)
+AUGMENTED = Condition(lambda spec: spec.augment, "while augment is off")
+NEW_WEIGHTS = Condition(lambda spec: spec.start_from == NONE, "when starting from other weights")
+ANY_CODE = Condition(lambda spec: bool(spec.code), "without a model, optimiser or loss of your own")
+
+
+class Spec(msgspec.Struct, frozen=True, kw_only=True):
+    """Every setting of a run. With the data and the engine, it fixes the result to the bit.
+
+    The presets give the fields that have no default. A setting that has no effect on a run holds
+    its default there.
+    """
+
+    preset: Annotated[
+        str,
+        Setting(
+            one_of(*PRESET_NAMES),
+            "The network and recipe to start from.",
+            title="Network",
+            group=NETWORK,
+        ),
+    ]
+    widths: Annotated[
+        tuple[int, ...],
+        Setting(
+            kinds.WIDTHS,
+            "The hidden layers' widths, such as 300,100, or none for softmax regression.",
+            title="Hidden widths",
+            group=NETWORK,
+            needs=(BUILT_IN_MODEL,),
+        ),
+    ] = ()
+    residual: Annotated[
+        bool,
+        Setting(
+            SWITCH,
+            "Whether each layer after the first is a branch with a bypass.",
+            title="Residual",
+            group=NETWORK,
+            needs=(BUILT_IN_MODEL, HIDDEN_LAYER),
+        ),
+    ] = False
+    activation: Annotated[
+        str,
+        Setting(
+            one_of(*ACTIVATIONS),
+            "The function that follows each hidden layer.",
+            title="Activation",
+            group=NETWORK,
+            older="relu",
+            needs=(BUILT_IN_MODEL, HIDDEN_LAYER),
+        ),
+    ] = "relu"
+    init: Annotated[
+        str,
+        Setting(
+            one_of("auto", *INITIALISERS),
+            "How the weights start; auto is he for a plain network and uniform for a residual one.",
+            title="Initial weights",
+            group=NETWORK,
+            older="auto",
+            needs=(BUILT_IN_MODEL, NEW_WEIGHTS),
+        ),
+    ] = "auto"
+    start_from: Annotated[
+        str,
+        Setting(
+            kinds.TEXT,
+            "A run whose weights to start from, as ID or ID:final.",
+            title="Start from the run",
+            group=NETWORK,
+            older=NONE,
+        ),
+    ] = NONE
+    deskew: Annotated[
+        bool,
+        Setting(
+            SWITCH,
+            "Whether the model first sets each image upright and centres it.",
+            title="Deskew images",
+            group=NETWORK,
+            older=False,
+        ),
+    ] = False
+    epochs: Annotated[
+        int,
+        Setting(
+            whole(1, MAX_EPOCHS), "Passes over the training images.", title="Epochs", group=TRAINING
+        ),
+    ]
+    lr: Annotated[
+        float,
+        Setting(
+            real("a number above 0, up to 1e30", lambda lr: 0 < lr <= 1e30),
+            "Learning rate. With another optimiser than the preset's, that one's usual rate.",
+            title="Learning rate",
+            group=TRAINING,
+        ),
+    ]
+    optimizer: Annotated[
+        str,
+        Setting(
+            or_code(one_of(*OPTIMIZERS)),
+            "The rule that updates the weights. Your own is make_optimizer(model, lr).",
+            title="Optimiser",
+            group=TRAINING,
+        ),
+    ]
+    momentum: Annotated[
+        float,
+        Setting(
+            SHARE,
+            "SGD's momentum, or Adam's first beta.",
+            title="Momentum",
+            group=TRAINING,
+            older=0.9,
+            needs=(BUILT_IN_OPTIMIZER,),
+        ),
+    ] = 0.9
+    schedule: Annotated[
+        str,
+        Setting(
+            one_of(*SCHEDULES),
+            "How the learning rate changes.",
+            title="Rate schedule",
+            group=TRAINING,
+        ),
+    ] = "constant"
+    batch_size: Annotated[
+        int, Setting(whole(1, 65_536), "Images per step.", title="Batch size", group=TRAINING)
+    ] = 64
+    seed: Annotated[
+        int,
+        Setting(
+            whole(0, MAX_SEED),
+            "Fixes the initial weights, the image order and every draw.",
+            title="First seed",
+            group=TRAINING,
+        ),
+    ] = 0
+    dropout: Annotated[
+        float,
+        Setting(
+            SHARE,
+            "Unit dropout: the chance that a hidden unit is silenced.",
+            title="Unit dropout",
+            group=REGULARISATION,
+            needs=(BUILT_IN_MODEL, HIDDEN_LAYER),
+        ),
+    ] = 0.0
+    drop_branches: Annotated[
+        tuple[int, ...],
+        Setting(
+            kinds.BRANCHES,
+            "Stochastic depth: the branches to drop, as 1,3 or all.",
+            title="Droppable branches",
+            group=REGULARISATION,
+            needs=(BUILT_IN_MODEL, HIDDEN_LAYER),
+        ),
+    ] = ()
+    drop_rate: Annotated[
+        float | tuple[float, ...],
+        Setting(
+            kinds.DROP_RATE,
+            "How often a droppable branch sits out a minibatch: one rate, one each, or linear:P.",
+            title="Drop rate",
+            group=REGULARISATION,
+            needs=(DROPPING,),
+        ),
+    ] = 0.0
+    weight_decay: Annotated[
+        float,
+        Setting(
+            real("a number from 0 to 1,000", lambda decay: 0 <= decay <= 1000),
+            "Pulls weights toward zero, as PyTorch's SGD and AdamW do.",
+            title="Weight decay",
+            group=REGULARISATION,
+            older=0.0,
+            needs=(BUILT_IN_OPTIMIZER,),
+        ),
+    ] = 0.0
+    label_smoothing: Annotated[
+        float,
+        Setting(
+            SHARE,
+            "The share of each training target that is spread over all the classes.",
+            title="Label smoothing",
+            group=REGULARISATION,
+            older=0.0,
+            needs=(BUILT_IN_LOSS,),
+        ),
+    ] = 0.0
+    augment: Annotated[
+        bool,
+        Setting(
+            SWITCH,
+            "Whether to distort each training image anew whenever it is used.",
+            title="Distort images",
+            group=REGULARISATION,
+        ),
+    ] = False
+    distortion: Annotated[
+        float,
+        Setting(
+            real("a number from 0 to 3", lambda amount: 0 <= amount <= 3),
+            "Multiplies every limit of the distortion, and turns it on.",
+            title="Distortion",
+            group=REGULARISATION,
+            older=1.0,
+            needs=(AUGMENTED,),
+        ),
+    ] = 1.0
+    label_noise: Annotated[
+        float,
+        Setting(
+            real("a number from 0 to 1", lambda share: 0 <= share <= 1),
+            "The share of the training labels that becomes another class.",
+            title="Label noise",
+            group=IMAGES_AND_SCORING,
+            older=0.0,
+        ),
+    ] = 0.0
+    train_images: Annotated[
+        int,
+        Setting(
+            or_all(IMAGES),
+            "How many images to train on, or all.",
+            title="Training images",
+            group=IMAGES_AND_SCORING,
+        ),
+    ]
+    validation_images: Annotated[
+        int,
+        Setting(
+            IMAGES,
+            "How many images to hold out for choosing the epoch.",
+            title="Validation images",
+            group=IMAGES_AND_SCORING,
+        ),
+    ]
+    test_images: Annotated[
+        int,
+        Setting(
+            or_all(IMAGES),
+            "How many test images, balanced over classes, or all.",
+            title="Test images",
+            group=IMAGES_AND_SCORING,
+        ),
+    ] = 10_000
+    select: Annotated[
+        str,
+        Setting(
+            one_of("accuracy", "loss", "last"),
+            "The validation measure that selects the epoch, or the last epoch.",
+            title="Select epoch by",
+            group=IMAGES_AND_SCORING,
+        ),
+    ]
+    calibrate: Annotated[
+        bool,
+        Setting(
+            SWITCH,
+            "Whether to fit a temperature on validation, so that confidence matches accuracy.",
+            title="Calibrate",
+            group=IMAGES_AND_SCORING,
+            older=False,
+        ),
+    ] = False
+    model: Annotated[
+        str,
+        Setting(
+            or_code(one_of(BUILT_IN)),
+            "Your own make_model(height, width, classes), which returns an nn.Module.",
+            group=OWN_CODE,
+            older=BUILT_IN,
+        ),
+    ] = BUILT_IN
+    loss: Annotated[
+        str,
+        Setting(
+            or_code(one_of("cross-entropy")),
+            "Your own loss(logits, labels), which returns a scalar.",
+            group=OWN_CODE,
+            older="cross-entropy",
+        ),
+    ] = "cross-entropy"
+    code_version: Annotated[
+        str,
+        Setting(
+            kinds.TEXT,
+            "Your name for this state of your code. Without one, its runs are never reused.",
+            group=OWN_CODE,
+            older=NONE,
+            needs=(ANY_CODE,),
+        ),
+    ] = NONE
+
+    @property
+    def branches(self) -> tuple[int, ...]:
+        return tuple(range(1, len(self.widths))) if self.residual else ()
+
+    @property
+    def drop_rates(self) -> dict[int, float]:
+        """By droppable branch."""
+        rates = self.drop_rate
+        if not isinstance(rates, tuple):
+            rates = (rates,) * len(self.drop_branches)
+        return dict(zip(self.drop_branches, rates, strict=True))
+
+    @property
+    def initialiser(self) -> str:
+        if self.init != "auto":
+            return self.init
+        return "uniform" if self.residual else "he"
+
+    @property
+    def code(self) -> dict[str, str]:
+        """The settings that name the user's code, with their values."""
+        return {name: value for name in CODE_SETTINGS if is_code(value := getattr(self, name))}
+
+    @property
+    def has_own_model(self) -> bool:
+        return is_code(self.model)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-self.train_images // self.batch_size)
+
+    def to_dict(self) -> dict[str, Any]:
+        return msgspec.structs.asdict(self)
+
+    def changed(self, **changes: Any) -> "Spec":
+        return msgspec.structs.replace(self, **changes)
+
+    def reuse_key(self) -> "Spec":
+        """Equal for two specs that train alike."""
+        key = self.changed(preset="", init=self.initialiser)
+        if not self.drop_rate:
+            key = key.changed(drop_branches=())
+        if not self.distortion:
+            key = key.changed(augment=False, distortion=DEFAULTS["distortion"])
+        return key
+
+
+SETTINGS: dict[str, Setting] = {
+    name: replace(hint.__metadata__[0], name=name)
+    for name, hint in get_type_hints(Spec, include_extras=True).items()
+    if name in Spec.__struct_fields__
+}
+DEFAULTS = {
+    field.name: field.default for field in msgspec.structs.fields(Spec) if not field.required
+}
+CODE_SETTINGS = tuple(name for name, setting in SETTINGS.items() if setting.kind.takes_code)
+
+
+def count_parameters(sizes: tuple[int, ...]) -> int:
+    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))

@@ -1,0 +1,58 @@
+"""Brings records that an earlier version wrote to today's form, as they are read.
+
+The files stay as they are, so an earlier version can still open them.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from digitlab.settings.declaration import ALWAYS_RECORDED
+from digitlab.settings.kinds import is_code
+from digitlab.settings.spec import SETTINGS
+from digitlab.training.record import FORMAT
+
+Document = dict[str, Any]
+
+
+def specs_in(document: Document) -> Iterator[Document]:
+    if "spec" in document:
+        yield document["spec"]
+    for configuration in document.get("layout", {}).get("configurations", ()):
+        yield configuration["spec"]
+
+
+def _from_format_1(document: Document) -> None:
+    """Then, naming an optimiser kept the preset's rate, so the design must now name that too."""
+    if design := document.get("design"):
+        named = design["settings"].keys() | design["vary"].keys()
+        rates = {spec["lr"] for spec in specs_in(document)}
+        if "optimizer" in named and "lr" not in named and len(rates) == 1:
+            design["settings"]["lr"] = rates.pop()
+
+
+STEPS: dict[int, Callable[[Document], None]] = {1: _from_format_1}
+
+
+def migrate(document: Document) -> Document:
+    """A missing setting takes its declared older value, and never today's default or preset."""
+    for version in range(document["format"], FORMAT):
+        STEPS[version](document)
+    for spec in specs_in(document):
+        for name, setting in SETTINGS.items():
+            if setting.older is not ALWAYS_RECORDED:
+                spec.setdefault(name, setting.older)
+            elif name not in spec:
+                raise KeyError(name)
+    if "spec" in document:
+        document["unknown_settings"] = _unknown_settings(document["spec"])
+    return document | {"format": FORMAT}
+
+
+def _unknown_settings(spec: Document) -> list[str]:
+    """Those of another version, by name or by value."""
+    unknown = [name for name in spec if name not in SETTINGS]
+    for name, setting in SETTINGS.items():
+        choices = () if name == "preset" else setting.kind.choices
+        if choices and spec[name] not in choices and not is_code(spec[name]):
+            unknown.append(f"{name} {spec[name]}")
+    return unknown

@@ -1,0 +1,70 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.datasets import load_digits, load_wine
+from sklearn.decomposition import PCA
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import digitlab
+from digitlab import Classifier
+from digitlab.errors import SettingError
+
+(X, Y), (X_TEST, Y_TEST) = digitlab.mnist()
+
+
+@parametrize_with_checks([Classifier([32], epochs=60, lr=0.01, select="last")])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_mnist_comes_as_bytes_that_are_the_callers_own():
+    assert (X.shape, X.dtype, Y_TEST.shape, Y[:3].tolist()) == (
+        (60_000, 28, 28),
+        np.uint8,
+        (10_000,),
+        [5, 0, 4],
+    )
+    digitlab.mnist()[0][0][:] = 0
+    assert digitlab.mnist()[0][0].any()
+
+
+def test_images_in_any_usual_form_give_one_model_and_nothing_is_stored(home):
+    def answers(form):
+        fitted = Classifier([64], epochs=5).fit(form(X[:3000]), Y[:3000])
+        return pickle.loads(pickle.dumps(fitted)).predict_proba(form(X_TEST))
+
+    usual = answers(lambda x: x)
+    assert (usual.argmax(axis=1) == Y_TEST).mean() > 0.85
+    for form in (lambda x: x / 255, lambda x: pd.DataFrame(x.reshape(len(x), -1))):
+        assert (answers(form) == usual).all()
+    assert not home.exists()
+
+
+def test_in_a_pipeline_a_cross_validation_and_a_search():
+    pipeline = make_pipeline(StandardScaler(), PCA(30), Classifier([64], epochs=40, lr=0.01))
+    assert cross_val_score(pipeline, *load_digits(return_X_y=True), cv=3).mean() > 0.85
+    grid = {"lr": [1e-6, 0.01], "widths": [(32,), "none"]}
+    search = GridSearchCV(Classifier(epochs=2), grid, cv=2).fit(X[:2000], Y[:2000])
+    assert search.best_params_["lr"] == 0.01
+
+
+def test_features_on_their_own_scales_and_labels_as_words():
+    features, labels = load_wine(return_X_y=True)
+    words = np.array(["a", "b", "c"])[labels]
+    assert (
+        cross_val_score(
+            Classifier([32], epochs=100, lr=0.01, select="last"), features, words
+        ).mean()
+        > 0.9
+    )
+
+
+def test_a_bad_setting_is_refused_at_fit():
+    with pytest.raises(SettingError, match="did you mean sigmoid"):
+        clone(Classifier(activation="sigmod")).fit(X[:50], Y[:50])

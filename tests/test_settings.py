@@ -1,0 +1,158 @@
+"""Each textbook setting, in whole runs: it acts on every engine, and all else follows it."""
+
+import runpy
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from conftest import QUICK_FLAGS, quick, quick_study
+
+import digitlab
+from digitlab.errors import SettingError
+from digitlab.model.weights import weights_sha256
+
+BASE = {"preset": "tiny", "widths": [24, 16, 16], "drop_branches": "all", "lr": 0.003}
+CHANGES = [
+    {"widths": "none", "drop_branches": None},
+    *({"activation": name} for name in ("sigmoid", "tanh", "gelu", "linear")),
+    *({"init": name} for name in ("he", "glorot", "zeros")),
+    {"momentum": 0},
+    {"weight_decay": 0.1},
+    {"label_smoothing": 0.1},
+    {"label_noise": 0.3},
+    {"drop_rate": "linear:0.5"},
+    {"distortion": 0.5},
+    {"deskew": True},
+    {"calibrate": True},
+]
+(_, _), (IMAGES, _) = digitlab.mnist()
+IMAGES = IMAGES[:50]
+
+
+@pytest.mark.parametrize("change", CHANGES, ids=str)
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_a_setting_changes_the_weights_alike_on_every_engine(change, optimizer):
+    def weights(backend, **more):
+        run = quick(**BASE | more, optimizer=optimizer, backend=backend, epochs=1)
+        return np.concatenate([array.ravel() for layer in run.weights() for array in layer])
+
+    usual, expected = weights("reference"), weights("reference", **change)
+    effect = np.abs(expected - usual).mean() if len(usual) == len(expected) else 1e-3
+    assert effect > 1e-6
+    for backend in ("native", "torch"):
+        assert np.abs(weights(backend, **change) - expected).mean() < effect / 20
+
+
+@pytest.mark.parametrize("change", CHANGES, ids=str)
+def test_every_export_gives_the_runs_own_logits(change, tmp_path):
+    run = quick(**BASE | change)
+    logits, pixels = run.logits(IMAGES), IMAGES[:, None] / np.float32(255)
+    with torch.no_grad():
+        np.testing.assert_allclose(run.module()(torch.tensor(pixels)), logits, atol=1e-4)
+        script = runpy.run_path(run.export(tmp_path / "model.py"))
+        np.testing.assert_allclose(script["load"]()(torch.tensor(IMAGES)), logits, atol=1e-4)
+    session = onnxruntime.InferenceSession(run.export(tmp_path / "model.onnx"))
+    (answers,) = session.run(["probabilities"], {"pixels": IMAGES.astype(np.float32)})
+    np.testing.assert_allclose(answers, torch.tensor(logits).softmax(1), atol=1e-5)
+    pixels, labels = torch.tensor(IMAGES), torch.arange(50) % 10
+    assert script["train"](pixels, labels)(pixels).isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "shown", "absent"),
+    [
+        ({}, ["ReLU", "0.9 m"], ["sigmoid", "decay"]),
+        ({"activation": "sigmoid"}, ["1 / (1 + exp(−z))"], ["ReLU", "relu("]),
+        ({"widths": "none"}, ["template"], ["ReLU", "relu("]),
+        ({"optimizer": "sgd", "momentum": 0}, ["w = w − 0.01 g"], ["momentum<", "Adam"]),
+        ({"weight_decay": 0.05, "momentum": 0.8}, ["× 0.05) w", "0.8 m"], ["0.9 m"]),
+        (
+            {"label_smoothing": 0.1, "deskew": True, "calibrate": True},
+            ["smooth", "upright", "temperature"],
+            [],
+        ),
+    ],
+    ids=str,
+)
+def test_the_explanation_follows_the_settings(settings, shown, absent, tmp_path):
+    page = quick(preset="classic", **settings).report(tmp_path / "report.html").read_text()
+    text = page[page.index("<main") : page.index("</main>")]
+    assert [phrase for phrase in shown if phrase not in text] == []
+    assert [phrase for phrase in absent if phrase in text] == []
+
+
+def test_settings_can_be_varied(command):
+    vary = ["--vary=activation=relu,sigmoid", "--vary=widths=none/32", "--seeds=2", "--json"]
+    study = command("study", *vary, *QUICK_FLAGS).json
+    # Without a hidden layer the activation has no effect, so those two are one configuration.
+    assert len({run["weights_sha256"] for run in study["runs"]}) == len(study["runs"]) == 6
+    rates = quick_study(drop_branches="all", vary=["drop_rate=0.25/linear:0.4/0.4,0.3,0.2,0.1"])
+    assert [run.spec.drop_rates[1] for run in rates.runs[::3]] == [0.25, 0.1, 0.4]
+
+
+def test_zero_weights_leave_hidden_units_alike():
+    run = quick(preset="classic", init="zeros", activation="sigmoid", dropout=0)
+    first = run.weights("final")[0].weight
+    assert first.any()
+    assert (first == first[:, :1]).all()
+
+
+def test_reported_losses_stay_plain_and_only_training_labels_are_noisy():
+    run = quick(label_smoothing=0.5, label_noise=1, lr=1e-20, train_images=4000, epochs=1)
+    assert run.history[0].batch_loss == pytest.approx(run.history[0].train_loss, rel=1e-5)
+    clean = quick(lr=1e-20, train_images=4000, epochs=1)
+    assert run.history[0].train_loss != clean.history[0].train_loss
+    assert run.history[0].validation_loss == clean.history[0].validation_loss
+    assert run.test == clean.test
+
+
+def test_calibration_undoes_the_doubt_of_smoothing_and_changes_no_answer():
+    settings = {"preset": "classic", "label_smoothing": 0.3, "train_images": 5000}
+    plain, calibrated = quick(**settings), quick(**settings, calibrate=True)
+    assert (plain.answers() == calibrated.answers()).all()
+    accuracy = plain.test.selected.accuracy
+    assert plain.probabilities().max(axis=1).mean() < accuracy - 0.15
+    assert calibrated.probabilities().max(axis=1).mean() == pytest.approx(accuracy, abs=0.04)
+    assert calibrated.evaluate().loss == calibrated.test.selected.loss
+
+
+def test_select_last_takes_the_final_epoch():
+    run = quick(preset="classic", select="last", validation_images=20, lr=0.01, epochs=12)
+    assert (run.selected_epoch, run.test.selected) == (12, run.test.final)
+
+
+def test_logits_and_activations_are_the_networks_own():
+    run = quick(preset="classic", activation="tanh")
+    h = IMAGES.reshape(50, -1) / 255
+    for (weight, bias), actual in zip(run.weights(), run.activations(IMAGES), strict=False):
+        h = np.tanh(h @ weight + bias)
+        np.testing.assert_allclose(actual, h, atol=1e-5)
+    last = run.weights()[-1]
+    for images in (IMAGES, IMAGES / 255, IMAGES.reshape(50, -1), torch.tensor(IMAGES[:, None])):
+        np.testing.assert_allclose(run.logits(images), h @ last.weight + last.bias, atol=1e-4)
+
+
+def test_a_run_starts_from_a_run_or_from_weights(command):
+    first = quick(widths=[40, 20], activation="tanh", epochs=4)
+    start = weights_sha256(first.weights())
+    again = command("train", "--start-from", first.id[:6], "--json", *QUICK_FLAGS).json
+    assert again["hashes"]["initial_weights"] == start
+    assert [again["spec"][name] for name in ("start_from", "widths", "activation")] == [
+        first.id,
+        [40, 20],
+        "tanh",
+    ]
+    for given in (first, first.weights(), first.module(), first.module().state_dict()):
+        assert quick(widths=[40, 20], start_from=given).hashes.initial_weights == start
+    with pytest.raises(SettingError, match="has the layers 784,40,20,10, but this network has"):
+        quick(start_from=first)
+    with pytest.raises(SettingError, match="cannot be used"):
+        quick(start_from="abcdef")
+
+
+def test_starting_on_other_classes_keeps_all_but_the_last_layer():
+    first, labels = quick(), np.arange(50) % 3
+    run = digitlab.train(data=(IMAGES, labels), start_from=first, lr=1e-30, epochs=1)
+    assert weights_sha256(run.weights()[:-1]) == weights_sha256(first.weights()[:-1])
+    assert run.weights()[-1].bias.shape == (3,)
