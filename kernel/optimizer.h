@@ -15,13 +15,12 @@ INLINE vec flush_tiny(vec moment) {
 
 INLINE void apply(Optimizer optimizer, bool decays, Update to, ptrdiff_t at, vec gradient) {
     gradient *= to.step.gain;
-    vec weight = load(to.weights + at), momentum = splat(to.step.momentum), direction;
+    vec momentum = splat(to.step.momentum), direction;
     if (optimizer == SGD) {
-        if (decays) gradient = madd(splat(to.step.decay), weight, gradient);
+        if (decays) gradient = madd(splat(to.step.decay), load(to.weights + at), gradient);
         direction = flush_tiny(madd(momentum, load(to.first + at), gradient));
         store(to.first + at, direction);
     } else {
-        if (decays) weight = madd(splat(-to.step.decay), weight, weight);
         vec first = flush_tiny(madd(momentum, load(to.first + at), to.step.intake * gradient));
         vec second =
             flush_tiny(madd(splat(0.999f), load(to.second + at), 0.001f * gradient * gradient));
@@ -30,5 +29,7 @@ INLINE void apply(Optimizer optimizer, bool decays, Update to, ptrdiff_t at, vec
         vec root = __builtin_elementwise_sqrt(second);
         direction = first / madd(root, splat(to.step.correction), splat(1e-8f));
     }
+    vec weight = load(to.weights + at);
+    if (decays && optimizer == ADAM) weight = madd(splat(-to.step.decay), weight, weight);
     store(to.weights + at, madd(splat(-to.step.rate), direction, weight));
 }

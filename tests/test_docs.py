@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import typer
 
+import digitlab
 from digitlab import cli
 from digitlab.data.mnist import INFO
 from digitlab.studies.design import parse_design, with_study_file
@@ -42,6 +43,12 @@ def test_links_and_commands_lead_somewhere(page):
     ):
         _, name, *words = shlex.split(line, comments=True)
         assert {word for word in words if word.startswith("-")} <= options_of(COMMANDS[name])
+
+
+def test_the_api_page_names_everything_public():
+    page = (ROOT / "docs/api.md").read_text()
+    names = {*dir(digitlab), *vars(digitlab.Run)} - {"of"}
+    assert [name for name in names if name[0] != "_" and not re.search(rf"\b{name}\b", page)] == []
 
 
 def test_the_published_study_has_48_runs_of_full():

@@ -1,5 +1,6 @@
 """Each textbook setting, in whole runs: it acts on every engine, and all else follows it."""
 
+import re
 import runpy
 
 import numpy as np
@@ -65,11 +66,11 @@ def test_every_export_gives_the_runs_own_logits(change, tmp_path):
         ({}, ["ReLU", "0.9 m"], ["sigmoid", "decay"]),
         ({"activation": "sigmoid"}, ["1 / (1 + exp(−z))"], ["ReLU", "relu("]),
         ({"widths": "none"}, ["template"], ["ReLU", "relu("]),
-        ({"optimizer": "sgd", "momentum": 0}, ["w = w − 0.01 g"], ["momentum<", "Adam"]),
+        ({"optimizer": "sgd", "momentum": 0}, ["w = w − 0.01 g"], ["SGD’s momentum", "Adam"]),
         ({"weight_decay": 0.05, "momentum": 0.8}, ["× 0.05) w", "0.8 m"], ["0.9 m"]),
         (
             {"label_smoothing": 0.1, "deskew": True, "calibrate": True},
-            ["smooth", "upright", "temperature"],
+            ["smooth", "upright", "calibrate it"],
             [],
         ),
     ],
@@ -77,7 +78,7 @@ def test_every_export_gives_the_runs_own_logits(change, tmp_path):
 )
 def test_the_explanation_follows_the_settings(settings, shown, absent, tmp_path):
     page = quick(preset="classic", **settings).report(tmp_path / "report.html").read_text()
-    text = page[page.index("<main") : page.index("</main>")]
+    text = re.sub("<[^>]*>", "", page[page.index("<main") : page.index("</main>")])
     assert [phrase for phrase in shown if phrase not in text] == []
     assert [phrase for phrase in absent if phrase in text] == []
 

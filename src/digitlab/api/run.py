@@ -52,7 +52,7 @@ class Run(StoredRun, Shareable):
 
     def __repr__(self) -> str:
         outcome = f"test accuracy {self.test.selected.accuracy:.2%}" if self.test else self.status
-        return f"<Run {self.id}: {self.spec.preset}, {outcome}>"
+        return f"<Run {self.id}: {self.spec.title}, {outcome}>"
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `--json` prints."""

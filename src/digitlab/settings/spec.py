@@ -373,6 +373,10 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         return is_code(self.model)
 
     @property
+    def title(self) -> str:
+        return self.model if self.has_own_model else self.preset
+
+    @property
     def steps_per_epoch(self) -> int:
         return -(-self.train_images // self.batch_size)
 

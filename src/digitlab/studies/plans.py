@@ -127,7 +127,7 @@ def _branch_sets(design: Design, spec: Spec) -> list[tuple[int, ...]]:
 
 def _label(design: Design, varied: dict[str, Any], spec: Spec) -> str:
     if design.plan == "single":
-        return assignments(varied) or spec.preset
+        return assignments(varied) or spec.title
     if not spec.drop_branches:
         varied = {name: value for name, value in varied.items() if name != "drop_rate"}
     return f"{assignments(varied)} drop {as_text(spec.drop_branches)}".strip()

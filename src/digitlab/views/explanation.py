@@ -164,5 +164,5 @@ def results_view(run: StoredRun, probabilities: Floats) -> ResultsView:
 
 
 def training_figures(record: Record) -> list[figures.Figure]:
-    series = [figures.Series(record.spec.preset, [record.history])]
+    series = [figures.Series(record.spec.title, [record.history])]
     return figures.curves(series, record.spec.epochs, record.selected_epoch)

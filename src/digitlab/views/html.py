@@ -24,7 +24,7 @@ def percent(fraction: float, digits: int = 1) -> str:
 def variables(equation: str) -> Markup:
     """Marks each lone letter of an equation as a variable."""
     return Markup(
-        re.sub(r"(?<![A-Za-z&#;])[a-z](?![A-Za-z])", r"<var>\g<0></var>", escape(equation))
+        re.sub(r"(?<![A-Za-z&#;])[a-z](?![A-Za-z])", r"<var>\g<0></var>", str(escape(equation)))
     )
 
 

@@ -205,7 +205,7 @@ def run_facts(record: Record) -> Table:
     ]
     if record.engine_note:
         rows.insert(4, ("", record.engine_note))
-    return Table(f"Run {record.id}: {spec.preset}, {record.status}", ("", ""), rows, "<<")
+    return Table(f"Run {record.id}: {spec.title}, {record.status}", ("", ""), rows, "<<")
 
 
 def run_scores(record: Record) -> Table:

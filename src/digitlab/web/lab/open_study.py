@@ -91,7 +91,7 @@ def _as_study(run: StoredRun) -> StudyRuns:
     design = Design(
         settings={"preset": record.spec.preset, **changes_from_preset(record.spec)}, seeds=1
     )
-    configuration = Configuration(record.spec.preset, record.spec)
+    configuration = Configuration(record.spec.title, record.spec)
     study = StudyRecord(
         id=record.id,
         created=record.created,

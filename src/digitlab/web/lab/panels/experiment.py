@@ -25,9 +25,9 @@ def _options(setting: Setting, preset: Spec) -> Options:
     """None for a field that is typed in. The blank option stands for the preset's value."""
     value = getattr(preset, setting.name)
     if setting.kind is SWITCH:
-        return [("", f"Preset’s ({'yes' if value else 'no'})"), ("true", "Yes"), ("false", "No")]
+        return [("", f"({'yes' if value else 'no'})"), ("true", "Yes"), ("false", "No")]
     choices = [(choice, choice) for choice in setting.kind.choices]
-    return choices and [("", f"Preset’s ({as_text(value)})"), *choices]
+    return choices and [("", f"({as_text(value)})"), *choices]
 
 
 def _datasets(page: PageState) -> Options:
