@@ -30,12 +30,29 @@ def names_given(class_names, labels=LABELS % 3):
         "label,name\n2,sea lion\n0,cat\n1,dog\n",
         "0 cat\n1 dog\n2 sea lion\n3 absent\n",
         "code;name;label\nU1;cat;0.0\nU2;dog;1.0\nU3;sea lion;2.0\n",
+        ",label,name\n0,2,sea lion\n1,0,cat\n2,1,dog\n",
+        "label,count,description\n0,100,cat\n1,101,dog\n2,102,sea lion\n",
+        ",cat\n,dog\n,sea lion\n",
         "0: cat\n1: dog\n2: sea lion\n",
     ],
 )
 def test_a_file_of_names_as_people_type_it(tmp_path, text):
     (tmp_path / "names.txt").write_bytes(text.encode())
     assert names_given(tmp_path / "names.txt") == ANIMALS
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "names"),
+    [
+        ("a.json", '["cat", "dog", "sea lion"]', ANIMALS),
+        ("a.json", '{"2": "sea lion", "0": "cat",\n"1": "dog"}', ANIMALS),
+        ("a.json", '{"sea lion": 2, "cat": 0, "dog": 1}', ANIMALS),
+        ("emnist-balanced-mapping.txt", "0 48\n1 65\n2 97\n", ("0", "A", "a")),
+    ],
+)
+def test_a_file_of_names_as_programs_write_it(tmp_path, name, text, names):
+    (tmp_path / name).write_text(text)
+    assert names_given(tmp_path / name) == names
 
 
 @pytest.mark.parametrize("text", ["Tiere\ncat\ndog\nsea lion", "name\ncat\ndog", "cat\ncat\ndog"])

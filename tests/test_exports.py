@@ -63,3 +63,8 @@ def test_a_failed_export_leaves_the_old_file(tmp_path):
     with pytest.raises(InputError, match="cannot be written"):
         run.export(path / "inside.json")
     assert [file.read_bytes() for file in path.parent.iterdir()] == [before]
+
+
+def test_a_replaced_file_keeps_its_permissions(tmp_path):
+    (path := tmp_path / "run.json").touch(0o600)
+    assert quick().export(path).stat().st_mode & 0o777 == 0o600

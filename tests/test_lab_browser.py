@@ -222,7 +222,7 @@ def test_uploaded_data_is_trained_on_and_its_model_saved(page, server, tmp_path)
     expect(page.locator("#data-reading")).to_contain_text(
         "200 images of 14 × 14 in 2 classes (<i>even</i>, odd)"
     )
-    expect(page.get_by_label("Class names")).to_have_value("")
+    expect(page.get_by_label("Class names")).to_have_value("<i>even</i>, odd")
     page.click("#run")
     expect(page.locator("#state")).to_have_text("Finished")
     expect(page.locator("#chosen")).to_contain_text("<i>even</i>")
@@ -235,6 +235,7 @@ def test_uploaded_data_is_trained_on_and_its_model_saved(page, server, tmp_path)
     (tmp_path / "bad.csv").write_text("ImageId,Label\n1,2\n")
     upload("Choose files", tmp_path / "bad.csv")
     expect(page.locator("#alert")).to_contain_text("bad.csv: its columns hold no pixels")
+    expect(page.get_by_label("Class names")).to_have_value("")
     page.watch.errors.clear()  # the browser logs the refusal
 
 

@@ -89,6 +89,8 @@ def laid_out(folder, files):
     return folder
 
 
+SPLIT = ["train"] * 60 + ["Test"] * 20
+CLASS_FOLDERS = {f"{y}/{n}.png": png(x) for n, (x, y) in enumerate(zip(X, Y, strict=True))}
 WITH_A_TEST_PART = {
     "Kaggle's tables": {"mnist_train.csv": csv(frame(*TRAIN)), "mnist_test.csv": csv(frame(*TEST))},
     "UCI's suffixes": {"digits.tra": csv(frame(*TRAIN)), "digits.tes": csv(frame(*TEST))},
@@ -157,6 +159,44 @@ WITH_A_TEST_PART = {
         "train.csv": csv(listing(Y, "{}").rename(columns={"filename": "id"})),
         "test.csv": csv(listing(Y_TEST, "{}"), sep=";", header=False),
     },
+    "a column that gives the part": {
+        "d.csv": csv(frame(np.concatenate([X, X_TEST]), [*Y, *Y_TEST]).assign(split=SPLIT))
+    },
+    "one folder, and a column that gives the part": {
+        **pictures("images", [*X, *X_TEST]),
+        "labels.csv": csv(listing([*Y, *Y_TEST]).assign(Split=SPLIT)),
+    },
+    "one folder, and a table for each part": {
+        **pictures("images", [*X, *X_TEST]),
+        "train.csv": csv(listing(Y)),
+        "test.csv": csv(listing(Y_TEST, first=60)),
+    },
+    "folders that both count from 0, and a column that gives the part": {
+        **pictures("train", X),
+        **pictures("test", X_TEST),
+        "labels.csv": csv(pd.concat([listing(Y), listing(Y_TEST)]).assign(split=SPLIT)),
+    },
+    "a file that is itself called test": {
+        "my_test.npz": npz(x=X, y=Y, x_test=X_TEST, y_test=Y_TEST)
+    },
+    "IDX with no suffix": {
+        f"{part}-{kind}": idx_bytes(array)
+        for part, pair in (("train", TRAIN), ("test", TEST))
+        for kind, array in zip(("images", "labels"), pair, strict=True)
+    },
+    "Parquet files that number their classes differently": {
+        "train.parquet": hugging_face(*TRAIN),
+        "test.parquet": hugging_face(X_TEST, 9 - Y_TEST, list("9876543210")),
+    },
+    "tables, with copies in folders of their names": {
+        f"{folder}{part}.csv": csv(frame(*pair))
+        for part, pair in (("train", TRAIN), ("test", TEST))
+        for folder in ("", f"{part}/")
+    },
+    "one table still packed": {
+        "train.csv.zip": zipped({"train.csv": csv(frame(*TRAIN))}),
+        "test.csv": csv(frame(*TEST)),
+    },
     "zip files in a folder": {
         "train.csv.zip": zipped({"train.csv": csv(frame(*TRAIN))}),
         "test.csv.zip": zipped({"test.csv": csv(frame(*TEST))}),
@@ -168,6 +208,39 @@ WITHOUT_A_TEST_PART = {
     "a title above the labels": {
         "x.npy": npy(X),
         "y.csv": b"Class 7b, May\n\n" + csv({"Label": Y}),
+    },
+    "a table of pictures with pandas' row numbers": {
+        **pictures("images", X),
+        "labels.csv": csv(listing(Y, "{}")[::-1].reset_index(drop=True), index=True),
+    },
+    "class folders, with notes and other tables": {
+        **CLASS_FOLDERS,
+        "README.txt": b"Digits, by us, 2020.\nFree to use.\nNo warranty.\n",
+        "counts.csv": csv({"label": range(10), "count": np.bincount(Y)}),
+        "writers.csv": csv(listing(np.arange(60) % 7).rename(columns={"label": "writer"})),
+    },
+    "test pictures with only placeholders": {
+        **pictures("train", X),
+        **pictures("test", X_TEST, 60),
+        "train.csv": csv(listing(Y)),
+        "sample.csv": csv(listing(0 * Y_TEST, first=60)),
+    },
+    "a test table with only placeholders": {
+        "train.csv": csv(frame(*TRAIN)),
+        "test.csv": csv(frame(X_TEST, 0 * Y_TEST)),
+    },
+    "other arrays beside the images": {"d.npz": npz(x=X, y=Y, mean=X.mean(axis=0), classes=10)},
+    "one-hot columns out of order": {
+        "d.csv": csv(pd.concat([unlabelled(X), pd.get_dummies(Y).iloc[:, ::-1]], axis=1))
+    },
+    "pixels called by column and row": {
+        "d.csv": csv(
+            frame(*TRAIN).set_axis(["label", *(f"x{n % 28}y{n // 28}" for n in range(784))], axis=1)
+        )
+    },
+    "Spark's parts": {
+        "part-00000-a.snappy.parquet": frame(X[:25], Y[:25]).to_parquet(),
+        "part-00001-b.snappy.parquet": frame(X[25:], Y[25:]).to_parquet(),
     },
     "labels in the array": {"d.npy": npy(frame(*TRAIN).to_numpy())},
     "tables joined by ID": {
@@ -371,3 +444,43 @@ def test_the_remedy_for_a_format_that_is_only_named_converts_it(tmp_path, comman
     assert (status, "CSV UTF-8" in message) == (2, False)
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert_same(own.load(tmp_path / message.split()[-1]), BOTH if "both" in name else None)
+
+
+def test_test_pictures_never_take_the_training_pictures_labels(tmp_path):
+    tables = {
+        "train.csv": csv(listing(Y)),
+        "all.csv": csv(listing(Y)),
+        "test.csv": csv(listing(Y_TEST)),
+    }
+    laid_out(tmp_path, {**pictures("train", X), **pictures("test", X_TEST), **tables})
+    folders = tmp_path / "train", tmp_path / "test"
+    assert_same(own.load(*folders, labels="train.csv", test_labels="test.csv"), BOTH)
+    for table in ("train.csv", "all.csv"):
+        with pytest.raises(InputError, match="--test-labels"):
+            own.load(*folders, labels=table)
+
+
+@pytest.mark.parametrize("numbers", ["", "ImageId"])
+def test_labels_that_are_numbered_in_another_order_are_refused(tmp_path, numbers):
+    labels = pd.DataFrame({"label": Y}).rename_axis(numbers)[::-1]
+    files = {"X.csv": csv(unlabelled(X), index=not numbers), "y.csv": csv(labels, index=True)}
+    with pytest.raises(InputError, match="numbered in another order"):
+        own.load(laid_out(tmp_path, files))
+
+
+def test_naming_one_shard_reads_them_all(tmp_path):
+    laid_out(tmp_path, WITH_A_TEST_PART["Parquet in shards"])
+    assert_same(own.load(tmp_path / "m/train-00001-of-00002.parquet"))
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "says"),
+    [
+        (TRAIN, (X_TEST // 4, Y_TEST), "reach only 63"),
+        (((X / 255 - 0.13) / 0.31, Y), (X_TEST / 127.5 - 1, Y_TEST), "standardise these alike"),
+        (TRAIN, (X, Y + 1), "one from 0 and one from 1"),
+    ],
+)
+def test_a_test_part_that_does_not_go_with_the_training_part_is_refused(train, test, says):
+    with pytest.raises(InputError, match=says):
+        own.load(train, test)

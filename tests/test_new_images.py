@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -158,3 +159,25 @@ def test_a_terminal_shows_some_images_before_training(tmp_path):
     os.close(ours)
     assert shown.decode(errors="ignore").count("▀") > 400
     assert b" even " in shown
+
+
+def test_numbers_are_never_guessed_to_mean_classes_that_are_words():
+    images, labels = digits(60)
+    run = digitlab.train(data=(images, np.array(["zero", "one"])[labels % 2]), epochs=1)
+    with pytest.raises(InputError, match="knows no class 0"):
+        run.evaluate(data=(images, labels % 2))
+
+
+def test_predict_reads_archives_and_folders_of_tables(tmp_path):
+    (images, labels), run = digits(12), quick()
+    folder = write_folders(tmp_path, images, labels)
+    packed = run.predict(shutil.make_archive(tmp_path / "pictures", "zip", folder))
+    assert [each.probabilities for each in packed] == [e.probabilities for e in run.predict(folder)]
+    assert packed[0].file.endswith("pictures.zip/0/1.png")
+    (tmp_path / "table").mkdir()
+    write_csv(tmp_path / "table", images, labels)
+    for given in (
+        tmp_path / "table",
+        shutil.make_archive(tmp_path / "t", "gztar", tmp_path / "table"),
+    ):
+        assert [each.label for each in run.predict(given)] == [e.label for e in run.predict(images)]

@@ -15,8 +15,10 @@ from digitlab.analysis.model import Model
 from digitlab.arrays import Floats
 from digitlab.data.files import pictures_under
 from digitlab.data.new_images import array_source, as_input, input_for, rows_in
-from digitlab.data.readers.entries import DATA_NAME
-from digitlab.data.readers.source import DataError, Source
+from digitlab.data.readers import pictures_in_archive
+from digitlab.data.readers.archives import SUFFIXES
+from digitlab.data.readers.entries import is_data
+from digitlab.data.readers.source import DataError, DataFile, Source
 from digitlab.errors import InputError
 from digitlab.pictures.filters import Array
 from digitlab.pictures.strokes import NoDigit
@@ -86,20 +88,27 @@ class Predictor:
     def _blank(self, file: Path | None = None) -> Prediction:
         return Prediction(file=str(file) if file else None, run=self.model.record.id)
 
-    def _read_file(self, path: Path) -> list[Prediction]:
+    def _read_file(self, path: Path, shown: Path | None = None) -> list[Prediction]:
+        """`shown` is the name of an archive's member."""
         from digitlab.pictures.decode import UnreadablePicture, decode
 
+        blank, is_archive = self._blank(shown or path), path.name.lower().endswith(SUFFIXES)
         try:
-            if path.is_dir():
-                raise UnreadablePicture("it holds no pictures")
-            if not DATA_NAME.fullmatch(path.name):
-                return [self._read_picture(decode(path), self._blank(path))]
+            if is_archive and (answers := self._read_archive(path)):
+                return answers
+            if shown or not (is_archive or path.is_dir() or is_data(DataFile.at(path))):
+                return [self._read_picture(decode(path), blank)]
             source = rows_in(path, self.model.record.data, self.transpose)
             rows = source.ids or [str(row + 1) for row in range(len(source.pixels))]
-            return self._read_rows(source, self._blank(path), rows)
+            return self._read_rows(source, blank, rows)
         except (UnreadablePicture, DataError) as error:
             problem = str(error).removeprefix(str(path)).lstrip(",: ")
-            return [msgspec.structs.replace(self._blank(path), problem=problem, unreadable=True)]
+            return [msgspec.structs.replace(blank, problem=problem, unreadable=True)]
+
+    def _read_archive(self, path: Path) -> list[Prediction]:
+        """Of its pictures, if it has any."""
+        with pictures_in_archive(path) as files:
+            return [self._read_file(Path(file.path), Path(str(file)))[0] for file in files]
 
     def _read_array(self, array: Array) -> list[Prediction]:
         if array.dtype.kind not in "biuf" or not array.size or not np.isfinite(array).all():

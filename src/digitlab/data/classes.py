@@ -30,6 +30,13 @@ def is_labelled(source: Source) -> bool:
     return not (is_placeholder and len(set(map(str, source.labels.tolist()))) == 1)
 
 
+def can_test(source: Source) -> bool:
+    """Of a test part that was found and not named. One label throughout is a placeholder too."""
+    labels = source.labels
+    is_one_label = labels is not None and len(labels) > 10 and bool((labels == labels[0]).all())
+    return is_labelled(source) and not is_one_label
+
+
 def number_classes(sources: Sequence[Source]) -> tuple[list[Indices], tuple[str, ...]]:
     """Each source's labels as class numbers, and each class's label."""
     spelt = [distinct_labels(source) for source in sources]
@@ -51,12 +58,21 @@ def number_classes(sources: Sequence[Source]) -> tuple[list[Indices], tuple[str,
             sources[1].name,
             f"its labels, such as {spelt[1][0][0]}, are none of the training images'",
         )
+    if len(sources) > 1:
+        _check_not_shifted(sources[1], spelt[1][0], spelt[0][0])
     places = {label: place for place, label in enumerate(labels)}
     numbered: list[Indices] = [
         np.array([places[label] for label in distinct], np.int32)[inverse]
         for distinct, inverse in spelt
     ]
     return numbered, tuple(labels)
+
+
+def _check_not_shifted(test: Source, its: list[str], trained: list[str]) -> None:
+    from_zero, from_one = ({str(n + first) for n in range(len(its))} for first in (0, 1))
+    if (set(its), set(trained)) in ((from_zero, from_one), (from_one, from_zero)):
+        problem = "its labels and the training images' are counted, one from 0 and one from 1"
+        raise DataError(test.name, f"{problem}; count both alike")
 
 
 def _check_spellings(source: Source, labels: list[str]) -> None:

@@ -6,14 +6,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from digitlab import wording
 from digitlab.data.classes import plain_text
 from digitlab.data.readers.columns import number
 from digitlab.errors import SettingError
 
 SETTING = "class_names"
-HEADER = re.compile(r"(class|label|category)?[-_ ]?(names?|es|s)?|categories", re.IGNORECASE)
-NAME_COLUMN = re.compile(r"name|char", re.IGNORECASE)
+HEADER = re.compile(
+    r"(class|label|category|digit|letter)?[-_ ]?(names?|es|s)?|categories", re.IGNORECASE
+)
+NAME_COLUMN = re.compile(r"name|char|desc|title", re.IGNORECASE)
+LABEL_COLUMN = re.compile(r"label|class|target", re.IGNORECASE)
+EMNIST_MAPPING = re.compile(r"emnist-.*mapping\.txt")
 PAIR = re.compile(r"([^\s:=.)]+)(?:\s*[:=]\s*|[.)]?\s+)(.+)")
 Names = Sequence[str] | Mapping[str, str]  # in the labels' rising order, or by label
 
@@ -40,8 +46,8 @@ def _parse(given: Any, labels: Sequence[str]) -> Names:
     if isinstance(given, Mapping):
         return {str(label): str(name).strip() for label, name in given.items()}
     if path := names_file(given):
-        return _from_lines(_lines_of(path), labels)
-    if isinstance(given, Path) or str(given).lower().endswith((".txt", ".csv", ".names")):
+        return _from_file(path, labels)
+    if isinstance(given, Path) or str(given).lower().endswith((".txt", ".csv", ".names", ".json")):
         raise SettingError(SETTING, f"names the file {given}, which is not there")
     names = split_names(given) if isinstance(given, str) else [str(name).strip() for name in given]
     halves = [name.partition("=") for name in names if "=" in name[1:]]
@@ -62,8 +68,35 @@ def _lines_of(path: Path) -> list[str]:
         text = path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         raise SettingError(SETTING, f"names {path}, which is not UTF-8 text") from error
-    lines = (line.strip(" \t,;") for line in text.splitlines())
+    lines = (line.strip(" ").rstrip(" \t,;") for line in text.splitlines())
     return [line for line in lines if line and not line.startswith("# ")]
+
+
+def _from_file(path: Path, labels: Sequence[str]) -> Names:
+    lines = _lines_of(path)
+    if path.suffix.lower() == ".json":
+        return _from_json(path, labels)
+    if EMNIST_MAPPING.fullmatch(path.name):  # It gives each label's character by its code.
+        codes = (
+            match.groups() for line in lines if (match := re.match(r"(\d+) (\d{2,3})\b", line))
+        )
+        return {label: chr(int(code)) for label, code in codes}
+    return _from_lines(lines, labels)
+
+
+def _from_json(path: Path, labels: Sequence[str]) -> Names:
+    """A list, or a dictionary either way round."""
+    try:
+        found = msgspec.json.decode(
+            path.read_text("utf-8-sig"), type=list[str] | dict[str, str | int]
+        )
+    except msgspec.MsgspecError as error:
+        raise SettingError(
+            SETTING, f"names {path}, which is no list or dictionary of names"
+        ) from error
+    if isinstance(found, dict) and not found.keys() & set(labels):
+        found = {str(label): name for name, label in found.items()}
+    return _parse(found, labels)
 
 
 def _from_lines(lines: list[str], labels: Sequence[str]) -> Names:
@@ -71,6 +104,10 @@ def _from_lines(lines: list[str], labels: Sequence[str]) -> Names:
     if len(lines) == 1:
         return _parse(split_names(lines[0]), labels)
     rows = [split_names(line) for line in lines]
+    while rows and all(
+        row[:1] == [""] for row in rows
+    ):  # The table does not begin in the first column.
+        rows, lines = [row[1:] for row in rows], [line[1:] for line in lines]
     if not any(row[1:] for row in rows):
         rows = [list(match.groups()) for line in lines if (match := PAIR.fullmatch(line))]
     if by_label := _from_columns([row for row in rows if row[1:]], labels):
@@ -82,14 +119,21 @@ def _from_lines(lines: list[str], labels: Sequence[str]) -> Names:
 
 def _from_columns(rows: list[list[str]], labels: Sequence[str]) -> dict[str, str]:
     """Names by label, if one column holds most of the labels."""
-    for key in range(min(map(len, rows), default=0)):
-        keys = [_as_label(row[key]) for row in rows]
-        if 2 * len(set(keys) & set(labels)) > len(labels):
-            others = [column for column in range(min(map(len, rows))) if column != key]
-            called_name = [column for column in others if NAME_COLUMN.search(rows[0][column])]
-            name = (called_name or others)[0]
-            return {label: row[name] for label, row in zip(keys, rows, strict=True)}
-    return {}
+    columns = list(zip(*rows, strict=False))
+    keys = [
+        column
+        for column in columns
+        if 2 * len(set(map(_as_label, column)) & set(labels)) > len(labels)
+    ]
+    if not keys:
+        return {}
+    # Row numbers look like labels too, but stand first or have no header.
+    key = max(keys, key=lambda column: (bool(LABEL_COLUMN.search(column[0])), bool(column[0])))
+    names = max(
+        (column for column in columns if column is not key),
+        key=lambda column: (bool(NAME_COLUMN.search(column[0])), number(column[-1]) is None),
+    )
+    return dict(zip(map(_as_label, key), names, strict=True))
 
 
 def _as_label(text: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from digitlab import wording
 from digitlab.arrays import Indices, Pixels
 from digitlab.data import pixels, readers
-from digitlab.data.classes import distinct_labels, is_labelled
+from digitlab.data.classes import can_test, distinct_labels
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
 from digitlab.data.readers.arrays import as_images
@@ -107,7 +107,7 @@ def labelled_images(
     choice = label_choice(labels, given)
     parts = parts_of("data", given, _reading(data, transpose)._replace(labels=choice))
     source, notes = parts.train, []
-    if parts.test and is_labelled(parts.test):
+    if parts.test and can_test(parts.test):
         source = parts.test
         notes.append(f"Only its test part was scored, not the other {len(parts.train.pixels):,}.")
     elif parts.test:
@@ -123,16 +123,9 @@ def _class_numbers(source: Source, data: DataInfo) -> Indices:
     """By the names that the new files give, by the run's own labels, or by its classes' names."""
     labels, inverse = distinct_labels(source)
     named = [source.class_names.get(label, "") for label in labels]
-    numbers = tuple(map(str, range(len(data.class_names))))
-    # A run that recorded no labels numbers named classes in rising order.
-    is_numbered = (
-        not data.labels
-        and set(labels) == set(numbers)
-        and set(numbers).isdisjoint(data.class_names)
-    )
     for ours, theirs in (
         (named, data.class_names),
-        (labels, data.labels or (numbers if is_numbered else ())),
+        (labels, data.labels),
         (labels, data.class_names),
     ):
         if set(ours) <= set(theirs):

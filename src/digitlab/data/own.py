@@ -11,13 +11,22 @@ import numpy as np
 from digitlab import wording
 from digitlab.arrays import sha256
 from digitlab.data import pixels
-from digitlab.data.classes import is_labelled, number_classes
+from digitlab.data.classes import can_test, number_classes
 from digitlab.data.dataset import DataInfo, Dataset, Part
 from digitlab.data.fingerprints import fingerprints
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
 from digitlab.data.names import name_classes, names_file
-from digitlab.data.readers.joining import check_same_size
-from digitlab.data.readers.source import FEWEST_IMAGES, LabelChoice, Parts, Reading, Shape, Source
+from digitlab.data.readers.joining import check_same_size, label_alike
+from digitlab.data.readers.roles import role_of
+from digitlab.data.readers.source import (
+    FEWEST_IMAGES,
+    DataError,
+    LabelChoice,
+    Parts,
+    Reading,
+    Shape,
+    Source,
+)
 from digitlab.data.split import stratified_shuffle
 from digitlab.errors import SettingError
 
@@ -119,26 +128,32 @@ def _parts(data: Any, test_data: Any, reading: Reading) -> Parts:
         if other.test:
             parts.left_out.append(f"{other.train.short_name}, the test data's own training part")
         parts.test = other.test or other.train
+        if shared := train.listed_at & parts.test.listed_at:
+            problem = "it names both a training picture and a test picture"
+            raise DataError(min(shared), f"{problem}; give the latter's table with --test-labels")
         parts.files += other.files
         parts.left_out += other.left_out
-    elif parts.test and not is_labelled(parts.test):
+    elif parts.test and not can_test(parts.test):
         train.notes.append(f"{parts.test.short_name} has no labels, so it cannot test")
         parts.test = None
     if parts.test:
         check_usable(parts.test, 1, "--test-labels")
         check_same_size(parts.test, train)
+        label_alike(parts.test, train)
     return parts
 
 
 def _test_reading(train: Source, reading: Reading) -> Reading:
     """Test pictures are prepared as the training pictures were, and may share their table."""
-    shared = reading.labels if train.from_pictures else reading.labels._replace(file=None)
+    table = reading.labels.file
+    is_shared = train.from_pictures and table and role_of(table.name).part != "train"
+    shared = reading.labels if is_shared else reading.labels._replace(file=None)
     labels = shared if reading.test_labels == LabelChoice() else reading.test_labels
     _, height, width = train.pixels.shape
     is_sized = train.from_pictures or height != width
     return reading._replace(
         labels=labels,
-        test_labels=reading.test_labels,
+        labels_option="--test-labels",
         shape=(height, width) if is_sized else reading.shape,
         preparation=train.preparation,
     )
@@ -168,7 +183,12 @@ def _reading(train: Source, test: Source | None, info: DataInfo, tested: int) ->
         facts.append(f"no test part, so {tested:,} {verb} held out, seeded and stratified")
     else:
         origin = "" if test.short_name == train.short_name else f", from {test.short_name}"
-        facts.append(f"{tested:,} more to test{origin}")
+        apart = [
+            note
+            for note in test.notes
+            if note.startswith("labels from") and note not in train.notes
+        ]
+        facts.append(", ".join([f"{tested:,} more to test{origin}", *apart]))
     return "; ".join(facts) + "."
 
 
@@ -179,6 +199,8 @@ def _doubts(pool: Part, test: Part, names: tuple[str, ...]) -> list[str]:
             f"{repeated:,} of the {len(test.images):,} test images also stand among the "
             "training images, which flatters the score."
         )
+    if len(test.labels) > 1 and len(set(test.labels.tolist())) == 1:
+        found.append(f"Every test image has the label {names[test.labels[0]]}.")
     if unseen := [names[label] for label in np.setdiff1d(test.labels, pool.labels).tolist()]:
         found.append(f"Some classes have test images but none to train on: {wording.some(unseen)}.")
     return found

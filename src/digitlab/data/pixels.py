@@ -23,7 +23,7 @@ Range = tuple[float, float]
 FEW_LEVELS = 32  # whole numbers up to this are a short scale, as in scikit-learn's 0 to 16
 FIXED_RANGES = ((0, 1), (0, 255), (0, 65_535), (-1, 1))  # the others were measured
 SLACK = 0.25  # of a measured range, by which other images may pass its ends
-DIMMEST = 1 / 8  # of the training images' usual peak
+DIMMEST, DIMMEST_OF_MANY, MANY = 1 / 8, 1 / 2, 20  # shares of the training images' usual peak
 CHUNK = 10_000
 
 
@@ -146,7 +146,8 @@ def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, 
         problem = f"is outside the training images' range, {black:g} to {white:g}"
         raise _stray(source, wrong, f"{problem}; bring the pixels to that range")
     peak = float(high[~converted].max(initial=0))
-    if not exactly and black == 0 and 0 < peak <= DIMMEST * data.usual_peak * white:
+    dimmest = DIMMEST_OF_MANY if white == 255 and (~converted).sum() >= MANY else DIMMEST
+    if not exactly and black == 0 and 0 < peak <= dimmest * data.usual_peak * white:
         problem = f"its pixels reach only {peak:g}, but the training images run from 0 to {white:g}"
         raise DataError(source.name, f"{problem}; multiply them so that white is {white:g}")
     return {levels: rows for levels, rows in others.items() if rows.any()}
@@ -157,7 +158,8 @@ def _check_standardised(source: Source, data: DataInfo) -> None:
     (black, white), pixels = data.pixel_range, source.pixels
     slack = SLACK * (white - black)
     far = (pixels < black - slack) | (pixels > white + slack)
-    if far.mean() > 0.05 or (pixels.min() == 0 and (pixels == 0).mean() > 0.2):
+    has_darker_ground = (pixels < black - slack / 4).mean() > 0.2
+    if far.mean() > 0.05 or has_darker_ground or (pixels.min() == 0 and (pixels == 0).mean() > 0.2):
         problem = (
             f"its pixels run from {pixels.min():g} to {pixels.max():g}, but the training images "
             f"were standardised, and run from {black:g} to {white:g}; standardise these alike"

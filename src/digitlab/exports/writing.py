@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import io
 import secrets
+import shutil
 import zipfile
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -45,6 +46,8 @@ def write(path: Path, content: Iterable[bytes]) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("wb") as file:
+                if path.exists():
+                    shutil.copymode(path, draft)
                 file.writelines(content)
             draft.replace(path.resolve())
         finally:

@@ -1,7 +1,9 @@
 """Finds the data in a file, a folder or an archive, and reads it."""
 
+import contextlib
 import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from digitlab import wording
@@ -10,7 +12,7 @@ from digitlab.data.readers import archives, entries
 from digitlab.data.readers.entries import DATA_NAME, FORMATS, Entry
 from digitlab.data.readers.folders import read_folders
 from digitlab.data.readers.pairing import holds_images, pair
-from digitlab.data.readers.roles import role_of
+from digitlab.data.readers.roles import SHARD, role_of
 from digitlab.data.readers.source import FEWEST_IMAGES, DataError, DataFile, Parts, Reading
 
 WIDEST_LISTING = 16  # A table with more numbers in a row holds pixels, not facts about pictures.
@@ -27,6 +29,14 @@ def read(path: Path, reading: Reading) -> Parts:
         if reading.transpose and not source.from_pictures:  # Those are turned as they are decoded.
             source.transpose()
     return parts
+
+
+@contextlib.contextmanager
+def pictures_in_archive(path: Path) -> Iterator[list[DataFile]]:
+    with tempfile.TemporaryDirectory(prefix="digitlab-") as scratch:
+        files = archives.Unpacker(Path(scratch)).unpack(DataFile.at(path), (), str(path))
+        pictures = (file for file in files if is_picture(file.name))
+        yield sorted(pictures, key=lambda file: natural_order(file.relative))
 
 
 def _read(path: Path, reading: Reading, unpacker: archives.Unpacker) -> Parts:
@@ -52,7 +62,7 @@ def _files_in(folder: Path) -> list[DataFile]:
 
 def _read_file(file: DataFile, reading: Reading) -> Parts:
     """A file that holds only images, or only labels, brings the rest of its set from beside it."""
-    own = entries.entries_of(file)
+    own = [entry for shard in _shards_of(file) for entry in entries.entries_of(shard)]
     alone = None
     if any(holds_images(entry, own) for entry in own):
         alone = pair(str(file), own, reading)
@@ -62,6 +72,13 @@ def _read_file(file: DataFile, reading: Reading) -> Parts:
     if alone and not any(entry.role.kind == "labels" for entry in beside):
         return alone
     return pair(str(file), _without_copies([*own, *beside]), reading)
+
+
+def _shards_of(file: DataFile) -> list[DataFile]:
+    if not SHARD.search(file.name):
+        return [file]
+    whole, beside = SHARD.sub("", file.name), Path(file.within).glob("*.parquet")
+    return [DataFile.at(path) for path in beside if SHARD.sub("", path.name) == whole]
 
 
 def _files_of_set(file: DataFile) -> list[DataFile]:
@@ -77,8 +94,8 @@ def _files_of_set(file: DataFile) -> list[DataFile]:
     def belongs(path: Path) -> bool:
         other = role_of(path.name)
         in_set = other.set == role.set or (other.kind == "labels" and not other.set)
-        is_data = DATA_NAME.fullmatch(path.name) and path.is_file()
-        return bool(in_set and other.part in parts and is_data and path != Path(file.path))
+        is_other = in_set and other.part in parts and path != Path(file.path)
+        return bool(is_other and path.is_file() and entries.is_data(DataFile.at(path)))
 
     nearby = [*folder.glob("*"), *folder.glob("*idx*/*")]
     return [DataFile.at(path) for path in sorted(filter(belongs, nearby))]
@@ -102,7 +119,9 @@ def _without_copies(found: list[Entry]) -> list[Entry]:
     kept: dict[object, Entry] = {}
     for entry in found:
         name = re.sub(r"\.(gz|bz2|xz)$", "", entry.file.name)
-        identity = entry.role if entry.format == "idx" else (entry.file.folders, name, entry.key)
+        # Unzipping may put a copy in a folder of the file's own name.
+        folders = tuple(each for each in entry.file.folders if each not in (name, Path(name).stem))
+        identity = entry.role if entry.format == "idx" else (folders, name, entry.key)
         kept.setdefault(identity, entry)
     return list(kept.values())
 
@@ -119,13 +138,18 @@ def _read_files(
         (file for file in files if not is_picture(file.name)),
         key=lambda file: natural_order(file.relative),
     )
-    found = _without_copies(_entries([f for f in others if DATA_NAME.fullmatch(f.name)]))
+    found = _without_copies(_entries(list(filter(entries.is_data, others))))
     images = [entry for entry in found if holds_images(entry, found)]
     packed = [file for file in others if file.name.lower().endswith(archives.SUFFIXES)]
 
+    in_training = [each for each in images if each.role.part not in ("validation", "test")]
+    awaits_unpacking = not in_training and any(
+        role_of(file.name).part == "train" for file in packed
+    )
+
     if _are_the_data(pictures, images):
         parts = read_folders(origin, pictures, found, reading)
-    elif images:
+    elif images and not (awaits_unpacking and depth < DEEPEST_ARCHIVE):
         parts = pair(origin, found, reading)
         if pictures:
             parts.left_out.append(f"pictures such as {pictures[0].relative}")

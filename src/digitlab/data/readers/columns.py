@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab import wording
+from digitlab.data.readers.roles import role_of
 from digitlab.data.readers.source import DataError, place_in
 
 PLAINEST_LABEL_NAME = re.compile(r"labels?")
@@ -19,6 +20,7 @@ LABEL_NAME = re.compile(
 )
 INDEX_NAME = re.compile(r"|index|idx|row|unnamed\d*|indexlevel\d*")
 ID_NAME = re.compile(r".*id|.*file(name|path)?|(im(a?ge?)?)?(name|path)|im(a?ge?)")
+SPLIT_NAME = re.compile(r"split|(sub|data)?set|part(ition)?|usage|phase|mode")
 TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -135,6 +137,21 @@ class Table:
         header = self.header
         return [c for c in self.columns if header and pattern.fullmatch(_plain(header[c]))]
 
+    def index(self) -> list[str] | None:
+        """The row numbers that pandas or R wrote."""
+        return next((self.text(column) for column in self.named(INDEX_NAME)), None)
+
+    def split_column(self) -> int | None:
+        """The one that says which part each row is in."""
+        for column in self.named(SPLIT_NAME):
+            if all(role_of(cell).part for cell in set(self.text(column))):
+                return column
+        return None
+
+    def parts(self) -> list[str | None] | None:
+        column = self.split_column()
+        return None if column is None else [role_of(cell).part for cell in self.text(column)]
+
     def label_column(self, wanted: str | None) -> int | None:
         """The one that the user chose, by name or by number; or else that the header calls so."""
         if wanted is None:
@@ -167,7 +184,8 @@ class Table:
         if not (np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()):
             return None
         names = [self.header[column] for column in columns] if self.header else []
-        if not names or all(name.isdecimal() for name in names):
+        # For want of names, pandas numbers these columns on from the pixels.
+        if not names or (columns[0] > 2 and (number(names[0]) or 0) >= columns[0] - 2):
             return np.asarray(values.argmax(axis=1))
         return np.asarray(np.take(without_shared_words(names), values.argmax(axis=1)))
 

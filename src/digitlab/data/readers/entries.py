@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -36,6 +36,7 @@ class Entry:
     width: int  # how many numbers each of its rows has
     content: Callable[[], Table | NDArray[Any]]
     key: str = ""  # an array's name in an .npz file
+    is_divided: bool = False  # whether that file's arrays name their parts themselves
 
     @property
     def name(self) -> str:
@@ -47,7 +48,8 @@ class Entry:
 
     @property
     def role(self) -> Role:
-        return role_of(*self.file.folders, self.file.name, self.key)
+        role = role_of(*self.file.folders, self.file.name, self.key)
+        return role._replace(part=role_of(self.key).part) if self.is_divided else role
 
     def images(self, reading: Reading) -> Source:
         # A column that goes with a file of labels is that file's.
@@ -68,6 +70,16 @@ class Entry:
         if self.format == "idx" and self.width == QMNIST_COLUMNS:
             column = column or "1"
         return arrays.as_labels(self.name, content, column)
+
+
+def is_data(file: DataFile) -> bool:
+    """By its name; IDX files, which go by many names, also by their first bytes."""
+    if DATA_NAME.fullmatch(file.name):
+        return True
+    try:
+        return bool(role_of(file.name).kind) and arrays.is_idx(file.start())
+    except DataError:
+        return False
 
 
 def is_archive(file: DataFile) -> bool:
@@ -98,7 +110,8 @@ def entries_of(file: DataFile) -> list[Entry]:
     start = file.start()
     if start.startswith(b"PK") or file.name.lower().endswith(".npz"):
         members = [member for member in archives.zip_members(file) if member.endswith(".npy")]
-        return [_npy_entry(file, member) for member in members]
+        is_divided = any(role_of(member).part for member in members)
+        return [replace(_npy_entry(file, member), is_divided=is_divided) for member in members]
     if start.startswith(b"\x93NUMPY"):
         return [_npy_entry(file, None)]
     if start.startswith(b"PAR1"):

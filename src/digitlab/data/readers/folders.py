@@ -8,10 +8,12 @@ from digitlab import wording
 from digitlab.data.files import natural_order
 from digitlab.data.readers.entries import Entry
 from digitlab.data.readers.joining import assembled
-from digitlab.data.readers.listings import Classes, Listing, Nested, listings_of
+from digitlab.data.readers.listings import Listing, Nested, listings_of
 from digitlab.data.readers.pictures import read_pictures
 from digitlab.data.readers.roles import role_of
 from digitlab.data.readers.source import DataError, DataFile, LabelChoice, Parts, Reading
+
+Classes = dict[DataFile, str]
 
 
 def read_folders(
@@ -28,8 +30,8 @@ def read_folders(
         unlabelled = [file for files in inside.values() for file in files if file not in classes]
         if part == "train" and not classes:
             problem = "these pictures are in no classes' folders, and no table names them"
-            remedy = "put each in a folder named after its class, or name a table with --labels"
-            raise DataError(origin, f"{problem}; {remedy}")
+            remedy = "put each in a folder named after its class, or name a table with"
+            raise DataError(origin, f"{problem}; {remedy} {reading.labels_option}")
         if unlabelled:
             count = wording.counted(len(unlabelled), "picture")
             left_out.append(f"{count} with no label, such as {unlabelled[0].relative}")
@@ -38,9 +40,13 @@ def read_folders(
 
     paths = [{file.relative: file.path for file in classes} for classes in labelled.values()]
     sources = dict(zip(labelled, read_pictures(origin, paths, reading), strict=True))
+    listed = {file.relative: row for listing in listings for file, row in listing.rows.items()}
     for part, source in sources.items():
         by_name = {file.relative: label for file, label in labelled[part].items()}
         source.labels = np.array([by_name[name] for name in source.ids or ()])
+        rows = [listed.get(name) for name in source.ids or ()]
+        source.parts = [row.part if row else None for row in rows]
+        source.listed_at = frozenset(row.place for row in rows if row)
         source.label_place = source.pixel_place = _namer(origin, source.ids or [])
     notes = [listing.note for listing in listings] or ["classes from folder names"]
     sources["train"].notes[:0] = notes
@@ -99,11 +105,11 @@ def _parts(origin: str, nested: Nested) -> tuple[dict[str, Nested], list[str]]:
 
 def _classes(origin: str, nested: Nested, listings: list[Listing], reading: Reading) -> Classes:
     listed = {
-        file: listing.classes[file]
+        file: listing.rows[file].label
         for listing in listings
         for files in nested.values()
         for file in files
-        if file in listing.classes
+        if file in listing.rows
     }
     by_folder = {file: path[0] for path, files in nested.items() if path for file in files}
     if listed:

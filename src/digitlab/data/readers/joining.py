@@ -21,18 +21,24 @@ from digitlab.data.readers.source import (
 
 def assembled(sources: dict[str, Source], files: list[DataFile], left_out: list[str]) -> Parts:
     """Validation is drawn anew for each run, so images set aside for it join the training part."""
-    train, validation = sources["train"], sources.get("validation")
+    train, validation, test = sources["train"], sources.get("validation"), sources.get("test")
+    is_test = np.array([part == "test" for part in train.parts or ()])
+    if test is None and is_test.any() and not is_test.all():
+        whole = train
+        train, test = (whole.take(np.flatnonzero(rows).tolist()) for rows in (~is_test, is_test))
+        train.warnings = whole.warnings
     if validation and validation.labels is None and train.labels is not None:
         left_out.append(f"{Path(validation.name).name} (it has no labels)")
     elif validation:
         train = joined([train, validation])
         train.notes.append(f"{len(validation.pixels):,} validation images joined the training part")
-    return Parts(train, sources.get("test"), list(dict.fromkeys(files)), left_out)
+    return Parts(train, test, list(dict.fromkeys(files)), left_out)
 
 
 def attach(source: Source, labels: Labels) -> None:
     rows = _rows_by_id(source, labels) if source.ids and labels.keys else _rows(source, labels)
     source.labels = labels.values[rows]
+    source.parts = source.parts or (labels.parts and [labels.parts[row] for row in rows])
     source.label_place = lambda index: place_in(labels.name, labels.lines, rows[index])
     source.notes = [note for note in source.notes if not note.startswith("labels from")]
     if labels.name != source.name:
@@ -50,13 +56,26 @@ def _rows(source: Source, labels: Labels) -> list[int]:
     if len(values) != count:
         has = "" if labels.name == source.name else f"{Path(labels.name).name} has "
         raise DataError(source.name, f"it has {count:,} images but {has}{len(values):,} labels")
+    _check_order(source, labels)
     return list(range(count))
+
+
+def _check_order(source: Source, labels: Labels) -> None:
+    """Row numbers that are out of order may, or may not, say which label is whose."""
+    count, numbers = len(source.pixels), labels.keys or labels.index
+    countings = [list(map(str, range(first, first + count))) for first in (0, 1)]
+    own = source.ids or source.index
+    for expected in [own] if own else countings if labels.keys else []:
+        if numbers and numbers != expected and sorted(numbers) == sorted(expected):
+            problem = f"its rows are numbered in another order than those of {source.short_name}"
+            remedy = "give both a column called id, or remove the numbers if the rows go in order"
+            raise DataError(labels.name, f"{problem}; {remedy}")
 
 
 def _rows_by_id(source: Source, labels: Labels) -> list[int]:
     assert source.ids
     assert labels.keys
-    check_keys_differ(labels)
+    _check_keys_differ(labels)
     rows = {key: row for row, key in enumerate(labels.keys)}
     for index, id in enumerate(source.ids):
         if id not in rows:
@@ -65,7 +84,7 @@ def _rows_by_id(source: Source, labels: Labels) -> list[int]:
     return [rows[id] for id in source.ids]
 
 
-def check_keys_differ(labels: Labels) -> None:
+def _check_keys_differ(labels: Labels) -> None:
     keys = labels.keys or []
     if twice := [key for key, count in Counter(keys).items() if count > 1]:
         second = keys.index(twice[0], keys.index(twice[0]) + 1)
@@ -79,6 +98,7 @@ def joined(sources: list[Source]) -> Source:
         return first
     for source in sources[1:]:
         check_same_size(source, first)
+        label_alike(source, first)
         if (source.labels is None) != (first.labels is None):
             raise DataError(source.name, f"only one of it and {first.name} has labels")
     counts = [len(source.pixels) for source in sources]
@@ -93,6 +113,7 @@ def joined(sources: list[Source]) -> Source:
         notes=list(dict.fromkeys(note for source in sources for note in source.notes)),
         warnings=[warning for source in sources for warning in source.warnings],
         ids=None,
+        parts=[part for each in sources for part in each.parts or [None] * len(each.pixels)],
         lines=None,
         pixel_place=functools.partial(_place_among, sources, Source.place),
         label_place=functools.partial(_place_among, sources, Source.place_of_label),
@@ -111,3 +132,18 @@ def check_same_size(source: Source, training: Source) -> None:
     if source.pixels.shape[1:] != training.pixels.shape[1:]:
         ours, theirs = ("{} × {}".format(*each.pixels.shape[1:]) for each in (source, training))
         raise DataError(source.name, f"its images are {ours}, but the training images are {theirs}")
+
+
+def label_alike(source: Source, training: Source) -> None:
+    """Where each file names its own classes, the names count and not their numbers."""
+    ours, theirs = source.class_names, training.class_names
+    if source.labels is None or not (ours and theirs) or ours.items() <= theirs.items():
+        return
+    labels = {name: label for label, name in theirs.items()}
+    if unknown := [name for name in ours.values() if name not in labels]:
+        raise DataError(
+            source.name, f"it has a class {unknown[0]}, which {training.short_name} lacks"
+        )
+    given = source.labels.astype(str).tolist()
+    source.labels = np.array([labels[ours[each]] if each in ours else each for each in given])
+    source.class_names = theirs

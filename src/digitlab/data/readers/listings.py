@@ -1,112 +1,182 @@
 """Tables that label pictures by their file names."""
 
-import itertools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from digitlab.data.readers.columns import Table, shared_start
+from digitlab.data.files import is_picture
+from digitlab.data.readers.columns import ID_NAME, INDEX_NAME, LABEL_NAME, Table, shared_start
 from digitlab.data.readers.entries import Entry
-from digitlab.data.readers.joining import check_keys_differ
 from digitlab.data.readers.pairing import chosen_list
+from digitlab.data.readers.roles import role_of
 from digitlab.data.readers.rows import labels_in
-from digitlab.data.readers.source import DataError, DataFile, Reading
+from digitlab.data.readers.source import DataError, DataFile, LabelChoice, Reading
 
 ANSWER_SHEETS = {"submission", "submissions", "prediction", "predictions", "pred"}
 Nested = dict[tuple[str, ...], list[DataFile]]  # pictures, by the folders that they are in
-Classes = dict[DataFile, str]
+
+
+class Row(NamedTuple):
+    label: str
+    part: str | None
+    place: str
 
 
 class Listing(NamedTuple):
     """What a table says of the pictures that it names."""
 
     entry: Entry
-    classes: Classes
+    rows: dict[DataFile, Row]
     note: str
     absent: list[str]
+    says_label: bool  # False if its header calls the column something else, such as writer
 
 
 def listings_of(
     parts: dict[str, Nested], entries: Sequence[Entry], reading: Reading
 ) -> list[Listing]:
-    chosen = {"train": reading.labels, "test": reading.test_labels}
-    listings = []
-    for part, choice in chosen.items():
-        if choice.file:
-            entry = chosen_list(choice, entries)
-            within = parts if part == "train" else {"test": parts.get("test", {})}
-            if not (listing := _listing(entry, within, choice.column)):
-                problem = "none of its columns holds the pictures' file names"
-                raise DataError(entry.name, f"{problem}; add one, since order alone is not safe")
-            listings.append(listing)
-    given = list(listings)
-    for entry in entries:
-        role = entry.role
-        if entry.format in ("table", "parquet") and not role.set & ANSWER_SHEETS:
-            within = {role.part: parts[role.part]} if role.part and role.part in parts else parts
-            listing = _listing(entry, within, reading.labels.column)
-            if listing and not any(listing.classes.keys() & g.classes.keys() for g in given):
-                listings.append(listing)
-    for first, second in itertools.combinations(listings[len(given) :], 2):
-        if first.classes.keys() & second.classes.keys():
-            problem = f"{second.entry.relative} labels the same pictures"
-            raise DataError(first.entry.name, f"{problem}; name the right one with --labels")
-    return listings
+    given = []
+    if reading.labels.file:
+        given.append(_chosen_listing(reading.labels, entries, parts, None))
+    if reading.test_labels.file and reading.test_labels != reading.labels:
+        given.append(_chosen_listing(reading.test_labels, entries, parts, "test"))
+    found = [
+        listing
+        for entry in entries
+        if (listing := _found_listing(entry, parts, reading.labels.column))
+        and not any(listing.rows.keys() & each.rows.keys() for each in given)
+    ]
+    kept: list[Listing] = []
+    for listing in sorted(found, key=lambda each: -len(each.rows)):
+        rival = next((each for each in kept if each.rows.keys() & listing.rows.keys()), None)
+        if rival is None:
+            kept.append(listing)
+        elif 2 * len(listing.rows) > len(rival.rows):  # A much shorter one is a sample or a key.
+            problem = f"{listing.entry.relative} labels the same pictures"
+            raise DataError(rival.entry.name, f"{problem}; name the right one with --labels")
+    return given + kept
 
 
-def _listing(entry: Entry, parts: dict[str, Nested], column: str | None) -> Listing | None:
+def _chosen_listing(
+    choice: LabelChoice, entries: Sequence[Entry], parts: dict[str, Nested], part: str | None
+) -> Listing:
+    entry = chosen_list(choice, entries)
+    if not (listing := _listing(entry, parts, choice.column, part)):
+        problem = "none of its columns holds the pictures' file names"
+        raise DataError(entry.name, f"{problem}; add one, since order alone is not safe")
+    return listing
+
+
+def _found_listing(entry: Entry, parts: dict[str, Nested], column: str | None) -> Listing | None:
+    """None for a table that lies beside the pictures for some other purpose."""
+    role = entry.role
+    if entry.format not in ("table", "parquet") or role.set & ANSWER_SHEETS:
+        return None
+    has_class_folders = len(parts["train"]) > 1
+    try:
+        listing = _listing(entry, parts, column, role.part)
+    except DataError:
+        is_aside = has_class_folders or entry.file.name.lower().endswith(".txt")
+        if is_aside and not (role.part or role.kind or column):
+            return None
+        raise
+    if listing is None:
+        return None
+    count, classes = len(listing.rows), len({row.label for row in listing.rows.values()})
+    is_placeholder, is_ids = classes == 1 < count, classes == count > 20
+    if has_class_folders and not (column or listing.says_label):
+        return None
+    return None if is_placeholder or is_ids else listing
+
+
+def _listing(
+    entry: Entry, parts: dict[str, Nested], column: str | None, part: str | None
+) -> Listing | None:
     """None for a table that gives no labels to these pictures."""
     table = entry.content()
     if not isinstance(table, Table) or len(table.columns) < 2:
         return None
-    finder = _Finder(parts)
-    matches = {c: list(map(finder.candidates, table.text(c))) for c in table.others}
-    found = {c: len({files[0] for files in cells if files}) for c, cells in matches.items()}
-    key = max(found, key=found.__getitem__, default=None)
-    if key is None or 2 * found[key] < min(len(table), finder.count):
+    row_parts = table.parts() or [part] * len(table)
+    finder = _Finder({part: parts[part]} if part and part in parts and len(parts) > 1 else parts)
+    matches = {
+        key: list(map(finder.candidates, table.text(key), row_parts))
+        for key in table.others
+        if key not in table.named(LABEL_NAME)
+    }
+    if (key := _key_column(table, matches, finder.count)) is None:
         return None
     labels = labels_in(table, column, key)
-    check_keys_differ(labels)
-    classes, absent = {}, []
+    rows: dict[DataFile, Row] = {}
+    absent = []
     for row, (name, files) in enumerate(zip(table.text(key), matches[key], strict=True)):
         if len(files) > 1:
             problem = f"{name} could be {files[0].relative} or {files[1].relative}; give its folder"
             raise DataError(table.place(row), problem)
         if not files:
             absent.append(name)
+        elif files[0] in rows:
+            problem = f"{name} is labelled a second time; give each image one row"
+            raise DataError(table.place(row), problem)
         elif label := str(labels.values[row]):
-            classes[files[0]] = label
+            rows[files[0]] = Row(label, row_parts[row], table.place(row))
     note = ", ".join([f"labels from {entry.file.name}", *labels.notes])
-    return Listing(entry, classes, note, absent) if classes else None
+    says_label = not table.header or bool(table.named(LABEL_NAME))
+    return Listing(entry, rows, note, absent, says_label) if rows else None
+
+
+def _key_column(
+    table: Table, matches: dict[int, list[list[DataFile]]], pictures: int
+) -> int | None:
+    """Row numbers also match numbered pictures, so a column that is more plainly names wins."""
+    found = {key: len({files[0] for files in cells if files}) for key, cells in matches.items()}
+
+    def plainness(key: int) -> tuple[bool, bool, bool, int]:
+        has_suffix = is_picture(table.text(key)[0])
+        return (
+            has_suffix,
+            key in table.named(ID_NAME),
+            key not in table.named(INDEX_NAME),
+            found[key],
+        )
+
+    enough = [key for key in found if 2 * found[key] >= min(len(table), pictures)]
+    return max(enough, key=plainness, default=None)
 
 
 class _Finder:
     """Finds a picture by the end of its path, with or without its suffix."""
 
     def __init__(self, parts: dict[str, Nested]) -> None:
-        self.by_name: dict[str, list[tuple[DataFile, str]]] = {}
+        self.by_name: dict[str, list[tuple[DataFile, str | None]]] = {}
         self.count = 0
-        for part, nested in parts.items():
-            for file in itertools.chain.from_iterable(nested.values()):
-                self.count += 1
-                for name in (file.name, file.name.rpartition(".")[0]):
-                    self.by_name.setdefault(self._plain(name), []).append((file, part))
+        for file in (f for nested in parts.values() for files in nested.values() for f in files):
+            self.count += 1
+            part = role_of(Path(file.within).name, *file.folders).part
+            for name in (file.name, file.name.rpartition(".")[0]):
+                self.by_name.setdefault(self._plain(name), []).append((file, part))
 
     @staticmethod
     def _plain(name: str) -> str:
         """A spreadsheet drops the zeros from 007."""
         return str(int(name)) if name.isdecimal() else name.casefold()
 
-    def candidates(self, cell: str) -> list[DataFile]:
+    def candidates(self, cell: str, wanted: str | None) -> list[DataFile]:
+        """`wanted` is the part that the row is said to be in."""
         *folders, name = cell.replace("\\", "/").split("/")
-        found = self.by_name.get(self._plain(name), [])
+        in_path = role_of(*folders).part
+        found = [
+            (file, part)
+            for file, part in self.by_name.get(self._plain(name), ())
+            if {in_path, part} != {"train", "test"}
+        ]
         if len(found) < 2:
             return [file for file, _ in found]
 
-        def fit(candidate: tuple[DataFile, str]) -> tuple[int, bool]:
+        def fit(candidate: tuple[DataFile, str | None]) -> tuple[int, bool]:
             file, part = candidate
             shared = shared_start([file.folders[::-1], folders[::-1]])
             # Where train/ and test/ both count from 0, a table of labels is the training part's.
-            return len(shared), part == "train"
+            return len(shared), part == (wanted or "train")
 
         best = max(map(fit, found))
         return [candidate[0] for candidate in found if fit(candidate) == best]

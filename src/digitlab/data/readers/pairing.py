@@ -5,6 +5,7 @@ the one whose name matches the images'. A list is joined by ID if both sides hav
 otherwise in order. Files of images with no list at all are each one class.
 """
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from digitlab.data.readers.entries import Entry, entries_of
 from digitlab.data.readers.joining import assembled, attach, joined
 from digitlab.data.readers.layout import FEWEST_PIXELS
 from digitlab.data.readers.published import recognise
-from digitlab.data.readers.roles import SHARD
+from digitlab.data.readers.roles import SHARD, role_of
 from digitlab.data.readers.source import (
     DataError,
     DataFile,
@@ -66,9 +67,9 @@ def pair(origin: str, entries: Sequence[Entry], reading: Reading) -> Parts:
             attach(source, partner.labels(None if is_array_name else choice.column))
         recognise(source, files[0].file.name)
     for entry in lists:
-        if entry.key.lower() in NAMES_KEYS and entry not in used:
+        if entry.key.lower() in NAMES_KEYS and entry not in used and (names := _list_in(entry)):
             used.append(entry)
-            _name_classes(sources["train"], entry.labels(None).values.astype(str).tolist())
+            _name_classes(sources["train"], names)
     left_out = [entry.relative for entry in entries if entry not in used]
     return assembled(sources, [entry.file for entry in used], left_out)
 
@@ -82,7 +83,7 @@ def _upright(entry: Entry, reading: Reading) -> Source:
 
 
 def _no_images(origin: str, entries: Sequence[Entry]) -> DataError:
-    if len(entries) == 1 and entries[0].format == "table":
+    if entries and all(entry.format == "table" for entry in entries):
         problem = "its columns hold no pixels, and no images were found to go with it"
         return DataError(entries[0].name, f"{problem}; name the images, or the folder of both")
     names = wording.some([entry.relative for entry in entries])
@@ -96,7 +97,7 @@ def _parts(origin: str, images: list[Entry]) -> dict[str, list[Entry]]:
         whole = "/".join([*entry.file.folders, SHARD.sub("", entry.file.name), entry.key])
         groups.setdefault(entry.role.part, {}).setdefault(whole, []).append(entry)
     first = next(part for part in ("train", None, "test", "validation") if part in groups)
-    train, *others = groups.pop(first).values()
+    train, *others = _plainest(list(groups.pop(first).values()))
     if others:
         count = len(others) + 1
         if train[0].key and train[0].file == others[0][0].file:
@@ -117,6 +118,13 @@ def _parts(origin: str, images: list[Entry]) -> dict[str, list[Entry]]:
     return chosen
 
 
+def _plainest(candidates: list[list[Entry]]) -> list[list[Entry]]:
+    """Of one file's arrays, those that are called images, as x is beside mean."""
+    called_so = [files for files in candidates if role_of(files[0].key).kind == "images"]
+    in_one_file = len({files[0].file for files in candidates}) == 1
+    return called_so if called_so and in_one_file else candidates
+
+
 def _is_one_per_class(images: list[Entry], lists: list[Entry], reading: Reading) -> bool:
     """As Quick, Draw! comes."""
     has_list = reading.labels.file or any(entry.format == "npy" for entry in lists)
@@ -135,6 +143,8 @@ def _parts_by_class(images: list[Entry]) -> dict[str, list[Entry]]:
 
 def _label_by_file_name(sources: list[Source], entries: list[Entry]) -> None:
     names = without_shared_words([entry.file.name.rpartition(".npy")[0] for entry in entries])
+    if all(role_of(name).part for name in names):  # They are called as in train0 and test0.
+        names = [re.sub(r"^[a-zA-Z]+(?=\d+$)", "", name) for name in names]
     if len(set(names)) < len(names):  # The files are called alike, each in its class's folder.
         names = ["".join(entry.file.folders[-1:]) for entry in entries]
     for source, name in zip(sources, names, strict=True):
@@ -188,6 +198,16 @@ def chosen_list(choice: LabelChoice, found_in_data: Sequence[Entry]) -> Entry:
         problem = f"it holds the arrays {keys}; name one, as in --labels {choice.file}:NAME"
         raise DataError(choice.file, problem)
     return found[0]
+
+
+def _list_in(entry: Entry) -> list[str]:
+    """An array called classes may also hold just their number."""
+    content = entry.content()
+    return (
+        content.astype(str).tolist()
+        if isinstance(content, np.ndarray) and content.ndim == 1
+        else []
+    )
 
 
 def _name_classes(source: Source, names: list[str]) -> None:

@@ -80,7 +80,9 @@ def read_images(file: DataFile, label: str | None, reading: Reading) -> Source:
     rest = _as_table(name, frame.drop_columns(fields))
     if rest.columns:
         labels = labels_in(rest, label)
-        source.labels = labels.values if source.ids is None else labels.values[_rows(source)]
+        rows = list(range(len(rest))) if source.ids is None else _rows(source)
+        source.labels = labels.values[rows]
+        source.parts = labels.parts and [labels.parts[row] for row in rows]
         source.notes += labels.notes
         column = rest.label_column(label)
         source.class_names = _class_names(frame, rest.header[column or 0] if rest.header else "")

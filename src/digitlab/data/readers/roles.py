@@ -13,7 +13,7 @@ KINDS = {
     **dict.fromkeys(("x", "image", "images", "img", "imgs", "features", "pixels"), "images"),
     **dict.fromkeys(("y", "label", "labels", "lbl", "lbls", "target", "targets"), "labels"),
 }
-SHARD = re.compile(r"(-\d+-of-\d+(-[0-9a-f]+)?|^\d{4,})(?=\.parquet$)")
+SHARD = re.compile(r"(-\d+-of-\d+(-[0-9a-f]+)?|^\d{4,}|^part-\d+.*)(?=\.parquet$)")
 # Formats, sizes such as 60k x 784, and a browser's "(1)" say nothing of which set a file is in.
 FORMAT_MARKS = re.compile(r"idx\d[-._][a-z]+|\d+k? ?x ?\d+|\(\d+\)|^arr_\d+$")
 FILLERS = {"data", "set", "csv", "tsv", "txt", "npy", "npz", "parquet", "gz", "bz2", "xz", "zip"}

@@ -35,7 +35,9 @@ def images_in(table: Table, label: str | None, shape: Shape | None) -> Source:
     if len(pixels) < FEWEST_PIXELS:
         problem = f"its {len(columns)} columns hold no pixels; each row must be one image"
         raise DataError(table.name, problem)
-    unexplained = sorted(set(rest) - {*pixels, *ids, *table.named(INDEX_NAME)})
+    unexplained = sorted(
+        set(rest) - {*pixels, *ids, *table.named(INDEX_NAME), table.split_column()}
+    )
     if not labelling and unexplained:
         labelling = _among(table, unexplained)
 
@@ -52,10 +54,11 @@ def images_in(table: Table, label: str | None, shape: Shape | None) -> Source:
     ordered = _in_order(table.header, pixels)
     source = Source(table.name, table.pixels(ordered).reshape(-1, *found), lines=table.lines)
     source.ids = table.text(ids[0]) if ids else None
+    source.index, source.parts = table.index(), table.parts()
     if labelling:
         source.labels, origin = _labels_from(table, labelling)
         source.notes.append(f"labels from {origin}")
-    if spare := sorted(set(columns) - {*pixels, *labelling, *ids[:1]}):
+    if spare := sorted(set(columns) - {*pixels, *labelling, *ids[:1], table.split_column()}):
         source.notes.append(f"not used: {table.titles(spare)}")
     if ordered != pixels:
         source.notes.append("pixels put in the order of their names")
@@ -67,7 +70,7 @@ def labels_in(table: Table, label: str | None, key: int | None = None) -> Labels
     named = table.label_column(label)
     if key is None:
         key = next((column for column in table.named(ID_NAME) if column != named), None)
-    rest = [column for column in table.columns if column != key]
+    rest = [column for column in table.columns if column not in (key, table.split_column())]
     if len(table) == 1 and len(rest) >= FEWEST_PIXELS and key is None:  # They are in one row.
         return Labels(table.name, np.array([table.text(column)[0] for column in rest]))
     indexes = table.named(INDEX_NAME) if len(rest) > 1 else []
@@ -79,7 +82,8 @@ def labels_in(table: Table, label: str | None, key: int | None = None) -> Labels
     notes = [origin] if len(table.columns) > 1 else []
     if spare := [column for column in rest if column not in labelling]:
         notes.append(f"not used: {table.titles(spare)}")
-    return Labels(table.name, values, None if key is None else table.text(key), table.lines, notes)
+    keys = None if key is None else table.text(key)
+    return Labels(table.name, values, keys, table.lines, notes, table.index(), table.parts())
 
 
 def _labels_from(table: Table, columns: list[int]) -> tuple[NDArray[Any], str]:
@@ -193,6 +197,9 @@ def _no_image(
 def _in_order(header: list[str] | None, pixels: list[int]) -> list[int]:
     """Sorting columns by name puts pixel10 before pixel2."""
     if not header or len({re.sub(r"\d+", "0", header[column]) for column in pixels}) > 1:
+        return pixels
+    numbers = [[int(digits) for digits in re.findall(r"\d+", header[column])] for column in pixels]
+    if numbers == sorted(numbers, key=lambda each: each[::-1]):  # as x0y0, x1y0 and so on
         return pixels
     return sorted(pixels, key=lambda column: natural_order(header[column]))
 

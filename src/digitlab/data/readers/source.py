@@ -7,7 +7,7 @@ import lzma
 import math
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -99,6 +99,7 @@ class Reading(NamedTuple):
     transpose: bool | None = None  # by default, only what is known to need it
     preparation: str | None = None
     needs_labels: bool = True
+    labels_option: str = "--labels"  # that a message should name
     # For a trained run, this turns a picture into its input.
     prepare: Callable[[NDArray[Any]], NDArray[Any]] | None = None
 
@@ -116,6 +117,8 @@ class Labels:
     keys: list[str] | None = None  # the ID or file name of each one's image
     lines: list[int] | None = None
     notes: list[str] = field(default_factory=list)
+    index: list[str] | None = None  # the table's own row numbers
+    parts: list[str | None] | None = None  # that each is in, if the table says
 
 
 @dataclass
@@ -129,6 +132,9 @@ class Source:
     warnings: list[str] = field(default_factory=list)
     ids: list[str] | None = None
     lines: list[int] | None = None  # of a table's rows
+    index: list[str] | None = None  # the table's own row numbers
+    parts: list[str | None] | None = None  # that each image is in, if a table says
+    listed_at: frozenset[str] = frozenset()  # the rows of tables that labelled these pictures
     class_names: dict[str, str] = field(default_factory=dict)  # by label, where they are known
     preparation: str | None = None  # if the reader prepared pictures
     from_pictures: bool = False
@@ -142,6 +148,19 @@ class Source:
     def transpose(self, note: str = "images transposed") -> None:
         self.pixels = self.pixels.transpose(0, 2, 1)
         self.notes.append(note)
+
+    def take(self, rows: list[int]) -> "Source":
+        return replace(
+            self,
+            pixels=self.pixels[rows],
+            labels=None if self.labels is None else self.labels[rows],
+            notes=list(self.notes),
+            warnings=[],
+            ids=self.ids and [self.ids[row] for row in rows],
+            parts=None,
+            pixel_place=lambda index: self.place(rows[index]),
+            label_place=lambda index: self.place_of_label(rows[index]),
+        )
 
     def place(self, index: int) -> str:
         if self.pixel_place:

@@ -52,10 +52,7 @@ export class Upload {
     this.#used = new Set([...this.#options, ...this.#files.keys()]);
     this.#show("Reading…");
     try {
-      const answer = await send(body);
-      this.#forget(this.#options.filter((option) => option.dataset.option === "class_names"));
-      this.#used = new Set([...this.#options, ...this.#files.keys()]);
-      return answer;
+      return await send(body);
     } finally {
       this.#show();
     }
