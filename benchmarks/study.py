@@ -15,7 +15,7 @@ from digitlab.data import mnist
 from digitlab.data.split import split
 from digitlab.settings.spec import Spec
 from digitlab.store import Store
-from digitlab.studies.design import parse_design
+from digitlab.studies.parsing import parse_design
 from digitlab.studies.plans import lay_out
 from digitlab.training.record import new_id
 

@@ -67,6 +67,21 @@ def test_a_cluster_matches_this_machine_even_when_a_worker_dies(dask, tmp_path):
     assert not (tmp_path / "elsewhere").exists()
 
 
+def test_tuning_and_automatic_seeds_match_this_machine(dask, tmp_path):
+    (tmp_path / "mine.py").write_text("from torch.nn.functional import multi_margin_loss as hinge")
+    configurations = {"usual": {"lr": 0.1}, "smooth": {"label_smoothing": 0.3}}
+    configurations["hinge"] = {"loss": f"{tmp_path}/mine.py:hinge", "lr": 0.1}
+    options = {
+        "configurations": configurations,
+        "tune": "lr=0.01..1",
+        "max_seeds": 6,
+        "fresh": True,
+    }
+    local = quick_study(**options, threads=1)
+    remote = quick_study(scheduler=dask[0], **options, threads=1)
+    assert (hashes(remote), remote.verdicts) == (hashes(local), local.verdicts)
+
+
 def test_an_unreachable_scheduler_gets_one_line(command, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
     with socket.socket() as deaf:

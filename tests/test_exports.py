@@ -68,3 +68,16 @@ def test_a_failed_export_leaves_the_old_file(tmp_path):
 def test_a_replaced_file_keeps_its_permissions(tmp_path):
     (path := tmp_path / "run.json").touch(0o600)
     assert quick().export(path).stat().st_mode & 0o777 == 0o600
+
+
+def test_one_latex_table_stands_alone_with_a_label_and_no_timings(command):
+    study = quick_study(plan="baseline")
+    table = command("export", study.id, "--format=latex", "--table=results").out
+    assert (table.count(r"\begin{table}"), r"\label{tab:results}" in table) == (1, True)
+    validation = np.mean(
+        [run.history[run.selected_epoch - 1].validation_accuracy for run in study.runs[:3]]
+    )
+    assert f"drop none & {100 * validation:.2f} &" in table
+    again = quick_study(plan="baseline", fresh=True)
+    assert command("export", again.id, "--format=latex", "--table=results").out == table
+    assert "this study has: results" in command("export", "--format=latex", "--table=tuning").err

@@ -137,6 +137,12 @@ def test_a_study_file_names_code_beside_itself(code, tmp_path, monkeypatch):
     assert [run.status for run in study.runs] == ["completed"] * 2
 
 
+def test_named_configurations_take_callables():
+    study = quick_study(preset="classic", configurations={"usual": {}, "mine": {"model": small}})
+    assert study.verdicts[0].subject == "mine against usual"
+    assert "def small" in study.runs[-1].sources["model"]
+
+
 def test_what_works_without_the_code_and_what_says_that_it_needs_it(code, command, tmp_path):
     trained = own(model="mine.py:make")
     images = trained.test_part().images[:20]

@@ -7,8 +7,9 @@ from conftest import QUICK_FLAGS
 import digitlab
 from digitlab.data.mnist import INFO
 from digitlab.errors import InputError
-from digitlab.studies.design import parse_design, with_study_file
+from digitlab.studies.parsing import parse_design
 from digitlab.studies.plans import lay_out
+from digitlab.studies.study_file import with_study_file
 
 
 def layout(**options):
@@ -59,12 +60,69 @@ def test_vary_crosses_with_the_plan_and_trains_the_baseline_once():
         ({"plan": "subsets", "seeds": 1000}, "limit is 10,000"),
         ({"vary": {"lr": range(1, 1000), "epochs": range(1, 1000)}}, "limit is 10,000"),
         ({"seed": 2**32 - 1}, "no room"),
+        ({"seeds": "auto"}, "needs a verdict"),
+        ({"seeds": 5, "max_seeds": 8}, "is for automatic seeds"),
+        ({"configurations": ["a", "b"]}, "b would train just as"),
+        ({"configurations": ["a", "a lr=1"]}, "a name of its own"),
+        ({"configurations": ["lr=1"]}, "must begin with a name"),
+        ({"configurations": ["a", "b lr"]}, "b: write each setting once"),
+        ({"configurations": ["a", "b lrr=1"]}, "b: no setting is called 'lrr'"),
+        ({"configurations": ["a", "b seed=1"]}, "b: cannot set seed"),
+        ({"configurations": ["a", "b widths=8,16"]}, "b: widths .* grows"),
+        ({"configurations": ["a", "b drop_rate=0.1"]}, "b: drop_rate has no effect"),
+        ({"configurations": ["a", "b lr=1"], "vary": "lr=1,2"}, "also set"),
+        ({"configurations": ["a", "b lr=1"], "plan": "baseline"}, "makes its own"),
+        ({"tune": "lr=1"}, "LOW..HIGH"),
+        ({"tune": "lr=1..0.1"}, "LOW..HIGH"),
+        ({"tune": "dropout=0..1"}, "dropout must be"),
+        ({"tune": "activation=1..2"}, "cannot take activation"),
+        ({"tune": "lr=0.1..1", "lr": 1}, "also set"),
+        ({"tune": "drop_rate=0..0.5"}, "sets or ignores"),
         ({"sedes": 2}, "did you mean seed"),
     ],
 )
 def test_a_bad_plan_is_refused(options, says):
     with pytest.raises(InputError, match=says):
         layout(**options)
+
+
+def test_named_configurations_are_compared_at_each_varied_value():
+    typed = layout(
+        configurations=["a", '"my idea" Activation = tanh  deskew widths=64, 32'],
+        vary="dropout=0,0.2",
+    )
+    named = {"a": {}, "my idea": {"activation": "tanh", "deskew": True, "widths": [64, 32]}}
+    assert typed == layout(configurations=named, vary={"dropout": [0, 0.2]})
+    assert [each.label for each in typed.configurations][2:] == [
+        "a dropout=0.2",
+        "my idea dropout=0.2",
+    ]
+    assert typed.comparisons == [(1, 0), (3, 2)]
+
+
+def test_optimisers_are_tuned_unless_a_rate_is_given():
+    def tuned(**options):
+        return [each.tuned for each in layout(**options).configurations]
+
+    assert tuned(vary="optimizer=sgd,adam") == [("lr",), ("lr",)]
+    assert tuned(vary="optimizer=sgd,adam", lr=0.01) == [(), ()]
+    assert tuned(configurations=["a lr=0.1", "b optimizer=adam"]) == [(), ("lr",)]
+    assert tuned(vary="dropout=0,0.1") == [(), ()]
+
+
+def test_configurations_and_tuning_in_a_file_and_in_the_printed_command(tmp_path):
+    (tmp_path / "s.toml").write_text(
+        'seeds = "auto"\nmargin = 0.5\n[tune]\nlr = [1e-4, 1]\n[configurations.plain]\n'
+        '[configurations."my own"]\nmodel = "my code/net.py:make"\nlabel-smoothing = 0.1\n'
+    )
+    design = parse_design(with_study_file(tmp_path / "s.toml", {}))
+    assert design.configurations["my own"]["model"] == f"{tmp_path}/my code/net.py:make"
+    words = shlex.split(design.command())
+    given = {
+        name: [words[at + 1] for at, word in enumerate(words) if word == flag]
+        for name, flag in (("configurations", "--config"), ("tune", "--tune"))
+    }
+    assert parse_design(given | {"seeds": "auto", "margin": 0.5}) == design
 
 
 def test_a_file_and_the_printed_command_repeat_the_study(command, tmp_path):

@@ -21,6 +21,8 @@ from pypdf import PdfReader
 
 from digitlab.analysis import inside
 from digitlab.analysis.model import Model
+from digitlab.errors import InputError
+from digitlab.views import report
 
 EXAMPLE = Path(__file__).parents[1] / "examples/first-look.ipynb"
 NETWORKS = {
@@ -128,9 +130,63 @@ def test_a_figure_is_as_wide_as_a_column(command, tmp_path):
     (page,) = PdfReader(study.runs[0].export(tmp_path / "f.pdf", figure="confusion")).pages
     assert page.mediabox.width / 72 == pytest.approx(3.4, abs=0.05)
     assert (
+        command(
+            "export", study.id, "--figure=train-loss", "--size=6x2", "-o", tmp_path / "f.png"
+        ).status
+        == 0
+    )
+    with Image.open(tmp_path / "f.png") as picture:
+        assert picture.size == (1800, 600)
+    assert (
         "validation-loss"
         in command("export", study.id, "--figure", "loss", "-o", tmp_path / "x.svg").err
     )
+
+
+def test_sixteen_configurations_each_have_a_colour_and_a_place_in_the_legend(tmp_path):
+    chromium_path()
+    study = quick_study(
+        vary={"lr": [0.003, 0.01, 0.03, 0.1], "dropout": [0, 0.1, 0.2, 0.3]}, seeds=1
+    )
+    path = study.export(tmp_path / "f.svg", figure="validation-loss")
+    labels = {each.label for each in study.configurations}
+    assert labels <= set(ElementTree.parse(path).getroot().itertext())
+    assert re.search(r'class="scrollbar"[^>]* height="0"', path.read_text())
+    lines = [trace for trace in study.figures()["validation-loss"].data if trace.showlegend]
+    assert len({line.line.color for line in lines}) == 16
+
+
+def test_a_loss_that_blew_up_does_not_flatten_the_others():
+    study = quick_study(preset="classic", vary={"lr": [0.001, 300]}, seeds=2, measure="loss")
+    assert study.runs[-1].history[0].validation_loss > 100
+    assert study.figures()["validation-loss"].layout.yaxis.range[1] < 6
+
+
+def test_the_chart_of_differences_shows_what_the_verdict_judges():
+    study = quick_study(plan="baseline", measure="final-loss")
+    (trace,), difference = study.figures()["differences"].data, study.verdicts[0].difference
+    assert (
+        trace.x[0]
+        == difference.mean
+        == pytest.approx(study.comparisons[0].final.loss_difference.mean, rel=1e-4)
+    )
+    assert trace.error_x.array[0] == pytest.approx(difference.high - difference.mean)
+
+
+def test_a_sweep_has_a_line_for_each_value_of_the_second_setting():
+    study = quick_study(vary={"lr": [0.1, 0.001, 0.01], "dropout": [0, 0.2]}, seeds=2)
+    figure = report.figure_named(study, "sweep", "final", "lr", "dropout")
+    assert [(trace["name"], trace["x"]) for trace in figure.data] == [
+        (name, [0.001, 0.01, 0.1]) for name in ("dropout=0", "dropout=0.2")
+    ]
+    assert figure.data[1]["y"][2] == pytest.approx(
+        100 * study.configurations[1].test.final.accuracy.mean
+    )
+    assert figure.layout["xaxis"]["type"] == "log"
+    by_dropout = report.figure_named(study, "sweep", "final", "dropout")
+    assert (len(by_dropout.data), by_dropout.layout["xaxis"].get("type")) == (3, None)
+    with pytest.raises(InputError, match="differs in this study, one of lr, dropout"):
+        report.figure_named(study, "sweep", "final", "epochs")
 
 
 def test_reports_stand_alone_in_a_browser(page, tmp_path):

@@ -269,7 +269,7 @@ def test_a_study_opens_on_the_checkpoint_that_it_judges_and_a_strange_id_is_expl
         quick_study(plan="baseline", seeds=1, measure="final-loss"),
     )
     assert (
-        b"Test results at the final"
+        b"test results at the final"
         in call(lab, "view", state={"id": study.id}, panels=["results"]).body
     )
     assert b"another computer" in call(lab, "view", state={"id": "abc123"}, panels=["status"]).body

@@ -54,7 +54,9 @@ def test_the_python_signatures_follow_the_declarations():
     assert names(digitlab.study) == {
         *of_a_run,
         *STUDY_SETTINGS,
+        "configurations",
         "vary",
+        "tune",
         "jobs",
         "fresh",
         "scheduler",

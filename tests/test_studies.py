@@ -17,7 +17,7 @@ from digitlab.studies.runner import Update
 
 
 def reused(study):
-    return sum(slot.reused for slot in study.record.slots)
+    return sum(each.reused for each in study.configurations)
 
 
 def test_a_comparison_follows_from_its_runs():
@@ -89,9 +89,22 @@ def test_more_seeds_train_only_what_is_new_and_are_marked_as_extending():
     assert (first.extends, quick_study(plan="baseline", seeds=2).extends) == (None, None)
     more = quick_study(plan="baseline", seeds=3, jobs=2)
     assert (reused(more), len(digitlab.runs()), more.extends) == (4, 6, first.id)
-    assert any("extended after" in note for note in more.notes)
+    assert any("already seen" in note for note in more.notes)
     assert not more.timings_comparable
     assert more.comparisons[0].train_seconds_difference.mean is None
+
+
+@pytest.mark.parametrize(
+    "other",
+    [{"seeds": 2}, {"seed": 2}, {"vary": {"lr": [0.01, 0.03]}}, {"measure": "loss"}, {"margin": 1}],
+    ids=str,
+)
+def test_a_study_that_shares_runs_with_one_already_seen_is_marked(other):
+    first = {"vary": {"lr": [0.01, 0.02, 0.03]}}
+    seen = quick_study(**first)
+    assert quick_study(**first | other).extends == seen.id
+    assert quick_study(**first).extends is None
+    assert quick_study(**first, seed=50).extends is None
 
 
 def test_reuse_needs_everything_to_match(monkeypatch):

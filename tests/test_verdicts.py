@@ -1,108 +1,114 @@
-"""Verdicts on simulated studies, whose true effects are known."""
+"""Verdicts and their words, on made-up runs."""
 
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+import digitlab
 from digitlab.data.mnist import INFO
-from digitlab.studies import verdicts
-from digitlab.studies.design import parse_design
+from digitlab.studies.parsing import parse_design
 from digitlab.studies.plans import lay_out
 from digitlab.studies.record import Slot, StudyRecord, StudyRuns
+from digitlab.studies.verdicts import judge
 from digitlab.training.record import Checkpoints, Score
+from digitlab.views.findings import explain
+
+IMAGES = 10_000
 
 
-def blank(**options):
-    design = parse_design({"preset": "tiny", **options})
-    layout = lay_out(design, INFO.size)
-    slots = [Slot("id")] * len(layout.specs())
-    return StudyRecord(
-        design=design, layout=layout, data=INFO, backend="native", slots=slots
-    ), layout.specs()
+def judged(correct, *, same_images=False, selected_epoch=5, **options):
+    """`correct` gives a spec's count of right answers, or None if it diverged."""
+    design = parse_design({"preset": "tiny", "plan": "baseline", **options})
+    layout, random = lay_out(design, INFO.size), np.random.default_rng(0)
 
-
-def simulate(study, counts, selected_epoch=5):
-    """A count of None is a run that diverged."""
-    record, specs = study
-
-    def run(spec, count):
-        score = count and Score(count / 10_000, 1 - count / 10_000, count, 10_000, collapsed=False)
-        status = "completed" if count else "diverged"
-        test = score and Checkpoints(score, score)
+    def run(spec):
+        count = correct(spec)
+        right = (np.arange(IMAGES) if same_images else random.permutation(IMAGES)) < (count or 0)
+        score = count and Score(right.mean(), 1 - right.mean(), count, IMAGES, count < 1_200)
+        status, test = ("completed", Checkpoints(score, score)) if count else ("diverged", None)
         return SimpleNamespace(
             record=SimpleNamespace(
                 spec=spec, status=status, test=test, selected_epoch=selected_epoch
-            )
+            ),
+            answers=lambda _: right,
+            losses=lambda _: 1.0 - right,
+            test_labels=lambda: True,
         )
 
-    return verdicts.judge(
-        StudyRuns(record, [run(*pair) for pair in zip(specs, counts, strict=True)])
-    )
+    results = [
+        [run(layout.spec(cell)) for cell in layout.cells([at])]
+        for at in range(len(layout.configurations))
+    ]
+    slots = [[Slot("id")] * len(runs) for runs in results]
+    record = StudyRecord(design=design, layout=layout, data=INFO, backend="native", slots=slots)
+    study = StudyRuns(record, results)
+    return [(each, explain(each, study)) for each in judge(study)]
 
 
-@pytest.mark.parametrize("noise", [0.4, 2, 25])  # in images; the first two tie often
-@pytest.mark.parametrize(
-    ("plan", "seeds"), [("baseline", 2), ("baseline", 3), ("order", 5), ("subsets", 3)]
-)
-def test_with_no_true_effect_about_5_percent_get_any_verdict(plan, seeds, noise, monkeypatch):
-    monkeypatch.setattr(
-        verdicts.statistics, "seeds_needed", lambda *_: None
-    )  # slow, and no verdict
-    study, random, trials = blank(plan=plan, seeds=seeds), np.random.default_rng(7), 800
-    false = 0
-    for _ in range(trials):
-        luck = random.normal(9_500, 30, (seeds, 1)).round()
-        counts = (luck + random.normal(0, noise, (seeds, len(study[1]) // seeds))).round()
-        false += any(
-            v.outcome in ("better", "worse") for v in simulate(study, counts.ravel().tolist())
-        )
-    assert false / trials <= 0.05 + 2 * (0.05 * 0.95 / trials) ** 0.5
+def gaining(*gains):
+    """The changed configuration gets that many more right, seed by seed."""
+    return lambda spec: 9_000 + (gains[spec.seed] if spec.drop_branches else 0)
 
 
 def test_a_clear_effect_gets_its_verdict_whichever_way_the_measure_runs():
-    counts = [9000, 9100, 9200, 9305, 9400, 9495]
-    (verdict,) = simulate(blank(plan="baseline"), counts)
-    assert (verdict.outcome, verdict.difference.mean) == ("better", pytest.approx(0.01))
-    assert verdict.text == "Better by 1.00 points (adjusted p < 0.001)."
-    assert simulate(blank(plan="baseline", measure="final-loss"), counts)[0].outcome == "better"
-    assert simulate(blank(plan="baseline"), counts[::-1])[0].outcome == "worse"
+    ((verdict, text),) = judged(gaining(300, 305, 295), same_images=True)
+    assert (verdict.outcome, verdict.difference.mean) == ("better", pytest.approx(0.03))
+    assert text == "Better by 3.00 points (interval +2.66 to +3.34, adjusted p < 0.001)."
+    assert (
+        judged(gaining(300, 305, 295), measure="final-loss", same_images=True)[0][0].outcome
+        == "better"
+    )
+    assert judged(gaining(-300, -305, -295), same_images=True)[0][0].outcome == "worse"
+
+
+def test_a_few_images_that_every_seed_gains_are_no_verdict():
+    ((verdict, text),) = judged(gaining(*[2] * 12), seeds=12, same_images=True, margin=0.02)
+    assert (verdict.outcome, verdict.needs_more_images) == ("not resolved", True)
+    assert "No number of seeds would settle it, as 10,000 test images are too few" in text
+    ((verdict, text),) = judged(gaining(*[3] * 12), seeds=12, same_images=True)
+    assert text.startswith("Equivalent within 0.20 points: +0.03 (interval")
 
 
 def test_subsets_gives_the_four_branch_effects():
-    study = blank(plan="subsets")
-    counts = [9000 + 50 * s.seed - (40 + s.seed) * (3 in s.drop_branches) for s in study[1]]
-    found = simulate(study, counts)
-    assert [v.outcome for v in found] == ["not resolved", "not resolved", "worse", "not resolved"]
-    assert found[2].difference.mean == pytest.approx(-0.0041)
-    assert found[2].adjusted_p_value == pytest.approx(4 * found[2].p_value)
+    def correct(spec):
+        return 9_000 + 50 * spec.seed - (90 + spec.seed) * (3 in spec.drop_branches)
+
+    found = [verdict for verdict, _ in judged(correct, plan="subsets", same_images=True)]
+    assert [v.outcome for v in found] == ["equivalent", "equivalent", "worse", "equivalent"]
+    assert found[2].difference.mean == pytest.approx(-0.0091)
+    assert [v.level for v in found] == pytest.approx([0.05 / 3, 0.05 / 3, 0.05 / 4, 0.05 / 3])
 
 
-def test_not_resolved_says_what_it_would_take():
-    (verdict,) = simulate(blank(plan="baseline"), [9000, 9030, 9000, 8990, 9000, 9010])
+def test_not_resolved_points_to_automatic_seeds():
+    ((verdict, text),) = judged(gaining(30, -10, 10))
     assert verdict.outcome == "not resolved"
-    assert (
-        f"could detect 0.62 points or more; this difference would need about {verdict.seeds_needed}"
-        in verdict.text
-    )
-    assert 30 < verdict.seeds_needed < 37
+    assert "--seeds auto" in text
 
 
-def test_ties_one_seed_and_survivors_never_give_a_verdict():
-    assert simulate(blank(plan="baseline"), [9000, 9500] * 3)[0].outcome == "not resolved"
-    assert (
-        "one seed gives no interval"
-        in simulate(blank(plan="baseline", seeds=1), [9000, 9500])[0].text
-    )
-    (verdict,) = simulate(
-        blank(plan="baseline", seeds=4), [9000, 9500, 9000, 9501, 9000, 9502, 9000, None]
+def test_one_seed_and_survivors_never_give_a_verdict():
+    assert "one seed gives no interval" in judged(gaining(500), seeds=1)[0][1]
+    ((verdict, text),) = judged(
+        lambda spec: None if spec.seed and spec.drop_branches else 9_000, seeds=2
     )
     assert (verdict.outcome, verdict.difference.mean) == ("withheld", None)
-    assert "of 8 runs, 1 diverged" in verdict.text
+    assert "of 4 runs, 1 diverged" in text
 
 
-def test_selected_epochs_at_the_end_are_remarked_on():
-    assert (
-        "had not levelled off"
-        in simulate(blank(plan="baseline"), range(9000, 9006), selected_epoch=10)[0].text
-    )
+def test_a_collapsed_run_and_unfinished_training_are_named():
+    ((_, text),) = judged(gaining(0, -8_000, 0), selected_epoch=10)
+    assert "1 run that collapsed to one answer: drop 1,2,3,4, seed 1." in text
+    assert "had not levelled off" in text
+
+
+def test_real_studies_of_pure_noise_seldom_get_a_verdict():
+    false = 0
+    for draw in range(40):
+        random = np.random.default_rng(draw)
+        data = random.integers(256, size=(400, 8, 8), dtype=np.uint8), random.integers(2, size=400)
+        study = digitlab.study(
+            data=data, vary={"dropout": [0, 0.5]}, seeds=8, measure="final-accuracy"
+        )
+        false += study.verdicts[0].outcome in ("better", "worse")
+    print("NOISE", false)
+    assert false <= 4

@@ -66,11 +66,24 @@ class StudyOptions(TrainOptions, total=False):
     plan: Literal["single", "baseline", "order", "subsets"]
     order: Sequence[int] | str
     vary: Mapping[str, Iterable[Any]] | Sequence[str]
-    seeds: int
+    configurations: Mapping[str, RunSettings] | Sequence[str]
+    tune: Mapping[str, tuple[float, float]] | Sequence[str]
+    seeds: int | Literal["auto"]
+    max_seeds: int
+    margin: float
     measure: Literal["accuracy", "loss", "final-accuracy", "final-loss"]
     jobs: int | None
     fresh: bool
     scheduler: Any  # an address, or a cluster
+
+
+class ExportOptions(TypedDict, total=False):
+    checkpoint: str | None
+    table: str | None
+    figure: str | None
+    x: str | None
+    by: str | None
+    size: tuple[float, float] | str | None
 
 
 def showing(options: type) -> Callable[[Function], Function]:

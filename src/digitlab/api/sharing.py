@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from digitlab import exports
-from digitlab.errors import DigitlabError, InputError
-from digitlab.exports import printing
+from digitlab.errors import DigitlabError, InputError, SettingError
+from digitlab.exports import images, printing
 from digitlab.exports.writing import check_not_input, write
-from digitlab.settings.options import CHECKPOINT
+from digitlab.settings.options import CHECKPOINT, SIZE
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
 from digitlab.views import report
@@ -26,23 +26,28 @@ class Shareable:
         *,
         figure: str | None = None,
         checkpoint: str | None = None,
-        table: str = "results",
+        table: str | None = None,
+        x: str | None = None,
+        by: str | None = None,
+        size: tuple[float, float] | str | None = None,
     ) -> Path:
-        """Writes a file for another tool, or one figure. Without a format, the suffix names it."""
-        path = Path(path).expanduser()
+        """Writes a file for another tool, or one figure. Without a format, the suffix names it.
+
+        `x` and `by` are the settings of the figure "sweep", and `size` is a figure's, in inches.
+        """
+        path, subject = Path(path).expanduser(), self._subject
         if figure is None:
-            return exports.export(self._subject, path, format, checkpoint, table)[0]
-        suffix = _suffix(path, ".svg", ".pdf")
-        check_not_input(path, self._subject.record.data)
-        chosen = report.figure_named(
-            self._subject, figure, CHECKPOINT.parse(checkpoint or "selected")
-        )
+            if x or by or size or path.suffix.lower() in images.SUFFIXES:
+                raise SettingError("figure", "must name the chart to draw, such as validation-loss")
+            return exports.export(subject, path, format, checkpoint, table)[0]
+        suffix, inches = _suffix(path, *images.SUFFIXES), SIZE.parse(size) if size else None
+        check_not_input(path, subject.record.data)
+        usual = subject.measure.checkpoint if isinstance(subject, StudyRuns) else "selected"
+        chosen = report.figure_named(subject, figure, CHECKPOINT.parse(checkpoint or usual), x, by)
         try:
-            return write(path, [printing.for_a_column(chosen, suffix)])
+            return write(path, [images.drawn(chosen, suffix, inches)])
         except printing.NoBrowser as error:
-            raise DigitlabError(
-                f"{error}; install one, or save the chart as SVG in the lab"
-            ) from error
+            raise DigitlabError(f"{error}; install one, or save the chart in the lab") from error
 
     def report(
         self, path: str | Path, *, checkpoint: str = "selected", image: int | None = None
@@ -67,7 +72,9 @@ class Shareable:
 
         found = report.figures_of(self._subject, CHECKPOINT.parse(checkpoint))
         return {
-            name: Figure(each.plot).update_layout(title=each.title, margin_t=80, height=420)
+            name: Figure(each.plot).update_layout(
+                title=each.title, margin_t=80, height=420, showlegend=bool(each.legend)
+            )
             for name, each in found.items()
         }
 

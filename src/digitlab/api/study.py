@@ -8,9 +8,10 @@ from digitlab.api.run import Run
 from digitlab.api.sharing import Shareable
 from digitlab.exports import documents
 from digitlab.studies.record import StudyRecord, StudyRuns
-from digitlab.studies.summary import Comparison, ConfigurationSummary, Summary, summarise
-from digitlab.studies.verdicts import Verdict
+from digitlab.studies.summary import Comparison, ConfigurationSummary
+from digitlab.studies.tuning import Tuning
 from digitlab.training.record import Status
+from digitlab.views.findings import Findings, Verdict, findings_of
 
 
 class Study(StudyRuns, Shareable):
@@ -23,28 +24,24 @@ class Study(StudyRuns, Shareable):
     configurations: list[ConfigurationSummary]
     comparisons: list[Comparison]
     verdicts: list[Verdict]
+    tunings: list[Tuning]
     notes: list[str]
 
     @classmethod
     def of(cls, study: StudyRuns) -> "Study":
-        return cls(study.record, study.slots)
+        return cls(study.record, study.results)
 
     @functools.cached_property
-    def summary(self) -> Summary:
-        return summarise(self)
+    def summary(self) -> Findings:
+        return findings_of(self)
 
     @property
     def runs(self) -> list[Run]:
         """Configuration by configuration, then seed by seed."""
-        slots = (
-            slot
-            for index in range(len(self.layout.configurations))
-            for slot in self.slots_of(index)
-        )
-        return [Run.of(run) for slot in slots if (run := self.slots[slot])]
+        return [Run.of(run) for _, run in self.placed()]
 
     def __getattr__(self, name: str) -> Any:
-        if name in Summary.__struct_fields__:
+        if name in Findings.__struct_fields__:
             return getattr(self.summary, name)
         if name in (*StudyRecord.__struct_fields__, "command"):
             return getattr(self.record, name)
@@ -53,14 +50,14 @@ class Study(StudyRuns, Shareable):
     def __dir__(self) -> list[str]:
         return [
             *super().__dir__(),
-            *Summary.__struct_fields__,
+            *Findings.__struct_fields__,
             *StudyRecord.__struct_fields__,
             "command",
         ]
 
     def __repr__(self) -> str:
         return (
-            f"<Study {self.id}: {self.record.design.plan}, {len(self.slots)} runs, {self.status}>"
+            f"<Study {self.id}: {self.record.design.plan}, {self.record.size} runs, {self.status}>"
         )
 
     def to_dict(self) -> dict[str, Any]:

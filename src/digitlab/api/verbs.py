@@ -14,7 +14,7 @@ from digitlab.analysis.prediction import Prediction, best_validated
 from digitlab.api.data import take_data
 from digitlab.api.interrupt import deferred_interrupt
 from digitlab.api.run import Run
-from digitlab.api.settings import Code, StudyOptions, TrainOptions, showing
+from digitlab.api.settings import Code, ExportOptions, StudyOptions, TrainOptions, showing
 from digitlab.api.study import Study
 from digitlab.arrays import Pixels
 from digitlab.data import mnist as bundled
@@ -28,17 +28,19 @@ from digitlab.settings.spec import SETTINGS
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue
-from digitlab.studies.design import parse_design, with_study_file
 from digitlab.studies.executors import Executor, LocalExecutor
+from digitlab.studies.parsing import parse_design
 from digitlab.studies.plans import lay_out
-from digitlab.studies.runner import Runner, Update
+from digitlab.studies.runner import Look, Runner, Update
+from digitlab.studies.study_file import with_study_file
 from digitlab.studies.supplied import Supplied
+from digitlab.studies.tuning import Tuning
 from digitlab.training import loop
 from digitlab.training.record import Epoch, Result
 from digitlab.training.request import RunRequest
 
 TrainingEvent = RunRequest | loop.Progress | Epoch | Run
-StudyEvent = Runner | Update | Study
+StudyEvent = Runner | Update | Tuning | Look | Study
 
 
 @showing(TrainOptions)
@@ -106,11 +108,11 @@ def study(
     on_event: Callable[[StudyEvent], None] = lambda _: None,
     **options: Unpack[StudyOptions],
 ) -> Study:
-    """Trains every configuration of a plan on matched seeds, and compares them.
+    """Trains several configurations on matched seeds, and compares them.
 
-    It takes the options of `train` and its own, as in `study(preset="small", plan="baseline",
-    vary={"lr": [0.01, 0.03]})`. They override those in a TOML `file`. `on_event` hears of the
-    Runner, its Updates and the Study.
+    It takes the options of `train` and its own, as in `study(configurations={"adam": {}, "sgd":
+    {"optimizer": "sgd"}}, seeds="auto")`. They override those in a TOML `file`. `on_event` hears of
+    the Runner, its Updates, each Tuning and Look, and the Study.
     """
     supplied = Supplied(Store())
     given = supplied.named(_given(options))
@@ -118,10 +120,9 @@ def study(
         given = with_study_file(Path(file), given)
     backend, scheduler = _take(given, BACKEND) or "auto", given.pop("scheduler", None)
     jobs, threads, fresh = _take(given, JOBS), _take(given, THREADS), bool(_take(given, FRESH))
-    design = parse_design(_without_data(given))
-    settings, vary = supplied.pinned(design.settings, design.vary)
+    design = supplied.pinned_design(parse_design(_without_data(given)))
     data, origin = take_data(given, supplied.store)
-    design = msgspec.structs.replace(design, settings=settings, vary=vary, data=origin)
+    design = msgspec.structs.replace(design, data=origin)
     layout = lay_out(design, data.info.size)
     with _executor(scheduler, jobs, threads) as executor:
         runner = Runner(design, layout, data, supplied, executor, backend=backend, fresh=fresh)
@@ -203,16 +204,10 @@ def evaluate(
 
 
 def export(
-    id: str,
-    path: str | Path,
-    format: str | None = None,
-    *,
-    figure: str | None = None,
-    checkpoint: str | None = None,
-    table: str = "results",
+    id: str, path: str | Path, format: str | None = None, **options: Unpack[ExportOptions]
 ) -> Path:
     """See Run.export."""
-    return load(id).export(path, format, figure=figure, checkpoint=checkpoint, table=table)
+    return load(id).export(path, format, **options)
 
 
 def report(

@@ -10,7 +10,7 @@ import digitlab
 from digitlab.cli.console import note
 from digitlab.cli.options import Checkpoint, Id, given, with_options
 from digitlab.errors import InputError
-from digitlab.settings.options import CHECKPOINT, FIGURE, FORMAT, TABLE
+from digitlab.settings.options import CHECKPOINT, FIGURE, FORMAT, SIZE, SWEPT, SWEPT_BY, TABLE
 from digitlab.wording import listed
 
 Output = Annotated[
@@ -19,23 +19,21 @@ Output = Annotated[
 ]
 
 
-@with_options("Options", [FORMAT, FIGURE, TABLE, CHECKPOINT])
+@with_options("Options", [FORMAT, TABLE, FIGURE, SWEPT, SWEPT_BY, SIZE, CHECKPOINT])
 def export(id: Id = "latest", output: Output = None, **options: Any) -> None:
     """Write a run or a study for another tool."""
     from digitlab import exports
+    from digitlab.exports import images
 
     found, options = digitlab.load(id), given(options)
-    if output and "figure" in options:
+    is_figure = options.keys() & {"figure", "x", "by", "size"}
+    if output and (is_figure or output.suffix.lower() in images.SUFFIXES):
         note(f"Wrote {found.export(output, **options)}")
     elif output:
-        choices = (
-            options.get("format"),
-            options.get("checkpoint"),
-            options.get("table", "results"),
-        )
+        choices = options.get("format"), options.get("checkpoint"), options.get("table")
         note(f"Wrote {listed(exports.export(found, output, *choices))}")
-    elif "figure" in options:
-        raise InputError("a figure needs a file; add -o FILE.svg or -o FILE.pdf")
+    elif is_figure:
+        raise InputError("a figure needs a file; add -o FILE.svg, FILE.pdf or FILE.png")
     else:
         format = exports.format_for(None, options.pop("format", None))
         sys.stdout.buffer.writelines(exports.render(found, format, **options))

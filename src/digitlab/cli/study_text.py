@@ -7,10 +7,12 @@ from digitlab.api.study import Study
 from digitlab.cli.console import note, print_table, say
 from digitlab.cli.run_text import print_traceback, print_view
 from digitlab.settings.description import as_text
+from digitlab.studies.design import as_range
 from digitlab.studies.record import StudyRecord
-from digitlab.studies.runner import Runner
+from digitlab.studies.runner import Look, Runner
+from digitlab.studies.tuning import RUNS_PER_TUNING, Tuning
 from digitlab.training.request import RunRequest
-from digitlab.views import tables
+from digitlab.views import findings, study_tables
 
 
 def _where(requests: list[RunRequest]) -> str:
@@ -18,27 +20,45 @@ def _where(requests: list[RunRequest]) -> str:
     return f"{len(requests):,}, {jobs} at a time on {backend.name} ({backend.instruction_set})"
 
 
-def print_plan(runner: Runner, seconds: float) -> None:
-    layout = runner.record.layout
-    total, new = len(runner.record.slots), len(runner.requests)
+def print_plan(runner: Runner) -> None:
+    design, layout, stage = runner.record.design, runner.record.layout, runner.stage
     configurations = wording.counted(len(layout.configurations), "configuration")
-    seeds, runs = wording.counted(len(layout.seeds), "seed"), wording.counted(total, "run")
-    reused = f", of which {total - new:,} reused" if new < total else ""
-    note(f"{configurations} × {seeds} = {runs}{reused}", "bold")
+    if design.is_automatic:
+        note(f"{configurations} × {design.looks[0]} to {design.looks[-1]} seeds", "bold")
+    else:
+        seeds, runs = (
+            wording.counted(len(layout.seeds), "seed"),
+            wording.counted(runner.record.size, "run"),
+        )
+        note(f"{configurations} × {seeds} = {runs}", "bold")
     for name, values in layout.differences().items():
         note(f"  {name} differs: {' / '.join(map(as_text, values))}")
-    if new:
-        where = " and ".join(_where(list(group.values())) for group in runner.groups)
-        note(f"Training {where}, should take about {wording.roughly(seconds)}.")
+    for name, ends in layout.ranges.items():
+        why = "" if name in design.tune else ", since optimisers are compared and no --lr is given"
+        note(f"  {name} is tuned over {as_range(ends)} in {RUNS_PER_TUNING} runs for each{why}")
+    if reused := len(stage.runs) - len(stage.to_train):
+        note(f"  {wording.counted(reused, 'run')} reused")
+    if stage.to_train:
+        where = " and ".join(_where(list(group.values())) for group in stage.groups)
+        lead = "First training" if layout.ranges or design.is_automatic else "Training"
+        note(f"{lead} {where}, should take about {wording.roughly(stage.estimated_seconds())}.")
     note("")
+
+
+def print_tuning(tuning: Tuning) -> None:
+    note(f"{tuning.configuration}: chose {tuning.setting}={as_text(tuning.value)}", "dim")
+
+
+def print_look(look: Look) -> None:
+    note(findings.look_in_words(look), "dim")
 
 
 def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None:
     record, summary = study.record, study.summary
     say(f"Study {record.id}: {record.status}, {wording.duration(record.seconds)}", "bold")
-    views = [tables.study_runs(study, checkpoint)] if in_full else []
+    views = [study_tables.runs(study, checkpoint)] if in_full else []
     if any(run.test for run in study.runs):
-        views += tables.study_tables(summary, [checkpoint], by_class=in_full)
+        views += study_tables.every_table(summary, [checkpoint], by_class=in_full)
     for view in views:
         say()
         print_view(view)
@@ -49,11 +69,8 @@ def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None
         print_traceback(trace)
     if not in_full:
         say(f"Runs and classes: digitlab show {record.id} [--checkpoint final]", "dim")
-    verb = (
-        "repeat"
-        if all(run and run.record.status in ("completed", "diverged") for run in study.slots)
-        else "resume"
-    )
+    states = set(map(study.state, study.layout.cells()))
+    verb = "repeat" if states <= {"completed", "diverged"} else "resume"
     say(f"To {verb} it: {record.command}", "dim", wrap=False)
 
 
@@ -62,7 +79,7 @@ def print_studies(records: Sequence[StudyRecord]) -> None:
         (
             record.id,
             f"{record.created.astimezone():%Y-%m-%d %H:%M}",
-            wording.counted(len(record.slots), "run")
+            wording.counted(record.size, "run")
             + ("" if record.status == "completed" else f", {record.status}"),
             record.description,
         )

@@ -62,6 +62,22 @@ def study(
     file: Annotated[
         Path | None, typer.Argument(metavar="[FILE]", help="A TOML file of these options.")
     ] = None,
+    config: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar='"NAME SETTING=VALUE ..."',
+            help="A named configuration. Repeat it; the first is the baseline.",
+            rich_help_panel="Study",
+        ),
+    ] = None,
+    tune: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=LOW..HIGH",
+            help="A setting to choose on validation for each configuration, as lr=1e-4..1.",
+            rich_help_panel="Study",
+        ),
+    ] = None,
     vary: Annotated[
         list[str] | None,
         typer.Option(
@@ -81,31 +97,36 @@ def study(
 ) -> None:
     """Compare configurations on matched seeds, and give a verdict."""
     from digitlab.cli.run_text import print_reading
-    from digitlab.cli.study_text import print_plan, print_study
+    from digitlab.cli.study_text import print_look, print_plan, print_study, print_tuning
     from digitlab.store.run import StoredRun
-    from digitlab.studies.runner import Runner, Update
-    from digitlab.studies.verdicts import declared
+    from digitlab.studies.runner import Look, Runner, Update
+    from digitlab.studies.tuning import Tuning
 
-    ended: set[int] = set()
+    ended = 0
 
     def follow(event: "StudyEvent") -> None:
+        nonlocal ended
         if isinstance(event, Runner):
             print_reading(event.data)
-            print_plan(event, event.estimated_seconds())
+            print_plan(event)
             bar.start()
         elif isinstance(event, Update):
-            if isinstance(event.event, StoredRun):
-                ended.add(event.slot)
-            bar.show(event.fraction, f"{counted(len(ended), 'run')} done")
+            ended += isinstance(event.event, StoredRun)
+            bar.show(event.fraction, f"{event.stage}: {counted(ended, 'run')} done")
+        elif isinstance(event, Tuning):
+            print_tuning(event)
+        elif isinstance(event, Look):
+            print_look(event)
         else:
             bar.close()
             if as_json:
                 print_json(event.to_dict())
             else:
-                print_study(event, declared(event.record.design.measure)[0])
+                print_study(event, event.measure.checkpoint)
 
     with closing(ProgressBar()) as bar:
-        options |= {"vary": vary or None, "scheduler": scheduler}
+        options |= {"configurations": config or None, "vary": vary or None, "tune": tune or None}
+        options["scheduler"] = scheduler
         finished = digitlab.study(file, on_event=follow, **options)
     if finished.status != "completed":
         raise typer.Exit(1)

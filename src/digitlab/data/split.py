@@ -29,6 +29,13 @@ def test_indices(data: Dataset, count: int) -> Indices:
     return np.sort(balanced_order(data.test.labels)[:count])
 
 
+@functools.lru_cache(maxsize=2)
+def test_labels(data: Dataset, count: int) -> Indices:
+    labels = data.test.labels[test_indices(data, count)]
+    labels.flags.writeable = False
+    return labels
+
+
 def balanced_order(labels: Indices) -> Indices:
     """The first of each class, then the second of each, and so on."""
     return np.argsort(_rank_in_class(labels), kind="stable").astype(np.int32)

@@ -8,12 +8,12 @@ import msgspec
 from digitlab.errors import InputError, SettingError
 from digitlab.exports import documents, markup, models
 from digitlab.exports.writing import check_not_input, write, write_model
-from digitlab.settings.options import CHECKPOINT, FORMAT
+from digitlab.settings.options import CHECKPOINT, FORMAT, TABLE
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
-from digitlab.studies.summary import summarise
 from digitlab.training.record import CHECKPOINTS
-from digitlab.views import tables
+from digitlab.views import study_tables, tables
+from digitlab.views.findings import findings_of
 
 SUFFIXES = {
     "json": ".json",
@@ -44,12 +44,16 @@ def render(
     subject: StoredRun | StudyRuns,
     format: str,
     checkpoint: str | None = None,
-    table: str = "results",
+    table: str | None = None,
 ) -> Iterable[bytes]:
     if format in models.EXPORTERS:
         raise InputError(f"the format {format} needs a path; add -o model{SUFFIXES[format]}")
     checkpoint = checkpoint and CHECKPOINT.parse(checkpoint)
+    table = table and TABLE.parse(table)
+    if table and format in ("latex", "markdown"):
+        return [_one_table(subject, format, checkpoint, table).encode()]
     if format == "csv":
+        table = table or "results"
         rows = (
             documents.run_records(subject.record, table)
             if isinstance(subject, StoredRun)
@@ -67,12 +71,28 @@ def render(
         shown = tables.run_tables(record)
         notes = list(filter(None, [record.message, *record.warnings]))
     else:
-        summary = summarise(subject)
+        summary = findings_of(subject)
         if format == "json":
             return documents.whole_study(subject, summary)
-        shown = tables.study_tables(summary, [checkpoint] if checkpoint else CHECKPOINTS)
+        shown = study_tables.every_table(summary, [checkpoint] if checkpoint else CHECKPOINTS)
         notes = summary.notes
     return [(markup.latex if format == "latex" else markup.markdown)(shown, notes).encode()]
+
+
+def _one_table(
+    subject: StoredRun | StudyRuns, format: str, checkpoint: str | None, name: str
+) -> str:
+    """By default at the checkpoint that the verdicts judge."""
+    if isinstance(subject, StudyRuns):
+        at = checkpoint or subject.measure.checkpoint
+        table = study_tables.named(findings_of(subject), name, at)
+    else:
+        table = tables.named(subject.record, name)
+    return (
+        markup.latex([table], [], f"tab:{name}")
+        if format == "latex"
+        else markup.markdown([table], [])
+    )
 
 
 def model_files(
@@ -87,8 +107,8 @@ def model_files(
 
 
 def _check_not_code(path: Path, subject: StoredRun | StudyRuns) -> None:
-    runs = [subject] if isinstance(subject, StoredRun) else filter(None, subject.slots)
-    for record in (run.record for run in runs if path.suffix == ".py" and path.is_file()):
+    records = [subject.record] if isinstance(subject, StoredRun) else subject.run_records()
+    for record in records if path.suffix == ".py" and path.is_file() else ():
         files = [Path(reference.rpartition(":")[0]) for reference in record.spec.code.values()]
         text = path.read_text("utf-8-sig", "replace")
         is_source = any(source in text for source in record.sources.values())
@@ -101,7 +121,7 @@ def export(
     path: Path,
     format: str | None,
     checkpoint: str | None,
-    table: str,
+    table: str | None,
 ) -> list[Path]:
     """A model goes to a folder, or to a file with its companions beside it."""
     format = format_for(path, format)

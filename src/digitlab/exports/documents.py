@@ -12,12 +12,13 @@ import numpy as np
 from digitlab.analysis.answers import confusion
 from digitlab.analysis.prediction import Prediction
 from digitlab.arrays import Floats
+from digitlab.errors import SettingError
 from digitlab.settings.description import as_text
 from digitlab.settings.options import TABLE
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
-from digitlab.studies.summary import Summary
 from digitlab.training.record import CHECKPOINTS, Record
+from digitlab.views.findings import Findings
 
 Document = dict[str, Any]
 FORMULA = re.compile(r" *[-=+@\t\r]")
@@ -33,19 +34,12 @@ def run_document(record: Record) -> Document:
 
 
 def _placed_runs(study: StudyRuns) -> Iterator[tuple[StoredRun, Document]]:
-    for index, configuration in enumerate(study.layout.configurations):
-        for slot in study.slots_of(index):
-            if run := study.slots[slot]:
-                yield (
-                    run,
-                    {
-                        "configuration": configuration.label,
-                        "reused": study.record.slots[slot].reused,
-                    },
-                )
+    for cell, run in study.placed():
+        label = study.layout.configurations[cell.configuration].label
+        yield run, {"configuration": label, "reused": study.record.slot(cell).reused}
 
 
-def _study_head(study: StudyRuns, summary: Summary) -> Document:
+def _study_head(study: StudyRuns, summary: Findings) -> Document:
     head = {
         name: value
         for name, value in _plain(study.record).items()
@@ -54,7 +48,7 @@ def _study_head(study: StudyRuns, summary: Summary) -> Document:
     return {**head, "command": study.record.command, "seeds": study.layout.seeds, **_plain(summary)}
 
 
-def study_document(study: StudyRuns, summary: Summary) -> Document:
+def study_document(study: StudyRuns, summary: Findings) -> Document:
     runs = [run_document(run.record) | place for run, place in _placed_runs(study)]
     return {**_study_head(study, summary), "runs": runs}
 
@@ -82,7 +76,7 @@ def _significant(values: Floats) -> Floats:
     return np.asarray(np.round(exact * scale) / scale)
 
 
-def whole_study(study: StudyRuns, summary: Summary) -> Iterator[bytes]:
+def whole_study(study: StudyRuns, summary: Findings) -> Iterator[bytes]:
     """JSON in pieces, a run at a time, since hundreds of runs' probabilities would fill memory."""
     yield msgspec.json.encode(_study_head(study, summary)).removesuffix(b"}") + b',"runs":['
     for count, (run, place) in enumerate(_placed_runs(study)):
@@ -97,7 +91,11 @@ def run_records(record: Record, table: str = "results") -> list[Document]:
     }
     head = {"run": record.id, "status": record.status, "data": record.data.name, **settings}
     head["droppable_branches"] = len(record.spec.drop_branches)
-    if TABLE.parse(table) == "history":
+    if (table := TABLE.parse(table)) not in ("results", "history"):
+        raise SettingError(
+            "table", f"{table} is for LaTeX and Markdown; rows are results or history"
+        )
+    if table == "history":
         return [head | msgspec.structs.asdict(epoch) for epoch in record.history]
     rows = []
     for checkpoint, epoch in zip(

@@ -40,8 +40,8 @@ def markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
     return "\n\n".join(filter(None, [*blocks, *map(_markdown_text, notes)])) + "\n"
 
 
-def latex(tables: Sequence[Table], notes: Sequence[str]) -> str:
-    """For \\input in a document that loads booktabs."""
+def latex(tables: Sequence[Table], notes: Sequence[str], label: str = "") -> str:
+    """For \\input in a document that loads booktabs. A table that stands alone has a label."""
 
     def line(cells: Sequence[str]) -> str:
         return "    " + " & ".join(map(_latex_text, cells)) + r" \\"
@@ -59,6 +59,7 @@ def latex(tables: Sequence[Table], notes: Sequence[str]) -> str:
             r"\begin{table}",
             r"  \centering\small",
             rf"  \caption{{{_latex_text(caption)}}}",
+            *([rf"  \label{{{label}}}"] if label else []),
             rf"  \begin{{tabular}}{{{columns}}}",
             r"    \toprule",
             *([line(table.headers), r"    \midrule"] if any(table.headers) else []),

@@ -24,6 +24,8 @@ def as_text(value: object) -> str:
 
 def flag(name: str, on: bool = True) -> str:
     """A setting's name on the command line, or the name that switches it off."""
+    if name == "configurations":
+        return "--config"
     if not on:
         name = "plain" if name == "residual" else f"no-{name}"
     return "--" + name.replace("_", "-")

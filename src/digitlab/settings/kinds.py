@@ -24,6 +24,7 @@ class Kind:
     choices: tuple[str, ...] = ()
     takes_code: bool = False
     is_list: bool = False  # Its values hold commas, so a slash separates several of them.
+    number: type | None = None  # int or float, if it can be tuned over a range
 
 
 def whole(low: int, high: int) -> Kind:
@@ -36,7 +37,7 @@ def whole(low: int, high: int) -> Kind:
             raise ValueError
         return int(number)
 
-    return Kind(f"a whole number from {low:,} to {high:,}", parse)
+    return Kind(f"a whole number from {low:,} to {high:,}", parse, number=int)
 
 
 def real(allowed: str, holds: Callable[[float], bool]) -> Kind:
@@ -46,7 +47,7 @@ def real(allowed: str, holds: Callable[[float], bool]) -> Kind:
             raise ValueError
         return number
 
-    return Kind(allowed, parse)
+    return Kind(allowed, parse, number=float)
 
 
 def one_of(*choices: str) -> Kind:
@@ -56,11 +57,15 @@ def one_of(*choices: str) -> Kind:
     return Kind(f"one of {', '.join(choices)}", parse, choices)
 
 
-def or_all(kind: Kind) -> Kind:
+def or_word(word: str, kind: Kind) -> Kind:
     def parse(value: object) -> object:
-        return "all" if str(value).strip().lower() == "all" else kind.parse(value)
+        return word if str(value).strip().lower() == word else kind.parse(value)
 
-    return Kind(f"{kind.allowed}, or all", parse, is_list=kind.is_list)
+    return Kind(f"{kind.allowed}, or {word}", parse, is_list=kind.is_list)
+
+
+def or_all(kind: Kind) -> Kind:
+    return or_word("all", kind)
 
 
 def is_code(value: object) -> bool:
@@ -130,6 +135,12 @@ def _image_size(value: object) -> tuple[int, int]:
     return height, width
 
 
+def _inches(value: object) -> tuple[float, float]:
+    sides = _items(re.sub("[xX×]", ",", value) if isinstance(value, str) else value)
+    width, height = map(real("", lambda side: 1.5 <= side <= 20).parse, sides)
+    return width, height
+
+
 def _labels(value: object) -> object:
     if not isinstance(value, str | int | os.PathLike):
         raise ValueError
@@ -145,9 +156,12 @@ WIDTHS = Kind(
     is_list=True,
 )
 BRANCHES = or_all(Kind("branch numbers such as 1,3, or none", _branches, is_list=True))
-DROP_RATE = Kind(f"{SHARE.allowed}, or one for each droppable branch, or linear:0.5", _drop_rate)
+DROP_RATE = Kind(
+    f"{SHARE.allowed}, or one for each droppable branch, or linear:0.5", _drop_rate, number=float
+)
 IMAGE_SIZE = Kind(
     f"a height and a width such as 16x8, of at most {MAX_IMAGE_PIXELS:,} pixels", _image_size
 )
+INCHES = Kind("a width and a height in inches, each from 1.5 to 20, such as 6.5x3", _inches)
 LABELS = Kind("a file or a column", _labels)
 AS_GIVEN = Kind("a path", lambda value: value)

@@ -5,14 +5,19 @@ from digitlab.settings.kinds import (
     AS_GIVEN,
     BRANCHES,
     IMAGE_SIZE,
+    INCHES,
     LABELS,
     SWITCH,
+    TEXT,
     Kind,
     one_of,
+    or_word,
+    real,
     whole,
 )
 
 MAX_RUNS = 10_000
+USUAL_MOST_SEEDS = 64
 BACKENDS = ("auto", "native", "reference", "torch", "webgpu")
 
 
@@ -27,7 +32,17 @@ STUDY_SETTINGS = by_name(
         "Which sets of branches to make droppable.",
     ),
     option("order", BRANCHES, "For the plan order: the branches to add one at a time, as 4,1,3,2."),
-    option("seeds", whole(1, 1_000), "How many seeds each configuration runs on; 3 by default."),
+    option(
+        "seeds",
+        or_word("auto", whole(1, 1_000)),
+        "How many seeds, 3 by default; or auto, to train until each verdict is settled.",
+    ),
+    option("max_seeds", whole(4, 256), f"The budget of auto; {USUAL_MOST_SEEDS} by default."),
+    option(
+        "margin",
+        real("a number above 0, up to 100", lambda margin: 0 < margin <= 100),
+        "The difference that counts as none: by default 0.2 points, or for a loss 0.01 nats.",
+    ),
     option(
         "measure",
         one_of("accuracy", "loss", "final-accuracy", "final-loss"),
@@ -73,11 +88,16 @@ FORMAT = option(
     one_of("json", "csv", "markdown", "latex", "safetensors", "onnx", "pytorch"),
     "By default, as the suffix says.",
 )
-FIGURE = option(
-    "figure", Kind("a name", str), "One chart as .svg or .pdf, such as validation-loss."
+FIGURE = option("figure", TEXT, "One chart as .svg, .pdf or .png, such as differences or sweep.")
+SWEPT = option("x", TEXT, "For the figure sweep: the setting along its axis.")
+SWEPT_BY = option("by", TEXT, "For the figure sweep: a setting that gets a line for each value.")
+SIZE = option(
+    "size", INCHES, "A figure's width and height in inches, as 6.5x3; by default one column."
 )
 TABLE = option(
-    "table", one_of("results", "history"), "For CSV: a row per checkpoint, or per epoch."
+    "table",
+    one_of("results", "history", "differences", "verdicts", "tuning", "classes", "branches"),
+    "One table alone, without timings. CSV has results and history.",
 )
 CHECKPOINT = option("checkpoint", one_of("selected", "final"), "Which epoch's weights to use.")
 REMOVE_BRANCHES = option(

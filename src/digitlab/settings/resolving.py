@@ -60,6 +60,11 @@ def resolve(changes: Changes, size: DataSize) -> Spec:
     return spec.changed(drop_branches=named, drop_rate=as_drop_rate(rates, named))
 
 
+def with_value(spec: Spec, name: str, value: float) -> Spec:
+    """For a number that is no larger than one with which the spec was resolved."""
+    return spec.changed(**{name: SETTINGS[name].parse(value)})
+
+
 def check_all_have_effect(changes: Changes, specs: Sequence[Spec]) -> None:
     """Refuses a setting that would be ignored in every one of these runs."""
     for name, value in changes.items():

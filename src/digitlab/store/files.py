@@ -106,11 +106,12 @@ def read_arrays(path: Path, *names: str) -> list[NDArray[Any]]:
     return list(read_named_arrays(path, *names).values())
 
 
-def read_named_arrays(path: Path, *names: str) -> dict[str, NDArray[Any]]:
+def read_named_arrays(path: Path, *names: str, if_there: bool = False) -> dict[str, NDArray[Any]]:
     """By default all of them. The zip format's checksums catch altered bytes."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            return {name: archive[name] for name in names or archive.files}
+            wanted = names or archive.files
+            return {name: archive[name] for name in wanted if not if_there or name in archive.files}
     except OSError as error:
         raise damaged(path, error.strerror) from error
     except (

@@ -22,8 +22,11 @@ def specs_in(document: Document) -> Iterator[Document]:
 
 
 def _from_format_1(document: Document) -> None:
-    """Then, naming an optimiser kept the preset's rate, so the design must now name that too."""
     if design := document.get("design"):
+        # The runs stood in one list, seed by seed.
+        count = len(document["layout"]["configurations"])
+        document["slots"] = [document["slots"][first::count] for first in range(count)]
+        # Naming an optimiser kept the preset's rate, so the design must now name that too.
         named = design["settings"].keys() | design["vary"].keys()
         rates = {spec["lr"] for spec in specs_in(document)}
         if "optimizer" in named and "lr" not in named and len(rates) == 1:

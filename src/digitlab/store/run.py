@@ -1,5 +1,6 @@
 """A run's folder: run.json, and for a completed run selected.npz, final.npz and test.npz."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,16 @@ from digitlab.training.record import CHECKPOINTS, Checkpoints, Record, Result
 
 RECORD = "run.json"
 ARRAYS = ("selected.npz", "final.npz", "test.npz")
+ANSWERS = "answers"  # in test.npz from format 2 on, as (checkpoints, images)
 
 
 def _array_names(depth: int) -> list[str]:
     return [f"layer{index}.{part}" for index in range(depth) for part in Linear._fields]
+
+
+def _answers_in(*probabilities: Floats) -> Indices:
+    smallest = np.min_scalar_type(probabilities[0].shape[1])
+    return np.array([each.argmax(axis=1) for each in probabilities], smallest)
 
 
 def contents(result: Result) -> dict[str, Any]:
@@ -34,7 +41,9 @@ def contents(result: Result) -> dict[str, Any]:
                 names = _array_names(len(parameters))
                 parameters = dict(zip(names, arrays_of(parameters), strict=True))
             found[f"{name}.npz"] = parameters
+        # The answers are a 40th of the bytes, and are all that opening a study needs.
         found["test.npz"] = {name: probabilities[name] for name in CHECKPOINTS}
+        found["test.npz"][ANSWERS] = _answers_in(*found["test.npz"].values())
     return found
 
 
@@ -42,7 +51,7 @@ class StoredRun:
     def __init__(self, folder: Path, record: Record) -> None:
         self.folder, self.record = folder, record
         self.model_code: Code | None = None  # of the user's own model, once they have named it
-        self._answers: dict[str, Indices] = {}
+        self._losses: dict[str, Floats] = {}
 
     @classmethod
     def read(cls, folder: Path) -> "StoredRun":
@@ -62,7 +71,7 @@ class StoredRun:
         return split.test_indices(self.dataset, self.record.spec.test_images)
 
     def test_labels(self) -> Indices:
-        return self.dataset.test.labels[self.test_indices()]
+        return split.test_labels(self.dataset, self.record.spec.test_images)
 
     def test_part(self) -> Part:
         return self.dataset.test.take(self.test_indices())
@@ -87,12 +96,25 @@ class StoredRun:
 
     def answers(self, checkpoint: str = "selected") -> Indices:
         """The most probable class of each test image."""
-        if checkpoint not in self._answers:
-            smallest = np.min_scalar_type(len(self.record.data.class_names))
-            self._answers[checkpoint] = (
-                self.probabilities(checkpoint).argmax(axis=1).astype(smallest)
-            )
-        return self._answers[checkpoint]
+        return np.asarray(self._answers[CHECKPOINTS.index(self._completed(checkpoint))])
+
+    @functools.cached_property
+    def _answers(self) -> Indices:
+        stored = files.read_named_arrays(self.folder / "test.npz", ANSWERS, if_there=True)
+        return stored[ANSWERS] if stored else _answers_in(*map(self.probabilities, CHECKPOINTS))
+
+    def losses(self, checkpoint: str = "selected") -> Floats:
+        """Of each test image. Those whose probability was stored as 0 share what the rest lack."""
+        if checkpoint not in self._losses:
+            labels, chances = self.test_labels(), self.probabilities(checkpoint)
+            assert self.record.test
+            right = chances[np.arange(len(labels)), labels]
+            losses = -np.log(np.where(right > 0, right, 1))
+            if lost := np.count_nonzero(right == 0):
+                total = self.record.test[checkpoint].loss * len(labels)
+                losses[right == 0] = (total - losses.sum()) / lost
+            self._losses[checkpoint] = losses
+        return self._losses[checkpoint]
 
     @property
     def is_self_contained(self) -> bool:

@@ -48,11 +48,7 @@ def find_run(store: Store, name: object) -> StoredRun:
 
 
 def studies_using(store: Store, run: str) -> list[str]:
-    return [
-        study.id
-        for study in list_studies(store).found
-        if any(slot.run == run for slot in study.slots)
-    ]
+    return [study.id for study in list_studies(store).found if run in study.run_ids]
 
 
 def delete(store: Store, name: object) -> list[str]:
@@ -74,9 +70,11 @@ def _runs_only_in(store: Store, study: Path) -> list[Path]:
     studies = list_studies(store)
     if studies.unreadable:  # Such a study may use any run.
         return []
-    used = {slot.run for other in studies.found if other.id != study.name for slot in other.slots}
-    runs = StudyRuns.read(store, read_study(study)).slots
-    return [run.folder for run in runs if run and run.record.study and run.record.id not in used]
+    used = {id for other in studies.found if other.id != study.name for id in other.run_ids}
+    # A study that was stopped while it tuned has trials that its record does not list.
+    listed, runs = set(read_study(study).run_ids), store.runs().found
+    runs = [run for run in runs if run.record.id in listed or run.record.study == study.name]
+    return [run.folder for run in runs if run.record.study and run.record.id not in used]
 
 
 def _data_only_in(store: Store, doomed: list[Path]) -> list[Path]:

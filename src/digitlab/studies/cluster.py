@@ -76,8 +76,8 @@ class ClusterExecutor:
     def run(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> Events:
         datasets = {request.data for request in requests.values() if not request.data.info.bundled}
         sent = {data: self.client.scatter(data, broadcast=True, hash=False) for data in datasets}
-        slots = {}
-        for rank, (slot, request) in enumerate(requests.items()):
+        numbers = {}
+        for rank, (number, request) in enumerate(requests.items()):
             future = self.client.submit(
                 _train_on_worker,
                 NUMERICS,
@@ -86,26 +86,28 @@ class ClusterExecutor:
                 pure=False,
                 priority=-rank,
             )
-            slots[future] = slot
+            numbers[future] = number
         try:
             staffed = time.monotonic()
-            while slots and not stopped():
+            while numbers and not stopped():
                 workers = self._workers()
                 if workers:
                     staffed = time.monotonic()
                 elif workers is None or time.monotonic() - staffed > WAIT_FOR_WORKER_SECONDS:
                     cause = "the scheduler is gone" if workers is None else "it has no workers left"
-                    yield from ((slot, _failed(requests[slot], cause)) for slot in slots.values())
+                    yield from (
+                        (number, _failed(requests[number], cause)) for number in numbers.values()
+                    )
                     return
-                for future in [future for future in slots if future.done()]:
-                    result = _result_of(future, requests[slots[future]])
+                for future in [future for future in numbers if future.done()]:
+                    result = _result_of(future, requests[numbers[future]])
                     if result is None:
                         break
-                    yield slots.pop(future), result
+                    yield numbers.pop(future), result
                     future.release()
                 time.sleep(POLL_SECONDS)
         finally:
-            for future in slots:
+            for future in numbers:
                 future.release()
 
     def _workers(self) -> int | None:

@@ -14,8 +14,8 @@ from digitlab.training.loop import Event
 from digitlab.training.request import RunRequest
 
 Stopped = Callable[[], bool]
-SlotEvent = tuple[int, Event]
-Events = Generator[SlotEvent, None, None]
+NumberedEvent = tuple[int, Event]
+Events = Generator[NumberedEvent, None, None]
 
 
 class Demand(NamedTuple):
@@ -65,24 +65,24 @@ class LocalExecutor:
         if side_by_side > 1:
             return _in_threads(requests, stopped, side_by_side)
         return (
-            (slot, event)
-            for slot, request in requests.items()
+            (number, event)
+            for number, request in requests.items()
             if not stopped()
             for event in loop.train(request, stopped)
         )
 
 
 def _in_threads(requests: Mapping[int, RunRequest], stopped: Stopped, count: int) -> Events:
-    events: queue.Queue[SlotEvent | None] = queue.Queue(16 * count)  # so results cannot pile up
+    events: queue.Queue[NumberedEvent | None] = queue.Queue(16 * count)  # so results cannot pile up
     abandoned, unfinished = threading.Event(), len(requests)
 
     def ended() -> bool:
         return stopped() or abandoned.is_set()
 
-    def work(slot: int, request: RunRequest) -> None:
+    def work(number: int, request: RunRequest) -> None:
         try:
             for event in () if ended() else loop.train(request, ended):
-                events.put((slot, event))
+                events.put((number, event))
         finally:
             events.put(None)
 
@@ -95,8 +95,8 @@ def _in_threads(requests: Mapping[int, RunRequest], stopped: Stopped, count: int
                 unfinished -= 1
 
     with ThreadPoolExecutor(count) as pool:
-        for slot, request in requests.items():
-            pool.submit(work, slot, request)
+        for number, request in requests.items():
+            pool.submit(work, number, request)
         try:
             yield from received()
         finally:

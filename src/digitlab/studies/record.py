@@ -1,6 +1,6 @@
 """What a study stores: its design and its runs' IDs. Every statistic is computed from the runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -11,11 +11,14 @@ from digitlab.errors import StoreError
 from digitlab.store import Listing, Store, files
 from digitlab.store.run import StoredRun
 from digitlab.studies.design import Design
-from digitlab.studies.plans import Layout
+from digitlab.studies.layout import Cell, Layout
+from digitlab.studies.measures import Measure
+from digitlab.studies.tuning import Tuning
 from digitlab.training.record import FORMAT, Moment, Record, Status, new_id, now
 
 RECORD = "study.json"
-Measure = Callable[[Record], float]
+Value = Callable[[Record], float]
+Results = list[list[StoredRun | None]]  # by configuration and seed
 
 
 class Slot(msgspec.Struct, frozen=True):
@@ -32,16 +35,29 @@ class StudyRecord(msgspec.Struct, kw_only=True):
     layout: Layout
     data: DataInfo
     backend: str
-    slots: list[Slot]
-    extends: str | None = None  # an earlier study that showed part of this one's answer
+    slots: list[list[Slot]]  # by configuration and seed
+    tunings: list[Tuning] = msgspec.field(default_factory=list)
+    extends: str | None = None  # an earlier study that showed some of the same runs
     seconds: float = 0.0
 
     def __post_init__(self) -> None:
-        if (
-            len(self.slots) != len(self.layout.seeds) * len(self.layout.configurations)
-            or not self.slots
-        ):
+        seeds = [len(self.layout.seeds)] * len(self.layout.configurations)
+        if list(map(len, self.slots)) != seeds or not sum(seeds):
             raise ValueError("its runs do not match its plan")
+
+    def slot(self, cell: Cell) -> Slot:
+        return self.slots[cell.configuration][cell.seed]
+
+    @property
+    def size(self) -> int:
+        """In runs, without the trials of tuning."""
+        return sum(map(len, self.slots))
+
+    @property
+    def run_ids(self) -> list[str]:
+        """With the trials of tuning."""
+        trials = [id for tuning in self.tunings for trial in tuning.trials for id in trial.runs]
+        return [slot.run for slots in self.slots for slot in slots if slot.run] + trials
 
     @property
     def description(self) -> str:
@@ -49,10 +65,8 @@ class StudyRecord(msgspec.Struct, kw_only=True):
 
     @property
     def command(self) -> str:
-        computing = (
-            {} if self.backend in ("auto", "native", "webgpu") else {"backend": self.backend}
-        )
-        return self.design.command(**computing)
+        is_usual = self.backend in ("auto", "native", "webgpu")
+        return self.design.command(**{} if is_usual else {"backend": self.backend})
 
 
 def read_study(folder: Path) -> StudyRecord:
@@ -68,58 +82,77 @@ def list_studies(store: Store) -> Listing[StudyRecord]:
     return listing
 
 
-class StudyRuns:
-    """A study with its runs, by slot. A run that is gone or damaged is None."""
+def read_run(store: Store, id: str | None) -> StoredRun | None:
+    """None for one that is gone or damaged."""
+    try:
+        return StoredRun.read(store.root / "runs" / id) if id else None
+    except StoreError:
+        return None
 
-    def __init__(self, record: StudyRecord, runs: list[StoredRun | None]) -> None:
-        self.record, self.layout, self.slots = record, record.layout, runs
+
+class StudyRuns:
+    """A study with its runs. One that is untrained, gone or damaged is None."""
+
+    def __init__(self, record: StudyRecord, results: Results) -> None:
+        self.record, self.results = record, results
 
     @classmethod
     def read(cls, store: Store, record: StudyRecord) -> "StudyRuns":
-        def read_run(id: str | None) -> StoredRun | None:
-            try:
-                return StoredRun.read(store.root / "runs" / id) if id else None
-            except StoreError:
-                return None  # and counted as missing
+        return cls(
+            record, [[read_run(store, slot.run) for slot in slots] for slots in record.slots]
+        )
 
-        return cls(record, [read_run(slot.run) for slot in record.slots])
+    def snapshot(self) -> "StudyRuns":
+        """For reading a study while another thread trains it."""
+        layout = self.layout
+        count = len(layout.seeds)
+        slots = [slots[:count] for slots in self.record.slots]
+        record = msgspec.structs.replace(self.record, layout=layout, slots=slots)
+        return StudyRuns(record, [runs[:count] for runs in self.results])
 
-    def slots_of(self, configuration: int) -> range:
-        return range(configuration, len(self.slots), len(self.layout.configurations))
+    @property
+    def layout(self) -> Layout:
+        return self.record.layout
 
-    def state(self, slot: int) -> str:
-        run = self.slots[slot]
-        return run.record.status if run else "missing" if self.record.slots[slot].run else "not run"
+    @property
+    def measure(self) -> Measure:
+        return Measure.named(self.record.design.measure)
+
+    def __getitem__(self, cell: Cell) -> StoredRun | None:
+        return self.results[cell.configuration][cell.seed]
+
+    def placed(self) -> Iterator[tuple[Cell, StoredRun]]:
+        """The runs that are there, configuration by configuration."""
+        return ((cell, run) for cell in self.layout.cells() if (run := self[cell]))
+
+    def run_records(self) -> list[Record]:
+        return [run.record for _, run in self.placed()]
+
+    def state(self, cell: Cell) -> str:
+        if run := self[cell]:
+            return run.record.status
+        return "missing" if self.record.slot(cell).run else "not run"
+
+    def by_seed(self, configurations: Sequence[int]) -> list[list[StoredRun] | None]:
+        """These configurations' runs, or None for a seed in which any did not complete."""
+        found: list[list[StoredRun] | None] = []
+        for seed in range(len(self.layout.seeds)):
+            runs = [self.results[index][seed] for index in configurations]
+            completed = [run for run in runs if run and run.record.test]
+            found.append(completed if len(completed) == len(runs) else None)
+        return found
 
     def complete_seeds(self, configurations: Sequence[int]) -> list[list[StoredRun]]:
-        """These configurations' runs, for each seed in which every one completed."""
-        by_seed = zip(*map(self.slots_of, configurations), strict=True)
-        found = [
-            [run for slot in slots if (run := self.slots[slot]) and run.record.test]
-            for slots in by_seed
-        ]
-        return [runs for runs in found if len(runs) == len(configurations)]
+        return [runs for runs in self.by_seed(configurations) if runs]
 
-    def values(self, configurations: Sequence[int], measure: Measure) -> list[float]:
+    def values(self, configurations: Sequence[int], value: Value) -> list[float]:
         """One per complete seed. Pooled configurations are averaged within the seed."""
-        return [
-            fmean(measure(run.record) for run in runs)
-            for runs in self.complete_seeds(configurations)
-        ]
+        seeds = self.complete_seeds(configurations)
+        return [fmean(value(run.record) for run in runs) for runs in seeds]
 
     def differences(
-        self, changed: Sequence[int], baseline: Sequence[int], measure: Measure
+        self, changed: Sequence[int], baseline: Sequence[int], value: Value
     ) -> list[float]:
-        seeds = [
-            [measure(run.record) for run in runs]
-            for runs in self.complete_seeds([*changed, *baseline])
-        ]
-        return [fmean(values[: len(changed)]) - fmean(values[len(changed) :]) for values in seeds]
-
-
-def tested(checkpoint: str, quantity: str) -> Measure:
-    def measure(record: Record) -> float:
-        assert record.test
-        return float(getattr(record.test[checkpoint], quantity))
-
-    return measure
+        seeds = self.complete_seeds([*changed, *baseline])
+        rows = [[value(run.record) for run in runs] for runs in seeds]
+        return [fmean(row[: len(changed)]) - fmean(row[len(changed) :]) for row in rows]

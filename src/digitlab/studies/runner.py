@@ -1,35 +1,48 @@
-"""Takes a study from its design to a stored record, reusing what has been trained before."""
+"""Takes a study from its design to a stored record: tuning, then seeds until it is settled."""
 
-import contextlib
 import functools
-from collections.abc import Hashable, Iterator
+from collections.abc import Generator, Iterator
 from time import perf_counter
 from typing import NamedTuple
 
+import msgspec
+
 from digitlab.data.dataset import Dataset
-from digitlab.engines.selection import Requirements, select_backend
-from digitlab.errors import DigitlabError
-from digitlab.settings.kinds import NONE
+from digitlab.engines.selection import Requirements
+from digitlab.settings.resolving import with_value
 from digitlab.settings.spec import Spec
-from digitlab.store import Store
 from digitlab.store.run import StoredRun
-from digitlab.studies import cost
+from digitlab.studies import tuning
 from digitlab.studies.design import Design
-from digitlab.studies.executors import Demand, Executor, LocalExecutor, Stopped
-from digitlab.studies.plans import Layout
-from digitlab.studies.record import RECORD, Slot, StudyRecord, StudyRuns, list_studies
+from digitlab.studies.executors import Executor, Stopped
+from digitlab.studies.layout import Cell, Layout
+from digitlab.studies.measures import Measure
+from digitlab.studies.record import RECORD, Slot, StudyRecord, StudyRuns
+from digitlab.studies.reuse import Reusable, seen_before
+from digitlab.studies.stage import Stage, on_this_machine
 from digitlab.studies.supplied import Supplied
+from digitlab.studies.tuning import Trial, Tuning
+from digitlab.studies.verdicts import Judgement, judge
 from digitlab.training.loop import Progress
-from digitlab.training.record import Epoch, Record, Result, Status, now
+from digitlab.training.record import Epoch, Result, Status, now
 from digitlab.training.request import RunRequest
 
 WORST_FIRST: tuple[Status, ...] = ("failed", "diverged", "completed")
 
 
 class Update(NamedTuple):
-    slot: int
+    cell: Cell | None  # None for a trial of tuning
     event: Progress | Epoch | StoredRun
-    fraction: float  # of the work that this study had left to do
+    fraction: float  # of the work of this stage
+    stage: str
+
+
+class Look(NamedTuple):
+    """What `--seeds auto` has found so far."""
+
+    seeds: int
+    judgements: list[Judgement]
+    measure: Measure
 
 
 class Runner:
@@ -45,156 +58,174 @@ class Runner:
         fresh: bool,
     ) -> None:
         self.store, self.executor, self.data = supplied.store, executor, data
-        each = self._requests_by_configuration(layout, supplied, backend)
-        requests = [
-            r._replace(spec=r.spec.changed(seed=seed)) for seed in layout.seeds for r in each
-        ]
+        self._supplied, self._select = (
+            supplied,
+            functools.cache(functools.partial(executor.select, backend)),
+        )
+        needs = [Requirements.of(each.spec, data.info) for each in layout.configurations]
+        # The largest run decides for all whether a GPU pays, so size alone mixes no engines.
+        self._largest = max(needs, key=lambda each: (each.parameters, each.images))
+        requests = [self._request(each.spec) for each in layout.configurations]
+        for request in requests:
+            if request.code:
+                on_this_machine(request, executor).try_code()
         self.store.check_writable()
         self.store.save_data(data, repair=True)
-        runs = [None] * len(requests) if fresh else self._reusable(requests)
-        names = {request.selected.backend.name for request in each}
+        self._reusable = Reusable([] if fresh else self.store.runs().found)
+        names = {request.selected.backend.name for request in requests}
         self.record = StudyRecord(
             design=design,
             layout=layout,
             data=data.info,
             backend=names.pop() if len(names) == 1 else "auto",
-            slots=[Slot(run.record.id, reused=True) if run else Slot() for run in runs],
+            slots=[[Slot()] * len(layout.seeds) for _ in layout.configurations],
         )
-        self.record.extends = _extended_study(self.record, self.store)
-        self.study = StudyRuns(self.record, list(runs))
+        self.study = StudyRuns(self.record, [[None] * len(slots) for slots in self.record.slots])
+        self._script = self._steps()
+        first = next(self._script)
+        assert isinstance(first, Stage)
+        self.stage = first
 
-        wanted = {slot: request for slot, request in enumerate(requests) if not runs[slot]}
-        # Each engine's runs go in a group of their own, since each shares the machine differently.
-        groups: dict[str, dict[int, RunRequest]] = {}
-        for slot, request in wanted.items():
-            groups.setdefault(request.selected.backend.name, {})[slot] = request
-        self.groups = [self._shared(group) for group in groups.values()]
-        self.requests = {slot: request for group in self.groups for slot, request in group.items()}
-        self.work = {slot: cost.work(request.spec, data.info) for slot, request in wanted.items()}
+    def _request(self, spec: Spec) -> RunRequest:
+        info, supplied = self.data.info, self._supplied
+        code, start = supplied.code_for(spec.code), supplied.start_for(spec, info)
+        selected = self._select(
+            self._largest._replace(features=Requirements.of(spec, info).features)
+        )
+        return RunRequest(spec, self.data, selected, code=code, start=start)
 
-    def _requests_by_configuration(
-        self, layout: Layout, supplied: Supplied, backend: str
-    ) -> list[RunRequest]:
-        """The largest run decides for all whether a GPU pays, so size alone mixes no engines."""
-        info, specs = self.data.info, [each.spec for each in layout.configurations]
-        needs = [Requirements.of(spec, info) for spec in specs]
-        largest = max(needs, key=lambda each: (each.parameters, each.images))
-        select = functools.cache(functools.partial(self.executor.select, backend))
-        requests = []
-        for spec, own in zip(specs, needs, strict=True):
-            code, start = supplied.code_for(spec.code), supplied.start_for(spec, info)
-            selected = select(largest._replace(features=own.features))
-            requests.append(RunRequest(spec, self.data, selected, code=code, start=start))
-            if code:
-                self._here(requests[-1]).try_code()
-        return requests
-
-    def _here(self, request: RunRequest) -> RunRequest:
-        """The same request, for an engine on this machine."""
-        if isinstance(self.executor, LocalExecutor):
-            return request
-        needs = Requirements.of(request.spec, self.data.info)
-        return request._replace(selected=select_backend("auto", needs))
-
-    def _shared(self, group: dict[int, RunRequest]) -> dict[int, RunRequest]:
-        """With the number of runs that go side by side, and the threads of each."""
-        info = self.data.info
-        largest = max(group.values(), key=lambda request: cost.memory(request.spec, info))
-        demand = Demand(len(group), info.network(largest.spec), cost.memory(largest.spec, info))
-        jobs, threads = self.executor.share(largest.selected, demand)
-        for_code = largest.selected.threads_for_code(self.executor.threads)
-        return {
-            slot: request._replace(jobs=jobs, threads=for_code if request.code else threads)
-            for slot, request in group.items()
-        }
-
-    def estimated_seconds(self) -> float:
-        """On a cluster, this takes each worker to be as fast as this machine."""
-        kinds: dict[Hashable, list[int]] = {}
-        for slot, request in self.requests.items():
-            kinds.setdefault((request.selected.backend.name, request.spec.model), []).append(slot)
-        seconds = 0.0
-        for slots in kinds.values():
-            longest = max(slots, key=self.work.__getitem__)
-            request, work = self.requests[longest], sum(self.work[slot] for slot in slots)
-            with contextlib.suppress(DigitlabError):  # The run itself will say what is wrong.
-                rate = cost.seconds_per_work(self._here(request))
-                seconds += rate * max(self.work[longest], work / request.jobs)
-        return seconds
-
-    def run(self, stopped: Stopped) -> Iterator[Update]:
+    def run(self, stopped: Stopped) -> Iterator[Update | Tuning | Look]:
         """Stores each run as it ends, so a study that is killed loses only those under way."""
-        started, total, done = perf_counter(), sum(self.work.values()), 0.0
-        shares = dict.fromkeys(self.requests, 0.0)
-        for group in self.groups:
-            with contextlib.closing(self.executor.run(group, stopped)) as events:
-                for slot, event in events:
-                    before = shares[slot]
-                    if isinstance(event, Progress):
-                        shares[slot] = event.step / event.steps
-                    elif isinstance(event, Result):
-                        shares[slot] = 1.0
-                    done += (shares[slot] - before) * self.work[slot]
-                    told = self._keep(slot, event) if isinstance(event, Result) else event
-                    yield Update(slot, told, done / total)
+        started = perf_counter()
+        step: Stage | Tuning | Look | None = self.stage
+        while step:
+            if isinstance(step, Stage):
+                self.stage = step
+                yield from self._train(step, stopped)
+                if not step.is_done:
+                    break
+            else:
+                yield step
+            step = next(self._script, None)
         self._finish(perf_counter() - started)
 
-    def _keep(self, slot: int, result: Result) -> StoredRun:
-        result.record.study = self.record.id
-        run = self.study.slots[slot] = self.store.save_run(result, self.data)
-        run.model_code = self.requests[slot].code.get("model")
-        self.record.slots[slot] = Slot(run.record.id)
-        return run
+    def _steps(self) -> Iterator[Stage | Tuning | Look]:
+        """Each Stage is trained before this goes on."""
+        for setting in self.record.layout.ranges:
+            yield from self._tune(setting)
+        design, done = self.record.design, 0
+        for count in design.looks:
+            yield self._seeds(done, count)
+            done = count
+            if design.is_automatic:
+                yield (look := Look(count, judge(self.study), self.study.measure))
+                if all(judgement.is_final for judgement in look.judgements):
+                    return
+
+    def _tune(self, setting: str) -> Iterator[Stage | Tuning]:
+        layout, measure = self.record.layout, self.study.measure
+        coarse = tuning.coarse_grid(setting, layout.ranges[setting])
+        grids = {
+            at: coarse for at, each in enumerate(layout.configurations) if setting in each.tuned
+        }
+        first = yield from self._trials(f"Tuning {setting}", setting, grids)
+        for index, trials in first.items():
+            grids[index] = tuning.fine_grid(setting, coarse, tuning.best(trials, measure).value)
+        second = yield from self._trials(f"Tuning {setting} more finely", setting, grids)
+        configurations, tunings = list(layout.configurations), []
+        for index in grids:
+            trials = sorted(first[index] + second[index], key=lambda trial: trial.value)
+            value, configuration = tuning.best(trials, measure).value, configurations[index]
+            spec = with_value(configuration.spec, setting, value)
+            configurations[index] = msgspec.structs.replace(configuration, spec=spec)
+            is_end = value in (coarse[0], coarse[-1]) and value != 0
+            tunings.append(
+                Tuning(
+                    configuration=configuration.label,
+                    setting=setting,
+                    trials=trials,
+                    value=value,
+                    at_edge=is_end,
+                )
+            )
+        self.record.layout = msgspec.structs.replace(layout, configurations=configurations)
+        self.record.tunings = self.record.tunings + tunings
+        yield from tunings
+
+    def _trials(
+        self, title: str, setting: str, grids: dict[int, list[float]]
+    ) -> Generator[Stage, None, dict[int, list[Trial]]]:
+        """From the values to try for each configuration, to how they did."""
+        layout = self.record.layout
+        seeds = tuning.seeds_for(layout.seeds[0])
+        specs = [
+            with_value(self._starting_point(index, setting), setting, value).changed(seed=seed)
+            for index, values in grids.items()
+            for value in values
+            for seed in seeds
+        ]
+        yield (
+            stage := Stage(title, list(map(self._request, specs)), self.executor, self._reusable)
+        )
+        runs = filter(None, stage.runs)
+        return {
+            index: [
+                tuning.trial_of(v, [next(runs) for _ in seeds], self.study.measure) for v in values
+            ]
+            for index, values in grids.items()
+        }
+
+    def _starting_point(self, index: int, setting: str) -> Spec:
+        """Settings whose turn has not come wait in the middle of their range."""
+        configuration = self.record.layout.configurations[index]
+        spec, later = (
+            configuration.spec,
+            configuration.tuned[configuration.tuned.index(setting) + 1 :],
+        )
+        for name in later:
+            grid = tuning.coarse_grid(name, self.record.layout.ranges[name])
+            spec = with_value(spec, name, grid[len(grid) // 2])
+        return spec
+
+    def _seeds(self, done: int, count: int) -> Stage:
+        record, first = self.record, self.record.layout.seeds[0]
+        # The lists grow before the layout does, since the lab reads them meanwhile.
+        for slots, runs in zip(record.slots, self.study.results, strict=True):
+            slots += [Slot()] * (count - len(slots))
+            runs += [None] * (count - len(runs))
+        layout = msgspec.structs.replace(record.layout, seeds=list(range(first, first + count)))
+        record.layout = layout
+        cells = [cell for cell in layout.cells_by_seed() if cell.seed >= done]
+        requests = [self._request(layout.spec(cell)) for cell in cells]
+        title = f"Going on to {count} seeds" if done else "Training"
+        stage = Stage(title, requests, self.executor, self._reusable, cells)
+        for cell, run in zip(cells, stage.runs, strict=True):
+            if run:
+                self._place(cell, run, reused=True)
+        return stage
+
+    def _train(self, stage: Stage, stopped: Stopped) -> Iterator[Update]:
+        for number, event in stage.events(stopped):
+            cell = stage.cells[number] if stage.cells else None
+            if not isinstance(event, Result):
+                yield Update(cell, event, stage.fraction, stage.title)
+                continue
+            event.record.study = self.record.id
+            run = stage.runs[number] = self.store.save_run(event, self.data)
+            run.model_code = stage.to_train[number].code.get("model")
+            if cell:
+                self._place(cell, run, reused=False)
+            yield Update(cell, run, stage.fraction, stage.title)
+
+    def _place(self, cell: Cell, run: StoredRun, *, reused: bool) -> None:
+        self.record.slots[cell.configuration][cell.seed] = Slot(run.record.id, reused)
+        self.study.results[cell.configuration][cell.seed] = run
 
     def _finish(self, seconds: float) -> None:
         record = self.record
-        states = set(map(self.study.state, range(len(record.slots))))
+        states = set(map(self.study.state, record.layout.cells()))
         if not states & {"stopped", "not run"}:
             record.status = next(worst for worst in WORST_FIRST if worst in states)
-        record.seconds = seconds
+        record.seconds, record.extends = seconds, seen_before(record, self.store)
         record.created = now()  # so that `latest` is the study, not its last run
         self.store.save_study(record.id, {RECORD: record})
-
-    def _reusable(self, requests: list[RunRequest]) -> list[StoredRun | None]:
-        """Divergence repeats to the bit, so it is reused too; a failure or a stop may not."""
-        known: dict[Hashable, list[StoredRun]] = {}
-        for run in reversed(self.store.runs().found):
-            if _is_repeatable(run.record):
-                known.setdefault(_reuse_key(run.record), []).append(run)
-        found = []
-        for request in requests:
-            alike = known.get(_reuse_key(request.new_record()), ())
-            if intact := next(filter(StoredRun.is_intact, alike), None):
-                intact.model_code = request.code.get("model")
-            found.append(intact)
-        return found
-
-
-def _is_repeatable(record: Record) -> bool:
-    """What the user's code imports cannot be seen, so only they can vouch for it."""
-    is_vouched_for = not record.spec.code or record.spec.code_version != NONE
-    has_ended = record.status in ("completed", "diverged")
-    return has_ended and is_vouched_for and not record.unknown_settings
-
-
-def _reuse_key(record: Record) -> Hashable:
-    engine = record.backend, record.instruction_set, record.versions.numerics
-    return record.spec.reuse_key(), record.data.reuse_key, engine, tuple(record.sources.values())
-
-
-def _extended_study(record: StudyRecord, store: Store) -> str | None:
-    """An earlier comparison that this one adds runs to, or judges by another measure."""
-
-    def cells(study: StudyRecord) -> set[Spec]:
-        return {spec.reuse_key() for spec in study.layout.specs()}
-
-    ours = cells(record)
-    for earlier in list_studies(store).found:
-        seen = earlier.status != "stopped" and len(earlier.layout.configurations) > 1
-        if seen and earlier.data.sha256 == record.data.sha256:
-            theirs = cells(earlier)
-            if theirs < ours or (
-                theirs == ours and earlier.design.measure != record.design.measure
-            ):
-                return earlier.id
-    return None

@@ -1,6 +1,5 @@
 """Student's t for paired seeds. It is written out here because SciPy is not there in a browser."""
 
-import bisect
 import functools
 import math
 import statistics
@@ -9,12 +8,10 @@ from collections.abc import Sequence
 import msgspec
 
 ALPHA = 0.05
-POWER = 0.8
-MOST_SEEDS = 1_000
 
 
 class Interval(msgspec.Struct, frozen=True):
-    """A mean over seeds with its uncorrected 95% interval. One seed has no interval."""
+    """A mean with its interval: in a table, the 95% one over seeds. One seed has none."""
 
     mean: float | None
     low: float | None
@@ -50,26 +47,14 @@ def critical_t(p: float, degrees: int) -> float:
     return math.tan(low)
 
 
-def spread(values: Sequence[float], floor: float) -> float:
-    return max(statistics.stdev(values), floor)
-
-
 def interval(values: Sequence[float], floor: float = 0.0) -> Interval:
     """`floor` is the least standard deviation that the measure can resolve."""
     count = len(values)
     mean = statistics.fmean(values) if values else None
     if mean is None or count == 1:
         return Interval(mean, None, None, count)
-    margin = critical_t(ALPHA, count - 1) * spread(values, floor) / math.sqrt(count)
+    margin = critical_t(ALPHA, count - 1) * max(statistics.stdev(values), floor) / math.sqrt(count)
     return Interval(mean, mean - margin, mean + margin, count)
-
-
-def p_value(differences: Sequence[float], floor: float = 0.0) -> float | None:
-    """The paired t-test's. None where there is no spread to judge by: one seed, or exact ties."""
-    if max(differences) - min(differences) < 1e-12:
-        return None
-    error = spread(differences, floor) / math.sqrt(len(differences))
-    return two_sided_p(statistics.fmean(differences) / error, len(differences) - 1)
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
@@ -81,19 +66,3 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     ):
         highest = adjusted[place] = max(highest, min(1.0, (len(p_values) - rank) * p))
     return adjusted
-
-
-def detectable(deviation: float, seeds: int, family: int) -> float:
-    """About the least true difference that earns a verdict four times in five."""
-    degrees = seeds - 1
-    t = critical_t(ALPHA / family, degrees) + critical_t(2 * (1 - POWER), degrees)
-    return t * deviation / math.sqrt(seeds)
-
-
-def seeds_needed(difference: float, deviation: float, seeds: int, family: int) -> int | None:
-    """The fewest seeds beyond these that would detect the difference, if MOST_SEEDS would."""
-    counts = range(seeds + 1, MOST_SEEDS + 1)
-    first = bisect.bisect_left(
-        counts, True, key=lambda n: detectable(deviation, n, family) <= abs(difference)
-    )
-    return counts[first] if first < len(counts) else None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from digitlab.data.dataset import DataInfo
@@ -19,6 +20,7 @@ from digitlab.settings.spec import CODE_SETTINGS, Spec
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue
+from digitlab.studies.design import Design
 from digitlab.training.code import Code
 
 START = "start_from"
@@ -54,6 +56,11 @@ class Supplied:
                 else values
                 for setting, values in vary.items()
             }
+        if isinstance(configurations := options.get("configurations"), Mapping):
+            named["configurations"] = {
+                name: self.named(own) if isinstance(own, Mapping) else own
+                for name, own in configurations.items()
+            }
         return named
 
     def _name(self, setting: str, value: Any) -> Any:
@@ -80,6 +87,20 @@ class Supplied:
             if self._code.setdefault(reference, replace(code, reference=reference)).given == given:
                 break
         return reference
+
+    def pinned_design(self, design: Design) -> Design:
+        settings, vary = self.pinned(design.settings, design.vary)
+        configurations = {}
+        for name, own in design.configurations.items():
+            whole, _ = (
+                self.pinned(design.settings | own, design.vary) if START in own else (own, {})
+            )
+            configurations[name] = {
+                k: v for k, v in whole.items() if k in own or k not in design.settings
+            }
+        return msgspec.structs.replace(
+            design, settings=settings, vary=vary, configurations=configurations
+        )
 
     def pinned(
         self, settings: Mapping[str, Any], vary: Mapping[str, list[Any]]

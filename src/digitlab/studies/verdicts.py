@@ -1,120 +1,123 @@
-"""Better, worse, or not resolved: one declared measure, with all verdicts corrected together."""
+"""Judges each of a study's contrasts by its declared measure. views/findings.py has the words."""
 
 import math
 from collections import Counter
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
-from digitlab import wording
+from digitlab.store.run import StoredRun
 from digitlab.studies import statistics
-from digitlab.studies.record import StudyRuns, tested
+from digitlab.studies.decisions import Decision, decide_at_a_look, decide_once
+from digitlab.studies.differences import Differences, Estimate
+from digitlab.studies.layout import Contrast
+from digitlab.studies.measures import Measure
+from digitlab.studies.plans import contrasts_of
+from digitlab.studies.record import StudyRuns
 from digitlab.studies.statistics import Interval
 from digitlab.training.record import Record
 
-Outcome = Literal["better", "worse", "not resolved", "withheld"]
-END_OF_BUDGET = 0.9  # a selected epoch past this share of the epochs is at the end
+Outcome = Literal["better", "worse", "equivalent", "not resolved", "withheld"]
+END_OF_BUDGET = 0.9  # A selected epoch past this share of the epochs is at the end.
 
 
-class Contrast(NamedTuple):
-    subject: str
-    changed: list[int]
-    baseline: list[int]
-
-
-class Verdict(msgspec.Struct, kw_only=True):
+class Judgement(msgspec.Struct, kw_only=True):
     subject: str
     outcome: Outcome
-    difference: Interval
+    difference: Interval  # over seeds and test images, at `level`
+    level: float | None = None
+    margin: float
     p_value: float | None = None
     adjusted_p_value: float | None = None
-    detectable: float | None = None
-    seeds_needed: int | None = None
+    needs_more_images: bool = False  # No number of seeds would settle it.
+    looks: list[Interval] = []  # with `--seeds auto`, the difference at each look so far
+    runs: dict[str, int]  # by status
+    collapsed: list[str] = []  # the titles of such runs
     levelled_off: bool = True
-    text: str = ""
+
+    @property
+    def is_final(self) -> bool:
+        """Whether more seeds would be in vain."""
+        return self.outcome != "not resolved" or self.needs_more_images
 
 
-def declared(measure: str) -> tuple[str, str]:
-    """The checkpoint and the quantity that a measure's name stands for."""
-    return ("final" if measure.startswith("final") else "selected"), measure.removeprefix("final-")
-
-
-def contrasts(study: StudyRuns) -> list[Contrast]:
-    layout = study.layout
-    if study.record.design.plan != "subsets":
-        baseline, *others = (configuration.label for configuration in layout.configurations)
-        return [
-            Contrast(f"{label} against {baseline}", [i], [0]) for i, label in enumerate(others, 1)
-        ]
-    found, first = [], layout.variants[0]
-    for variant in layout.variants:
-        where = f" at {variant.label}" if variant.label else ""
-        for branch in variant.cells[-1][0]:
-            dropped = [place for branches, place in variant.cells if branch in branches]
-            kept = [place for branches, place in variant.cells if branch not in branches]
-            found.append(Contrast(f"Dropping branch {branch}{where}", dropped, kept))
-    for variant in layout.variants[1:]:
-        changed, baseline_places = ([place for _, place in v.cells] for v in (variant, first))
-        found.append(Contrast(f"{variant.label} against {first.label}", changed, baseline_places))
-    return [contrast for contrast in found if set(contrast.changed) != set(contrast.baseline)]
-
-
-def judge(study: StudyRuns) -> list[Verdict]:
-    checkpoint, quantity = declared(study.record.design.measure)
-    floor = 1 / study.layout.configurations[0].spec.test_images if quantity == "accuracy" else 0.0
-    questions, seeds = contrasts(study), len(study.layout.seeds)
-    samples = [
-        study.differences(c.changed, c.baseline, tested(checkpoint, quantity)) for c in questions
+def judge(study: StudyRuns) -> list[Judgement]:
+    design, seeds = study.record.design, len(study.layout.seeds)
+    contrasts, margin = contrasts_of(design, study.layout), design.stored_margin
+    counts = [count for count in design.looks if count < seeds] + [seeds]
+    estimates = [_estimates(study, contrast, counts) for contrast in contrasts]
+    by_look = [
+        decide_at_a_look(found, margin, len(design.looks))
+        if design.is_automatic
+        else decide_once(found, margin)
+        for found in zip(*estimates, strict=True)
     ]
-    p_values = [
-        statistics.p_value(sample, floor) if len(sample) == seeds else None for sample in samples
+    return [
+        _judgement(study, contrast, found[-1], decisions)
+        for contrast, found, decisions in zip(
+            contrasts, estimates, zip(*by_look, strict=True), strict=True
+        )
     ]
 
-    verdicts = []
-    for contrast, sample, p, adjusted in zip(
-        questions, samples, p_values, statistics.holm(p_values), strict=True
-    ):
-        complete = len(sample) == seeds
-        verdict = Verdict(
-            subject=contrast.subject,
-            outcome="not resolved" if complete else "withheld",
-            difference=statistics.interval(sample if complete else [], floor),
-            p_value=p,
-            adjusted_p_value=adjusted,
-            levelled_off=not complete or _levelled_off(study, contrast),
-        )
-        mean = verdict.difference.mean or 0.0
-        if adjusted is not None and adjusted < statistics.ALPHA:
-            verdict.outcome = "better" if (mean > 0) == (quantity == "accuracy") else "worse"
-        elif complete and seeds > 1:
-            deviation = statistics.spread(sample, floor)
-            verdict.detectable = statistics.detectable(deviation, seeds, len(questions))
-            verdict.seeds_needed = statistics.seeds_needed(mean, deviation, seeds, len(questions))
-        verdict.text = (
-            _explain(verdict, quantity) if complete else _explain_withheld(study, contrast)
-        )
-        verdicts.append(verdict)
-    return verdicts
+
+def _estimates(study: StudyRuns, contrast: Contrast, counts: list[int]) -> list[Estimate | None]:
+    """From that many of the first seeds, if there are several and all their runs completed."""
+    measure, images = study.measure, study.layout.test_images
+    differences, found = Differences(images, measure.resolution(images)), {}
+    for count, runs in enumerate(study.by_seed(contrast.configurations), 1):
+        if runs is None:
+            break
+        changed, baseline = runs[: len(contrast.changed)], runs[len(contrast.changed) :]
+        differences.add(_pooled(changed, measure) - _pooled(baseline, measure))
+        if count in counts and count > 1:
+            found[count] = differences.estimate()
+    return [found.get(count) for count in counts]
 
 
-def scope(study: StudyRuns) -> str:
-    """What the verdicts hold for."""
-    checkpoint, quantity = declared(study.record.design.measure)
-    specs, seeds = [c.spec for c in study.layout.configurations], study.layout.seeds
+def _pooled(runs: Sequence[StoredRun], measure: Measure) -> NDArray[Any]:
+    return np.asarray(sum(map(measure.by_image, runs)) / len(runs))
 
-    def each(name: str) -> str:
-        return " or ".join(
-            f"{value:,}" for value in sorted({getattr(spec, name) for spec in specs})
-        )
 
-    epochs = "1 epoch" if each("epochs") == "1" else f"{each('epochs')} epochs"
-    which = f"seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds[0]} alone"
-    return (
-        f"Verdicts judge test {quantity} at the {checkpoint} checkpoint on "
-        f"{each('test_images')} test "
-        "images, after "
-        f"{epochs} on {each('train_images')} training images, with {which}."
+def _judgement(
+    study: StudyRuns,
+    contrast: Contrast,
+    estimate: Estimate | None,
+    decisions: Sequence[Decision | None],
+) -> Judgement:
+    measure, cells = study.measure, study.layout.cells(dict.fromkeys(contrast.configurations))
+    judgement = Judgement(
+        subject=contrast.subject,
+        outcome="withheld",
+        difference=statistics.interval([]),
+        margin=study.record.design.stored_margin,
+        runs=dict(Counter(map(study.state, cells))),
+        looks=[each.interval for each in decisions if each and study.record.design.is_automatic],
     )
+    if judgement.runs.keys() != {"completed"}:
+        return judgement
+    judgement.levelled_off = _levelled_off(study, contrast)
+    judgement.collapsed = [
+        study.layout.title(cell)
+        for cell in cells
+        if (run := study[cell])
+        and run.record.test
+        and run.record.test[measure.checkpoint].collapsed
+    ]
+    if estimate is None or (decision := decisions[-1]) is None:
+        only = study.differences(contrast.changed, contrast.baseline, measure.on_test)
+        judgement.outcome, judgement.difference = "not resolved", statistics.interval(only)
+        return judgement
+    if decision.finding == "higher" or decision.finding == "lower":
+        judgement.outcome = "better" if measure.sign * estimate.mean > 0 else "worse"
+    else:
+        judgement.outcome = decision.finding
+    judgement.difference, judgement.level = decision.interval, decision.level
+    judgement.p_value, judgement.adjusted_p_value = estimate.p_value, decision.adjusted_p_value
+    judgement.needs_more_images = decision.needs_more_images
+    return judgement
 
 
 def _best_epoch(record: Record) -> int:
@@ -133,54 +136,3 @@ def _levelled_off(study: StudyRuns, contrast: Contrast) -> bool:
         if at_end > len(records) / 2:
             return False
     return True
-
-
-def _explain(verdict: Verdict, quantity: str) -> str:
-    def amount(value: float, sign: str = "") -> str:
-        return (
-            f"{100 * value:{sign}.2f} points"
-            if quantity == "accuracy"
-            else f"{value:{sign}.4f} nats"
-        )
-
-    mean, seeds = verdict.difference.mean or 0.0, verdict.difference.seeds
-    if verdict.outcome != "not resolved":
-        text = f"{verdict.outcome.capitalize()} by {amount(abs(mean))} ({_p(verdict)})."
-    elif verdict.detectable is None:
-        text = (
-            f"Not resolved: {amount(mean, '+')}, but one seed gives no interval. Use three or more."
-        )
-    elif verdict.p_value is None:
-        text = (
-            f"Not resolved by these seeds: each gave exactly {amount(mean, '+')}, "
-            "so there is no spread to judge by."
-        )
-    else:
-        needed = (
-            f"about {verdict.seeds_needed:,}"
-            if verdict.seeds_needed
-            else f"over {statistics.MOST_SEEDS:,}"
-        )
-        text = (
-            f"Not resolved by these seeds: {amount(mean, '+')} ({_p(verdict)}). "
-            f"{seeds} seeds could "
-            f"detect {amount(verdict.detectable)} or more; "
-            f"this difference would need {needed} seeds."
-        )
-    return text if verdict.levelled_off else f"{text} Training had not levelled off."
-
-
-def _p(verdict: Verdict) -> str:
-    p = verdict.adjusted_p_value or 0.0
-    return "adjusted p < 0.001" if p < 0.001 else f"adjusted p = {p:.3f}"
-
-
-def _explain_withheld(study: StudyRuns, contrast: Contrast) -> str:
-    states = Counter(
-        study.state(s) for c in {*contrast.changed, *contrast.baseline} for s in study.slots_of(c)
-    )
-    lost = wording.listed(
-        f"{count} {state}" for state, count in states.items() if state != "completed"
-    )
-    survivors = " The others alone would mislead." if states["completed"] else ""
-    return f"No verdict: of {states.total()} runs, {lost}.{survivors}"

@@ -11,8 +11,8 @@ from digitlab.data import mnist
 from digitlab.errors import SettingError, suggestion
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
-from digitlab.studies.summary import summarise
-from digitlab.views import digits, explanation, figures, html, tables
+from digitlab.views import digits, explanation, figures, html, study_figures, study_tables, tables
+from digitlab.views.findings import findings_of
 
 Subject = StoredRun | StudyRuns
 CHANGED_IMAGES, CHANGED_CONFIGURATIONS = 8, 16
@@ -29,11 +29,19 @@ def figures_of(subject: Subject, checkpoint: str) -> dict[str, figures.Figure]:
                 )
             )
     else:
-        found = _curves(subject) + figures.comparisons(summarise(subject), checkpoint)
+        found = _curves(subject) + study_figures.comparisons(
+            subject, findings_of(subject), checkpoint
+        )
     return {figure.name: figure for figure in found}
 
 
-def figure_named(subject: Subject, name: str, checkpoint: str) -> figures.Figure:
+def figure_named(
+    subject: Subject, name: str, checkpoint: str, x: str | None = None, by: str | None = None
+) -> figures.Figure:
+    if name == "sweep" and isinstance(subject, StudyRuns):
+        return study_figures.sweep(subject, findings_of(subject), checkpoint, x, by)
+    if x or by:
+        raise SettingError("x" if x else "by", "is for a study's figure sweep")
     known = figures_of(subject, checkpoint)
     if name not in known:
         raise SettingError(
@@ -112,42 +120,47 @@ def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str,
 
 
 def _curves(study: StudyRuns) -> list[figures.Figure]:
-    series = figures.study_series(
-        study.layout, [run.record.history if run else [] for run in study.slots]
+    return study_figures.curves(
+        study.layout, {cell: run.record.history for cell, run in study.placed()}
     )
-    return figures.curves(series, max(c.spec.epochs for c in study.layout.configurations))
+
+
+def _changed_images(run: StoredRun, baseline: StoredRun, checkpoint: str) -> list[tuple[Any, ...]]:
+    """For each kind of change: its name, its count, and the first few images."""
+    kinds = changes(run.test_labels(), run.answers(checkpoint), baseline.answers(checkpoint))
+    sides = []
+    for kind, flags, mistaken in zip(
+        ("newly wrong", "repaired"), kinds, (run, baseline), strict=True
+    ):
+        places, chances = np.flatnonzero(flags).tolist(), mistaken.probabilities(checkpoint)
+        tiles = [digits.tile_at(run, place, chances) for place in places[:CHANGED_IMAGES]]
+        sides.append((kind, len(places), tiles))
+    return sides
 
 
 def _study_values(study: StudyRuns, checkpoint: str) -> dict[str, Any]:
-    summary, changed = summarise(study), []
-    for index, configuration in list(enumerate(study.layout.configurations))[
-        1:CHANGED_CONFIGURATIONS
-    ]:
-        for run, baseline in study.complete_seeds([index, 0])[:1]:
-            kinds = changes(
-                run.test_labels(), run.answers(checkpoint), baseline.answers(checkpoint)
-            )
-            sides = []
-            for kind, flags, mistaken in zip(
-                ("newly wrong", "repaired"), kinds, (run, baseline), strict=True
-            ):
-                places, chances = np.flatnonzero(flags).tolist(), mistaken.probabilities(checkpoint)
-                sides.append(
-                    (
-                        kind,
-                        len(places),
-                        [digits.tile_at(run, p, chances) for p in places[:CHANGED_IMAGES]],
-                    )
-                )
-            changed.append((f"{configuration.label}, seed {run.record.spec.seed}", sides))
+    findings, layout = findings_of(study), study.layout
+    changed = [
+        (
+            f"{layout.configurations[pair[0]].label}, seed {run.record.spec.seed}",
+            _changed_images(run, baseline, checkpoint),
+        )
+        for pair in layout.comparisons[:CHANGED_CONFIGURATIONS]
+        for run, baseline in study.complete_seeds(pair)[:1]
+    ]
+    details = (
+        study_tables.tuning(findings, with_curves=False),
+        study_tables.differences(findings, checkpoint),
+        study_tables.class_changes(findings, checkpoint),
+        study_tables.by_droppable_branches(findings),
+    )
     return {
-        "summary": summary,
+        "summary": findings,
         "tables": [
-            table
-            for table in tables.study_tables(summary, [checkpoint])
-            if table != tables.verdicts(summary)
+            study_tables.configurations(findings, checkpoint),
+            *(t for t in details if t.rows),
         ],
         "curves": _curves(study),
-        "comparisons": figures.comparisons(summary, checkpoint),
+        "comparisons": study_figures.comparisons(study, findings, checkpoint),
         "changed": changed,
     }

@@ -13,7 +13,7 @@ QUOTED = re.compile(r'"[^"]*"')
 Line = tuple[int, str]  # its number, and its text
 
 
-class Layout(NamedTuple):
+class Dialect(NamedTuple):
     separator: str
     header: list[str] | None
     above: tuple[str, ...]  # the text of the titles and the header
@@ -28,7 +28,7 @@ def cells_of(text: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(rows, [])]
 
 
-def find_layout(name: str, lines: list[Line]) -> Layout:
+def find_layout(name: str, lines: list[Line]) -> Dialect:
     if not lines:
         raise DataError(name, "it is empty")
     texts = [text for _, text in lines]
@@ -51,7 +51,7 @@ def find_layout(name: str, lines: list[Line]) -> Layout:
     stretch = _stretch(pixel_columns(header, numeric) if header else numeric)
     fewest = max(numeric, default=0) + 1 if stretch else 1
     above = tuple(text.rstrip() for text in texts[:first])
-    return Layout(separator, header, above, columns, fewest, stretch, len(numeric))
+    return Dialect(separator, header, above, columns, fewest, stretch, len(numeric))
 
 
 def _separator(texts: list[str]) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab.data.readers.columns import Table, number
-from digitlab.data.readers.layout import Layout, Line, cells_of, find_layout
+from digitlab.data.readers.layout import Dialect, Line, cells_of, find_layout
 from digitlab.data.readers.source import DataError, DataFile, check_size
 from digitlab.settings.kinds import MAX_IMAGE_PIXELS
 
@@ -56,12 +56,12 @@ def _lines(file: DataFile, text: IO[str]) -> Iterator[Line]:
             yield at, line
 
 
-def layout_of(file: DataFile) -> Layout:
+def layout_of(file: DataFile) -> Dialect:
     with _filled_lines(file) as lines:
         return find_layout(str(file), list(itertools.islice(lines, SAMPLED_LINES)))
 
 
-def read_table(file: DataFile, layout: Layout) -> Table:
+def read_table(file: DataFile, layout: Dialect) -> Table:
     name, line_numbers, blocks, texts = str(file), [], [], []
     with _filled_lines(file) as lines:
         # Files that were joined repeat their titles and headers.
@@ -78,7 +78,7 @@ def read_table(file: DataFile, layout: Layout) -> Table:
     return Table(name, layout.header, block, layout.numeric.start, cells, line_numbers)
 
 
-def _parse_quickly(chunk: list[Line], layout: Layout) -> Cells | None:
+def _parse_quickly(chunk: list[Line], layout: Dialect) -> Cells | None:
     """By NumPy's reader, or None if it cannot."""
     texts, numeric = [text for _, text in chunk], layout.numeric
     separator = layout.separator.strip(" ") or None
@@ -99,7 +99,7 @@ def _parse_quickly(chunk: list[Line], layout: Layout) -> Cells | None:
     return None
 
 
-def _parse_by_cell(name: str, chunk: list[Line], layout: Layout) -> Cells:
+def _parse_by_cell(name: str, chunk: list[Line], layout: Dialect) -> Cells:
     """Slower, but it takes more spellings, and says exactly where a row is wrong."""
     start, stop, block, texts = layout.numeric.start, layout.numeric.stop, [], []
     for at, text in chunk:

@@ -21,13 +21,11 @@ export function draw(node) {
   return plotly().react(node, data, layout, { displayModeBar: false });
 }
 
-/**
- * The figure as an SVG file, dark on white whatever the page's theme.
- * @param {HTMLElement} node @param {number} width
- */
-export async function asSvg(node, width) {
-  const { data, layout } = plotOf(node);
-  const onPaper = { ...layout, paper_bgcolor: "#fff", font: { ...layout.font, color: "#1b2330" } };
-  const uri = await plotly().toImage({ data, layout: onPaper }, { format: "svg", width, height: layout.height });
-  return decodeURIComponent(uri.slice(uri.indexOf(",") + 1));
+/** @param {Plot} plot One that is laid out for paper. @param {string} format svg or png */
+export async function asFile(plot, format) {
+  const { width, height } = plot.layout;
+  const uri = await plotly().toImage(plot, { format, width, height, scale: format === "png" ? 300 / 96 : 1 });
+  const data = uri.slice(uri.indexOf(",") + 1);
+  if (format === "svg") return new Blob([decodeURIComponent(data)], { type: "image/svg+xml" });
+  return new Blob([Uint8Array.from(atob(data), (byte) => byte.charCodeAt(0))], { type: "image/png" });
 }

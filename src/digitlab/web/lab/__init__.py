@@ -15,7 +15,6 @@ from digitlab.settings.options import STORED
 from digitlab.store import Store
 from digitlab.studies import catalogue
 from digitlab.studies.runner import Runner
-from digitlab.studies.verdicts import declared
 from digitlab.web.lab import downloads, panels
 from digitlab.web.lab.form import FIELDS, read_form
 from digitlab.web.lab.host import Host
@@ -98,7 +97,7 @@ class Lab:
             "busy": page.busy,
             "stopping": bool(session and session.stopping),
             "ended": opened.ended if opened else 0,
-            "epochs": sum(map(len, opened.histories())) if opened else 0,
+            "epochs": sum(map(len, opened.histories().values())) if opened else 0,
         }
         drawn = {name: panels.render(name, page) for name in names}
         return {
@@ -126,9 +125,7 @@ class Lab:
         except DigitlabError as error:
             problem = str(error)
         if opened and "checkpoint" not in state:  # so that the tables match the verdicts
-            view = msgspec.structs.replace(
-                view, checkpoint=declared(opened.study.record.design.measure)[0]
-            )
+            view = msgspec.structs.replace(view, checkpoint=opened.study.measure.checkpoint)
         return PageState(self.host, self.store, data, experiment, view, session, opened, problem)
 
     def _open(self, id: str) -> OpenStudy:
@@ -173,7 +170,7 @@ class Lab:
             name = id if id.startswith(STORED) else self.store.locate(id).name
             if session and session.running:
                 record = session.study.record
-                if name in [STORED + record.data.id, *(slot.run for slot in record.slots)]:
+                if name in [STORED + record.data.id, *session.run_ids]:
                     raise InputError("the study that is training needs that; stop it first")
             names = {STORED + data.id: data.name for data in self.store.datasets()}
             gone = catalogue.delete(self.store, id)

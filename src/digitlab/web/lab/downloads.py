@@ -10,8 +10,10 @@ from digitlab.data.split import split
 from digitlab.errors import InputError
 from digitlab.exports import models
 from digitlab.exports.writing import zipped
+from digitlab.settings.options import SIZE
 from digitlab.store.run import StoredRun
 from digitlab.views import report
+from digitlab.views.paper import plot_for_paper
 from digitlab.web.lab.page_state import PageState
 
 PACKAGE = Path(__file__).parents[2]
@@ -24,14 +26,23 @@ def download(what: str, page: PageState) -> tuple[str, bytes]:
         return f"digitlab-{VERSION}-source.zip", zipped(source_files())
     if what == "split":
         return "split.json", _split(page)
-    if page.opened is None or page.opened.running:
+    if page.opened is None or (page.opened.running and not what.startswith("figure-")):
         raise InputError("there is nothing to export until a run has ended")
     subject, view = page.opened.subject, page.view
+    if page.opened.running:
+        subject = page.opened.study.snapshot()
     if what.startswith("run-"):
-        if page.slot is None:
+        if page.cell is None:
             raise InputError("no run has completed, so there is no model")
-        subject, what = page.opened.run(page.slot), what.removeprefix("run-")
+        subject, what = page.opened.run(page.cell), what.removeprefix("run-")
     name = f"digitlab-{subject.record.id}"
+    if what.startswith("figure-"):
+        figure = report.figure_named(subject, what.removeprefix("figure-"), view.checkpoint)
+        plot = plot_for_paper(figure, SIZE.parse(view.size) if view.size else None)
+        return f"{name}.json", msgspec.json.encode(plot)
+    if what.startswith("table-"):
+        table = exports.render(subject, "latex", view.checkpoint, what.removeprefix("table-"))
+        return f"{name}-{what}.tex", b"".join(table)
     if what == "report":
         page.require_test_images()
         shown = isinstance(subject, StoredRun) and view.image in subject.test_indices().tolist()
@@ -66,8 +77,8 @@ def source_files() -> dict[str, bytes]:
 
 def _split(page: PageState) -> bytes:
     data, spec = page.data, page.experiment.spec
-    if page.opened and page.slot is not None:
-        run = page.opened.run(page.slot)
+    if page.opened and page.cell is not None:
+        run = page.opened.run(page.cell)
         data, spec = run.dataset, run.record.spec
     parts = {name: indices.tolist() for name, indices in split(data, spec)._asdict().items()}
     return msgspec.json.encode({"data": data.info.name, "sha256": data.info.sha256, **parts})

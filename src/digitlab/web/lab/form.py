@@ -1,6 +1,5 @@
 """The experiment form: its fields' text in, a design or a message beside each bad field out."""
 
-import itertools
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from digitlab import wording
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import InputError, SettingError
 from digitlab.settings.description import as_text
@@ -16,14 +16,18 @@ from digitlab.settings.options import BACKEND, STORED, STUDY_SETTINGS
 from digitlab.settings.resolving import preset_for, resolve
 from digitlab.settings.spec import SETTINGS, Spec
 from digitlab.store import Store
-from digitlab.studies.design import Design, as_values, parse_design
-from digitlab.studies.plans import Layout, lay_out
+from digitlab.studies.design import Design, as_line, as_range, as_values
+from digitlab.studies.layout import Layout
+from digitlab.studies.parsing import parse_design
+from digitlab.studies.plans import lay_out, most_runs
 from digitlab.studies.supplied import Supplied
+from digitlab.studies.tuning import USUAL_RATES
 
-# A setting without a title is not for the lab. `vary` is a setting's name, with its `values`.
+# A setting without a title is not for the lab. `vary` is a setting's name, with its `values`,
+# and `tune` is one with its `range`.
 IN_FORM = {name: setting for name, setting in SETTINGS.items() if setting.title}
 PARSED = IN_FORM | STUDY_SETTINGS | {"backend": BACKEND}
-FIELDS = (*PARSED, "data", "vary", "values")
+FIELDS = (*PARSED, "data", "configurations", "vary", "values", "tune", "range")
 NO_CODE = "names code, which the lab never runs; use the command line or Python"
 UPLOAD_FIELDS = {  # The title of each data setting, by which the upload's refusals name it too.
     "test_data": "Test data",
@@ -61,7 +65,24 @@ class Experiment:
     def drops(self) -> bool:
         """Whether any run will drop a branch, so that the drop rate matters."""
         asked = self.values["plan"] not in ("", "single") or self.values["drop_branches"]
-        return self.residual and bool(asked or self.values["vary"] == "drop_branches")
+        return self.has_plan and bool(asked or self.values["vary"] == "drop_branches")
+
+    @property
+    def has_plan(self) -> bool:
+        """Named configurations take the place of a plan."""
+        return self.residual and not self.values["configurations"]
+
+    @property
+    def usual_range(self) -> str:
+        return as_range(USUAL_RATES) if self.values["tune"] == "lr" else ""
+
+    @property
+    def size(self) -> str:
+        """In runs."""
+        if self.design is None or self.layout is None:
+            return ""
+        most = wording.counted(most_runs(self.design, self.layout), "run")
+        return f"up to {most}" if self.design.is_automatic else most
 
     def command(self) -> str:
         return self.design.command(**self.computing, fresh=True) if self.design else ""
@@ -77,7 +98,7 @@ def read_form(
     data: DataInfo,
     store: Store,
     known_errors: Mapping[str, str] = {},
-    check: Callable[[Layout], None] = lambda _: None,
+    check: Callable[[list[Spec], int], None] = lambda *_: None,
 ) -> Experiment:
     values = {name: given.get(name, "").strip() for name in FIELDS}
     parsed, errors = {}, dict(known_errors)
@@ -96,20 +117,24 @@ def read_form(
         # New widths can take branches, and so their boxes, away.
         if isinstance(ticked := options.get("drop_branches"), tuple):
             options["drop_branches"] = tuple(b for b in ticked if b in experiment.spec.branches)
-        design = parse_design(options)
-        settings, vary = experiment.supplied.pinned(design.settings, design.vary)
+        design = experiment.supplied.pinned_design(parse_design(options))
         origin: dict[str, str | bool] = {} if data.bundled else {"data": STORED + data.id}
-        design = msgspec.structs.replace(design, settings=settings, vary=vary, data=origin)
+        design = msgspec.structs.replace(design, data=origin)
         layout = lay_out(design, data.size)
         for configuration in layout.configurations:
             if code := configuration.spec.code:
-                raise SettingError(min(code), NO_CODE)
+                raise SettingError("configurations" if configuration.name else min(code), NO_CODE)
             experiment.supplied.start_for(configuration.spec, data)
-        check(layout)
+        check([each.spec for each in layout.configurations], most_runs(design, layout))
     except SettingError as error:
-        at_values = error.setting in ("vary", values["vary"])
+        fields = {
+            "vary": "values",
+            values["vary"]: "values",
+            "tune": "range",
+            values["tune"]: "range",
+        }
         problem = re.sub(r"write \w+=", "write ", error.problem)  # the name has a field of its own
-        errors.setdefault("values" if at_values else error.setting, problem)
+        errors.setdefault(fields.get(error.setting, error.setting), problem)
     except InputError as error:
         errors[""] = str(error)
     if not errors:
@@ -125,8 +150,10 @@ def _only(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
 def _options(experiment: Experiment, parsed: dict[str, Any]) -> dict[str, Any]:
     """Leaves out the fields that the form hides or disables, whatever they still hold."""
     values = experiment.values
-    idle = {"backend", values["vary"]}
-    if not experiment.residual:
+    idle = {"backend", values["vary"], values["tune"]}
+    if parsed.get("seeds") != "auto":
+        idle.add("max_seeds")
+    if not experiment.has_plan:
         idle |= {"plan", "order", "drop_branches"}
     if not experiment.drops:
         idle.add("drop_rate")
@@ -135,17 +162,23 @@ def _options(experiment: Experiment, parsed: dict[str, Any]) -> dict[str, Any]:
     for name in idle - {"backend"}:
         experiment.errors.pop(name, None)
     options = {name: value for name, value in parsed.items() if name not in idle}
-    return options | ({"vary": {values["vary"]: values["values"]}} if values["vary"] else {})
+    if values["vary"]:
+        options["vary"] = {values["vary"]: values["values"]}
+    if values["tune"]:
+        options["tune"] = {values["tune"]: values["range"] or experiment.usual_range}
+    return options | {"configurations": values["configurations"]}
 
 
 def fields_of(design: Design) -> dict[str, str] | None:
     """The form that asks for this design, if one can."""
     options = design.options()
-    named = [*design.settings.values(), *itertools.chain(*design.vary.values())]
-    if len(design.vary) > 1 or any(map(is_code, named)):
+    if len(design.vary) > 1 or len(design.tune) > 1 or any(map(is_code, design.values())):
         return None
     fields = {"preset": preset_for(design.settings).preset, "drop_branches": ""}
     fields |= {name: as_text(value) for name, value in options.items() if name in PARSED}
     for name, values in design.vary.items():
         fields |= {"vary": name, "values": as_values(name, values)}
-    return fields
+    for name, ends in design.tune.items():
+        fields |= {"tune": name, "range": as_range(ends)}
+    lines = (as_line(*each) for each in design.configurations.items())
+    return fields | {"configurations": "\n".join(lines)}

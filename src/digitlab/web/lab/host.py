@@ -8,7 +8,6 @@ from digitlab.arrays import Indices
 from digitlab.errors import DigitlabError
 from digitlab.settings.spec import Spec
 from digitlab.studies.executors import Executor, LocalExecutor
-from digitlab.studies.plans import Layout
 
 FIRST_EXPERIMENT = {"preset": "small", "plan": "baseline", "seeds": "3", "drop_branches": "all"}
 NONE = np.zeros(0, np.int32)
@@ -26,8 +25,8 @@ class Host:
     first_experiment = FIRST_EXPERIMENT
     executor: Executor = LocalExecutor()
 
-    def check(self, layout: Layout) -> None:
-        """Raises an InputError for a study that is too large here."""
+    def check(self, specs: Sequence[Spec], runs: int) -> None:
+        """Raises an InputError if that many runs of these configurations are too much here."""
 
     def require(self, pool: Indices = NONE, test: Indices = NONE) -> None:
         """Raises ImagesMissing unless these images are here."""

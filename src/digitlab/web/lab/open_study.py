@@ -1,17 +1,17 @@
 """A study or a run that the page has open, with whatever is slow to compute kept at hand."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from digitlab.analysis.model import Evaluation, Model
 from digitlab.arrays import Floats
 from digitlab.settings.description import changes_from_preset
 from digitlab.store.run import StoredRun
 from digitlab.studies.design import Design
-from digitlab.studies.plans import Configuration, Layout
+from digitlab.studies.layout import Cell, Configuration, Layout
 from digitlab.studies.record import Slot, StudyRecord, StudyRuns
-from digitlab.studies.summary import Summary, summarise
 from digitlab.training.record import Epoch, Score
+from digitlab.views.findings import Findings, findings_of
 from digitlab.web.lab.session import Session
 
 
@@ -30,57 +30,51 @@ class OpenStudy:
 
     @property
     def ended(self) -> int:
-        return len(self.study.slots) - self.study.slots.count(None)
+        return len(self.session.run_ids) if self.session else len(self.study.run_records())
 
     @property
-    def summary(self) -> Summary:
-        return self._summarised(self.ended)
+    def findings(self) -> tuple[StudyRuns, Findings]:
+        """With the study as it stood for them, since it may be growing."""
+        return self._summarised((self.ended, self.running, len(self.study.record.tunings)))
 
-    def histories(self) -> Sequence[Sequence[Epoch]]:
+    def histories(self) -> Mapping[Cell, Sequence[Epoch]]:
         if self.session:
-            return [list(history) for history in self.session.histories]
-        return [run.record.history if run else [] for run in self.study.slots]
+            return {cell: list(each) for cell, each in self.session.histories.copy().items()}
+        return {cell: run.record.history for cell, run in self.study.placed()}
 
-    def inspected(self, id: str) -> int | None:
-        """The slot of this run if it completed; or else the first seed's last that did."""
-        completed = {
-            run.record.id: slot
-            for slot, run in enumerate(self.study.slots)
-            if run and run.record.test
-        }
-        count = len(self.study.layout.configurations)
-        return completed.get(
-            id, min(completed.values(), key=lambda s: (s // count, -s), default=None)
-        )
+    def inspected(self, id: str) -> Cell | None:
+        """The cell of this run if it completed; or else the first seed's last that did."""
+        completed = {run.record.id: cell for cell, run in self.study.placed() if run.record.test}
+        usual = min(completed.values(), key=lambda c: (c.seed, -c.configuration), default=None)
+        return completed.get(id, usual)
 
-    def run(self, slot: int) -> StoredRun:
-        run = self.study.slots[slot]
+    def run(self, cell: Cell) -> StoredRun:
+        run = self.study[cell]
         assert run
         return run
 
-    def label(self, slot: int) -> str:
-        layout = self.study.layout
-        seed, index = divmod(slot, len(layout.configurations))
-        return f"{layout.configurations[index].label}, seed {layout.seeds[seed]}"
+    def label(self, cell: Cell) -> str:
+        return self.study.layout.title(cell)
 
-    def baseline(self, slot: int) -> int | None:
-        """The slot of the completed baseline with the same seed, unless that is this one."""
-        first = slot - slot % len(self.study.layout.configurations)
-        return first if first != slot and self.study.state(first) == "completed" else None
+    def baseline(self, cell: Cell) -> Cell | None:
+        """The completed baseline with the same seed, unless that is this one."""
+        other = Cell(self.study.layout.configurations[cell.configuration].baseline, cell.seed)
+        return other if other != cell and self.study.state(other) == "completed" else None
 
-    def _summarise(self, ended: int) -> Summary:
-        return summarise(StudyRuns(self.study.record, list(self.study.slots)))
+    def _summarise(self, progress: object) -> tuple[StudyRuns, Findings]:
+        study = self.study.snapshot()
+        return study, findings_of(study)
 
-    def _model(self, slot: int, checkpoint: str) -> Model:
-        return Model(self.run(slot), checkpoint)
+    def _model(self, cell: Cell, checkpoint: str) -> Model:
+        return Model(self.run(cell), checkpoint)
 
     def _tested(
-        self, slot: int, checkpoint: str, removed: tuple[int, ...]
+        self, cell: Cell, checkpoint: str, removed: tuple[int, ...]
     ) -> tuple[Score | Evaluation, Floats]:
         """The stored score and probabilities, or with branches removed, a preview of them."""
         if removed:
-            return self.model(slot, checkpoint).test(removed)
-        run = self.run(slot)
+            return self.model(cell, checkpoint).test(removed)
+        run = self.run(cell)
         assert run.record.test
         return run.record.test[checkpoint], run.probabilities(checkpoint)
 
@@ -97,10 +91,10 @@ def _as_study(run: StoredRun) -> StudyRuns:
         created=record.created,
         status=record.status,
         design=design,
-        layout=Layout([configuration], [], [record.spec.seed]),
+        layout=Layout([configuration], [record.spec.seed]),
         data=record.data,
         backend=record.backend,
-        slots=[Slot(record.id)],
+        slots=[[Slot(record.id)]],
         seconds=record.train_seconds + record.evaluation_seconds,
     )
-    return StudyRuns(study, [run])
+    return StudyRuns(study, [[run]])

@@ -11,6 +11,7 @@ from digitlab.data.dataset import Dataset
 from digitlab.pictures.filters import Array
 from digitlab.pictures.strokes import NoDigit
 from digitlab.store import Store
+from digitlab.studies.layout import Cell
 from digitlab.web.lab.form import Experiment
 from digitlab.web.lab.host import Host
 from digitlab.web.lab.open_study import OpenStudy
@@ -37,6 +38,7 @@ class View(msgspec.Struct, frozen=True):
     layer: Count = 0
     unit: Count | None = None
     prepare: bool = True
+    size: str = ""  # of a saved figure, in inches
 
 
 class Picture(msgspec.Struct, frozen=True):
@@ -80,18 +82,18 @@ class PageState:
         return bool(self.session and self.session.running)
 
     @property
-    def slot(self) -> int | None:
+    def cell(self) -> Cell | None:
         """Of the run being inspected."""
         return self.opened.inspected(self.view.run) if self.opened else None
 
     def require_test_images(self) -> None:
         """Those of the run being inspected."""
-        if self.opened and self.slot is not None:
-            self.host.require(test=self.opened.run(self.slot).test_indices())
+        if self.opened and self.cell is not None:
+            self.host.require(test=self.opened.run(self.cell).test_indices())
 
     @property
     def removed(self) -> tuple[int, ...]:
-        if self.opened is None or self.slot is None:
+        if self.opened is None or self.cell is None:
             return ()
-        branches = self.opened.run(self.slot).record.spec.branches
+        branches = self.opened.run(self.cell).record.spec.branches
         return tuple(branch for branch in branches if str(branch) in self.view.removed.split(","))

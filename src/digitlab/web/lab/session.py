@@ -5,7 +5,8 @@ from time import perf_counter
 
 from digitlab.errors import DigitlabError
 from digitlab.store.run import StoredRun
-from digitlab.studies.runner import Runner
+from digitlab.studies.layout import Cell
+from digitlab.studies.runner import Look, Runner, Update
 from digitlab.training.loop import Progress
 from digitlab.training.record import Epoch
 
@@ -17,29 +18,30 @@ class Session:
 
     def __init__(self, runner: Runner) -> None:
         self.runner, self.study = runner, runner.study
-        self.histories: list[list[Epoch]] = [[] for _ in runner.study.slots]
-        self.fraction, self.running, self.stopping = 0.0, True, False
+        self.histories: dict[Cell, list[Epoch]] = {}
+        self.stage, self.fraction = runner.stage.title, 0.0
+        self.running, self.stopping = True, False
         self.error: str | None = None
-        self.watched: int | None = None  # the slot whose gates are shown
+        self.look: Look | None = None  # the latest
+        self.run_ids: list[str] = []  # that have ended, with the trials of tuning
+        self.watched: Cell | None = None  # whose gates are shown
         self.gates: list[list[bool]] = []  # (recent steps, layers)
-        self._training: set[int] = set()
+        self._training: set[Cell] = set()
         self._recent: deque[list[bool]] = deque(maxlen=RECENT_STEPS)
-        self._started = perf_counter()
+        self._stage_started = perf_counter()
         self._updates = runner.run(lambda: self.stopping)
 
     @property
     def seconds_left(self) -> float | None:
-        elapsed = perf_counter() - self._started
-        return (
-            elapsed * (1 - self.fraction) / self.fraction
-            if self.fraction and elapsed > 0.3
-            else None
-        )
+        """Of this stage."""
+        elapsed = perf_counter() - self._stage_started
+        is_known = self.fraction and elapsed > 0.3
+        return elapsed * (1 - self.fraction) / self.fraction if is_known else None
 
     def advance(self) -> bool:
         """Takes in one event. Returns whether more will come."""
         try:
-            slot, event, self.fraction = next(self._updates)
+            update = next(self._updates)
         except StopIteration:
             self.running = False
         except DigitlabError as error:
@@ -47,25 +49,38 @@ class Session:
         except Exception as error:  # the page must not wait for ever on a study that has died
             self.error, self.running = f"{type(error).__name__}: {error}", False
         else:
-            self._record(slot, event)
+            if isinstance(update, Update):
+                self._record(update)
+            elif isinstance(update, Look):
+                self.look = update
         return self.running
 
-    def _record(self, slot: int, event: Progress | Epoch | StoredRun) -> None:
+    def _record(self, update: Update) -> None:
+        cell, event, self.fraction, stage = update
+        if stage != self.stage:
+            self.stage, self._stage_started = stage, perf_counter()
+        if isinstance(event, StoredRun):
+            self.run_ids.append(event.record.id)
+        if cell is None:
+            return
         if isinstance(event, Epoch):
-            self.histories[slot].append(event)
-        elif isinstance(event, StoredRun):
-            self._training.discard(slot)
+            self.histories.setdefault(cell, []).append(event)
+        elif isinstance(event, Progress):
+            self._watch(cell, event)
         else:
-            self._training.add(slot)
-            # Of the runs side by side, the one with most droppable branches has most to show.
-            if self.watched not in self._training or self._droppable(slot) > self._droppable(
-                self.watched
-            ):
-                self.watched = slot
-                self._recent.clear()
-            if slot == self.watched:
-                self._recent.extend((event.gains[-RECENT_STEPS:] != 0).tolist())
-                self.gates = list(self._recent)
+            self._training.discard(cell)
 
-    def _droppable(self, slot: int) -> int:
-        return len(self.runner.requests[slot].spec.drop_branches)
+    def _watch(self, cell: Cell, progress: Progress) -> None:
+        """Of the runs side by side, the one with most droppable branches has most to show."""
+        self._training.add(cell)
+        if self.watched not in self._training or self._droppable(cell) > self._droppable(
+            self.watched
+        ):
+            self.watched = cell
+            self._recent.clear()
+        if cell == self.watched:
+            self._recent.extend((progress.gains[-RECENT_STEPS:] != 0).tolist())
+            self.gates = list(self._recent)
+
+    def _droppable(self, cell: Cell) -> int:
+        return len(self.study.layout.configurations[cell.configuration].spec.drop_branches)

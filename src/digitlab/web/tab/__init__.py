@@ -16,7 +16,6 @@ from digitlab.settings.spec import Spec
 from digitlab.store import Store
 from digitlab.studies import cost
 from digitlab.studies.executors import LocalExecutor
-from digitlab.studies.plans import Layout
 from digitlab.web.lab import Lab
 from digitlab.web.lab.host import NONE, Host, ImagesMissing
 from digitlab.web.lab.session import Session
@@ -36,15 +35,16 @@ class TabHost(Host):
         self.assembly, self.store = assembly, store
         self.wanted: set[Piece] = set()
 
-    def check(self, layout: Layout) -> None:
-        remedy = "choose a smaller one, or use the installed package"
-        specs = [configuration.spec for configuration in layout.configurations]
+    def check(self, specs: Sequence[Spec], runs: int) -> None:
+        remedy = "choose a smaller one or fewer seeds, or use the installed package"
         if max(cost.memory(spec, mnist.INFO) for spec in specs) > MOST_WORKING_BYTES:
             raise InputError(f"this network is too large for a tab; {remedy}")
         # Two checkpoints of weights and of probabilities, and stored runs stay in memory.
-        new = sum(
-            8 * (mnist.INFO.network(spec).parameters + 10 * spec.test_images) for spec in specs
-        ) * len(layout.seeds)
+        new = (
+            sum(8 * (mnist.INFO.network(spec).parameters + 10 * spec.test_images) for spec in specs)
+            * runs
+            / len(specs)
+        )
         if new > MOST_STORED_BYTES:
             raise InputError(
                 f"this study's {new / 1e9:.1f} GB of results are too large for a tab; {remedy}"

@@ -2,20 +2,19 @@
 
 from typing import Any
 
-from digitlab.views import figures
+from digitlab.views import study_figures
 from digitlab.web.lab.page_state import PageState
 
 
 def values(page: PageState) -> dict[str, Any] | None:
     opened = page.opened
-    if opened is None or not (opened.running or any(opened.histories())):
+    if opened is None or not (opened.running or any(opened.histories().values())):
         return None
-    layout = opened.study.layout
-    series = figures.study_series(layout, opened.histories())
-    by_epoch = figures.curves(series, max(c.spec.epochs for c in layout.configurations))
+    study, findings = opened.findings
+    by_epoch = study_figures.curves(study.layout, opened.histories())
     for figure in by_epoch:
         figure.layout["height"] = 250
     return {
         "by_epoch": by_epoch,
-        "comparisons": figures.comparisons(opened.summary, page.view.checkpoint),
+        "comparisons": study_figures.comparisons(study, findings, page.view.checkpoint),
     }

@@ -7,6 +7,7 @@ import numpy as np
 from digitlab.analysis.answers import changes
 from digitlab.arrays import Flags, Indices
 from digitlab.data.split import split
+from digitlab.studies.layout import Cell
 from digitlab.views import digits
 from digitlab.web.lab.open_study import OpenStudy
 from digitlab.web.lab.page_state import PageState, View
@@ -15,10 +16,10 @@ PAGE = 40
 
 
 def values(page: PageState) -> dict[str, Any]:
-    if page.opened is None or page.slot is None:
+    if page.opened is None or page.cell is None:
         return _training_images(page)
     page.require_test_images()
-    return _test_images(page, page.opened, page.slot)
+    return _test_images(page, page.opened, page.cell)
 
 
 def _paged(matching: Flags, view: View) -> tuple[Indices, dict[str, int]]:
@@ -46,17 +47,17 @@ def _training_images(page: PageState) -> dict[str, Any]:
 def chosen_image(page: PageState) -> int:
     """Its place among the run's test images: the one clicked, or else the first."""
     assert page.opened
-    assert page.slot is not None
-    places = np.flatnonzero(page.opened.run(page.slot).test_indices() == page.view.image)
+    assert page.cell is not None
+    places = np.flatnonzero(page.opened.run(page.cell).test_indices() == page.view.image)
     return int(places[0]) if len(places) else 0
 
 
-def _test_images(page: PageState, opened: OpenStudy, slot: int) -> dict[str, Any]:
-    view, run, removed = page.view, opened.run(slot), page.removed
+def _test_images(page: PageState, opened: OpenStudy, cell: Cell) -> dict[str, Any]:
+    view, run, removed = page.view, opened.run(cell), page.removed
     data, labels = run.record.data, run.test_labels()
-    score, chances = opened.tested(slot, view.checkpoint, removed)
+    score, chances = opened.tested(cell, view.checkpoint, removed)
     # A preview is set against the same run with all its branches.
-    against = slot if removed else opened.baseline(slot)
+    against = cell if removed else opened.baseline(cell)
     other_score, other = (
         (None, None) if against is None else opened.tested(against, view.checkpoint, ())
     )
@@ -73,7 +74,7 @@ def _test_images(page: PageState, opened: OpenStudy, slot: int) -> dict[str, Any
     return {
         "data": data,
         "run": run.record,
-        "title": opened.label(slot),
+        "title": opened.label(cell),
         "against": None if against is None else opened.label(against),
         "score": score,
         "other_score": other_score,

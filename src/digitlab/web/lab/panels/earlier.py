@@ -9,15 +9,15 @@ from digitlab.web.lab.page_state import PageState
 
 def values(page: PageState) -> dict[str, Any] | None:
     studies, runs = list_studies(page.store), page.store.runs()
-    in_studies = {slot.run for study in studies.found for slot in study.slots}
+    in_studies = {id for study in studies.found for id in study.run_ids}
     if page.session and page.busy:
-        in_studies |= {slot.run for slot in page.session.study.record.slots}
+        in_studies.update(page.session.run_ids)
     entries = [
         (
             study.created,
             study.id,
             study.description,
-            wording.counted(len(study.slots), "run"),
+            wording.counted(study.size, "run"),
             study.status,
         )
         for study in studies.found

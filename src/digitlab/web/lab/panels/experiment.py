@@ -9,7 +9,7 @@ from digitlab.settings.kinds import SWITCH
 from digitlab.settings.options import DATA_SETTINGS, STORED
 from digitlab.settings.presets import PRESETS
 from digitlab.settings.spec import Spec
-from digitlab.studies.design import VARIABLE
+from digitlab.studies.parsing import TUNABLE, VARIABLE
 from digitlab.web.lab.form import IN_FORM, UPLOAD_FIELDS
 from digitlab.web.lab.page_state import PageState
 
@@ -60,6 +60,7 @@ def values(page: PageState) -> dict[str, Any] | None:
         "upload": UPLOAD_FIELDS,
         "preparations": DATA_SETTINGS["preparation"].kind.choices,
         "variable": [name for name in VARIABLE if name in IN_FORM],
+        "tunable": TUNABLE,
         "parameters": data.network(form.spec).parameters,
         "data": data,
     }

@@ -10,23 +10,23 @@ from digitlab.web.lab.panels.pad import own_image
 
 
 def values(page: PageState) -> dict[str, Any] | None:
-    opened, slot, view = page.opened, page.slot, page.view
-    if opened is None or slot is None or opened.running:
+    opened, cell, view = page.opened, page.cell, page.view
+    if opened is None or cell is None or opened.running:
         return None
     page.require_test_images()
-    if not (run := opened.run(slot)).is_self_contained:
+    if not (run := opened.run(cell)).is_self_contained:
         run.check_runnable()
-        return {"e": None, "record": run.record, "title": opened.label(slot)}
-    model, removed = opened.model(slot, view.checkpoint), page.removed
+        return {"e": None, "record": run.record, "title": opened.label(cell)}
+    model, removed = opened.model(cell, view.checkpoint), page.removed
     own = own_image(page, model.record.data)[0] if view.explain == "picture" else None
     if own is None:
         shown = Explanation.of_test_image(model, chosen_image(page), removed)
     else:
         shown = Explanation(model, own, removed)
-    found: dict[str, Any] = {"e": shown, "title": opened.label(slot)}
+    found: dict[str, Any] = {"e": shown, "title": opened.label(cell)}
     if view.part == 4:
         found["test"] = explanation.results_view(
-            model.run, opened.tested(slot, view.checkpoint, removed)[1]
+            model.run, opened.tested(cell, view.checkpoint, removed)[1]
         )
     elif view.part == 5:
         found["figures"] = explanation.training_figures(model.record)

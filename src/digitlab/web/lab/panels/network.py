@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from digitlab.studies.layout import Cell
 from digitlab.web.lab.page_state import PageState
 
 
@@ -11,12 +12,11 @@ def values(page: PageState) -> dict[str, Any] | None:
     shown: dict[str, Any] = {"title": None, "history": None, "gates": []}
     if opened:
         live = opened.session if opened.running else None
-        slot = (live.watched if live else page.slot) or 0
-        configurations = opened.study.layout.configurations
-        spec, data = configurations[slot % len(configurations)].spec, opened.study.record.data
+        cell = (live.watched if live else page.cell) or Cell(0, 0)
+        spec, data = opened.study.layout.spec(cell), opened.study.record.data
         shown = {
-            "title": opened.label(slot),
-            "history": opened.histories()[slot],
+            "title": opened.label(cell),
+            "history": opened.histories().get(cell, []),
             "gates": live.gates if live else [],
         }
     return {"spec": spec, "network": data.network(spec), **shown}

@@ -22,15 +22,15 @@ def own_image(page: PageState, data: DataInfo) -> tuple[Pixels | None, str | Non
 
 
 def values(page: PageState) -> dict[str, Any] | None:
-    opened, slot = page.opened, page.slot
-    if opened is None or slot is None or opened.running:
+    opened, cell = page.opened, page.cell
+    if opened is None or cell is None or opened.running:
         return None
-    if not opened.run(slot).is_self_contained:
+    if not opened.run(cell).is_self_contained:
         return None
-    model = opened.model(slot, page.view.checkpoint)
+    model = opened.model(cell, page.view.checkpoint)
     data = model.record.data
     image, problem = own_image(page, data)
-    found = {"record": model.record, "title": opened.label(slot), "problem": problem, "bars": None}
+    found = {"record": model.record, "title": opened.label(cell), "problem": problem, "bars": None}
     if image is None:
         return found
     chances = scoring.probabilities(model.logits(image.reshape(1, -1), page.removed))[0]

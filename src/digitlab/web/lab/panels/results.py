@@ -2,23 +2,25 @@
 
 from typing import Any
 
-from digitlab.views import tables
+from digitlab.views import study_tables
 from digitlab.web.lab.page_state import PageState
 
 
 def values(page: PageState) -> dict[str, Any] | None:
     opened = page.opened
-    if opened is None or not opened.ended:
+    if opened is None or not opened.study.run_records():
         return None
-    summary, checkpoint = opened.summary, page.view.checkpoint
+    (study, findings), checkpoint = opened.findings, page.view.checkpoint
     more = (
-        tables.differences(summary, checkpoint),
-        tables.class_changes(summary, checkpoint),
-        tables.by_droppable_branches(summary),
+        study_tables.differences(findings, checkpoint),
+        study_tables.class_changes(findings, checkpoint),
+        study_tables.by_droppable_branches(findings),
     )
     return {
-        "study": opened.study,
-        "summary": summary,
-        "configurations": tables.configurations(summary, checkpoint),
+        "study": study,
+        "runs": sorted(study.placed(), key=lambda placed: placed[0].seed),
+        "summary": findings,
+        "tuning": study_tables.tuning(findings, with_curves=False),
+        "configurations": study_tables.configurations(findings, checkpoint),
         "more": [table for table in more if table.rows],
     }

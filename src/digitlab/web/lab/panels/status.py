@@ -5,6 +5,7 @@ from typing import Any
 
 from digitlab.settings.options import STORED
 from digitlab.studies.record import StudyRuns
+from digitlab.views.findings import look_in_words
 from digitlab.web.lab.form import FIELDS, fields_of
 from digitlab.web.lab.page_state import PageState
 from digitlab.web.lab.questions import QUESTIONS
@@ -14,10 +15,11 @@ def values(page: PageState) -> dict[str, Any] | None:
     opened = page.opened
     if opened is None:
         return {"questions": QUESTIONS}
-    study = opened.study
-    first = next((run.record for run in study.slots if run), None)
-    if first is None and opened.session:
-        first = next(iter(opened.session.runner.requests.values())).new_record()
+    study = opened.study.snapshot()
+    records, session = study.run_records(), opened.session
+    first = records[0] if records else None
+    if first is None and session:
+        first = next((each.new_record() for each in session.runner.stage.to_train.values()), None)
     return {
         "questions": QUESTIONS,
         "record": study.record,
@@ -27,20 +29,14 @@ def values(page: PageState) -> dict[str, Any] | None:
         | fields
         | {"data": "" if study.record.data.bundled else STORED + study.record.data.id},
         "headline": None if opened.running else _headline(opened.study),
-        "states": Counter(map(study.state, range(len(study.slots)))),
-        "trouble": next(
-            (
-                r.record.message
-                for r in study.slots
-                if r and r.record.status in ("diverged", "failed")
-            ),
-            None,
-        ),
+        "states": Counter(map(study.state, study.layout.cells())),
+        "trouble": next((r.message for r in records if r.status in ("diverged", "failed")), None),
+        "look": session and session.look and look_in_words(session.look),
     }
 
 
 def _headline(study: StudyRuns) -> str | None:
-    tests = [run.record.test for run in study.slots if run and run.record.test]
+    tests = [record.test for record in study.run_records() if record.test]
     if not tests:
         return None
     worst, best = (f"{pick(test.selected.accuracy for test in tests):.2%}" for pick in (min, max))

@@ -1,6 +1,6 @@
 /** Turns what the visitor does into requests. Templates name the action in a data- attribute. */
 
-import { asSvg } from "../../../views/static/figures.js";
+import { asFile } from "../../../views/static/figures.js";
 import { Client, find, report, save } from "./client.js";
 import { Pad } from "./pad.js";
 import { drawFigures, loadPlotly, moveByArrow } from "./panels.js";
@@ -18,6 +18,7 @@ const DEPENDENTS = {
   unit: ["explain"],
   page: ["digits"],
   earlier: ["earlier"],
+  size: ["curves"],
 };
 
 const form = /** @type {HTMLFormElement} */ (find("#experiment"));
@@ -45,6 +46,8 @@ function resetFields() {
       for (const option of field.options) option.selected = option.defaultSelected;
     } else if (field instanceof HTMLInputElement) {
       Object.assign(field, { value: field.defaultValue, checked: field.defaultChecked });
+    } else if (field instanceof HTMLTextAreaElement) {
+      field.value = field.defaultValue;
     }
   }
 }
@@ -122,9 +125,11 @@ const CLICKS = {
     const { body, filename } = await client.call("download", { subject });
     save(body, filename ?? subject);
   },
-  async save(_, name) {
-    const svg = await asSvg(find(`[data-name="${name}"]`), 520);
-    save(new Blob([svg], { type: "image/svg+xml" }), `${name}.svg`);
+  async save(client, filename, control) {
+    const [name, format] = filename.split(".");
+    const subject = `${control.closest("[data-panel=explain]") ? "run-" : ""}figure-${name}`;
+    const { body } = await client.call("download", { subject });
+    save(await asFile(JSON.parse(await body.text()), format), filename);
   },
 };
 

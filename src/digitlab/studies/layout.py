@@ -1,0 +1,89 @@
+"""What a study trains: named configurations, each on the same seeds."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from digitlab.settings.spec import SETTINGS, Spec
+
+Range = tuple[float, float]
+
+
+class Configuration(msgspec.Struct, frozen=True):
+    label: str
+    spec: Spec  # with the study's first seed
+    baseline: int = 0  # the configuration that it is compared with, which may be itself
+    name: str = ""  # that the user gave it
+    tuned: tuple[str, ...] = ()  # Until their turn, these settings hold the top of their range.
+
+
+class Variant(msgspec.Struct, frozen=True):
+    """For a branch plan, one combination of the varied settings."""
+
+    label: str
+    cells: list[tuple[tuple[int, ...], int]]  # each set of branches, and its configuration
+
+
+class Contrast(NamedTuple):
+    """One verdict's question. The configurations on a side are averaged within each seed."""
+
+    subject: str
+    changed: list[int]
+    baseline: list[int]
+
+    @property
+    def configurations(self) -> list[int]:
+        return [*self.changed, *self.baseline]
+
+
+class Cell(NamedTuple):
+    """A run's place in a study, as two indices."""
+
+    configuration: int
+    seed: int
+
+
+class Layout(msgspec.Struct, frozen=True):
+    configurations: list[Configuration]
+    seeds: list[int]  # With `--seeds auto`, those up to the latest look.
+    variants: list[Variant] = []
+    ranges: dict[str, Range] = {}  # of the settings that are tuned
+
+    @property
+    def test_images(self) -> int:
+        return self.configurations[0].spec.test_images
+
+    @property
+    def comparisons(self) -> list[tuple[int, int]]:
+        """Each configuration that has a baseline other than itself, with that baseline."""
+        pairs = enumerate(each.baseline for each in self.configurations)
+        return [(index, baseline) for index, baseline in pairs if index != baseline]
+
+    def cells(self, configurations: Iterable[int] | None = None) -> list[Cell]:
+        """Configuration by configuration; by default, of all."""
+        wanted = range(len(self.configurations)) if configurations is None else configurations
+        return [Cell(index, seed) for index in wanted for seed in range(len(self.seeds))]
+
+    def cells_by_seed(self) -> list[Cell]:
+        """The order of training, in which pairs finish early."""
+        return sorted(self.cells(), key=lambda cell: cell.seed)
+
+    def spec(self, cell: Cell) -> Spec:
+        return self.configurations[cell.configuration].spec.changed(seed=self.seeds[cell.seed])
+
+    def specs(self) -> list[Spec]:
+        return list(map(self.spec, self.cells_by_seed()))
+
+    def title(self, cell: Cell) -> str:
+        return f"{self.configurations[cell.configuration].label}, seed {self.seeds[cell.seed]}"
+
+    def differences(self) -> dict[str, list[Any]]:
+        """The settings, tuned ones apart, that differ where they have an effect."""
+        found = {}
+        for name, setting in SETTINGS.items():
+            specs = [each.spec for each in self.configurations if name not in each.tuned]
+            found[name] = list(
+                dict.fromkeys(getattr(s, name) for s in specs if not setting.unmet(s))
+            )
+        return {name: values for name, values in found.items() if len(values) > 1}

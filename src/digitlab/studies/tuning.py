@@ -1,0 +1,91 @@
+"""Chooses a setting's value by validation alone: a coarse grid, then a finer one near the best."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+
+import msgspec
+import numpy as np
+
+from digitlab.settings.spec import MAX_SEED, SETTINGS
+from digitlab.store.run import StoredRun
+from digitlab.studies.layout import Range
+from digitlab.studies.measures import Measure
+
+USUAL_RATES = (1e-4, 1.0)
+COARSE_VALUES, FINE_VALUES, SEEDS = 9, 4, 2
+RUNS_PER_TUNING = (COARSE_VALUES + FINE_VALUES) * SEEDS
+SEED_OFFSET = 1_000_000  # No study has so many seeds, so no verdict uses these.
+
+
+class Trial(msgspec.Struct, frozen=True):
+    value: int | float
+    score: float | None  # the declared measure on validation; None unless every run completed
+    loss: float | None  # on validation, which breaks ties
+    runs: list[str]
+    failed: bool = False  # Unlike divergence, a failure may say nothing of the value.
+
+
+class Tuning(msgspec.Struct, frozen=True, kw_only=True):
+    configuration: str
+    setting: str
+    trials: list[Trial]  # in rising order
+    value: int | float
+    at_edge: bool  # of the range, so that a better value may lie beyond it
+
+
+def seeds_for(first: int) -> list[int]:
+    return [(first + SEED_OFFSET + count) % (MAX_SEED + 1) for count in range(SEEDS)]
+
+
+def trial_of(value: float, runs: Sequence[StoredRun], measure: Measure) -> Trial:
+    records, ids = [run.record for run in runs], [run.record.id for run in runs]
+    if any(record.status != "completed" for record in records):
+        return Trial(value, None, None, ids, any(record.status == "failed" for record in records))
+    loss = measure._replace(quantity="loss")
+    score, tie_breaker = (fmean(map(each.on_validation, records)) for each in (measure, loss))
+    return Trial(value, score, tie_breaker, ids)
+
+
+def best(trials: Sequence[Trial], measure: Measure) -> Trial:
+    """A trial that diverged counts as the worst. Of equals, the lowest value wins."""
+
+    def merit(trial: Trial) -> tuple[float, float, float]:
+        if trial.score is None or trial.loss is None:
+            return -math.inf, -math.inf, -trial.value
+        return measure.sign * trial.score, -trial.loss, -trial.value
+
+    return max(trials, key=merit)
+
+
+def coarse_grid(setting: str, ends: Range) -> list[float]:
+    low, high = ends
+    inner = _between(setting, low, high, COARSE_VALUES - 2, is_logarithmic=low > 0)
+    return sorted({SETTINGS[setting].parse(low), *inner, SETTINGS[setting].parse(high)})
+
+
+def fine_grid(setting: str, coarse: Sequence[float], best_value: float) -> list[float]:
+    """Between the best value and its neighbours, of which it has one at an edge."""
+    place = coarse.index(best_value)
+    neighbours = [coarse[other] for other in (place - 1, place + 1) if 0 <= other < len(coarse)]
+    count, is_logarithmic = FINE_VALUES // len(neighbours), coarse[0] > 0
+    values = {
+        value
+        for neighbour in neighbours
+        for value in _between(setting, best_value, neighbour, count, is_logarithmic=is_logarithmic)
+    }
+    return sorted(values - set(coarse))
+
+
+def _between(
+    setting: str, one: float, other: float, count: int, *, is_logarithmic: bool
+) -> list[float]:
+    """Evenly spaced, and rounded to values that a person would type."""
+    exact = (np.geomspace if is_logarithmic else np.linspace)(one, other, count + 2)[1:-1].tolist()
+    if SETTINGS[setting].kind.number is int:
+        return [round(value) for value in exact]
+    rounded = []
+    for value in exact:
+        gap = min(abs(value - end) for end in (one, other, *exact) if end != value)
+        rounded.append(round(value, -math.floor(math.log10(gap / 5))))
+    return rounded

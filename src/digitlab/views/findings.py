@@ -1,0 +1,217 @@
+"""A study's numbers with their sentences: the verdicts, what they hold for, and the notes."""
+
+from collections import Counter
+
+import msgspec
+
+from digitlab import wording
+from digitlab.settings.description import as_text
+from digitlab.studies.design import Design
+from digitlab.studies.measures import Measure
+from digitlab.studies.record import StudyRuns
+from digitlab.studies.runner import Look
+from digitlab.studies.statistics import Interval
+from digitlab.studies.summary import Summary, summarise
+from digitlab.studies.tuning import Tuning
+from digitlab.studies.verdicts import Judgement, judge
+
+
+class Verdict(Judgement, kw_only=True):
+    text: str
+
+
+class Findings(Summary, frozen=True, kw_only=True):
+    measure: str
+    tunings: list[Tuning]
+    scope: str
+    verdicts: list[Verdict]
+    notes: list[str]
+
+
+def findings_of(study: StudyRuns) -> Findings:
+    summary, design = summarise(study), study.record.design
+    verdicts = [
+        Verdict(**msgspec.structs.asdict(each), text=explain(each, study)) for each in judge(study)
+    ]
+    return Findings(
+        **msgspec.structs.asdict(summary),
+        measure=design.measure,
+        tunings=study.record.tunings,
+        scope=_scope(study, len(verdicts)),
+        verdicts=verdicts,
+        notes=_notes(study, summary),
+    )
+
+
+def _number(value: float, measure: Measure, sign: str = "") -> str:
+    shown = measure.scale * value
+    digits = 2 if measure.quantity == "accuracy" else 4
+    return f"{shown:{sign}.{digits}f}" if abs(shown) < 1e5 else f"{shown:{sign}.3g}"
+
+
+def amount(value: float, measure: Measure, sign: str = "") -> str:
+    return (
+        f"{_number(value, measure, sign)} {'points' if measure.quantity == 'accuracy' else 'nats'}"
+    )
+
+
+def ends(interval: Interval, measure: Measure) -> str:
+    low, high = (_number(end or 0, measure, "+") for end in (interval.low, interval.high))
+    return f"{low} to {high}"
+
+
+def explain(verdict: Judgement, study: StudyRuns) -> str:
+    if verdict.outcome == "withheld":
+        return _withheld(verdict.runs)
+    sentences = [_outcome(verdict, study.measure)]
+    if verdict.outcome == "not resolved":
+        sentences.append(_way_on(verdict, study.record.design, study.layout.test_images))
+    if verdict.collapsed:
+        count, names = len(verdict.collapsed), wording.some(verdict.collapsed, 3, "; ")
+        sentences.append(
+            f"It counts {wording.counted(count, 'run')} that collapsed to one answer: {names}."
+        )
+    if not verdict.levelled_off:
+        sentences.append("Training had not levelled off.")
+    return " ".join(sentences)
+
+
+def _outcome(verdict: Judgement, measure: Measure) -> str:
+    mean, p = verdict.difference.mean or 0.0, verdict.adjusted_p_value
+    if p is None:
+        return f"Not resolved: {amount(mean, measure, '+')}, but one seed gives no interval."
+    interval = f"interval {ends(verdict.difference, measure)}"
+    if verdict.outcome == "equivalent":
+        margin = amount(verdict.margin, measure)
+        return f"Equivalent within {margin}: {_number(mean, measure, '+')} ({interval})."
+    evidence = f"{interval}, adjusted p " + ("< 0.001" if p < 0.001 else f"= {p:.3f}")
+    if verdict.outcome == "not resolved":
+        return f"Not resolved: {amount(mean, measure, '+')} ({evidence})."
+    return f"{verdict.outcome.capitalize()} by {amount(abs(mean), measure)} ({evidence})."
+
+
+def _way_on(verdict: Judgement, design: Design, images: int) -> str:
+    if verdict.needs_more_images:
+        return (
+            f"No number of seeds would settle it, as {wording.counted(images, 'test image')} "
+            "are too few; test on more, or allow a wider --margin."
+        )
+    if design.is_automatic:
+        return f"The budget of {design.looks[-1]} seeds is spent."
+    return "With --seeds auto, it trains until there is an answer."
+
+
+def _withheld(runs: dict[str, int]) -> str:
+    lost = wording.listed(
+        f"{count} {state}" for state, count in runs.items() if state != "completed"
+    )
+    survivors = " The others alone would mislead." if "completed" in runs else ""
+    return f"No verdict: of {sum(runs.values())} runs, {lost}.{survivors}"
+
+
+def _scope(study: StudyRuns, verdicts: int) -> str:
+    """What the verdicts hold for."""
+    (checkpoint, quantity), seeds = study.measure, study.layout.seeds
+
+    def each(name: str) -> str:
+        values = {
+            getattr(configuration.spec, name) for configuration in study.layout.configurations
+        }
+        return " or ".join(f"{value:,}" for value in sorted(values))
+
+    epochs = "1 epoch" if each("epochs") == "1" else f"{each('epochs')} epochs"
+    which = f"seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds[0]} alone"
+    scope = (
+        f"Verdicts judge test {quantity} at the {checkpoint} checkpoint on {each('test_images')} "
+        f"test images, after {epochs} on {each('train_images')} training images, with {which}."
+    )
+    widenings = [f"there being {verdicts} verdicts"] if verdicts > 1 else []
+    if study.record.design.is_automatic:
+        widenings.append("looking again as seeds were added")
+    widened = f", widened for {wording.listed(widenings)}" if widenings else ""
+    intervals = f" Their 95% intervals are over seeds and test images{widened}."
+    return scope + (intervals if len(seeds) > 1 else "")
+
+
+def look_in_words(look: Look) -> str:
+    """Of many verdicts, it shows the one that is still widest open."""
+    open_ones = [each for each in look.judgements if not each.is_final]
+    shown = max(
+        open_ones or look.judgements,
+        key=lambda each: (each.difference.high or 0) - (each.difference.low or 0),
+    )
+    found = f"{shown.subject}: {shown.outcome}"
+    if (mean := shown.difference.mean) is not None:
+        found += f", {amount(mean, look.measure, '+')} ({ends(shown.difference, look.measure)})"
+    count = len(look.judgements)
+    settled = f"{count - len(open_ones)} of {count} settled; " if count > 1 else ""
+    return f"After {look.seeds} seeds, {settled}{found}."
+
+
+def _tuning_remark(tuning: Tuning) -> str:
+    """Empty if the choice needs none."""
+    if all(trial.score is None for trial in tuning.trials):
+        return f"No value of {tuning.setting} gave runs that completed."
+    if failed := [as_text(trial.value) for trial in tuning.trials if trial.failed]:
+        return (
+            f"The trials of {tuning.setting} {wording.some(failed)} failed, and counted as worst."
+        )
+    if tuning.at_edge:
+        best = f"The best {tuning.setting}, {as_text(tuning.value)},"
+        return f"{best} is at the edge of its range, so a better one may lie beyond."
+    return ""
+
+
+def _notes(study: StudyRuns, summary: Summary) -> list[str]:
+    notes, records = list(study.record.data.warnings), study.run_records()
+    states = {state for each in summary.configurations for state in each.runs}
+    if states & {"stopped", "not run", "missing", "failed"}:
+        notes.append("Some runs are lacking, so this is not the whole study.")
+    if len(study.layout.seeds) == 1:
+        notes.append("One seed gives no interval: another seed would give other numbers.")
+    if study.record.extends:
+        notes.append(
+            f"This study shares runs with study {study.record.extends}, which was already seen. "
+            "Choosing seeds or configurations after a look makes a false verdict likelier than "
+            "its p-value says; another --seed starts afresh."
+        )
+    notes += [
+        f"{t.configuration}: {text}" for t in study.record.tunings if (text := _tuning_remark(t))
+    ]
+    notes += _unpaired(summary)
+    if len(engines := sorted({record.backend for record in records})) > 1:
+        notes.append(
+            f"This study mixes the engines {wording.listed(engines)}, so no times are compared."
+        )
+    elif not summary.timings_comparable:
+        notes.append("The times are not comparable: these runs differ in machine, threads or jobs.")
+    remarks = (text for record in records for text in (record.fallback, record.engine_note))
+    return notes + _troubles(study, summary) + list(dict.fromkeys(filter(None, remarks)))
+
+
+def _unpaired(summary: Summary) -> list[str]:
+    labels: dict[str, list[str]] = {}
+    for comparison in summary.comparisons:
+        for part in comparison.unpaired:
+            labels.setdefault(part, []).append(comparison.configuration)
+    return [
+        f"Only partly paired: the baseline does not share its {part} with {wording.some(names)}."
+        for part, names in labels.items()
+    ]
+
+
+def _troubles(study: StudyRuns, summary: Summary) -> list[str]:
+    troubles = Counter(
+        (study.layout.configurations[cell.configuration].label, run.record.message)
+        for cell, run in study.placed()
+        if run.record.status in ("diverged", "failed")
+    )
+    ended_badly = [
+        f"{label}, {wording.counted(count, 'run')}: {message}"
+        for (label, message), count in troubles.items()
+    ]
+    return ended_badly + [
+        f"{each.label}: {wording.counted(each.collapsed, 'run')} collapsed to one answer."
+        for each in summary.configurations
+        if each.collapsed
+    ]

@@ -1,0 +1,282 @@
+"""A study's charts: its curves, its verdicts, its tuning, and a score against a setting."""
+
+import math
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from digitlab import wording
+from digitlab.errors import SettingError, suggestion
+from digitlab.settings.description import as_text, assignments
+from digitlab.studies.layout import Cell, Layout
+from digitlab.studies.measures import Measure
+from digitlab.studies.parsing import setting_name
+from digitlab.studies.record import StudyRuns
+from digitlab.studies.statistics import Interval
+from digitlab.views import figures
+from digitlab.views.figures import NEUTRAL, Figure, History, Series, Trace, frame, style_of
+from digitlab.views.findings import Findings
+
+MOST_NARROWING = 4  # Any more verdicts would hide each other.
+
+
+def curves(layout: Layout, histories: Mapping[Cell, History]) -> list[Figure]:
+    series = [
+        Series(each.label, [histories.get(cell, ()) for cell in layout.cells([at])], *style_of(at))
+        for at, each in enumerate(layout.configurations)
+    ]
+    return figures.curves(series, max(each.spec.epochs for each in layout.configurations))
+
+
+def comparisons(study: StudyRuns, findings: Findings, checkpoint: str) -> list[Figure]:
+    """Those that have a point to show."""
+    found = [
+        tuning(study, setting) for setting in dict.fromkeys(t.setting for t in findings.tunings)
+    ]
+    if any(verdict.difference.seeds for verdict in findings.verdicts):
+        found.append(differences(study, findings))
+    if len(findings.verdicts) <= MOST_NARROWING and any(v.looks[1:] for v in findings.verdicts):
+        found.append(narrowing(study, findings))
+    if any(point.accuracy.final.seeds for point in findings.by_droppable_branches):
+        found.append(by_droppable_branches(findings, checkpoint))
+    has_scores = any(each.test.final.accuracy.seeds for each in findings.configurations)
+    if has_scores and (x := _sweepable(study)):
+        found.append(sweep(study, findings, checkpoint, x))
+    return found
+
+
+def _axis_title(what: str, measure: Measure) -> str:
+    return f"{what} {measure.quantity} ({'%' if measure.quantity == 'accuracy' else 'nats'})"
+
+
+def _with_errors(intervals: Sequence[Interval], axis: str, colour: str, scale: float) -> Trace:
+    """A point with no mean is left as a gap."""
+    points = [np.array([each.mean, each.low, each.high], float) * scale for each in intervals]
+    means, lows, highs = np.transpose(points)
+    means, below, above = (
+        np.ma.masked_invalid(a).tolist() for a in (means, means - lows, highs - means)
+    )
+    errors = {"array": above, "arrayminus": below, "color": colour, "thickness": 1.5, "width": 4}
+    marker = {"color": colour, "size": 7}
+    return {"type": "scatter", axis: means, f"error_{axis}": errors, "marker": marker}
+
+
+def _line(
+    name: str, index: int, x: Sequence[Any], intervals: Sequence[Interval], scale: float
+) -> Trace:
+    colour, dash = style_of(index)
+    return _with_errors(intervals, "y", colour, scale) | {
+        "x": list(x),
+        "name": escape(name, quote=False),
+        "mode": "lines+markers",
+        "line": {"color": colour, "dash": dash, "width": 1.5},
+        "hovertemplate": "%{x}: %{y:.4g}",
+    }
+
+
+def _fit_losses(axis: dict[str, Any], intervals: Sequence[Interval], *, is_difference: bool) -> str:
+    """Keeps a loss that has blown up from flattening the others. Returns a caption's sentence."""
+    shown = [each for each in intervals if each.mean is not None]
+    ends = [[end for end in (each.low, each.mean, each.high) if end is not None] for each in shown]
+    reaches = [max(map(abs, each)) for each in ends]
+    ceiling = figures.loss_ceiling(reaches)
+    if max(reaches, default=0) <= ceiling:
+        return ""
+    kept = [
+        end for each, reach in zip(ends, reaches, strict=True) if reach <= ceiling for end in each
+    ]
+    low, high = min([*kept, 0]) if is_difference else 0, max([*kept, 0])
+    axis["range"] = [1.1 * low - 0.02 * is_difference, 1.1 * high + 0.02]
+    return f" {wording.counted(sum(r > ceiling for r in reaches), 'point')} ran off the chart."
+
+
+def _band(axis: str, margin: float) -> dict[str, Any]:
+    """Behind the data, the differences that count as none."""
+    other = "y" if axis == "x" else "x"
+    across = {f"{other}ref": "paper", f"{other}0": 0, f"{other}1": 1}
+    look = {"fillcolor": figures.GRID, "opacity": 0.6, "line": {"width": 0}, "layer": "below"}
+    return {"type": "rect", f"{axis}0": -margin, f"{axis}1": margin, **across, **look}
+
+
+def _difference_title(measure: Measure) -> str:
+    unit = "points" if measure.quantity == "accuracy" else "nats"
+    test = "Final test" if measure.checkpoint == "final" else "Test"
+    return f"{test} {measure.quantity} difference ({unit})"
+
+
+def differences(study: StudyRuns, findings: Findings) -> Figure:
+    """The verdicts' own measure and intervals."""
+    measure, verdicts = study.measure, findings.verdicts
+    labels, against = [verdict.subject for verdict in verdicts], findings.configurations[0].label
+    title = _difference_title(measure)
+    if all(label.endswith(f" against {against}") for label in labels):
+        labels = [label.removesuffix(f" against {against}") for label in labels]
+        title += f"<br>from {escape(against, quote=False)}"
+    intervals = [verdict.difference for verdict in verdicts]
+    trace = _with_errors(intervals, "x", figures.PALETTE[0], measure.scale)
+    trace |= {
+        "y": list(range(len(labels))),
+        "mode": "markers",
+        "hovertemplate": "%{x:+.3g}<extra></extra>",
+    }
+    ticks = [escape(label, quote=False).replace(" against ", "<br>against ") for label in labels]
+    row = 36 if any("<br>" in tick for tick in ticks) else 21
+    layout = frame(title, "", height=max(200, 80 + row * len(labels)))
+    layout["xaxis"] |= {"zeroline": True, "zerolinecolor": NEUTRAL, "rangemode": "tozero"}
+    layout["yaxis"] |= {"tickvals": trace["y"], "ticktext": ticks, "showgrid": False}
+    layout["yaxis"]["range"] = [len(labels) - 0.5, -0.5]
+    layout["shapes"] = [_band("x", measure.scale * study.record.design.stored_margin)]
+    caption = "Each verdict’s own interval. The grey band is the margin of equivalence."
+    if measure.quantity == "loss":
+        caption += _fit_losses(layout["xaxis"], intervals, is_difference=True)
+    return Figure("differences", "Paired differences", caption, [trace], layout)
+
+
+def narrowing(study: StudyRuns, findings: Findings) -> Figure:
+    measure, traces = study.measure, []
+    for index, verdict in enumerate(findings.verdicts):
+        nudge = 1 + 0.08 * ((index + 0.5) / len(findings.verdicts) - 0.5)  # keeps the bars apart
+        seeds = [nudge * look.seeds for look in verdict.looks]
+        if seeds:
+            traces.append(_line(verdict.subject, index, seeds, verdict.looks, measure.scale))
+    layout = frame("Seeds", _difference_title(measure).replace(" difference", "<br>difference"))
+    layout["xaxis"] |= {"type": "log", "tickvals": study.record.design.looks, "showgrid": False}
+    layout["yaxis"] |= {"zeroline": True, "zerolinecolor": NEUTRAL}
+    layout["shapes"] = [_band("y", measure.scale * study.record.design.stored_margin)]
+    caption = "A verdict is settled once its interval leaves zero, or lies within the grey band."
+    return Figure("narrowing", "The interval as seeds were added", caption, traces, layout)
+
+
+def _on_a_log_axis(layout: dict[str, Any], values: Sequence[float]) -> None:
+    ordered = sorted(set(values))
+    if ordered[0] > 0 and ordered[-1] >= 8 * ordered[0]:
+        gaps, ratios = np.diff(ordered), np.diff(np.log(ordered))
+        if ratios.max() / ratios.sum() <= gaps.max() / gaps.sum():
+            layout["xaxis"] |= {"type": "log", "exponentformat": "none"}
+            layout["xaxis"]["dtick"] = math.ceil(math.log10(ordered[-1] / ordered[0]) / 5)
+    if len(ordered) <= 8:
+        layout["xaxis"] |= {"tickvals": ordered, "ticktext": [f"{v:,g}" for v in ordered]}
+
+
+def tuning(study: StudyRuns, setting: str) -> Figure:
+    measure, traces = study.measure, []
+    places = {each.label: at for at, each in enumerate(study.layout.configurations)}
+    tunings = [each for each in study.record.tunings if each.setting == setting]
+    scores = [[Interval(trial.score, None, None, 0) for trial in each.trials] for each in tunings]
+    for each, own in zip(tunings, scores, strict=True):
+        values = [trial.value for trial in each.trials]
+        trace = _line(each.configuration, places[each.configuration], values, own, measure.scale)
+        trace["marker"] |= {
+            "size": [13 if value == each.value else 5 for value in values],
+            "symbol": ["star" if value == each.value else "circle" for value in values],
+            "opacity": 1,
+            "line": {"width": 0},
+        }
+        traces.append(trace)
+    layout = frame(setting.replace("_", " "), _axis_title("Validation", measure))
+    _on_a_log_axis(layout, [trial.value for each in tunings for trial in each.trials])
+    caption = "A star marks the value chosen, and a gap a trial that diverged."
+    if measure.quantity == "loss":
+        caption += _fit_losses(
+            layout["yaxis"], [s for own in scores for s in own], is_difference=False
+        )
+    is_first = setting == study.record.tunings[0].setting
+    name = "tuning" if is_first else f"tuning-{setting.replace('_', '-')}"
+    return Figure(name, f"Tuning {setting.replace('_', ' ')}", caption, traces, layout)
+
+
+def by_droppable_branches(findings: Findings, checkpoint: str) -> Figure:
+    variants = list(dict.fromkeys(point.variant for point in findings.by_droppable_branches))
+    traces = []
+    for index, variant in enumerate(variants):
+        points = [point for point in findings.by_droppable_branches if point.variant == variant]
+        nudge = 0.3 * ((index + 0.5) / len(variants) - 0.5)  # keeps the error bars apart
+        counts = [point.droppable + nudge for point in points]
+        traces.append(
+            _line(variant, index, counts, [p.accuracy[checkpoint].within(1) for p in points], 100)
+        )
+    layout = frame("Droppable branches", "Test accuracy (%)")
+    layout["xaxis"] |= {"dtick": 1, "showgrid": False}
+    caption = f"At the {checkpoint} checkpoint, with uncorrected 95% intervals over seeds."
+    return Figure(
+        "droppable-branches", "Test accuracy by droppable branches", caption, traces, layout
+    )
+
+
+def _as_number(value: object) -> float | None:
+    """One hidden layer is known by its width."""
+    value = value[0] if isinstance(value, tuple) and len(value) == 1 else value
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def _sweepable(study: StudyRuns) -> str | None:
+    """The varied setting that has the most numbers to show, if it has three."""
+    differing = study.layout.differences()
+    counts = {
+        name: len(differing[name])
+        for name in study.record.design.vary
+        if name in differing and None not in map(_as_number, differing[name])
+    }
+    return max((name for name in counts if counts[name] > 2), key=counts.__getitem__, default=None)
+
+
+def _differing(study: StudyRuns, option: str, typed: str | None) -> str:
+    known = list(study.layout.differences())
+    name = (
+        setting_name(typed)
+        if typed
+        else _sweepable(study) or next(iter(study.record.design.vary), "")
+    )
+    if name not in known:
+        choices = f"one of {', '.join(known)}" if known else "and none does"
+        raise SettingError(
+            option,
+            f"must be a setting that differs in this study, {choices}{suggestion(name, known)}",
+        )
+    return name
+
+
+def sweep(
+    study: StudyRuns, findings: Findings, checkpoint: str, x: str | None, by: str | None = None
+) -> Figure:
+    """Nothing is pooled: whatever else differs gets lines of its own."""
+    x, measure = _differing(study, "x", x), study.measure._replace(checkpoint=checkpoint)
+    if by and (by := _differing(study, "by", by)) == x:
+        raise SettingError("by", "must be another setting than the one along the axis")
+    design, lines = study.record.design, dict[str, dict[Any, Interval]]()
+    others = [*filter(None, [by]), *design.vary, *["drop_branches"] * (design.plan != "single")]
+    for configuration, scores in zip(
+        study.layout.configurations, findings.configurations, strict=True
+    ):
+        spec, name = configuration.spec, configuration.name
+        rest = assignments({key: getattr(spec, key) for key in others if key != x})
+        label = f"{name} {rest}".strip() if x in design.vary else rest
+        if getattr(spec, x) in lines.setdefault(label, {}):
+            label = configuration.label
+        score = getattr(scores.test[checkpoint], measure.quantity)
+        lines.setdefault(label, {})[getattr(spec, x)] = score.within(
+            1 if measure.sign > 0 else math.inf
+        )
+
+    numbers = {value: _as_number(value) for points in lines.values() for value in points}
+    is_numeric, traces = None not in numbers.values(), []
+    for index, (label, points) in enumerate(lines.items()):
+        values = (
+            sorted(points, key=lambda value: numbers[value] or 0) if is_numeric else list(points)
+        )
+        places = [numbers[v] if is_numeric else escape(as_text(v), quote=False) for v in values]
+        traces.append(_line(label, index, places, [points[v] for v in values], measure.scale))
+    layout = frame(x.replace("_", " "), _axis_title("Test", measure))
+    if is_numeric:
+        _on_a_log_axis(layout, [number or 0 for number in numbers.values()])
+    else:
+        layout["xaxis"]["type"] = "category"
+    caption = f"At the {checkpoint} checkpoint, with uncorrected 95% intervals over seeds."
+    if measure.quantity == "loss":
+        every = [score for points in lines.values() for score in points.values()]
+        caption += _fit_losses(layout["yaxis"], every, is_difference=False)
+    return Figure(
+        "sweep", f"Test {measure.quantity} by {x.replace('_', ' ')}", caption, traces, layout
+    )

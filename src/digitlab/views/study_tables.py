@@ -1,0 +1,206 @@
+"""A study's tables."""
+
+from collections.abc import Callable, Sequence
+
+from digitlab import wording
+from digitlab.errors import SettingError
+from digitlab.settings.description import as_text
+from digitlab.studies.measures import Measure
+from digitlab.studies.record import StudyRuns
+from digitlab.studies.statistics import Interval
+from digitlab.studies.summary import ConfigurationSummary, Summary
+from digitlab.training.record import CHECKPOINTS
+from digitlab.views.findings import Findings
+from digitlab.views.tables import Table
+
+
+def estimate(interval: Interval, style: str, scale: float = 1) -> str:
+    if interval.mean is None:
+        return "–"
+    mean, low, high = (
+        ""
+        if value is None
+        else format(scale * value, style.replace(".", "z.") if abs(value) < 1e5 else ".3g")
+        for value in (interval.mean, interval.low, interval.high)
+    )
+    return f"{mean} [{low}, {high}]" if low else mean
+
+
+def _about_intervals(summary: Summary) -> str:
+    several = sum(summary.configurations[0].runs.values()) > 1
+    return "Means over seeds, with uncorrected 95% intervals." if several else "From one seed."
+
+
+def _mean(interval: Interval, style: str, scale: float = 1) -> str:
+    return estimate(Interval(interval.mean, None, None, interval.seeds), style, scale)
+
+
+def _run_counts(configuration: ConfigurationSummary, *, with_reused: bool) -> str:
+    counts = {
+        **configuration.runs,
+        "collapsed": configuration.collapsed,
+        "reused": configuration.reused if with_reused else 0,
+    }
+    done = f"{counts.pop('completed', 0)}/{sum(configuration.runs.values())}"
+    return ", ".join([done, *(f"{count} {state}" for state, count in counts.items() if count)])
+
+
+def configurations(summary: Summary, checkpoint: str, *, timed: bool = True) -> Table:
+    """Validation stands beside the test, so that people can choose without looking at that."""
+    time = "Training (s)" if summary.timings_comparable else "Training (s, not comparable)"
+    columns: dict[str, Callable[[ConfigurationSummary], str]] = {
+        "Configuration": lambda c: c.label,
+        "Val. (%)": lambda c: _mean(c.validation[checkpoint].accuracy, ".2f", 100),
+        "Val. loss": lambda c: _mean(c.validation[checkpoint].loss, ".3f"),
+        "Test (%)": lambda c: estimate(c.test[checkpoint].accuracy.within(1), ".2f", 100),
+        "Test loss": lambda c: estimate(c.test[checkpoint].loss.within(), ".3f"),
+        time: lambda c: _mean(c.train_seconds, ".2f"),
+        "Runs": lambda c: _run_counts(c, with_reused=timed),
+    }
+    if not timed:
+        del columns[time]
+    rows = [[cell(c) for cell in columns.values()] for c in summary.configurations]
+    title = f"Validation and test results at the {checkpoint} checkpoint"
+    return Table(
+        title, list(columns), rows, f"<{'>' * (len(columns) - 2)}<", _about_intervals(summary)
+    )
+
+
+def differences(summary: Summary, checkpoint: str) -> Table:
+    rows, seeds = [], sum(summary.configurations[0].runs.values())
+    baselines = {comparison.baseline for comparison in summary.comparisons}
+    for comparison in summary.comparisons:
+        change = comparison.at(checkpoint)
+        pairs = change.accuracy_difference.seeds
+        rows.append(
+            (
+                comparison.configuration
+                + (f" against {comparison.baseline}" if len(baselines) > 1 else "")
+                + ("" if pairs == seeds else f" ({pairs} of {seeds} seeds)"),
+                estimate(change.accuracy_difference, "+.2f", 100),
+                estimate(change.loss_difference, "+.3f"),
+                *(
+                    "–" if count is None else f"{count:.1f}"
+                    for count in (change.newly_wrong, change.repaired)
+                ),
+            )
+        )
+    headers = ("Configuration", "Accuracy (points)", "Loss", "Newly wrong", "Repaired")
+    origin = f" from {baselines.pop()}" if len(baselines) == 1 else ""
+    title = f"Paired differences{origin} at the {checkpoint} checkpoint"
+    return Table(title, headers, rows, "<>>>>", _about_intervals(summary))
+
+
+def class_changes(summary: Summary, checkpoint: str) -> Table:
+    changes = {c.configuration: c.at(checkpoint).per_class_change for c in summary.comparisons}
+    names = next((list(change) for change in changes.values() if change), [])
+    rows = [
+        (label, *(f"{change[name]:+.1f}" for name in names))
+        for label, change in changes.items()
+        if change
+    ]
+    title = f"Change in correct answers by class at the {checkpoint} checkpoint"
+    return Table(
+        title,
+        ("Configuration", *names),
+        rows,
+        "<" + ">" * len(names),
+        "Repaired minus newly wrong, per seed.",
+    )
+
+
+def by_droppable_branches(summary: Summary) -> Table:
+    rows = [
+        (
+            f"{point.variant}: {point.droppable}" if point.variant else str(point.droppable),
+            str(point.configurations),
+            *(
+                estimate(point.accuracy[checkpoint].within(1), ".2f", 100)
+                for checkpoint in CHECKPOINTS
+            ),
+        )
+        for point in summary.by_droppable_branches
+    ]
+    notes = [
+        f"Best order by {best.by} alone{best.variant and ' at ' + best.variant}: "
+        f"{as_text(best.order)}."
+        for best in summary.best_orders
+    ]
+    headers = ("Droppable branches", "Configurations", "Selected (%)", "Final (%)")
+    return Table(
+        "Test accuracy by droppable branches",
+        headers,
+        rows,
+        "<>>>",
+        " ".join([_about_intervals(summary), *notes]),
+    )
+
+
+def verdicts(findings: Findings) -> Table:
+    rows = [(verdict.subject, verdict.text) for verdict in findings.verdicts]
+    return Table("Verdicts", ("Question", "Verdict"), rows, "<<", findings.scope)
+
+
+def tuning(findings: Findings, *, with_curves: bool = True) -> Table:
+    measure, rows = Measure.named(findings.measure), []
+    unit, style = ("%", ".2f") if measure.quantity == "accuracy" else ("nats", ".3f")
+    for each in findings.tunings:
+        scores = {
+            trial.value: _mean(Interval(trial.score, None, None, 0), style, measure.scale)
+            for trial in each.trials
+        }
+        chosen = f"{each.setting}={as_text(each.value)}" + (
+            " (at the edge)" if each.at_edge else ""
+        )
+        curve = ", ".join(f"{as_text(value)}: {score}" for value, score in scores.items())
+        rows.append(
+            [each.configuration, chosen, scores[each.value], *([curve] if with_curves else [])]
+        )
+    headers = ["Configuration", "Chosen", f"Validation {measure.quantity} ({unit})"]
+    headers += ["Each value tried"] if with_curves else []
+    note = "Chosen on validation alone, on seeds that nothing else here uses."
+    return Table("Tuning", headers, rows, "<<><"[: len(headers)], note)
+
+
+def runs(study: StudyRuns, checkpoint: str) -> Table:
+    rows, layout = [], study.layout
+    for cell in layout.cells():
+        run, slot = study[cell], study.record.slot(cell)
+        score = run and run.record.test and run.record.test[checkpoint]
+        results = (
+            (f"{score.accuracy:.2%}", wording.loss(score.loss))
+            if score
+            else (study.state(cell), "")
+        )
+        label, seed = layout.configurations[cell.configuration].label, layout.seeds[cell.seed]
+        time = wording.duration(run.record.train_seconds) if run else ""
+        rows.append(
+            (slot.run or "", label, str(seed), *results, time, "reused" if slot.reused else "")
+        )
+    headers = ("Run", "Configuration", "Seed", "Accuracy", "Loss", "Training", "")
+    return Table(f"Runs at the {checkpoint} checkpoint", headers, rows, "<<>>>><")
+
+
+def every_table(
+    findings: Findings, checkpoints: Sequence[str], *, by_class: bool = True
+) -> list[Table]:
+    kinds: list[Callable[[Summary, str], Table]] = [configurations, differences]
+    kinds += [class_changes] if by_class else []
+    tables = [kind(findings, checkpoint) for checkpoint in checkpoints for kind in kinds]
+    tables = [tuning(findings), *tables, by_droppable_branches(findings), verdicts(findings)]
+    return [table for table in tables if table.rows]
+
+
+def named(findings: Findings, name: str, checkpoint: str) -> Table:
+    """For a paper, so with nothing that depends on the machine."""
+    tables = {
+        "results": configurations(findings, checkpoint, timed=False),
+        "differences": differences(findings, checkpoint),
+        "verdicts": verdicts(findings),
+        "tuning": tuning(findings, with_curves=False),
+        "classes": class_changes(findings, checkpoint),
+        "branches": by_droppable_branches(findings),
+    }
+    if name not in (filled := [key for key, table in tables.items() if table.rows]):
+        raise SettingError("table", f"must be one that this study has: {', '.join(filled)}")
+    return tables[name]
