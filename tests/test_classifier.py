@@ -65,6 +65,12 @@ def test_features_on_their_own_scales_and_labels_as_words():
     )
 
 
+def test_flags_beside_a_large_column_are_not_taken_for_pixels():
+    random = np.random.default_rng(0)
+    table = np.column_stack([random.integers(2, size=(3000, 5)), random.integers(18, 90, 3000)])
+    assert cross_val_score(Classifier(), table, table[:, 0] ^ table[:, 1], cv=3).mean() > 0.99
+
+
 def test_a_bad_setting_is_refused_at_fit():
     with pytest.raises(SettingError, match="did you mean sigmoid"):
         clone(Classifier(activation="sigmod")).fit(X[:50], Y[:50])

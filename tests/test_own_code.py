@@ -1,6 +1,7 @@
 """The user's own model, optimiser and loss."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -50,6 +51,9 @@ def small(height, width, classes):
         nn.Dropout(0.3),
         nn.Linear(16, classes),
     )
+
+
+SHARED = small(28, 28, 10)
 
 
 def own(**settings):
@@ -199,6 +203,11 @@ def test_an_exception_fails_its_run_with_the_users_traceback(code, command):
         ({"optimizer": lambda model, lr: None}, "a torch optimiser"),
         ({"optimizer": torch.optim.Adam}, r"make_optimizer\(model, lr\)"),
         ({"loss": nn.CrossEntropyLoss(reduction="none")}, "one number"),
+        ({"optimizer": partial(torch.optim.SGD, momentum=0.9)}, r"make_optimizer\(model, lr\)"),
+        ({"optimizer": lambda _, lr: torch.optim.SGD(SHARED.parameters(), lr)}, "that it is given"),
+        ({"model": lambda h, w, c: SHARED}, "a new module each time"),
+        ({"loss": nn.CrossEntropyLoss}, "not a class"),
+        ({"loss": nn.Bilinear(1, 1, 1)}, "has parameters"),
         ({"model": "nowhere.py:make"}, "cannot be read"),
         ({"model": "mine.py:mack"}, "has no function mack"),
         ({"model": small, "backend": "native"}, "does not support your own code"),
@@ -266,3 +275,98 @@ def test_opening_a_run_never_runs_its_code(code, command, tmp_path):
     assert not [
         path for path in digitlab.load(id).folder.iterdir() if b"pickle" in path.read_bytes()
     ]
+
+
+WIDTH = 2
+
+
+def wide(height, width, classes, widths=None):
+    return nn.Sequential(
+        nn.Flatten(), nn.LazyLinear(widths[0] if widths else WIDTH), nn.LazyLinear(classes)
+    )
+
+
+def test_variants_of_a_callable_are_never_taken_for_each_other(monkeypatch):
+    def run(**code):
+        return quick_study(preset="classic", seeds=1, code_version="v1", **code).runs[0]
+
+    narrow = run(model=partial(wide, widths=[2]))
+    assert narrow.spec.model == "python:wide(widths=[2])"
+    assert (
+        run(model=partial(wide, widths=[2])).id
+        == narrow.id
+        != run(model=partial(wide, widths=[9])).id
+    )
+    plain, smooth = (run(loss=nn.CrossEntropyLoss(label_smoothing=s)) for s in (0.0, 0.5))
+    assert (smooth.id != plain.id, smooth.spec.loss) == (
+        True,
+        "python:CrossEntropyLoss(label_smoothing=0.5)",
+    )
+    assert (
+        len({run(loss=nn.CrossEntropyLoss(torch.full([10], w))).id for w in (1.0, 1.0, 2.0)}) == 2
+    )
+    before = run(model=wide)
+    monkeypatch.setitem(globals(), "WIDTH", 5)
+    assert run(model=wide).id != before.id
+    without_source = eval("lambda *shape: wide(*shape)")
+    assert run(model=without_source).id != run(model=without_source).id
+
+
+def test_each_file_imports_its_own_neighbours(tmp_path):
+    for folder, width in (("a", 2), ("b", 7)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "sizes.py").write_text(f"WIDTH = {width}")
+        (tmp_path / folder / "net.py").write_text(
+            "from sizes import WIDTH\n" + SOURCE.replace("4", "WIDTH")
+        )
+    models = [f"{tmp_path}/{folder}/net.py:make" for folder in "ab"]
+    study = quick_study(preset="classic", vary={"model": models}, seeds=1)
+    assert [len(run.weights()["0.bias"]) for run in study.runs] == [2, 7]
+
+
+def test_other_code_and_other_weights_are_refused(code):
+    run = own(model="mine.py:make", deskew=True)
+    assert own(model="mine.py:make", start_from=run).spec.deskew
+    code.write_text(SOURCE.replace("ReLU", "Sigmoid"))
+    with pytest.raises(InputError, match="does not repeat the answers"):
+        digitlab.load(run.id, model="mine.py:make").evaluate()
+    with pytest.raises(InputError, match="do not fit this model"):
+        own(model=small, start_from=run)
+
+
+def test_a_schedule_free_optimiser_is_told_when_it_is_scored():
+    calls = []
+
+    class Moody(torch.optim.SGD):
+        def train(self):
+            calls.append("train")
+
+        def eval(self):
+            calls.append("eval")
+
+    quick(optimizer=lambda model, lr: Moody(model.parameters(), lr))
+    assert calls[-4:] == ["train", "eval"] * 2
+
+
+def test_activations_are_those_of_the_users_layers_alone():
+    def normed(height, width, classes):
+        return nn.Sequential(
+            nn.Flatten(), nn.utils.parametrizations.weight_norm(nn.Linear(784, classes))
+        )
+
+    run = own(model=normed, deskew=True, calibrate=True)
+    assert [each.shape for each in run.activations(run.test_part().images)] == [
+        (300, 784),
+        (300, 10),
+    ]
+
+
+def test_printing_does_not_spoil_the_document_and_a_one_sided_setting_is_noted(code, command):
+    code.write_text(SOURCE + "print('hello')")
+    flags = "--vary=optimizer=adam,mine.py:rmsprop", "--lr=0.001", "--weight-decay=0.1", "--seeds=1"
+    found = command("study", *flags, "--json", *QUICK_FLAGS)
+    assert "hello" in found.err
+    assert (
+        "The setting weight_decay has no effect on optimizer=mine.py:rmsprop."
+        in found.json["notes"]
+    )

@@ -147,9 +147,31 @@ def test_a_run_starts_from_a_run_or_from_weights(command):
     for given in (first, first.weights(), first.module(), first.module().state_dict()):
         assert quick(widths=[40, 20], start_from=given).hashes.initial_weights == start
     with pytest.raises(SettingError, match="has the layers 784,40,20,10, but this network has"):
-        quick(start_from=first)
+        quick(start_from=first, widths=[30, 20])
     with pytest.raises(SettingError, match="cannot be used"):
         quick(start_from="abcdef")
+
+
+def test_a_start_brings_its_network_or_is_refused():
+    first, other = (
+        quick(preset="classic", widths=30, activation="tanh", deskew=True),
+        quick(preset="classic", widths=30),
+    )
+    for given in (first, first.module()):
+        assert quick(start_from=given, lr=1e-30).test.final == first.test.selected
+    assert (
+        quick(preset="classic", start_from=(deep := quick()).module(), lr=1e-30).test.final
+        == deep.test.selected
+    )
+    with pytest.raises(SettingError, match="has activation tanh, unlike the first"):
+        quick_study(vary={"start_from": [other, first]})
+    study = quick_study(configurations={"a": {"start_from": other}, "b": {"start_from": first}})
+    assert [each.spec.activation for each in study.configurations] == ["relu", "tanh"]
+
+
+def test_any_distortion_turns_it_on():
+    assert quick(distortion=1).weights_sha256 == quick(augment=True).weights_sha256
+    assert [each.spec.augment for each in quick_study(vary="distortion=0,1").configurations][1]
 
 
 def test_starting_on_other_classes_keeps_all_but_the_last_layer():

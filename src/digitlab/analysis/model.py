@@ -118,7 +118,22 @@ class Model:
         config = EngineConfig(self.network, code=code, seed=spec.seed, threads=self.record.threads)
         engine = pytorch.backend().create(config)
         engine.set_weights(self._parameters)
+        self._check_repeats_its_test(engine)
         return cast("TorchEngine", engine)
+
+    def _check_repeats_its_test(self, engine: Engine) -> None:
+        """Other code may take the same weights. A model that answers at random is let pass."""
+        images, gains = self.run.test_part().images[:64], self.network.gains_without()
+        first, second = (
+            scoring.probabilities(engine.logits(images, gains) / self._temperature)
+            for _ in range(2)
+        )
+        stored = self.run.probabilities(self.checkpoint)[:64]
+        if np.allclose(first, second, atol=1e-3) and np.abs(first - stored).max() > 0.02:
+            raise InputError(
+                f"this code does not repeat the answers of run {self.record.id}; name the code "
+                "that trained it, and keep whatever it draws at random in a parameter or a buffer"
+            )
 
     def logits(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
         gains = self.network.gains_without(removed)

@@ -12,8 +12,12 @@ from digitlab.data.dataset import DataInfo, Dataset, Part
 from digitlab.data.readers.source import shape_of
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import DigitlabError, SettingError, needs_extra
+from digitlab.model.initialisers import initial_weights
+from digitlab.model.network import Network
+from digitlab.model.weights import Linear, Weights
 from digitlab.settings.options import BACKEND, THREADS
 from digitlab.settings.resolving import spec_for
+from digitlab.settings.spec import Spec
 from digitlab.training import loop, scoring
 from digitlab.training.record import Result
 from digitlab.training.request import RunRequest
@@ -29,8 +33,9 @@ FLOATS_AND_BYTES = [np.float32, np.float64, np.uint8]
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A fully connected network. It stores nothing, and takes images or any numeric features.
 
-    Each parameter is a setting of `digitlab.train`, and None is the preset's value. Features are
-    rounded to 256 levels: over one range if they look like pixels, and otherwise each over its own.
+    Each parameter is a setting of `digitlab.train`, and None is the preset's value. The epoch is
+    selected by loss, since a few validation rows tie on accuracy. Features are rounded to 256
+    levels: over one range if they look like pixels, and otherwise each over its own.
     """
 
     def __init__(
@@ -59,7 +64,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         label_noise: float | None = None,
         train_images: int | None = None,
         validation_images: int | None = None,
-        select: str | None = None,
+        select: str = "loss",
         calibrate: bool | None = None,
         backend: str = "auto",
         threads: int | None = None,
@@ -116,7 +121,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         selected = select_backend(backend, Requirements.of(spec, info))
         threads = selected.threads(info.network(spec), threads and THREADS.parse(threads))
         # The loop ends in a test, whose score is of no use here.
-        return RunRequest(spec, Dataset(info, pool, pool.take(np.arange(1))), selected, threads)
+        data = Dataset(info, pool, pool.take(np.arange(1)))
+        start = (
+            _standardising(info.network(spec), spec, pool.images) if np.ndim(self.span_) else None
+        )
+        return RunRequest(spec, data, selected, threads, start=start)
 
     def _as_bytes(self, rows: NDArray[Any]) -> Pixels:
         if rows.dtype == np.uint8 and np.ndim(self.span_) == 0 and self.span_ == 255:
@@ -126,6 +135,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             levels = (rows[first : first + 256] - self.low_) * factor
             images[first : first + 256] = np.rint(levels.clip(0, 255, out=levels), out=levels)
         return images
+
+
+def _standardising(network: Network, spec: Spec, rows: Pixels) -> Weights:
+    """Initial weights that see each feature centred and with unit variance, as bytes cannot be."""
+    (weight, bias), *others = initial_weights(network, spec.initialiser, spec.seed)
+    sample = rows[:: max(1, len(rows) // 2000)] / np.float32(255)
+    weight = weight / np.maximum(sample.std(axis=0), np.float32(0.1))[:, None]
+    return [Linear(weight, bias - sample.mean(axis=0) @ weight), *others]
 
 
 def _as_rows(given: Any) -> tuple[Any, tuple[int, int] | None]:
@@ -140,6 +157,9 @@ def _range_of(rows: NDArray[Any]) -> tuple[Any, Any]:
     """The value that becomes 0, and the distance to the one that becomes 255."""
     low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
     is_whole = (high == high.round()).all()
-    if low.min() == 0 and 0 < high.max() <= (255 if is_whole else 1) and np.median(low) == 0:
+    # In a table of flags and one age, the columns do not share a scale as pixels do.
+    has_one_scale = len(high) >= 64 and np.mean(high >= high.max() / 2) > 0.25
+    is_in_range = low.min() == np.median(low) == 0 < high.max() <= (255 if is_whole else 1)
+    if has_one_scale and is_in_range:
         return 0.0, 255.0 if high.max() > 32 else max(1.0, float(high.max()))
     return low, np.where(high > low, high - low, 1)

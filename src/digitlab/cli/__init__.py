@@ -1,5 +1,6 @@
 """The command line. Commands import the rest of the package only when they run."""
 
+import contextlib
 import os
 import sys
 from typing import Annotated
@@ -8,7 +9,7 @@ import typer
 
 from digitlab._version import VERSION
 from digitlab.cli import browse, predicting, serving, sharing, training
-from digitlab.cli.console import complain
+from digitlab.cli.console import JsonOnly, complain
 from digitlab.errors import CodeError, DigitlabError, InputError, SettingError
 from digitlab.settings.description import flag
 
@@ -51,7 +52,8 @@ def root(
 def run(arguments: list[str]) -> int:
     """Returns the exit status: 2 for bad input, 1 for a failure, 130 for Ctrl-C."""
     try:
-        return app(arguments, prog_name="digitlab", standalone_mode=False) or 0
+        with contextlib.redirect_stdout(JsonOnly() if "--json" in arguments else sys.stdout):
+            return app(arguments, prog_name="digitlab", standalone_mode=False) or 0
     except SettingError as error:
         complain(f"{flag(error.setting)} {error.problem}")
         return 2

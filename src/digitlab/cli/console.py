@@ -1,5 +1,6 @@
 """Writing to the terminal. Results go to standard output, and all else to standard error."""
 
+import io
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -35,6 +36,16 @@ def complain(message: str, script: str = "") -> None:
     note(f"digitlab: {message}{':' if script else ''}", "red")
     for line in ["", *script.splitlines()] if script else ():
         note(line)
+
+
+class JsonOnly(io.TextIOBase):
+    """Stands in for standard output, so that the user's own prints cannot spoil a document."""
+
+    def __init__(self) -> None:
+        self.buffer = sys.stdout.buffer
+
+    def write(self, text: str) -> int:
+        return sys.stderr.write(text)
 
 
 def print_json(document: object) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import pickle
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -19,6 +20,7 @@ from digitlab.training.record import Result
 from digitlab.training.request import RunRequest
 
 with needs_extra("cluster", "a scheduler"):
+    import cloudpickle
     import distributed
 
 CONNECT_SECONDS = 5
@@ -81,7 +83,7 @@ class ClusterExecutor:
             future = self.client.submit(
                 _train_on_worker,
                 NUMERICS,
-                _Packed(request._replace(data=None)),  # type: ignore[arg-type]
+                _packed(request),
                 sent.get(request.data),
                 pure=False,
                 priority=-rank,
@@ -137,11 +139,14 @@ def _failed(request: RunRequest, cause: str) -> Result:
     return result
 
 
-class _Packed:
-    """Dask would take a tuple apart, and look in it for tasks."""
-
-    def __init__(self, request: RunRequest) -> None:
-        self.request = request
+def _packed(request: RunRequest) -> bytes:
+    """We unpack it ourselves, so that a module which a worker lacks is named plainly."""
+    try:
+        return bytes(cloudpickle.dumps(request._replace(data=None)))  # type: ignore[arg-type]
+    except (TypeError, pickle.PicklingError) as error:
+        raise SettingError(
+            "scheduler", f"cannot be sent your code ({error}); give it as FILE.py:NAME"
+        ) from error
 
 
 def _select_on_worker(
@@ -163,8 +168,8 @@ def _only_on_a_worker(config: EngineConfig) -> Engine:
     raise EngineError("this engine runs on the cluster")
 
 
-def _train_on_worker(numerics: int, packed: _Packed, data: Dataset | None) -> Result:
-    request = packed.request._replace(data=data or mnist.load())
+def _train_on_worker(numerics: int, packed: bytes, data: Dataset | None) -> Result:
+    request: RunRequest = pickle.loads(packed)._replace(data=data or mnist.load())
     wanted, needs = request.selected.backend, Requirements.of(request.spec, request.data.info)
     here = _select_on_worker(numerics, wanted.name, needs, wanted.instruction_set)
     request = request._replace(selected=here._replace(fallback=request.selected.fallback))

@@ -80,8 +80,15 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
         )
         return ", ".join(filter(None, parts))
 
+    def call(self, **computing: object) -> str:
+        arguments = (f"{name}={value!r}" for name, value in (self.options() | computing).items())
+        return f"digitlab.study({', '.join(arguments)})"
+
     def command(self, **computing: object) -> str:
+        """For the command line; or for Python, if it has functions that only Python can give."""
         options: dict[str, Any] = self.options() | computing
+        if any(str(value).startswith(("python:", "weights:")) for value in self.values()):
+            return self.call(**computing)
         repeated = {
             "--config": [as_line(*each) for each in options.pop("configurations", {}).items()],
             "--vary": [

@@ -9,6 +9,7 @@ from digitlab.settings.spec import Spec
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRecord, list_studies
+from digitlab.training.callables import UNKNOWN
 from digitlab.training.record import Record
 from digitlab.training.request import RunRequest
 
@@ -33,7 +34,8 @@ def _is_repeatable(record: Record) -> bool:
     """What the user's code imports cannot be seen, so only they can vouch for it."""
     is_vouched_for = not record.spec.code or record.spec.code_version != NONE
     has_ended = record.status in ("completed", "diverged")
-    return has_ended and is_vouched_for and not record.unknown_settings
+    is_seen = not any(UNKNOWN in source for source in record.sources.values())
+    return has_ended and is_vouched_for and is_seen and not record.unknown_settings
 
 
 def _reuse_key(record: Record) -> Hashable:

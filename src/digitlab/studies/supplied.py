@@ -14,9 +14,10 @@ from digitlab.engines import gpus
 from digitlab.errors import InputError, SettingError, how_to_install
 from digitlab.model.weights import Linear, Parameters, Weights, as_weights, weights_sha256
 from digitlab.settings.description import as_text
-from digitlab.settings.kinds import CODE, NONE
+from digitlab.settings.kinds import CODE, NONE, is_code
 from digitlab.settings.presets import PRESETS
-from digitlab.settings.spec import CODE_SETTINGS, Spec
+from digitlab.settings.resolving import preset_for
+from digitlab.settings.spec import CODE_SETTINGS, SETTINGS, Spec
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue
@@ -24,7 +25,7 @@ from digitlab.studies.design import Design
 from digitlab.training.code import Code
 
 START = "start_from"
-NETWORK_SETTINGS = ("preset", "widths", "residual", "activation", "deskew")
+NETWORK_SETTINGS = ("widths", "residual", "activation", "deskew")
 TAKES_A_FUNCTION = {
     "model": (
         "state_dict",
@@ -45,6 +46,8 @@ class Supplied:
         self._code: dict[str, Code] = {}
         self._weights: dict[str, Parameters] = {}
         self._runs: dict[str, StoredRun] = {}
+        self._networks: dict[str, dict[str, Any]] = {}  # what is known of each start's settings
+        self._named: set[str] = set()  # the settings that the user gave
 
     def named(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """The same options, with a name in place of each Python object."""
@@ -74,13 +77,20 @@ class Supplied:
             return value.record.id
         weights = _as_parameters(value)
         self._weights[name := f"weights:{weights_sha256(weights)[:16]}"] = weights
+        if hasattr(value, "network_settings"):  # It is what `run.module()` gives.
+            self._networks[name] = value.network_settings
         return name
 
     def _name_callable(self, setting: str, given: Callable[..., Any]) -> str:
         attribute, wanted = TAKES_A_FUNCTION.get(setting, ("", ""))
-        is_module_class = setting == "model" and isinstance(given, type)
-        if hasattr(given, attribute) and not is_module_class:
-            raise SettingError(setting, f"must be {wanted}")
+        is_module_class = setting == "model" and isinstance(getattr(given, "func", given), type)
+        is_loss_class = setting == "loss" and isinstance(given, type)
+        if is_loss_class or (
+            hasattr(getattr(given, "func", given), attribute) and not is_module_class
+        ):
+            raise SettingError(
+                setting, f"must be {wanted or 'a function or an instance, not a class'}"
+            )
         code = Code.of_callable(given)
         numbered = (f"{code.reference}#{count}" for count in itertools.count(2))
         for reference in itertools.chain([code.reference], numbered):
@@ -114,10 +124,10 @@ class Supplied:
         starts = [
             name for name in [settings.get(START, NONE), *vary.get(START, ())] if name != NONE
         ]
-        if starts and not {"preset", "model"} & {*settings, *vary}:
-            network = self._network_of(starts[0])
+        self._named |= {*settings, *vary}
+        if starts:
             settings = {
-                name: value for name, value in network.items() if name not in vary
+                k: v for k, v in self._inherited(starts[0], settings).items() if k not in vary
             } | settings
         return settings, vary
 
@@ -132,23 +142,45 @@ class Supplied:
             run.check_runnable()
             name = run.record.id + (":final" if checkpoint == "final" else "")
             self._weights[name], self._runs[name] = run.weights(checkpoint or "selected"), run
+            known = ("deskew",) if run.record.spec.has_own_model else NETWORK_SETTINGS
+            self._networks[name] = {key: getattr(run.record.spec, key) for key in known}
         except InputError as error:
             raise SettingError(START, f"cannot be used: {error}") from error
         return name
 
-    def _network_of(self, name: str) -> dict[str, Any]:
-        if run := self._runs.get(name):
-            spec, preset = run.record.spec, PRESETS.get(run.record.spec.preset, PRESETS["classic"])
-            own = {key: getattr(spec, key) for key in NETWORK_SETTINGS}
-            differing = {key: value for key, value in own.items() if value != getattr(preset, key)}
-            return {"preset": preset.preset} | differing
-        return {"widths": tuple(len(layer.bias) for layer in _layers(self._weights[name])[:-1])}
+    def _inherited(self, name: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings that give a run the network which these weights are for."""
+        run = self._runs.get(name)
+        recipe = (
+            {"preset": run.record.spec.preset} if run and run.record.spec.preset in PRESETS else {}
+        )
+        network = self._networks.get(name, {})
+        if is_code(settings.get("model")):
+            network = {"deskew": network.get("deskew", False)}
+        elif not network:
+            network = {
+                "widths": tuple(len(each.bias) for each in _layers(self._weights[name])[:-1])
+            }
+        preset = preset_for(recipe | network | dict(settings))
+        return (
+            recipe
+            | {key: value for key, value in network.items() if value != getattr(preset, key)}
+            | ({"preset": preset.preset} if network.get("residual") else {})
+        )
+
+    def _check_same_network(self, spec: Spec) -> None:
+        for name, value in self._networks.get(spec.start_from, {}).items():
+            is_meant = name in self._named or SETTINGS[name].unmet(spec) or name == "widths"
+            if value != getattr(spec, name) and not is_meant:
+                problem = f"{spec.start_from} has {name} {as_text(value)}, unlike the first start"
+                raise SettingError(START, f"{problem}; give each start a named configuration")
 
     def start_for(self, spec: Spec, data: DataInfo) -> Parameters | None:
         """For another number of classes, a built-in network's last layer is left out."""
         if spec.start_from == NONE:
             return None
         weights = self._weights[spec.start_from]
+        self._check_same_network(spec)
         if spec.has_own_model:
             return weights
         if (run := self._runs.get(spec.start_from)) and run.record.spec.has_own_model:

@@ -1,9 +1,8 @@
 """The user's own model, optimiser or loss: how it is named, loaded and recorded."""
 
+import contextlib
 import functools
 import hashlib
-import inspect
-import re
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -13,9 +12,9 @@ from typing import Any
 
 from digitlab.errors import CodeError, InputError, SettingError
 from digitlab.settings.kinds import CODE
+from digitlab.training.callables import name_of, source_of
 
 LONGEST_SOURCE = 1_000_000  # characters
-SIMPLE = (bool, int, float, str, tuple, type(None))
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Code:
 
     @classmethod
     def of_callable(cls, given: Callable[..., Any]) -> "Code":
-        return cls(f"python:{_name_of(given)}", "\n\n".join(_sources(given, set())), given)
+        return cls(f"python:{name_of(given)}", source_of(given), given)
 
     @classmethod
     def in_file(cls, setting: str, reference: str) -> "Code":
@@ -68,59 +67,35 @@ def _module(file: str, source: str) -> types.ModuleType:
     module = types.ModuleType(f"{path.stem}_{digest[:8]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
     try:
-        exec(compile(source, path, "exec"), module.__dict__)
+        with _importing_from(path.parent):
+            exec(compile(source, path, "exec"), module.__dict__)
     except (Exception, SystemExit) as error:
         failure = CodeError.of(error)
         raise InputError(f"{file} cannot be loaded, as {failure.message}", failure.trace) from error
     return module
 
 
-def _name_of(given: Any) -> str:
-    """With the plain values that it has been bound to, so that variants can be told apart."""
-    bound: list[str] = []
-    if isinstance(given, functools.partial):
-        bound = [*map(_shown, given.args), *(f"{k}={_shown(v)}" for k, v in given.keywords.items())]
-        given = given.func
-    if inspect.isfunction(given):
-        closed = dict(inspect.getclosurevars(given).nonlocals)
-        defaults = {
-            name: parameter.default
-            for name, parameter in inspect.signature(given).parameters.items()
-            if given.__name__ == "<lambda>"
-        }
-        bound += [f"{k}={v!r}" for k, v in (closed | defaults).items() if isinstance(v, SIMPLE)]
-    name = str(getattr(given, "__name__", type(given).__name__)).strip("<>")
-    return f"{name}({' '.join(bound)})"[:150] if bound else name
-
-
-def _shown(value: object) -> str:
-    return repr(value) if isinstance(value, SIMPLE) else _name_of(value)
-
-
-def _sources(given: Any, seen: set[int]) -> Iterator[str]:
-    """Its own text, and that of the functions and classes of its module that it names."""
-    given = given.func if isinstance(given, functools.partial) else given
-    if not (inspect.isfunction(given) or inspect.isclass(given)):
-        # An address would differ from one process to the next.
-        yield "# " + re.sub(r" at 0x\w+", "", repr(given))
-        given = type(given)
-    if id(given) in seen or given.__module__.partition(".")[0] in ("torch", "builtins"):
-        return
-    seen.add(id(given))
+@contextlib.contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Where a folder was copied to make a variant, each file must get its own neighbours."""
+    for name, module in list(sys.modules.items()):
+        file, top = getattr(module, "__dict__", {}).get("__file__"), name.partition(".")[0]
+        others = [other for other in _folders if other != folder and _holds(other, top)]
+        if file and _holds(folder, top) and any(Path(file).is_relative_to(o) for o in others):
+            del sys.modules[name]
+    _folders.add(folder)
+    sys.path.insert(0, str(folder))
     try:
-        text = inspect.getsource(given)
-    except (OSError, TypeError):
-        yield f"# Python does not have the source of {given.__qualname__}."
-        return
-    yield text
-    namespace = getattr(sys.modules.get(given.__module__), "__dict__", {})
-    if inspect.isfunction(given):
-        namespace = given.__globals__ | dict(inspect.getclosurevars(given).nonlocals)
-    for word in dict.fromkeys(re.findall(r"\w+", text)):
-        named = namespace.get(word)
-        is_code = inspect.isfunction(named) or inspect.isclass(named)
-        if is_code and named.__module__ == given.__module__:
-            yield from _sources(named, seen)
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))
+
+
+def _holds(folder: Path, module: str) -> bool:
+    return (folder / f"{module}.py").is_file() or (folder / module).is_dir()
+
+
+_folders: set[Path] = set()  # that the user's files have been loaded from

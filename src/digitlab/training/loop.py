@@ -10,7 +10,7 @@ from digitlab.arrays import Floats, sha256
 from digitlab.data.dataset import Part
 from digitlab.data.split import split
 from digitlab.engines.protocol import Minibatches
-from digitlab.errors import CodeError, DigitlabError
+from digitlab.errors import CodeError, DigitlabError, InputError
 from digitlab.model.loss import best_temperature
 from digitlab.model.weights import Linear, Parameters, all_finite, weights_sha256
 from digitlab.training import scoring
@@ -57,6 +57,8 @@ def train(request: RunRequest, stopped: Callable[[], bool] = lambda: False) -> I
         record.message = "Ran out of memory. Try narrower layers, a smaller batch or fewer jobs."
     except CodeError as error:
         record.message, record.traceback = f"Failed, as {error.message}", error.trace
+    except InputError as error:
+        record.message, record.traceback = f"Failed: {error.message}.", error.script or None
     except DigitlabError as error:
         record.message = f"Failed: {error}."
     except Exception as error:  # one run's failure must not end a study, or the lab

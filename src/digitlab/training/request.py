@@ -83,5 +83,6 @@ class RunRequest(NamedTuple):
         spec = self.spec.changed(train_images=min(2, self.spec.train_images))
         # An exception of the code's own fails its run, where it is kept with its traceback.
         with contextlib.suppress(CodeError):
-            engine, _ = self._replace(spec=spec).new_engine(self.data.pool)
+            # Making two shows, before it is harmed, a module that is handed over again and again.
+            _, (engine, _) = (self._replace(spec=spec).new_engine(self.data.pool) for _ in range(2))
             engine.train(Streams(spec, split(self.data, spec).train).epoch(0))

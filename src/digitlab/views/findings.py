@@ -6,6 +6,7 @@ import msgspec
 
 from digitlab import wording
 from digitlab.settings.description import as_text
+from digitlab.settings.spec import DEFAULTS, SETTINGS
 from digitlab.studies.design import Design
 from digitlab.studies.measures import Measure
 from digitlab.studies.record import StudyRuns
@@ -178,7 +179,7 @@ def _notes(study: StudyRuns, summary: Summary) -> list[str]:
     notes += [
         f"{t.configuration}: {text}" for t in study.record.tunings if (text := _tuning_remark(t))
     ]
-    notes += _unpaired(summary)
+    notes += _one_sided(study) + _unpaired(summary)
     if len(engines := sorted({record.backend for record in records})) > 1:
         notes.append(
             f"This study mixes the engines {wording.listed(engines)}, so no times are compared."
@@ -187,6 +188,21 @@ def _notes(study: StudyRuns, summary: Summary) -> list[str]:
         notes.append("The times are not comparable: these runs differ in machine, threads or jobs.")
     remarks = (text for record in records for text in (record.fallback, record.engine_note))
     return notes + _troubles(study, summary) + list(dict.fromkeys(filter(None, remarks)))
+
+
+def _one_sided(study: StudyRuns) -> list[str]:
+    """Settings that were given for all, but that the user's own code replaces in some."""
+    notes = []
+    for name, value in study.record.design.settings.items():
+        setting = SETTINGS.get(name)
+        ignoring = [
+            each.label
+            for each in study.layout.configurations
+            if setting and each.spec.code and setting.unmet(each.spec) and value != DEFAULTS[name]
+        ]
+        if ignoring:
+            notes.append(f"The setting {name} has no effect on {wording.some(ignoring)}.")
+    return notes
 
 
 def _unpaired(summary: Summary) -> list[str]:

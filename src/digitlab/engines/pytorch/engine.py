@@ -61,6 +61,7 @@ class TorchEngine:
         checks.check_steps(self.config, steps)
         with self.device.working(), parts.blaming_code(self.config), torch.enable_grad():
             self.module.train()
+            self._optimizers.set_mode(training=True)
             groups = steps.in_groups(self._staged_steps, self.config.batch_size)
             losses = torch.cat([self._train_group(group) for group in groups])
         self._counts += np.count_nonzero(steps.gains, axis=0)
@@ -71,7 +72,7 @@ class TorchEngine:
         checks.check_gains(self.network, gains[None])
         # Scoring is exact, so that exported models repeat the scores.
         with self.device.working(exact=True), parts.blaming_code(self.config), torch.no_grad():
-            self.module.eval()
+            self._leave_training()
             inputs = self._inputs.for_scoring(images)
             pieces = torch.split(inputs, SCORED_AT_ONCE) if self._is_own else [inputs]
             logits = torch.cat([self._forward(piece, gains.tolist(), ()) for piece in pieces])
@@ -79,8 +80,14 @@ class TorchEngine:
 
     def weights(self) -> Parameters:
         with self.device.working(), parts.blaming_code(self.config):
+            self._leave_training()
             tensors = modules.tensors_of(self.module)
         return tensors if self._is_own else as_weights(tensors)
+
+    def _leave_training(self) -> None:
+        self.module.eval()
+        if "_optimizers" in vars(self):
+            self._optimizers.set_mode(training=False)
 
     def set_weights(self, weights: Parameters) -> None:
         if not self.config.code and isinstance(weights, list):

@@ -1,5 +1,6 @@
 """Makes a run's nn.Module, and moves weights into and out of it."""
 
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,11 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from digitlab.arrays import Floats, Pixels
-from digitlab.errors import SettingError
+from digitlab.errors import InputError, SettingError
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.module import Deskew, FullyConnected
 from digitlab.model.network import Network
 from digitlab.model.weights import Parameters, Tensors, as_tensors
+
+_handed_over: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
 
 def built_in(
@@ -28,6 +31,11 @@ def built_in(
             dropout=dropout,
             drop_rates=drop_rates,
         )
+    # With these, a run that starts from the module gets its network.
+    settings = {
+        name: getattr(network, name) for name in ("widths", "residual", "activation", "deskew")
+    }
+    vars(module)["network_settings"] = settings
     return module.to_empty(device="cpu")
 
 
@@ -36,6 +44,11 @@ def own(make_model: Callable[..., Any], network: Network, device: torch.device) 
     module = make_model(*network.image_shape, network.classes)
     if not isinstance(module, nn.Module):
         raise SettingError("model", f"must return an nn.Module, not {type(module).__name__}")
+    trainable = [each for each in module.parameters() if each.requires_grad]
+    if any(id(each) in _handed_over for each in trainable):
+        problem = "must make a new module each time, or each run would go on from the last"
+        raise SettingError("model", f"{problem}; to begin from a module's weights, use start_from")
+    _handed_over.update({id(each): each for each in trainable})
     module.to(device).eval()
     images = torch.zeros(3, 1, *network.image_shape, device=device)
     with torch.no_grad():
@@ -59,7 +72,11 @@ def tensors_of(module: nn.Module) -> Tensors:
 def load_into(module: nn.Module, parameters: Parameters) -> None:
     tensors = {name: torch.tensor(array) for name, array in as_tensors(parameters).items()}
     extras = {n: t for n, t in module.state_dict().items() if not isinstance(t, Tensor)}
-    module.load_state_dict(tensors | extras)
+    try:
+        module.load_state_dict(tensors | extras)
+    except RuntimeError as error:
+        misfit = " ".join(str(error).split("\n")[1:2]).strip()[:200].rstrip(".")
+        raise InputError(f"the weights do not fit this model ({misfit})") from error
 
 
 class Temperature(nn.Module):
@@ -86,8 +103,11 @@ def innermost_outputs(module: nn.Module, images: Pixels) -> list[Floats]:
         if isinstance(output, Tensor):
             pieces[-1].append(output.numpy().copy())
 
-    for part in module.modules():
-        if not list(part.children()):
+    for name, part in module.named_modules():
+        # A parametrization computes a layer's weight, and is no step of the images' way.
+        inside = {child for child, _ in part.named_children()} - {"parametrizations"}
+        is_ours = isinstance(part, Deskew | Temperature)
+        if not (inside or is_ours or "parametrizations" in name):
             part.register_forward_hook(keep)
     with torch.no_grad():
         for piece in torch.split(torch.tensor(images), 256):

@@ -34,9 +34,14 @@ def loss_of(config: EngineConfig) -> Loss:
     built_in = functools.partial(functional.cross_entropy, label_smoothing=config.label_smoothing)
     if "loss" not in config.code:
         return built_in
+    own = config.code["loss"]
+    if isinstance(own, nn.Module) and any(each.requires_grad for each in own.parameters()):
+        raise SettingError(
+            "loss", "has parameters, which nothing would train; put them in the model"
+        )
 
     def checked(logits: Tensor, labels: Tensor) -> Tensor:
-        loss = config.code["loss"](logits, labels)
+        loss = own(logits, labels)
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             found = (
                 f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
@@ -53,6 +58,7 @@ class Optimizers:
     def __init__(self, optimizers: list[torch.optim.Optimizer], lr: float) -> None:
         self.all = optimizers
         self._groups = [group for each in optimizers for group in each.param_groups]
+        self._training = False
         self._rate = float(np.float32(lr))
         # L-BFGS and the like evaluate the loss themselves.
         closures = [inspect.signature(each.step).parameters.get("closure") for each in optimizers]
@@ -65,6 +71,13 @@ class Optimizers:
         if not optimizers or not all(hasattr(each, "param_groups") for each in optimizers):
             problem = f"must return a torch optimiser or a list of them, not {type(made).__name__}"
             raise SettingError("optimizer", problem)
+        stepped = {
+            id(p) for each in optimizers for group in each.param_groups for p in group["params"]
+        }
+        if stepped.isdisjoint(map(id, module.parameters())):
+            raise SettingError(
+                "optimizer", "must be made from the parameters of the model that it is given"
+            )
         return cls(optimizers, config.lr)
 
     @classmethod
@@ -83,6 +96,13 @@ class Optimizers:
                 **{name: torch.zeros_like(parameter) for name in config.moments},
             }
         return cls([optimizer], 1.0)
+
+    def set_mode(self, *, training: bool) -> None:
+        """A schedule-free optimiser keeps other weights for scoring than for training."""
+        for optimizer in self.all if training != self._training else ():
+            if switch := getattr(optimizer, "train" if training else "eval", None):
+                switch()
+        self._training = training
 
     def set_rate(self, rate: float) -> None:
         """Under a constant schedule, nothing is touched."""

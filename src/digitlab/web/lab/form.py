@@ -88,9 +88,7 @@ class Experiment:
         return self.design.command(**self.computing, fresh=True) if self.design else ""
 
     def python(self) -> str:
-        options = self.design.options() | self.computing if self.design else {}
-        arguments = ", ".join(f"{name}={value!r}" for name, value in options.items())
-        return f"digitlab.study({arguments}, fresh=True)"
+        return self.design.call(**self.computing, fresh=True) if self.design else ""
 
 
 def read_form(

@@ -23,7 +23,7 @@ def values(page: PageState) -> dict[str, Any] | None:
     return {
         "questions": QUESTIONS,
         "record": study.record,
-        "engine": first,
+        "engines": list({each.backend: each for each in records or filter(None, [first])}.values()),
         "fields": (fields := fields_of(study.record.design))
         and dict.fromkeys(FIELDS, "")
         | fields

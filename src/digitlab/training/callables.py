@@ -1,0 +1,144 @@
+"""Names a Python callable, and writes down what it is, so that two variants never pass for one."""
+
+import functools
+import hashlib
+import inspect
+import types
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+SIMPLE = (bool, int, float, str, bytes, type(None))
+UNKNOWN = "# digitlab cannot see all of this code, so its runs are never reused"
+DEEPEST = 24
+
+
+def name_of(given: Any) -> str:
+    """With the plain values that it has been bound to."""
+    values: dict[str, Any] = {}
+    unnamed: tuple[Any, ...] = ()
+    if isinstance(given, functools.partial):
+        unnamed, values, given = given.args, dict(given.keywords), given.func
+    if inspect.isfunction(given):
+        defaults = _defaults(given) if given.__name__ == "<lambda>" else {}
+        closed = {**inspect.getclosurevars(given).nonlocals, **defaults}
+        values |= {name: value for name, value in closed.items() if _is_plain(value)}
+    elif not (inspect.isclass(given) or inspect.isroutine(given)):
+        for name, default in _defaults(type(given)).items():
+            if _is_plain(value := getattr(given, name, default)) and value != default:
+                values[name] = value
+    name = str(getattr(given, "__name__", type(given).__name__)).strip("<>")
+    bound = [*map(_shown, unnamed), *(f"{key}={_shown(value)}" for key, value in values.items())]
+    return f"{name}({' '.join(bound)})"[:150] if bound else name
+
+
+def _defaults(function: Any) -> dict[str, Any]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return {}
+    return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+
+def _is_plain(value: object) -> bool:
+    return (
+        all(map(_is_plain, value)) if isinstance(value, list | tuple) else isinstance(value, SIMPLE)
+    )
+
+
+def _shown(value: object) -> str:
+    return repr(value).replace(", ", ",") if _is_plain(value) else name_of(value)
+
+
+def source_of(given: Any) -> str:
+    """Its text, that of the user's code which it names, and a hash of every value that they use."""
+    walk = _Walk(_home_of(given))
+    walk.visit(given, 0)
+    digest = hashlib.sha256("\n".join(walk.values).encode()).hexdigest()[:16]
+    remarks = [f"# {name_of(given)}; the values that it uses have the hash {digest}."]
+    remarks += [f"{UNKNOWN}: {what}." for what in dict.fromkeys(walk.unseen)]
+    return "\n\n".join([*walk.texts, "\n".join(remarks)])
+
+
+def _home_of(given: Any) -> str:
+    given = given.func if isinstance(given, functools.partial) else given
+    return str(getattr(given, "__module__", ""))
+
+
+class _Walk:
+    """Code from other modules is known by its name alone, which is why reuse needs a version."""
+
+    def __init__(self, home: str) -> None:
+        self.homes = {"__main__", home} if not home.startswith("torch.") else {"__main__"}
+        self.texts: list[str] = []
+        self.values: list[str] = []
+        self.unseen: list[str] = []
+        self._visited: dict[int, Any] = {}  # It keeps them alive, so that no ID comes twice.
+
+    def visit(self, value: Any, depth: int) -> None:
+        if isinstance(value, SIMPLE):
+            self.values.append(repr(value))
+        elif depth > DEEPEST:
+            self.unseen.append("some values lie too deep")
+        elif id(value) not in self._visited:
+            self._visited[id(value)] = value
+            self.values.append(type(value).__name__)
+            for part in self._parts(value):
+                self.visit(part, depth + 1)
+
+    def _parts(self, value: Any) -> Iterator[Any]:
+        if inspect.ismodule(value):
+            yield value.__name__
+        elif inspect.ismethod(value):
+            yield from (value.__func__, value.__self__)
+        elif inspect.isclass(value) or inspect.isroutine(value):
+            yield from self._code(value)
+        elif isinstance(value, functools.partial):
+            yield from (value.func, value.args, value.keywords)
+        elif isinstance(value, Mapping):
+            yield from value.items()
+        elif isinstance(value, list | tuple | set | frozenset):
+            yield from sorted(value, key=repr) if isinstance(value, set | frozenset) else value
+        elif hasattr(value, "__array__"):
+            array = np.asarray(value.detach().cpu().double() if hasattr(value, "detach") else value)
+            yield from (array.shape, hashlib.sha256(array.tobytes()).hexdigest())
+        elif hasattr(value, "__dict__"):
+            yield from (type(value), vars(value))
+        elif " at 0x" in repr(value):
+            self.unseen.append(f"it uses a {type(value).__name__}")
+        else:
+            yield repr(value)
+
+    def _code(self, code: Any) -> Iterator[Any]:
+        home = getattr(code, "__module__", "")
+        yield f"{home}.{getattr(code, '__qualname__', '')}"
+        if home not in self.homes:
+            return
+        try:
+            text = inspect.getsource(code)
+            if not any(text in earlier for earlier in self.texts):
+                self.texts.append(text)
+        except (OSError, TypeError):
+            # In a notebook, Python has the source of a class's methods, but not of the class.
+            if not inspect.isclass(code):
+                self.unseen.append(f"Python does not have the source of {code.__qualname__}")
+        if inspect.isclass(code):
+            yield code.__bases__
+            for name, member in vars(code).items():
+                if inspect.isfunction(member) or not name.startswith("_"):
+                    yield from (name, member.fget if isinstance(member, property) else member)
+        elif inspect.isfunction(code):
+            used = {
+                n: code.__globals__[n] for n in _names_in(code.__code__) if n in code.__globals__
+            }
+            yield from (used, dict(inspect.getclosurevars(code).nonlocals), _defaults(code))
+            yield code.__code__.co_code  # Two lambdas on one line share their text.
+            yield [each for each in code.__code__.co_consts if isinstance(each, (*SIMPLE, tuple))]
+
+
+def _names_in(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from _names_in(inner)
