@@ -68,7 +68,7 @@ def test_a_baseline_plan_then_filters_branch_removal_and_export(page, server):
         == study.to_dict()["verdicts"]
     )
     assert downloaded(page, button(page, "CSV")).count(b"\n") == 13
-    assert downloaded(page, button(page, "Save Paired differences")).startswith(b"<svg")
+    assert downloaded(page, button(page, "Save Paired differences as SVG")).startswith(b"<svg")
     assert digitlab.load(run.id).test == run.test
 
 

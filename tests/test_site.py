@@ -1,6 +1,7 @@
 """The static site, in Chromium, from a plain file server and under a sub-path."""
 
 import functools
+import io
 import json
 import shutil
 import threading
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from browsing import QUIET, Watch, assert_accessible, button, chromium_path, downloaded, draw, need
+from PIL import Image
 from playwright.sync_api import expect
 
 import digitlab
@@ -111,6 +113,22 @@ def test_the_first_experiment_matches_the_installed_package_and_survives_a_reloa
     page.reload()
     expect(page.get_by_text("The training images")).to_be_visible(timeout=90_000)
     expect(page.locator("#earlier")).to_be_empty()
+
+
+def test_named_configurations_are_tuned_and_judged_on_automatic_seeds(page, host):
+    page.goto(host.url + BRIEF + "&preset=classic&widths=16&deskew=true&seeds=auto&max_seeds=6")
+    page.get_by_text("Named configurations").click(timeout=90_000)
+    page.get_by_label("One to a line").fill("plain\n<b>mine</b> optimizer=sgd activation=gelu")
+    expect(page.locator("#count")).to_have_text("up to 64 runs")
+    press_run(page)
+    expect(page.locator(".verdicts")).to_contain_text("<b>mine</b> against plain")
+    study = json.loads(downloaded(page, button(page, "JSON")))
+    assert [run["spec"]["lr"] for run in study["runs"]][-1] == study["tunings"][1]["value"]
+    assert rb"\label{tab:results}" in downloaded(page, button(page, "One LaTeX table"))
+    page.get_by_label("Save charts").select_option("5x3")
+    with Image.open(io.BytesIO(downloaded(page, button(page, "Save Tuning lr as PNG")))) as chart:
+        assert chart.size == (1500, 900)
+    assert_accessible(page)
 
 
 def test_a_damaged_or_cancelled_download_can_be_retried_and_stop_works(page, host, built):

@@ -25,7 +25,7 @@ USUAL_LOSS_CEILING = 5.0  # nats, about twice that of guessing among ten classes
 CURVES = {
     "validation-accuracy": ("Validation accuracy", "Accuracy (%)", 100),
     "validation-loss": ("Validation loss", "Loss (nats)", 1),
-    "train-loss": ("Training loss, dropout off", "Loss (nats)", 1),
+    "train-loss": ("Training loss", "Loss (nats)", 1),
 }
 
 
@@ -167,7 +167,9 @@ def curve(name: str, series: Sequence[Series], epochs: int, selected: int | None
         ]
     banded = any(len(each.histories) > 1 for each in series)
     caption = "Lines are means over seeds, and bands their range." if banded else ""
-    alone = f"{title.partition(',')[0]} {axis.rpartition(' ')[2]}"
+    if name == "train-loss":
+        caption = f"{caption} It is measured with dropout off.".strip()
+    alone = f"{title} {axis.rpartition(' ')[2]}"
     return Figure(name, title, caption, traces, layout, alone)
 
 

@@ -10,7 +10,7 @@ from digitlab.views.figures import Figure
 PIXELS_PER_INCH = 96
 COLUMN_WIDTH, COLUMN_HEIGHT, FONT_SIZE = 326, 240, 10  # 3.4 by 2.5 inches, and 7.5 points
 # Plotly gives each entry of a legend this much room beside its text, and each row this height.
-SWATCH_WIDTH, ROW_HEIGHT = 48, 19
+SWATCH_WIDTH, ROW_HEIGHT = 44, 19
 LEAST_PLOT_HEIGHT = 110
 
 
@@ -18,7 +18,8 @@ def plot_for_paper(figure: Figure, inches: tuple[float, float] | None = None) ->
     """By default it is one column wide, and as tall as its legend and its rows need."""
     layout = copy.deepcopy(figure.layout)
     width = round(inches[0] * PIXELS_PER_INCH) if inches else COLUMN_WIDTH
-    legend_height = _legend_height(figure, width)
+    columns = _legend_columns(figure, width)
+    legend_height = ROW_HEIGHT * math.ceil(len(figure.legend) / columns)
     natural = max(COLUMN_HEIGHT, int(0.75 * layout["height"])) + legend_height
     height = round(inches[1] * PIXELS_PER_INCH) if inches else natural
     if height < (least := legend_height + LEAST_PLOT_HEIGHT):
@@ -37,6 +38,7 @@ def plot_for_paper(figure: Figure, inches: tuple[float, float] | None = None) ->
     layout["legend"] = {
         **{"orientation": "h", "xref": "container", "x": 0, "yref": "container", "y": 1},
         **{"yanchor": "top", "maxheight": height, "tracegroupgap": 0, "traceorder": "normal"},
+        **{"entrywidthmode": "fraction", "entrywidth": 0.99 / columns},
     }
     for axis in ("xaxis", "yaxis"):
         layout[axis]["title"]["font"] = {"size": FONT_SIZE}
@@ -45,9 +47,7 @@ def plot_for_paper(figure: Figure, inches: tuple[float, float] | None = None) ->
     return {"data": figure.data, "layout": layout}
 
 
-def _legend_height(figure: Figure, width: int) -> int:
-    if not (keys := figure.legend):
-        return 0
-    widest = SWATCH_WIDTH + 0.62 * FONT_SIZE * max(len(key.label) for key in keys)
-    columns = max(1, int(0.85 * width // widest))
-    return ROW_HEIGHT * math.ceil(len(keys) / columns) + 6
+def _legend_columns(figure: Figure, width: int) -> int:
+    longest = max((len(key.label) for key in figure.legend), default=0)
+    fitting = int(width // (SWATCH_WIDTH + 0.6 * FONT_SIZE * longest))
+    return max(1, min(fitting, len(figure.legend)))

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from digitlab import wording
 from digitlab.errors import SettingError, suggestion
 from digitlab.settings.description import as_text, assignments
 from digitlab.studies.layout import Cell, Layout
@@ -59,6 +58,7 @@ def _with_errors(intervals: Sequence[Interval], axis: str, colour: str, scale: f
         np.ma.masked_invalid(a).tolist() for a in (means, means - lows, highs - means)
     )
     errors = {"array": above, "arrayminus": below, "color": colour, "thickness": 1.5, "width": 4}
+    errors["visible"] = any(above)
     marker = {"color": colour, "size": 7}
     return {"type": "scatter", axis: means, f"error_{axis}": errors, "marker": marker}
 
@@ -76,20 +76,35 @@ def _line(
     }
 
 
-def _fit_losses(axis: dict[str, Any], intervals: Sequence[Interval], *, is_difference: bool) -> str:
-    """Keeps a loss that has blown up from flattening the others. Returns a caption's sentence."""
-    shown = [each for each in intervals if each.mean is not None]
-    ends = [[end for end in (each.low, each.mean, each.high) if end is not None] for each in shown]
-    reaches = [max(map(abs, each)) for each in ends]
-    ceiling = figures.loss_ceiling(reaches)
-    if max(reaches, default=0) <= ceiling:
-        return ""
-    kept = [
-        end for each, reach in zip(ends, reaches, strict=True) if reach <= ceiling for end in each
-    ]
-    low, high = min([*kept, 0]) if is_difference else 0, max([*kept, 0])
-    axis["range"] = [1.1 * low - 0.02 * is_difference, 1.1 * high + 0.02]
-    return f" {wording.counted(sum(r > ceiling for r in reaches), 'point')} ran off the chart."
+def _fit_losses(layout: dict[str, Any], traces: list[Trace], axis: str) -> None:
+    """Pins any loss that blew up to the chart's edge, so that it does not flatten the rest."""
+    means = [mean for trace in traces for mean in trace[axis] if mean is not None]
+    ceiling = figures.loss_ceiling(list(map(abs, means)))
+    kept = [mean for mean in means if abs(mean) <= ceiling]
+    if len(kept) == len(means):
+        return
+    low, high = min([*kept, 0]), max([*kept, 0])
+    room = 0.25 * (high - low) or 0.1
+    layout[f"{axis}axis"]["range"] = [low - 1.2 * room if axis == "x" else 0, high + 1.2 * room]
+    for trace in traces:
+        errors = trace[f"error_{axis}"]
+        symbols = trace["marker"].setdefault("symbol", ["circle"] * len(trace[axis]))
+        for at, mean in enumerate(trace[axis]):
+            if mean is not None and abs(mean) > ceiling:
+                trace[axis][at] = high + room if mean > 0 else low - room
+                errors["array"][at] = errors["arrayminus"][at] = None
+                way = "up" if axis == "y" else "right" if mean > 0 else "left"
+                symbols[at] = f"triangle-{way}-open"
+    corner = {
+        "xref": "paper",
+        "x": 1,
+        "xanchor": "right",
+        "yref": "paper",
+        "y": 1,
+        "yanchor": "bottom",
+    }
+    layout["annotations"] = [{"text": "triangles: far off the chart", "showarrow": False, **corner}]
+    layout["margin"]["t"] = 22
 
 
 def _band(axis: str, margin: float) -> dict[str, Any]:
@@ -130,7 +145,7 @@ def differences(study: StudyRuns, findings: Findings) -> Figure:
     layout["shapes"] = [_band("x", measure.scale * study.record.design.stored_margin)]
     caption = "Each verdict’s own interval. The grey band is the margin of equivalence."
     if measure.quantity == "loss":
-        caption += _fit_losses(layout["xaxis"], intervals, is_difference=True)
+        _fit_losses(layout, [trace], "x")
     return Figure("differences", "Paired differences", caption, [trace], layout)
 
 
@@ -179,9 +194,7 @@ def tuning(study: StudyRuns, setting: str) -> Figure:
     _on_a_log_axis(layout, [trial.value for each in tunings for trial in each.trials])
     caption = "A star marks the value chosen, and a gap a trial that diverged."
     if measure.quantity == "loss":
-        caption += _fit_losses(
-            layout["yaxis"], [s for own in scores for s in own], is_difference=False
-        )
+        _fit_losses(layout, traces, "y")
     is_first = setting == study.record.tunings[0].setting
     name = "tuning" if is_first else f"tuning-{setting.replace('_', '-')}"
     return Figure(name, f"Tuning {setting.replace('_', ' ')}", caption, traces, layout)
@@ -275,8 +288,7 @@ def sweep(
         layout["xaxis"]["type"] = "category"
     caption = f"At the {checkpoint} checkpoint, with uncorrected 95% intervals over seeds."
     if measure.quantity == "loss":
-        every = [score for points in lines.values() for score in points.values()]
-        caption += _fit_losses(layout["yaxis"], every, is_difference=False)
+        _fit_losses(layout, traces, "y")
     return Figure(
         "sweep", f"Test {measure.quantity} by {x.replace('_', ' ')}", caption, traces, layout
     )

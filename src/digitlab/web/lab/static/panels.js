@@ -74,7 +74,9 @@ export async function drawFigures(everyOne = false) {
   const figures = document.querySelectorAll("[data-figure]");
   if (figures.length) await loadPlotly();
   for (const figure of figures) {
-    if (figure.clientWidth && (stale.delete(figure) || everyOne || !figure.firstChild)) draw(figure);
+    // A new neighbour may have taken some of its room.
+    const fits = Number(figure.querySelector("svg")?.getAttribute("width")) === figure.clientWidth;
+    if (figure.clientWidth && (stale.delete(figure) || everyOne || !fits)) draw(figure);
   }
 }
 

@@ -10,8 +10,8 @@ const SIDE_BY_SIDE = 4;
 const tellProgress = (what, done, total) => postMessage({ progress: { what, done, total } });
 
 let downloads = new AbortController();
-/** Pieces that came damaged, and so must not be taken from the cache. @type {Set<string>} */
-const suspect = new Set();
+/** Once one piece has come damaged, others that were never checked may lie so in the cache. */
+let distrustsCache = false;
 
 async function boot() {
   const pyodide = await loadRuntime((done, total) => tellProgress("Python", done, total));
@@ -76,10 +76,10 @@ async function fetchPieces(pieces) {
       const [path] = piece;
       const bytes = await download(path, count, {
         signal: control.signal,
-        cache: suspect.has(path) ? "reload" : "default",
+        cache: distrustsCache ? "reload" : "default",
       });
       if (await callPython("add_piece", path, bytes)) continue;
-      suspect.add(path);
+      distrustsCache = true;
       throw new Error(`${path} arrived damaged`);
     }
   };
