@@ -7,6 +7,7 @@ import os
 import platform
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -44,9 +45,14 @@ LINKING = {
 
 
 def this_platform() -> str:
-    machine = platform.machine().lower()
+    """That of this Python, which under emulation is not the machine's."""
+    system, _, rest = sysconfig.get_platform().partition("-")
+    machine = rest.rpartition("-")[2]
+    if machine == "universal2":
+        machine = platform.machine()
+    system = {"win": "windows", "macosx": "darwin"}.get(system, system)
     machine = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
-    return f"{platform.system().lower()}-{machine}"
+    return f"{system}-{machine}"
 
 
 def zig(*arguments: str | Path) -> None:

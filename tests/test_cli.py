@@ -1,9 +1,13 @@
+import os
+import re
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
-from conftest import QUICK_FLAGS, quick
+from conftest import QUICK_FLAGS, quick, spawn
+from datafiles import digits
 
 import digitlab
 from digitlab.training.record import Epoch
@@ -84,3 +88,31 @@ def test_ctrl_c_stores_the_history_and_then_interrupts():
     run = digitlab.load()
     assert (run.status, len(run.history), run.test) == ("stopped", 2, None)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
+def test_kill_and_a_closed_terminal_keep_what_has_finished(number, home):
+    with spawn("study", "--preset=tiny", "--seeds=1000", *QUICK_FLAGS) as process:
+        while process.poll() is None and not any(home.glob("runs/*")):
+            time.sleep(0.02)
+        process.send_signal(number)
+        assert "To resume it" in process.communicate()[0]
+    study = digitlab.load()
+    assert (process.returncode, study.status) == (-number, "stopped")
+    assert any(run.test for run in study.runs)
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page():
+    images, labels = digits(60)
+    digitlab.train(data=(images, labels % 2), class_names=["猫", "犬"], epochs=1)
+    with spawn(
+        "evaluate", env=os.environ | {"PYTHONIOENCODING": "cp1252"}, encoding="utf-8"
+    ) as process:
+        assert "猫" in process.communicate()[0]
+
+
+@pytest.mark.parametrize("verb", [[], ["train"], ["runs"]], ids=str)
+def test_help_shows_no_value_beside_a_switch(command, verb):
+    shown = command(*verb, "--help").out
+    assert "--help" in shown
+    assert not re.search(r"<bool>|--plain +VALUE", shown)

@@ -1,6 +1,7 @@
 import http.client
 import io
 import json
+import mimetypes
 import signal
 import socket
 import zipfile
@@ -24,7 +25,8 @@ from digitlab.web.lab import Lab
 from digitlab.web.lab.form import UPLOAD_FIELDS, read_form
 from digitlab.web.lab.panels import PANELS
 from digitlab.web.lab.questions import QUESTIONS
-from digitlab.web.server.access import WHERE_TO_FIND_IT
+from digitlab.web.server import application
+from digitlab.web.server.access import WHERE_TO_FIND_IT, Secret
 
 
 def exchange(server, path, body=None, **headers):
@@ -273,3 +275,11 @@ def test_a_study_opens_on_the_checkpoint_that_it_judges_and_a_strange_id_is_expl
         in call(lab, "view", state={"id": study.id}, panels=["results"]).body
     )
     assert b"another computer" in call(lab, "view", state={"id": "abc123"}, panels=["status"]).body
+
+
+def test_scripts_keep_their_type_whatever_the_system_says(monkeypatch):
+    mimetypes.init()
+    monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")
+    assert mimetypes.guess_type("page.js")[0] == "text/plain"
+    application(Store(), Secret())
+    assert mimetypes.guess_type("page.js")[0] == "text/javascript"

@@ -79,6 +79,7 @@ def press_run(page, ends="Finished"):
 def test_the_first_experiment_matches_the_installed_package_and_survives_a_reload(
     page, host, built
 ):
+    assert not list(built.rglob("*.mjs"))
     page.goto(host.url)
     expect(page.locator("#to-download")).to_contain_text("MB of MNIST", timeout=90_000)
     press_run(page)

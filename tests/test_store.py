@@ -131,3 +131,16 @@ def test_another_runs_weights_are_noticed():
     (other.folder / "selected.npz").replace(run.folder / "selected.npz")
     with pytest.raises(StoreError, match="not the weights"):
         run.evaluate()
+
+
+def test_a_folder_that_is_briefly_held_open_is_still_saved(monkeypatch):
+    rename, refusals = os.rename, [PermissionError(), PermissionError()]
+
+    def held(*paths):
+        if refusals:
+            raise refusals.pop()
+        rename(*paths)
+
+    monkeypatch.setattr(os, "rename", held)
+    assert digitlab.load(quick().id).status == "completed"
+    assert not refusals

@@ -1,28 +1,38 @@
-"""Turns Ctrl-C into a request to stop, so that a run can still save its history."""
+"""Turns Ctrl-C, `kill` and a closed terminal into a request to stop, so that work is saved."""
 
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+# Windows has no SIGHUP.
+SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+USUAL_HANDLERS = (signal.default_int_handler, signal.SIG_DFL)
+
 
 @contextmanager
 def deferred_interrupt() -> Iterator[Callable[[], bool]]:
-    """Yields a function that says whether Ctrl-C was pressed, and raises it on leaving."""
-    pressed = threading.Event()
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield pressed.is_set
-        return
+    """Yields a function that says whether such a signal came, and on leaving lets it take effect.
 
-    def on_interrupt(*_: object) -> None:
-        pressed.set()
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # a second press does not wait
+    A signal that the program handles or ignores, as under nohup, is left alone.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers = {each: signal.getsignal(each) for each in SIGNALS if is_main}
+    deferred = {each: handler for each, handler in handlers.items() if handler in USUAL_HANDLERS}
+    received: list[int] = []
 
-    signal.signal(signal.SIGINT, on_interrupt)
+    def defer(number: int, _: object) -> None:
+        received.append(number)
+        # A second Ctrl-C does not wait. A closing terminal sends its signal twice by itself.
+        if number == signal.SIGINT:
+            signal.signal(number, deferred[signal.SIGINT])
+
+    for each in deferred:
+        signal.signal(each, defer)
     try:
-        yield pressed.is_set
+        yield lambda: bool(received)
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-    if pressed.is_set():
-        raise KeyboardInterrupt
+        for each, handler in deferred.items():
+            signal.signal(each, handler)
+    if received:
+        signal.raise_signal(received[0])

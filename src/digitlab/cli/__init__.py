@@ -1,6 +1,7 @@
 """The command line. Commands import the rest of the package only when they run."""
 
 import contextlib
+import io
 import os
 import sys
 from typing import Annotated
@@ -10,10 +11,12 @@ import typer
 from digitlab._version import VERSION
 from digitlab.cli import browse, predicting, serving, sharing, training
 from digitlab.cli.console import JsonOnly, complain
+from digitlab.cli.options import Verb, Verbs
 from digitlab.errors import CodeError, DigitlabError, InputError, SettingError
 from digitlab.settings.description import flag
 
 app = typer.Typer(
+    cls=Verbs,
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -31,7 +34,7 @@ for command in (
     browse.delete,
     serving.site,
 ):
-    app.command()(command)
+    app.command(cls=Verb)(command)
 
 
 @app.callback(invoke_without_command=True)
@@ -49,10 +52,14 @@ def root(
         serving.serve(port, no_browser)
 
 
-def run(arguments: list[str]) -> int:
-    """Returns the exit status: 2 for bad input, 1 for a failure, 130 for Ctrl-C."""
+def run(arguments: list[str] | None = None) -> int:
+    """Returns the exit status: 2 for bad input, 1 for a failure, 130 for Ctrl-C.
+
+    Given no arguments, Typer takes the process's own, and on Windows expands their wildcards.
+    """
+    as_json = "--json" in (sys.argv if arguments is None else arguments)
     try:
-        with contextlib.redirect_stdout(JsonOnly() if "--json" in arguments else sys.stdout):
+        with contextlib.redirect_stdout(JsonOnly() if as_json else sys.stdout):
             return app(arguments, prog_name="digitlab", standalone_mode=False) or 0
     except SettingError as error:
         complain(f"{flag(error.setting)} {error.problem}")
@@ -82,4 +89,8 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     # The kernel brings its own threads; BLAS's would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.exit(run(sys.argv[1:]))
+    for stream in (sys.stdout, sys.stderr):
+        # Redirected on Windows, they would take a code page that lacks most class names' letters.
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    sys.exit(run())

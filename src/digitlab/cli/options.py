@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from digitlab.settings.declaration import Setting
 from digitlab.settings.description import flag
@@ -22,6 +23,24 @@ OwnModel = Annotated[
     str | None,
     typer.Option("--model", metavar="FILE.py:NAME", help="For a run of your own model, its code."),
 ]
+
+
+def _with_bare_switches(parameters: list[Any]) -> list[Any]:
+    """In --help, Typer would show a type beside an option that takes no value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class Verb(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+class Verbs(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
 
 
 def _parameter(setting: Setting, panel: str) -> inspect.Parameter:

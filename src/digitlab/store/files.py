@@ -23,6 +23,7 @@ from digitlab.training.record import FORMAT
 T = TypeVar("T")
 ABANDONED_AFTER_SECONDS = 24 * 3600
 STAGING = ".digitlab-staging"  # No folder of a user's has this name, so it is safe to sweep.
+RENAMING_PAUSES = (0.05, 0.1, 0.25, 0.5, 1, 2)  # seconds
 OWNER_ONLY = 0o700
 
 
@@ -48,7 +49,17 @@ def publish(root: Path, folder: Path, files: Mapping[str, Any]) -> None:
         for name, content in files.items():
             _write(draft / name, content)
         folder.parent.mkdir(OWNER_ONLY, exist_ok=True)
-        draft.rename(folder)
+        _rename_patiently(draft, folder)
+
+
+def _rename_patiently(old: Path, new: Path) -> None:
+    """Windows refuses while a virus scanner has a file in the folder open."""
+    for pause in RENAMING_PAUSES:
+        with contextlib.suppress(PermissionError):
+            old.rename(new)
+            return
+        time.sleep(pause)
+    old.rename(new)
 
 
 def replace_record(root: Path, path: Path, record: object) -> None:
@@ -74,7 +85,7 @@ def _write(path: Path, content: Any) -> None:
 def withdraw(root: Path, folder: Path) -> None:
     """Renames a folder out of view before deleting it, so that none is ever seen half gone."""
     with staged(root) as scratch:
-        folder.rename(scratch / folder.name)
+        _rename_patiently(folder, scratch / folder.name)
 
 
 def damaged(path: Path, cause: object) -> StoreError:

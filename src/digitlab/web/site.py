@@ -94,7 +94,8 @@ def _pyodide(scratch: Path) -> Files:
         for name in PYODIDE_FILES:
             file = archive.extractfile(f"package/{name}")
             assert file
-            yield f"pyodide/{name}", file.read()
+            # Stock nginx serves .mjs as binary, which no browser would run.
+            yield f"pyodide/{name.replace('.mjs', '.js')}", file.read()
 
 
 def _wheels(scratch: Path) -> Files:

@@ -1,7 +1,9 @@
 """Serves the lab over HTTP to the person who started it, and to nobody else."""
 
 import contextlib
+import mimetypes
 import os
+import signal
 import socket
 import tempfile
 from collections.abc import AsyncIterator
@@ -26,10 +28,14 @@ from digitlab.web.server import uploads
 from digitlab.web.server.access import Guard, Secret
 
 HOST, DEFAULT_PORT = "127.0.0.1", 8784
+CONTENT_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 MAX_BODY_BYTES = 70_000_000  # A picture of 50 MB fits, in Base64.
 
 
 def application(store: Store, secret: Secret) -> Starlette:
+    # Windows' registry may say that a script is plain text, which no browser would run.
+    for suffix, content_type in CONTENT_TYPES.items():
+        mimetypes.add_type(content_type, suffix)
     trainer = ThreadPoolExecutor(1)
 
     def train_to_the_end(session: Session) -> None:
@@ -94,8 +100,11 @@ def listen(port: int | None) -> socket.socket:
 
 
 def serve(listener: socket.socket, store: Store, secret: Secret) -> None:
-    """Returns after Ctrl-C."""
+    """Returns after Ctrl-C, `kill`, or the closing of its terminal."""
     config = uvicorn.Config(
         application(store, secret), log_level="warning", ws="none", timeout_graceful_shutdown=2
     )
-    uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda *_: setattr(server, "should_exit", True))
+    server.run([listener])

@@ -36,8 +36,10 @@ export async function loadRuntime(onProgress) {
   const files = await Promise.all(
     Object.keys(sizes).map(async (path) => ({ path, bytes: await download(path, count) })),
   );
-  const { loadPyodide } = await import(new URL("pyodide/pyodide.mjs", SITE).href);
-  const pyodide = await loadPyodide({ indexURL: new URL("pyodide/", SITE).href, env: { PYTHONPATH: PACKAGES } });
+  const indexURL = new URL("pyodide/", SITE).href;
+  const { loadPyodide } = await import(`${indexURL}pyodide.js`);
+  const { default: createPyodideModule } = await import(`${indexURL}pyodide.asm.js`);
+  const pyodide = await loadPyodide({ indexURL, createPyodideModule, env: { PYTHONPATH: PACKAGES } });
   for (const { path, bytes } of files) {
     if (path.startsWith("python/")) pyodide.unpackArchive(bytes, "zip", { extractDir: PACKAGES });
   }
