@@ -72,6 +72,7 @@ def test_vary_crosses_with_the_plan_and_trains_the_baseline_once():
         ({"configurations": ["a", "b drop_rate=0.1"]}, "b: drop_rate has no effect"),
         ({"configurations": ["a", "b lr=1"], "vary": "lr=1,2"}, "also set"),
         ({"configurations": ["a", "b lr=1"], "plan": "baseline"}, "makes its own"),
+        ({"configurations": ["a lr=2", "b lr=1"], "lr": 3}, "every configuration sets its own"),
         ({"tune": "lr=1"}, "LOW..HIGH"),
         ({"tune": "lr=1..0.1"}, "LOW..HIGH"),
         ({"tune": "dropout=0..1"}, "dropout must be"),

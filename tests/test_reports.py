@@ -189,6 +189,15 @@ def test_a_sweep_has_a_line_for_each_value_of_the_second_setting():
         report.figure_named(study, "sweep", "final", "epochs")
 
 
+def test_a_sweep_from_zero_is_spaced_evenly_and_a_cramped_size_is_refused(tmp_path):
+    study = quick_study(
+        vary={"weight_decay": [0, 1e-4, 0.01, 1], "dropout": [0, 0.1, 0.2]}, seeds=1
+    )
+    assert study.figures()["sweep"].data[0].x == ("0", "0.0001", "0.01", "1")
+    with pytest.raises(InputError, match="inches tall or more"):
+        study.export(tmp_path / "f.svg", figure="differences", size="2x1.5")
+
+
 def test_reports_stand_alone_in_a_browser(page, tmp_path):
     study = quick_study(plan="baseline")
     page.goto(study.report(tmp_path / "study.html").as_uri())

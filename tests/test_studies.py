@@ -96,7 +96,14 @@ def test_more_seeds_train_only_what_is_new_and_are_marked_as_extending():
 
 @pytest.mark.parametrize(
     "other",
-    [{"seeds": 2}, {"seed": 2}, {"vary": {"lr": [0.01, 0.03]}}, {"measure": "loss"}, {"margin": 1}],
+    [
+        {"seeds": 2},
+        {"seed": 2},
+        {"vary": {"lr": [0.01, 0.03]}},
+        {"measure": "loss"},
+        {"margin": 1},
+        {"test_images": 500},
+    ],
     ids=str,
 )
 def test_a_study_that_shares_runs_with_one_already_seen_is_marked(other):

@@ -75,6 +75,15 @@ def test_one_configuration_gets_its_best_value_and_an_edge_is_named(command):
     assert "tuning" in digitlab.load().figures()
 
 
+def test_tuning_on_one_side_is_said_in_the_plan_the_verdict_and_a_lone_table(command):
+    flags = "--config=a lr=0.001", "--config=b optimizer=sgd", *QUICK_FLAGS
+    assert "for b alone" in command("study", *flags).err
+    table = command("export", "--format=latex", "--table=verdicts").out
+    assert "Only one side had its lr tuned" in table
+    assert f"Tuned on validation: b, lr={digitlab.load().tunings[0].value:g}." in table
+    assert "--seeds" not in table
+
+
 def test_a_trial_that_diverged_counts_as_worst():
     study = quick_study(tune={"lr": (0.01, 1e14)}, measure="loss", seeds=1)
     assert (study.status, study.tunings[0].trials[-1].score) == ("completed", None)

@@ -54,7 +54,7 @@ def gaining(*gains):
 def test_a_clear_effect_gets_its_verdict_whichever_way_the_measure_runs():
     ((verdict, text),) = judged(gaining(300, 305, 295), same_images=True)
     assert (verdict.outcome, verdict.difference.mean) == ("better", pytest.approx(0.03))
-    assert text == "Better by 3.00 points (interval +2.66 to +3.34, adjusted p < 0.001)."
+    assert text == "Better by 3.00 points (interval 2.66 to 3.34, adjusted p < 0.001)."
     assert (
         judged(gaining(300, 305, 295), measure="final-loss", same_images=True)[0][0].outcome
         == "better"

@@ -34,10 +34,14 @@ def print_plan(runner: Runner) -> None:
     for name, values in layout.differences().items():
         note(f"  {name} differs: {' / '.join(map(as_text, values))}")
     for name, ends in layout.ranges.items():
-        why = "" if name in design.tune else ", since optimisers are compared and no --lr is given"
-        note(f"  {name} is tuned over {as_range(ends)} in {RUNS_PER_TUNING} runs for each{why}")
+        tuned = [each.label for each in layout.configurations if name in each.tuned]
+        whom = (
+            "" if len(tuned) == len(layout.configurations) else f" for {wording.some(tuned)} alone"
+        )
+        why = "" if name in design.tune else ", since optimisers are compared"
+        note(f"  {name} is tuned over {as_range(ends)}{whom}, in {RUNS_PER_TUNING} runs each{why}")
     if reused := len(stage.runs) - len(stage.to_train):
-        note(f"  {wording.counted(reused, 'run')} reused")
+        note(f"  {reused:,} of the first {wording.counted(len(stage.runs), 'run')} reused")
     if stage.to_train:
         where = " and ".join(_where(list(group.values())) for group in stage.groups)
         lead = "First training" if layout.ranges or design.is_automatic else "Training"
@@ -46,7 +50,8 @@ def print_plan(runner: Runner) -> None:
 
 
 def print_tuning(tuning: Tuning) -> None:
-    note(f"{tuning.configuration}: chose {tuning.setting}={as_text(tuning.value)}", "dim")
+    if any(trial.score is not None for trial in tuning.trials):
+        note(f"{tuning.configuration}: chose {tuning.setting}={as_text(tuning.value)}", "dim")
 
 
 def print_look(look: Look) -> None:

@@ -13,7 +13,7 @@ from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
 from digitlab.training.record import CHECKPOINTS
 from digitlab.views import study_tables, tables
-from digitlab.views.findings import findings_of
+from digitlab.views.findings import findings_of, for_a_caption
 
 SUFFIXES = {
     "json": ".json",
@@ -86,12 +86,14 @@ def _one_table(
     if isinstance(subject, StudyRuns):
         at = checkpoint or subject.measure.checkpoint
         table = study_tables.named(findings_of(subject), name, at)
+        notes = for_a_caption(subject)
     else:
         table = tables.named(subject.record, name)
+        notes = subject.record.warnings
     return (
-        markup.latex([table], [], f"tab:{name}")
+        markup.latex([table], notes, f"tab:{name}")
         if format == "latex"
-        else markup.markdown([table], [])
+        else markup.markdown([table], notes)
     )
 
 

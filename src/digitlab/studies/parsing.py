@@ -53,6 +53,9 @@ def _check_conflicts(design: Design) -> None:
         )
     if both := design.tune.keys() & {*design.settings, *design.vary}:
         raise SettingError("tune", f"names {min(both)}, which is also set or varied; leave one out")
+    for name in design.settings if design.configurations else ():
+        if all(name in own for own in design.configurations.values()):
+            raise SettingError(name, "has no effect, since every configuration sets its own")
     if design.plan == "single":
         return
     if "drop_branches" in design.vary:
@@ -131,7 +134,9 @@ def parse_tune(given: Any) -> dict[str, Range]:
         parsed = _parsed("tune", name, ends)
         are_numbers = all(isinstance(end, int | float) for end in parsed)
         if len(parsed) != 2 or not are_numbers or parsed[0] >= parsed[1]:
-            raise SettingError("tune", f"needs a low and a high end; write {name}=LOW..HIGH")
+            raise SettingError(
+                "tune", f"needs a low end and then a higher one; write {name}=LOW..HIGH"
+            )
         tune[name] = (float(parsed[0]), float(parsed[1]))
     return tune
 

@@ -55,7 +55,9 @@ def seen_before(record: StudyRecord, store: Store) -> str | None:
 
 
 def _trained(study: StudyRecord) -> set[tuple[Spec, int]]:
-    keys = [each.spec.changed(seed=0).reuse_key() for each in study.layout.configurations]
+    keys = [
+        each.spec.changed(seed=0, test_images=0).reuse_key() for each in study.layout.configurations
+    ]
     return {
         (keys[cell.configuration], study.layout.seeds[cell.seed])
         for cell in study.layout.cells()

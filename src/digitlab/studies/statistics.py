@@ -18,11 +18,11 @@ class Interval(msgspec.Struct, frozen=True):
     high: float | None
     seeds: int
 
-    def within(self, highest: float = math.inf) -> "Interval":
+    def within(self, highest: float = math.inf, lowest: float = 0.0) -> "Interval":
         """For showing: a t-interval on few seeds can run past what is possible."""
         if self.low is None or self.high is None:
             return self
-        return Interval(self.mean, max(0.0, self.low), min(highest, self.high), self.seeds)
+        return Interval(self.mean, max(lowest, self.low), min(highest, self.high), self.seeds)
 
 
 def two_sided_p(t: float, degrees: int) -> float:

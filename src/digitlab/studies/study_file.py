@@ -34,6 +34,8 @@ def with_study_file(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
 
     our_vary, our_tune = parse_vary(given.get("vary", {})), parse_tune(given.get("tune", {}))
     replaced = {*given, *our_vary, *our_tune}
+    if str(given.get("seeds", "auto")).lower() != "auto":
+        replaced.add("max_seeds")
 
     def kept(options: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in options.items() if name not in replaced}

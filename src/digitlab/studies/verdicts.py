@@ -9,11 +9,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from digitlab.settings.spec import SETTINGS
 from digitlab.store.run import StoredRun
 from digitlab.studies import statistics
 from digitlab.studies.decisions import Decision, decide_at_a_look, decide_once
 from digitlab.studies.differences import Differences, Estimate
-from digitlab.studies.layout import Contrast
+from digitlab.studies.layout import Contrast, Layout
 from digitlab.studies.measures import Measure
 from digitlab.studies.plans import contrasts_of
 from digitlab.studies.record import StudyRuns
@@ -37,6 +38,7 @@ class Judgement(msgspec.Struct, kw_only=True):
     runs: dict[str, int]  # by status
     collapsed: list[str] = []  # the titles of such runs
     levelled_off: bool = True
+    tuned_on_one_side: list[str] = []  # the settings of which that is so
 
     @property
     def is_final(self) -> bool:
@@ -99,6 +101,7 @@ def _judgement(
     if judgement.runs.keys() != {"completed"}:
         return judgement
     judgement.levelled_off = _levelled_off(study, contrast)
+    judgement.tuned_on_one_side = _tuned_on_one_side(study.layout, contrast)
     judgement.collapsed = [
         study.layout.title(cell)
         for cell in cells
@@ -118,6 +121,18 @@ def _judgement(
     judgement.p_value, judgement.adjusted_p_value = estimate.p_value, decision.adjusted_p_value
     judgement.needs_more_images = decision.needs_more_images
     return judgement
+
+
+def _tuned_on_one_side(layout: Layout, contrast: Contrast) -> list[str]:
+    configurations = [layout.configurations[index] for index in contrast.configurations]
+    return [
+        name
+        for name in layout.ranges
+        if len(
+            {name in each.tuned for each in configurations if not SETTINGS[name].unmet(each.spec)}
+        )
+        > 1
+    ]
 
 
 def _best_epoch(record: Record) -> int:

@@ -1,6 +1,7 @@
 """Charts, as plain data for plotly.js."""
 
 import statistics
+import textwrap
 from collections.abc import Sequence
 from html import escape, unescape
 from typing import Any, NamedTuple
@@ -64,6 +65,11 @@ class Series(NamedTuple):
     histories: list[History]
     colour: str = PALETTE[0]
     dash: str = "solid"
+
+
+def wrapped(text: str, length: int) -> str:
+    """Users' text as Plotly's markup, in lines of at most that length."""
+    return "<br>".join(escape(line, quote=False) for line in textwrap.wrap(text, length))
 
 
 def style_of(index: int) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """A study's numbers with their sentences: the verdicts, what they hold for, and the notes."""
 
+import math
 from collections import Counter
 
 import msgspec
@@ -15,6 +16,8 @@ from digitlab.studies.statistics import Interval
 from digitlab.studies.summary import Summary, summarise
 from digitlab.studies.tuning import Tuning
 from digitlab.studies.verdicts import Judgement, judge
+
+TRY_AUTOMATIC_SEEDS = "With --seeds auto, it trains until there is an answer."
 
 
 class Verdict(Judgement, kw_only=True):
@@ -56,9 +59,12 @@ def amount(value: float, measure: Measure, sign: str = "") -> str:
     )
 
 
-def ends(interval: Interval, measure: Measure) -> str:
-    low, high = (_number(end or 0, measure, "+") for end in (interval.low, interval.high))
-    return f"{low} to {high}"
+def ends(interval: Interval, measure: Measure, *, signed: bool = True) -> str:
+    """Cut off at what is possible. Without signs, they are those of the difference's size."""
+    most = 1 if measure.quantity == "accuracy" else math.inf
+    values = [max(-most, min(most, end or 0)) for end in (interval.low, interval.high)]
+    low, high = values if signed else sorted(map(abs, values))
+    return " to ".join(_number(end, measure, "+" if signed else "") for end in (low, high))
 
 
 def explain(verdict: Judgement, study: StudyRuns) -> str:
@@ -72,6 +78,9 @@ def explain(verdict: Judgement, study: StudyRuns) -> str:
         sentences.append(
             f"It counts {wording.counted(count, 'run')} that collapsed to one answer: {names}."
         )
+    if verdict.tuned_on_one_side:
+        names = wording.listed(verdict.tuned_on_one_side)
+        sentences.append(f"Only one side had its {names} tuned, which favours it.")
     if not verdict.levelled_off:
         sentences.append("Training had not levelled off.")
     return " ".join(sentences)
@@ -81,7 +90,8 @@ def _outcome(verdict: Judgement, measure: Measure) -> str:
     mean, p = verdict.difference.mean or 0.0, verdict.adjusted_p_value
     if p is None:
         return f"Not resolved: {amount(mean, measure, '+')}, but one seed gives no interval."
-    interval = f"interval {ends(verdict.difference, measure)}"
+    signed = verdict.outcome not in ("better", "worse")
+    interval = f"interval {ends(verdict.difference, measure, signed=signed)}"
     if verdict.outcome == "equivalent":
         margin = amount(verdict.margin, measure)
         return f"Equivalent within {margin}: {_number(mean, measure, '+')} ({interval})."
@@ -95,11 +105,11 @@ def _way_on(verdict: Judgement, design: Design, images: int) -> str:
     if verdict.needs_more_images:
         return (
             f"No number of seeds would settle it, as {wording.counted(images, 'test image')} "
-            "are too few; test on more, or allow a wider --margin."
+            "are too few; test on more, or allow a wider margin."
         )
     if design.is_automatic:
         return f"The budget of {design.looks[-1]} seeds is spent."
-    return "With --seeds auto, it trains until there is an answer."
+    return TRY_AUTOMATIC_SEEDS
 
 
 def _withheld(runs: dict[str, int]) -> str:
@@ -163,6 +173,30 @@ def _tuning_remark(tuning: Tuning) -> str:
     return ""
 
 
+def _caveats(study: StudyRuns) -> list[str]:
+    tunings = study.record.tunings
+    caveats = [
+        f"{each.configuration}: {text}" for each in tunings if (text := _tuning_remark(each))
+    ]
+    if study.record.extends:
+        caveats.append(
+            f"This study shares runs with study {study.record.extends}, which was already seen. "
+            "Choosing seeds or configurations after a look makes a false verdict likelier than "
+            "its p-value says. A study on seeds that no other has used is free of that."
+        )
+    return caveats
+
+
+def for_a_caption(study: StudyRuns) -> list[str]:
+    """What a table that stands alone must still say."""
+    chosen = [
+        f"{each.configuration}, {each.setting}={as_text(each.value)}"
+        for each in study.record.tunings
+    ]
+    tuned = [f"Tuned on validation: {'; '.join(chosen)}."] if chosen else []
+    return [*tuned, *_caveats(study), *study.record.data.warnings]
+
+
 def _notes(study: StudyRuns, summary: Summary) -> list[str]:
     notes, records = list(study.record.data.warnings), study.run_records()
     states = {state for each in summary.configurations for state in each.runs}
@@ -170,16 +204,7 @@ def _notes(study: StudyRuns, summary: Summary) -> list[str]:
         notes.append("Some runs are lacking, so this is not the whole study.")
     if len(study.layout.seeds) == 1:
         notes.append("One seed gives no interval: another seed would give other numbers.")
-    if study.record.extends:
-        notes.append(
-            f"This study shares runs with study {study.record.extends}, which was already seen. "
-            "Choosing seeds or configurations after a look makes a false verdict likelier than "
-            "its p-value says; another --seed starts afresh."
-        )
-    notes += [
-        f"{t.configuration}: {text}" for t in study.record.tunings if (text := _tuning_remark(t))
-    ]
-    notes += _one_sided(study) + _unpaired(summary)
+    notes += _caveats(study) + _one_sided(study) + _unpaired(summary)
     if len(engines := sorted({record.backend for record in records})) > 1:
         notes.append(
             f"This study mixes the engines {wording.listed(engines)}, so no times are compared."
@@ -227,7 +252,7 @@ def _troubles(study: StudyRuns, summary: Summary) -> list[str]:
         for (label, message), count in troubles.items()
     ]
     return ended_badly + [
-        f"{each.label}: {wording.counted(each.collapsed, 'run')} collapsed to one answer."
+        f"{each.label}: {wording.counted(each.collapsed, 'run')} collapsed, at either checkpoint."
         for each in summary.configurations
         if each.collapsed
     ]

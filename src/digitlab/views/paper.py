@@ -2,16 +2,18 @@
 
 import copy
 import math
+from collections.abc import Collection
+from html import unescape
 from typing import Any
 
 from digitlab.errors import SettingError
-from digitlab.views.figures import Figure
+from digitlab.views.figures import Figure, wrapped
 
 PIXELS_PER_INCH = 96
 COLUMN_WIDTH, COLUMN_HEIGHT, FONT_SIZE = 326, 240, 10  # 3.4 by 2.5 inches, and 7.5 points
 # Plotly gives each entry of a legend this much room beside its text, and each row this height.
 SWATCH_WIDTH, ROW_HEIGHT = 44, 19
-LEAST_PLOT_HEIGHT = 110
+LETTER_WIDTH, LINE_HEIGHT, AXIS_HEIGHT, LEAST_PLOT_HEIGHT = 6, 13, 60, 110
 
 
 def plot_for_paper(figure: Figure, inches: tuple[float, float] | None = None) -> dict[str, Any]:
@@ -19,13 +21,19 @@ def plot_for_paper(figure: Figure, inches: tuple[float, float] | None = None) ->
     layout = copy.deepcopy(figure.layout)
     width = round(inches[0] * PIXELS_PER_INCH) if inches else COLUMN_WIDTH
     columns = _legend_columns(figure, width)
-    legend_height = ROW_HEIGHT * math.ceil(len(figure.legend) / columns)
-    natural = max(COLUMN_HEIGHT, int(0.75 * layout["height"])) + legend_height
+    length = int((width / columns - SWATCH_WIDTH) / LETTER_WIDTH)
+    names = {key.label: wrapped(key.label, length) for key in figure.legend}
+    legend_height = _height_of(names.values(), ROW_HEIGHT, columns)
+    rows = layout["yaxis"]["ticktext"] if figure.name == "differences" else ()
+    rows_height = _height_of(rows, LINE_HEIGHT)
+    natural = (
+        max(COLUMN_HEIGHT, int(0.75 * layout["height"]), rows_height + AXIS_HEIGHT) + legend_height
+    )
     height = round(inches[1] * PIXELS_PER_INCH) if inches else natural
-    if height < (least := legend_height + LEAST_PLOT_HEIGHT):
+    if height < (least := legend_height + max(LEAST_PLOT_HEIGHT, rows_height + AXIS_HEIGHT)):
         needed = math.ceil(10 * least / PIXELS_PER_INCH) / 10
         raise SettingError(
-            "size", f"leaves no room beside the legend; make it wider, or {needed} inches tall"
+            "size", f"leaves no room for the labels; make it {needed} inches tall or more"
         )
     layout |= {
         "width": width,
@@ -44,10 +52,18 @@ def plot_for_paper(figure: Figure, inches: tuple[float, float] | None = None) ->
         layout[axis]["title"]["font"] = {"size": FONT_SIZE}
     if figure.standalone_axis:
         layout["yaxis"]["title"]["text"] = figure.standalone_axis
-    return {"data": figure.data, "layout": layout}
+    data = [
+        trace | {"name": names.get(unescape(trace.get("name", "")), "")} for trace in figure.data
+    ]
+    return {"data": data, "layout": layout}
+
+
+def _height_of(labels: Collection[str], least: int, columns: int = 1) -> int:
+    lines = 1 + max((label.count("<br>") for label in labels), default=0)
+    return (least + LINE_HEIGHT * (lines - 1)) * math.ceil(len(labels) / columns)
 
 
 def _legend_columns(figure: Figure, width: int) -> int:
     longest = max((len(key.label) for key in figure.legend), default=0)
-    fitting = int(width // (SWATCH_WIDTH + 0.6 * FONT_SIZE * longest))
+    fitting = int(width // (SWATCH_WIDTH + LETTER_WIDTH * longest))
     return max(1, min(fitting, len(figure.legend)))

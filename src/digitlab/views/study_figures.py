@@ -15,9 +15,10 @@ from digitlab.studies.parsing import setting_name
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.statistics import Interval
 from digitlab.views import figures
-from digitlab.views.figures import NEUTRAL, Figure, History, Series, Trace, frame, style_of
+from digitlab.views.figures import NEUTRAL, Figure, History, Series, Trace, frame, style_of, wrapped
 from digitlab.views.findings import Findings
 
+LABEL_LENGTH = 28  # characters in a line
 MOST_NARROWING = 4  # Any more verdicts would hide each other.
 
 
@@ -128,17 +129,22 @@ def differences(study: StudyRuns, findings: Findings) -> Figure:
     title = _difference_title(measure)
     if all(label.endswith(f" against {against}") for label in labels):
         labels = [label.removesuffix(f" against {against}") for label in labels]
-        title += f"<br>from {escape(against, quote=False)}"
+        title += f"<br>{wrapped(f'from {against}', LABEL_LENGTH)}"
     intervals = [verdict.difference for verdict in verdicts]
+    if measure.quantity == "accuracy":
+        intervals = [each.within(1, lowest=-1) for each in intervals]
     trace = _with_errors(intervals, "x", figures.PALETTE[0], measure.scale)
     trace |= {
         "y": list(range(len(labels))),
         "mode": "markers",
         "hovertemplate": "%{x:+.3g}<extra></extra>",
     }
-    ticks = [escape(label, quote=False).replace(" against ", "<br>against ") for label in labels]
-    row = 36 if any("<br>" in tick for tick in ticks) else 21
-    layout = frame(title, "", height=max(200, 80 + row * len(labels)))
+    ticks = [
+        wrapped(label + (" (no verdict)" if verdict.outcome == "withheld" else ""), LABEL_LENGTH)
+        for label, verdict in zip(labels, verdicts, strict=True)
+    ]
+    lines = 1 + max(tick.count("<br>") for tick in ticks)
+    layout = frame(title, "", height=max(200, 100 + (5 + 17 * lines) * len(labels)))
     layout["xaxis"] |= {"zeroline": True, "zerolinecolor": NEUTRAL, "rangemode": "tozero"}
     layout["yaxis"] |= {"tickvals": trace["y"], "ticktext": ticks, "showgrid": False}
     layout["yaxis"]["range"] = [len(labels) - 0.5, -0.5]
@@ -164,13 +170,23 @@ def narrowing(study: StudyRuns, findings: Findings) -> Figure:
     return Figure("narrowing", "The interval as seeds were added", caption, traces, layout)
 
 
+def _suits_logarithms(ordered: Sequence[float]) -> bool:
+    """Whether these rising values would lie more evenly on such an axis."""
+    if len(ordered) < 2 or ordered[0] <= 0 or ordered[-1] < 8 * ordered[0]:
+        return False
+    gaps, ratios = np.diff(ordered), np.diff(np.log(ordered))
+    return bool(ratios.max() / ratios.sum() <= gaps.max() / gaps.sum())
+
+
 def _on_a_log_axis(layout: dict[str, Any], values: Sequence[float]) -> None:
     ordered = sorted(set(values))
-    if ordered[0] > 0 and ordered[-1] >= 8 * ordered[0]:
-        gaps, ratios = np.diff(ordered), np.diff(np.log(ordered))
-        if ratios.max() / ratios.sum() <= gaps.max() / gaps.sum():
-            layout["xaxis"] |= {"type": "log", "exponentformat": "none"}
-            layout["xaxis"]["dtick"] = math.ceil(math.log10(ordered[-1] / ordered[0]) / 5)
+    if _suits_logarithms(ordered):
+        decades = math.log10(ordered[-1] / ordered[0])
+        layout["xaxis"] |= {
+            "type": "log",
+            "exponentformat": "none",
+            "dtick": math.ceil(decades / 5),
+        }
     if len(ordered) <= 8:
         layout["xaxis"] |= {"tickvals": ordered, "ticktext": [f"{v:,g}" for v in ordered]}
 
@@ -275,14 +291,17 @@ def sweep(
 
     numbers = {value: _as_number(value) for points in lines.values() for value in points}
     is_numeric, traces = None not in numbers.values(), []
+    ordered = sorted(number for number in numbers.values() if number is not None)
+    # A log axis has no place for 0, so 0, 0.001 and 0.1 are spaced evenly instead.
+    has_scale = is_numeric and not (ordered[0] == 0 and _suits_logarithms(ordered[1:]))
     for index, (label, points) in enumerate(lines.items()):
         values = (
             sorted(points, key=lambda value: numbers[value] or 0) if is_numeric else list(points)
         )
-        places = [numbers[v] if is_numeric else escape(as_text(v), quote=False) for v in values]
+        places = [numbers[v] if has_scale else escape(as_text(v), quote=False) for v in values]
         traces.append(_line(label, index, places, [points[v] for v in values], measure.scale))
     layout = frame(x.replace("_", " "), _axis_title("Test", measure))
-    if is_numeric:
+    if has_scale:
         _on_a_log_axis(layout, [number or 0 for number in numbers.values()])
     else:
         layout["xaxis"]["type"] = "category"

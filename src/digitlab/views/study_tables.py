@@ -10,7 +10,7 @@ from digitlab.studies.record import StudyRuns
 from digitlab.studies.statistics import Interval
 from digitlab.studies.summary import ConfigurationSummary, Summary
 from digitlab.training.record import CHECKPOINTS
-from digitlab.views.findings import Findings
+from digitlab.views.findings import TRY_AUTOMATIC_SEEDS, Findings
 from digitlab.views.tables import Table
 
 
@@ -136,8 +136,9 @@ def by_droppable_branches(summary: Summary) -> Table:
     )
 
 
-def verdicts(findings: Findings) -> Table:
-    rows = [(verdict.subject, verdict.text) for verdict in findings.verdicts]
+def verdicts(findings: Findings, *, advising: bool = True) -> Table:
+    advice = "" if advising else f" {TRY_AUTOMATIC_SEEDS}"
+    rows = [(verdict.subject, verdict.text.replace(advice, "")) for verdict in findings.verdicts]
     return Table("Verdicts", ("Question", "Verdict"), rows, "<<", findings.scope)
 
 
@@ -196,7 +197,7 @@ def named(findings: Findings, name: str, checkpoint: str) -> Table:
     tables = {
         "results": configurations(findings, checkpoint, timed=False),
         "differences": differences(findings, checkpoint),
-        "verdicts": verdicts(findings),
+        "verdicts": verdicts(findings, advising=False),
         "tuning": tuning(findings, with_curves=False),
         "classes": class_changes(findings, checkpoint),
         "branches": by_droppable_branches(findings),
