@@ -6,18 +6,27 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from typing import NamedTuple
 
 import pytest
 from conftest import QUICK_FLAGS, hashes, quick_study
+from datafiles import digits
 from distributed import Client
 
 from digitlab.studies import cluster
 from digitlab.studies.runner import Update
 
 
+class Cluster(NamedTuple):
+    address: str
+    workers: list
+    scheduler: subprocess.Popen
+    start: Callable
+
+
 @pytest.fixture
 def dask(tmp_path):
-    """The scheduler's address, and the workers."""
     processes, announcement = [], tmp_path / "scheduler.json"
 
     def start(*arguments):
@@ -44,7 +53,7 @@ def dask(tmp_path):
         address = json.loads(announcement.read_text())["address"]
         with Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=60)
-        yield address, processes[1:], processes[0]
+        yield Cluster(address, processes[1:], processes[0], start)
     finally:
         for process in processes:
             process.kill()
@@ -52,7 +61,7 @@ def dask(tmp_path):
 
 
 def test_a_cluster_matches_this_machine_even_when_a_worker_dies(dask, tmp_path):
-    address, workers, _ = dask
+    address, workers, *_ = dask
     options = {"plan": "order", "seeds": 2, "epochs": 30, "fresh": True}
     local, remote = quick_study(**options), quick_study(scheduler=address, **options)
     assert (hashes(remote), remote.verdicts) == (hashes(local), local.verdicts)
@@ -78,8 +87,30 @@ def test_tuning_and_automatic_seeds_match_this_machine(dask, tmp_path):
         "fresh": True,
     }
     local = quick_study(**options, threads=1)
-    remote = quick_study(scheduler=dask[0], **options, threads=1)
+    remote = quick_study(scheduler=dask.address, **options, threads=1)
     assert (hashes(remote), remote.verdicts) == (hashes(local), local.verdicts)
+
+
+def test_an_unlike_worker_is_passed_over(dask, tmp_path):
+    (tmp_path / "old_cpu.py").write_text(
+        "from digitlab.engines import kernel\nkernel.instruction_sets = lambda: ['sse2']"
+    )
+    dask.start("worker", "--nthreads=4", "--no-nanny", f"--preload={tmp_path / 'old_cpu.py'}")
+    with Client(dask.address, set_as_default=False) as client:
+        client.wait_for_workers(3, timeout=60)
+    options = {"plan": "order", "fresh": True}
+    assert hashes(quick_study(scheduler=dask.address, **options)) == hashes(quick_study(**options))
+
+
+def test_every_worker_may_be_replaced_while_training_on_a_users_data(dask):
+    def replace_the_workers(event):
+        while isinstance(event, Update) and dask.workers:
+            dask.workers.pop().kill()
+            dask.start("worker", "--nthreads=1", "--no-nanny")
+
+    options = {"data": digits(1200), "test_images": "all", "plan": "order", "fresh": True}
+    remote = quick_study(scheduler=dask.address, on_event=replace_the_workers, **options)
+    assert (remote.status, hashes(remote)) == ("completed", hashes(quick_study(**options)))
 
 
 def test_an_unreachable_scheduler_gets_one_line(command, monkeypatch):
@@ -94,7 +125,7 @@ def test_an_unreachable_scheduler_gets_one_line(command, monkeypatch):
 
 @pytest.mark.parametrize("cause", ["the scheduler is gone", "it has no workers left"])
 def test_a_cluster_that_vanishes_fails_the_remaining_runs(dask, cause, monkeypatch):
-    address, workers, scheduler = dask
+    address, workers, scheduler, _ = dask
     monkeypatch.setattr(cluster, "WAIT_FOR_WORKER_SECONDS", 1)
 
     def vanish(event):

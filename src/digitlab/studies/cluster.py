@@ -4,9 +4,9 @@ import contextlib
 import logging
 import pickle
 import time
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections import Counter, deque
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from digitlab._version import NUMERICS
 from digitlab.data import mnist
@@ -25,7 +25,10 @@ with needs_extra("cluster", "a scheduler"):
 
 CONNECT_SECONDS = 5
 WAIT_FOR_WORKER_SECONDS = 20
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.05
+MOST_ATTEMPTS = 3
+# The client may drop its connection while we ask.
+LOST = (OSError, AttributeError, distributed.CancelledError)
 
 
 @contextlib.contextmanager
@@ -76,58 +79,119 @@ class ClusterExecutor:
         return max(1, min(demand.runs, places)), selected.threads(demand.largest, self.threads or 1)
 
     def run(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> Events:
-        datasets = {request.data for request in requests.values() if not request.data.info.bundled}
-        sent = {data: self.client.scatter(data, broadcast=True, hash=False) for data in datasets}
-        numbers = {}
-        for rank, (number, request) in enumerate(requests.items()):
-            future = self.client.submit(
-                _train_on_worker,
-                NUMERICS,
-                _packed(request),
-                sent.get(request.data),
-                pure=False,
-                priority=-rank,
-            )
-            numbers[future] = number
+        dispatcher = _Dispatcher(self.client, requests)
+        staffed = time.monotonic()
         try:
-            staffed = time.monotonic()
-            while numbers and not stopped():
-                workers = self._workers()
-                if workers:
-                    staffed = time.monotonic()
-                elif workers is None or time.monotonic() - staffed > WAIT_FOR_WORKER_SECONDS:
-                    cause = "the scheduler is gone" if workers is None else "it has no workers left"
+            while dispatcher.unfinished and not stopped():
+                threads = self._threads_by_worker()
+                if threads is not None:
+                    yield from dispatcher.collect(threads)
+                    staffed = time.monotonic() if dispatcher.hand_out(threads) else staffed
+                if threads is None or time.monotonic() - staffed > WAIT_FOR_WORKER_SECONDS:
+                    cause = "the scheduler is gone" if threads is None else "it has no workers left"
                     yield from (
-                        (number, _failed(requests[number], cause)) for number in numbers.values()
+                        (each, _failed(requests[each], cause)) for each in dispatcher.unfinished
                     )
                     return
-                for future in [future for future in numbers if future.done()]:
-                    result = _result_of(future, requests[numbers[future]])
-                    if result is None:
-                        break
-                    yield numbers.pop(future), result
-                    future.release()
                 time.sleep(POLL_SECONDS)
         finally:
-            for future in numbers:
-                future.release()
+            dispatcher.release()
 
-    def _workers(self) -> int | None:
+    def _threads_by_worker(self) -> dict[str, int] | None:
         """None once the scheduler is lost."""
         try:
-            return len(self.client.nthreads()) if self.client.status == "running" else None
-        except (OSError, AttributeError):  # the client drops its connection while we ask
+            return dict(self.client.nthreads()) if self.client.status == "running" else None
+        except LOST:
             return None
 
 
+class _Worker(NamedTuple):
+    places: int  # for runs; none if it cannot run the study's engine
+    data: Any = None  # the future of its own copy of the user's data
+
+
+class _Dispatcher:
+    """Gives each run to one worker, and to another if that one dies.
+
+    Left to itself, Dask would lose scattered data with its worker, fill a GPU with a run for each
+    core, and use workers whose engine gives other bits.
+    """
+
+    def __init__(self, client: Any, requests: Mapping[int, RunRequest]) -> None:
+        self.client, self.requests = client, requests
+        self._waiting = deque(requests)
+        self._sent: dict[int, tuple[str, Any]] = {}  # each run's worker and future
+        self._workers: dict[str, _Worker] = {}
+        self._losses: Counter[int] = Counter()
+
+    @property
+    def unfinished(self) -> list[int]:
+        return [*self._sent, *self._waiting]
+
+    def release(self) -> None:
+        for _, future in self._sent.values():
+            future.release()
+
+    def collect(self, alive: Collection[str]) -> Events:
+        for number, (address, future) in list(self._sent.items()):
+            if address in alive and not future.done():
+                continue
+            result = _result_of(future, self.requests[number]) if address in alive else None
+            del self._sent[number]
+            future.release()
+            self._losses[number] += result is None
+            if result:
+                yield number, result
+            elif self._losses[number] == MOST_ATTEMPTS:
+                yield (
+                    number,
+                    _failed(self.requests[number], f"{MOST_ATTEMPTS} workers died with it"),
+                )
+            else:
+                self._workers.pop(address, None)
+                self._waiting.appendleft(number)
+
+    def hand_out(self, threads_by_worker: Mapping[str, int]) -> bool:
+        """Returns whether any worker can take runs."""
+        for address, threads in threads_by_worker.items():
+            with contextlib.suppress(*LOST):  # It has just died, which the next round will show.
+                if address not in self._workers:
+                    self._workers[address] = self._enlist(address, threads)
+                self._fill(address)
+        return any(self._workers.get(address, _Worker(0)).places for address in threads_by_worker)
+
+    def _enlist(self, address: str, threads: int) -> _Worker:
+        request = next(iter(self.requests.values()))
+        wanted, needs = request.selected.backend, Requirements.of(request.spec, request.data.info)
+        arguments = NUMERICS, wanted.name, needs, wanted.instruction_set
+        found = self.client.run(_describe_worker, *arguments, workers=[address], on_error="return")
+        if not isinstance(selected := found.get(address), SelectedBackend):
+            return _Worker(0)
+        # Only a GPU limits its jobs. Otherwise spare runs keep a worker busy between our polls.
+        on_a_gpu = selected.backend.usual_jobs if selected.backend.most_jobs else None
+        places = on_a_gpu or 2 * threads
+        if request.data.info.bundled:
+            return _Worker(places)
+        data = self.client.scatter(request.data, [address], hash=False, timeout=CONNECT_SECONDS)
+        return _Worker(places, data)
+
+    def _fill(self, address: str) -> None:
+        worker = self._workers[address]
+        busy = sum(place == address for place, _ in self._sent.values())
+        for _ in range(min(worker.places - busy, len(self._waiting))):
+            packed = _packed(self.requests[self._waiting[0]])
+            future = self.client.submit(
+                _train_on_worker, NUMERICS, packed, worker.data, pure=False, workers=[address]
+            )
+            self._sent[self._waiting.popleft()] = address, future
+
+
 def _result_of(future: Any, request: RunRequest) -> Result | None:
-    """None if the worker that held the result has died, so that it must be trained again."""
+    """None if it was lost with its worker, so that it must be trained again."""
     try:
         result: Result = future.result(timeout=3 * WAIT_FOR_WORKER_SECONDS)
-    except TimeoutError:
+    except (TimeoutError, distributed.CancelledError, distributed.KilledWorker):
         return None
-    except distributed.CancelledError:
-        return _failed(request, "the scheduler is gone")
     except Exception as error:  # whatever a worker or the network did
         return _failed(request, str(error).partition("\n")[0])
     return result
@@ -158,9 +222,11 @@ def _select_on_worker(
     return select_backend(backend, needs, instruction_set)
 
 
-def _describe_worker(numerics: int, backend: str, needs: Requirements) -> SelectedBackend:
+def _describe_worker(
+    numerics: int, backend: str, needs: Requirements, instruction_set: str | None = None
+) -> SelectedBackend:
     """Leaves the worker's way of making engines behind, since we may lack its PyTorch."""
-    selected = _select_on_worker(numerics, backend, needs)
+    selected = _select_on_worker(numerics, backend, needs, instruction_set)
     return selected._replace(backend=selected.backend._replace(create=_only_on_a_worker))
 
 
