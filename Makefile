@@ -8,7 +8,7 @@ run: .venv/package
 	$(BIN)/digitlab
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: .venv/package .venv/dev node_modules
 	$(BIN)/ruff check .

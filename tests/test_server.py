@@ -20,6 +20,7 @@ from digitlab.data.mnist import INFO
 from digitlab.errors import SettingError
 from digitlab.settings.options import DATA_SETTINGS
 from digitlab.store import Store
+from digitlab.studies.runner import Runner
 from digitlab.web import server as serving
 from digitlab.web.lab import Lab
 from digitlab.web.lab.form import UPLOAD_FIELDS, read_form
@@ -283,3 +284,20 @@ def test_scripts_keep_their_type_whatever_the_system_says(monkeypatch):
     assert mimetypes.guess_type("page.js")[0] == "text/plain"
     application(Store(), Secret())
     assert mimetypes.guess_type("page.js")[0] == "text/javascript"
+
+
+def test_a_study_of_another_process_is_shown_as_training_then_ended_then_deleted():
+    lab, seen = Lab(Store(), on_start=print), []
+
+    def status(id):
+        return lab.handle(
+            "view", json.dumps({"state": {"id": id}, "panels": ["status"]}).encode()
+        ).body
+
+    study = quick_study(
+        on_event=lambda e: isinstance(e, Runner) and seen.append(status(e.record.id))
+    )
+    assert b"Training elsewhere" in seen[0]
+    assert b"Finished" in status(study.id)
+    digitlab.delete(study.id)
+    assert b"has been deleted" in status(study.id)

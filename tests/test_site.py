@@ -132,6 +132,17 @@ def test_named_configurations_are_tuned_and_judged_on_automatic_seeds(page, host
     assert_accessible(page)
 
 
+def test_a_reload_in_mid_study_leaves_one_stopped_study_with_its_finished_runs(page, host):
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.goto(host.url + BRIEF + "&preset=tiny&seeds=200&widths=16,16")
+    press_run(page, ends="Training")
+    expect(page.locator("#runs tbody tr").first).to_be_visible()
+    page.reload()
+    expect(page.locator("#state")).to_have_text("Stopped", timeout=90_000)
+    expect(page.locator("#runs tbody tr").first).to_be_visible()
+    expect(page.locator("#earlier li")).to_have_count(1)
+
+
 def test_a_damaged_or_cancelled_download_can_be_retried_and_stop_works(page, host, built):
     page.goto(host.url + "?epochs=1000")
     expect(page.get_by_text("The training images")).to_be_visible(timeout=90_000)

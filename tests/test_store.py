@@ -134,13 +134,13 @@ def test_another_runs_weights_are_noticed():
 
 
 def test_a_folder_that_is_briefly_held_open_is_still_saved(monkeypatch):
-    rename, refusals = os.rename, [PermissionError(), PermissionError()]
+    rename, refusals = os.replace, [PermissionError(), PermissionError()]
 
     def held(*paths):
         if refusals:
             raise refusals.pop()
         rename(*paths)
 
-    monkeypatch.setattr(os, "rename", held)
+    monkeypatch.setattr(os, "replace", held)
     assert digitlab.load(quick().id).status == "completed"
     assert not refusals

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import signal
 import subprocess
@@ -7,13 +8,16 @@ from itertools import permutations
 import numpy as np
 import pytest
 from conftest import QUICK, QUICK_FLAGS, hashes, quick, quick_study
+from datafiles import digits
 from scipy import stats
 
 import digitlab
 from digitlab import machine
 from digitlab.engines.native import NativeEngine
+from digitlab.errors import InputError
+from digitlab.store import Store
 from digitlab.store.run import StoredRun
-from digitlab.studies.runner import Update
+from digitlab.studies.runner import Runner, Update
 
 
 def reused(study):
@@ -187,6 +191,9 @@ def test_kill_in_mid_study_then_the_same_command_ends_alike(tmp_path, monkeypatc
                 os.kill(os.getpid(), 9)
         digitlab.study(on_event=die, **{options})"""
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    killed = digitlab.load("latest")
+    assert (killed.status, len(killed.runs)) == ("stopped", len(digitlab.runs()))
+    assert not Store().studies_in_training()
     resumed = digitlab.study(**options)
     assert 0 < reused(resumed) < 15
     monkeypatch.setenv("DIGITLAB_HOME", str(tmp_path / "unbroken"))
@@ -212,6 +219,58 @@ def test_deleting_a_study_spares_runs_that_are_not_its_own():
     assert len(digitlab.delete(large.id)) == 2
     assert len(digitlab.delete(small.id)) == 2
     assert [run.id for run in digitlab.runs()] == [own.id]
+
+
+def test_nothing_that_a_training_study_uses_can_be_deleted(command):
+    data = {"data": digits(1000), "test_images": "all"}
+    first, refusals = quick_study(seeds=2, **data), []
+
+    def delete_everything(event):
+        if isinstance(event, Runner):
+            assert digitlab.delete(first.id) == [first.id]
+            assert "3 runs, training" in command("runs").out
+            assert "still training" in command("show", event.record.id).out
+            for id in (event.record.id, first.runs[0].id, f"stored:{first.data.id}"):
+                with pytest.raises(InputError, match="is training, and needs that") as refusal:
+                    digitlab.delete(id)
+                refusals.append(refusal)
+
+    extended = quick_study(seeds=3, on_event=delete_everything, **data)
+    assert (len(refusals), reused(extended), len(digitlab.load(extended.id).runs)) == (3, 2, 3)
+    assert len(digitlab.delete(extended.id)) == 5
+
+
+def test_two_writers_and_two_deleters_at_once():
+    writer = f"""if True:
+        import digitlab
+        def check(event):
+            if isinstance(event, digitlab.Study):
+                stored = digitlab.load(event.id)
+                assert len(stored.runs) == stored.record.size and stored.verdicts[0].p_value
+        for seeds in [2, 4, 3, 5] * 10:
+            options = dict(preset="tiny", plan="baseline", seeds=seeds, jobs=1)
+            digitlab.study(on_event=check, **options, **{QUICK})"""
+    deleter = """if True:
+        import contextlib, random, time, digitlab
+        from digitlab.store import Store
+        while True:
+            time.sleep(0.03)
+            folders = list(Store().root.glob(random.choice(["studies/*", "studies/*", "runs/*"])))
+            with contextlib.suppress(digitlab.InputError, IndexError):
+                print(digitlab.delete(random.choice(folders).name), flush=True)"""
+    with contextlib.ExitStack() as stack:
+        processes = [
+            stack.enter_context(
+                subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE)
+            )
+            for script in (writer, writer, deleter, deleter)
+        ]
+        statuses = [process.wait() for process in processes[:2]]
+        statuses += [process.poll() for process in processes[2:]]
+        for process in processes[2:]:
+            process.kill()
+        assert statuses == [0, 0, None, None]
+        assert all(process.stdout.read() for process in processes[2:])
 
 
 def test_the_command_prints_the_plan_first_and_one_document(command):

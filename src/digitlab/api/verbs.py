@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -124,8 +124,12 @@ def study(
     data, origin = take_data(given, supplied.store)
     design = msgspec.structs.replace(design, data=origin)
     layout = lay_out(design, data.info.size)
-    with _executor(scheduler, jobs, threads) as executor:
-        runner = Runner(design, layout, data, supplied, executor, backend=backend, fresh=fresh)
+    with (
+        _executor(scheduler, jobs, threads) as executor,
+        closing(
+            Runner(design, layout, data, supplied, executor, backend=backend, fresh=fresh)
+        ) as runner,
+    ):
         on_event(runner)
         with deferred_interrupt() as interrupted:
             for update in runner.run(interrupted):

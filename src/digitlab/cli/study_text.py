@@ -7,6 +7,7 @@ from digitlab.api.study import Study
 from digitlab.cli.console import note, print_table, say
 from digitlab.cli.run_text import print_traceback, print_view
 from digitlab.settings.description import as_text
+from digitlab.store import Store
 from digitlab.studies.design import as_range
 from digitlab.studies.record import StudyRecord
 from digitlab.studies.runner import Look, Runner
@@ -60,7 +61,11 @@ def print_look(look: Look) -> None:
 
 def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None:
     record, summary = study.record, study.summary
-    say(f"Study {record.id}: {record.status}, {wording.duration(record.seconds)}", "bold")
+    is_elsewhere = in_full and record.id in Store().studies_in_training()
+    state = (
+        "still training" if is_elsewhere else f"{record.status}, {wording.duration(record.seconds)}"
+    )
+    say(f"Study {record.id}: {state}", "bold")
     views = [study_tables.runs(study, checkpoint)] if in_full else []
     if any(run.test for run in study.runs):
         views += study_tables.every_table(summary, [checkpoint], by_class=in_full)
@@ -76,16 +81,22 @@ def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None
         say(f"Runs and classes: digitlab show {record.id} [--checkpoint final]", "dim")
     states = set(map(study.state, study.layout.cells()))
     verb = "repeat" if states <= {"completed", "diverged"} else "resume"
-    say(f"To {verb} it: {record.command}", "dim", wrap=False)
+    if not is_elsewhere:
+        say(f"To {verb} it: {record.command}", "dim", wrap=False)
 
 
 def print_studies(records: Sequence[StudyRecord]) -> None:
+    training = Store().studies_in_training()
     rows = [
         (
             record.id,
             f"{record.created.astimezone():%Y-%m-%d %H:%M}",
             wording.counted(record.size, "run")
-            + ("" if record.status == "completed" else f", {record.status}"),
+            + (
+                ""
+                if record.status == "completed"
+                else f", {'training' if record.id in training else record.status}"
+            ),
             record.description,
         )
         for record in records

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
@@ -11,7 +11,7 @@ from digitlab.data.dataset import DataInfo, Dataset
 from digitlab.data.files import is_hidden
 from digitlab.errors import InputError, SettingError, StoreError
 from digitlab.settings.options import STORED
-from digitlab.store import datasets, files, run
+from digitlab.store import datasets, files, locks, run
 from digitlab.store.run import StoredRun, contents
 from digitlab.training.record import Result
 
@@ -98,13 +98,22 @@ class Store:
             raise self._unwritable(f"the run{score} could not be saved", error) from error
         return StoredRun(folder, record)
 
-    def save_study(self, id: str, content: Mapping[str, object]) -> None:
+    def save_study(self, id: str, record: object) -> None:
+        """Replaces any earlier state of it."""
+        folder, (name,) = self.root / "studies" / id, OWN_FILES["studies"]
         try:
-            files.publish(self.root, self.root / "studies" / id, content)
+            if folder.exists():
+                files.replace_record(self.root, folder / name, record)
+            else:
+                files.publish(self.root, folder, {name: record})
         except OSError as error:
             raise self._unwritable(
                 "the study's runs are kept, but it could not be saved", error
             ) from error
+
+    def studies_in_training(self) -> set[str]:
+        """The IDs of those that any process is training now."""
+        return locks.studies_in_training(self.root)
 
     def runs(self) -> Listing[StoredRun]:
         listing = self.listing("runs", StoredRun.read)

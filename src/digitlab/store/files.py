@@ -53,19 +53,19 @@ def publish(root: Path, folder: Path, files: Mapping[str, Any]) -> None:
 
 
 def _rename_patiently(old: Path, new: Path) -> None:
-    """Windows refuses while a virus scanner has a file in the folder open."""
+    """Windows refuses while a virus scanner or a reader has a file open."""
     for pause in RENAMING_PAUSES:
         with contextlib.suppress(PermissionError):
-            old.rename(new)
+            old.replace(new)
             return
         time.sleep(pause)
-    old.rename(new)
+    old.replace(new)
 
 
 def replace_record(root: Path, path: Path, record: object) -> None:
     with staged(root) as scratch:
         _write(scratch / path.name, record)
-        (scratch / path.name).replace(path)
+        _rename_patiently(scratch / path.name, path)
 
 
 def _write(path: Path, content: Any) -> None:

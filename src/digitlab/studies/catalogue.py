@@ -5,9 +5,9 @@ from pathlib import Path
 from digitlab import wording
 from digitlab.errors import InputError
 from digitlab.settings.options import STORED
-from digitlab.store import Listing, Store
+from digitlab.store import Listing, Store, locks
 from digitlab.store.run import StoredRun
-from digitlab.studies.record import StudyRuns, list_studies, read_study
+from digitlab.studies.record import StudyRecord, StudyRuns, list_studies, read_study
 
 SHORTEST_TO_DELETE = 4  # characters of an ID, so that a stray key deletes nothing
 
@@ -18,10 +18,15 @@ def locate(store: Store, name: object, *, runs_only: bool = False) -> Path:
     if name.strip().lower() != "latest":
         return store.locate(name)
     runs, studies = store.runs(), Listing([], {}) if runs_only else list_studies(store)
-    dated = [(run.record.created.timestamp(), run.folder) for run in runs.found]
-    dated += [
-        (study.created.timestamp(), store.root / "studies" / study.id) for study in studies.found
+    # A study that was killed is older than its own last run.
+    folders: dict[str | None, Path] = {
+        each.id: store.root / "studies" / each.id for each in studies.found
+    }
+    dated = [
+        (run.record.created.timestamp(), folders.get(run.record.study, run.folder))
+        for run in runs.found
     ]
+    dated += [(study.created.timestamp(), folders[study.id]) for study in studies.found]
     # If the latest is damaged, the one before it must not be shown, or deleted, in its place.
     dated += [(folder.stat().st_mtime, folder) for folder in runs.unreadable | studies.unreadable]
     if not dated:
@@ -54,14 +59,26 @@ def studies_using(store: Store, run: str) -> list[str]:
 def delete(store: Store, name: object) -> list[str]:
     """A study takes with it the runs that studies trained and that no other study uses."""
     text = str(getattr(name, "id", name)).strip()
-    if text.startswith(STORED):
-        return _delete_data(store, text)
+    with locks.exclusive(store.root):
+        ids = store.studies_in_training()
+        training = [study for study in list_studies(store).found if study.id in ids] if ids else []
+        return (_delete_data if text.startswith(STORED) else _delete_by_id)(store, text, training)
+
+
+def _check_not_in_use(name: str, training: list[StudyRecord]) -> None:
+    for study in training:
+        if name in (study.id, STORED + study.data.id, *study.run_ids):
+            raise InputError(f"study {study.id} is training, and needs that; stop it first")
+
+
+def _delete_by_id(store: Store, text: str, training: list[StudyRecord]) -> list[str]:
     folder = locate(store, text)
     if len(text) < SHORTEST_TO_DELETE:
         problem = f"{text!r} is too little of an ID to delete by"
         raise InputError(f"{problem}; if you mean {folder.name}, type {SHORTEST_TO_DELETE} or more")
+    _check_not_in_use(folder.name, training)
     doomed = [folder, *_runs_only_in(store, folder)] if _is_study(folder) else [folder]
-    spare_data = _data_only_in(store, doomed)
+    spare_data = _data_only_in(store, doomed, training)
     store.remove([*doomed, *spare_data])
     return [each.name for each in doomed] + [STORED + each.name for each in spare_data]
 
@@ -77,7 +94,7 @@ def _runs_only_in(store: Store, study: Path) -> list[Path]:
     return [run.folder for run in runs if run.record.study and run.record.id not in used]
 
 
-def _data_only_in(store: Store, doomed: list[Path]) -> list[Path]:
+def _data_only_in(store: Store, doomed: list[Path], training: list[StudyRecord]) -> list[Path]:
     """The copies of data, uploads apart, that these runs need and no others do."""
     copies = {record.data.id for record in store.data_records() if not record.upload}
     if not copies:
@@ -87,11 +104,14 @@ def _data_only_in(store: Store, doomed: list[Path]) -> list[Path]:
         return []
     freed = {run.record.data.id for run in runs.found if run.folder in doomed}
     needed = {run.record.data.id for run in runs.found if run.folder not in doomed}
+    freed |= {study.data.id for study in list_studies(store).found if study.id == doomed[0].name}
+    needed |= {study.data.id for study in training}
     return [store.root / "data" / id for id in sorted(copies & freed - needed)]
 
 
-def _delete_data(store: Store, name: str) -> list[str]:
+def _delete_data(store: Store, name: str, training: list[StudyRecord]) -> list[str]:
     folder = store.locate_data(name)
+    _check_not_in_use(STORED + folder.name, training)
     users = [run.record.id for run in store.runs().found if run.record.data.id == folder.name]
     if users:
         found = f"{wording.counted(len(users), 'run')} ({wording.some(users, 3)})"

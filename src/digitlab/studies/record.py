@@ -22,7 +22,7 @@ Results = list[list[StoredRun | None]]  # by configuration and seed
 
 
 class Slot(msgspec.Struct, frozen=True):
-    run: str | None = None  # None until it has been trained
+    run: str | None = None  # In a stopped study, it may never have been trained.
     reused: bool = False
 
 
@@ -131,7 +131,7 @@ class StudyRuns:
     def state(self, cell: Cell) -> str:
         if run := self[cell]:
             return run.record.status
-        return "missing" if self.record.slot(cell).run else "not run"
+        return "not run" if self.record.status == "stopped" else "missing"
 
     def by_seed(self, configurations: Sequence[int]) -> list[list[StoredRun] | None]:
         """These configurations' runs, or None for a seed in which any did not complete."""

@@ -47,7 +47,8 @@ def seen_before(record: StudyRecord, store: Store) -> str | None:
     """An earlier study that shares runs with this one, and is not just the same question."""
     ours = _trained(record)
     for earlier in list_studies(store).found if record.layout.comparisons else ():
-        if earlier.data.sha256 == record.data.sha256 and (theirs := _trained(earlier)) & ours:
+        is_other = earlier.id != record.id and earlier.data.sha256 == record.data.sha256
+        if is_other and (theirs := _trained(earlier)) & ours:
             is_resumed = _question(earlier) == _question(record)
             is_repeated = theirs == ours and _rules(earlier) == _rules(record)
             return earlier.extends if is_resumed or is_repeated else earlier.id

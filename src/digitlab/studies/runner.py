@@ -1,5 +1,6 @@
 """Takes a study from its design to a stored record: tuning, then seeds until it is settled."""
 
+import contextlib
 import functools
 from collections.abc import Generator, Iterator
 from time import perf_counter
@@ -11,13 +12,14 @@ from digitlab.data.dataset import Dataset
 from digitlab.engines.selection import Requirements
 from digitlab.settings.resolving import with_value
 from digitlab.settings.spec import Spec
+from digitlab.store import locks
 from digitlab.store.run import StoredRun
 from digitlab.studies import tuning
 from digitlab.studies.design import Design
 from digitlab.studies.executors import Executor, Stopped
 from digitlab.studies.layout import Cell, Layout
 from digitlab.studies.measures import Measure
-from digitlab.studies.record import RECORD, Slot, StudyRecord, StudyRuns
+from digitlab.studies.record import Slot, StudyRecord, StudyRuns
 from digitlab.studies.reuse import Reusable, seen_before
 from digitlab.studies.stage import Stage, on_this_machine
 from digitlab.studies.supplied import Supplied
@@ -46,6 +48,8 @@ class Look(NamedTuple):
 
 
 class Runner:
+    """From its making until it is closed, the study is in the store and nothing it uses can go."""
+
     def __init__(
         self,
         design: Design,
@@ -70,7 +74,6 @@ class Runner:
             if request.code:
                 on_this_machine(request, executor).try_code()
         self.store.check_writable()
-        self.store.save_data(data, repair=True)
         self._reusable = Reusable([] if fresh else self.store.runs().found)
         names = {request.selected.backend.name for request in requests}
         self.record = StudyRecord(
@@ -82,9 +85,24 @@ class Runner:
         )
         self.study = StudyRuns(self.record, [[None] * len(slots) for slots in self.record.slots])
         self._script = self._steps()
-        first = next(self._script)
+        with locks.exclusive(self.store.root), contextlib.ExitStack() as claim:
+            claim.enter_context(locks.training(self.store.root, self.record.id))
+            self.store.save_data(data, repair=True)
+            first = self._next_step()
+            self._claim = claim.pop_all()
         assert isinstance(first, Stage)
         self.stage = first
+
+    def close(self) -> None:
+        self._claim.close()
+
+    def _next_step(self) -> Stage | Tuning | Look | None:
+        """A stage's runs are on record before another process could delete any that it reuses."""
+        with locks.exclusive(self.store.root):
+            step = next(self._script, None)
+            if isinstance(step, Stage):
+                self.store.save_study(self.record.id, self.record)
+        return step
 
     def _request(self, spec: Spec) -> RunRequest:
         info, supplied = self.data.info, self._supplied
@@ -106,7 +124,7 @@ class Runner:
                     break
             else:
                 yield step
-            step = next(self._script, None)
+            step = self._next_step()
         self._finish(perf_counter() - started)
 
     def _steps(self) -> Iterator[Stage | Tuning | Look]:
@@ -199,9 +217,9 @@ class Runner:
         requests = [self._request(layout.spec(cell)) for cell in cells]
         title = f"Going on to {count} seeds" if done else "Training"
         stage = Stage(title, requests, self.executor, self._reusable, cells)
-        for cell, run in zip(cells, stage.runs, strict=True):
-            if run:
-                self._place(cell, run, reused=True)
+        for cell, id, run in zip(cells, stage.ids, stage.runs, strict=True):
+            record.slots[cell.configuration][cell.seed] = Slot(id, reused=bool(run))
+            self.study.results[cell.configuration][cell.seed] = run
         return stage
 
     def _train(self, stage: Stage, stopped: Stopped) -> Iterator[Update]:
@@ -210,22 +228,21 @@ class Runner:
             if not isinstance(event, Result):
                 yield Update(cell, event, stage.fraction, stage.title)
                 continue
-            event.record.study = self.record.id
+            event.record.id, event.record.study = stage.ids[number], self.record.id
             run = stage.runs[number] = self.store.save_run(event, self.data)
             run.model_code = stage.to_train[number].code.get("model")
             if cell:
-                self._place(cell, run, reused=False)
+                self.study.results[cell.configuration][cell.seed] = run
             yield Update(cell, run, stage.fraction, stage.title)
-
-    def _place(self, cell: Cell, run: StoredRun, *, reused: bool) -> None:
-        self.record.slots[cell.configuration][cell.seed] = Slot(run.record.id, reused)
-        self.study.results[cell.configuration][cell.seed] = run
 
     def _finish(self, seconds: float) -> None:
         record = self.record
         states = set(map(self.study.state, record.layout.cells()))
+        for cell in record.layout.cells():
+            if self.study[cell] is None:
+                record.slots[cell.configuration][cell.seed] = Slot()
         if not states & {"stopped", "not run"}:
             record.status = next(worst for worst in WORST_FIRST if worst in states)
         record.seconds, record.extends = seconds, seen_before(record, self.store)
         record.created = now()  # so that `latest` is the study, not its last run
-        self.store.save_study(record.id, {RECORD: record})
+        self.store.save_study(record.id, record)

@@ -23,10 +23,7 @@ from digitlab.web.lab.page_state import PageState, Picture, View
 from digitlab.web.lab.session import Session
 
 KEPT_OPEN = 4
-NOT_HERE = (
-    "it was made on another computer, deleted, or cut short when the lab was closed. "
-    "Any runs that had finished are under Earlier runs; Run trains it afresh."
-)
+NOT_HERE = "it has been deleted, or was made on another computer. Run trains it afresh."
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -131,11 +128,17 @@ class Lab:
     def _open(self, id: str) -> OpenStudy:
         with self._changing:
             session = self.session
+            if id in self._opened and self._opened[id].is_outdated(self.store):
+                del self._opened[id]
             if id not in self._opened:
-                if session and id == session.study.record.id:
+                if (
+                    session
+                    and id == session.study.record.id
+                    and (self.store.root / "studies" / id).exists()
+                ):
                     self._opened[id] = OpenStudy(session.study, session)
                 else:
-                    self._opened[id] = OpenStudy(catalogue.find(self.store, id))
+                    self._opened[id] = OpenStudy.stored(self.store, id)
                 for oldest in list(self._opened)[:-KEPT_OPEN]:
                     del self._opened[oldest]
             return self._opened[id]
@@ -170,7 +173,7 @@ class Lab:
             name = id if id.startswith(STORED) else self.store.locate(id).name
             if session and session.running:
                 record = session.study.record
-                if name in [STORED + record.data.id, *session.run_ids]:
+                if name in [record.id, STORED + record.data.id, *session.run_ids]:
                     raise InputError("the study that is training needs that; stop it first")
             names = {STORED + data.id: data.name for data in self.store.datasets()}
             gone = catalogue.delete(self.store, id)

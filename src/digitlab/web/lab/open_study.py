@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from digitlab.analysis.model import Evaluation, Model
 from digitlab.arrays import Floats
 from digitlab.settings.description import changes_from_preset
+from digitlab.store import Store
 from digitlab.store.run import StoredRun
+from digitlab.studies import catalogue
 from digitlab.studies.design import Design
 from digitlab.studies.layout import Cell, Configuration, Layout
 from digitlab.studies.record import Slot, StudyRecord, StudyRuns
@@ -20,9 +22,23 @@ class OpenStudy:
         self.subject, self.session = subject, session
         self.study = subject if isinstance(subject, StudyRuns) else _as_study(subject)
         self.id = self.study.record.id
+        self.is_elsewhere = False  # Another process is training it.
         self._summarised = functools.lru_cache(maxsize=1)(self._summarise)
         self.model = functools.lru_cache(maxsize=2)(self._model)
         self.tested = functools.lru_cache(maxsize=16)(self._tested)
+
+    @classmethod
+    def stored(cls, store: Store, id: str) -> "OpenStudy":
+        training = store.studies_in_training()
+        opened = cls(catalogue.find(store, id))
+        opened.is_elsewhere = opened.id in training
+        return opened
+
+    def is_outdated(self, store: Store) -> bool:
+        """Whether another process has deleted it, or has finished training it."""
+        kind = "studies" if isinstance(self.subject, StudyRuns) else "runs"
+        has_ended = self.is_elsewhere and self.id not in store.studies_in_training()
+        return has_ended or not (store.root / kind / self.id).exists()
 
     @property
     def running(self) -> bool:

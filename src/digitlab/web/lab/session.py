@@ -1,6 +1,8 @@
 """A study while it trains: what has happened so far, for the page to draw."""
 
+import contextlib
 from collections import deque
+from collections.abc import Iterator
 from time import perf_counter
 
 from digitlab.errors import DigitlabError
@@ -29,7 +31,11 @@ class Session:
         self._training: set[Cell] = set()
         self._recent: deque[list[bool]] = deque(maxlen=RECENT_STEPS)
         self._stage_started = perf_counter()
-        self._updates = runner.run(lambda: self.stopping)
+        self._updates = self._run()
+
+    def _run(self) -> Iterator[object]:
+        with contextlib.closing(self.runner):
+            yield from self.runner.run(lambda: self.stopping)
 
     @property
     def seconds_left(self) -> float | None:

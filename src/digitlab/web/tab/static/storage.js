@@ -13,8 +13,8 @@ const result = (request) =>
 export class Storage {
   /** @type {IDBDatabase | undefined} */
   #database;
-  /** The folders that have been dealt with. @type {Set<string>} */
-  #known = new Set();
+  /** The folders that have been dealt with, each with its version. @type {Map<string, number>} */
+  #known = new Map();
 
   /** @param {any} files Pyodide's file system. @param {string} root @param {(problem: string) => void} warn */
   constructor(files, root, warn) {
@@ -34,20 +34,24 @@ export class Storage {
         this.files.mkdirTree(`${this.root}/${folder}`);
         for (const [file, bytes] of contents)
           this.files.writeFile(`${this.root}/${folder}/${file}`, bytes, { canOwn: true });
-        this.#known.add(folder);
+        this.#known.set(folder, this.#version(folder));
       }
     } catch {
       this.#lament("unavailable");
     }
   }
 
-  /** Saves the folders that are new, and forgets those that are gone. */
+  /** A study's record is replaced as it goes on, and a run never changes. @param {string} folder */
+  #version(folder) {
+    return folder.startsWith("studies/") ? this.files.stat(`${this.root}/${folder}/study.json`).ino : 0;
+  }
+
+  /** Saves the folders that are new or changed, and forgets those that are gone. */
   async sync() {
-    const present = new Set(KINDS.flatMap((kind) => this.#list(kind).map((name) => `${kind}/${name}`)));
-    const [added, removed] = [
-      [...present].filter((f) => !this.#known.has(f)),
-      [...this.#known].filter((f) => !present.has(f)),
-    ];
+    const folders = KINDS.flatMap((kind) => this.#list(kind).map((name) => `${kind}/${name}`));
+    const present = new Map(folders.map((folder) => [folder, this.#version(folder)]));
+    const added = folders.filter((folder) => this.#known.get(folder) !== present.get(folder));
+    const removed = [...this.#known.keys()].filter((folder) => !present.has(folder));
     this.#known = present;
     for (const folder of removed) await this.#change((table) => table.delete(folder));
     for (const folder of added) {
