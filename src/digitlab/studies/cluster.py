@@ -6,6 +6,7 @@ import pickle
 import time
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from digitlab._version import NUMERICS
@@ -26,7 +27,7 @@ with needs_extra("cluster", "a scheduler"):
 CONNECT_SECONDS = 5
 WAIT_FOR_WORKER_SECONDS = 20
 POLL_SECONDS = 0.05
-MOST_ATTEMPTS = 3
+MOST_ATTEMPTS, MOST_FETCHES = 3, 16
 # The client may drop its connection while we ask.
 LOST = (OSError, AttributeError, distributed.CancelledError)
 
@@ -80,14 +81,14 @@ class ClusterExecutor:
 
     def run(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> Events:
         dispatcher = _Dispatcher(self.client, requests)
-        staffed = time.monotonic()
+        unstaffed = 0.0  # seconds, without any that were spent waiting on a dead worker
         try:
             while dispatcher.unfinished and not stopped():
                 threads = self._threads_by_worker()
                 if threads is not None:
+                    unstaffed = 0 if dispatcher.hand_out(threads) else unstaffed + POLL_SECONDS
                     yield from dispatcher.collect(threads)
-                    staffed = time.monotonic() if dispatcher.hand_out(threads) else staffed
-                if threads is None or time.monotonic() - staffed > WAIT_FOR_WORKER_SECONDS:
+                if threads is None or unstaffed > WAIT_FOR_WORKER_SECONDS:
                     cause = "the scheduler is gone" if threads is None else "it has no workers left"
                     yield from (
                         (each, _failed(requests[each], cause)) for each in dispatcher.unfinished
@@ -123,6 +124,8 @@ class _Dispatcher:
         self._sent: dict[int, tuple[str, Any]] = {}  # each run's worker and future
         self._workers: dict[str, _Worker] = {}
         self._losses: Counter[int] = Counter()
+        self._fetcher = ThreadPoolExecutor(MOST_FETCHES)
+        self._fetches: dict[int, Future[Result | None]] = {}
 
     @property
     def unfinished(self) -> list[int]:
@@ -131,12 +134,20 @@ class _Dispatcher:
     def release(self) -> None:
         for _, future in self._sent.values():
             future.release()
+        self._fetcher.shutdown(wait=False, cancel_futures=True)
 
     def collect(self, alive: Collection[str]) -> Events:
+        """It fetches in the background, since a result whose worker has just died never comes."""
         for number, (address, future) in list(self._sent.items()):
-            if address in alive and not future.done():
+            if future.done() and number not in self._fetches:
+                self._fetches[number] = self._fetcher.submit(
+                    _result_of, future, self.requests[number]
+                )
+            is_fetched = number in self._fetches and self._fetches[number].done()
+            if address in alive and not is_fetched:
                 continue
-            result = _result_of(future, self.requests[number]) if address in alive else None
+            fetch = self._fetches.pop(number, None)
+            result = fetch.result() if fetch and is_fetched else None
             del self._sent[number]
             future.release()
             self._losses[number] += result is None
