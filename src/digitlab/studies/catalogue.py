@@ -60,9 +60,11 @@ def delete(store: Store, name: object) -> list[str]:
     """A study takes with it the runs that studies trained and that no other study uses."""
     text = str(getattr(name, "id", name)).strip()
     with locks.exclusive(store.root):
-        ids = store.studies_in_training()
-        training = [study for study in list_studies(store).found if study.id in ids] if ids else []
-        return (_delete_data if text.startswith(STORED) else _delete_by_id)(store, text, training)
+        ids, studies = store.studies_in_training(), list_studies(store)
+        training = [study for study in studies.found if study.id in ids]
+        if text.startswith(STORED):
+            return _delete_data(store, text, training)
+        return _delete_by_id(store, text, studies, training)
 
 
 def _check_not_in_use(name: str, training: list[StudyRecord]) -> None:
@@ -71,30 +73,37 @@ def _check_not_in_use(name: str, training: list[StudyRecord]) -> None:
             raise InputError(f"study {study.id} is training, and needs that; stop it first")
 
 
-def _delete_by_id(store: Store, text: str, training: list[StudyRecord]) -> list[str]:
+def _delete_by_id(
+    store: Store, text: str, studies: Listing[StudyRecord], training: list[StudyRecord]
+) -> list[str]:
     folder = locate(store, text)
     if len(text) < SHORTEST_TO_DELETE:
         problem = f"{text!r} is too little of an ID to delete by"
         raise InputError(f"{problem}; if you mean {folder.name}, type {SHORTEST_TO_DELETE} or more")
     _check_not_in_use(folder.name, training)
-    doomed = [folder, *_runs_only_in(store, folder)] if _is_study(folder) else [folder]
-    spare_data = _data_only_in(store, doomed, training)
+    doomed = [folder, *_runs_only_in(store, folder, studies)] if _is_study(folder) else [folder]
+    spare_data = _data_only_in(store, doomed, studies.found, training)
     store.remove([*doomed, *spare_data])
     return [each.name for each in doomed] + [STORED + each.name for each in spare_data]
 
 
-def _runs_only_in(store: Store, study: Path) -> list[Path]:
-    studies = list_studies(store)
+def _runs_only_in(store: Store, study: Path, studies: Listing[StudyRecord]) -> list[Path]:
     if studies.unreadable:  # Such a study may use any run.
         return []
     used = {id for other in studies.found if other.id != study.name for id in other.run_ids}
     # A study that was stopped while it tuned has trials that its record does not list.
-    listed, runs = set(read_study(study).run_ids), store.runs().found
-    runs = [run for run in runs if run.record.id in listed or run.record.study == study.name]
+    listed = {id for each in studies.found if each.id == study.name for id in each.run_ids}
+    runs = [
+        run
+        for run in store.runs().found
+        if run.record.id in listed or run.record.study == study.name
+    ]
     return [run.folder for run in runs if run.record.study and run.record.id not in used]
 
 
-def _data_only_in(store: Store, doomed: list[Path], training: list[StudyRecord]) -> list[Path]:
+def _data_only_in(
+    store: Store, doomed: list[Path], studies: list[StudyRecord], training: list[StudyRecord]
+) -> list[Path]:
     """The copies of data, uploads apart, that these runs need and no others do."""
     copies = {record.data.id for record in store.data_records() if not record.upload}
     if not copies:
@@ -104,7 +113,7 @@ def _data_only_in(store: Store, doomed: list[Path], training: list[StudyRecord])
         return []
     freed = {run.record.data.id for run in runs.found if run.folder in doomed}
     needed = {run.record.data.id for run in runs.found if run.folder not in doomed}
-    freed |= {study.data.id for study in list_studies(store).found if study.id == doomed[0].name}
+    freed |= {study.data.id for study in studies if study.id == doomed[0].name}
     needed |= {study.data.id for study in training}
     return [store.root / "data" / id for id in sorted(copies & freed - needed)]
 

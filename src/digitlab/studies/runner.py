@@ -62,10 +62,9 @@ class Runner:
         fresh: bool,
     ) -> None:
         self.store, self.executor, self.data = supplied.store, executor, data
-        self._supplied, self._select = (
-            supplied,
-            functools.cache(functools.partial(executor.select, backend)),
-        )
+        self._supplied = supplied
+        self._select = functools.cache(functools.partial(executor.select, backend))
+        self._request_for_any_seed = functools.cache(self._new_request)
         needs = [Requirements.of(each.spec, data.info) for each in layout.configurations]
         # The largest run decides for all whether a GPU pays, so size alone mixes no engines.
         self._largest = max(needs, key=lambda each: (each.parameters, each.images))
@@ -105,6 +104,10 @@ class Runner:
         return step
 
     def _request(self, spec: Spec) -> RunRequest:
+        """A configuration's seeds share one copy of its starting weights."""
+        return self._request_for_any_seed(spec.changed(seed=0))._replace(spec=spec)
+
+    def _new_request(self, spec: Spec) -> RunRequest:
         info, supplied = self.data.info, self._supplied
         code, start = supplied.code_for(spec.code), supplied.start_for(spec, info)
         selected = self._select(
@@ -196,11 +199,8 @@ class Runner:
     def _starting_point(self, index: int, setting: str) -> Spec:
         """Settings whose turn has not come wait in the middle of their range."""
         configuration = self.record.layout.configurations[index]
-        spec, later = (
-            configuration.spec,
-            configuration.tuned[configuration.tuned.index(setting) + 1 :],
-        )
-        for name in later:
+        spec, tuned = configuration.spec, configuration.tuned
+        for name in tuned[tuned.index(setting) + 1 :]:
             grid = tuning.coarse_grid(name, self.record.layout.ranges[name])
             spec = with_value(spec, name, grid[len(grid) // 2])
         return spec
