@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 TARGETS := $(foreach system,linux darwin windows,$(system)-x86_64 $(system)-aarch64)
 
-.PHONY: run test lint wheels benchmark-tools
+.PHONY: run test test-arm lint wheels benchmark-tools
 
 run: .venv/package
 	$(BIN)/digitlab
 
 test: lint
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+
+test-arm: .venv/pip
+	.ci/try_arm $(BIN)/pip
 
 lint: .venv/package .venv/dev node_modules
 	$(BIN)/ruff check .

@@ -40,7 +40,8 @@ FLAGS = [
 LINKING = {
     "linux": (".so", ["-nostdlib", "-Wl,-z,defs"]),
     "darwin": (".dylib", []),
-    "windows": (".dll", []),
+    # Zig would otherwise compile MinGW's runtime first. See kernel/windows.c.
+    "windows": (".dll", ["-nostdlib"]),
 }
 
 
@@ -65,7 +66,7 @@ def compile_native(target: str, instruction_set: str, folder: Path) -> Path:
     library = folder / f"{instruction_set}{suffix}"
     cpu = INSTRUCTION_SETS[machine][instruction_set]
     options = [f"--target={TARGETS[target][0]}", f"-mcpu={cpu}", *FLAGS, *linking]
-    zig("cc", "-shared", *options, KERNEL / "kernel.c", KERNEL / "cpu.c", "-o", library)
+    zig("cc", "-shared", *options, *sorted(KERNEL.glob("*.c")), "-o", library)
     return library
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from base64 import b64encode
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -96,3 +97,17 @@ def draw(page, *points):
         if not index:
             page.mouse.down()
     page.mouse.up()
+
+
+def drop(page, files):
+    """Drops files, given by name and content, on the page."""
+    script = """(files) => {
+      const dataTransfer = new DataTransfer();
+      for (const [name, text] of files) {
+        const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+        dataTransfer.items.add(new File([bytes], name));
+      }
+      const event = new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true });
+      document.querySelector("h1").dispatchEvent(event);
+    }"""
+    page.evaluate(script, [[name, b64encode(each).decode()] for name, each in files.items()])

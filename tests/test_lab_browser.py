@@ -1,12 +1,13 @@
 """The lab, in Chromium, through the real server and engine."""
 
 import json
+import signal
 from io import BytesIO
 from zipfile import ZipFile
 
 import pytest
-from browsing import assert_accessible, button, downloaded, draw
-from conftest import quick
+from browsing import assert_accessible, button, downloaded, draw, drop
+from conftest import quick, spawn
 from datafiles import digits, write_csv, write_folders
 from PIL import Image
 from playwright.sync_api import expect
@@ -297,3 +298,36 @@ def test_the_form_keeps_its_ticks_shows_every_error_and_takes_an_earlier_runs_se
     expect(page.locator("#command")).to_contain_text("--preset classic --epochs 2 --dropout 0.1")
     page.go_back()
     expect(page.get_by_text("The training images")).to_be_visible()
+
+
+def test_a_stopped_study_is_named_resumed_saved_and_dropped_back_in(page, server):
+    page.goto(server.url + "preset=small&epochs=40&seeds=1&train_images=10000")
+    page.click("#run")
+    expect(page.locator(".gates").first).to_be_visible()
+    page.get_by_label("Name", exact=True).fill("Ada's <i>first</i>")
+    page.click("#stop")
+    button(page, "Resume").click()
+    expect(page.locator("#state")).to_have_text("Finished")
+    expect(page.locator("#earlier li")).to_contain_text(["Ada's <i>first</i>: small"])
+    study = digitlab.load("Ada's <i>first</i>")
+    assert [run.status for run in digitlab.runs()] == ["completed"] * 2
+    content = downloaded(page, button(page, "Save as a file"))
+    digitlab.delete(study.id)
+    expect(page.get_by_label("Status")).to_contain_text("has been deleted")
+    drop(page, {"notes.txt": b"mine", "work.digitlab": content})
+    expect(page.locator("#alert")).to_contain_text("notes.txt cannot be imported")
+    expect(page.get_by_label("Status")).to_contain_text("Imported")
+    expect(page.locator(".verdicts")).to_contain_text(study.verdicts[0].text)
+
+
+def test_a_run_that_trains_in_a_terminal_is_shown_so_and_can_be_resumed_here(page, server):
+    with spawn("train", "--train-images=4000", "--epochs=200", "--name=long") as process:
+        while not digitlab.runs():
+            page.wait_for_timeout(20)
+        process.send_signal(signal.SIGSTOP)
+        page.goto(server.url + "id=long")
+        expect(page.locator("#state")).to_have_text("Training elsewhere")
+        process.kill()
+    button(page, "Resume").click()
+    expect(page.locator("#state")).to_have_text("Finished")
+    assert [(run.name, run.status) for run in digitlab.runs()] == [("long", "completed")]

@@ -3,13 +3,26 @@
 import functools
 import io
 import json
+import re
 import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from browsing import QUIET, Watch, assert_accessible, button, chromium_path, downloaded, draw, need
+from browsing import (
+    QUIET,
+    Watch,
+    assert_accessible,
+    button,
+    chromium_path,
+    downloaded,
+    draw,
+    drop,
+    need,
+)
+from conftest import quick
+from datafiles import digits
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -19,12 +32,24 @@ from digitlab.web import site
 SWIFTSHADER = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader"]
 FIRST = {"preset": "small", "train_images": 4000, "validation_images": 2000, "test_images": 2000}
 BRIEF = "?plan=single&seeds=1&epochs=1&train_images=128&validation_images=64&test_images=64"
-RUN_PYTHON = """async ([suite, code]) => {
-  const { loadRuntime } = await import("./web/tab/static/runtime.js");
-  const pyodide = await loadRuntime(() => {});
-  pyodide.FS.writeFile("/packages/engine_suite.py", suite);
-  return pyodide.runPythonAsync(code);
-}"""
+# The checks run in a worker, which is where the product uses WebGPU.
+SUITE_WORKER = """
+import { loadRuntime } from "./web/tab/static/runtime.js";
+onmessage = async ({ data: [suite, code] }) => {
+  try {
+    const pyodide = await loadRuntime(() => {});
+    pyodide.FS.writeFile("/packages/engine_suite.py", suite);
+    postMessage(await pyodide.runPythonAsync(code));
+  } catch (error) {
+    postMessage(String(error));
+  }
+};"""
+RUN_IN_WORKER = """(message) => new Promise((resolve) => {
+  const worker = new Worker("suite.js", { type: "module" });
+  worker.onmessage = ({ data }) => resolve(data);
+  worker.onerror = (error) => resolve(`The worker failed: ${error.message}`);
+  worker.postMessage(message);
+})"""
 
 
 class Files(SimpleHTTPRequestHandler):
@@ -110,10 +135,10 @@ def test_the_first_experiment_matches_the_installed_package_and_survives_a_reloa
 
     page.on("dialog", lambda dialog: dialog.accept())
     button(page, "Delete").click()
-    expect(page.locator("#earlier")).to_be_empty()
+    expect(page.locator("#earlier")).to_contain_text("None yet")
     page.reload()
     expect(page.get_by_text("The training images")).to_be_visible(timeout=90_000)
-    expect(page.locator("#earlier")).to_be_empty()
+    expect(page.locator("#earlier")).to_contain_text("None yet")
 
 
 def test_named_configurations_are_tuned_and_judged_on_automatic_seeds(page, host):
@@ -141,6 +166,62 @@ def test_a_reload_in_mid_study_leaves_one_stopped_study_with_its_finished_runs(p
     expect(page.locator("#state")).to_have_text("Stopped", timeout=90_000)
     expect(page.locator("#runs tbody tr").first).to_be_visible()
     expect(page.locator("#earlier li")).to_have_count(1)
+    kept = page.locator("#runs tbody tr").count()
+    button(page, "Resume").click()
+    expect(page.locator("#runs tbody tr").nth(kept + 1)).to_be_attached()
+
+
+def test_another_tab_sees_what_trains_and_cannot_delete_it(page, host):
+    other = page.context.new_page()
+    other.on("dialog", lambda dialog: dialog.accept())
+    other.goto(host.url)
+    page.goto(host.url + BRIEF + "&preset=tiny&epochs=2000&train_images=4000")
+    press_run(page, ends="Training")
+    other.goto(page.url)
+    expect(other.locator("#state")).to_have_text("Training elsewhere", timeout=90_000)
+    button(other, "Delete").click()
+    expect(other.locator("#alert")).to_contain_text("is training; stop it first")
+    page.click("#stop")
+    expect(other.locator("#state")).to_have_text("Stopped")
+    button(other, "Delete").click()
+    expect(page.get_by_label("Status")).to_contain_text("has been deleted")
+
+
+def test_work_goes_from_a_tab_to_the_installed_lab_and_back(page, host, server, tmp_path):
+    page.goto(host.url + "?epochs=2&seeds=2")
+    press_run(page)
+    tables = ("#results .verdicts", "#runs", "#score", "#chosen")
+    expect(page.locator("#score")).to_contain_text("correct")
+    in_the_tab = [page.locator(each).inner_text() for each in tables]
+    (file := tmp_path / "work.digitlab").write_bytes(
+        downloaded(page, button(page, "Save as a file"))
+    )
+
+    with page.context.browser.new_context() as teachers:
+        teacher = teachers.new_page()
+        teacher.goto(server.url + page.url.partition("?")[2])
+        teacher.get_by_text("As a command").click()
+        expect(teacher.locator("#command")).to_contain_text("--train-images 4000")
+        with teacher.expect_file_chooser() as chooser:
+            button(teacher, "Import a file").click()
+        chooser.value.set_files(file)
+        expect(teacher.locator("#score")).to_contain_text("correct")
+        assert [teacher.locator(each).inner_text() for each in tables] == in_the_tab
+        expect(teacher.locator(".flow")).to_be_visible()
+        draw(teacher, (0.5, 0.2), (0.5, 0.8))
+        expect(teacher.locator("#reading")).to_contain_text("Read as")
+        teacher.goto(server.url)
+        expect(teacher).to_have_url(re.compile("train_images=&"))
+
+    run = quick(data=digits(1000), test_images="all", name="mine")
+    drop(page, {"mine.digitlab": run.export(file, with_data=True).read_bytes()})
+    expect(page.locator("#alert")).to_contain_text("Imported run")
+    page.reload()
+    expect(page.locator("#score")).to_contain_text(
+        f"{run.test.selected.accuracy:.2%} correct", timeout=90_000
+    )
+    page.get_by_label("Use branch 2").uncheck()
+    expect(page.locator("#score")).to_contain_text(f"{run.evaluate([2]).accuracy:.2%} correct")
 
 
 def test_a_damaged_or_cancelled_download_can_be_retried_and_stop_works(page, host, built):
@@ -186,7 +267,8 @@ def test_without_webgpu_jspi_or_storage_it_says_so_and_trains(page, host, built,
 
 
 @pytest.mark.parametrize("engine", ["native", "webgpu"])
-def test_the_engine_suite(gpu_page, host, engine):
+def test_the_engine_suite(gpu_page, host, built, engine):
+    (built / "suite.js").write_text(SUITE_WORKER)
     gpu_page.route(
         host.url,
         lambda route: route.fulfill(
@@ -199,7 +281,8 @@ import engine_suite
 from digitlab.engines import {engine}
 len([check({engine}.backend()) for check in engine_suite.CHECKS])"""
     suite = Path(__file__).with_name("engine_suite.py").read_text()
-    assert gpu_page.evaluate(RUN_PYTHON, [suite, code]) == suite.count("def check_")
+    passed = gpu_page.evaluate(RUN_IN_WORKER, [suite, code])
+    assert passed == suite.count("def check_"), passed
 
 
 def test_webgpu_trains_when_named_is_passed_over_in_software_and_can_be_lost(gpu_page, host):

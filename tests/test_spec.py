@@ -49,7 +49,7 @@ def test_the_python_signatures_follow_the_declarations():
     def names(function):
         return set(inspect.signature(function).parameters) - {"on_event", "file"}
 
-    of_a_run = {*SETTINGS, *DATA_SETTINGS, "backend", "threads"}
+    of_a_run = {*SETTINGS, *DATA_SETTINGS, "name", "backend", "threads"}
     assert names(digitlab.train) == of_a_run
     assert names(digitlab.study) == {
         *of_a_run,

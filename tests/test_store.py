@@ -77,9 +77,11 @@ def test_a_full_disk_leaves_nothing_half_written(home, monkeypatch):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(np.lib.format, "write_array", no_space)
+    monkeypatch.setattr("tempfile.tempdir", str(home.parent))
     with pytest.raises(StoreError, match=r"could not be saved.*No space left"):
         quick()
-    assert {path.parent for path in home.rglob("[!.]*.*")} == {kept.folder}
+    assert {path.parent for path in home.rglob("*.npz")} == {kept.folder}
+    assert digitlab.load("latest").status == "stopped"
     assert kept.evaluate().accuracy == kept.test.selected.accuracy
 
 
@@ -144,3 +146,12 @@ def test_a_folder_that_is_briefly_held_open_is_still_saved(monkeypatch):
     monkeypatch.setattr(os, "replace", held)
     assert digitlab.load(quick().id).status == "completed"
     assert not refusals
+
+
+def test_what_a_newer_version_wrote_is_never_advised_for_deletion():
+    path = quick().folder / "run.json"
+    record = json.loads(path.read_text())
+    record["versions"]["digitlab"] = "0.10.0"
+    path.write_text(json.dumps(record | {"status": "paused"}))
+    (problem,) = Store().runs().problems
+    assert ("upgrade" in problem, "delete" in problem) == (True, False)

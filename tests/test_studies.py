@@ -193,9 +193,9 @@ def test_kill_in_mid_study_then_the_same_command_ends_alike(tmp_path, monkeypatc
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
     killed = digitlab.load("latest")
     assert (killed.status, len(killed.runs)) == ("stopped", len(digitlab.runs()))
-    assert not Store().studies_in_training()
+    assert not Store().in_training()
     resumed = digitlab.study(**options)
-    assert 0 < reused(resumed) < 15
+    assert (resumed.id, len(digitlab.runs())) == (killed.id, 15)
     monkeypatch.setenv("DIGITLAB_HOME", str(tmp_path / "unbroken"))
     unbroken = digitlab.study(**options)
     assert (hashes(resumed), resumed.verdicts) == (hashes(unbroken), unbroken.verdicts)
@@ -231,7 +231,7 @@ def test_nothing_that_a_training_study_uses_can_be_deleted(command):
             assert "3 runs, training" in command("runs").out
             assert "still training" in command("show", event.record.id).out
             for id in (event.record.id, first.runs[0].id, f"stored:{first.data.id}"):
-                with pytest.raises(InputError, match="is training, and needs that") as refusal:
+                with pytest.raises(InputError, match=r"is training.*stop it first") as refusal:
                     digitlab.delete(id)
                 refusals.append(refusal)
 

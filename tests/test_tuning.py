@@ -131,7 +131,7 @@ def test_a_stopped_study_resumes_by_its_command(command):
     assert (stopped.status, stopped.verdicts[0].outcome) == ("stopped", "withheld")
     status, _, err = command(*shlex.split(stopped.command)[1:])
     resumed = digitlab.load()
-    assert (status, resumed.extends, resumed.configurations[0].reused) == (0, None, 4)
+    assert (status, resumed.id, resumed.extends) == (0, stopped.id, None)
     assert "After 4 seeds, dropout=0.15 against dropout=0: not resolved" in err
     assert resumed.verdicts == quick_study(**AUTOMATIC, fresh=True).verdicts
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import numpy as np
 import pytest
 from conftest import quick, quick_study
 from datafiles import digits, write_csv, write_folders
@@ -127,3 +128,20 @@ def test_a_lone_sign_is_no_formula():
         *("a", "+", "-", "=", "-1", "<="),
         *("'=1+1", "'-A1", "'@x"),
     ]
+
+
+def test_paths_in_a_study_file_are_taken_from_its_own_folder(tmp_path, monkeypatch):
+    images, labels = digits(100)
+    for folder, shift in ((tmp_path / "study", 0), (tmp_path / "elsewhere", 1)):
+        folder.mkdir()
+        np.save(folder / "images.npy", images)
+        rows = "".join(f"{label % (2 + shift)},{label}\n" for label in labels)
+        (folder / "labels.csv").write_text(f"kind,digit\n{rows}")
+    (folder / "names.txt").write_text("even\nodd\n")
+    monkeypatch.chdir(folder)
+    file = tmp_path / "study" / "study.toml"
+    file.write_text('data = "images.npy"\nlabels = "labels.csv:kind"\nepochs = 1\nseeds = 1\n')
+    assert digitlab.study(file).data.class_names == ("0", "1")
+    file.write_text(file.read_text() + 'class_names = "names.txt"')
+    with pytest.raises(InputError, match=r"has no names\.txt"):
+        digitlab.study(file)

@@ -62,6 +62,17 @@ class StoreError(DigitlabError):
     """A stored file cannot be read or written."""
 
 
+class DamagedError(StoreError):
+    """A stored file is not as digitlab wrote it."""
+
+    def __init__(self, message: str, cause: str) -> None:
+        super().__init__(message, cause)
+        self.message, self.cause = message, cause
+
+    def __str__(self) -> str:
+        return self.message
+
+
 def suggestion(typed: str, known: Iterable[str]) -> str:
     """A "did you mean" to end a message with, or nothing if no name is close."""
     close = difflib.get_close_matches(typed.lower(), list(known), n=1)

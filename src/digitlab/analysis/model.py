@@ -118,7 +118,8 @@ class Model:
         config = EngineConfig(self.network, code=code, seed=spec.seed, threads=self.record.threads)
         engine = pytorch.backend().create(config)
         engine.set_weights(self._parameters)
-        self._check_repeats_its_test(engine)
+        if self.run.has_data:
+            self._check_repeats_its_test(engine)
         return cast("TorchEngine", engine)
 
     def _check_repeats_its_test(self, engine: Engine) -> None:

@@ -51,7 +51,10 @@ def best_validated(store: Store) -> StoredRun:
     runs = [
         run
         for run in store.runs().found
-        if run.record.test and run.record.data.bundled and run.is_self_contained
+        if run.record.test
+        and run.record.data.bundled
+        and run.is_self_contained
+        and not run.record.imported
     ]
     if not runs:
         raise InputError(

@@ -25,6 +25,7 @@ class Run(StoredRun, Shareable):
     """A stored run. Every field of its record is an attribute, such as these."""
 
     id: str
+    name: str | None
     spec: Spec
     status: Status
     backend: str
@@ -52,7 +53,7 @@ class Run(StoredRun, Shareable):
 
     def __repr__(self) -> str:
         outcome = f"test accuracy {self.test.selected.accuracy:.2%}" if self.test else self.status
-        return f"<Run {self.id}: {self.spec.title}, {outcome}>"
+        return f"<Run {self.id}: {self.record.title}, {outcome}>"
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `--json` prints."""

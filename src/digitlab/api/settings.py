@@ -58,6 +58,7 @@ class DataOptions(TypedDict, total=False):
 
 
 class TrainOptions(RunSettings, DataOptions, total=False):
+    name: str
     backend: str
     threads: int | None
 
@@ -84,6 +85,7 @@ class ExportOptions(TypedDict, total=False):
     x: str | None
     by: str | None
     size: tuple[float, float] | str | None
+    with_data: bool | None
 
 
 def showing(options: type) -> Callable[[Function], Function]:

@@ -30,16 +30,18 @@ class Shareable:
         x: str | None = None,
         by: str | None = None,
         size: tuple[float, float] | str | None = None,
+        with_data: bool | None = None,
     ) -> Path:
         """Writes a file for another tool, or one figure. Without a format, the suffix names it.
 
         `x` and `by` are the settings of the figure "sweep", and `size` is a figure's, in inches.
+        A .digitlab file is for another digitlab, and holds your own images only `with_data`.
         """
         path, subject = Path(path).expanduser(), self._subject
         if figure is None:
             if x or by or size or path.suffix.lower() in images.SUFFIXES:
                 raise SettingError("figure", "must name the chart to draw, such as validation-loss")
-            return exports.export(subject, path, format, checkpoint, table)[0]
+            return exports.export(subject, path, format, checkpoint, table, with_data)[0]
         suffix, inches = _suffix(path, *images.SUFFIXES), SIZE.parse(size) if size else None
         check_not_input(path, subject.record.data)
         usual = subject.measure.checkpoint if isinstance(subject, StudyRuns) else "selected"

@@ -18,6 +18,7 @@ class Study(StudyRuns, Shareable):
     """A stored study. The fields of its record and of its summary are attributes, such as these."""
 
     id: str
+    name: str | None
     created: datetime
     status: Status
     command: str
@@ -56,9 +57,8 @@ class Study(StudyRuns, Shareable):
         ]
 
     def __repr__(self) -> str:
-        return (
-            f"<Study {self.id}: {self.record.design.plan}, {self.record.size} runs, {self.status}>"
-        )
+        title = self.record.name or self.record.design.plan
+        return f"<Study {self.id}: {title}, {self.record.size} runs, {self.status}>"
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `--json` prints."""

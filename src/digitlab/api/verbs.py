@@ -1,7 +1,7 @@
 """The same verbs as the command line's."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Any, Unpack
@@ -20,23 +20,25 @@ from digitlab.arrays import Pixels
 from digitlab.data import mnist as bundled
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import SettingError
+from digitlab.exports.bundles import importing
 from digitlab.settings.declaration import Setting
 from digitlab.settings.kinds import is_code
-from digitlab.settings.options import BACKEND, DATA_SETTINGS, FRESH, JOBS, THREADS
+from digitlab.settings.options import BACKEND, DATA_SETTINGS, FRESH, JOBS, NAME, THREADS
 from digitlab.settings.resolving import check_all_have_effect, parse_settings, resolve
 from digitlab.settings.spec import SETTINGS
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
-from digitlab.studies import catalogue
+from digitlab.studies import catalogue, resuming
 from digitlab.studies.executors import Executor, LocalExecutor
 from digitlab.studies.parsing import parse_design
 from digitlab.studies.plans import lay_out
 from digitlab.studies.runner import Look, Runner, Update
+from digitlab.studies.single_run import SingleRun
 from digitlab.studies.study_file import with_study_file
 from digitlab.studies.supplied import Supplied
 from digitlab.studies.tuning import Tuning
 from digitlab.training import loop
-from digitlab.training.record import Epoch, Result
+from digitlab.training.record import Epoch
 from digitlab.training.request import RunRequest
 
 TrainingEvent = RunRequest | loop.Progress | Epoch | Run
@@ -54,17 +56,19 @@ def train(
     of the RunRequest, its Progress, each Epoch, and last the stored Run. A run that diverges or
     fails is returned with that status. Ctrl-C stores the run as stopped, then raises.
     """
-    store = Store()
-    request = _request(Supplied(store), _given(options))
-    store.check_writable()
-    store.save_data(request.data, repair=True)
-    with deferred_interrupt() as interrupted:
-        on_event(request)
-        for event in loop.train(request, interrupted):
-            if isinstance(event, Result):
-                run = Run.of(store.save_run(event, request.data))
-                run.model_code = request.code.get("model")
-                on_event(run)
+    store, given = Store(), _given(options)
+    name = _take(given, NAME)
+    request = _request(Supplied(store), given)
+    record = msgspec.structs.replace(request.new_record(), name=name)
+    return _train_run(SingleRun(request, record, store), on_event)
+
+
+def _train_run(single: SingleRun, on_event: Callable[[TrainingEvent], None]) -> Run:
+    with deferred_interrupt() as interrupted, closing(single):
+        on_event(*single.requests)
+        for _, event, _, _ in single.run(interrupted):
+            if isinstance(event, StoredRun):
+                on_event(run := Run.of(event))
             else:
                 on_event(event)
     return run
@@ -85,11 +89,11 @@ def _without_data(options: Mapping[str, Any]) -> dict[str, Any]:
 def _request(supplied: Supplied, options: dict[str, Any]) -> RunRequest:
     backend, threads = _take(options, BACKEND) or "auto", _take(options, THREADS)
     parsed = parse_settings(supplied.named(_without_data(options)), DATA_SETTINGS)
-    settings, _ = supplied.pinned(parsed, {})
+    settings, _ = supplied.starts.pinned(parsed, {})
     data, _ = take_data(options, supplied.store)
     spec = resolve(settings, data.info.size)
     check_all_have_effect(parsed, [spec])
-    code, start = supplied.code_for(spec.code), supplied.start_for(spec, data.info)
+    code, start = supplied.code_for(spec.code), supplied.starts.weights_for(spec, data.info)
     selected = select_backend(backend, Requirements.of(spec, data.info))
     if code:
         threads = selected.threads_for_code(threads)
@@ -120,23 +124,54 @@ def study(
         given = with_study_file(Path(file), given)
     backend, scheduler = _take(given, BACKEND) or "auto", given.pop("scheduler", None)
     jobs, threads, fresh = _take(given, JOBS), _take(given, THREADS), bool(_take(given, FRESH))
+    name = _take(given, NAME)
     design = supplied.pinned_design(parse_design(_without_data(given)))
     data, origin = take_data(given, supplied.store)
     design = msgspec.structs.replace(design, data=origin)
     layout = lay_out(design, data.info.size)
-    with (
-        _executor(scheduler, jobs, threads) as executor,
-        closing(
-            Runner(design, layout, data, supplied, executor, backend=backend, fresh=fresh)
-        ) as runner,
-    ):
+    with _executor(scheduler, jobs, threads) as executor:
+        runner = Runner(
+            design, layout, data, supplied, executor, backend=backend, fresh=fresh, name=name
+        )
+        return _train_study(runner, on_event)
+
+
+def _train_study(runner: Runner, on_event: Callable[[StudyEvent], None]) -> Study:
+    with deferred_interrupt() as interrupted, closing(runner):
         on_event(runner)
-        with deferred_interrupt() as interrupted:
-            for update in runner.run(interrupted):
-                on_event(update)
-            finished = Study.of(runner.study)
-            on_event(finished)
+        for update in runner.run(interrupted):
+            on_event(update)
+        on_event(finished := Study.of(runner.study))
     return finished
+
+
+def resume(
+    id: str = "latest",
+    *,
+    code: Code | Sequence[Code] = (),
+    jobs: int | None = None,
+    threads: int | None = None,
+    scheduler: Any = None,
+    on_event: Callable[[Any], None] = lambda _: None,
+) -> Run | Study:
+    """Carries on with a run or a study that was stopped, to the same bits as an unbroken one.
+
+    `code` names again each model, optimiser and loss of your own that it has. `on_event` hears
+    what it would from `train` or from `study`.
+    """
+    supplied, given = Supplied(Store()), _given({"jobs": jobs, "threads": threads})
+    subject = catalogue.find(supplied.store, id)
+    if isinstance(subject, StoredRun):
+        if studies := catalogue.studies_using(supplied.store, subject.record.id):
+            subject = catalogue.find(supplied.store, studies[-1])
+        elif jobs or scheduler:
+            raise SettingError("jobs" if jobs else "scheduler", "is for a study, and this is a run")
+    named = code if isinstance(code, list | tuple) else [code]
+    with _executor(scheduler, _take(given, JOBS), _take(given, THREADS)) as executor:
+        resumed = resuming.resumed(subject, supplied, executor, named)
+        if isinstance(resumed, SingleRun):
+            return _train_run(resumed, on_event)
+        return _train_study(resumed, on_event)
 
 
 def _executor(
@@ -152,7 +187,7 @@ def _executor(
 
 
 def load(id: str = "latest", *, model: Code | None = None) -> Run | Study:
-    """A stored run or study, by its ID, any unique prefix of it, or "latest".
+    """A stored run or study, by its name, its ID, any unique prefix of it, or "latest".
 
     A run of your own model can answer only if you name its code again as `model`.
     """
@@ -237,6 +272,16 @@ def predict(
 ) -> list[Prediction]:
     """See Run.predict. Each Prediction names the run that answered."""
     return predictor(run, model).predict(pictures, checkpoint, prepare=prepare, transpose=transpose)
+
+
+def rename(id: str, name: str | None) -> Run | Study:
+    """Gives a run or a study another name, or with None takes its name away."""
+    return load(catalogue.rename(Store(), id, name))
+
+
+def import_file(path: str | Path) -> Run | Study:
+    """Takes a .digitlab file into the store. Whatever is there already stays as it is."""
+    return load(importing.import_path(Store(), Path(path).expanduser()).id)
 
 
 def delete(id: str) -> list[str]:

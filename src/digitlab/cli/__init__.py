@@ -25,16 +25,19 @@ for command in (
     serving.serve,
     training.train,
     training.study,
+    training.resume,
     browse.runs,
     browse.show,
     browse.evaluate,
     predicting.predict,
     sharing.report,
     sharing.export,
+    sharing.import_,
+    browse.rename,
     browse.delete,
     serving.site,
 ):
-    app.command(cls=Verb)(command)
+    app.command(command.__name__.removesuffix("_"), cls=Verb)(command)
 
 
 @app.callback(invoke_without_command=True)

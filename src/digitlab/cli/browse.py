@@ -41,11 +41,11 @@ def runs(
         )
     else:
         if studies.found:
-            print_studies(studies.found[::-1][:shown])
+            print_studies(studies.found[::-1][:shown], store.in_training())
         if studies.found and records:
             say()
         if records:
-            print_runs(records[:shown])
+            print_runs(records[:shown], store.in_training())
         if shown and (older := len(records[shown:]) + len(studies.found[shown:])):
             say(f"and {older:,} older; see them with --all", "dim")
     if not (as_json or only_studies) and (datasets := store.datasets()):
@@ -59,6 +59,7 @@ def show(id: Id = "latest", checkpoint: Checkpoint = "selected", as_json: Json =
     """Show a run and its history, or a study in full."""
     from digitlab.cli.run_text import print_summary, print_view
     from digitlab.cli.study_text import print_study
+    from digitlab.store import Store
     from digitlab.views.tables import history
 
     checkpoint, found = CHECKPOINT.parse(checkpoint), digitlab.load(id)
@@ -67,7 +68,7 @@ def show(id: Id = "latest", checkpoint: Checkpoint = "selected", as_json: Json =
     elif isinstance(found, digitlab.Study):
         print_study(found, checkpoint, in_full=True)
     else:
-        print_summary(found.record)
+        print_summary(found, is_training=found.id in Store().in_training())
         if found.history:
             say()
             print_view(history(found.record))
@@ -108,6 +109,14 @@ def evaluate(
         print_evaluations(evaluations, run.record)
 
 
+def rename(
+    id: Id, name: Annotated[str, typer.Argument(metavar="NAME", help='The name, or "" for none.')]
+) -> None:
+    """Name a run or a study."""
+    record = digitlab.rename(id, name).record
+    say(f"{record.id} is now {record.name or 'without a name'}.")
+
+
 def delete(id: Id, as_json: Json = False) -> None:
     """Delete a run, a study with the runs that only it uses, or a data set (stored:ID)."""
     from digitlab.store import Store
@@ -123,4 +132,4 @@ def delete(id: Id, as_json: Json = False) -> None:
     for name in data_names.keys() & others:
         note(copy_deleted(data_names[name]))
     for study in studies_using(Store(), first):
-        note(f"Study {study} now lacks that run; its command would train it again.", "yellow")
+        note(f"Study {study} now lacks that run; resuming it trains the run again.", "yellow")

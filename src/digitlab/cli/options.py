@@ -15,7 +15,7 @@ from digitlab.settings.options import CHECKPOINT
 Command = TypeVar("Command", bound=Callable[..., None])
 
 Id = Annotated[
-    str, typer.Argument(metavar="ID", help="An ID, any unique prefix of one, or latest.")
+    str, typer.Argument(metavar="ID", help="A name, an ID, any unique prefix of one, or latest.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Checkpoint = Annotated[str, typer.Option(metavar="selected|final", help=CHECKPOINT.help)]

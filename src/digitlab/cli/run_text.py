@@ -1,6 +1,6 @@
 """How runs look in the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from digitlab import wording
 from digitlab.analysis.model import Evaluation
@@ -9,6 +9,8 @@ from digitlab.cli.preview import print_preview
 from digitlab.data.dataset import DataInfo, Dataset
 from digitlab.settings.description import as_text
 from digitlab.settings.options import STORED
+from digitlab.store.run import StoredRun
+from digitlab.studies import resuming
 from digitlab.training.record import Record
 from digitlab.views import tables
 
@@ -34,15 +36,18 @@ def print_datasets(datasets: Sequence[DataInfo]) -> None:
     print_table(("Data", "Images", "Name"), rows, "<><")
 
 
-def print_summary(record: Record) -> None:
-    print_view(tables.run_facts(record))
+def print_summary(run: StoredRun, *, is_training: bool = False) -> None:
+    record = run.record
+    print_view(tables.run_facts(record, "still training" if is_training else record.status))
     say()
     for checkpoint, epoch, accuracy, loss in tables.run_scores(record).rows:
         line = f"Test accuracy {accuracy}, loss {loss} ({checkpoint}: epoch {epoch})"
         say(line, "bold" if checkpoint == "selected" else "")
-    for warning in filter(None, [record.message, *record.warnings]):
+    for warning in filter(None, [None if is_training else record.message, *record.warnings]):
         say(warning, "yellow")
     print_traceback(record.traceback)
+    if record.status == "stopped" and not (is_training or resuming.obstacle(run)):
+        say(f"To resume it: {resuming.command_to_resume(run)}", "dim", wrap=False)
 
 
 def print_traceback(trace: str | None) -> None:
@@ -50,13 +55,19 @@ def print_traceback(trace: str | None) -> None:
         note(line)
 
 
-def print_runs(records: Sequence[Record]) -> None:
+def print_runs(records: Sequence[Record], training: Collection[str]) -> None:
+    def outcome(record: Record) -> str:
+        if record.test:
+            return f"{record.test.selected.accuracy:.2%}"
+        is_training = record.status == "stopped" and (record.study or record.id) in training
+        return "training" if is_training else record.status
+
     rows = [
         (
             record.id,
             f"{record.created.astimezone():%Y-%m-%d %H:%M}",
-            f"{record.test.selected.accuracy:.2%}" if record.test else record.status,
-            record.description,
+            outcome(record),
+            tables.in_a_list(record),
         )
         for record in records
     ]

@@ -7,10 +7,19 @@ from typing import Annotated, Any
 import typer
 
 import digitlab
-from digitlab.cli.console import note
-from digitlab.cli.options import Checkpoint, Id, given, with_options
+from digitlab.cli.console import complain, note, print_json, say
+from digitlab.cli.options import Checkpoint, Id, Json, given, with_options
 from digitlab.errors import InputError
-from digitlab.settings.options import CHECKPOINT, FIGURE, FORMAT, SIZE, SWEPT, SWEPT_BY, TABLE
+from digitlab.settings.options import (
+    CHECKPOINT,
+    FIGURE,
+    FORMAT,
+    SIZE,
+    SWEPT,
+    SWEPT_BY,
+    TABLE,
+    WITH_DATA,
+)
 from digitlab.wording import listed
 
 Output = Annotated[
@@ -19,9 +28,9 @@ Output = Annotated[
 ]
 
 
-@with_options("Options", [FORMAT, TABLE, FIGURE, SWEPT, SWEPT_BY, SIZE, CHECKPOINT])
+@with_options("Options", [FORMAT, TABLE, FIGURE, SWEPT, SWEPT_BY, SIZE, CHECKPOINT, WITH_DATA])
 def export(id: Id = "latest", output: Output = None, **options: Any) -> None:
-    """Write a run or a study for another tool."""
+    """Write a run or a study for another tool, or as a .digitlab file for another person."""
     from digitlab import exports
     from digitlab.exports import images
 
@@ -30,14 +39,44 @@ def export(id: Id = "latest", output: Output = None, **options: Any) -> None:
     if output and (is_figure or output.suffix.lower() in images.SUFFIXES):
         note(f"Wrote {found.export(output, **options)}")
     elif output:
-        choices = options.get("format"), options.get("checkpoint"), options.get("table")
+        choices = map(options.get, ("format", "checkpoint", "table", "with_data"))
         note(f"Wrote {listed(exports.export(found, output, *choices))}")
+        is_bundle = exports.format_for(output, options.get("format")) == "digitlab"
+        if is_bundle and not (found.record.data.bundled or options.get("with_data")):
+            note("It holds none of your images; --with-data adds them.", "dim")
     elif is_figure:
         raise InputError("a figure needs a file; add -o FILE.svg, FILE.pdf or FILE.png")
+    elif "with_data" in options:
+        raise InputError("the data needs a file; add -o FILE.digitlab")
     else:
         format = exports.format_for(None, options.pop("format", None))
         sys.stdout.buffer.writelines(exports.render(found, format, **options))
         sys.stdout.buffer.flush()
+
+
+def import_(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help=".digitlab files.", readable=False)
+    ],
+    as_json: Json = False,
+) -> None:
+    """Take in runs and studies that were exported elsewhere."""
+    from digitlab.exports.bundles.importing import import_path
+    from digitlab.store import Store
+
+    arrivals = []
+    for file in files:
+        try:
+            arrivals.append(import_path(Store(), file))
+        except InputError as error:
+            complain(str(error))
+    if as_json:
+        print_json(arrivals)
+    else:
+        for arrival in arrivals:
+            say(arrival.sentence)
+    if len(arrivals) < len(files):
+        raise typer.Exit(2)
 
 
 def report(

@@ -1,6 +1,6 @@
 """How studies look in the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from digitlab import wording
 from digitlab.api.study import Study
@@ -8,12 +8,13 @@ from digitlab.cli.console import note, print_table, say
 from digitlab.cli.run_text import print_traceback, print_view
 from digitlab.settings.description import as_text
 from digitlab.store import Store
+from digitlab.studies import resuming
 from digitlab.studies.design import as_range
 from digitlab.studies.record import StudyRecord
 from digitlab.studies.runner import Look, Runner
 from digitlab.studies.tuning import RUNS_PER_TUNING, Tuning
 from digitlab.training.request import RunRequest
-from digitlab.views import findings, study_tables
+from digitlab.views import findings, study_tables, tables
 
 
 def _where(requests: list[RunRequest]) -> str:
@@ -23,6 +24,8 @@ def _where(requests: list[RunRequest]) -> str:
 
 def print_plan(runner: Runner) -> None:
     design, layout, stage = runner.record.design, runner.record.layout, runner.stage
+    if runner.is_resumed:
+        note(f"Carrying on with study {runner.record.id}", "bold")
     configurations = wording.counted(len(layout.configurations), "configuration")
     if design.is_automatic:
         note(f"{configurations} × {design.looks[0]} to {design.looks[-1]} seeds", "bold")
@@ -42,7 +45,8 @@ def print_plan(runner: Runner) -> None:
         why = "" if name in design.tune else ", since optimisers are compared"
         note(f"  {name} is tuned over {as_range(ends)}{whom}, in {RUNS_PER_TUNING} runs each{why}")
     if reused := len(stage.runs) - len(stage.to_train):
-        note(f"  {reused:,} of the first {wording.counted(len(stage.runs), 'run')} reused")
+        how = "done" if runner.is_resumed else "reused"
+        note(f"  {reused:,} of the first {wording.counted(len(stage.runs), 'run')} {how}")
     if stage.to_train:
         where = " and ".join(_where(list(group.values())) for group in stage.groups)
         lead = "First training" if layout.ranges or design.is_automatic else "Training"
@@ -61,11 +65,12 @@ def print_look(look: Look) -> None:
 
 def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None:
     record, summary = study.record, study.summary
-    is_elsewhere = in_full and record.id in Store().studies_in_training()
+    is_elsewhere = in_full and record.id in Store().in_training()
     state = (
         "still training" if is_elsewhere else f"{record.status}, {wording.duration(record.seconds)}"
     )
-    say(f"Study {record.id}: {state}", "bold")
+    facts = [record.name, state, "imported" if record.imported else None]
+    say(f"Study {record.id}: {', '.join(filter(None, facts))}", "bold")
     views = [study_tables.runs(study, checkpoint)] if in_full else []
     if any(run.test for run in study.runs):
         views += study_tables.every_table(summary, [checkpoint], by_class=in_full)
@@ -79,14 +84,13 @@ def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None
         print_traceback(trace)
     if not in_full:
         say(f"Runs and classes: digitlab show {record.id} [--checkpoint final]", "dim")
-    states = set(map(study.state, study.layout.cells()))
-    verb = "repeat" if states <= {"completed", "diverged"} else "resume"
-    if not is_elsewhere:
-        say(f"To {verb} it: {record.command}", "dim", wrap=False)
+    if resuming.obstacle(study):
+        say(f"To repeat it: {record.command}", "dim", wrap=False)
+    elif not is_elsewhere:
+        say(f"To resume it: {resuming.command_to_resume(study)}", "dim", wrap=False)
 
 
-def print_studies(records: Sequence[StudyRecord]) -> None:
-    training = Store().studies_in_training()
+def print_studies(records: Sequence[StudyRecord], training: Collection[str]) -> None:
     rows = [
         (
             record.id,
@@ -97,7 +101,7 @@ def print_studies(records: Sequence[StudyRecord]) -> None:
                 if record.status == "completed"
                 else f", {'training' if record.id in training else record.status}"
             ),
-            record.description,
+            tables.in_a_list(record),
         )
         for record in records
     ]

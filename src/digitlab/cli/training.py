@@ -1,56 +1,48 @@
 """The commands that train."""
 
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import digitlab
-from digitlab.cli.console import note, print_json
-from digitlab.cli.options import Json, given, with_options
-from digitlab.cli.progress import ProgressBar
-from digitlab.settings.options import BACKEND, DATA_SETTINGS, FRESH, JOBS, STUDY_SETTINGS, THREADS
+from digitlab.cli.options import Id, Json, given, with_options
+from digitlab.settings.options import (
+    BACKEND,
+    DATA_SETTINGS,
+    FRESH,
+    JOBS,
+    NAME,
+    STUDY_SETTINGS,
+    THREADS,
+)
 from digitlab.settings.spec import SETTINGS
-from digitlab.wording import counted
 
-if TYPE_CHECKING:
-    from digitlab.api.verbs import StudyEvent, TrainingEvent
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="A Dask scheduler to train on.", rich_help_panel="Computing"
+    ),
+]
 
 
 @with_options("Computing", [BACKEND, THREADS])
 @with_options("Your own data", DATA_SETTINGS.values())
 @with_options("Settings", SETTINGS.values())
+@with_options("Options", [NAME])
 def train(as_json: Json = False, **options: Any) -> None:
     """Train one network, and test it."""
-    from digitlab.cli.run_text import print_reading, print_summary
-    from digitlab.training.loop import Progress
-    from digitlab.training.record import Epoch
-    from digitlab.training.request import RunRequest
+    _follow(digitlab.train, as_json, **options)
 
-    caption = "epoch 1"
 
-    def follow(event: "TrainingEvent") -> None:
-        nonlocal caption
-        if isinstance(event, RunRequest):
-            print_reading(event.data)
-            if event.selected.note and event.selected.backend.name == "torch":
-                note(event.selected.note, "dim")
-            bar.start()
-        elif isinstance(event, Progress):
-            bar.show(event.step / event.steps, caption)
-        elif isinstance(event, Epoch):
-            caption = f"epoch {event.epoch}: validation accuracy {event.validation_accuracy:.2%}"
-        else:
-            bar.close()
-            if as_json:
-                print_json(event.to_dict())
-            else:
-                print_summary(event.record)
+def _follow(verb: Callable[..., Any], as_json: bool, **options: Any) -> None:
+    from digitlab.cli.following import Follower
 
-    with closing(ProgressBar()) as bar:
-        run = digitlab.train(on_event=follow, **given(options))
-    if run.status != "completed":
+    with closing(Follower(as_json=as_json)) as follower:
+        finished = verb(on_event=follower, **given(options))
+    if finished.status != "completed":
         raise typer.Exit(1)
 
 
@@ -58,6 +50,7 @@ def train(as_json: Json = False, **options: Any) -> None:
 @with_options("Your own data", DATA_SETTINGS.values())
 @with_options("Settings", SETTINGS.values())
 @with_options("Study", STUDY_SETTINGS.values())
+@with_options("Options", [NAME])
 def study(
     file: Annotated[
         Path | None, typer.Argument(metavar="[FILE]", help="A TOML file of these options.")
@@ -86,47 +79,25 @@ def study(
             rich_help_panel="Study",
         ),
     ] = None,
-    scheduler: Annotated[
-        str | None,
-        typer.Option(
-            metavar="ADDRESS", help="A Dask scheduler to train on.", rich_help_panel="Computing"
-        ),
-    ] = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Compare configurations on matched seeds, and give a verdict."""
-    from digitlab.cli.run_text import print_reading
-    from digitlab.cli.study_text import print_look, print_plan, print_study, print_tuning
-    from digitlab.store.run import StoredRun
-    from digitlab.studies.runner import Look, Runner, Update
-    from digitlab.studies.tuning import Tuning
+    options |= {"configurations": config or None, "vary": vary or None, "tune": tune or None}
+    _follow(digitlab.study, as_json, file=file, scheduler=scheduler, **options)
 
-    ended = 0
 
-    def follow(event: "StudyEvent") -> None:
-        nonlocal ended
-        if isinstance(event, Runner):
-            print_reading(event.data)
-            print_plan(event)
-            bar.start()
-        elif isinstance(event, Update):
-            ended += isinstance(event.event, StoredRun)
-            bar.show(event.fraction, f"{event.stage}: {counted(ended, 'run')} done")
-        elif isinstance(event, Tuning):
-            print_tuning(event)
-        elif isinstance(event, Look):
-            print_look(event)
-        else:
-            bar.close()
-            if as_json:
-                print_json(event.to_dict())
-            else:
-                print_study(event, event.measure.checkpoint)
-
-    with closing(ProgressBar()) as bar:
-        options |= {"configurations": config or None, "vary": vary or None, "tune": tune or None}
-        options["scheduler"] = scheduler
-        finished = digitlab.study(file, on_event=follow, **options)
-    if finished.status != "completed":
-        raise typer.Exit(1)
+@with_options("Computing", [JOBS, THREADS])
+def resume(
+    id: Id = "latest",
+    code: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE.py:NAME", help="Names again each piece of your own code."),
+    ] = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Carry on with a run or a study that was stopped."""
+    _follow(digitlab.resume, as_json, id=id, code=code, scheduler=scheduler, **options)

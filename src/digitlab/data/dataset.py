@@ -1,11 +1,12 @@
 """Labelled grey images, in a pool for training and validation and a part for testing."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
 
-from digitlab.arrays import Indices, Pixels
+from digitlab.arrays import Indices, Pixels, sha256
 from digitlab.model.network import Network
 from digitlab.pictures.prepare import BOX
 from digitlab.settings.resolving import DataSize
@@ -81,3 +82,9 @@ class Dataset:
     info: DataInfo
     pool: Part
     test: Part
+
+
+def identity(info: DataInfo, pool: Part, test: Part) -> str:
+    """The SHA-256 by which a user's data set is known."""
+    facts = [sha256(*pool), sha256(*test), info.height, info.width, info.class_names]
+    return hashlib.sha256(msgspec.json.encode([*facts, info.preparation])).hexdigest()

@@ -14,7 +14,9 @@ from digitlab.data.readers.source import DataError, LabelChoice, Parts, Reading,
 from digitlab.errors import SettingError
 
 
-def label_choice(given: str | Path | LabelChoice | None, data: object) -> LabelChoice:
+def label_choice(
+    given: str | Path | LabelChoice | None, data: object, here: Path = Path()
+) -> LabelChoice:
     """FILE, COLUMN or FILE:COLUMN. A file may also be named from within the data's folder."""
     if given is None or isinstance(given, LabelChoice):
         return given or LabelChoice()
@@ -23,11 +25,11 @@ def label_choice(given: str | Path | LabelChoice | None, data: object) -> LabelC
     text, folder = str(given), Path(data).expanduser()
     before, _, after = text.rpartition(":")
     for name, column in ((text, None), (before, after)):
-        for path in (Path(name).expanduser(), folder / name, folder.parent / name):
+        for path in (here / Path(name).expanduser(), folder / name, folder.parent / name):
             if name and len(name) < 4096 and os.path.isfile(path):  # noqa: PTH113
                 return LabelChoice(path, column)
     if isinstance(given, Path) or DATA_NAME.fullmatch(before or text):
-        return LabelChoice(Path(before or text), after if before else None)
+        return LabelChoice(here / (before or text), after if before else None)
     return LabelChoice(None, text)
 
 

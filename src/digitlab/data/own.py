@@ -1,6 +1,5 @@
 """A user's own data, from whatever form it comes in to a Dataset."""
 
-import hashlib
 import os
 from pathlib import Path
 from typing import Any, TypeGuard
@@ -9,10 +8,9 @@ import msgspec
 import numpy as np
 
 from digitlab import wording
-from digitlab.arrays import sha256
 from digitlab.data import pixels
 from digitlab.data.classes import can_test, number_classes
-from digitlab.data.dataset import DataInfo, Dataset, Part
+from digitlab.data.dataset import DataInfo, Dataset, Part, identity
 from digitlab.data.fingerprints import fingerprints
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
 from digitlab.data.names import name_classes, names_file
@@ -99,7 +97,7 @@ def load(
     warnings = [warning for source in sources for warning in source.warnings]
     info = msgspec.structs.replace(
         info,
-        sha256=_identity(info, pool, tested),
+        sha256=identity(info, pool, tested),
         test_images=len(tested.labels),
         reading=_reading(train, test, info, len(tested.labels)),
         warnings=(
@@ -163,11 +161,6 @@ def _hold_out(whole: Part) -> tuple[Part, Part]:
     count = max(1, round(TEST_SHARE * len(whole.labels)))
     tested, rest = np.split(stratified_shuffle(whole.labels, row=1), [count])
     return whole.take(np.sort(rest)), whole.take(np.sort(tested))
-
-
-def _identity(info: DataInfo, pool: Part, test: Part) -> str:
-    facts = [sha256(*pool), sha256(*test), info.height, info.width, info.class_names]
-    return hashlib.sha256(msgspec.json.encode([*facts, info.preparation])).hexdigest()
 
 
 def _reading(train: Source, test: Source | None, info: DataInfo, tested: int) -> str:

@@ -7,6 +7,7 @@ import msgspec
 
 from digitlab.errors import InputError, SettingError
 from digitlab.exports import documents, markup, models
+from digitlab.exports.bundles import packing
 from digitlab.exports.writing import check_not_input, write, write_model
 from digitlab.settings.options import CHECKPOINT, FORMAT, TABLE
 from digitlab.store.run import StoredRun
@@ -23,6 +24,7 @@ SUFFIXES = {
     "safetensors": ".safetensors",
     "onnx": ".onnx",
     "pytorch": ".py",
+    "digitlab": ".digitlab",
 }
 
 
@@ -46,7 +48,7 @@ def render(
     checkpoint: str | None = None,
     table: str | None = None,
 ) -> Iterable[bytes]:
-    if format in models.EXPORTERS:
+    if format in models.EXPORTERS or format == "digitlab":
         raise InputError(f"the format {format} needs a path; add -o model{SUFFIXES[format]}")
     checkpoint = checkpoint and CHECKPOINT.parse(checkpoint)
     table = table and TABLE.parse(table)
@@ -124,11 +126,18 @@ def export(
     format: str | None,
     checkpoint: str | None,
     table: str | None,
+    with_data: bool | None = None,
 ) -> list[Path]:
     """A model goes to a folder, or to a file with its companions beside it."""
     format = format_for(path, format)
     check_not_input(path, subject.record.data)
     _check_not_code(path, subject)
+    if format == "digitlab":
+        if checkpoint or table:
+            raise SettingError("table" if table else "checkpoint", "is not for a .digitlab file")
+        return [write(path, packing.bundle(subject, with_data=bool(with_data)))]
+    if with_data:
+        raise SettingError("with_data", "is for a .digitlab file")
     if format not in models.EXPORTERS:
         return [write(path, render(subject, format, checkpoint, table))]
     if path.suffix == SUFFIXES[format] and not path.is_dir():

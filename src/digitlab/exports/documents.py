@@ -89,7 +89,13 @@ def run_records(record: Record, table: str = "results") -> list[Document]:
     settings = {
         name: as_text(v) if isinstance(v, tuple) else v for name, v in record.spec.to_dict().items()
     }
-    head = {"run": record.id, "status": record.status, "data": record.data.name, **settings}
+    head = {
+        "run": record.id,
+        "name": record.name,
+        "status": record.status,
+        "data": record.data.name,
+        **settings,
+    }
     head["droppable_branches"] = len(record.spec.drop_branches)
     if (table := TABLE.parse(table)) not in ("results", "history"):
         raise SettingError(
@@ -122,7 +128,7 @@ def run_records(record: Record, table: str = "results") -> list[Document]:
 def study_records(study: StudyRuns, table: str = "results") -> list[Document]:
     head = {"study": study.record.id}
     return [
-        head | place | row
+        head | place | row | {"name": row["name"] or study.record.name}
         for run, place in _placed_runs(study)
         for row in run_records(run.record, table)
     ]

@@ -12,6 +12,7 @@ from typing import Any
 MAX_LAYERS = 64
 MAX_WIDTH = 65_536
 MAX_IMAGE_PIXELS = 512 * 512
+LONGEST_NAME = 60
 NONE = "none"
 BUILT_IN = "built-in"
 CODE = re.compile(r"(?P<file>.+\.py):(?P<name>[\w.]+)|python:.+", re.DOTALL)
@@ -127,6 +128,15 @@ def _text(value: object) -> str:
     return NONE if text.lower() == NONE else text
 
 
+def _name(value: object) -> str:
+    """It must not be mistaken for anything else that may stand where an ID does."""
+    text = " ".join(str(value).split())
+    is_taken = re.fullmatch(r"latest|none|[0-9a-f]{10}|(stored|weights):.*", text.lower())
+    if is_taken or not (0 < len(text) <= LONGEST_NAME and text.isprintable()):
+        raise ValueError
+    return text
+
+
 def _image_size(value: object) -> tuple[int, int]:
     sides = _items(re.sub("[xX×]", ",", value) if isinstance(value, str) else value)
     height, width = map(whole(1, MAX_IMAGE_PIXELS).parse, sides * 2 if len(sides) == 1 else sides)
@@ -149,6 +159,7 @@ def _labels(value: object) -> object:
 
 SWITCH = Kind("true or false", _switch)
 TEXT = Kind("a line of at most 200 characters", _text)
+NAME_TEXT = Kind(f"a line of at most {LONGEST_NAME} characters that is no ID and not latest", _name)
 SHARE = real("a number from 0 up to, but not including, 1", lambda share: 0 <= share < 1)
 WIDTHS = Kind(
     f"up to {MAX_LAYERS} whole numbers from 1 to {MAX_WIDTH:,}, such as 300,100 or 1024, or none",

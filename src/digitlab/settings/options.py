@@ -7,6 +7,7 @@ from digitlab.settings.kinds import (
     IMAGE_SIZE,
     INCHES,
     LABELS,
+    NAME_TEXT,
     SWITCH,
     TEXT,
     Kind,
@@ -78,6 +79,7 @@ DATA_SETTINGS = by_name(
 )
 
 # These say how or where to compute, not what.
+NAME = option("name", NAME_TEXT, "A name to show it by, which also serves as its ID.")
 BACKEND = option("backend", one_of(*BACKENDS), "The engine; auto takes the fastest that qualifies.")
 THREADS = option("threads", whole(1, 256), "Threads for one run. They never change a result.")
 PORT = option("port", whole(0, 65_535), "By default 8784, or a free one if that is taken.")
@@ -85,7 +87,7 @@ FRESH = option("fresh", SWITCH, "Whether to train every run again, reusing none.
 JOBS = option("jobs", whole(1, 1_024), "Runs side by side; by default, one for each core.")
 FORMAT = option(
     "format",
-    one_of("json", "csv", "markdown", "latex", "safetensors", "onnx", "pytorch"),
+    one_of("json", "csv", "markdown", "latex", "safetensors", "onnx", "pytorch", "digitlab"),
     "By default, as the suffix says.",
 )
 FIGURE = option("figure", TEXT, "One chart as .svg, .pdf or .png, such as differences or sweep.")
@@ -99,6 +101,7 @@ TABLE = option(
     one_of("results", "history", "differences", "verdicts", "tuning", "classes", "branches"),
     "One table alone, without timings. CSV has results and history.",
 )
+WITH_DATA = option("with_data", SWITCH, "Whether a .digitlab file holds your own images too.")
 CHECKPOINT = option("checkpoint", one_of("selected", "final"), "Which epoch's weights to use.")
 REMOVE_BRANCHES = option(
     "remove_branches", BRANCHES, "Branches to leave out, as 2,3 or all; each tries every set."

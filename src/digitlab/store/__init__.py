@@ -3,23 +3,26 @@
 import contextlib
 import os
 import re
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from digitlab import wording
 from digitlab.data.dataset import DataInfo, Dataset
 from digitlab.data.files import is_hidden
 from digitlab.errors import InputError, SettingError, StoreError
 from digitlab.settings.options import STORED
-from digitlab.store import datasets, files, locks, run
+from digitlab.store import datasets, files, locks, names, resume_file, run
 from digitlab.store.run import StoredRun, contents
 from digitlab.training.record import Result
+from digitlab.training.resuming import ResumePoint
 
 T = TypeVar("T")
 # The store may be in a folder that has other things in it. These say which are digitlab's.
 ID = re.compile(r"[0-9a-f]{10}|[0-9a-f]{16}")
 OWN_FILES = {
-    "runs": (run.RECORD, *run.ARRAYS),
+    "runs": (run.RECORD, *run.ARRAYS, resume_file.NAME),
     "studies": ("study.json",),
     "data": (datasets.RECORD, datasets.ARRAYS),
 }
@@ -67,7 +70,7 @@ class Store:
             if not folder.exists():
                 files.publish(self.root, folder, contents)
             elif upload:
-                files.replace_record(self.root, folder / datasets.RECORD, contents[datasets.RECORD])
+                files.publish(self.root, folder, {datasets.RECORD: contents[datasets.RECORD]})
         except OSError as error:
             if upload or not folder.exists():  # Otherwise another process has just saved the same.
                 raise self._unwritable("the data could not be saved", error) from error
@@ -88,50 +91,106 @@ class Store:
         return datasets.load(self.root, known[name])
 
     def save_run(self, result: Result, data: Dataset) -> StoredRun:
+        """Replaces any earlier state of it. A finished model that cannot be saved is kept."""
         self.save_data(data)
-        record = result.record
-        folder = self.root / "runs" / record.id
+        record, folder = result.record, self.root / "runs" / result.record.id
         try:
-            files.publish(self.root, folder, contents(result))
+            self._save(folder, contents(result), precious=bool(record.test))
         except OSError as error:
-            score = f" (test accuracy {record.test.selected.accuracy:.2%})" if record.test else ""
-            raise self._unwritable(f"the run{score} could not be saved", error) from error
+            if record.test:
+                raise self._set_aside(result, error) from error
+            raise self._unwritable("the run could not be saved", error) from error
+        if record.status in ("completed", "diverged"):
+            with contextlib.suppress(OSError):
+                (folder / resume_file.NAME).unlink()
         return StoredRun(folder, record)
+
+    def save_resume_point(self, point: ResumePoint) -> None:
+        """If it cannot be saved, training may as well go on."""
+        content = {run.RECORD: point.record, resume_file.NAME: resume_file.as_arrays(point)}
+        with contextlib.suppress(OSError):
+            self._save(self.root / "runs" / point.record.id, content)
 
     def save_study(self, id: str, record: object) -> None:
         """Replaces any earlier state of it."""
-        folder, (name,) = self.root / "studies" / id, OWN_FILES["studies"]
         try:
-            if folder.exists():
-                files.replace_record(self.root, folder / name, record)
-            else:
-                files.publish(self.root, folder, {name: record})
+            self._save(self.root / "studies" / id, {OWN_FILES["studies"][0]: record})
         except OSError as error:
             raise self._unwritable(
                 "the study's runs are kept, but it could not be saved", error
             ) from error
 
-    def studies_in_training(self) -> set[str]:
-        """The IDs of those that any process is training now."""
-        return locks.studies_in_training(self.root)
+    def _save(self, folder: Path, content: dict[str, Any], *, precious: bool = False) -> None:
+        path = record_in(folder)
+        with files.staged(self.root) as scratch, contextlib.ExitStack() as held:
+            if path.exists():  # It may have been renamed meanwhile.
+                held.enter_context(locks.exclusive(self.root))
+                content[path.name].name = names.read(path)
+            draft = files.write_draft(scratch / folder.name, content)
+            try:
+                files.move_in(draft, folder)
+            except OSError as error:
+                if not precious:
+                    raise
+                (scratch / files.KEPT).touch()
+                raise StoreError(
+                    f"run {folder.name} could not be moved into {folder.parent}: {error.strerror}; "
+                    f"it is kept in {draft}, and the next command will try again"
+                ) from error
+
+    def _set_aside(self, result: Result, error: OSError) -> StoreError:
+        """The temporary folder is often on another disk."""
+        record = result.record
+        assert record.test
+        problem = f"the run (test accuracy {record.test.selected.accuracy:.2%}) could not be saved"
+        try:
+            elsewhere = Path(tempfile.mkdtemp(prefix="digitlab-"), record.id)
+            files.write_draft(elsewhere, contents(result))
+        except OSError:
+            return self._unwritable(problem, error)
+        remedy = f"it is kept in {elsewhere}, so make room and move its files to"
+        folder = self.root / "runs" / record.id
+        return StoreError(f"{problem} in {self.root}: {error.strerror}; {remedy} {folder}")
+
+    def _take_in_kept_runs(self) -> None:
+        for mark in (self.root / files.STAGING).glob(f"*/{files.KEPT}"):
+            with contextlib.suppress(OSError):
+                for draft in filter(Path.is_dir, mark.parent.iterdir()):
+                    files.move_in(draft, self.root / "runs" / draft.name, pauses=())
+                mark.unlink()
+
+    def rename(self, folder: Path, name: str | None) -> None:
+        path = record_in(folder)
+        try:
+            with locks.exclusive(self.root):
+                files.publish(self.root, folder, {path.name: names.renamed(path, name)})
+        except OSError as error:
+            raise self._unwritable("the name could not be saved", error) from error
+
+    def in_training(self) -> set[str]:
+        """The IDs of the studies, and of the runs outside one, that any process is training."""
+        return locks.in_training(self.root)
 
     def runs(self) -> Listing[StoredRun]:
         listing = self.listing("runs", StoredRun.read)
-        listing.found.sort(key=lambda stored: stored.record.created)
+        listing.found.sort(key=lambda stored: stored.record.imported or stored.record.created)
         return listing
 
     def locate(self, name: str) -> Path:
-        """The folder of the one run or study whose ID begins with this."""
-        name, folders = name.strip().lower(), self._folders("runs") + self._folders("studies")
-        matches = [folder for folder in folders if name and folder.name.lower().startswith(name)]
-        matches = [folder for folder in matches if folder.name.lower() == name] or matches
-        if len(matches) > 1:
-            some = ", ".join(folder.name for folder in matches[:4])
-            raise InputError(
-                f"{name!r} begins {len(matches)} IDs, among them {some}; type more of it"
-            )
+        """The folder of the one run or study that has this name, or whose ID begins with it."""
+        typed, folders = name.strip(), self._folders("runs") + self._folders("studies")
+        begun = [folder for folder in folders if typed and folder.name.startswith(typed.lower())]
+        if whole := [folder for folder in begun if folder.name == typed.lower()]:
+            return whole[0]
+        named = [each for each in folders if names.matches(names.read(record_in(each)), typed)]
+        if len(matches := named or begun) > 1:
+            some = wording.some([folder.name for folder in matches], 4)
+            if named:
+                raise InputError(f"{typed!r} is the name of {some}; use an ID, or rename one")
+            raise InputError(f"{typed!r} begins the IDs {some}; type more of it")
         if not matches:
-            raise InputError(f"no ID begins with {name!r}; list them with: digitlab runs")
+            problem = f"no ID begins with {typed!r}, and nothing has that name"
+            raise InputError(f"{problem}; list them with: digitlab runs")
         return matches[0]
 
     def locate_data(self, name: str) -> Path:
@@ -166,6 +225,7 @@ class Store:
         return bool(ID.fullmatch(folder.name)) and any((folder / name).exists() for name in names)
 
     def _folders(self, kind: str) -> list[Path]:
+        self._take_in_kept_runs()
         return sorted(filter(self._is_own, (self.root / kind).glob("*")))
 
     def listing(self, kind: str, read: Callable[[Path], T]) -> Listing[T]:
@@ -181,6 +241,10 @@ class Store:
     def _unwritable(self, consequence: str, error: OSError) -> StoreError:
         remedy = "make room there, or set DIGITLAB_HOME to another folder"
         return StoreError(f"{consequence} in {self.root}: {error.strerror or error}; {remedy}")
+
+
+def record_in(folder: Path) -> Path:
+    return folder / OWN_FILES[folder.parent.name][0]
 
 
 def _default_root() -> Path:

@@ -2,20 +2,22 @@
 
 import contextlib
 import os
+import re
 import shutil
 import tempfile
 import time
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from digitlab.errors import StoreError
+from digitlab._version import VERSION
+from digitlab.errors import DamagedError, StoreError
 from digitlab.settings.options import STORED
 from digitlab.store.migrations import migrate
 from digitlab.training.record import FORMAT
@@ -23,6 +25,7 @@ from digitlab.training.record import FORMAT
 T = TypeVar("T")
 ABANDONED_AFTER_SECONDS = 24 * 3600
 STAGING = ".digitlab-staging"  # No folder of a user's has this name, so it is safe to sweep.
+KEPT = "kept"  # marks a scratch folder whose draft is whole, and could not be moved in
 RENAMING_PAUSES = (0.05, 0.1, 0.25, 0.5, 1, 2)  # seconds
 OWNER_ONLY = 0o700
 
@@ -36,25 +39,49 @@ def staged(root: Path) -> Iterator[Path]:
     for leftover in staging.iterdir():
         with contextlib.suppress(OSError):
             if time.time() - leftover.stat().st_mtime > ABANDONED_AFTER_SECONDS:
-                shutil.rmtree(leftover)
-    with tempfile.TemporaryDirectory(dir=staging, ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
+                _discard(leftover)
+    scratch = Path(tempfile.mkdtemp(dir=staging))
+    try:
+        yield scratch
+    finally:
+        _discard(scratch)
+
+
+def _discard(scratch: Path) -> None:
+    if not (scratch / KEPT).exists():
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def publish(root: Path, folder: Path, files: Mapping[str, Any]) -> None:
-    """Writes records as JSON and dictionaries of arrays as .npz, then renames them into view."""
     with staged(root) as scratch:
-        draft = scratch / folder.name
-        draft.mkdir(OWNER_ONLY)
-        for name, content in files.items():
-            _write(draft / name, content)
-        folder.parent.mkdir(OWNER_ONLY, exist_ok=True)
-        _rename_patiently(draft, folder)
+        move_in(write_draft(scratch / folder.name, files), folder)
 
 
-def _rename_patiently(old: Path, new: Path) -> None:
+def write_draft(draft: Path, files: Mapping[str, Any]) -> Path:
+    """Writes records as JSON, and dictionaries of arrays as .npz."""
+    draft.mkdir(OWNER_ONLY, parents=True)
+    for name, content in files.items():
+        with (draft / name).open("wb") as file:
+            write(file, name, content)
+            file.flush()
+            os.fsync(file.fileno())
+    return draft
+
+
+def move_in(draft: Path, folder: Path, pauses: Sequence[float] = RENAMING_PAUSES) -> None:
+    """A new folder appears whole. In one that is there, the record changes last."""
+    folder.parent.mkdir(OWNER_ONLY, exist_ok=True)
+    if not folder.exists():
+        _rename_patiently(draft, folder, pauses)
+        return
+    for path in sorted(draft.iterdir(), key=lambda each: each.suffix == ".json"):
+        _rename_patiently(path, folder / path.name, pauses)
+    draft.rmdir()
+
+
+def _rename_patiently(old: Path, new: Path, pauses: Sequence[float] = RENAMING_PAUSES) -> None:
     """Windows refuses while a virus scanner or a reader has a file open."""
-    for pause in RENAMING_PAUSES:
+    for pause in pauses:
         with contextlib.suppress(PermissionError):
             old.replace(new)
             return
@@ -62,24 +89,15 @@ def _rename_patiently(old: Path, new: Path) -> None:
     old.replace(new)
 
 
-def replace_record(root: Path, path: Path, record: object) -> None:
-    with staged(root) as scratch:
-        _write(scratch / path.name, record)
-        _rename_patiently(scratch / path.name, path)
-
-
-def _write(path: Path, content: Any) -> None:
-    with path.open("wb") as file:
-        if path.suffix == ".npz":
-            # A tensor of the user's may have the name of one of savez's own arguments.
-            with zipfile.ZipFile(file, "w") as archive:
-                for name, array in content.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
-        else:
-            file.write(msgspec.json.format(msgspec.json.encode(content)))
-        file.flush()
-        os.fsync(file.fileno())
+def write(file: IO[bytes], name: str, content: Any) -> None:
+    if not name.endswith(".npz"):
+        file.write(msgspec.json.format(msgspec.json.encode(content)))
+        return
+    # A tensor of the user's may have the name of one of savez's own arguments.
+    with zipfile.ZipFile(file, "w") as archive:
+        for key, array in content.items():
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
 def withdraw(root: Path, folder: Path) -> None:
@@ -92,25 +110,46 @@ def damaged(path: Path, cause: object) -> StoreError:
     name = path.parent.name
     if path.parent.parent.name == "data":
         name = STORED + name
-    return StoreError(
-        f"{name} is damaged ({path}: {cause}); remove it with: digitlab delete {name}"
-    )
+    problem = f"{name} is damaged ({path}: {cause}); remove it with: digitlab delete {name}"
+    return DamagedError(problem, f"{path.name}: {cause}")
 
 
 def read_record(path: Path, kind: type[T]) -> T:
     try:
-        document = msgspec.json.decode(path.read_bytes())
-        if (version := document["format"]) > FORMAT:
-            raise StoreError(
-                f"{path} is in format {version}, from a newer digitlab; upgrade to open it"
-            )
-        return msgspec.convert(migrate(document), kind)
-    except OSError as error:
+        content = path.read_bytes()
+    except FileNotFoundError as error:
         raise damaged(path, error.strerror) from error
-    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
-        raise damaged(path, error) from error
-    except (KeyError, TypeError, AttributeError) as error:
-        raise damaged(path, f"it is not laid out as a record: {error}") from error
+    except OSError as error:  # It may be whole, and only out of reach for now.
+        raise StoreError(f"{path} cannot be read: {error.strerror}") from error
+    return parse_record(content, kind, path)
+
+
+def parse_record(content: bytes, kind: type[T], path: Path) -> T:
+    document = {}
+    try:
+        document = msgspec.json.decode(content, type=dict)
+        if (version := document["format"]) > FORMAT:
+            raise _from_the_future(path, f"is in format {version}")
+        return msgspec.convert(migrate(document), kind)
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
+        cause = str(error)
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        cause = f"it is not laid out as a record: {error}"
+    if _is_by_a_later_version(document):
+        raise _from_the_future(path, "holds what this version cannot read")
+    raise damaged(path, cause)
+
+
+def _from_the_future(path: Path, problem: str) -> StoreError:
+    return StoreError(f"{path.parent.name} {problem}, from a newer digitlab; upgrade to open it")
+
+
+def _is_by_a_later_version(document: dict[str, Any]) -> bool:
+    def numbers(version: object) -> list[int]:
+        return list(map(int, re.findall(r"\d{1,9}", str(version))))
+
+    versions = document.get("versions")
+    return isinstance(versions, dict) and numbers(versions.get("digitlab")) > numbers(VERSION)
 
 
 def read_arrays(path: Path, *names: str) -> list[NDArray[Any]]:
@@ -123,6 +162,8 @@ def read_named_arrays(path: Path, *names: str, if_there: bool = False) -> dict[s
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             wanted = names or archive.files
             return {name: archive[name] for name in wanted if not if_there or name in archive.files}
+    except PermissionError as error:
+        raise StoreError(f"{path} cannot be read: {error.strerror}") from error
     except OSError as error:
         raise damaged(path, error.strerror) from error
     except (

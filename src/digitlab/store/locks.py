@@ -1,6 +1,6 @@
 """Lets processes that share a store keep out of each other's way. A lock dies with its process.
 
-A tab has its store to itself, and no file locks.
+A tab has no file locks. Its worker tells the other tabs what it trains, and hears it from them.
 """
 
 import contextlib
@@ -8,12 +8,16 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from digitlab.errors import InputError
 from digitlab.store.files import OWNER_ONLY
 
 FOLDER = ".digitlab-locks"
 IS_SHARED = sys.platform != "emscripten"
 if IS_SHARED:
     import filelock
+
+in_this_tab: set[str] = set()
+in_other_tabs: set[str] = set()
 
 
 @contextlib.contextmanager
@@ -28,12 +32,18 @@ def exclusive(root: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def training(root: Path, study: str) -> Iterator[None]:
-    """Enter it while holding `exclusive`. Any thread may leave it."""
+def training(root: Path, id: str) -> Iterator[None]:
+    """Marks a run or a study. Enter it while holding `exclusive`. Any thread may leave it."""
+    if id in in_training(root):
+        raise InputError(f"{id} is training already, in another terminal or tab")
     if not IS_SHARED:
-        yield
+        in_this_tab.add(id)
+        try:
+            yield
+        finally:
+            in_this_tab.discard(id)
         return
-    path = root / FOLDER / f"{study}.training"
+    path = root / FOLDER / f"{id}.training"
     try:
         with filelock.FileLock(path, thread_local=False):
             yield
@@ -42,8 +52,8 @@ def training(root: Path, study: str) -> Iterator[None]:
             path.unlink()
 
 
-def studies_in_training(root: Path) -> set[str]:
-    found = set()
+def in_training(root: Path) -> set[str]:
+    found = in_this_tab | in_other_tabs
     for path in (root / FOLDER).glob("*.training"):
         with contextlib.suppress(OSError), exclusive(root):
             try:

@@ -46,9 +46,8 @@ def migrate(document: Document) -> Document:
                 spec.setdefault(name, setting.older)
             elif name not in spec:
                 raise KeyError(name)
-    if "spec" in document:
-        document["unknown_settings"] = _unknown_settings(document["spec"])
-    return document | {"format": FORMAT}
+    unknown = dict.fromkeys(name for spec in specs_in(document) for name in _unknown_settings(spec))
+    return document | {"format": FORMAT, "unknown_settings": list(unknown)}
 
 
 def _unknown_settings(spec: Document) -> list[str]:

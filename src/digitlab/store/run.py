@@ -1,4 +1,7 @@
-"""A run's folder: run.json, and for a completed run selected.npz, final.npz and test.npz."""
+"""A run's folder: run.json, and for a completed run selected.npz, final.npz and test.npz.
+
+A stopped run has resume.npz instead, if it got anywhere.
+"""
 
 import functools
 from pathlib import Path
@@ -19,7 +22,9 @@ from digitlab.training.record import CHECKPOINTS, Checkpoints, Record, Result
 
 RECORD = "run.json"
 ARRAYS = ("selected.npz", "final.npz", "test.npz")
-ANSWERS = "answers"  # in test.npz from format 2 on, as (checkpoints, images)
+# In test.npz: from format 2 on the answers, as (checkpoints, images); and in a run that was
+# imported without its data, which images those are, and their labels.
+ANSWERS, INDICES, LABELS = "answers", "indices", "labels"
 
 
 def _array_names(depth: int) -> list[str]:
@@ -63,15 +68,35 @@ class StoredRun:
         return cls(folder, record)
 
     @property
+    def has_data(self) -> bool:
+        """An imported run may have come without it."""
+        data = self.record.data
+        is_here = data.bundled or datasets.folder_of(self.folder.parents[1], data).exists()
+        return is_here or not self.record.imported
+
+    @property
     def dataset(self) -> Dataset:
+        if not self.has_data:
+            raise InputError(
+                f"run {self.record.id} came without its images, and this needs them; "
+                "ask its sender to export it with --with-data"
+            )
         return datasets.load(self.folder.parents[1], self.record.data)
 
     def test_indices(self) -> Indices:
         """Which of the data's test images this run was tested on, in its probabilities' order."""
+        if not self.has_data:
+            return self._tested_on[0]
         return split.test_indices(self.dataset, self.record.spec.test_images)
 
     def test_labels(self) -> Indices:
+        if not self.has_data:
+            return self._tested_on[1]
         return split.test_labels(self.dataset, self.record.spec.test_images)
+
+    @functools.cached_property
+    def _tested_on(self) -> list[Indices]:
+        return files.read_arrays(self.folder / "test.npz", INDICES, LABELS)
 
     def test_part(self) -> Part:
         return self.dataset.test.take(self.test_indices())
@@ -137,8 +162,9 @@ class StoredRun:
 
     def _completed(self, checkpoint: str) -> str:
         if self.record.status != "completed":
-            status = self.record.status
-            raise InputError(
-                f"run {self.record.id} {status}, so it has no model; choose a completed run"
-            )
+            id, status = self.record.id, self.record.status
+            remedy = "choose a completed run"
+            if status == "stopped" and not self.record.imported:
+                remedy = f"finish it with: digitlab resume {id}"
+            raise InputError(f"run {id} {status}, so it has no model; {remedy}")
         return str(CHECKPOINT.parse(checkpoint))

@@ -1,19 +1,20 @@
-"""Finds and deletes runs and studies, which share one space of IDs."""
+"""Finds, renames and deletes runs and studies, which share one space of IDs."""
 
 from pathlib import Path
 
 from digitlab import wording
 from digitlab.errors import InputError
-from digitlab.settings.options import STORED
-from digitlab.store import Listing, Store, locks
+from digitlab.settings.options import NAME, STORED
+from digitlab.store import Listing, Store, locks, names, record_in
 from digitlab.store.run import StoredRun
-from digitlab.studies.record import StudyRecord, StudyRuns, list_studies, read_study
+from digitlab.studies.record import StudyRecord, StudyRuns, list_studies, read_run, read_study
+from digitlab.training.record import Record
 
 SHORTEST_TO_DELETE = 4  # characters of an ID, so that a stray key deletes nothing
 
 
 def locate(store: Store, name: object, *, runs_only: bool = False) -> Path:
-    """The folder of a run or a study, of its ID, of a unique prefix of that, or of `latest`."""
+    """The folder of a run or a study, by its name, its ID, a unique prefix of that, or `latest`."""
     name = str(getattr(name, "id", name))
     if name.strip().lower() != "latest":
         return store.locate(name)
@@ -23,15 +24,18 @@ def locate(store: Store, name: object, *, runs_only: bool = False) -> Path:
         each.id: store.root / "studies" / each.id for each in studies.found
     }
     dated = [
-        (run.record.created.timestamp(), folders.get(run.record.study, run.folder))
-        for run in runs.found
+        (_arrival(run.record), folders.get(run.record.study, run.folder)) for run in runs.found
     ]
-    dated += [(study.created.timestamp(), folders[study.id]) for study in studies.found]
+    dated += [(_arrival(study), folders[study.id]) for study in studies.found]
     # If the latest is damaged, the one before it must not be shown, or deleted, in its place.
     dated += [(folder.stat().st_mtime, folder) for folder in runs.unreadable | studies.unreadable]
     if not dated:
         raise InputError(f"there are no runs in {store.root} yet; make one with: digitlab train")
     return max(dated)[1]
+
+
+def _arrival(record: Record | StudyRecord) -> float:
+    return (record.imported or record.created).timestamp()
 
 
 def find(store: Store, name: object) -> StoredRun | StudyRuns:
@@ -52,6 +56,18 @@ def find_run(store: Store, name: object) -> StoredRun:
     return StoredRun.read(folder)
 
 
+def rename(store: Store, old: object, new: str | None) -> str:
+    """A blank name removes the old one. Returns the ID."""
+    name = NAME.parse(new) if str(new or "").strip() else None
+    id = find(store, old).record.id
+    store.rename(store.locate(id), name)
+    return id
+
+
+def name_of(store: Store, id: str) -> str | None:
+    return names.read(record_in(store.locate(id)))
+
+
 def studies_using(store: Store, run: str) -> list[str]:
     return [study.id for study in list_studies(store).found if run in study.run_ids]
 
@@ -60,16 +76,21 @@ def delete(store: Store, name: object) -> list[str]:
     """A study takes with it the runs that studies trained and that no other study uses."""
     text = str(getattr(name, "id", name)).strip()
     with locks.exclusive(store.root):
-        ids, studies = store.studies_in_training(), list_studies(store)
+        ids, studies = store.in_training(), list_studies(store)
         training = [study for study in studies.found if study.id in ids]
         if text.startswith(STORED):
             return _delete_data(store, text, training)
         return _delete_by_id(store, text, studies, training)
 
 
-def _check_not_in_use(name: str, training: list[StudyRecord]) -> None:
+def _check_not_in_use(store: Store, name: str, training: list[StudyRecord]) -> None:
+    if name in store.in_training():
+        raise InputError(f"{name} is training; stop it first")
+    run = read_run(store, name) if training else None
     for study in training:
-        if name in (study.id, STORED + study.data.id, *study.run_ids):
+        if name in (STORED + study.data.id, *study.run_ids) or (
+            run and run.record.study == study.id
+        ):
             raise InputError(f"study {study.id} is training, and needs that; stop it first")
 
 
@@ -77,10 +98,10 @@ def _delete_by_id(
     store: Store, text: str, studies: Listing[StudyRecord], training: list[StudyRecord]
 ) -> list[str]:
     folder = locate(store, text)
-    if len(text) < SHORTEST_TO_DELETE:
+    if len(text) < SHORTEST_TO_DELETE and not names.matches(name_of(store, folder.name), text):
         problem = f"{text!r} is too little of an ID to delete by"
         raise InputError(f"{problem}; if you mean {folder.name}, type {SHORTEST_TO_DELETE} or more")
-    _check_not_in_use(folder.name, training)
+    _check_not_in_use(store, folder.name, training)
     doomed = [folder, *_runs_only_in(store, folder, studies)] if _is_study(folder) else [folder]
     spare_data = _data_only_in(store, doomed, studies.found, training)
     store.remove([*doomed, *spare_data])
@@ -120,7 +141,7 @@ def _data_only_in(
 
 def _delete_data(store: Store, name: str, training: list[StudyRecord]) -> list[str]:
     folder = store.locate_data(name)
-    _check_not_in_use(STORED + folder.name, training)
+    _check_not_in_use(store, STORED + folder.name, training)
     users = [run.record.id for run in store.runs().found if run.record.data.id == folder.name]
     if users:
         found = f"{wording.counted(len(users), 'run')} ({wording.some(users, 3)})"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from digitlab.errors import InputError, SettingError, suggestion
-from digitlab.settings.kinds import SWITCH
+from digitlab.settings.kinds import LONGEST_NAME, SWITCH
 from digitlab.settings.options import DATA_SETTINGS, STUDY_SETTINGS
 from digitlab.settings.resolving import parse_settings
 from digitlab.settings.spec import SETTINGS
@@ -22,9 +22,8 @@ VARIABLE = tuple(name for name in SETTINGS if name not in UNVARIABLE)
 TUNABLE = tuple(name for name in VARIABLE if SETTINGS[name].kind.number and "images" not in name)
 OTHER_OPTIONS = (
     *(*STUDY_SETTINGS, *DATA_SETTINGS, "configurations", "vary", "tune"),
-    *("backend", "jobs", "threads", "fresh", "scheduler"),
+    *("backend", "jobs", "threads", "fresh", "scheduler", "name"),
 )
-LONGEST_NAME = 60
 
 
 def parse_design(options: Mapping[str, object]) -> Design:

@@ -8,10 +8,11 @@ import msgspec
 
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import StoreError
+from digitlab.settings.description import changes_from_preset
 from digitlab.store import Listing, Store, files
 from digitlab.store.run import StoredRun
 from digitlab.studies.design import Design
-from digitlab.studies.layout import Cell, Layout
+from digitlab.studies.layout import Cell, Configuration, Layout
 from digitlab.studies.measures import Measure
 from digitlab.studies.tuning import Tuning
 from digitlab.training.record import FORMAT, Moment, Record, Status, new_id, now
@@ -29,12 +30,16 @@ class Slot(msgspec.Struct, frozen=True):
 class StudyRecord(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     id: str = msgspec.field(default_factory=new_id)
+    name: str | None = None
     created: Moment = msgspec.field(default_factory=now)
+    imported: Moment | None = None
     status: Status = "stopped"
     design: Design
     layout: Layout
     data: DataInfo
+    unknown_settings: list[str] = []  # of another version
     backend: str
+    fresh: bool = False  # whether it reuses only its own runs
     slots: list[list[Slot]]  # by configuration and seed
     tunings: list[Tuning] = msgspec.field(default_factory=list)
     extends: str | None = None  # an earlier study that showed some of the same runs
@@ -78,7 +83,7 @@ def read_study(folder: Path) -> StudyRecord:
 
 def list_studies(store: Store) -> Listing[StudyRecord]:
     listing = store.listing("studies", read_study)
-    listing.found.sort(key=lambda study: study.created)
+    listing.found.sort(key=lambda study: study.imported or study.created)
     return listing
 
 
@@ -101,6 +106,31 @@ class StudyRuns:
         return cls(
             record, [[read_run(store, slot.run) for slot in slots] for slots in record.slots]
         )
+
+    @classmethod
+    def of_run(cls, run: StoredRun) -> "StudyRuns":
+        """With the run's own ID, so that the lab has one kind of thing to draw."""
+        record, spec = run.record, run.record.spec
+        study = StudyRecord(
+            id=record.id,
+            name=record.name,
+            created=record.created,
+            imported=record.imported,
+            status=record.status,
+            design=Design(settings={"preset": spec.preset, **changes_from_preset(spec)}, seeds=1),
+            layout=Layout([Configuration(record.title, spec)], [spec.seed]),
+            data=record.data,
+            backend=record.backend,
+            slots=[[Slot(record.id)]],
+            seconds=record.train_seconds + record.evaluation_seconds,
+        )
+        return cls(study, [[run]])
+
+    @property
+    def is_finished(self) -> bool:
+        """Training it again would change nothing."""
+        states = {self.record.status, *map(self.state, self.layout.cells())}
+        return states <= {"completed", "diverged"}
 
     def snapshot(self) -> "StudyRuns":
         """For reading a study while another thread trains it."""

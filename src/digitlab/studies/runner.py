@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from time import perf_counter
 from typing import NamedTuple
 
@@ -19,15 +19,16 @@ from digitlab.studies.design import Design
 from digitlab.studies.executors import Executor, Stopped
 from digitlab.studies.layout import Cell, Layout
 from digitlab.studies.measures import Measure
-from digitlab.studies.record import Slot, StudyRecord, StudyRuns
-from digitlab.studies.reuse import Reusable, seen_before
+from digitlab.studies.record import Slot, StudyRecord, StudyRuns, read_run
+from digitlab.studies.reuse import Reusable, is_repeatable, seen_before, unfinished_twin
 from digitlab.studies.stage import Stage, on_this_machine
 from digitlab.studies.supplied import Supplied
 from digitlab.studies.tuning import Trial, Tuning
 from digitlab.studies.verdicts import Judgement, judge
 from digitlab.training.loop import Progress
-from digitlab.training.record import Epoch, Result, Status, now
+from digitlab.training.record import Epoch, Status, now
 from digitlab.training.request import RunRequest
+from digitlab.training.resuming import ResumePoint
 
 WORST_FIRST: tuple[Status, ...] = ("failed", "diverged", "completed")
 
@@ -60,7 +61,10 @@ class Runner:
         *,
         backend: str,
         fresh: bool,
+        name: str | None = None,
+        resumed: StudyRecord | None = None,
     ) -> None:
+        """Unless it is fresh, it also resumes a study that the same options began."""
         self.store, self.executor, self.data = supplied.store, executor, data
         self._supplied = supplied
         self._select = functools.cache(functools.partial(executor.select, backend))
@@ -73,35 +77,59 @@ class Runner:
             if request.code:
                 on_this_machine(request, executor).try_code()
         self.store.check_writable()
-        self._reusable = Reusable([] if fresh else self.store.runs().found)
         names = {request.selected.backend.name for request in requests}
         self.record = StudyRecord(
+            name=name,
             design=design,
             layout=layout,
             data=data.info,
             backend=names.pop() if len(names) == 1 else "auto",
+            fresh=fresh,
             slots=[[Slot()] * len(layout.seeds) for _ in layout.configurations],
         )
         self.study = StudyRuns(self.record, [[None] * len(slots) for slots in self.record.slots])
-        self._script = self._steps()
+        can_resume = not fresh and all(is_repeatable(each.new_record()) for each in requests)
         with locks.exclusive(self.store.root), contextlib.ExitStack() as claim:
+            resumed = resumed or (unfinished_twin(self.record, self.store) if can_resume else None)
+            self.is_resumed = resumed is not None
+            if resumed:
+                self._take_over(resumed)
             claim.enter_context(locks.training(self.store.root, self.record.id))
             self.store.save_data(data, repair=True)
-            first = self._next_step()
+            stored = self.store.runs().found if resumed or not fresh else []
+            self._reusable = Reusable(stored, resumed or self.record)
+            self._script = self._steps()
+            first = next(self._script)
             self._claim = claim.pop_all()
         assert isinstance(first, Stage)
         self.stage = first
 
+    def _take_over(self, earlier: StudyRecord) -> None:
+        """The study goes through all its steps again, and finds the runs that it has."""
+        record = self.record
+        record.id, record.seconds, record.fresh = earlier.id, earlier.seconds, earlier.fresh
+        if record.name:
+            self.store.rename(self.store.locate(record.id), record.name)
+
     def close(self) -> None:
         self._claim.close()
 
-    def _next_step(self) -> Stage | Tuning | Look | None:
-        """A stage's runs are on record before another process could delete any that it reuses."""
+    @property
+    def requests(self) -> list[RunRequest]:
+        """Those that the stage under way has to train."""
+        return list(self.stage.to_train.values())
+
+    def _new_stage(self, title: str, specs: Iterable[Spec], cells: Sequence[Cell] = ()) -> Stage:
+        """Its runs are on record before another process could delete any that it reuses."""
+        record, requests = self.record, list(map(self._request, specs))
         with locks.exclusive(self.store.root):
-            step = next(self._script, None)
-            if isinstance(step, Stage):
-                self.store.save_study(self.record.id, self.record)
-        return step
+            stage = Stage(title, requests, self.executor, self._reusable, cells)
+            for cell, id, run in zip(cells, stage.ids, stage.runs, strict=False):
+                is_anothers = run is not None and run.record.study != record.id
+                record.slots[cell.configuration][cell.seed] = Slot(id, reused=is_anothers)
+                self.study.results[cell.configuration][cell.seed] = run
+            self.store.save_study(record.id, record)
+        return stage
 
     def _request(self, spec: Spec) -> RunRequest:
         """A configuration's seeds share one copy of its starting weights."""
@@ -109,14 +137,14 @@ class Runner:
 
     def _new_request(self, spec: Spec) -> RunRequest:
         info, supplied = self.data.info, self._supplied
-        code, start = supplied.code_for(spec.code), supplied.start_for(spec, info)
+        code, start = supplied.code_for(spec.code), supplied.starts.weights_for(spec, info)
         selected = self._select(
             self._largest._replace(features=Requirements.of(spec, info).features)
         )
         return RunRequest(spec, self.data, selected, code=code, start=start)
 
     def run(self, stopped: Stopped) -> Iterator[Update | Tuning | Look]:
-        """Stores each run as it ends, so a study that is killed loses only those under way."""
+        """Stores each run as it ends, and a long one on its way too."""
         started = perf_counter()
         step: Stage | Tuning | Look | None = self.stage
         while step:
@@ -127,7 +155,7 @@ class Runner:
                     break
             else:
                 yield step
-            step = self._next_step()
+            step = next(self._script, None)
         self._finish(perf_counter() - started)
 
     def _steps(self) -> Iterator[Stage | Tuning | Look]:
@@ -185,9 +213,7 @@ class Runner:
             for value in values
             for seed in seeds
         ]
-        yield (
-            stage := Stage(title, list(map(self._request, specs)), self.executor, self._reusable)
-        )
+        yield (stage := self._new_stage(title, specs))
         runs = filter(None, stage.runs)
         return {
             index: [
@@ -214,21 +240,19 @@ class Runner:
         layout = msgspec.structs.replace(record.layout, seeds=list(range(first, first + count)))
         record.layout = layout
         cells = [cell for cell in layout.cells_by_seed() if cell.seed >= done]
-        requests = [self._request(layout.spec(cell)) for cell in cells]
         title = f"Going on to {count} seeds" if done else "Training"
-        stage = Stage(title, requests, self.executor, self._reusable, cells)
-        for cell, id, run in zip(cells, stage.ids, stage.runs, strict=True):
-            record.slots[cell.configuration][cell.seed] = Slot(id, reused=bool(run))
-            self.study.results[cell.configuration][cell.seed] = run
-        return stage
+        return self._new_stage(title, map(layout.spec, cells), cells)
 
     def _train(self, stage: Stage, stopped: Stopped) -> Iterator[Update]:
         for number, event in stage.events(stopped):
             cell = stage.cells[number] if stage.cells else None
-            if not isinstance(event, Result):
+            if isinstance(event, Progress | Epoch):
                 yield Update(cell, event, stage.fraction, stage.title)
                 continue
             event.record.id, event.record.study = stage.ids[number], self.record.id
+            if isinstance(event, ResumePoint):
+                self.store.save_resume_point(event)
+                continue
             run = stage.runs[number] = self.store.save_run(event, self.data)
             run.model_code = stage.to_train[number].code.get("model")
             if cell:
@@ -239,10 +263,13 @@ class Runner:
         record = self.record
         states = set(map(self.study.state, record.layout.cells()))
         for cell in record.layout.cells():
-            if self.study[cell] is None:
+            # One that was stopped earlier may not have had its turn again.
+            run = self.study[cell] or read_run(self.store, record.slot(cell).run)
+            self.study.results[cell.configuration][cell.seed] = run
+            if run is None:
                 record.slots[cell.configuration][cell.seed] = Slot()
         if not states & {"stopped", "not run"}:
             record.status = next(worst for worst in WORST_FIRST if worst in states)
-        record.seconds, record.extends = seconds, seen_before(record, self.store)
+        record.seconds, record.extends = record.seconds + seconds, seen_before(record, self.store)
         record.created = now()  # so that `latest` is the study, not its last run
         self.store.save_study(record.id, record)

@@ -11,7 +11,7 @@ from digitlab.studies.executors import Demand, Executor, LocalExecutor, Numbered
 from digitlab.studies.layout import Cell
 from digitlab.studies.reuse import Reusable
 from digitlab.training.loop import Progress
-from digitlab.training.record import Result, new_id
+from digitlab.training.record import Result
 from digitlab.training.request import RunRequest
 
 
@@ -28,10 +28,12 @@ class Stage:
         self.title, self.executor, self.cells = title, executor, cells
         self.runs: list[StoredRun | None] = list(map(reusable.find, requests))
         # They are known beforehand, so that a study's record need not be written after each run.
-        self.ids = [run.record.id if run else new_id() for run in self.runs]
+        self.ids: list[str] = []
         # Each engine's runs go in a group of their own, since each shares the machine differently.
         groups: dict[str, dict[int, RunRequest]] = {}
         for number, (request, run) in enumerate(zip(requests, self.runs, strict=True)):
+            id, request = (run.record.id, request) if run else reusable.carrying_on(request)
+            self.ids.append(id)
             if run is None:
                 groups.setdefault(request.selected.backend.name, {})[number] = request
         self.groups = [self._shared(group) for group in groups.values()]

@@ -1,11 +1,12 @@
 """A study's options in a TOML file. Its paths are taken from its own folder."""
 
-import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from digitlab.data.given import label_choice
+from digitlab.data.names import names_file
 from digitlab.errors import InputError
 from digitlab.settings.kinds import is_code
 from digitlab.settings.options import STORED
@@ -56,9 +57,20 @@ def _anchor_data(path: Path, stored: dict[str, Any]) -> None:
     for name in stored.keys() & {"data", "test_data"}:
         if not str(stored[name]).startswith(STORED):
             stored[name] = path.parent / Path(str(stored[name])).expanduser()
-    for name in stored.keys() & {"labels", "test_labels", "class_names"}:
-        if os.path.isfile(beside := path.parent / str(stored[name])):  # noqa: PTH113
-            stored[name] = beside
+    for name in stored.keys() & {"labels", "test_labels"}:
+        data = stored.get("test_data") if name == "test_labels" else None
+        file, column = label_choice(
+            str(stored[name]), data or stored.get("data", path), path.parent
+        )
+        if file:
+            stored[name] = f"{file}:{column}" if column else file
+    names = stored.get("class_names")
+    if isinstance(names, str):
+        beside = path.parent / Path(names).expanduser()
+        if names_file(beside):
+            stored["class_names"] = beside
+        elif names_file(names):
+            raise InputError(f"{path}: class_names is taken from its folder, which has no {names}")
 
 
 def _code_beside(study_file: Path, value: str) -> str:

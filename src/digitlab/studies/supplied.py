@@ -7,25 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from digitlab.data.dataset import DataInfo
 from digitlab.engines import gpus
-from digitlab.errors import InputError, SettingError, how_to_install
-from digitlab.model.weights import Linear, Parameters, Weights, as_weights, weights_sha256
-from digitlab.settings.description import as_text
-from digitlab.settings.kinds import CODE, NONE, is_code
-from digitlab.settings.presets import PRESETS
-from digitlab.settings.resolving import preset_for
-from digitlab.settings.spec import CODE_SETTINGS, SETTINGS, Spec
+from digitlab.errors import SettingError, how_to_install
+from digitlab.settings.kinds import CODE
+from digitlab.settings.spec import CODE_SETTINGS
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
-from digitlab.studies import catalogue
 from digitlab.studies.design import Design
+from digitlab.studies.starts import START, Starts
 from digitlab.training.code import Code
 
-START = "start_from"
-NETWORK_SETTINGS = ("widths", "residual", "activation", "deskew")
 TAKES_A_FUNCTION = {
     "model": (
         "state_dict",
@@ -44,10 +36,7 @@ class Supplied:
     def __init__(self, store: Store) -> None:
         self.store = store
         self._code: dict[str, Code] = {}
-        self._weights: dict[str, Parameters] = {}
-        self._runs: dict[str, StoredRun] = {}
-        self._networks: dict[str, dict[str, Any]] = {}  # what is known of each start's settings
-        self._named: set[str] = set()  # the settings that the user gave
+        self.starts = Starts(store)
 
     def named(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """The same options, with a name in place of each Python object."""
@@ -75,11 +64,13 @@ class Supplied:
             return value
         if isinstance(value, StoredRun):
             return value.record.id
-        weights = _as_parameters(value)
-        self._weights[name := f"weights:{weights_sha256(weights)[:16]}"] = weights
-        if hasattr(value, "network_settings"):  # It is what `run.module()` gives.
-            self._networks[name] = value.network_settings
-        return name
+        return self.starts.name_weights(value)
+
+    def name_of_code(self, given: object) -> str:
+        """Of a model, an optimiser or a loss, without knowing which."""
+        if callable(given):
+            return self._name_callable("code", given)
+        return str(self._name("model", given))
 
     def _name_callable(self, setting: str, given: Callable[..., Any]) -> str:
         attribute, wanted = TAKES_A_FUNCTION.get(setting, ("", ""))
@@ -99,11 +90,13 @@ class Supplied:
         return reference
 
     def pinned_design(self, design: Design) -> Design:
-        settings, vary = self.pinned(design.settings, design.vary)
+        settings, vary = self.starts.pinned(design.settings, design.vary)
         configurations = {}
         for name, own in design.configurations.items():
             whole, _ = (
-                self.pinned(design.settings | own, design.vary) if START in own else (own, {})
+                self.starts.pinned(design.settings | own, design.vary)
+                if START in own
+                else (own, {})
             )
             configurations[name] = {
                 k: v for k, v in whole.items() if k in own or k not in design.settings
@@ -111,86 +104,6 @@ class Supplied:
         return msgspec.structs.replace(
             design, settings=settings, vary=vary, configurations=configurations
         )
-
-    def pinned(
-        self, settings: Mapping[str, Any], vary: Mapping[str, list[Any]]
-    ) -> tuple[dict[str, Any], dict[str, list[Any]]]:
-        """Parsed settings, with each starting run's whole ID, and by default with its network."""
-        settings, vary = dict(settings), dict(vary)
-        if START in settings:
-            settings[START] = self._pin(settings[START])
-        if START in vary:
-            vary[START] = [self._pin(name) for name in vary[START]]
-        starts = [
-            name for name in [settings.get(START, NONE), *vary.get(START, ())] if name != NONE
-        ]
-        self._named |= {*settings, *vary}
-        if starts:
-            settings = {
-                k: v for k, v in self._inherited(starts[0], settings).items() if k not in vary
-            } | settings
-        return settings, vary
-
-    def _pin(self, name: str) -> str:
-        if name == NONE or name in self._weights:
-            return name
-        if name.startswith("weights:"):
-            raise SettingError(START, "names weights that were given in Python; give them again")
-        id, _, checkpoint = name.lower().partition(":")
-        try:
-            run = catalogue.find_run(self.store, id)
-            run.check_runnable()
-            name = run.record.id + (":final" if checkpoint == "final" else "")
-            self._weights[name], self._runs[name] = run.weights(checkpoint or "selected"), run
-            known = ("deskew",) if run.record.spec.has_own_model else NETWORK_SETTINGS
-            self._networks[name] = {key: getattr(run.record.spec, key) for key in known}
-        except InputError as error:
-            raise SettingError(START, f"cannot be used: {error}") from error
-        return name
-
-    def _inherited(self, name: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """The settings that give a run the network which these weights are for."""
-        run = self._runs.get(name)
-        recipe = (
-            {"preset": run.record.spec.preset} if run and run.record.spec.preset in PRESETS else {}
-        )
-        network = self._networks.get(name, {})
-        if is_code(settings.get("model")):
-            network = {"deskew": network.get("deskew", False)}
-        elif not network:
-            network = {
-                "widths": tuple(len(each.bias) for each in _layers(self._weights[name])[:-1])
-            }
-        preset = preset_for(recipe | network | dict(settings))
-        return (
-            recipe
-            | {key: value for key, value in network.items() if value != getattr(preset, key)}
-            | ({"preset": preset.preset} if network.get("residual") else {})
-        )
-
-    def _check_same_network(self, spec: Spec) -> None:
-        for name, value in self._networks.get(spec.start_from, {}).items():
-            is_meant = name in self._named or SETTINGS[name].unmet(spec) or name == "widths"
-            if value != getattr(spec, name) and not is_meant:
-                problem = f"{spec.start_from} has {name} {as_text(value)}, unlike the first start"
-                raise SettingError(START, f"{problem}; give each start a named configuration")
-
-    def start_for(self, spec: Spec, data: DataInfo) -> Parameters | None:
-        """For another number of classes, a built-in network's last layer is left out."""
-        if spec.start_from == NONE:
-            return None
-        weights = self._weights[spec.start_from]
-        self._check_same_network(spec)
-        if spec.has_own_model:
-            return weights
-        if (run := self._runs.get(spec.start_from)) and run.record.spec.has_own_model:
-            raise SettingError(START, "is a run of your own model; name that with model too")
-        layers, wanted = _layers(weights), data.network(spec).sizes
-        sizes = (len(layers[0].weight), *(len(layer.bias) for layer in layers))
-        if sizes[:-1] != wanted[:-1]:
-            problem = f"has the layers {as_text(sizes)}, but this network has {as_text(wanted)}"
-            raise SettingError(START, f"{problem}; use the same widths and the same image size")
-        return layers if sizes == wanted else layers[:-1]
 
     def code_for(self, references: Mapping[str, str]) -> dict[str, Code]:
         """By setting. This runs any file that is named."""
@@ -201,32 +114,3 @@ class Supplied:
             if reference not in self._code:
                 self._code[reference] = Code.in_file(setting, reference)
         return {setting: self._code[reference] for setting, reference in references.items()}
-
-
-def _as_array(values: Any) -> Any:
-    return np.array(values.detach().cpu().numpy() if hasattr(values, "detach") else values)
-
-
-def _as_parameters(given: Any) -> Parameters:
-    given = given.state_dict() if hasattr(given, "state_dict") else given
-    try:
-        if isinstance(given, Mapping):
-            return {str(name): _as_array(values) for name, values in given.items()}
-        return [Linear(*(_as_array(part).astype(np.float32) for part in layer)) for layer in given]
-    except (TypeError, ValueError) as error:
-        wanted = "a run, its ID, a state_dict, or (weight, bias) for each layer"
-        raise SettingError(START, f"must be {wanted}") from error
-
-
-def _layers(parameters: Parameters) -> Weights:
-    """Checks that they are a chain of linear layers."""
-    problem = "must hold a weight of (inputs, outputs) and a bias for each layer, in their order"
-    try:
-        layers = as_weights(parameters) if isinstance(parameters, dict) else parameters
-        sizes = [len(layers[0].weight), *(len(layer.bias) for layer in layers)]
-    except (TypeError, ValueError, IndexError) as error:
-        raise SettingError(START, problem) from error
-    shapes = [(shape, shape[1:]) for shape in itertools.pairwise(sizes)]
-    if [(weight.shape, bias.shape) for weight, bias in layers] != shapes:
-        raise SettingError(START, problem)
-    return [Linear(weight.astype(np.float32), bias.astype(np.float32)) for weight, bias in layers]

@@ -1,5 +1,6 @@
 """The epoch loop, as a generator of events. The progress bar, the lab and Stop all consume it."""
 
+import math
 from collections.abc import Callable, Generator, Iterator
 from time import perf_counter
 from typing import NamedTuple
@@ -13,13 +14,16 @@ from digitlab.engines.protocol import Minibatches
 from digitlab.errors import CodeError, DigitlabError, InputError
 from digitlab.model.loss import best_temperature
 from digitlab.model.weights import Linear, Parameters, all_finite, weights_sha256
-from digitlab.training import scoring
+from digitlab.training import resuming, scoring
 from digitlab.training.record import Checkpoints, Epoch, Hashes, Record, Result, Score, advice
 from digitlab.training.request import RunRequest
+from digitlab.training.resuming import ResumePoint
 from digitlab.training.streams import Streams
 
 SECONDS_PER_CALL = 0.05
+SECONDS_BETWEEN_SAVES = 30.0
 WATCHED_TRAINING_IMAGES = 4_000  # scoring every one would cost a third of an epoch
+NO_LOSSES = np.zeros(0, np.float32)
 
 
 class Progress(NamedTuple):
@@ -28,25 +32,30 @@ class Progress(NamedTuple):
     gains: Floats  # (steps, layers) of the latest minibatches
 
 
-Event = Progress | Epoch | Result
+Event = Progress | Epoch | ResumePoint | Result
 
 
 def train(request: RunRequest, stopped: Callable[[], bool] = lambda: False) -> Iterator[Event]:
-    """Trains one run. However it ends, the last event is its Result."""
+    """Trains one run. However it ends, the last event is its Result.
+
+    A ResumePoint comes now and then, and when it is stopped, for whoever wants to store it.
+    """
     record = request.new_record()
-    result = Result(record)
+    result, saved_at = Result(record), perf_counter()
     try:
-        for event in _Training(request, record).events():
+        training = _Training(request, record)
+        for event in training.events():
             if isinstance(event, Result):
                 record.status, result = "completed", event
                 break
             yield event
             if stopped():
-                record.status = "stopped"
-                record.message = (
-                    f"Stopped after {len(record.history)} of {request.spec.epochs} epochs."
-                )
+                yield from training.resume_points()
+                result = Result(record.as_stopped())
                 break
+            if perf_counter() - saved_at > SECONDS_BETWEEN_SAVES and training.final is None:
+                yield from training.resume_points()
+                saved_at = perf_counter()
     except FloatingPointError as error:
         epoch = min(len(record.history) + 1, request.spec.epochs)
         record.status = "diverged"
@@ -81,31 +90,62 @@ class _Training:
         self.streams = Streams(self.spec, self.split.train)
         self.steps_per_call = 1
         no_gains = np.ones((0, self.network.depth), np.float32)
-        self.progress = Progress(0, self.spec.epochs * self.spec.steps_per_epoch, no_gains)
+        steps = self.spec.steps_per_epoch
+        self.progress = Progress(len(record.history) * steps, self.spec.epochs * steps, no_gains)
+        self.losses = [NO_LOSSES]  # of the epoch under way
+        self.selected: Parameters | None = None
+        self.final: Parameters | None = None  # once testing has begun
+        self.has_begun = False
 
     def events(self) -> Iterator[Event]:
         record, streams = self.record, self.streams
         yield self.progress
-        self.engine, weights = self.request.new_engine(self.pool)
-        selected = weights
-        fixed = sha256(*self.split), weights_sha256(weights)
-        for index in range(self.spec.epochs):
+        yield from record.history  # of a resumed run
+        split_hash, initial_hash = self._begin()
+        weights = None
+        for index in range(len(record.history), self.spec.epochs):
             epoch, weights = yield from self._epoch(index)
             record.history.append(epoch)
-            record.hashes = Hashes(
-                *fixed, streams.order_hash.hexdigest(), streams.gates_hash.hexdigest()
-            )
+            self.losses = [NO_LOSSES]
+            record.hashes = Hashes(split_hash, initial_hash, *streams.hashes())
             # max takes the earliest of equals
             if max(record.history, key=lambda each: each.merit(self.spec.select)) is epoch:
-                record.selected_epoch, selected = epoch.epoch, weights
+                record.selected_epoch, self.selected = epoch.epoch, weights
             yield epoch
-        yield from self._test(selected, weights)
+        self.final = weights or self.engine.weights()
+        yield from self._test(self.final)
+
+    def _begin(self) -> tuple[str, str]:
+        """Returns the hashes of the split and of the initial weights."""
+        record, point = self.record, self.request.resume_from
+        self.engine, weights = self.request.new_engine(self.pool)
+        if point:
+            resuming.restore(self.engine, point.engine, has_code=bool(self.request.code))
+            self.selected, self.losses = point.selected_weights, [point.losses]
+            for index in range(len(record.history)):
+                self.streams.epoch(index)
+        record.hashes = record.hashes or Hashes(
+            sha256(*self.split), weights_sha256(weights), *self.streams.hashes()
+        )
+        self.has_begun = True
+        return record.hashes.split, record.hashes.initial_weights
+
+    def resume_points(self) -> Iterator[ResumePoint]:
+        """One, unless nothing has happened yet. Once testing has begun, the run cannot go on."""
+        if not self.has_begun:
+            return
+        if self.final is not None:
+            self.engine.set_weights(self.final)
+        state = resuming.state_of(self.engine, has_code=bool(self.request.code))
+        losses = np.concatenate(self.losses)
+        yield ResumePoint(self.record.as_stopped(), state, self.selected, losses)
 
     def _epoch(self, index: int) -> Generator[Progress, None, tuple[Epoch, Parameters]]:
-        seconds_before, started = self.record.train_seconds, perf_counter()
+        seconds_before = sum(epoch.train_seconds for epoch in self.record.history)
+        started = perf_counter()
         steps = self.streams.epoch(index)
         self.record.train_seconds += perf_counter() - started
-        losses = yield from self._take(steps)
+        yield from self._take(steps)
         weights = self.engine.weights()
         # The user's module may keep infinities on purpose, as masks do.
         if isinstance(weights, list) and not all_finite(weights):
@@ -113,24 +153,27 @@ class _Training:
         pool = self.pool
         training, _ = yield from self._score(pool.take(self.split.train[:WATCHED_TRAINING_IMAGES]))
         validation, _ = yield from self._score(pool.take(self.split.validation))
+        order_hash, gates_hash = self.streams.hashes()
         epoch = Epoch(
             epoch=index + 1,
-            batch_loss=float(losses.mean(dtype=np.float64)),
+            batch_loss=float(np.concatenate(self.losses).mean(dtype=np.float64)),
             train_loss=training.loss,
             train_accuracy=training.accuracy,
             validation_loss=validation.loss,
             validation_accuracy=validation.accuracy,
             train_seconds=self.record.train_seconds - seconds_before,
-            order_hash=self.streams.order_hash.hexdigest()[:12],
-            gates_hash=self.streams.gates_hash.hexdigest()[:12],
+            order_hash=order_hash[:12],
+            gates_hash=gates_hash[:12],
         )
         return epoch, weights
 
-    def _take(self, steps: Minibatches) -> Generator[Progress, None, Floats]:
+    def _take(self, steps: Minibatches) -> Iterator[Progress]:
         """Hands the engine about SECONDS_PER_CALL of steps at a time."""
-        losses, done = [], 0
+        losses, batch_size = self.losses, min(self.spec.batch_size, len(steps.order))
+        done = math.ceil(sum(map(len, losses)) / batch_size)
+        earlier = len(self.record.history) * len(steps.rates)
         while done < len(steps.rates):
-            some = steps.cut(done, self.steps_per_call, min(self.spec.batch_size, len(steps.order)))
+            some = steps.cut(done, self.steps_per_call, batch_size)
             started = perf_counter()
             losses.append(self.engine.train(some))
             seconds, count = perf_counter() - started, len(some.rates)
@@ -140,9 +183,8 @@ class _Training:
             affordable = int(count * SECONDS_PER_CALL / max(seconds, 1e-6))
             self.steps_per_call = max(1, min(affordable, 16 * self.steps_per_call))
             done += count
-            self.progress = Progress(self.progress.step + count, self.progress.steps, some.gains)
+            self.progress = Progress(earlier + done, self.progress.steps, some.gains)
             yield self.progress
-        return np.concatenate(losses)
 
     def _logits(self, part: Part) -> Generator[Progress, None, Floats]:
         pieces, started, gains = [], perf_counter(), self.network.gains_without()
@@ -164,12 +206,12 @@ class _Training:
         self.record.evaluation_seconds += perf_counter() - started
         return scored
 
-    def _test(self, selected: Parameters, final: Parameters) -> Iterator[Event]:
+    def _test(self, final: Parameters) -> Iterator[Event]:
         at_final = at_selected = yield from self._test_loaded(final)
-        if selected is not final:
-            self.engine.set_weights(selected)
-            at_selected = yield from self._test_loaded(selected)
         record = self.record
+        if self.selected and record.selected_epoch != self.spec.epochs:
+            self.engine.set_weights(self.selected)
+            at_selected = yield from self._test_loaded(self.selected)
         record.test = Checkpoints(at_selected.score, at_final.score)
         if self.spec.calibrate:
             record.temperatures = Checkpoints(at_selected.temperature, at_final.temperature)

@@ -89,7 +89,9 @@ class Versions(msgspec.Struct, frozen=True):
 class Record(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     id: str = msgspec.field(default_factory=new_id)
+    name: str | None = None
     created: Moment = msgspec.field(default_factory=now)
+    imported: Moment | None = None  # when it came from someone's file; it is then never reused
     status: Status = "failed"
     message: str | None = None  # why the run did not complete
     traceback: str | None = None  # if the user's code raised an exception
@@ -135,6 +137,16 @@ class Record(msgspec.Struct, kw_only=True):
     @property
     def description(self) -> str:
         return described(self.spec, None if self.data.bundled else self.data.name)
+
+    @property
+    def title(self) -> str:
+        return self.name or self.spec.title
+
+    def as_stopped(self) -> "Record":
+        """A copy, which training goes on without changing."""
+        message = f"Stopped after {len(self.history)} of {self.spec.epochs} epochs."
+        history = list(self.history)
+        return msgspec.structs.replace(self, status="stopped", message=message, history=history)
 
     @property
     def warnings(self) -> list[str]:

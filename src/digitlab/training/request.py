@@ -1,10 +1,12 @@
 """A run that is ready to start."""
 
 import contextlib
+import copy
 import platform
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from digitlab import machine
@@ -13,14 +15,21 @@ from digitlab.data.dataset import Dataset, Part
 from digitlab.data.split import split
 from digitlab.engines.protocol import Engine, EngineConfig
 from digitlab.engines.selection import SelectedBackend
-from digitlab.errors import CodeError
+from digitlab.errors import CodeError, DigitlabError
 from digitlab.model.initialisers import initial_weights
 from digitlab.model.loss import with_noise
-from digitlab.model.weights import Parameters
+from digitlab.model.weights import Parameters, weights_sha256
 from digitlab.settings.spec import Spec
+from digitlab.training import resuming
 from digitlab.training.code import Code
 from digitlab.training.record import Record, Versions
+from digitlab.training.resuming import ResumePoint
 from digitlab.training.streams import Streams
+
+PROGRESS_FIELDS = (
+    *("created", "hashes", "history", "selected_epoch"),
+    *("train_seconds", "evaluation_seconds"),
+)
 
 
 class RunRequest(NamedTuple):
@@ -31,9 +40,10 @@ class RunRequest(NamedTuple):
     jobs: int = 1
     code: Mapping[str, Code] = {}  # by the setting that names it
     start: Parameters | None = None  # the weights that `start_from` names
+    resume_from: ResumePoint | None = None
 
     def new_record(self) -> Record:
-        return Record(
+        record = Record(
             spec=self.spec,
             sources={setting: code.source for setting, code in self.code.items()},
             data=self.data.info,
@@ -47,6 +57,11 @@ class RunRequest(NamedTuple):
             threads=self.threads,
             jobs=self.jobs,
         )
+        if self.resume_from is None:
+            return record
+        earlier = self.resume_from.record
+        so_far = {name: copy.copy(getattr(earlier, name)) for name in PROGRESS_FIELDS}
+        return msgspec.structs.replace(record, **so_far)
 
     def training_pool(self) -> Part:
         """With any label noise, which touches only the images that are trained on."""
@@ -86,3 +101,27 @@ class RunRequest(NamedTuple):
             # Making two shows, before it is harmed, a module that is handed over again and again.
             _, (engine, _) = (self._replace(spec=spec).new_engine(self.data.pool) for _ in range(2))
             engine.train(Streams(spec, split(self.data, spec).train).epoch(0))
+
+    def resuming(self, point: ResumePoint | None) -> "RunRequest":
+        """It starts over if the user's code keeps state where it cannot be saved."""
+        is_usable = point and (not self.code or self._code_resumes_exactly())
+        return self._replace(resume_from=point) if is_usable else self
+
+    def _code_resumes_exactly(self) -> bool:
+        """Tries it on a few small steps. A run may have been stopped in the middle of scoring."""
+        spec = self.spec.changed(train_images=min(6, self.spec.train_images), batch_size=2)
+        request, pool = self._replace(spec=spec), self.data.pool
+        streams = Streams(spec, split(self.data, spec).train)
+        scored = pool.images[:2], self.data.info.network(spec).gains_without()
+        try:
+            (unbroken, _), (resumed, _) = request.new_engine(pool), request.new_engine(pool)
+            unbroken.train(streams.epoch(0))
+            unbroken.logits(*scored)
+            resuming.restore(resumed, resuming.state_of(unbroken, has_code=True), has_code=True)
+            resumed.logits(*scored)
+            steps = streams.epoch(1)
+            for engine in (unbroken, resumed):
+                engine.train(steps)
+            return weights_sha256(unbroken.weights()) == weights_sha256(resumed.weights())
+        except DigitlabError:  # It may also be a cluster's engine, which cannot be tried here.
+            return False

@@ -16,6 +16,10 @@ class Streams:
         self.spec, self.train = spec, train
         self.order_hash, self.gates_hash = hashlib.sha256(), hashlib.sha256()
 
+    def hashes(self) -> tuple[str, str]:
+        """Of the order and of the gates, so far."""
+        return self.order_hash.hexdigest(), self.gates_hash.hexdigest()
+
     def epoch(self, index: int) -> Minibatches:
         """All the steps of one epoch, counted from 0. Ask for each once, in order."""
         spec, count = self.spec, self.spec.steps_per_epoch

@@ -57,14 +57,11 @@ def tile(
 
 def tile_at(run: StoredRun, place: int, probabilities: Floats | None = None) -> Tile:
     """The image at this place among a run's test images."""
-    number, (images, labels) = run.test_indices()[place], run.dataset.test
-    return tile(
-        run.record.data,
-        number,
-        images[number],
-        labels[number],
-        None if probabilities is None else probabilities[place],
-    )
+    data, number = run.record.data, run.test_indices()[place]
+    blank = np.full(data.size.inputs, 128, np.uint8)
+    image = run.dataset.test.images[number] if run.has_data else blank
+    chances = None if probabilities is None else probabilities[place]
+    return tile(data, number, image, run.test_labels()[place], chances)
 
 
 def bars(data: DataInfo, chances: Floats, other: Floats | None = None) -> list[Bar]:

@@ -34,7 +34,7 @@ class UnitView(NamedTuple):
     weights: str
     bias: float
     output: float  # for the image being explained
-    firing: int  # of the test images
+    firing: int | None  # of the test images, if they are here
     exciters: list[tuple[digits.Tile, float]]
 
 
@@ -114,7 +114,10 @@ class Explanation:
         if layer >= len(widths) or unit >= widths[layer]:
             return None
         (weight, bias), run = self.model.weights[layer], self.model.run
-        outputs = inside.excitement(self.model, layer, unit, run.test_part().images, self.removed)
+        outputs: Floats = np.zeros(0)
+        if run.has_data:
+            tested = run.test_part().images
+            outputs = inside.excitement(self.model, layer, unit, tested, self.removed)
         fires = outputs > self.activation.forward(np.zeros(1))
         top = [place for place in np.argsort(-outputs, kind="stable")[:EXCITERS] if fires[place]]
         incoming = weight[:, unit]
@@ -127,7 +130,7 @@ class Explanation:
             else self._as_picture(incoming),
             bias=float(bias[unit]),
             output=float(self.trace.hidden[layer][unit]),
-            firing=int(fires.sum()),
+            firing=int(fires.sum()) if run.has_data else None,
             exciters=[(digits.tile_at(run, int(p)), float(outputs[p])) for p in top],
         )
 
@@ -164,5 +167,5 @@ def results_view(run: StoredRun, probabilities: Floats) -> ResultsView:
 
 
 def training_figures(record: Record) -> list[figures.Figure]:
-    series = [figures.Series(record.spec.title, [record.history])]
+    series = [figures.Series(record.title, [record.history])]
     return figures.curves(series, record.spec.epochs, record.selected_epoch)

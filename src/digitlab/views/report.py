@@ -54,7 +54,9 @@ def report(subject: Subject, checkpoint: str = "selected", image: int | None = N
     """`image` is the number of the test image to explain; by default the first."""
     body = _body(subject, checkpoint, image, charts=True)
     return document(
-        f"digitlab {subject.record.id}", body, _static("base.css", "explanation.css", "report.css")
+        subject.record.name or f"digitlab {subject.record.id}",
+        body,
+        _static("base.css", "explanation.css", "report.css"),
     )
 
 
@@ -97,6 +99,7 @@ def _body(subject: Subject, checkpoint: str, image: int | None, *, charts: bool)
 def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str, Any]:
     values: dict[str, Any] = {
         "e": None,
+        "has_data": run.has_data,
         "test": None,
         "checkpoint": checkpoint,
         "tables": tables.run_tables(run.record),
@@ -111,7 +114,7 @@ def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str,
             f"{image} is not",
         )
     place = 0 if image is None else numbers.index(image)
-    if run.is_self_contained:
+    if run.is_self_contained and run.has_data:
         values["e"] = explanation.Explanation.of_test_image(Model(run, checkpoint), place)
     return values | {
         "test": explanation.results_view(run, run.probabilities(checkpoint)),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from digitlab import wording
 from digitlab.errors import SettingError
 from digitlab.settings.description import recipe
+from digitlab.studies.record import StudyRecord
 from digitlab.training.record import CHECKPOINTS, Record
 
 
@@ -25,7 +26,15 @@ def _network_in_words(record: Record) -> str:
     return f"{'-'.join(map(str, network.sizes))}, {kind}, {network.parameters:,} parameters"
 
 
-def run_facts(record: Record) -> Table:
+def with_name(record: Record | StudyRecord) -> str:
+    return f"{record.name}: {record.description}" if record.name else record.description
+
+
+def in_a_list(record: Record | StudyRecord) -> str:
+    return with_name(record) + (" (imported)" if record.imported else "")
+
+
+def run_facts(record: Record, state: str | None = None) -> Table:
     spec = record.spec
     images = f"{spec.train_images:,} training, {spec.validation_images:,} validation"
     times = map(wording.duration, (record.train_seconds, record.evaluation_seconds))
@@ -39,7 +48,8 @@ def run_facts(record: Record) -> Table:
     ]
     if record.engine_note:
         rows.insert(4, ("", record.engine_note))
-    return Table(f"Run {record.id}: {spec.title}, {record.status}", ("", ""), rows, "<<")
+    facts = [record.title, state or record.status, "imported" if record.imported else None]
+    return Table(f"Run {record.id}: {', '.join(filter(None, facts))}", ("", ""), rows, "<<")
 
 
 def run_scores(record: Record) -> Table:

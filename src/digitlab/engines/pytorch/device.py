@@ -65,7 +65,7 @@ class Device:
         self.has_graphs = self.torch.type == "cuda" and not config.code
         self._replays: Replays = {}
         drawn_on = {torch.device("cpu"), self.torch} if config.code else set()
-        self._random_states = {
+        self.random_states = {
             device: torch.Generator(device).manual_seed(config.seed).get_state()
             for device in drawn_on
         }
@@ -119,11 +119,11 @@ class Device:
     @contextlib.contextmanager
     def _seeded(self) -> Iterator[None]:
         """The user's code draws from the global generators, so each run swaps in its own state."""
-        outer = _swap_random_states(self._random_states)
+        outer = _swap_random_states(self.random_states)
         try:
             yield
         finally:
-            self._random_states = _swap_random_states(outer)
+            self.random_states = _swap_random_states(outer)
 
     def replay(self, key: Hashable, step: Callable[[], None], changed: Sequence[Tensor]) -> None:
         """Steps with equal keys must do the same to the same tensors, and alter only `changed`."""

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from digitlab.arrays import Floats, Pixels
 from digitlab.engines import checks
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
-from digitlab.engines.pytorch import modules, parts
+from digitlab.engines.pytorch import modules, parts, saving
 from digitlab.engines.pytorch.device import Devices
 from digitlab.engines.pytorch.inputs import Inputs, Staged
 from digitlab.engines.pytorch.replay import Replayer
@@ -118,6 +119,31 @@ class TorchEngine:
             for step, count in zip(self._state_of("step"), counts, strict=True):
                 step.fill_(count)
         self._counts[:] = state.counts
+
+    def state_with_code(self) -> dict[str, Any]:
+        """Of a run with the user's own model, optimiser or loss."""
+        with self.device.working(), parts.blaming_code(self.config):
+            holders: list[Any] = [self.module, *self._optimizers.all]
+            state = {
+                "tensors": [holder.state_dict() for holder in holders],
+                "counters": saving.counters_of(self._stateful_objects()),
+                "random": list(self.device.random_states.values()),
+            }
+            return dict(saving.as_plain(state))
+
+    def set_state_with_code(self, state: dict[str, Any]) -> None:
+        state = saving.as_torch(state)
+        with self.device.working(), parts.blaming_code(self.config):
+            holders: list[Any] = [self.module, *self._optimizers.all]
+            for holder, tensors in zip(holders, state["tensors"], strict=True):
+                holder.load_state_dict(tensors)
+            for each, counters in zip(self._stateful_objects(), state["counters"], strict=True):
+                vars(each).update(counters)
+        devices = self.device.random_states
+        self.device.random_states = dict(zip(devices, state["random"], strict=True))
+
+    def _stateful_objects(self) -> list[object]:
+        return [*self.module.modules(), self._optimizers, *self._optimizers.all]
 
     def _state_of(self, name: str) -> list[Tensor]:
         (optimizer,) = self._optimizers.all

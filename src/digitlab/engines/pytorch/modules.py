@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from digitlab.arrays import Floats, Pixels
+from digitlab.engines.pytorch.saving import as_plain
 from digitlab.errors import InputError, SettingError
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.module import Deskew, FullyConnected
@@ -61,12 +62,7 @@ def own(make_model: Callable[..., Any], network: Network, device: torch.device) 
 
 
 def tensors_of(module: nn.Module) -> Tensors:
-    """NumPy has no bfloat16."""
-    tensors = {n: t for n, t in module.state_dict().items() if isinstance(t, Tensor)}
-    return {
-        name: (t.float() if t.dtype == torch.bfloat16 else t).to("cpu", copy=True).numpy()
-        for name, t in tensors.items()
-    }
+    return {n: as_plain(t) for n, t in module.state_dict().items() if isinstance(t, Tensor)}
 
 
 def load_into(module: nn.Module, parameters: Parameters) -> None:

@@ -57,7 +57,6 @@ class Optimizers:
 
     def __init__(self, optimizers: list[torch.optim.Optimizer], lr: float) -> None:
         self.all = optimizers
-        self._groups = [group for each in optimizers for group in each.param_groups]
         self._training = False
         self._rate = float(np.float32(lr))
         # L-BFGS and the like evaluate the loss themselves.
@@ -108,7 +107,7 @@ class Optimizers:
         """Under a constant schedule, nothing is touched."""
         if rate == self._rate:
             return
-        for group in self._groups:
+        for group in (group for each in self.all for group in each.param_groups):
             if "lr" in group:
                 group["lr"] = group.setdefault("lr_per_rate", group["lr"] / self._rate) * rate
         self._rate = rate

@@ -4,20 +4,23 @@ import contextlib
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import msgspec
 
 from digitlab import wording
 from digitlab.data import mnist
 from digitlab.errors import DigitlabError, InputError
+from digitlab.exports.bundles import importing
 from digitlab.settings.options import STORED
 from digitlab.store import Store
-from digitlab.studies import catalogue
+from digitlab.studies import catalogue, resuming
 from digitlab.studies.runner import Runner
+from digitlab.studies.single_run import SingleRun
+from digitlab.studies.supplied import Supplied
 from digitlab.web.lab import downloads, panels
 from digitlab.web.lab.form import FIELDS, read_form
-from digitlab.web.lab.host import Host
+from digitlab.web.lab.host import DIFFERING_FIELDS, Host
 from digitlab.web.lab.open_study import OpenStudy
 from digitlab.web.lab.page_state import PageState, Picture, View
 from digitlab.web.lab.session import Session
@@ -29,7 +32,7 @@ NOT_HERE = "it has been deleted, or was made on another computer. Run trains it 
 class Request(msgspec.Struct, frozen=True):
     state: dict[str, str] = {}  # the URL's query: the form's fields and the view
     panels: list[str] = []
-    subject: str = ""  # what to download or delete
+    subject: str = ""  # what to download or delete, or the new name
     picture: Picture | None = None
 
 
@@ -68,6 +71,10 @@ class Lab:
             state, notice = request.state, ""
             if action == "start":
                 state = self._start(state)
+            elif action == "resume":
+                self._resume(state.get("id", ""))
+            elif action == "rename":
+                self._rename(state.get("id", ""), request.subject)
             elif action == "stop":
                 self.stop()
             elif action == "delete":
@@ -81,6 +88,14 @@ class Lab:
         except DigitlabError as error:
             return _refusal(500, str(error))
 
+    def import_file(self, file: IO[bytes], name: str) -> Reply:
+        try:
+            arrival = importing.import_file(self.store, file, name, self.host.free_bytes())
+        except DigitlabError as error:
+            return _refusal(400, str(error))
+        self._opened.pop(arrival.id, None)
+        return Reply(msgspec.json.encode({"id": arrival.id, "sentence": arrival.sentence}))
+
     def _draw(
         self, state: dict[str, str], names: list[str], picture: Picture | None
     ) -> dict[str, object]:
@@ -93,6 +108,7 @@ class Lab:
             "id": opened.id if opened else "",
             "busy": page.busy,
             "stopping": bool(session and session.stopping),
+            "standing": opened and [opened.is_elsewhere, opened.study.record.status],
             "ended": opened.ended if opened else 0,
             "epochs": sum(map(len, opened.histories().values())) if opened else 0,
         }
@@ -100,6 +116,7 @@ class Lab:
         return {
             **progress,
             "panels": drawn,
+            "linked": list(DIFFERING_FIELDS),
             "defaults": dict.fromkeys(FIELDS, "") | dict(self.host.first_experiment),
         }
 
@@ -131,11 +148,7 @@ class Lab:
             if id in self._opened and self._opened[id].is_outdated(self.store):
                 del self._opened[id]
             if id not in self._opened:
-                if (
-                    session
-                    and id == session.study.record.id
-                    and (self.store.root / "studies" / id).exists()
-                ):
+                if session and session.running and id == session.study.record.id:
                     self._opened[id] = OpenStudy(session.study, session)
                 else:
                     self._opened[id] = OpenStudy.stored(self.store, id)
@@ -147,15 +160,35 @@ class Lab:
         """While a study is training, starting another only joins it."""
         with self._changing:
             if self.session is None or not self.session.running:
-                self.session = Session(self._runner(self._page_state(state)))
-                self.on_start(self.session)
+                self._begin(self._runner(self._page_state(state)))
+            assert self.session
             return state | {"id": self.session.study.record.id}
+
+    def _begin(self, runner: Runner | SingleRun) -> None:
+        self.session = Session(runner)
+        self._opened[runner.study.record.id] = OpenStudy(runner.study, self.session)
+        self.on_start(self.session)
+
+    def _resume(self, id: str) -> None:
+        with self._changing:
+            if self.session and self.session.running:
+                raise InputError("another experiment is training; stop it, or wait for it")
+            opened = self._open(id)
+            layout, data = opened.study.layout, opened.study.record.data
+            self.host.require_for([each.spec for each in layout.configurations], data)
+            self._begin(resuming.resumed(opened.subject, Supplied(self.store), self.host.executor))
+
+    def _rename(self, id: str, name: str) -> None:
+        with self._changing:
+            opened = self._open(id)
+            catalogue.rename(self.store, opened.id, name)
+            opened.study.record.name = catalogue.name_of(self.store, opened.id)
 
     def _runner(self, page: PageState) -> Runner:
         form, executor = page.experiment, self.host.executor
         if form.design is None or form.layout is None:
             raise InputError("; ".join(" ".join(error).strip() for error in form.errors.items()))
-        self.host.require_for([each.spec for each in form.layout.configurations])
+        self.host.require_for([each.spec for each in form.layout.configurations], page.data.info)
         return Runner(
             form.design,
             form.layout,
@@ -170,14 +203,9 @@ class Lab:
         """Returns the state without what is gone, and what the user should know."""
         with self._changing:
             session = self.session
-            name = id if id.startswith(STORED) else self.store.locate(id).name
-            if session and session.running:
-                record = session.study.record
-                if name in [record.id, STORED + record.data.id, *session.run_ids]:
-                    raise InputError("the study that is training needs that; stop it first")
             names = {STORED + data.id: data.name for data in self.store.datasets()}
             gone = catalogue.delete(self.store, id)
-            self._opened.clear()
+            self._opened = {key: each for key, each in self._opened.items() if each.running}
             if session and not session.running:
                 self.session = None
             notice = " ".join(

@@ -1,5 +1,6 @@
 """Files that the page offers to save."""
 
+import re
 from pathlib import Path
 
 import msgspec
@@ -9,6 +10,7 @@ from digitlab._version import VERSION
 from digitlab.data.split import split
 from digitlab.errors import InputError
 from digitlab.exports import models
+from digitlab.exports.bundles import packing
 from digitlab.exports.writing import zipped
 from digitlab.settings.options import SIZE
 from digitlab.store.run import StoredRun
@@ -49,6 +51,10 @@ def download(what: str, page: PageState) -> tuple[str, bytes]:
         return f"{name}.html", report.report(
             subject, view.checkpoint, view.image if shown else None
         ).encode()
+    if what in ("digitlab", "digitlab-with-data"):
+        pieces = packing.bundle(subject, with_data=what != "digitlab")
+        plain = re.sub(r"[^\w-]+", "-", subject.record.name or "", flags=re.ASCII).strip("-")
+        return f"{plain or name}.digitlab", b"".join(pieces)
     format = exports.format_for(None, what)
     if format in models.EXPORTERS:
         (first, content), *others = (

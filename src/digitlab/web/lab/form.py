@@ -96,7 +96,7 @@ def read_form(
     data: DataInfo,
     store: Store,
     known_errors: Mapping[str, str] = {},
-    check: Callable[[list[Spec], int], None] = lambda *_: None,
+    check: Callable[[list[Spec], DataInfo, int], None] = lambda *_: None,
 ) -> Experiment:
     values = {name: given.get(name, "").strip() for name in FIELDS}
     parsed, errors = {}, dict(known_errors)
@@ -122,8 +122,8 @@ def read_form(
         for configuration in layout.configurations:
             if code := configuration.spec.code:
                 raise SettingError("configurations" if configuration.name else min(code), NO_CODE)
-            experiment.supplied.start_for(configuration.spec, data)
-        check([each.spec for each in layout.configurations], most_runs(design, layout))
+            experiment.supplied.starts.weights_for(configuration.spec, data)
+        check([each.spec for each in layout.configurations], data, most_runs(design, layout))
     except SettingError as error:
         fields = {
             "vary": "values",

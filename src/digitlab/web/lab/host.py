@@ -5,11 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from digitlab.arrays import Indices
+from digitlab.data.dataset import DataInfo
 from digitlab.errors import DigitlabError
+from digitlab.exports import bundles
 from digitlab.settings.spec import Spec
 from digitlab.studies.executors import Executor, LocalExecutor
 
 FIRST_EXPERIMENT = {"preset": "small", "plan": "baseline", "seeds": "3", "drop_branches": "all"}
+# A tab begins with fewer images, so a link must hold these to mean the same in both labs.
+DIFFERING_FIELDS = {"train_images": "4000", "validation_images": "2000", "test_images": "2000"}
 NONE = np.zeros(0, np.int32)
 
 
@@ -25,14 +29,18 @@ class Host:
     first_experiment = FIRST_EXPERIMENT
     executor: Executor = LocalExecutor()
 
-    def check(self, specs: Sequence[Spec], runs: int) -> None:
+    def check(self, specs: Sequence[Spec], data: DataInfo, runs: int) -> None:
         """Raises an InputError if that many runs of these configurations are too much here."""
 
     def require(self, pool: Indices = NONE, test: Indices = NONE) -> None:
         """Raises ImagesMissing unless these images are here."""
 
-    def require_for(self, specs: Sequence[Spec]) -> None:
+    def require_for(self, specs: Sequence[Spec], data: DataInfo) -> None:
         """Likewise, for every image that these runs would use."""
 
-    def bytes_to_download(self, specs: Sequence[Spec]) -> int:
+    def bytes_to_download(self, specs: Sequence[Spec], data: DataInfo) -> int:
         return 0
+
+    def free_bytes(self) -> int:
+        """The room that there is for new results, as far as the lab limits it."""
+        return bundles.MOST_BYTES

@@ -1,17 +1,16 @@
 """A study or a run that the page has open, with whatever is slow to compute kept at hand."""
 
+import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 
 from digitlab.analysis.model import Evaluation, Model
 from digitlab.arrays import Floats
-from digitlab.settings.description import changes_from_preset
-from digitlab.store import Store
+from digitlab.store import Store, record_in
 from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue
-from digitlab.studies.design import Design
-from digitlab.studies.layout import Cell, Configuration, Layout
-from digitlab.studies.record import Slot, StudyRecord, StudyRuns
+from digitlab.studies.layout import Cell
+from digitlab.studies.record import StudyRuns
 from digitlab.training.record import Epoch, Score
 from digitlab.views.findings import Findings, findings_of
 from digitlab.web.lab.session import Session
@@ -19,9 +18,10 @@ from digitlab.web.lab.session import Session
 
 class OpenStudy:
     def __init__(self, subject: StoredRun | StudyRuns, session: Session | None = None) -> None:
-        self.subject, self.session = subject, session
-        self.study = subject if isinstance(subject, StudyRuns) else _as_study(subject)
+        self.session = session
+        self.study = subject if isinstance(subject, StudyRuns) else StudyRuns.of_run(subject)
         self.id = self.study.record.id
+        self._seen: object = None  # the state of its folder when it was read
         self.is_elsewhere = False  # Another process is training it.
         self._summarised = functools.lru_cache(maxsize=1)(self._summarise)
         self.model = functools.lru_cache(maxsize=2)(self._model)
@@ -29,16 +29,24 @@ class OpenStudy:
 
     @classmethod
     def stored(cls, store: Store, id: str) -> "OpenStudy":
-        training = store.studies_in_training()
-        opened = cls(catalogue.find(store, id))
-        opened.is_elsewhere = opened.id in training
+        folder = catalogue.locate(store, id)
+        seen = _state_of(store, folder.name)
+        opened = cls(catalogue.find(store, folder.name))
+        opened._seen, opened.is_elsewhere = seen, opened.id in store.in_training()
         return opened
 
+    @property
+    def subject(self) -> StoredRun | StudyRuns:
+        first = self.study[Cell(0, 0)]
+        return first if first and first.record.id == self.id else self.study
+
     def is_outdated(self, store: Store) -> bool:
-        """Whether another process has deleted it, or has finished training it."""
-        kind = "studies" if isinstance(self.subject, StudyRuns) else "runs"
-        has_ended = self.is_elsewhere and self.id not in store.studies_in_training()
-        return has_ended or not (store.root / kind / self.id).exists()
+        """Whether it has been renamed, deleted or trained since it was read."""
+        if self.running:
+            return False
+        now = _state_of(store, self.id)
+        self._seen = self._seen or now
+        return now != self._seen or now is None
 
     @property
     def running(self) -> bool:
@@ -46,7 +54,7 @@ class OpenStudy:
 
     @property
     def ended(self) -> int:
-        return len(self.session.run_ids) if self.session else len(self.study.run_records())
+        return self.session.ended if self.session else len(self.study.run_records())
 
     @property
     def findings(self) -> tuple[StudyRuns, Findings]:
@@ -54,9 +62,9 @@ class OpenStudy:
         return self._summarised((self.ended, self.running, len(self.study.record.tunings)))
 
     def histories(self) -> Mapping[Cell, Sequence[Epoch]]:
-        if self.session:
-            return {cell: list(each) for cell, each in self.session.histories.copy().items()}
-        return {cell: run.record.history for cell, run in self.study.placed()}
+        live = self.session.histories.copy() if self.session else {}
+        stored = {cell: run.record.history for cell, run in self.study.placed()}
+        return stored | {cell: list(history) for cell, history in live.items()}
 
     def inspected(self, id: str) -> Cell | None:
         """The cell of this run if it completed; or else the first seed's last that did."""
@@ -95,22 +103,11 @@ class OpenStudy:
         return run.record.test[checkpoint], run.probabilities(checkpoint)
 
 
-def _as_study(run: StoredRun) -> StudyRuns:
-    """So that the page has one kind of thing to draw."""
-    record = run.record
-    design = Design(
-        settings={"preset": record.spec.preset, **changes_from_preset(record.spec)}, seeds=1
-    )
-    configuration = Configuration(record.spec.title, record.spec)
-    study = StudyRecord(
-        id=record.id,
-        created=record.created,
-        status=record.status,
-        design=design,
-        layout=Layout([configuration], [record.spec.seed]),
-        data=record.data,
-        backend=record.backend,
-        slots=[[Slot(record.id)]],
-        seconds=record.train_seconds + record.evaluation_seconds,
-    )
-    return StudyRuns(study, [[run]])
+def _state_of(store: Store, id: str) -> object:
+    """While it trains, its runs arrive without its record changing."""
+    for kind in ("studies", "runs"):
+        with contextlib.suppress(OSError):
+            record = record_in(store.root / kind / id).stat()
+            runs = id in store.in_training() and {*store.root.glob("runs/*/test.npz")}
+            return record.st_ino, record.st_mtime_ns, runs
+    return None

@@ -88,12 +88,13 @@ class PageState:
 
     def require_test_images(self) -> None:
         """Those of the run being inspected."""
-        if self.opened and self.cell is not None:
+        if self.opened and self.cell is not None and self.opened.study.record.data.bundled:
             self.host.require(test=self.opened.run(self.cell).test_indices())
 
     @property
     def removed(self) -> tuple[int, ...]:
         if self.opened is None or self.cell is None:
             return ()
-        branches = self.opened.run(self.cell).record.spec.branches
+        run = self.opened.run(self.cell)
+        branches = run.record.spec.branches if run.has_data else ()
         return tuple(branch for branch in branches if str(branch) in self.view.removed.split(","))

@@ -9,6 +9,7 @@ from digitlab.errors import DigitlabError
 from digitlab.store.run import StoredRun
 from digitlab.studies.layout import Cell
 from digitlab.studies.runner import Look, Runner, Update
+from digitlab.studies.single_run import SingleRun
 from digitlab.training.loop import Progress
 from digitlab.training.record import Epoch
 
@@ -18,19 +19,22 @@ RECENT_STEPS = 24
 class Session:
     """One thread advances it while others read it."""
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner | SingleRun) -> None:
         self.runner, self.study = runner, runner.study
         self.histories: dict[Cell, list[Epoch]] = {}
-        self.stage, self.fraction = runner.stage.title, 0.0
+        self.stage, self.fraction = (
+            runner.stage.title if isinstance(runner, Runner) else "Training",
+            0.0,
+        )
         self.running, self.stopping = True, False
         self.error: str | None = None
         self.look: Look | None = None  # the latest
-        self.run_ids: list[str] = []  # that have ended, with the trials of tuning
+        self.ended = len(self.study.run_records())  # runs, with the trials of tuning
         self.watched: Cell | None = None  # whose gates are shown
         self.gates: list[list[bool]] = []  # (recent steps, layers)
         self._training: set[Cell] = set()
         self._recent: deque[list[bool]] = deque(maxlen=RECENT_STEPS)
-        self._stage_started = perf_counter()
+        self._stage_began: tuple[float, float] | None = None  # when, and how far it then was
         self._updates = self._run()
 
     def _run(self) -> Iterator[object]:
@@ -40,9 +44,13 @@ class Session:
     @property
     def seconds_left(self) -> float | None:
         """Of this stage."""
-        elapsed = perf_counter() - self._stage_started
-        is_known = self.fraction and elapsed > 0.3
-        return elapsed * (1 - self.fraction) / self.fraction if is_known else None
+        if self._stage_began is None:
+            return None
+        elapsed, gained = (
+            perf_counter() - self._stage_began[0],
+            self.fraction - self._stage_began[1],
+        )
+        return elapsed * (1 - self.fraction) / gained if gained > 0 and elapsed > 0.3 else None
 
     def advance(self) -> bool:
         """Takes in one event. Returns whether more will come."""
@@ -63,10 +71,9 @@ class Session:
 
     def _record(self, update: Update) -> None:
         cell, event, self.fraction, stage = update
-        if stage != self.stage:
-            self.stage, self._stage_started = stage, perf_counter()
-        if isinstance(event, StoredRun):
-            self.run_ids.append(event.record.id)
+        if stage != self.stage or self._stage_began is None:
+            self.stage, self._stage_began = stage, (perf_counter(), self.fraction)
+        self.ended += isinstance(event, StoredRun)
         if cell is None:
             return
         if isinstance(event, Epoch):

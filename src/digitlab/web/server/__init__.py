@@ -20,6 +20,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from digitlab.errors import DigitlabError, SettingError
+from digitlab.exports import bundles
 from digitlab.store import Store
 from digitlab.views import html
 from digitlab.web.lab import Lab, panels
@@ -69,6 +70,14 @@ def application(store: Store, secret: Secret) -> Starlette:
                     pass
                 return JSONResponse({"error": str(error)}, 400)
 
+    async def take_import(request: Request) -> Response:
+        with tempfile.TemporaryFile() as file:
+            async for chunk in request.stream():
+                await run_in_threadpool(file.write, chunk)
+            name = request.query_params.get("name", "the file")
+            reply = await run_in_threadpool(lab.import_file, file, name)
+        return Response(reply.body, reply.status, media_type="application/json")
+
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         yield
@@ -78,6 +87,7 @@ def application(store: Store, secret: Secret) -> Starlette:
     routes = [
         Route("/", lambda _: HTMLResponse(panels.empty_page("web/lab/static/http.js"))),
         Route("/api/upload", upload, methods=["POST"], max_body_size=uploads.MAX_BYTES),
+        Route("/api/import", take_import, methods=["POST"], max_body_size=bundles.MOST_BYTES),
         Route("/api/{action}", act, methods=["POST"], max_body_size=MAX_BODY_BYTES),
         Route("/plotly.min.js", lambda _: FileResponse(html.plotly_script())),
         Mount("/web/lab/static", StaticFiles(directory=panels.FOLDER / "static")),

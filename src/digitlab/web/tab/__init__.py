@@ -1,5 +1,6 @@
 """The lab inside a visitor's tab. It runs under Pyodide, and is called by static/worker.js."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,39 +10,39 @@ import numpy as np
 
 from digitlab.arrays import Indices
 from digitlab.data import mnist
+from digitlab.data.dataset import DataInfo
 from digitlab.data.mnist.pieces import Assembly, Catalogue, Piece
 from digitlab.data.split import split
 from digitlab.errors import InputError
 from digitlab.settings.spec import Spec
-from digitlab.store import Store
+from digitlab.store import Store, locks
 from digitlab.studies import cost
 from digitlab.studies.executors import LocalExecutor
 from digitlab.web.lab import Lab
-from digitlab.web.lab.host import NONE, Host, ImagesMissing
+from digitlab.web.lab.host import DIFFERING_FIELDS, NONE, Host, ImagesMissing
 from digitlab.web.lab.session import Session
 
 CATALOGUE = Path(__file__).with_name("mnist.json")  # written when the site is built
-SMALL_DOWNLOAD = {"train_images": "4000", "validation_images": "2000", "test_images": "2000"}
 MOST_WORKING_BYTES, MOST_STORED_BYTES = 700_000_000, 1_000_000_000
 
 
 class TabHost(Host):
     in_tab = True
     backends = ("webgpu", "native", "reference")
-    first_experiment = Host.first_experiment | SMALL_DOWNLOAD
+    first_experiment = Host.first_experiment | DIFFERING_FIELDS
     executor = LocalExecutor(jobs=1, threads=1)
 
     def __init__(self, assembly: Assembly, store: Store) -> None:
         self.assembly, self.store = assembly, store
         self.wanted: set[Piece] = set()
 
-    def check(self, specs: Sequence[Spec], runs: int) -> None:
+    def check(self, specs: Sequence[Spec], data: DataInfo, runs: int) -> None:
         remedy = "choose a smaller one or fewer seeds, or use the installed package"
-        if max(cost.memory(spec, mnist.INFO) for spec in specs) > MOST_WORKING_BYTES:
+        if max(cost.memory(spec, data) for spec in specs) > MOST_WORKING_BYTES:
             raise InputError(f"this network is too large for a tab; {remedy}")
         # Two checkpoints of weights and of probabilities, and stored runs stay in memory.
         new = (
-            sum(8 * (mnist.INFO.network(spec).parameters + 10 * spec.test_images) for spec in specs)
+            sum(8 * (data.network(spec).parameters + 10 * spec.test_images) for spec in specs)
             * runs
             / len(specs)
         )
@@ -49,24 +50,28 @@ class TabHost(Host):
             raise InputError(
                 f"this study's {new / 1e9:.1f} GB of results are too large for a tab; {remedy}"
             )
-        if (
-            new + sum(path.stat().st_size for path in self.store.root.glob("runs/*/*"))
-            > MOST_STORED_BYTES
-        ):
+        if new > self.free_bytes():
             raise InputError("this tab has no room for more results; delete some earlier runs")
+
+    def free_bytes(self) -> int:
+        return MOST_STORED_BYTES - sum(
+            path.stat().st_size for path in self.store.root.glob("*/*/*")
+        )
 
     def require(self, pool: Indices = NONE, test: Indices = NONE) -> None:
         if lacking := self.assembly.lacking(pool, test):
             self.wanted.update(lacking)
             raise ImagesMissing("These images have not been downloaded.")
 
-    def require_for(self, specs: Sequence[Spec]) -> None:
-        self.require(*self._images(specs))
+    def require_for(self, specs: Sequence[Spec], data: DataInfo) -> None:
+        self.require(*self._images(specs, data))
 
-    def bytes_to_download(self, specs: Sequence[Spec]) -> int:
-        return sum(piece.size for piece in self.assembly.lacking(*self._images(specs)))
+    def bytes_to_download(self, specs: Sequence[Spec], data: DataInfo) -> int:
+        return sum(piece.size for piece in self.assembly.lacking(*self._images(specs, data)))
 
-    def _images(self, specs: Sequence[Spec]) -> tuple[Indices, Indices]:
+    def _images(self, specs: Sequence[Spec], data: DataInfo) -> tuple[Indices, Indices]:
+        if not data.bundled:  # It came whole, in an imported file.
+            return NONE, NONE
         distinct = {(s.train_images, s.validation_images, s.test_images): s for s in specs}
         trains, validations, tests = zip(
             *(split(self.assembly.data, s) for s in distinct.values()), strict=True
@@ -89,6 +94,14 @@ class Tab:
         self.host.wanted.clear()
         reply = self.lab.handle(action, body.encode())
         return to_js([reply.body, reply.filename, [[p.path, p.size] for p in self.host.wanted]])
+
+    def import_file(self, name: str, content: Any) -> str:
+        return self.lab.import_file(io.BytesIO(content.to_bytes()), name).body.decode()
+
+    def exchange_training(self, elsewhere: str) -> str:
+        """Takes the IDs that other tabs are training, and returns this tab's."""
+        locks.in_other_tabs = set(elsewhere.split())
+        return " ".join(locks.in_this_tab)
 
     def add_piece(self, path: str, content: Any) -> bool:
         return self.host.assembly.add(path, content.to_bytes())

@@ -37,7 +37,8 @@ def _equal(numbers: Indices, wanted: int | None) -> Flags:
 def _training_images(page: PageState) -> dict[str, Any]:
     data, train = page.data, split(page.data, page.experiment.spec).train
     shown, paging = _paged(_equal(data.pool.labels[train], page.view.label), page.view)
-    page.host.require(pool=train[shown])
+    if data.info.bundled:
+        page.host.require(pool=train[shown])
     tiles = [
         digits.tile(data.info, i, data.pool.images[i], data.pool.labels[i]) for i in train[shown]
     ]
@@ -74,6 +75,7 @@ def _test_images(page: PageState, opened: OpenStudy, cell: Cell) -> dict[str, An
     return {
         "data": data,
         "run": run.record,
+        "has_data": run.has_data,
         "title": opened.label(cell),
         "against": None if against is None else opened.label(against),
         "score": score,

@@ -3,13 +3,14 @@
 from typing import Any
 
 from digitlab import wording
-from digitlab.studies.record import list_studies
+from digitlab.studies.record import StudyRecord, list_studies
+from digitlab.training.record import Record
 from digitlab.web.lab.page_state import PageState
 
 
 def values(page: PageState) -> dict[str, Any] | None:
     studies, runs = list_studies(page.store), page.store.runs()
-    ids, training = {study.id for study in studies.found}, page.store.studies_in_training()
+    ids, training = {study.id for study in studies.found}, page.store.in_training()
     listed = {id for study in studies.found for id in study.run_ids}
     alone = [
         run.record
@@ -17,23 +18,17 @@ def values(page: PageState) -> dict[str, Any] | None:
         if run.record.id not in listed and run.record.study not in ids
     ]
     our_own = page.session.study.record.id if page.session and page.busy else None
+    records: list[Record | StudyRecord] = [*studies.found, *alone]
+    records.sort(key=lambda record: record.imported or record.created, reverse=True)
     entries = [
-        (
-            study.created,
-            study.id,
-            study.description,
-            wording.counted(study.size, "run"),
-            "training elsewhere" if study.id in training else study.status,
-        )
-        for study in studies.found
-        if study.id != our_own
+        (record, _outcome(record), "training elsewhere" if record.id in training else record.status)
+        for record in records
+        if record.id != our_own
     ]
-    for record in alone:
-        outcome = f"{record.test.selected.accuracy:.2%}" if record.test else "1 run"
-        entries.append((record.created, record.id, record.description, outcome, record.status))
-    problems = studies.problems + runs.problems
-    return (
-        {"entries": sorted(entries, reverse=True), "problems": problems}
-        if entries or problems
-        else None
-    )
+    return {"entries": entries, "problems": studies.problems + runs.problems}
+
+
+def _outcome(record: Record | StudyRecord) -> str:
+    if isinstance(record, StudyRecord):
+        return wording.counted(record.size, "run")
+    return f"{record.test.selected.accuracy:.2%}" if record.test else "1 run"

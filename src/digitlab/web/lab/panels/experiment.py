@@ -54,7 +54,7 @@ def values(page: PageState) -> dict[str, Any] | None:
         "folded": folded,
         "presets": PRESETS.values(),
         "backends": [("", "auto"), *((name, name) for name in page.host.backends)],
-        "download": page.host.bytes_to_download(specs) if specs else 0,
+        "download": page.host.bytes_to_download(specs, data) if specs else 0,
         "datasets": _datasets(page),
         "counts": [("", "All"), *((str(count), f"{count:,}") for count in counts)],
         "upload": UPLOAD_FIELDS,

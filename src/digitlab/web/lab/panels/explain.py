@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from digitlab.views import explanation
 from digitlab.views.explanation import Explanation
 from digitlab.web.lab.page_state import PageState
@@ -19,11 +21,13 @@ def values(page: PageState) -> dict[str, Any] | None:
         return {"e": None, "record": run.record, "title": opened.label(cell)}
     model, removed = opened.model(cell, view.checkpoint), page.removed
     own = own_image(page, model.record.data)[0] if view.explain == "picture" else None
+    if own is None and not run.has_data:
+        own = np.zeros(model.network.inputs, np.uint8)
     if own is None:
         shown = Explanation.of_test_image(model, chosen_image(page), removed)
     else:
         shown = Explanation(model, own, removed)
-    found: dict[str, Any] = {"e": shown, "title": opened.label(cell)}
+    found: dict[str, Any] = {"e": shown, "title": opened.label(cell), "has_data": run.has_data}
     if view.part == 4:
         found["test"] = explanation.results_view(
             model.run, opened.tested(cell, view.checkpoint, removed)[1]

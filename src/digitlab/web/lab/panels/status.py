@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from digitlab.settings.options import STORED
+from digitlab.studies import resuming
 from digitlab.studies.record import StudyRuns
 from digitlab.views.findings import look_in_words
 from digitlab.web.lab.form import FIELDS, fields_of
@@ -17,9 +18,10 @@ def values(page: PageState) -> dict[str, Any] | None:
         return {"questions": QUESTIONS}
     study = opened.study.snapshot()
     records, session = study.run_records(), opened.session
+    is_idle = not (opened.running or opened.is_elsewhere)
     first = records[0] if records else None
     if first is None and session:
-        first = next((each.new_record() for each in session.runner.stage.to_train.values()), None)
+        first = next((each.new_record() for each in session.runner.requests), None)
     return {
         "questions": QUESTIONS,
         "record": study.record,
@@ -28,6 +30,10 @@ def values(page: PageState) -> dict[str, Any] | None:
         and dict.fromkeys(FIELDS, "")
         | fields
         | {"data": "" if study.record.data.bundled else STORED + study.record.data.id},
+        "resumable": is_idle and not resuming.obstacle(opened.subject),
+        "command_to_resume": is_idle
+        and resuming.code_needed(opened.subject)
+        and resuming.command_to_resume(opened.subject),
         "headline": None if opened.running else _headline(opened.study),
         "states": Counter(map(study.state, study.layout.cells())),
         "trouble": next((r.message for r in records if r.status in ("diverged", "failed")), None),

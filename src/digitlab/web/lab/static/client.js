@@ -4,9 +4,9 @@ import { update } from "./panels.js";
 
 /**
  * @typedef {{body: Blob, filename: string | null}} Reply
- * @typedef {(action: string, body: string | FormData) => Promise<Reply>} Transport
- * @typedef {{id: string, busy: boolean, stopping: boolean, ended: number, epochs: number}} Progress
- * @typedef {Progress & {panels: Record<string, string>, defaults: Record<string, string>, notice: string}} Drawing
+ * @typedef {(action: string, body: string | FormData | File) => Promise<Reply>} Transport
+ * @typedef {{id: string, busy: boolean, stopping: boolean, standing: unknown, ended: number, epochs: number}} Progress
+ * @typedef {Progress & {panels: Record<string, string>, defaults: Record<string, string>, linked: string[], notice: string}} Drawing
  */
 
 const POLL_MS = { stopping: 40, training: 300, idle: 2000 };
@@ -36,6 +36,8 @@ export class Client {
   state = Object.fromEntries(new URLSearchParams(location.search));
   /** The form's fields, with their values in the first experiment. @type {Record<string, string>} */
   defaults = {};
+  /** The fields that a link holds even at their defaults, since the other lab's differ. @type {string[]} */
+  #linked = [];
   /** @type {Progress | undefined} */
   progress;
   /** What is on the pad. @type {import("./pad.js").Picture | null} */
@@ -56,7 +58,9 @@ export class Client {
   /** @param {Record<string, string>} changes */
   set(changes) {
     Object.assign(this.state, changes);
-    const query = Object.entries(this.state).filter(([name, value]) => value !== (this.defaults[name] ?? ""));
+    const changed = Object.entries(this.state).filter(([name, value]) => value !== (this.defaults[name] ?? ""));
+    const linked = this.#linked.map((name) => [name, this.state[name] ?? this.defaults[name]]);
+    const query = [...changed.filter(([name]) => !this.#linked.includes(name)), ...linked];
     const search = query.length ? `?${new URLSearchParams(query)}` : "";
     if (search !== location.search) history.replaceState(null, "", location.pathname + search);
   }
@@ -74,7 +78,7 @@ export class Client {
     return this.send(action, JSON.stringify({ state: this.state, ...more }));
   }
 
-  /** @param {string} action @param {string | FormData} body @returns {Promise<Reply & {json?: any}>} */
+  /** @param {string} action @param {string | FormData | File} body @returns {Promise<Reply & {json?: any}>} */
   async send(action, body) {
     const reply = await this.transport(action, body);
     if (reply.filename) return reply;
@@ -94,7 +98,8 @@ export class Client {
       /** @type {Drawing} */
       const drawing = (await this.call(action, { panels, picture: shown ? this.picture : null, ...more })).json;
       this.defaults = drawing.defaults;
-      if (this.state.id === id) this.set({ id: drawing.id });
+      this.#linked = drawing.linked;
+      if (this.state.id === id) this.set(drawing.id ? { id: drawing.id } : {});
       this.#show(drawing);
     });
     this.#queue = asked.catch(() => {}).then(() => this.#pollSoon());
@@ -113,7 +118,9 @@ export class Client {
   }
 
   #stage() {
-    return `${this.progress?.id} ${this.progress?.busy}`;
+    const now = this.progress;
+    // What trains elsewhere is drawn again whenever one of its runs has ended.
+    return `${now?.id} ${now?.busy} ${now?.standing} ${now?.busy || now?.ended}`;
   }
 
   /** The panels that training has outdated. */

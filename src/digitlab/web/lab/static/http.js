@@ -4,7 +4,8 @@ import { start } from "./page.js";
 
 /** @type {import("./client.js").Transport} */
 const overHttp = async (action, body) => {
-  const response = await fetch(`api/${action}`, { method: "POST", body }).catch(() => {
+  const query = body instanceof File ? `?${new URLSearchParams({ name: body.name })}` : "";
+  const response = await fetch(`api/${action}${query}`, { method: "POST", body }).catch(() => {
     throw new Error("The lab’s server does not answer. Start it again with: digitlab");
   });
   if (response.status === 413) throw new Error("That is too large to send to the lab.");

@@ -4,7 +4,7 @@ import { asFile } from "../../../views/static/figures.js";
 import { Client, find, report, save } from "./client.js";
 import { Pad } from "./pad.js";
 import { drawFigures, loadPlotly, moveByArrow } from "./panels.js";
-import { Upload } from "./upload.js";
+import { chooseFiles, Upload } from "./upload.js";
 
 const INSPECTION = ["digits", "explain", "pad"];
 /** The panels that a change to the view outdates, by the first of these that it touches. */
@@ -81,6 +81,32 @@ async function readData(client) {
   find("#digits").scrollIntoView({ block: "nearest" });
 }
 
+/** A bad file keeps none of the others out. @param {Client} client @param {File[]} files */
+async function importFiles(client, files) {
+  const sentences = [];
+  let id = "";
+  for (const file of files) {
+    try {
+      const { json } = await client.send("import", file);
+      id = json.id;
+      sentences.push(`${json.sentence}.`);
+    } catch (error) {
+      sentences.push(`${/** @type {Error} */ (error).message}.`);
+    }
+  }
+  if (id) await open(client, id);
+  report(sentences.join("\n"));
+}
+
+/** @param {Client} client @param {string} id */
+async function open(client, id) {
+  history.pushState(null, "", location.href);
+  client.open(id);
+  await client.ask("view");
+  find("#main").focus();
+  find("#main").scrollIntoView({ block: "start" });
+}
+
 /** @type {Record<string, (client: Client, value: string, control: HTMLElement, event: MouseEvent) => Promise<unknown>>} */
 const CLICKS = {
   async set(client, query, control) {
@@ -101,21 +127,17 @@ const CLICKS = {
     await run(client);
   },
   fill,
-  async open(client, id) {
-    history.pushState(null, "", location.href);
-    client.open(id);
-    await client.ask("view");
-    find("#main").focus();
-    find("#main").scrollIntoView({ block: "start" });
-  },
+  open,
   async delete(client, subject, control) {
     if (!confirm(`Delete ${control.dataset.title ?? subject} for good?`)) return;
     const wasChosen = client.state.data === subject;
     await client.ask("delete", [], { subject });
     if (wasChosen) client.set({ data: "" });
+    if (client.state.id === subject) client.open("");
     await client.ask("view");
     if (wasChosen) resetFields();
   },
+  import: async (client) => importFiles(client, await chooseFiles({ multiple: true, accept: ".digitlab" })),
   async choose(client, setting, control) {
     await upload.choose(setting, "folder" in control.dataset);
     if (setting === "data") await readData(client);
@@ -135,7 +157,8 @@ const CLICKS = {
 
 /** @param {Client} client @param {HTMLElement} control A control outside the form. */
 function changeView(client, control) {
-  const { view, also, remove } = control.dataset;
+  const { view, also, remove, name } = control.dataset;
+  if (name && control instanceof HTMLInputElement) return client.ask("rename", undefined, { subject: control.value });
   if (view && control instanceof HTMLSelectElement)
     return look(client, { [view]: control.value, ...parse(also ?? "") });
   if (view && control instanceof HTMLInputElement) return look(client, { [view]: String(control.checked) });
@@ -202,6 +225,19 @@ export function start(transport, lab) {
   });
   document.addEventListener("change", (event) =>
     attempt(changeView(client, /** @type {HTMLElement} */ (event.target))),
+  );
+  document.addEventListener("dragover", (event) => event.preventDefault());
+  document.addEventListener(
+    "drop",
+    (event) => {
+      const files = [...(event.dataTransfer?.files ?? [])];
+      const isForThePad = /** @type {Element} */ (event.target).closest("#pad") && !/\.digitlab$/i.test(files[0]?.name);
+      if (!files.length || isForThePad) return;
+      event.preventDefault();
+      event.stopPropagation();
+      attempt(importFiles(client, files));
+    },
+    true,
   );
   document.addEventListener("keydown", moveByArrow);
   document.addEventListener("toggle", () => drawFigures(), true);

@@ -2,6 +2,13 @@
 
 /** @typedef {HTMLInputElement | HTMLSelectElement} Option */
 
+/** @param {{multiple: boolean, accept?: string, webkitdirectory?: boolean}} options */
+export async function chooseFiles(options) {
+  const chooser = Object.assign(document.createElement("input"), { type: "file", ...options });
+  await new Promise((onchange) => Object.assign(chooser, { onchange }).click());
+  return [...(chooser.files ?? [])];
+}
+
 export class Upload {
   /** By the setting that they are for. @type {Map<string, File[]>} */
   #files = new Map();
@@ -25,11 +32,9 @@ export class Upload {
 
   /** @param {string} setting @param {boolean} folder */
   async choose(setting, folder) {
-    const multiple = setting.endsWith("data");
-    const chooser = Object.assign(document.createElement("input"), { type: "file", multiple, webkitdirectory: folder });
-    await new Promise((onchange) => Object.assign(chooser, { onchange }).click());
+    const files = await chooseFiles({ multiple: setting.endsWith("data"), webkitdirectory: folder });
     if (setting === "data") this.#forget(this.#used);
-    this.#files.set(setting, [...(chooser.files ?? [])]);
+    this.#files.set(setting, files);
     this.#used.delete(setting);
     this.#show();
   }

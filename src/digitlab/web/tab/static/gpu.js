@@ -31,7 +31,8 @@ export async function connect(code, shaders) {
 class Gpu {
   /** @type {GPUComputePipeline[]} */
   pipelines = [];
-  lost = false;
+  /** Why, once it is. */
+  lost = "";
 
   /** @param {GPUDevice} device @param {GPUAdapterInfo} info @param {number} serial */
   constructor(device, info, serial) {
@@ -49,8 +50,8 @@ class Gpu {
         entries: buffers.map((buffer, binding) => ({ binding, buffer, visibility: GPUShaderStage.COMPUTE })),
       }),
     );
-    device.lost.then(() => {
-      this.lost = true;
+    device.lost.then(({ reason, message }) => {
+      this.lost = message || reason;
     });
   }
 
@@ -65,7 +66,8 @@ class Gpu {
     const [invalid, full] = await Promise.all([this.device.popErrorScope(), this.device.popErrorScope()]);
     if (full) throw new Error("the GPU is out of memory; try narrower layers");
     if (invalid) throw new Error(`the GPU refused the work (${invalid.message.split("\n")[0]})`);
-    if (this.lost || outcome.status === "rejected") throw new Error("the GPU device was lost; run again");
+    const cause = this.lost || (outcome.status === "rejected" && String(outcome.reason));
+    if (cause || outcome.status === "rejected") throw new Error(`the GPU device was lost (${cause}); run again`);
     return outcome.value;
   }
 

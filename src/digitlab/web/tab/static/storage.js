@@ -1,7 +1,9 @@
 /** Keeps the store's folders in IndexedDB. Each is written whole and alone, so tabs cannot clash. */
 
 const TABLE = "folders";
-const KINDS = ["runs", "studies"];
+/** Each kind of folder, with the file that is replaced last whenever one changes. Data is saved before its runs. */
+const RECORDS = /** @type {Record<string, string>} */ ({ data: "data.json", runs: "run.json", studies: "study.json" });
+const KINDS = Object.keys(RECORDS);
 
 /** @template T @param {IDBRequest<T>} request @returns {Promise<T>} */
 const result = (request) =>
@@ -15,6 +17,10 @@ export class Storage {
   #database;
   /** The folders that have been dealt with, each with its version. @type {Map<string, number>} */
   #known = new Map();
+  /** The folders that other tabs have changed since. @type {Set<string>} */
+  #outdated = new Set();
+  /** @type {BroadcastChannel | undefined} */
+  #news;
 
   /** @param {any} files Pyodide's file system. @param {string} root @param {(problem: string) => void} warn */
   constructor(files, root, warn) {
@@ -30,20 +36,40 @@ export class Storage {
       const opening = indexedDB.open(name);
       opening.onupgradeneeded = () => opening.result.createObjectStore(TABLE, { keyPath: "folder" });
       this.#database = await result(opening);
-      for (const { folder, contents } of await result(this.#database.transaction(TABLE).objectStore(TABLE).getAll())) {
-        this.files.mkdirTree(`${this.root}/${folder}`);
-        for (const [file, bytes] of contents)
-          this.files.writeFile(`${this.root}/${folder}/${file}`, bytes, { canOwn: true });
-        this.#known.set(folder, this.#version(folder));
-      }
+      this.#news = new BroadcastChannel(`${name} folders`);
+      this.#news.onmessage = ({ data: folder }) => this.#outdated.add(folder);
+      for (const folder of await result(this.#database.transaction(TABLE).objectStore(TABLE).getAllKeys()))
+        this.#outdated.add(String(folder));
+      await this.catchUp();
     } catch {
       this.#lament("unavailable");
     }
   }
 
-  /** A study's record is replaced as it goes on, and a run never changes. @param {string} folder */
+  /** Takes in what other tabs have saved or deleted. */
+  async catchUp() {
+    const folders = [...this.#outdated];
+    if (!folders.length || !this.#database) return;
+    this.#outdated.clear();
+    const table = this.#database.transaction(TABLE).objectStore(TABLE);
+    const entries = await Promise.all(folders.map((folder) => result(table.get(folder))));
+    for (const [index, folder] of folders.entries()) {
+      const path = `${this.root}/${folder}`;
+      if (this.#known.delete(folder)) {
+        for (const file of this.#list(folder)) this.files.unlink(`${path}/${file}`);
+        this.files.rmdir(path);
+      }
+      if (!entries[index]) continue;
+      this.files.mkdirTree(path);
+      for (const [file, bytes] of entries[index].contents)
+        this.files.writeFile(`${path}/${file}`, bytes, { canOwn: true });
+      this.#known.set(folder, this.#version(folder));
+    }
+  }
+
+  /** @param {string} folder */
   #version(folder) {
-    return folder.startsWith("studies/") ? this.files.stat(`${this.root}/${folder}/study.json`).ino : 0;
+    return this.files.stat(`${this.root}/${folder}/${RECORDS[folder.split("/")[0]]}`).ino;
   }
 
   /** Saves the folders that are new or changed, and forgets those that are gone. */
@@ -53,10 +79,10 @@ export class Storage {
     const added = folders.filter((folder) => this.#known.get(folder) !== present.get(folder));
     const removed = [...this.#known.keys()].filter((folder) => !present.has(folder));
     this.#known = present;
-    for (const folder of removed) await this.#change((table) => table.delete(folder));
+    for (const folder of removed) await this.#change(folder, (table) => table.delete(folder));
     for (const folder of added) {
       const contents = this.#list(folder).map((file) => [file, this.files.readFile(`${this.root}/${folder}/${file}`)]);
-      await this.#change((table) => table.put({ folder, contents }));
+      await this.#change(folder, (table) => table.put({ folder, contents }));
     }
   }
 
@@ -65,13 +91,14 @@ export class Storage {
     return this.files.readdir(`${this.root}/${folder}`).filter((/** @type {string} */ name) => !name.startsWith("."));
   }
 
-  /** @param {(table: IDBObjectStore) => void} change */
-  async #change(change) {
+  /** @param {string} folder @param {(table: IDBObjectStore) => void} change */
+  async #change(folder, change) {
     try {
       const transaction = this.#database?.transaction(TABLE, "readwrite");
       if (!transaction) return;
       change(transaction.objectStore(TABLE));
       await new Promise((oncomplete, onabort) => Object.assign(transaction, { oncomplete, onabort }));
+      this.#news?.postMessage(folder);
     } catch {
       this.#lament("full or unavailable");
     }

@@ -1,10 +1,14 @@
 /** The lab's back end, in a worker: it answers the page between slices of training. */
 
+import { Neighbours } from "./neighbours.js";
 import { download, loadRuntime, PACKAGES, SITE } from "./runtime.js";
 import { Storage } from "./storage.js";
 
 const HOME = "/store";
 const SIDE_BY_SIDE = 4;
+const LARGEST_IMPORT = 500_000_000;
+const NAME = `digitlab ${SITE.pathname}`;
+const neighbours = new Neighbours(NAME);
 
 /** @param {string} what @param {number} done @param {number} total */
 const tellProgress = (what, done, total) => postMessage({ progress: { what, done, total } });
@@ -16,7 +20,7 @@ let distrustsCache = false;
 async function boot() {
   const pyodide = await loadRuntime((done, total) => tellProgress("Python", done, total));
   const storage = new Storage(pyodide.FS, HOME, (warning) => postMessage({ warning }));
-  await storage.restore(`digitlab ${SITE.pathname}`);
+  await storage.restore(NAME);
   return { pyodide, storage, tab: pyodide.pyimport("digitlab.web.tab").Tab(HOME) };
 }
 
@@ -31,9 +35,15 @@ let queue = booted.catch(() => {});
 function callPython(method, ...values) {
   const called = queue.then(async () => {
     const { tab, storage } = await booted;
+    await storage.catchUp();
+    tab.exchange_training(neighbours.training);
     const bound = tab[method];
     const result = "Suspending" in WebAssembly ? await bound.callPromising(...values) : bound(...values);
+    // Other tabs hear of a study before they can see it, and of its end only once that is saved.
+    const ids = tab.exchange_training(neighbours.training);
+    if (ids) neighbours.tell(ids);
     await storage.sync();
+    neighbours.tell(ids);
     return result;
   });
   queue = called.catch(() => {});
@@ -92,8 +102,14 @@ async function fetchPieces(pieces) {
   }
 }
 
-/** @param {string} action @param {string} body */
+/** @param {string} action @param {string | File} body */
 async function answer(action, body) {
+  if (body instanceof File) {
+    if (body.size > LARGEST_IMPORT) throw new Error(`${body.name} is too large for a tab; use the installed package`);
+    const reply = await callPython("import_file", body.name, new Uint8Array(await body.arrayBuffer()));
+    return { body: new Blob([reply]), filename: null };
+  }
+  const trains = action === "start" || action === "resume";
   if (action === "download" && JSON.parse(body).subject.endsWith("report")) {
     const { pyodide } = await booted;
     pyodide.FS.writeFile(`${PACKAGES}/plotly/package_data/plotly.min.js`, await download("plotly.min.js"));
@@ -106,11 +122,11 @@ async function answer(action, body) {
     } catch (error) {
       const { name, message } = /** @type {Error} */ (error);
       const problem = name === "AbortError" ? "The download was cancelled." : `The download failed: ${message}.`;
-      if (action === "start") throw new Error(`${problem} Press Run to try again.`);
+      if (trains) throw new Error(`${problem} Press ${action === "start" ? "Run" : "Resume"} to try again.`);
       postMessage({ problem }); // the panels that lack their images offer to try again
     }
   }
-  if (action === "start") trainToTheEnd().catch((error) => postMessage({ problem: String(error) }));
+  if (trains) trainToTheEnd().catch((error) => postMessage({ problem: String(error) }));
   return { body: new Blob([content]), filename: filename ?? null };
 }
 

@@ -1,0 +1,62 @@
+"""Shows in the terminal how a run or a study is getting on."""
+
+from digitlab.api.run import Run
+from digitlab.api.verbs import StudyEvent, TrainingEvent
+from digitlab.cli.console import note, print_json
+from digitlab.cli.progress import ProgressBar
+from digitlab.cli.run_text import print_reading, print_summary
+from digitlab.cli.study_text import print_look, print_plan, print_study, print_tuning
+from digitlab.store.run import StoredRun
+from digitlab.studies.runner import Look, Runner, Update
+from digitlab.studies.tuning import Tuning
+from digitlab.training.loop import Progress
+from digitlab.training.record import Epoch
+from digitlab.training.request import RunRequest
+from digitlab.wording import counted
+
+
+class Follower:
+    def __init__(self, *, as_json: bool) -> None:
+        self._as_json, self._bar = as_json, ProgressBar()
+        self._caption, self._ended = "epoch 1", 0
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def __call__(self, event: TrainingEvent | StudyEvent) -> None:
+        match event:
+            case RunRequest():
+                self._begin_run(event)
+            case Runner():
+                print_reading(event.data)
+                print_plan(event)
+                self._bar.start()
+            case Progress():
+                self._bar.show(event.step / event.steps, self._caption)
+            case Epoch():
+                accuracy = f"validation accuracy {event.validation_accuracy:.2%}"
+                self._caption = f"epoch {event.epoch}: {accuracy}"
+            case Update():
+                self._ended += isinstance(event.event, StoredRun)
+                self._bar.show(event.fraction, f"{event.stage}: {counted(self._ended, 'run')} done")
+            case Tuning():
+                print_tuning(event)
+            case Look():
+                print_look(event)
+            case _:
+                self.close()
+                if self._as_json:
+                    print_json(event.to_dict())
+                elif isinstance(event, Run):
+                    print_summary(event)
+                else:
+                    print_study(event, event.measure.checkpoint)
+
+    def _begin_run(self, request: RunRequest) -> None:
+        print_reading(request.data)
+        if request.selected.note and request.selected.backend.name == "torch":
+            note(request.selected.note, "dim")
+        if point := request.resume_from:
+            done = len(point.record.history)
+            note(f"Carrying on after {done} of {request.spec.epochs} epochs.", "dim")
+        self._bar.start()

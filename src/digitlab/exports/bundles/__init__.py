@@ -1,0 +1,21 @@
+"""A run or a study as one .digitlab file: a zip of its folders in the store, and a manifest."""
+
+import re
+from typing import Annotated
+
+import msgspec
+
+MANIFEST = "digitlab.json"
+MOST_BYTES, MOST_FILES = 20_000_000_000, 100_000  # once unpacked
+MOST_RECORD_BYTES = 50_000_000
+MEMBER = re.compile(
+    r"runs/[0-9a-f]{10}/(run\.json|selected\.npz|final\.npz|test\.npz)"
+    r"|studies/[0-9a-f]{10}/study\.json"
+    r"|data/[0-9a-f]{16}/data\.(json|npz)"
+)
+
+
+class Manifest(msgspec.Struct):
+    format: int
+    id: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{10}\Z")]  # of the run or the study
+    files: dict[str, str]  # each one's SHA-256

@@ -1,0 +1,182 @@
+"""Hashes catch accidents. These checks catch a file that was edited and given new hashes."""
+
+import math
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from digitlab.arrays import Indices
+from digitlab.data import mnist
+from digitlab.data.dataset import DataInfo, Part, identity
+from digitlab.errors import DamagedError, DigitlabError, StoreError
+from digitlab.model.weights import arrays_of
+from digitlab.settings.description import as_text
+from digitlab.settings.kinds import MAX_IMAGE_PIXELS
+from digitlab.settings.options import NAME
+from digitlab.settings.spec import SETTINGS, Spec
+from digitlab.store import ID, Store, datasets, files
+from digitlab.store.run import INDICES, LABELS, StoredRun
+from digitlab.studies.record import StudyRecord, StudyRuns, read_study
+from digitlab.training.record import CHECKPOINTS, Record
+from digitlab.views.findings import findings_of
+
+
+class Refusal(Exception):
+    """Ends the sentence "It cannot be imported: ..."."""
+
+
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise Refusal(f"it is damaged ({otherwise})")
+
+
+def checked_records(unpacked: Store, id: str) -> dict[Path, Record | StudyRecord]:
+    """By their folders, with any study last."""
+    try:
+        return _checked_records(unpacked, id)
+    except DamagedError:
+        raise
+    except StoreError as error:
+        raise Refusal(str(error)) from error
+    except (DigitlabError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise Refusal(f"it is damaged (its parts do not fit together: {error})") from error
+
+
+def _checked_records(unpacked: Store, id: str) -> dict[Path, Record | StudyRecord]:
+    root = unpacked.root
+    for path in root.glob("*/*/*.npz"):
+        _check_sizes(path)
+    runs = list(map(StoredRun.read, sorted(root.glob("runs/*"))))
+    studies = {folder: read_study(folder) for folder in root.glob("studies/*")}
+    records: dict[Path, Record | StudyRecord] = {run.folder: run.record for run in runs}
+    records |= studies
+    main = [record for record in records.values() if record.id == id]
+    _require(len(main) == 1, f"it lacks {id}")
+    own = {id, *(main[0].run_ids if isinstance(main[0], StudyRecord) else ())}
+    data = main[0].data
+    for record in records.values():
+        _require(record.id in own and record.data.sha256 == data.sha256, f"{record.id} is a stray")
+        if record.unknown_settings:
+            raise Refusal("it has settings of a newer digitlab; upgrade to open it")
+        _check_info(record.data)
+        record.name = record.name and NAME.parse(record.name)
+        record.imported = record.created
+    for folder in root.glob("data/*"):
+        _check_data(folder, data)
+    for run in runs:
+        _check_run(run)
+    for study in studies.values():
+        _check_study(study, {run.record.id: run for run in runs})
+    return records
+
+
+def _check_sizes(path: Path) -> None:
+    """No array may claim more memory than its file has bytes."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            claimed = 0
+            for name in archive.namelist():
+                with archive.open(name) as member:
+                    np.lib.format.read_magic(member)
+                    shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+                _require(dtype.kind in "biufc", f"{path.name} holds more than numbers")
+                claimed += math.prod(shape) * dtype.itemsize
+    except (zipfile.BadZipFile, NotImplementedError, EOFError, OSError) as error:
+        raise files.damaged(path, error) from error
+    _require(claimed <= path.stat().st_size, f"{path.name} claims more than it holds")
+
+
+def _check_info(data: DataInfo) -> None:
+    if data.bundled:
+        _require(
+            data.reuse_key == mnist.INFO.reuse_key and data.size == mnist.INFO.size,
+            "its MNIST is another",
+        )
+        _require(
+            (data.height, data.width) == (mnist.INFO.height, mnist.INFO.width),
+            "its MNIST is another",
+        )
+    _require(re.fullmatch("[0-9a-f]{64}", data.sha256), "its data has no hash")
+    is_sized = min(data.height, data.width) > 0 and data.size.inputs <= MAX_IMAGE_PIXELS
+    _require(is_sized, "its images have no usable size")
+
+
+def _check_data(folder: Path, wanted: DataInfo) -> None:
+    """Later runs here would trust this copy, since it is known by its hash."""
+    info = datasets.read_record(folder).data
+    arrays = files.read_arrays(folder / datasets.ARRAYS, *datasets.NAMES)
+    _require(folder.name == info.id and info.sha256 == wanted.sha256, "its data is a stray")
+    _require(not info.bundled and info.size == wanted.size, "its data is a stray")
+    parts = []
+    for (images, labels), count in ((arrays[:2], info.pool_images), (arrays[2:], info.test_images)):
+        _require(images.shape == (count, info.height, info.width), "its images have another shape")
+        _require(images.dtype == np.uint8 and labels.dtype == np.int32, "its data has another type")
+        _require(
+            labels.shape == (count,) and _are_below(labels, len(info.class_names)),
+            "its labels do not fit",
+        )
+        parts.append(Part(images.reshape(count, -1), labels))
+    _require(identity(info, *parts) == info.sha256, "its data does not match its hash")
+
+
+def _are_below(numbers: Indices, limit: int) -> bool:
+    return numbers.dtype.kind in "iu" and bool(0 <= numbers.min() <= numbers.max() < limit)
+
+
+def _check_spec(spec: Spec, data: DataInfo) -> None:
+    """It must be within the limits of a run that could be trained here."""
+    for name, value in spec.to_dict().items():
+        if name != "preset":
+            SETTINGS[name].parse(as_text(value))
+    _require(0 < spec.test_images <= data.test_images, "it has more test images than its data")
+    _require(
+        spec.train_images + spec.validation_images <= data.pool_images,
+        "it has more images than its data",
+    )
+
+
+def _check_run(run: StoredRun) -> None:
+    record, spec, data = run.record, run.record.spec, run.record.data
+    _check_spec(spec, data)
+    epochs = [epoch.epoch for epoch in record.history]
+    _require(epochs == list(range(1, len(epochs) + 1)), "its epochs are out of order")
+    if not record.test:
+        return
+    if not data.bundled:
+        numbers, labels = files.read_arrays(run.folder / "test.npz", INDICES, LABELS)
+        fit = _are_below(numbers, data.test_images) and _are_below(labels, len(data.class_names))
+        _require(
+            fit and numbers.shape == labels.shape == (spec.test_images,), "its labels do not fit"
+        )
+    for checkpoint in CHECKPOINTS:
+        weights, chances = run.weights(checkpoint), run.probabilities(checkpoint)
+        if isinstance(weights, list):
+            shapes = [(shape, shape[1:]) for shape in record.network.shapes]
+            _require([(w.shape, b.shape) for w, b in weights] == shapes, "its weights do not fit")
+            _require(
+                all(a.dtype == np.float32 for a in arrays_of(weights)), "its weights do not fit"
+            )
+        is_shaped = chances.shape == (spec.test_images, len(data.class_names))
+        _require(is_shaped and 0 <= chances.min() <= chances.max() <= 1, "its answers do not fit")
+        answers, score = run.answers(checkpoint), record.test[checkpoint]
+        _require(np.array_equal(answers, chances.argmax(axis=1)), "its answers do not fit")
+        correct = int((answers == run.test_labels()).sum())
+        is_earned = (score.correct, score.accuracy) == (correct, correct / spec.test_images)
+        _require(is_earned, "its accuracy is not that of its answers")
+
+
+def _check_study(study: StudyRecord, runs: dict[str, StoredRun]) -> None:
+    for configuration in study.layout.configurations:
+        _check_spec(configuration.spec, study.data)
+    ids = [slot.run for slots in study.slots for slot in slots if slot.run]
+    _require(all(map(ID.fullmatch, ids)), "a run's ID is none")
+    placed = StudyRuns(
+        study, [[runs.get(slot.run or "") for slot in slots] for slots in study.slots]
+    )
+    for cell, run in placed.placed():
+        is_in_place = run.record.spec.seed == study.layout.seeds[cell.seed]
+        _require(is_in_place, f"run {run.record.id} is out of its place")
+    # Whatever would fail whenever it is listed or shown must fail now.
+    _require(study.description and study.command and findings_of(placed).scope, "it is empty")

@@ -1,0 +1,163 @@
+"""Takes a .digitlab file into the store, once all of it has been unpacked aside and checked."""
+
+import hashlib
+import shutil
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from digitlab import wording
+from digitlab.errors import DamagedError, InputError, StoreError
+from digitlab.exports.bundles import (
+    MANIFEST,
+    MEMBER,
+    MOST_BYTES,
+    MOST_FILES,
+    MOST_RECORD_BYTES,
+    Manifest,
+    checking,
+)
+from digitlab.exports.bundles.checking import Refusal
+from digitlab.store import Store, files, locks, record_in
+from digitlab.store.run import StoredRun
+from digitlab.studies.record import StudyRecord, read_study
+from digitlab.training.record import FORMAT, Record, now
+from digitlab.views import tables
+
+GARBLED = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError),
+    *(OverflowError, msgspec.MsgspecError),
+)
+
+
+class Arrival(msgspec.Struct):
+    id: str
+    kind: str  # run or study
+    description: str
+    is_new: bool  # whether the store gained anything
+
+    @property
+    def sentence(self) -> str:
+        if self.is_new:
+            return f"Imported {self.kind} {self.id}, {self.description}"
+        return f"{self.kind.capitalize()} {self.id} is here already, {self.description}"
+
+
+def import_path(store: Store, path: Path) -> Arrival:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from error
+    with file:
+        return import_file(store, file, str(path))
+
+
+def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES) -> Arrival:
+    """`room` is the most that it may hold once unpacked, in bytes."""
+    store.check_writable()
+    try:
+        with files.staged(store.root) as scratch:
+            id = _unpack(file, scratch, room)
+            records = checking.checked_records(Store(scratch), id)
+            with locks.exclusive(store.root):
+                is_new = _take_in(store, scratch, records)
+    except (Refusal, DamagedError) as error:
+        cause = f"it is damaged ({error.cause})" if isinstance(error, DamagedError) else error
+        raise InputError(f"{name} cannot be imported: {cause}") from error
+    except OSError as error:
+        raise StoreError(f"{name} cannot be unpacked in {store.root}: {error.strerror}") from error
+    record = _read(store.locate(id))
+    kind = "run" if isinstance(record, Record) else "study"
+    return Arrival(id, kind, tables.with_name(record), is_new)
+
+
+def _unpack(file: IO[bytes], scratch: Path, room: int) -> str:
+    """Returns the ID of the run or the study."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            manifest = _manifest_of(archive, room)
+            for name, sha256 in manifest.files.items():
+                (path := scratch / name).parent.mkdir(files.OWNER_ONLY, parents=True, exist_ok=True)
+                with archive.open(name) as member, path.open("w+b") as unpacked:
+                    shutil.copyfileobj(member, unpacked, 1 << 20)
+                    unpacked.seek(0)
+                    if hashlib.file_digest(unpacked, "sha256").hexdigest() != sha256:
+                        raise Refusal(f"it is damaged ({name} does not match its hash)")
+    except GARBLED as error:
+        raise Refusal(
+            f"it is damaged, or is no .digitlab file ({error}); ask for it to be exported again"
+        ) from error
+    return manifest.id
+
+
+def _manifest_of(archive: zipfile.ZipFile, room: int) -> Manifest:
+    """A member never unpacks to more than the size that the zip's directory gives it."""
+    members = archive.infolist()
+    if MANIFEST not in archive.namelist():
+        inner = [each.filename for each in members if each.filename.endswith(".digitlab")]
+        remedy = f"unpack it, and import {inner[0]!r}" if inner else "`digitlab export` makes one"
+        raise Refusal(f"it is a zip file, but no .digitlab file; {remedy}")
+    size = sum(each.file_size for each in members)
+    if size > room or len(members) > MOST_FILES:
+        holds = f"{size / 1e9:,.1f} GB in {wording.counted(len(members), 'file')}"
+        raise Refusal(
+            f"it holds {holds}, and the limit here is {room / 1e9:.1f} GB in {MOST_FILES:,}"
+        )
+    for each in members:
+        is_usual = each.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        is_too_long = each.filename.endswith(".json") and each.file_size > MOST_RECORD_BYTES
+        if is_too_long or not is_usual or each.header_offset < 0:
+            raise Refusal(f"it is damaged ({each.filename!r} is not as digitlab packs it)")
+    document = msgspec.json.decode(archive.read(MANIFEST), type=dict)
+    if isinstance(version := document.get("format"), int) and version > FORMAT:
+        raise Refusal("it is from a newer digitlab; upgrade to open it")
+    manifest = msgspec.convert(document, Manifest)
+    unlisted = set(archive.namelist()) ^ {MANIFEST, *manifest.files}
+    if strange := [*unlisted, *(name for name in manifest.files if not MEMBER.fullmatch(name))]:
+        raise Refusal(f"it is damaged ({min(strange)!r} is missing, or has no place in it)")
+    return manifest
+
+
+def _take_in(store: Store, scratch: Path, records: dict[Path, Record | StudyRecord]) -> bool:
+    """A study goes in after its runs, and they after their data. Returns whether anything did."""
+    places = {draft: store.root / draft.relative_to(scratch) for draft in records}
+    wanted = [draft for draft, record in records.items() if _is_wanted(record, places[draft])]
+    data = [
+        each for each in scratch.glob("data/*") if not (store.root / "data" / each.name).exists()
+    ]
+    for draft in data:
+        files.move_in(draft, store.root / "data" / draft.name)
+    for draft in wanted:
+        records[draft].imported = now()
+        with record_in(draft).open("wb") as file:
+            files.write(file, file.name, records[draft])
+        files.move_in(draft, places[draft])
+    return bool(data or wanted)
+
+
+def _is_wanted(new: Record | StudyRecord, place: Path) -> bool:
+    """It replaces only an earlier import of itself that had not got as far."""
+    if place.parents[1].joinpath("studies" if isinstance(new, Record) else "runs", new.id).exists():
+        raise Refusal(f"something else here has the ID {new.id}")
+    if not place.exists():
+        return True
+    try:
+        old = _read(place)
+    except StoreError as error:
+        raise Refusal(str(error)) from error
+    if isinstance(old, Record) and isinstance(new, Record):
+        is_other = old.test and new.test and old.weights_sha256 != new.weights_sha256
+        is_further = (bool(new.test), len(new.history)) > (bool(old.test), len(old.history))
+    else:
+        is_other, is_further = False, new.created > old.created
+    if is_other or old.data.sha256 != new.data.sha256:
+        raise Refusal(f"something else here has the ID {new.id}")
+    new.name = old.name or new.name
+    return bool(old.imported) and is_further
+
+
+def _read(folder: Path) -> Record | StudyRecord:
+    return read_study(folder) if folder.parent.name == "studies" else StoredRun.read(folder).record

@@ -1,0 +1,74 @@
+"""Writes a .digitlab file."""
+
+import hashlib
+import io
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from digitlab.errors import InputError
+from digitlab.exports.bundles import MANIFEST, MOST_BYTES, Manifest, privacy
+from digitlab.store import datasets, files
+from digitlab.store.run import INDICES, LABELS, StoredRun, contents
+from digitlab.studies.record import RECORD, StudyRuns
+from digitlab.training.record import CHECKPOINTS, FORMAT, Checkpoints, Result
+
+Members = Iterator[tuple[str, Any]]
+CHUNK_BYTES = 1 << 20
+
+
+def bundle(subject: StoredRun | StudyRuns, *, with_data: bool) -> Iterator[bytes]:
+    """In pieces, since a study's weights may not fit in memory."""
+    hashes: dict[str, str] = {}
+    with tempfile.TemporaryFile() as packed:
+        with zipfile.ZipFile(packed, "w") as archive:
+            for name, content in _members(subject, with_data):
+                files.write(written := io.BytesIO(), name, content)
+                hashes[name] = hashlib.sha256(written.getbuffer()).hexdigest()
+                # Weights hardly shrink, and would take a hundred times as long.
+                shrinks = name.startswith("data/") or name.endswith(".json")
+                method = zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED
+                archive.writestr(name, written.getbuffer(), method, compresslevel=1)
+            if sum(each.file_size for each in archive.infolist()) > MOST_BYTES:
+                problem = f"a .digitlab file may hold {MOST_BYTES / 1e9:g} GB"
+                raise InputError(f"{problem}, and this is more; export its runs one by one")
+            manifest = Manifest(FORMAT, subject.record.id, hashes)
+            archive.writestr(MANIFEST, msgspec.json.encode(manifest), zipfile.ZIP_DEFLATED)
+        packed.seek(0)
+        while chunk := packed.read(CHUNK_BYTES):
+            yield chunk
+
+
+def _members(subject: StoredRun | StudyRuns, with_data: bool) -> Members:
+    runs = [subject] if isinstance(subject, StoredRun) else _runs_of(subject)
+    public = privacy.Censor(subject)
+    if isinstance(subject, StudyRuns):
+        yield f"studies/{subject.record.id}/{RECORD}", public(subject.record)
+    for run in runs:
+        run.check_runnable()
+        for name, content in _files_of(run).items():
+            is_record = name.endswith(".json")
+            yield f"runs/{run.record.id}/{name}", public(content) if is_record else content
+    if with_data and runs and not subject.record.data.bundled:
+        for name, content in datasets.contents(runs[0].dataset, upload=False).items():
+            is_record = name.endswith(".json")
+            yield f"data/{subject.record.data.id}/{name}", public(content) if is_record else content
+
+
+def _runs_of(study: StudyRuns) -> list[StoredRun]:
+    """Without the trials of tuning, whose scores are in the study's record."""
+    return list({run.record.id: run for _, run in study.placed()}.values())
+
+
+def _files_of(run: StoredRun) -> dict[str, Any]:
+    """Read and written again, so that every checksum is checked and the format is today's."""
+    if not run.record.test:
+        return contents(Result(run.record))
+    weights = Checkpoints(*map(run.weights, CHECKPOINTS))
+    found = contents(Result(run.record, weights, Checkpoints(*map(run.probabilities, CHECKPOINTS))))
+    if not run.record.data.bundled:
+        found["test.npz"] |= {INDICES: run.test_indices(), LABELS: run.test_labels()}
+    return found

@@ -1,0 +1,119 @@
+"""Sets a stopped run or study going again, under its own ID."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from digitlab import wording
+from digitlab._version import NUMERICS
+from digitlab.engines.selection import Requirements, select_backend
+from digitlab.errors import InputError, SettingError
+from digitlab.settings.kinds import NONE
+from digitlab.store import datasets, resume_file
+from digitlab.store.run import StoredRun
+from digitlab.studies.executors import Executor
+from digitlab.studies.record import StudyRuns
+from digitlab.studies.runner import Runner
+from digitlab.studies.single_run import SingleRun
+from digitlab.studies.supplied import Supplied
+from digitlab.training.record import Record
+from digitlab.training.request import RunRequest
+
+Subject = StoredRun | StudyRuns
+
+
+def obstacle(subject: Subject) -> str | None:
+    """Why it cannot be resumed, as the end of a sentence that begins with its ID."""
+    record = subject.record
+    study = subject if isinstance(subject, StudyRuns) else StudyRuns.of_run(subject)
+    if study.is_finished:
+        return "has finished, so there is nothing to resume"
+    if record.imported:
+        return "was imported; resume it where it was made, or train it anew"
+    if record.unknown_settings:
+        return f"needs {wording.listed(record.unknown_settings)}; upgrade digitlab"
+    if any(each.versions.numerics != NUMERICS for each in study.run_records()):
+        return "was begun by a version that computes other numbers; train it anew"
+    return None
+
+
+def code_needed(subject: Subject) -> list[str]:
+    study = subject if isinstance(subject, StudyRuns) else StudyRuns.of_run(subject)
+    specs = [configuration.spec for configuration in study.layout.configurations]
+    return sorted({reference for spec in specs for reference in spec.code.values()})
+
+
+def resumed(
+    subject: Subject, supplied: Supplied, executor: Executor, code: Sequence[object] = ()
+) -> Runner | SingleRun:
+    """`code` names again whatever it has of the user's, since stored code is never run."""
+    if problem := obstacle(subject):
+        raise InputError(f"{subject.record.id} {problem}")
+    _check_code_is_named(subject, [supplied.name_of_code(each) for each in code])
+    if isinstance(subject, StoredRun):
+        return _resumed_run(subject, supplied, executor.threads)
+    record = subject.record
+    for run in subject.run_records():
+        _check_code_is_unchanged(run, supplied)
+    for name in {each.spec.start_from for each in record.layout.configurations} - {NONE}:
+        supplied.starts.take(name)
+    first_seeds = record.layout.seeds[: record.design.looks[0]]
+    layout = msgspec.structs.replace(record.layout, seeds=first_seeds)
+    data = datasets.load(supplied.store.root, record.data)
+    return Runner(
+        record.design,
+        layout,
+        data,
+        supplied,
+        executor,
+        backend=record.backend,
+        fresh=record.fresh,
+        resumed=record,
+    )
+
+
+def _resumed_run(run: StoredRun, supplied: Supplied, threads: int | None) -> SingleRun:
+    record, spec = run.record, run.record.spec
+    _check_code_is_unchanged(record, supplied)
+    needs = Requirements.of(spec, record.data)
+    selected = select_backend(record.backend, needs, record.instruction_set)
+    selected = selected._replace(fallback=record.fallback, note=record.engine_note)
+    # The threads of the user's code can change its last bits.
+    threads = record.threads if spec.code else selected.threads(record.network, threads)
+    request = RunRequest(spec, run.dataset, selected, threads, code=supplied.code_for(spec.code))
+    request = request.resuming(resume_file.read(run.folder))
+    if request.resume_from is None and spec.start_from != NONE:
+        supplied.starts.take(spec.start_from)
+        request = request._replace(start=supplied.starts.weights_for(spec, record.data))
+    return SingleRun(request, record, supplied.store)
+
+
+def _check_code_is_named(subject: Subject, named: list[str]) -> None:
+    needed = code_needed(subject)
+    if spare := sorted(set(named) - set(needed)):
+        raise SettingError("code", f"names {spare[0]}, but it used {', '.join(needed) or 'none'}")
+    if set(needed) - set(named):
+        raise InputError(
+            f"{subject.record.id} has your own code, which runs only when you name it: "
+            + command_to_resume(subject)
+        )
+
+
+def command_to_resume(subject: Subject) -> str:
+    id, needed = subject.record.id, code_needed(subject)
+    if any(reference.startswith("python:") for reference in needed):
+        names = (
+            name.removeprefix("python:") if name.startswith("python:") else repr(name)
+            for name in needed
+        )
+        return f"digitlab.resume({id!r}, code=[{', '.join(names)}])"
+    return shlex.join(["digitlab", "resume", id, *(f"--code={each}" for each in needed)])
+
+
+def _check_code_is_unchanged(record: Record, supplied: Supplied) -> None:
+    references: Mapping[str, str] = record.spec.code
+    for setting, code in supplied.code_for(references).items():
+        if code.source != record.sources.get(setting):
+            problem = f"{code.reference} has changed since run {record.id} began"
+            raise InputError(f"{problem}; restore it, or train anew")

@@ -1,0 +1,42 @@
+"""All that a run needs in order to carry on from where it was, to the same bits."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import numpy as np
+
+from digitlab.arrays import Floats
+from digitlab.engines.protocol import Engine, State
+from digitlab.model.weights import Linear, Parameters, Weights
+from digitlab.training.record import Record
+
+if TYPE_CHECKING:
+    from digitlab.engines.pytorch.engine import TorchEngine
+
+
+class ResumePoint(NamedTuple):
+    """Draws are counted and never stored, so the place in the epoch is all that they need."""
+
+    record: Record  # with the history so far
+    engine: Any  # its weights and its optimiser's state, as lists and dictionaries of arrays
+    selected: Any  # the best weights so far, if an epoch has ended
+    losses: Floats  # of the images that the unfinished epoch has trained on
+
+    @property
+    def selected_weights(self) -> Parameters | None:
+        return _as_layers(self.selected) if isinstance(self.selected, list) else self.selected
+
+
+def state_of(engine: Engine, *, has_code: bool) -> Any:
+    return cast("TorchEngine", engine).state_with_code() if has_code else engine.state()
+
+
+def restore(engine: Engine, state: Any, *, has_code: bool) -> None:
+    if has_code:
+        cast("TorchEngine", engine).set_state_with_code(state)
+        return
+    weights, moments, counts = state
+    engine.set_state(State(_as_layers(weights), list(map(_as_layers, moments)), np.array(counts)))
+
+
+def _as_layers(pairs: list[Any]) -> Weights:
+    return [Linear(*pair) for pair in pairs]
