@@ -159,6 +159,22 @@ def test_no_path_leaves_and_no_code_runs(tmp_path, move):
     assert not (folder / "ran").exists()
 
 
+def test_code_leaves_as_it_is_but_for_its_paths(tmp_path, move):
+    code = (
+        "def loss(logits, labels):\n"
+        "    # From {0}old.py and {1}new.py\n"
+        "    name, size = '{0}a.csv', len(labels)\n"
+        "    return logits.sum() /size/2\n"
+    )
+    (tmp_path / "mine.py").write_text(code.format("/home/ada/My Thesis/x/", "D:\\\\a b\\\\"))
+    sent = quick(loss=f"{tmp_path / 'mine.py'}:loss", code_version="v1 /2/3")
+    file = sent.export(tmp_path / "run.digitlab")
+    move("teacher")
+    run = digitlab.import_file(file)
+    assert code.format("", "").strip() in run.sources["loss"]
+    assert run.spec.code_version == "v1 /2/3"
+
+
 @pytest.fixture(scope="module")
 def sample(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sender")

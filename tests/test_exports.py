@@ -24,11 +24,10 @@ def test_json_holds_everything_about_each_run(tmp_path):
 
 
 def test_csv_and_records_are_one_tidy_table(tmp_path):
-    study = quick_study(vary={"lr": [0.01, 1e12]}, seeds=2)
+    study = quick_study(vary={"lr": [0.01, 1e12]}, seeds=2, name="rates")
     frame = pd.DataFrame(study.records())
-    pd.testing.assert_frame_equal(
-        pd.read_csv(study.export(tmp_path / "a.csv"), dtype={"run": str, "study": str}), frame
-    )
+    written = pd.read_csv(study.export(tmp_path / "a.csv"), dtype={"run": str, "study": str})
+    pd.testing.assert_frame_equal(written, frame)
     assert frame.groupby("status").accuracy.count().to_dict() == {"completed": 4, "diverged": 0}
     means = frame.groupby("checkpoint").accuracy.mean()
     assert means["final"] == pytest.approx(study.configurations[0].test.final.accuracy.mean)

@@ -318,6 +318,8 @@ def test_a_stopped_study_is_named_resumed_saved_and_dropped_back_in(page, server
     expect(page.locator("#alert")).to_contain_text("notes.txt cannot be imported")
     expect(page.get_by_label("Status")).to_contain_text("Imported")
     expect(page.locator(".verdicts")).to_contain_text(study.verdicts[0].text)
+    assert len(page.watch.errors) == 1  # The browser logs the refusal.
+    page.watch.errors.clear()
 
 
 def test_a_run_that_trains_in_a_terminal_is_shown_so_and_can_be_resumed_here(page, server):

@@ -23,13 +23,17 @@ def test_a_name_outranks_a_prefix_and_one_of_two_is_refused(command):
     first, second = quick(), quick(seed=1)
     assert command("rename", second.id, first.id[:4]).status == 0
     assert digitlab.load(first.id[:4]).id == second.id
+    with pytest.raises(InputError, match="and begins the ID"):
+        digitlab.delete(first.id[:4])
     digitlab.rename(first.id, first.id[:4])
     with pytest.raises(InputError, match=r"is the name of .*use an ID"):
         digitlab.delete(first.id[:4])
     assert digitlab.rename(first.id, " ").name is None
 
 
-@pytest.mark.parametrize("name", ["Latest", "0123456789", "stored:1", "a\x1b[0m", "x" * 61, ""])
+@pytest.mark.parametrize(
+    "name", ["Latest", "0123456789", "stored:1", "a\x1b[0m", "x" * 61, "", "a:final"]
+)
 def test_a_name_that_could_not_serve_is_refused_before_training(name):
     with pytest.raises(InputError, match="name must be"):
         quick(name=name)
@@ -39,3 +43,10 @@ def test_a_name_that_could_not_serve_is_refused_before_training(name):
 def test_a_name_changes_nothing_that_is_reused():
     quick(name="mine")
     assert quick_study(seeds=1, name="other").configurations[0].reused == 1
+
+
+def test_a_run_that_was_named_outlives_its_study():
+    study = quick_study(seeds=2)
+    kept = digitlab.rename(study.runs[0].id, "my best")
+    digitlab.delete(study.id)
+    assert [run.id for run in digitlab.runs()] == [kept.id]

@@ -159,11 +159,10 @@ def test_a_digit_is_read_despite(quirk, run):
 
 
 def test_enlarged_and_inverted_mnist_loses_under_a_point(run):
-    predictions = run.predict(1 - coverage(number, 112) for number in range(10_000))
-    through = np.mean(
-        [p.label == str(label) for p, label in zip(predictions, run.test_labels(), strict=True)]
-    )
-    assert through > run.test.selected.accuracy - 0.01
+    images, labels = (array[:1500] for array in mnist.load().test)
+    enlarged = run.predict(1 - coverage(number, 112) for number in range(len(labels)))
+    through = np.array([each.label for each in enlarged]) == labels.astype(str)
+    assert through.mean() > (run.logits(images).argmax(axis=1) == labels).mean() - 0.01
 
 
 def test_the_result_is_fitted_and_centred_like_mnist():

@@ -61,7 +61,7 @@ def test_the_python_signatures_follow_the_declarations():
         "fresh",
         "scheduler",
     }
-    not_for_an_estimator = {"start_from", "test_images", "model", "loss", "code_version"}
+    not_for_an_estimator = {"name", "start_from", "test_images", "model", "loss", "code_version"}
     assert names(digitlab.Classifier) == of_a_run - {*DATA_SETTINGS, *not_for_an_estimator}
 
 

@@ -132,4 +132,6 @@ def delete(id: Id, as_json: Json = False) -> None:
     for name in data_names.keys() & others:
         note(copy_deleted(data_names[name]))
     for study in studies_using(Store(), first):
-        note(f"Study {study} now lacks that run; resuming it trains the run again.", "yellow")
+        is_imported = digitlab.load(study).record.imported
+        remedy = "importing it again restores" if is_imported else "resuming it retrains"
+        note(f"Study {study} now lacks that run; {remedy} the run.", "yellow")

@@ -18,7 +18,7 @@ def predict(
     files: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE...",
+            metavar="FILE",
             help="Pictures, folders of them, or tables of pixels.",
             readable=False,
         ),

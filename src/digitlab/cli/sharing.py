@@ -44,6 +44,8 @@ def export(id: Id = "latest", output: Output = None, **options: Any) -> None:
         is_bundle = exports.format_for(output, options.get("format")) == "digitlab"
         if is_bundle and not (found.record.data.bundled or options.get("with_data")):
             note("It holds none of your images; --with-data adds them.", "dim")
+        if is_bundle and found.status == "stopped":
+            note("It is not finished, and can be resumed only here.", "yellow")
     elif is_figure:
         raise InputError("a figure needs a file; add -o FILE.svg, FILE.pdf or FILE.png")
     elif "with_data" in options:
@@ -56,7 +58,7 @@ def export(id: Id = "latest", output: Output = None, **options: Any) -> None:
 
 def import_(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help=".digitlab files.", readable=False)
+        list[Path], typer.Argument(metavar="FILE", help=".digitlab files.", readable=False)
     ],
     as_json: Json = False,
 ) -> None:

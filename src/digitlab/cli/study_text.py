@@ -66,10 +66,10 @@ def print_look(look: Look) -> None:
 def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None:
     record, summary = study.record, study.summary
     is_elsewhere = in_full and record.id in Store().in_training()
-    state = (
-        "still training" if is_elsewhere else f"{record.status}, {wording.duration(record.seconds)}"
-    )
-    facts = [record.name, state, "imported" if record.imported else None]
+    state = "still training" if is_elsewhere else record.status
+    # A study that was killed has not recorded its time.
+    seconds = wording.duration(record.seconds) if record.seconds and not is_elsewhere else None
+    facts = [record.name, state, seconds, "imported" if record.imported else None]
     say(f"Study {record.id}: {', '.join(filter(None, facts))}", "bold")
     views = [study_tables.runs(study, checkpoint)] if in_full else []
     if any(run.test for run in study.runs):
@@ -84,9 +84,10 @@ def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None
         print_traceback(trace)
     if not in_full:
         say(f"Runs and classes: digitlab show {record.id} [--checkpoint final]", "dim")
-    if resuming.obstacle(study):
+    obstacle = resuming.obstacle(study)
+    if obstacle and study.has_data:
         say(f"To repeat it: {record.command}", "dim", wrap=False)
-    elif not is_elsewhere:
+    elif not (obstacle or is_elsewhere):
         say(f"To resume it: {resuming.command_to_resume(study)}", "dim", wrap=False)
 
 
@@ -105,4 +106,4 @@ def print_studies(records: Sequence[StudyRecord], training: Collection[str]) -> 
         )
         for record in records
     ]
-    print_table(("Study", "Ended", "Size", "Design"), rows, "<<><")
+    print_table(("Study", "Date", "Size", "Design"), rows, "<<><")

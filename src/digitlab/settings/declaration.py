@@ -31,7 +31,7 @@ class Setting:
         try:
             return self.kind.parse(value)
         except ValueError:
-            typed = str(value)[:60]
+            typed = str(value)[:60] + ("…" if len(str(value)) > 60 else "")
             hint = suggestion(typed, self.kind.choices)
             problem = f"must be {self.kind.allowed}, not {typed!r}{hint}"
             raise SettingError(self.name, problem) from None

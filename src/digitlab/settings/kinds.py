@@ -131,7 +131,9 @@ def _text(value: object) -> str:
 def _name(value: object) -> str:
     """It must not be mistaken for anything else that may stand where an ID does."""
     text = " ".join(str(value).split())
-    is_taken = re.fullmatch(r"latest|none|[0-9a-f]{10}|(stored|weights):.*", text.lower())
+    is_taken = re.fullmatch(
+        r"latest|none|[0-9a-f]{10}|(stored|weights):.*|.*:(final|selected)", text.lower()
+    )
     if is_taken or not (0 < len(text) <= LONGEST_NAME and text.isprintable()):
         raise ValueError
     return text
@@ -159,7 +161,10 @@ def _labels(value: object) -> object:
 
 SWITCH = Kind("true or false", _switch)
 TEXT = Kind("a line of at most 200 characters", _text)
-NAME_TEXT = Kind(f"a line of at most {LONGEST_NAME} characters that is no ID and not latest", _name)
+NAME_TEXT = Kind(
+    f"1 to {LONGEST_NAME} characters that cannot be taken for an ID, as latest or ID:final can",
+    _name,
+)
 SHARE = real("a number from 0 up to, but not including, 1", lambda share: 0 <= share < 1)
 WIDTHS = Kind(
     f"up to {MAX_LAYERS} whole numbers from 1 to {MAX_WIDTH:,}, such as 300,100 or 1024, or none",

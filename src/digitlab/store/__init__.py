@@ -176,9 +176,13 @@ class Store:
         listing.found.sort(key=lambda stored: stored.record.imported or stored.record.created)
         return listing
 
+    def begun_by(self, prefix: str) -> list[Path]:
+        folders = self._folders("runs") + self._folders("studies")
+        return [folder for folder in folders if folder.name.startswith(prefix.lower())]
+
     def locate(self, name: str) -> Path:
         """The folder of the one run or study that has this name, or whose ID begins with it."""
-        typed, folders = name.strip(), self._folders("runs") + self._folders("studies")
+        typed, folders = name.strip(), self.begun_by("")
         begun = [folder for folder in folders if typed and folder.name.startswith(typed.lower())]
         if whole := [folder for folder in begun if folder.name == typed.lower()]:
             return whole[0]
@@ -188,6 +192,8 @@ class Store:
             if named:
                 raise InputError(f"{typed!r} is the name of {some}; use an ID, or rename one")
             raise InputError(f"{typed!r} begins the IDs {some}; type more of it")
+        if not matches and typed.lower().endswith(".digitlab"):
+            raise InputError(f"{typed} is a file; take it in first, with: digitlab import FILE")
         if not matches:
             problem = f"no ID begins with {typed!r}, and nothing has that name"
             raise InputError(f"{problem}; list them with: digitlab runs")

@@ -79,7 +79,7 @@ class StoredRun:
         if not self.has_data:
             raise InputError(
                 f"run {self.record.id} came without its images, and this needs them; "
-                "ask its sender to export it with --with-data"
+                "ask its sender to export it with --with-data (evaluate also takes --data)"
             )
         return datasets.load(self.folder.parents[1], self.record.data)
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from digitlab import wording
-from digitlab.errors import InputError
+from digitlab.errors import InputError, SettingError
 from digitlab.settings.options import NAME, STORED
 from digitlab.store import Listing, Store, locks, names, record_in
 from digitlab.store.run import StoredRun
@@ -58,7 +58,10 @@ def find_run(store: Store, name: object) -> StoredRun:
 
 def rename(store: Store, old: object, new: str | None) -> str:
     """A blank name removes the old one. Returns the ID."""
-    name = NAME.parse(new) if str(new or "").strip() else None
+    try:
+        name = NAME.parse(new) if str(new or "").strip() else None
+    except SettingError as error:
+        raise InputError(f"a name {error.problem}") from None
     id = find(store, old).record.id
     store.rename(store.locate(id), name)
     return id
@@ -73,7 +76,7 @@ def studies_using(store: Store, run: str) -> list[str]:
 
 
 def delete(store: Store, name: object) -> list[str]:
-    """A study takes with it the runs that studies trained and that no other study uses."""
+    """A study takes with it the runs that studies trained, unless named or used by another."""
     text = str(getattr(name, "id", name)).strip()
     with locks.exclusive(store.root):
         ids, studies = store.in_training(), list_studies(store)
@@ -85,7 +88,9 @@ def delete(store: Store, name: object) -> list[str]:
 
 def _check_not_in_use(store: Store, name: str, training: list[StudyRecord]) -> None:
     if name in store.in_training():
-        raise InputError(f"{name} is training; stop it first")
+        raise InputError(
+            f"{name_of(store, name) or name} is training; stop it first, where it runs"
+        )
     run = read_run(store, name) if training else None
     for study in training:
         if name in (STORED + study.data.id, *study.run_ids) or (
@@ -101,6 +106,9 @@ def _delete_by_id(
     if len(text) < SHORTEST_TO_DELETE and not names.matches(name_of(store, folder.name), text):
         problem = f"{text!r} is too little of an ID to delete by"
         raise InputError(f"{problem}; if you mean {folder.name}, type {SHORTEST_TO_DELETE} or more")
+    if len(text) >= SHORTEST_TO_DELETE and (others := set(store.begun_by(text)) - {folder}):
+        problem = f"{text!r} is the name of {folder.name}, and begins the ID {min(others).name}"
+        raise InputError(f"{problem}; use a whole ID")
     _check_not_in_use(store, folder.name, training)
     doomed = [folder, *_runs_only_in(store, folder, studies)] if _is_study(folder) else [folder]
     spare_data = _data_only_in(store, doomed, studies.found, training)
@@ -119,6 +127,7 @@ def _runs_only_in(store: Store, study: Path, studies: Listing[StudyRecord]) -> l
         for run in store.runs().found
         if run.record.id in listed or run.record.study == study.name
     ]
+    used |= {run.record.id for run in runs if run.record.name}
     return [run.folder for run in runs if run.record.study and run.record.id not in used]
 
 

@@ -127,6 +127,10 @@ class StudyRuns:
         return cls(study, [[run]])
 
     @property
+    def has_data(self) -> bool:
+        return all(run.has_data for _, run in self.placed())
+
+    @property
     def is_finished(self) -> bool:
         """Training it again would change nothing."""
         states = {self.record.status, *map(self.state, self.layout.cells())}

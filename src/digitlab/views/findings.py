@@ -201,7 +201,8 @@ def _notes(study: StudyRuns, summary: Summary) -> list[str]:
     notes, records = list(study.record.data.warnings), study.run_records()
     states = {state for each in summary.configurations for state in each.runs}
     if states & {"stopped", "not run", "missing", "failed"}:
-        notes.append("Some runs are lacking, so this is not the whole study.")
+        whole = "Some runs are lacking, so this is not the whole study."
+        notes.append(whole if study.record.size > 1 else "The run did not finish.")
     if len(study.layout.seeds) == 1:
         notes.append("One seed gives no interval: another seed would give other numbers.")
     notes += _caveats(study) + _one_sided(study) + _unpaired(summary)

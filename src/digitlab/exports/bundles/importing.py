@@ -71,7 +71,8 @@ def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES
         raise StoreError(f"{name} cannot be unpacked in {store.root}: {error.strerror}") from error
     record = _read(store.locate(id))
     kind = "run" if isinstance(record, Record) else "study"
-    return Arrival(id, kind, tables.with_name(record), is_new)
+    state = "" if record.status == "completed" else f" ({record.status})"
+    return Arrival(id, kind, tables.with_name(record) + state, is_new)
 
 
 def _unpack(file: IO[bytes], scratch: Path, room: int) -> str:

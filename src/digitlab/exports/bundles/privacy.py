@@ -10,11 +10,11 @@ from digitlab.store.run import StoredRun
 from digitlab.studies import resuming
 from digitlab.studies.record import StudyRuns
 
-ROOT = r"(?:~?/|[A-Za-z]:[\\/]|\\\\)"
-# The folders of an absolute path: in quotes, where they may hold spaces, or among words.
-FOLDERS = re.compile(
-    rf"""(?<=["']){ROOT}[^"'\n]*[\\/]|(?<![^\s=(,]){ROOT}(?:[^\s\\/]+[\\/]+)+""",
-)
+ROOT = r"(?:~?/|[A-Za-z]:[\\/]+|\\\\+)(?=[^\W\d]|\.)"
+# The folders of an absolute path. They may hold spaces, so they end at its last separator.
+FOLDERS = re.compile(rf"""(?<![^\s=(,"']){ROOT}(?:(?!\s{ROOT})[^"'\n])*[\\/]""")
+# Elsewhere in code, a slash is a division.
+STRINGS_AND_COMMENTS = re.compile(r"""("{3}|'{3})(?s:.*?)\1|"[^"\n]*"|'[^'\n]*'|#.*""")
 WHOLE_HOME = re.compile(r"(?:/home|/Users|[A-Za-z]:\\+Users)[\\/]+[^\s\\/\"']+")
 THE_USERS_WORDS = ("class_names", "labels")
 
@@ -40,7 +40,12 @@ class Censor:
             document["traceback"] = None
         if "design" in document and not self._data.bundled:
             document["design"]["data"] = {"data": STORED + self._data.id}
-        return dict(self._without_paths(document))
+        public = dict(self._without_paths(document))
+        for setting, source in document.get("sources", {}).items():
+            public["sources"][setting] = STRINGS_AND_COMMENTS.sub(
+                lambda found: self._without_paths(found[0]), source
+            )
+        return public
 
     def _without_paths(self, value: Any) -> Any:
         if isinstance(value, dict):

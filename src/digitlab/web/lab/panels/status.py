@@ -30,6 +30,8 @@ def values(page: PageState) -> dict[str, Any] | None:
         and dict.fromkeys(FIELDS, "")
         | fields
         | {"data": "" if study.record.data.bundled else STORED + study.record.data.id},
+        "has_data": study.has_data,
+        "obstacle": is_idle and not study.is_finished and resuming.obstacle(opened.subject),
         "resumable": is_idle and not resuming.obstacle(opened.subject),
         "command_to_resume": is_idle
         and resuming.code_needed(opened.subject)

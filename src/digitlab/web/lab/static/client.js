@@ -23,12 +23,13 @@ export function save(content, filename) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** @param {unknown} problem An error to show, or null to show none. */
-export function report(problem) {
+/** @param {unknown} problem An error to show, or null to show none. @param {boolean} [isGoodNews] */
+export function report(problem, isGoodNews = false) {
   const text = problem instanceof Error ? problem.message : String(problem ?? "");
   // A message may begin with a file's name, whose letters must stay as they are.
   const sentence = text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
   Object.assign(find("#alert"), { textContent: sentence, hidden: !text });
+  find("#alert").classList.toggle("good", isGoodNews);
 }
 
 export class Client {
@@ -109,7 +110,9 @@ export class Client {
   /** @param {Drawing} drawing */
   #show(drawing) {
     const { panels, ended, epochs } = drawing;
+    const stage = this.#stage();
     this.progress = drawing;
+    if (stage !== this.#stage() && !panels.status) report(null); // It was about a state that has passed.
     if (drawing.notice) report(drawing.notice);
     if ("earlier" in panels && "experiment" in panels) this.#drawn.stage = this.#stage();
     if ("results" in panels) this.#drawn.ended = ended;

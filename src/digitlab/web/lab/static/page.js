@@ -83,19 +83,19 @@ async function readData(client) {
 
 /** A bad file keeps none of the others out. @param {Client} client @param {File[]} files */
 async function importFiles(client, files) {
-  const sentences = [];
+  const [refusals, arrivals] = /** @type {string[][]} */ ([[], []]);
   let id = "";
   for (const file of files) {
     try {
       const { json } = await client.send("import", file);
       id = json.id;
-      sentences.push(`${json.sentence}.`);
+      arrivals.push(`${json.sentence}.`);
     } catch (error) {
-      sentences.push(`${/** @type {Error} */ (error).message}.`);
+      refusals.push(`${/** @type {Error} */ (error).message}.`);
     }
   }
   if (id) await open(client, id);
-  report(sentences.join("\n"));
+  report([refusals.join("\n"), arrivals.join("\n")].join("\n\n").trim(), !refusals.length);
 }
 
 /** @param {Client} client @param {string} id */
@@ -241,6 +241,7 @@ export function start(transport, lab) {
   );
   document.addEventListener("keydown", moveByArrow);
   document.addEventListener("toggle", () => drawFigures(), true);
+  find("#alert").addEventListener("click", () => getSelection()?.isCollapsed && report(null));
   find("#theme").addEventListener("click", switchTheme);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawFigures(true));
   addEventListener("popstate", () => {
