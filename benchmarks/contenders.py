@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from timing import Action, keep_to_cores
 
+from digitlab.api.data import take_data
 from digitlab.data import mnist
 from digitlab.data.dataset import Part
 from digitlab.data.split import split
@@ -16,15 +17,17 @@ from digitlab.model.initialisers import initial_weights
 from digitlab.model.network import Network
 from digitlab.settings.resolving import spec_for
 from digitlab.settings.spec import Spec
+from digitlab.store import Store
 from digitlab.training.streams import Streams
 
 
 class Workload(NamedTuple):
     settings: Mapping[str, object]
     dense: bool = False  # random pixels, with no zeros to skip
+    data: str | None = None  # in place of MNIST
 
     def prepare(self) -> tuple[Spec, Network, Part]:
-        data = mnist.load()
+        data = take_data({"data": self.data} if self.data else {}, Store())[0]
         spec = spec_for(self.settings, data.info.size)
         train = data.pool.take(split(data, spec).train)
         if self.dense:

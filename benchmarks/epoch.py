@@ -11,17 +11,19 @@ WORKLOADS = {
     "classic": Workload({"preset": "classic"}),
     "small": Workload({"preset": "small"}),
     "tiny": Workload({"preset": "tiny"}),
+    "wide": Workload({"preset": "wide", "train_images": 20_000}),
     "full": Workload({"preset": "full", "train_images": 3_200}),
     "dense": Workload({"preset": "classic"}, dense=True),
     "batch512": Workload({"preset": "classic", "batch_size": 512}),
+    "batch1024": Workload({"preset": "classic", "batch_size": 1_024}),
     **{name: Workload(REGULARISED | {"activation": name}) for name in ("sigmoid", "tanh", "gelu")},
 }
 FRAMEWORKS = {"digitlab": digitlab_epoch, "PyTorch": torch_epoch, "JAX": jax_epoch}
 
 
-def compare(name: str, repeats: int) -> None:
+def compare(name: str, workload: Workload, repeats: int) -> None:
     contenders: dict[str, Setup] = {
-        f"{framework}/{threads}": partial(epoch, WORKLOADS[name], threads)
+        f"{framework}/{threads}": partial(epoch, workload, threads)
         for framework, epoch in FRAMEWORKS.items()
         for threads in thread_counts()
     }
@@ -40,7 +42,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--fashion", metavar="FOLDER", help="Fashion-MNIST's files, for its row")
     arguments = parser.parse_args()
     announce()
-    for workload in arguments.only:
-        compare(workload, arguments.repeats)
+    for name in arguments.only:
+        compare(name, WORKLOADS[name], arguments.repeats)
+    if arguments.fashion:
+        compare("fashion", Workload({"preset": "classic"}, data=arguments.fashion), arguments.repeats)

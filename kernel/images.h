@@ -5,7 +5,7 @@
 #include "transforms.h"
 
 INLINE const uint8_t *image_at(const Call *call, int place, int inputs) {
-    return call->pixels + (size_t)call->order[place] * (size_t)inputs;
+    return call->pixels + (size_t)(call->order ? call->order[place] : place) * (size_t)inputs;
 }
 
 // Takes the grey levels from `resampled` if there is one.
@@ -33,12 +33,11 @@ static void load_images(const Batch *batch, const Member *me) {
             __builtin_prefetch(image_at(call, next, layer->inputs) + pixel, 0, 2);
         const uint8_t *image = image_at(call, place, layer->inputs);
         bool distort = batch->training && batch->network->transform.distort;
-        if (distort || batch->network->transform.deskew) {
-            resample(batch->network, image, distort, call->seen + (uint32_t)place, scratch(me));
-            copy_image(batch, image, scratch(me), row);
-        } else {
-            copy_image(batch, image, nullptr, row);
-        }
+        const float *resampled = nullptr;
+        if (distort || batch->network->transform.deskew)
+            resampled =
+                resample(batch->network, image, distort, call->seen + (uint32_t)place, scratch(me));
+        copy_image(batch, image, resampled, row);
         mark_row(batch, layer->input, layer->inputs, row);
     }
 }

@@ -68,7 +68,7 @@ typedef struct {
 typedef struct {
     const uint8_t *pixels;  // [image][inputs]
     const int32_t *labels;  // [image]
-    const int32_t *order;   // [count]: the images to take
+    const int32_t *order;   // [count]: the images to take, or null to evaluate them all
     int32_t count, batch_size;
     uint32_t seen;      // images trained on before these; it numbers their random draws
     const LayerStep *steps;  // [step][depth] when training, [depth] when evaluating

@@ -187,6 +187,7 @@ static void update_weights(const Batch *batch, int index, int panel, Span inputs
             .start_stride = row ? BLOCK : 0,
             .out = partial,
             .update = update_at(batch, index, panel, inputs.begin),
+            .ahead = values_at(batch, layer->input, inputs.begin / BLOCK, row + BLOCK),
         };
         multiply_transposed(&gradient,
                             row + BLOCK < batch->size ? NO_OPTIMIZER : batch->network->optimizer);

@@ -17,7 +17,7 @@ typedef struct {
     int start_stride;
     float *out;          // [rows][BLOCK]; unused when an optimiser takes the result
     Update update;       // likewise [rows][BLOCK]
-    const float *ahead;  // the block to fetch meanwhile; unused when transposed
+    const float *ahead;  // the block to fetch meanwhile; unused when an optimiser takes the result
 } Product;
 
 // What the compiler specialises on.
@@ -36,56 +36,63 @@ INLINE vec left_at(const Product *p, Form form, ptrdiff_t row, ptrdiff_t term) {
 // Each line of the result asks for a line of what comes next, which may be in main memory.
 INLINE void fetch_ahead(const Product *p, Form form, ptrdiff_t at) {
     if (form.optimizer) {
-        at += 8 * BLOCK;
+        at += 4 * BLOCK;
         __builtin_prefetch(p->update.weights + at);
         __builtin_prefetch(p->update.first + at);
         if (form.optimizer == ADAM) __builtin_prefetch(p->update.second + at);
-    } else if (!form.transposed) {
+    } else {
         __builtin_prefetch(p->ahead + (at & (BLOCK * BLOCK - 1)), 0, 2);
     }
 }
 
-INLINE void begin_row(const Product *p, Form form, int row, int column, int vectors, vec sums[]) {
-    UNROLL for (int v = 0; v < vectors; v++) {
-        sums[v] = load(p->start + (ptrdiff_t)row * p->start_stride + column + v * LANES);
-        if (v * LANES % 16 == 0) fetch_ahead(p, form, (ptrdiff_t)row * BLOCK + column + v * LANES);
-    }
-}
+typedef struct {
+    ptrdiff_t row, rows;
+    ptrdiff_t column, vectors;
+} Tile;
 
-INLINE void finish_row(const Product *p, Form form, int row, int column, int vectors, vec sums[]) {
-    UNROLL for (int v = 0; v < vectors; v++) {
-        ptrdiff_t at = (ptrdiff_t)row * BLOCK + column + v * LANES;
-        if (form.optimizer) apply(form.optimizer, form.decays, p->update, at, sums[v]);
-        else store(p->out + at, sums[v]);
-    }
-}
+typedef vec Sums[DENSE_ROWS][SPARSE_VECTORS];
 
-INLINE void sparse_tile(const Product *p, Form form, int row, int column, int vectors) {
-    vec sums[SPARSE_VECTORS];
-    begin_row(p, form, row, column, vectors, sums);
-    for (uint64_t terms = p->nonzero[row]; terms; terms &= terms - 1) {
-        ptrdiff_t term = __builtin_ctzll(terms);
-        vec factor = left_at(p, form, row, term);
-        UNROLL for (int v = 0; v < vectors; v++)
-            sums[v] = madd(factor, load(p->right + term * BLOCK + column + v * LANES), sums[v]);
-    }
-    finish_row(p, form, row, column, vectors, sums);
-}
-
-INLINE void dense_tile(const Product *p, Form form, int row, int column, int vectors) {
-    vec sums[DENSE_ROWS][DENSE_VECTORS];
-    UNROLL for (int r = 0; r < DENSE_ROWS; r++)
-        begin_row(p, form, row + r, column, vectors, sums[r]);
-    for (ptrdiff_t term = 0; term < p->terms; term++) {
-        UNROLL for (int r = 0; r < DENSE_ROWS; r++) {
-            vec factor = left_at(p, form, (ptrdiff_t)row + r, term);
-            UNROLL for (int v = 0; v < vectors; v++)
-                sums[r][v] =
-                    madd(factor, load(p->right + term * BLOCK + column + v * LANES), sums[r][v]);
+INLINE void begin_tile(const Product *p, Form form, Tile tile, Sums sums) {
+    UNROLL for (int r = 0; r < tile.rows; r++)
+        UNROLL for (int v = 0; v < tile.vectors; v++) {
+            ptrdiff_t row = tile.row + r, column = tile.column + v * LANES;
+            sums[r][v] = load(p->start + row * p->start_stride + column);
+            if (v * LANES % 16 == 0) fetch_ahead(p, form, row * BLOCK + column);
         }
+}
+
+INLINE void add_term(const Product *p, Form form, Tile tile, ptrdiff_t term, Sums sums) {
+    const float *right = p->right + term * BLOCK + tile.column;
+    UNROLL for (int r = 0; r < tile.rows; r++) {
+        vec factor = left_at(p, form, tile.row + r, term);
+        UNROLL for (int v = 0; v < tile.vectors; v++)
+            sums[r][v] = madd(factor, load(right + v * LANES), sums[r][v]);
     }
-    UNROLL for (int r = 0; r < DENSE_ROWS; r++)
-        finish_row(p, form, row + r, column, vectors, sums[r]);
+}
+
+INLINE void finish_tile(const Product *p, Form form, Tile tile, Sums sums) {
+    UNROLL for (int r = 0; r < tile.rows; r++)
+        UNROLL for (int v = 0; v < tile.vectors; v++) {
+            ptrdiff_t at = (tile.row + r) * BLOCK + tile.column + v * LANES;
+            if (form.optimizer) apply(form.optimizer, form.decays, p->update, at, sums[r][v]);
+            else store(p->out + at, sums[r][v]);
+        }
+}
+
+INLINE void sparse_tile(const Product *p, Form form, Tile tile) {
+    Sums sums;
+    begin_tile(p, form, tile, sums);
+    uint64_t terms = 0;
+    UNROLL for (int r = 0; r < tile.rows; r++) terms |= p->nonzero[tile.row + r];
+    for (; terms; terms &= terms - 1) add_term(p, form, tile, __builtin_ctzll(terms), sums);
+    finish_tile(p, form, tile, sums);
+}
+
+INLINE void dense_tile(const Product *p, Form form, Tile tile) {
+    Sums sums;
+    begin_tile(p, form, tile, sums);
+    for (ptrdiff_t term = 0; term < p->terms; term++) add_term(p, form, tile, term, sums);
+    finish_tile(p, form, tile, sums);
 }
 
 INLINE bool is_sparse(const Product *p) {
@@ -101,12 +108,15 @@ INLINE void multiply_as(Form form, Product p) {
     UNROLL for (int width = DENSE_VECTORS; width > 0; width--)
         for (; done + width <= vectors; done += width)
             for (int row = 0; row < dense_rows; row += DENSE_ROWS)
-                dense_tile(&p, form, row, done * LANES, width);
+                dense_tile(&p, form, (Tile){row, DENSE_ROWS, done * LANES, width});
     done = 0;
     UNROLL for (int width = SPARSE_VECTORS; width > 0; width--)
-        for (; done + width <= vectors; done += width)
-            for (int row = dense_rows; row < p.rows; row++)
-                sparse_tile(&p, form, row, done * LANES, width);
+        for (; done + width <= vectors; done += width) {
+            int row = dense_rows;
+            for (; SPARSE_ROWS > 1 && row + SPARSE_ROWS <= p.rows; row += SPARSE_ROWS)
+                sparse_tile(&p, form, (Tile){row, SPARSE_ROWS, done * LANES, width});
+            for (; row < p.rows; row++) sparse_tile(&p, form, (Tile){row, 1, done * LANES, width});
+        }
 }
 
 __attribute__((noinline)) static void multiply(const Product *p) {

@@ -4,7 +4,8 @@
 #include "draws.h"
 #include "kernel.h"
 
-enum { GRID = 7, DRAWS = 128 };  // 6 + 2 * GRID * GRID, rounded up to whole vectors
+// The draws: six affine ones, the two fields, and the thickness. DRAWS rounds up to whole vectors.
+enum { GRID = 7, THICKNESS = 6 + 2 * GRID * GRID, DRAWS = 128 };
 
 static void draw_distortion(const Network *network, uint32_t number, float draws[DRAWS]) {
     for (int i = 0; i < DRAWS; i += 2 * LANES) {
@@ -13,6 +14,10 @@ static void draw_distortion(const Network *network, uint32_t number, float draws
         for (int half = 0, at = i; half < 2; half++, at += LANES)
             store(draws + at, symmetric(words[half]) * load(network->transform.limits + at));
     }
+}
+
+INLINE shortvec widened(const uint8_t *bytes) {
+    return __builtin_convertvector(*(const bytevec *)bytes, shortvec);
 }
 
 // Pairs each pixel with the one below it, inside a black border. One 32-bit load then fetches all
@@ -24,35 +29,52 @@ static void pair_rows(const uint8_t *restrict image, int height, int width,
         const uint8_t *lower = image + min(y + 1, height - 1) * width;
         uint16_t inside = (y >= 0 && y < height ? 0x00FF : 0) | (y + 1 < height ? 0xFF00 : 0);
         pairs[0] = pairs[width + 1] = pairs[width + 2] = 0;
-        _Pragma("clang loop vectorize_width(4) interleave_count(1)")
-        for (int x = 0; x < width; x++)
+        // A row's last vector overlaps the one before it, so as not to read beyond the image.
+        for (int next = 0; width >= LANES && next < width; next += LANES) {
+            int x = min(next, width - LANES);
+            *(shortvec *)(pairs + 1 + x) = (widened(upper + x) | widened(lower + x) << 8) & inside;
+        }
+        for (int x = 0; width < LANES && x < width; x++)
             pairs[1 + x] = (uint16_t)(upper[x] | lower[x] << 8) & inside;
     }
 }
 
 INLINE vec clamp(vec x, float high) {
-    ivec over = x > high;
-    return where(~over & (x > 0.0f), x) + where(over, splat(high));
+    x = x > 0.0f ? x : splat(0.0f);
+    return x < high ? x : splat(high);
 }
 
 INLINE vec byte_of(uvec words, int byte) {
     return __builtin_convertvector((ivec)(words >> 8 * byte & 255), vec);
 }
 
+// A vector of points at which the image is sampled.
+typedef struct {
+    uvec four;  // first the index of each point's upper left neighbour, and then all four of them
+    vec right, down;
+} Points;
+
 // x and y count from the border's corner.
-INLINE vec bilinear(const uint16_t *pairs, int height, int width, vec x, vec y) {
+INLINE Points points_at(int height, int width, vec x, vec y) {
     x = clamp(x, (float)(width + 1));
     y = clamp(y, (float)(height + 1));
     ivec left = __builtin_convertvector(x, ivec), top = __builtin_convertvector(y, ivec);
-    ivec at = top * (width + 3) + left;
-    uvec four;
+    return (Points){(uvec)(top * (width + 3) + left), x - __builtin_convertvector(left, vec),
+                    y - __builtin_convertvector(top, vec)};
+}
+
+// Through memory, since moving each lane in and out of a register costs several times as much.
+INLINE void fetch_neighbours(const uint16_t *pairs, Points *points) {
+    volatile uint32_t *lanes = (uint32_t *)&points->four;
     UNROLL for (int lane = 0; lane < LANES; lane++)
-        four[lane] = *(const unaligned_word *)(pairs + at[lane]);
-    vec right = x - __builtin_convertvector(left, vec);
-    vec down = y - __builtin_convertvector(top, vec);
-    vec upper = madd(right, byte_of(four, 2) - byte_of(four, 0), byte_of(four, 0));
-    vec lower = madd(right, byte_of(four, 3) - byte_of(four, 1), byte_of(four, 1));
-    return madd(down, lower - upper, upper);
+        lanes[lane] = *(const unaligned_word *)(pairs + lanes[lane]);
+}
+
+INLINE vec bilinear(Points at) {
+    uvec four = at.four;
+    vec upper = madd(at.right, byte_of(four, 2) - byte_of(four, 0), byte_of(four, 0));
+    vec lower = madd(at.right, byte_of(four, 3) - byte_of(four, 1), byte_of(four, 1));
+    return madd(at.down, lower - upper, upper);
 }
 
 typedef struct {
@@ -61,7 +83,6 @@ typedef struct {
 
 // Each lane sums one column, and the columns are added in order, so every target gets the same.
 static Skew skew_of(const uint16_t *pairs, int height, int width) {
-    typedef uint16_t shortvec __attribute__((ext_vector_type(LANES), aligned(2)));
     double mass = 0, sum_x = 0, sum_y = 0, sum_xy = 0, sum_yy = 0;
     for (int first = 0; first < width; first += LANES) {
         vec ink = {}, ink_y = {}, ink_yy = {};
@@ -98,13 +119,11 @@ INLINE void blur_across(const Transform *transform, const float *draws, int firs
 }
 
 INLINE void resample_as(bool distort, bool deskew, const Network *network, const uint16_t *pairs,
-                        uint32_t number, float *out) {
+                        const float *draws, Points *points, float *out) {
     const Transform *transform = &network->transform;
     int height = transform->height, width = transform->width;
     float centre_x = (float)(width - 1) / 2, centre_y = (float)(height - 1) / 2;
     Skew skew = deskew ? skew_of(pairs, height, width) : (Skew){};
-    float draws[DRAWS];
-    if (distort) draw_distortion(network, number, draws);
     // The angle is small, so these series are as good as the functions.
     float angle = distort ? draws[0] : 0, square = angle * angle;
     float sin = angle * (1 - square / 6 * (1 - square / 20));
@@ -134,19 +153,46 @@ INLINE void resample_as(bool distort, bool deskew, const Network *network, const
                 x = x + skew.slant * y + skew.mean_x;
                 y = y + skew.mean_y;
             }
-            vec grey = bilinear(pairs, height, width, x + (centre_x + 1), y + (centre_y + 1));
-            store(out + row * width + first, grey);
+            points[row] = points_at(height, width, x + (centre_x + 1), y + (centre_y + 1));
         }
+        for (int row = 0; row < height; row++) fetch_neighbours(pairs, points + row);
+        for (int row = 0; row < height; row++)
+            store(out + row * width + first, bilinear(points[row]));
     }
 }
 
-// Writes the image's grey levels to the start of the scratch memory, and uses the rest too.
-static void resample(const Network *network, const uint8_t *image, bool distort, uint32_t number,
-                     float *scratch) {
+INLINE vec larger(vec a, vec b) { return a > b ? a : b; }
+
+// Moves each pixel toward its lightest neighbour, or for a negative amount toward its darkest.
+static void thicken(const float *image, int height, int width, float amount, float *out) {
+    float sign = amount < 0 ? -1 : 1, share = amount < 0 ? amount / 2 : amount;
+    for (int row = 0; row < height; row++)
+        for (int first = 0; first < width; first += LANES) {
+            const float *at = image + row * width + first;
+            ivec columns = lanes_from(first);
+            vec left = where(columns > 0, sign * load(at - 1));
+            vec right = where(columns < width - 1, sign * load(at + 1));
+            vec above = row > 0 ? sign * load(at - width) : splat(0.0f);
+            vec below = row < height - 1 ? sign * load(at + width) : splat(0.0f);
+            vec own = sign * load(at), around = larger(larger(left, right), larger(above, below));
+            store(out + row * width + first, load(at) + share * (larger(own, around) - own));
+        }
+}
+
+// Returns the image's grey levels, which are in the scratch memory.
+static const float *resample(const Network *network, const uint8_t *image, bool distort,
+                             uint32_t number, float *scratch) {
     int height = network->transform.height, width = network->transform.width;
-    uint16_t *pairs = (uint16_t *)(scratch + height * width + LANES);
+    int room = (height * width / LANES + 2) * LANES;
+    float *thickened = scratch, *grey = scratch + room, draws[DRAWS];
+    Points *points = (Points *)(grey + room);
+    uint16_t *pairs = (uint16_t *)(points + height);
     pair_rows(image, height, width, pairs);
-    if (!distort) resample_as(false, true, network, pairs, number, scratch);
-    else if (network->transform.deskew) resample_as(true, true, network, pairs, number, scratch);
-    else resample_as(true, false, network, pairs, number, scratch);
+    if (distort) draw_distortion(network, number, draws);
+    if (!distort) resample_as(false, true, network, pairs, draws, points, grey);
+    else if (network->transform.deskew) resample_as(true, true, network, pairs, draws, points, grey);
+    else resample_as(true, false, network, pairs, draws, points, grey);
+    if (!distort || draws[THICKNESS] == 0) return grey;
+    thicken(grey, height, width, draws[THICKNESS], thickened);
+    return thickened;
 }

@@ -8,21 +8,25 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("clang loop unroll(full)")
 
-// A tile's sums must fit in the target's registers. Sparse tiles win below SPARSE_PERCENT nonzeros.
+// A tile's sums must fit in the target's registers, and fewer than eight would wait on each other.
+// Sparse tiles win below SPARSE_PERCENT nonzeros.
 #if defined(__AVX512F__)
-enum { LANES = 16, DENSE_ROWS = 6, DENSE_VECTORS = 4, SPARSE_VECTORS = 4, SPARSE_PERCENT = 75 };
+enum { LANES = 16, DENSE_ROWS = 6, DENSE_VECTORS = 4 };
+enum { SPARSE_ROWS = 2, SPARSE_VECTORS = 4, SPARSE_PERCENT = 70 };
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
 #define ZIP_LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
 #define ZIP_HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
 typedef uint16_t lane_bits;
 #elif defined(__AVX2__)
-enum { LANES = 8, DENSE_ROWS = 6, DENSE_VECTORS = 2, SPARSE_VECTORS = 8, SPARSE_PERCENT = 90 };
+enum { LANES = 8, DENSE_ROWS = 6, DENSE_VECTORS = 2 };
+enum { SPARSE_ROWS = 1, SPARSE_VECTORS = 8, SPARSE_PERCENT = 90 };
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7
 #define ZIP_LOW 0, 8, 1, 9, 2, 10, 3, 11
 #define ZIP_HIGH 4, 12, 5, 13, 6, 14, 7, 15
 typedef uint8_t lane_bits;
 #else  // SSE2, NEON and WebAssembly SIMD
-enum { LANES = 4, DENSE_ROWS = 4, DENSE_VECTORS = 2, SPARSE_VECTORS = 8, SPARSE_PERCENT = 90 };
+enum { LANES = 4, DENSE_ROWS = 4, DENSE_VECTORS = 2 };
+enum { SPARSE_ROWS = 1, SPARSE_VECTORS = 8, SPARSE_PERCENT = 90 };
 #define LANE_NUMBERS 0, 1, 2, 3
 #define ZIP_LOW 0, 4, 1, 5
 #define ZIP_HIGH 2, 6, 3, 7
@@ -32,6 +36,7 @@ typedef uint8_t lane_bits;
 typedef float vec __attribute__((ext_vector_type(LANES), aligned(4)));
 typedef int32_t ivec __attribute__((ext_vector_type(LANES), aligned(4)));
 typedef uint32_t uvec __attribute__((ext_vector_type(LANES), aligned(4)));
+typedef uint16_t shortvec __attribute__((ext_vector_type(LANES), aligned(2)));
 typedef uint8_t bytevec __attribute__((ext_vector_type(LANES), aligned(1)));
 typedef uint32_t unaligned_word __attribute__((aligned(1)));
 typedef bool boolvec __attribute__((ext_vector_type(LANES)));

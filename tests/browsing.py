@@ -90,10 +90,12 @@ def button(page, name):
 
 
 def draw(page, *points):
+    """From 0 to 1 across the square in the middle of the pad."""
     page.locator("#canvas").scroll_into_view_if_needed()
     box = page.locator("#canvas").bounding_box()
     for index, (x, y) in enumerate(points):
-        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=6)
+        across = box["width"] / 2 + (x - 0.5) * box["height"]
+        page.mouse.move(box["x"] + across, box["y"] + y * box["height"], steps=6)
         if not index:
             page.mouse.down()
     page.mouse.up()

@@ -84,3 +84,11 @@ def server():
         process.url = process.stdout.readline().split()[4] + "&"
         yield process
         process.kill()
+
+
+@pytest.fixture(scope="session")
+def reader(tmp_path_factory):
+    """A run that reads other people's handwriting well."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DIGITLAB_HOME", str(tmp_path_factory.mktemp("reader")))
+        return digitlab.train(preset="sprint", distortion=0.8, thickness=0.6, upstrokes=0.08)

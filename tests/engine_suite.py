@@ -10,6 +10,7 @@ from digitlab.engines.protocol import EngineConfig, Minibatches, State
 from digitlab.engines.qualification import TOLERANCE, make_case, outcome, qualify, worst_error
 from digitlab.engines.reference import ReferenceEngine
 from digitlab.model.network import Network
+from digitlab.model.transforms import Distortion
 from digitlab.model.weights import Linear, all_finite, weights_sha256
 
 RESIDUAL = Network((1, 129), (131, 65, 65, 17, 1), 3, residual=True)
@@ -83,11 +84,13 @@ def check_odd_widths_and_short_batches(backend):
 def check_distortion_and_deskewing(backend):
     shapes = [(28, 28), (1, 9), (9, 1), (17, 33), (3, 70)]
     transforms = (
-        [(1, False), (0, True), (0.5, True)] if "deskew" in backend.features else [(1, False)]
+        [((1,), False), ((), True), ((0.5,), True), ((0, 1), False), ((1, 0.7), True)]
+        if "deskew" in backend.features
+        else [((1,), False)]
     )
     for seed, (shape, (amount, deskew)) in enumerate(product(shapes, transforms)):
         network = Network(shape, (9,), 3, deskew=deskew)
-        config = EngineConfig(network, batch_size=20, seed=seed, distortion=amount)
+        config = EngineConfig(network, batch_size=20, seed=seed, distortion=Distortion(*amount))
         case = make_case(f"{network}, distortion {amount}", config, [[1, 1]], 17)
         case.config.pool.images[3] = 0
         assert_matches_reference(backend, case)

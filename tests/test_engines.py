@@ -14,6 +14,7 @@ from digitlab.engines.qualification import TOLERANCE, cases, qualify
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import SettingError
 from digitlab.model.network import Network
+from digitlab.model.transforms import Distortion
 
 NATIVE = [native.backend(name) for name in kernel.instruction_sets()]
 EVERYTHING = frozenset(FEATURES)
@@ -44,7 +45,9 @@ def test_engine(backend, check):
 @pytest.mark.parametrize(("optimizer", "batch_size"), [("sgd", 5), ("adam", 64), ("sgd", 200)])
 def test_threads_change_no_bit(backend, network, optimizer, batch_size):
     config = EngineConfig(network, optimizer=optimizer, batch_size=batch_size, dropout=0.1)
-    config, state, steps = many_steps(replace(config, distortion=float(network.inputs == 784)))
+    config, state, steps = many_steps(
+        replace(config, distortion=Distortion(float(network.inputs == 784)))
+    )
     alone, losses = trained(backend, config, state, steps)
     for threads in (2, 3, 7):
         together, their_losses = trained(backend, replace(config, threads=threads), state, steps)

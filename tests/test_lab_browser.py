@@ -274,7 +274,7 @@ def test_the_pad_gives_a_file_the_same_input_as_predict(page, server, tmp_path):
     with page.expect_file_chooser() as chooser:
         button(page, "Open a picture").click()
     chooser.value.set_files(path)
-    expected = data_uri(input_for(decode(path), run.data))
+    expected = data_uri(input_for(decode(path).picture, run.data))
     expect(page.locator(".input-image img")).to_have_attribute("src", expected)
 
 

@@ -6,10 +6,11 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
+from handwriting import COLUMNS, LAMP, ROWS, SHADOW, coverage, placed, ruling, written
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image, ImageFilter
 from scipy import ndimage
 
 import digitlab
@@ -23,46 +24,8 @@ COUNT = 30
 RANDOM = np.random.default_rng(0)
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DIGITLAB_HOME", str(tmp_path_factory.mktemp("reader")))
-        return digitlab.train(preset="elastic", epochs=4)
-
-
 def prepare(picture):
     return network_input(picture, 28, 28, "digit")
-
-
-def coverage(number, side=200):
-    """A test digit, enlarged: 1 under the pen and 0 off it."""
-    small = Image.fromarray(mnist.load().test.images[number].reshape(28, 28))
-    return np.asarray(small.resize((side, side), Image.Resampling.BICUBIC)) / 255
-
-
-def placed(ink, height=300, width=400, top=50, left=100):
-    page = np.zeros((height, width))
-    page[top : top + len(ink), left : left + ink.shape[1]] = ink
-    return page
-
-
-def written(ink, paper=(235, 230, 215), pen=(40, 40, 60), light=1.0, grain=2):
-    colours = np.asarray(paper) + ink[..., None] * (np.asarray(pen) - np.asarray(paper))
-    noise = np.random.default_rng(1).normal(0, grain, colours.shape)
-    return np.clip(colours * np.asarray(light)[..., None] + noise, 0, 255).astype(np.uint8)
-
-
-def ruling(squares, angle=3, strength=0.45):
-    lines = Image.new("L", (600, 600))
-    for at in range(0, 600, 55):
-        ImageDraw.Draw(lines).line([(0, at), (600, at)], 255, 2)
-        if squares:
-            ImageDraw.Draw(lines).line([(at, 0), (at, 600)], 255, 2)
-    return (
-        strength
-        * np.asarray(lines.rotate(angle, Image.Resampling.BILINEAR))[150:450, 100:500]
-        / 255
-    )
 
 
 def hairline(number):
@@ -111,9 +74,6 @@ def transparent(number, pen):
     return np.dstack([np.full((200, 200, 3), pen), 255 * coverage(number)]).astype(np.uint8)
 
 
-ROWS, COLUMNS = np.indices((300, 400))
-SHADOW = ndimage.gaussian_filter(np.where(ROWS + COLUMNS > 380, 0.5, 1.0), 8)
-LAMP = 0.35 + 0.65 * np.exp(-(((ROWS - 90) / 170) ** 2) - ((COLUMNS - 150) / 170) ** 2)
 QUIRKS = {
     "pen on paper": lambda n: written(placed(coverage(n))),
     "chalk on a board": lambda n: written(placed(coverage(n)), (40, 70, 50), (220, 220, 220)),
@@ -149,8 +109,8 @@ QUIRKS = {
 
 
 @pytest.mark.parametrize("quirk", QUIRKS)
-def test_a_digit_is_read_despite(quirk, run):
-    predictions = run.predict([QUIRKS[quirk](number) for number in range(COUNT)])
+def test_a_digit_is_read_despite(quirk, reader):
+    predictions = reader.predict([QUIRKS[quirk](number) for number in range(COUNT)])
     labels = mnist.load().test.labels[:COUNT]
     wrong = [
         (n, p.label or p.problem) for n, p in enumerate(predictions) if p.label != str(labels[n])
@@ -158,11 +118,11 @@ def test_a_digit_is_read_despite(quirk, run):
     assert len(wrong) <= COUNT // 10, wrong
 
 
-def test_enlarged_and_inverted_mnist_loses_under_a_point(run):
+def test_enlarged_and_inverted_mnist_loses_under_a_point(reader):
     images, labels = (array[:1500] for array in mnist.load().test)
-    enlarged = run.predict(1 - coverage(number, 112) for number in range(len(labels)))
+    enlarged = reader.predict(1 - coverage(number, 112) for number in range(len(labels)))
     through = np.array([each.label for each in enlarged]) == labels.astype(str)
-    assert through.mean() > (run.logits(images).argmax(axis=1) == labels).mean() - 0.01
+    assert through.mean() > (reader.logits(images).argmax(axis=1) == labels).mean() - 0.01
 
 
 def test_the_result_is_fitted_and_centred_like_mnist():
@@ -199,26 +159,13 @@ def test_a_blank_picture_is_never_a_guess(blank):
 
 @pytest.mark.parametrize("gap", [10, 30, 200])
 @pytest.mark.parametrize("axis", [0, 1])
-def test_several_digits_never_get_one_label(gap, axis):
+def test_several_digits_are_never_one_image_of_a_data_set(gap, axis):
     for first in range(0, 40, 2):
         one, other = (coverage(n, 160) for n in (first, first + 1))
         one, other = (ink.compress((ink > 0.3).any(axis=1 - axis), axis) for ink in (one, other))
         space = np.zeros((160, gap) if axis else (gap, 160))
         with pytest.raises(NoDigit, match="several"):
             prepare(written(np.pad(np.concatenate([one, space, other], axis), 30)))
-
-
-def test_most_digits_that_touch_are_noticed():
-    refused = 0
-    for first in range(0, 60, 2):
-        one, other = (
-            ink.compress((ink > 0.5).any(axis=0), 1) for ink in map(coverage, (first, first + 1))
-        )
-        try:
-            prepare(written(np.pad(np.hstack([one, other]), 30)))
-        except NoDigit:
-            refused += 1
-    assert refused > 20
 
 
 @given(arrays(bool, st.tuples(st.integers(1, 30), st.integers(1, 30))), st.integers(0, 9))
@@ -241,7 +188,7 @@ def test_any_picture_gives_an_image_or_no_digit(picture):
     assert image.any()
 
 
-def test_files_as_cameras_and_editors_save_them(run, tmp_path):
+def test_files_as_cameras_and_editors_save_them(reader, tmp_path):
     seven = Image.fromarray(QUIRKS["pen on paper"](0))
     sideways = Image.Exif()
     sideways[0x0112] = 6
@@ -260,7 +207,7 @@ def test_files_as_cameras_and_editors_save_them(run, tmp_path):
     pillow_heif.from_pillow(seven).save(tmp_path / "phone.heic")
     (tmp_path / "notes.txt").write_text("not a picture")
     (tmp_path / "._large.jpeg").write_text("a Mac's sidecar")
-    assert [p.label for p in run.predict(tmp_path)] == ["7"] * 9
+    assert [p.label for p in reader.predict(tmp_path)] == ["7"] * 9
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -273,20 +220,20 @@ def test_every_orientation_is_turned_upright(tmp_path, suffix, orientation):
     exif[0x0112] = orientation
     path = tmp_path / f"a.{suffix}"
     Image.fromarray(as_stored[orientation - 1]).save(path, exif=exif, lossless=True)
-    assert (np.atleast_3d(decode(path))[..., 0] == upright).all()
+    assert (np.atleast_3d(decode(path).picture)[..., 0] == upright).all()
 
 
-def test_a_tag_of_the_wrong_type_spoils_nothing(run, tmp_path):
+def test_a_tag_of_the_wrong_type_spoils_nothing(reader, tmp_path):
     orientation = struct.pack("<HHIHH", 0x0112, 3, 1, 6, 0)
     resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 4, b"abc")
     exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + orientation + resolution_as_text + bytes(4)
     seven = Image.fromarray(QUIRKS["pen on paper"](0)).rotate(90, expand=True)
     seven.save(tmp_path / "odd.jpg", exif=exif)
-    assert run.predict(tmp_path / "odd.jpg")[0].label == "7"
+    assert reader.predict(tmp_path / "odd.jpg")[0].label == "7"
 
 
-def test_arrays_in_the_networks_own_form_pass_untouched(run):
-    images = run.test_part().images[:20]
+def test_arrays_in_the_networks_own_form_pass_untouched(reader):
+    images = reader.test_part().images[:20]
     for form in (
         images,
         images.reshape(-1, 28, 28) / 255,
@@ -294,7 +241,7 @@ def test_arrays_in_the_networks_own_form_pass_untouched(run):
         list(images),
     ):
         np.testing.assert_allclose(
-            [p.probabilities for p in run.predict(form)], run.probabilities()[:20], atol=1e-6
+            [p.probabilities for p in reader.predict(form)], reader.probabilities()[:20], atol=1e-6
         )
     for nonsense in (
         np.zeros(5),
@@ -305,12 +252,11 @@ def test_arrays_in_the_networks_own_form_pass_untouched(run):
         None,
     ):
         with pytest.raises(digitlab.InputError):
-            run.predict(nonsense)
+            reader.predict(nonsense)
 
 
-def test_the_command_names_its_model_and_each_bad_file_and_goes_on(command, tmp_path):
-    assert "train --preset elastic" in command("predict", tmp_path).err
-    good = digitlab.train(epochs=1)
+def test_the_command_trains_a_good_model_once_and_names_each_bad_file(command, tmp_path):
+    digitlab.train(epochs=1)
     digitlab.train(
         epochs=1, train_images=3000, validation_images=1
     )  # a perfect score, on one image
@@ -326,6 +272,9 @@ def test_the_command_names_its_model_and_each_bad_file_and_goes_on(command, tmp_
     )
     answer = command("predict", folder, tmp_path / "absent.png", "--json")
     assert (answer.status, [p["label"] for p in answer.json]) == (2, ["7", None, None, None, None])
+    good = digitlab.load()
+    assert good.record.selected.validation_accuracy >= 0.99
+    assert "one is being trained" in answer.err
     assert f"Run {good.id} answered" in answer.err
     for text in (
         "3.png: it cannot be read",
@@ -333,4 +282,6 @@ def test_the_command_names_its_model_and_each_bad_file_and_goes_on(command, tmp_
         "absent.png: it cannot be read",
     ):
         assert text in answer.err
-    assert "no digit found" in command("predict", folder / "2.png").out
+    again = command("predict", folder / "2.png")
+    assert "no digit found" in again.out
+    assert again.err.startswith(f"Run {good.id} answered")

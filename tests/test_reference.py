@@ -18,7 +18,7 @@ from digitlab.model.initialisers import initial_weights
 from digitlab.model.loss import best_temperature, cross_entropy, with_noise
 from digitlab.model.network import Network, backward, forward, weight_gradients
 from digitlab.model.optimisers import Hyperparameters
-from digitlab.model.transforms import Arithmetic, draws_for, network_inputs, skews_of, sources
+from digitlab.model.transforms import Arithmetic, Distortion, network_inputs, skews_of, sources
 from digitlab.model.weights import Linear
 
 PLAIN = Network((1, 11), (9, 13, 6), 4)
@@ -180,8 +180,8 @@ def test_deskewing_matches_pytorchs_affine_resampling():
 @pytest.mark.parametrize("amount", [0.5, 2])
 def test_distortion_multiplies_every_limit_and_resamples_as_pytorch(amount):
     images, numbers = mnist.load().test.images[:8], np.arange(8)
-    draws = draws_for(0, numbers, (28, 28), amount)
-    np.testing.assert_allclose(draws, amount * draws_for(0, numbers, (28, 28), 1), rtol=1e-6)
+    draws = Distortion(amount).draws(0, numbers, (28, 28))
+    np.testing.assert_allclose(draws, amount * Distortion(1).draws(0, numbers, (28, 28)), rtol=1e-6)
     draws = draws.astype(np.float64)
     grid = torch.tensor(np.stack(sources((28, 28), draws, None, Arithmetic()), -1)) / 13.5 - 1
     pictures = torch.tensor(images.reshape(8, 1, 28, 28) / 255)

@@ -11,7 +11,7 @@ from digitlab.data.dataset import Dataset, Part
 from digitlab.engines.protocol import Backend
 from digitlab.engines.reference import ReferenceEngine
 from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
-from digitlab.model.transforms import draws_for, network_inputs
+from digitlab.model.transforms import Distortion, network_inputs
 from digitlab.model.weights import weights_sha256
 from digitlab.settings.resolving import spec_for
 from digitlab.training import loop
@@ -206,7 +206,7 @@ def test_one_cycle_rises_from_a_25th_and_falls_to_nothing():
 def test_distortion_moves_ink_a_little_and_leaves_other_streams_alone():
     images = np.repeat(mnist.load().pool.images[:1], 200, axis=0)
     distorted = 255 * network_inputs(
-        images, (28, 28), draws_for(0, np.arange(200), (28, 28), 1), False
+        images, (28, 28), Distortion(1).draws(0, np.arange(200), (28, 28)), False
     )
     assert len(np.unique(distorted, axis=0)) == 200
     assert distorted.mean() == pytest.approx(images.mean(), rel=0.05)

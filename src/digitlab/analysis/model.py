@@ -1,11 +1,12 @@
 """A stored checkpoint, ready to answer, with any of its branches removed."""
 
 import functools
+import os
 import threading
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -43,6 +44,7 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     correct: int
     images: int
     collapsed: bool
+    calibration_error: float | None
     per_class_accuracy: dict[str, float | None]
     data: str | None = None  # the new data that was scored, in place of the run's test images
     notes: tuple[str, ...] = ()  # on reading it
@@ -88,13 +90,17 @@ class Model:
         self.run, self.record, self.network = run, run.record, run.record.network
         self.checkpoint: str = CHECKPOINT.parse(checkpoint)
         self._parameters = run.weights(checkpoint)
-        self._in_use = threading.Lock()
+        self._in_use, self._all_gains = threading.Lock(), self.network.gains_without()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process reads the weights from the store."""
+        return Model, (self.run, self.checkpoint)
 
     @property
     def weights(self) -> Weights:
         return _as_layers(self.run, self._parameters)
 
-    @property
+    @functools.cached_property
     def _temperature(self) -> float:
         """A built-in network has it in its last layer already."""
         if self.record.temperatures and self.record.spec.has_own_model:
@@ -137,10 +143,15 @@ class Model:
             )
 
     def logits(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
-        gains = self.network.gains_without(removed)
+        gains = self.network.gains_without(removed) if removed else self._all_gains
         with self._in_use:  # the lab answers several requests at once
             pieces = list(scoring.logits_in_pieces(self._engine, self.network, images, gains))
-        return np.asarray(np.concatenate(pieces) / np.float32(self._temperature))
+        logits = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        return logits if self._temperature == 1 else logits / np.float32(self._temperature)
+
+    def probabilities(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
+        """The images may have any shape that holds their pixels."""
+        return scoring.probabilities(self.logits(images.reshape(len(images), -1), removed))
 
     def inputs(self, images: Pixels) -> Floats:
         """What the first layer gets."""
@@ -190,6 +201,16 @@ class Model:
             **msgspec.structs.asdict(score),
         )
         return Tested(evaluation, probabilities)
+
+
+@functools.lru_cache(maxsize=4)
+def ready_model(run: StoredRun, checkpoint: str) -> Model:
+    """Loading a model takes a hundred times as long as reading one image with it."""
+    return Model(run, checkpoint)
+
+
+if hasattr(os, "register_at_fork"):  # A child has none of the engines' threads.
+    os.register_at_fork(after_in_child=ready_model.cache_clear)
 
 
 def subsets(branches: tuple[int, ...]) -> list[tuple[int, ...]]:

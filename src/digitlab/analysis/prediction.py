@@ -1,66 +1,55 @@
 """A model's answers for pictures and arrays from outside its data."""
 
-import math
+import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Number
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from digitlab.analysis.model import Model
-from digitlab.arrays import Floats
 from digitlab.data.files import pictures_under
-from digitlab.data.new_images import array_source, as_input, input_for, rows_in
+from digitlab.data.new_images import array_source, as_input, readings_of, rows_in
 from digitlab.data.readers import pictures_in_archive
 from digitlab.data.readers.archives import SUFFIXES
 from digitlab.data.readers.entries import is_data
 from digitlab.data.readers.source import DataError, DataFile, Source
 from digitlab.errors import InputError
+from digitlab.parallel import in_parallel
 from digitlab.pictures.filters import Array
+from digitlab.pictures.locating import Box
+from digitlab.pictures.reading import as_text
 from digitlab.pictures.strokes import NoDigit
-from digitlab.store import Store
-from digitlab.store.run import StoredRun
-from digitlab.training import scoring
+
+T = TypeVar("T")
 
 
-class Prediction(msgspec.Struct, frozen=True, kw_only=True):
+class Digit(msgspec.Struct, frozen=True, gc=False):
+    label: str  # "?" for digits that touch and could not be parted
+    probability: float | None
+    box: Box  # left, top, right and bottom, in the upright picture's pixels
+
+
+class Prediction(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     file: str | None = None
     row: str | None = None  # of a table: its ID, or its number counted from 1
-    label: str | None = None
-    probabilities: list[float] | None = None  # in the order of the run's classes
+    label: str | None = None  # for several digits their text, with a newline between rows
+    probabilities: list[float] | None = None  # of a single digit, in the order of the run's classes
+    digits: list[Digit] = []  # in reading order
     prepared: bool = False  # whether it was treated as a picture, and not as the model's input
     note: str | None = None  # what was converted in the table or the array that it came in
     problem: str | None = None  # why there is no label
     unreadable: bool = False
     run: str
 
-
-def best_validated(store: Store) -> StoredRun:
-    """Ranks by the low end of validation accuracy's interval, so a few lucky images win nothing."""
-
-    def assured_accuracy(run: StoredRun) -> float:
-        accuracy = run.record.selected.validation_accuracy
-        count = run.record.spec.validation_images
-        adjusted = (accuracy * count + 2) / (count + 4)  # Agresti and Coull's interval
-        return adjusted - 2 * math.sqrt(adjusted * (1 - adjusted) / (count + 4))
-
-    runs = [
-        run
-        for run in store.runs().found
-        if run.record.test
-        and run.record.data.bundled
-        and run.is_self_contained
-        and not run.record.imported
-    ]
-    if not runs:
-        raise InputError(
-            "there is no MNIST model yet; train one with: digitlab train --preset elastic"
-        )
-    return max(reversed(runs), key=assured_accuracy)
+    @property
+    def confidence(self) -> float | None:
+        """That of its least sure digit."""
+        return min((digit.probability or 0 for digit in self.digits), default=None)
 
 
 @dataclass(frozen=True)
@@ -76,17 +65,42 @@ class Predictor:
 
     def predict(self, given: Any) -> Iterator[Prediction]:
         """For a path, a picture, an array or a stack of them, or a list of any of these."""
-        if isinstance(given, str | os.PathLike):
-            path = Path(given).expanduser()
-            for file in (path.is_dir() and pictures_under(path)) or [path]:
-                yield from self._read_file(file)
-        elif hasattr(given, "getbands"):  # It is one of Pillow's images.
-            yield self._read_picture(np.asarray(given.convert("RGBA")), self._blank())
-        elif isinstance(given, Iterable) and not _is_array(given):
-            for each in given:
-                yield from self.predict(each)
-        else:
-            yield from self._read_array(np.asarray(given))
+        if (
+            _is_path(given)
+            or _is_picture(given)
+            or _is_array(given)
+            or not isinstance(given, Iterable)
+        ):
+            given = [given]
+        for are_paths, items in itertools.groupby(given, _is_path):
+            if are_paths:
+                paths = [Path(each).expanduser() for each in items]
+                files = [
+                    f for path in paths for f in (path.is_dir() and pictures_under(path)) or [path]
+                ]
+                yield from self._shared(self._read_files, files)
+            else:
+                for each in items:
+                    yield from self._read_object(each)
+
+    def _shared(
+        self, read: Callable[[Sequence[T]], list[Prediction]], items: Sequence[T]
+    ) -> Iterable[Prediction]:
+        """The user's own code stays in this process."""
+        return read(items) if self.model.record.spec.has_own_model else in_parallel(read, items)
+
+    def _read_object(self, given: Any) -> Iterable[Prediction]:
+        if _is_picture(given):
+            return self._read_pictures([np.asarray(given.convert("RGBA"))])
+        if isinstance(given, Iterable) and not _is_array(given):
+            return self.predict(given)
+        return self._read_array(np.asarray(given))
+
+    def _read_files(self, paths: Sequence[Path]) -> list[Prediction]:
+        return [each for path in paths for each in self._read_file(path)]
+
+    def _read_pictures(self, pictures: Sequence[Array]) -> list[Prediction]:
+        return [self._read_picture(picture, self._blank()) for picture in pictures]
 
     def _blank(self, file: Path | None = None) -> Prediction:
         return Prediction(file=str(file) if file else None, run=self.model.record.id)
@@ -100,7 +114,8 @@ class Predictor:
             if is_archive and (answers := self._read_archive(path)):
                 return answers
             if shown or not (is_archive or path.is_dir() or is_data(DataFile.at(path))):
-                return [self._read_picture(decode(path), blank)]
+                picture, scale = decode(path)
+                return [self._read_picture(picture, blank, scale)]
             source = rows_in(path, self.model.record.data, self.transpose)
             rows = source.ids or [str(row + 1) for row in range(len(source.pixels))]
             return self._read_rows(source, blank, rows)
@@ -111,13 +126,17 @@ class Predictor:
     def _read_archive(self, path: Path) -> list[Prediction]:
         """Of its pictures, if it has any."""
         with pictures_in_archive(path) as files:
-            return [self._read_file(Path(file.path), Path(str(file)))[0] for file in files]
+            members = [(Path(file.path), Path(str(file))) for file in files]
+            return list(
+                self._shared(lambda some: [self._read_file(*each)[0] for each in some], members)
+            )
 
-    def _read_array(self, array: Array) -> list[Prediction]:
-        if array.dtype.kind not in "biuf" or not array.size or not np.isfinite(array).all():
+    def _read_array(self, array: Array) -> Iterable[Prediction]:
+        kind = array.dtype.kind
+        if kind not in "biuf" or not array.size or (kind == "f" and not np.isfinite(array).all()):
             raise InputError("predict takes paths, pictures, or arrays of finite grey levels")
         if (source := array_source(array, self.model.record.data, self.transpose)) is None:
-            return [self._read_picture(picture, self._blank()) for picture in _pictures_of(array)]
+            return self._shared(self._read_pictures, _pictures_of(array))
         return self._read_rows(source, self._blank(), [None] * len(source.pixels))
 
     def _read_rows(
@@ -125,24 +144,52 @@ class Predictor:
     ) -> list[Prediction]:
         images = as_input(source, self.model.record.data, exactly=self.prepare is not None)
         note = " ".join(source.warnings) or None
-        blanks = [msgspec.structs.replace(blank, row=row, note=note) for row in rows]
         if self.prepare:
+            blanks = [msgspec.structs.replace(blank, row=row, note=note) for row in rows]
             return list(map(self._read_picture, images, blanks))
-        chances = scoring.probabilities(self.model.logits(images.reshape(len(images), -1)))
-        return list(map(self._answer, chances, blanks))
+        chances, names = self.model.probabilities(images), self.model.record.data.class_names
+        whole, file, run = (0, 0, images.shape[2], images.shape[1]), blank.file, blank.run
+        return [
+            Prediction(
+                file=file,
+                row=row,
+                label=names[answer],
+                probabilities=each,
+                digits=[Digit(names[answer], each[answer], whole)],
+                note=note,
+                run=run,
+            )
+            for row, answer, each in zip(
+                rows, chances.argmax(axis=1).tolist(), chances.tolist(), strict=True
+            )
+        ]
 
-    def _read_picture(self, picture: Array, blank: Prediction) -> Prediction:
+    def _read_picture(self, picture: Array, blank: Prediction, scale: float = 1.0) -> Prediction:
         blank = msgspec.structs.replace(blank, prepared=self.prepare is not False)
+        data = self.model.record.data
         try:
-            image = input_for(picture, self.model.record.data, prepare=blank.prepared)
+            rows = readings_of(picture, data, self.model.probabilities, prepare=blank.prepared)
         except NoDigit as error:
             return msgspec.structs.replace(blank, problem=str(error))
-        chances = scoring.probabilities(self.model.logits(image.reshape(1, -1)))
-        return self._answer(chances[0], blank)
+        found, names = [each for row in rows for each in row], data.class_names
+        chances = found[0].probabilities if len(found) == 1 else None
+        return msgspec.structs.replace(
+            blank,
+            label=as_text(rows, names),
+            probabilities=None if chances is None else chances.tolist(),
+            digits=[
+                Digit(each.label(names), each.confidence, each.box_at(scale)) for each in found
+            ],
+        )
 
-    def _answer(self, chances: Floats, blank: Prediction) -> Prediction:
-        label = self.model.record.data.class_names[chances.argmax()]
-        return msgspec.structs.replace(blank, label=label, probabilities=chances.tolist())
+
+def _is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def _is_picture(given: Any) -> bool:
+    """One of Pillow's images."""
+    return hasattr(given, "getbands")
 
 
 def _is_array(given: Any) -> bool:
@@ -152,7 +199,7 @@ def _is_array(given: Any) -> bool:
     return hasattr(given, "__array__") or isinstance(given, Number)
 
 
-def _pictures_of(array: Array) -> Iterable[Array]:
+def _pictures_of(array: Array) -> list[Array]:
     if array.ndim == 4 and array.shape[1] in (1, 3) and array.shape[3] > 4:  # PyTorch's order
         array = np.moveaxis(array, 1, 3)
     single = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
@@ -162,4 +209,4 @@ def _pictures_of(array: Array) -> Iterable[Array]:
         )
     if array.min() < 0:
         raise InputError("a picture's grey levels must run from 0 to 1, or from 0 to 255")
-    return [array] if single else array
+    return [array] if single else list(array)

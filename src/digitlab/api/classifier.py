@@ -61,6 +61,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         label_smoothing: float | None = None,
         augment: bool | None = None,
         distortion: float | None = None,
+        thickness: float | None = None,
+        upstrokes: float | None = None,
         label_noise: float | None = None,
         train_images: int | None = None,
         validation_images: int | None = None,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from digitlab.analysis.model import Evaluation, Model, every_removal, removed_branches
+from digitlab.analysis.model import Evaluation, Model, every_removal, ready_model, removed_branches
 from digitlab.analysis.prediction import Prediction, Predictor
 from digitlab.api.sharing import Shareable
 from digitlab.arrays import Floats
@@ -65,11 +65,11 @@ class Run(StoredRun, Shareable):
 
     def logits(self, images: ArrayLike, checkpoint: str = "selected") -> Floats:
         """(count, classes). The images are the model's input, on its training data's scale."""
-        return Model(self, checkpoint).logits(exact_inputs(images, self.record.data))
+        return ready_model(self, checkpoint).logits(exact_inputs(images, self.record.data))
 
     def activations(self, images: ArrayLike, checkpoint: str = "selected") -> list[Floats]:
         """Each hidden layer's output as (count, width); for your own model, each module's."""
-        return Model(self, checkpoint).activations(exact_inputs(images, self.record.data))
+        return ready_model(self, checkpoint).activations(exact_inputs(images, self.record.data))
 
     def module(self, checkpoint: str = "selected") -> "nn.Module":
         """A new PyTorch module, from images of (batch, 1, height, width) in 0 to 1 to logits."""
@@ -112,7 +112,8 @@ class Run(StoredRun, Shareable):
     ) -> list[Prediction]:
         """Reads files, folders or arrays, or a list of them: one Prediction for each image.
 
-        Pictures are prepared. A table's rows, and arrays of the model's own size, are the model's
-        input and are not. `prepare` overrides that either way.
+        A picture may hold one digit, a row of them or several rows. Pictures are prepared. A
+        table's rows, and arrays of the model's own size, are the model's input and are not.
+        `prepare` overrides that either way.
         """
-        return list(Predictor(Model(self, checkpoint), prepare, transpose).predict(pictures))
+        return list(Predictor(ready_model(self, checkpoint), prepare, transpose).predict(pictures))

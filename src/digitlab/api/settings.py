@@ -35,6 +35,8 @@ class RunSettings(TypedDict, total=False):
     label_smoothing: float
     augment: bool
     distortion: float
+    thickness: float
+    upstrokes: float
     label_noise: float
     train_images: int | Literal["all"]
     validation_images: int

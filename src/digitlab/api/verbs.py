@@ -1,5 +1,6 @@
 """The same verbs as the command line's."""
 
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
@@ -10,7 +11,8 @@ import msgspec
 import numpy as np
 
 from digitlab.analysis.model import Evaluation
-from digitlab.analysis.prediction import Prediction, best_validated
+from digitlab.analysis.prediction import Prediction
+from digitlab.api import reader
 from digitlab.api.data import take_data
 from digitlab.api.interrupt import deferred_interrupt
 from digitlab.api.run import Run
@@ -256,9 +258,18 @@ def report(
     return load(id).report(path, checkpoint=checkpoint, image=image)
 
 
-def predictor(id: str | None = None, model: Code | None = None) -> Run:
-    """The named run, or else the MNIST run that did best on validation."""
-    return load_run(id or "latest", model) if id or model else Run.of(best_validated(Store()))
+def predictor(
+    id: str | None = None,
+    model: Code | None = None,
+    say: Callable[[str], None] = lambda text: print(text, file=sys.stderr),
+) -> Run:
+    """The named run; or else the best stored MNIST run, which is first trained if none is good."""
+    if id or model:
+        return load_run(id or "latest", model)
+    if found := reader.best_reader(Store()):
+        return Run.of(found)
+    say(reader.WHY_TRAINING)
+    return train(**reader.RECIPE)
 
 
 def predict(

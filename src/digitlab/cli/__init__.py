@@ -1,6 +1,7 @@
 """The command line. Commands import the rest of the package only when they run."""
 
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -92,6 +93,7 @@ def run(arguments: list[str] | None = None) -> int:
 def main() -> None:
     # The kernel brings its own threads; BLAS's would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # Importing makes many objects, and no garbage.
     for stream in (sys.stdout, sys.stderr):
         # Redirected on Windows, they would take a code page that lacks most class names' letters.
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():

@@ -24,7 +24,8 @@ def predict(
         ),
     ],
     run: Annotated[
-        str | None, typer.Option(metavar="ID", help="By default, the best-validated MNIST run.")
+        str | None,
+        typer.Option(metavar="ID", help="By default the best MNIST run, trained if need be."),
     ] = None,
     own_model: OwnModel = None,
     checkpoint: Checkpoint = "selected",
@@ -43,14 +44,14 @@ def predict(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Read your own handwriting."""
+    """Read your own handwriting: a digit, a number, or a sheet of them."""
     from digitlab.api.verbs import predictor
     from digitlab.data import fingerprints
     from digitlab.exports.writing import check_not_input
 
     if output and fingerprints.is_at(output, files):
         raise InputError(f"{output} is also an input; write the labels to another file")
-    model = predictor(run, own_model)
+    model = predictor(run, own_model, note)
     if output:
         check_not_input(output, model.record.data)
     predictions = model.predict(files, checkpoint, prepare=prepare, transpose=transpose)
@@ -69,7 +70,9 @@ def predict(
     if as_json:
         print_json(predictions)
     elif read and not output:
-        print_table(("File", "Label", "Confidence"), map(_row, read), "<<>")
+        print_table(
+            ("File", "Label", "Confidence"), [row for each in read for row in _rows(each)], "<<>"
+        )
     for each in predictions:
         if each.unreadable:
             problem, _, script = str(each.problem).partition(":\n\n")
@@ -83,14 +86,25 @@ def _write_labels(predictions: list["Prediction"], output: Path, confidence: boo
     from digitlab.exports.writing import write
 
     write(output, [submission(predictions, confidence=confidence)])
-    blank = [f"{_row(each)[0]} ({each.problem})" for each in predictions if each.label is None]
+    blank = [f"{_place(each)} ({each.problem})" for each in predictions if each.label is None]
     note(f"Wrote {wording.counted(len(predictions) - len(blank), 'label')} to {output}")
     if blank:
         note(f"Left {wording.counted(len(blank), 'row')} blank: {wording.some(blank)}", "yellow")
 
 
-def _row(prediction: "Prediction") -> tuple[str, str, str]:
-    place = f"{prediction.file}, row {prediction.row}" if prediction.row else str(prediction.file)
-    if prediction.label is None or prediction.probabilities is None:
-        return place, str(prediction.problem), ""
-    return place, prediction.label, f"{max(prediction.probabilities):.1%}"
+def _place(prediction: "Prediction") -> str:
+    return f"{prediction.file}, row {prediction.row}" if prediction.row else str(prediction.file)
+
+
+def _rows(prediction: "Prediction") -> list[tuple[str, str, str]]:
+    """One for each row of the writing, with the confidence of its least sure digit."""
+    if prediction.label is None:
+        return [(_place(prediction), str(prediction.problem), "")]
+    if len(prediction.digits) == 1:
+        return [(_place(prediction), prediction.label, f"{prediction.confidence:.1%}")]
+    rows, digits = list[tuple[str, str, str]](), iter(prediction.digits)
+    for text in prediction.label.splitlines():
+        least = min(next(digits).probability or 0 for _ in text)
+        remark = f"{least:.1%}" if least else "? stands for digits that touch"
+        rows.append(("" if rows else _place(prediction), text, remark))
+    return rows

@@ -43,6 +43,8 @@ def print_summary(run: StoredRun, *, is_training: bool = False) -> None:
     for checkpoint, epoch, accuracy, loss in tables.run_scores(record).rows:
         line = f"Test accuracy {accuracy}, loss {loss} ({checkpoint}: epoch {epoch})"
         say(line, "bold" if checkpoint == "selected" else "")
+    if record.test and (error := record.test.selected.calibration_error) is not None:
+        say(f"Calibration error {error:.4f}: the mean gap between confidence and accuracy", "dim")
     for warning in filter(None, [None if is_training else record.message, *record.warnings]):
         say(warning, "yellow")
     print_traceback(record.traceback)

@@ -34,7 +34,15 @@ Scheduler = Annotated[
 @with_options("Options", [NAME])
 def train(as_json: Json = False, **options: Any) -> None:
     """Train one network, and test it."""
+    _start_loading(options)
     _follow(digitlab.train, as_json, **options)
+
+
+def _start_loading(options: dict[str, Any]) -> None:
+    if not options.get("data"):
+        from digitlab.data import mnist
+
+        mnist.load_meanwhile()
 
 
 def _follow(verb: Callable[..., Any], as_json: bool, **options: Any) -> None:
@@ -85,6 +93,7 @@ def study(
 ) -> None:
     """Compare configurations on matched seeds, and give a verdict."""
     options |= {"configurations": config or None, "vary": vary or None, "tune": tune or None}
+    _start_loading(options)
     _follow(digitlab.study, as_json, file=file, scheduler=scheduler, **options)
 
 

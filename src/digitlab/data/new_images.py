@@ -16,6 +16,7 @@ from digitlab.data.given import check_usable, label_choice, parts_of, unused
 from digitlab.data.readers.arrays import as_images
 from digitlab.data.readers.source import DataError, Reading, Source
 from digitlab.errors import InputError
+from digitlab.pictures import reading
 from digitlab.pictures.filters import Array
 from digitlab.pictures.prepare import network_input, resized
 
@@ -27,15 +28,32 @@ class LabelledImages(NamedTuple):
 
 
 def input_for(picture: Array, data: DataInfo, *, prepare: bool = True) -> Pixels:
-    """What the network gets for a picture, as (height, width). May raise NoDigit."""
-    black, white = data.pixel_range
-    if black == 0 and picture.max() <= white < 255:  # The training pictures were as faint.
-        picture = picture / white
+    """What the network gets for a picture of one thing, as (height, width). May raise NoDigit."""
+    picture = _at_full_brightness(picture, data)
     if prepare:
         preparation = msgspec.structs.asdict(data.preparation)
         return network_input(picture, data.height, data.width, **preparation)
     image = resized(picture, data.height, data.width)
     return ~image if data.inverted else image
+
+
+def readings_of(
+    picture: Array, data: DataInfo, classify: reading.Classify, *, prepare: bool = True
+) -> list[list[reading.Reading]]:
+    """Of everything that is written in a picture, row by row. May raise NoDigit."""
+    if not prepare:
+        return [[reading.read_whole(picture, input_for(picture, data, prepare=False), classify)]]
+    picture, preparation = (
+        _at_full_brightness(picture, data),
+        msgspec.structs.asdict(data.preparation),
+    )
+    return reading.read(picture, classify, (data.height, data.width), **preparation)
+
+
+def _at_full_brightness(picture: Array, data: DataInfo) -> Array:
+    black, white = data.pixel_range
+    is_as_faint_as_in_training = black == 0 and white < 255 and picture.max() <= white
+    return picture / white if is_as_faint_as_in_training else picture
 
 
 def _reading(data: DataInfo, transpose: bool | None) -> Reading:
@@ -83,10 +101,28 @@ def _as_stack(array: Array, shape: tuple[int, int]) -> Array | None:
 
 def exact_inputs(images: Any, data: DataInfo) -> Pixels:
     """(count, pixels) from an array of the model's own size, read as its training arrays were."""
-    if (source := array_source(np.asarray(images), data)) is None or not len(source.pixels):
+    array = np.asarray(images)
+    if (plain := _if_plain(array, data)) is not None:
+        return plain
+    if (source := array_source(array, data)) is None or not len(source.pixels):
         wanted = f"(count, {data.height}, {data.width}) or (count, {data.size.inputs})"
         raise InputError(f"the images must have the shape {wanted}, not {np.shape(images)}")
     return as_input(source, data, exactly=True).reshape(len(source.pixels), -1)
+
+
+def _if_plain(array: Array, data: DataInfo) -> Pixels | None:
+    """A short way for grey images that are all from 0 to 255 or all from 0 to 1."""
+    shape, size = (data.height, data.width), data.height * data.width
+    stack = None if data.transposed or data.inverted else _as_stack(array, shape)
+    if stack is None or stack.dtype.kind not in "uf" or not 0 < len(stack) * size == stack.size:
+        return None
+    rows = stack.reshape(-1, size)
+    if data.pixel_range != (0, 255) or (rows.dtype.kind == "f" and not rows.min() >= 0):
+        return None
+    peaks = rows.max(axis=1)
+    white = 1 if peaks[0] <= 1 else 255
+    is_on_one_scale = len(peaks) == 1 or white == 1 or peaks.min() > 1
+    return pixels.as_bytes(rows, (0, white)) if is_on_one_scale and peaks.max() <= white else None
 
 
 def as_input(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixels:

@@ -24,7 +24,7 @@ FEW_LEVELS = 32  # whole numbers up to this are a short scale, as in scikit-lear
 FIXED_RANGES = ((0, 1), (0, 255), (0, 65_535), (-1, 1))  # the others were measured
 SLACK = 0.25  # of a measured range, by which other images may pass its ends
 DIMMEST, DIMMEST_OF_MANY, MANY = 1 / 8, 1 / 2, 20  # shares of the training images' usual peak
-CHUNK = 10_000
+CHUNK = 100_000  # pixels, so that the work stays in the cache
 
 
 def pixel_range(source: Source) -> Range:
@@ -62,9 +62,14 @@ def as_bytes(pixels: NDArray[Any], levels: Range) -> Pixels:
     if pixels.dtype == np.uint8 and levels == (0, 255):
         return np.ascontiguousarray(pixels)
     scaled = np.empty(pixels.shape, np.uint8)
-    for first in range(0, len(pixels), CHUNK):
-        shares = (pixels[first : first + CHUNK].astype(np.float32) - low) / ((high - low) or 1)
-        scaled[first : first + CHUNK] = np.rint(255 * np.clip(shares, 0, 1))
+    count = 1 + CHUNK * len(pixels) // max(1, pixels.size)
+    for first in range(0, len(pixels), count):
+        shares = pixels[first : first + count].astype(np.float32)
+        if levels != (0, 1):
+            shares -= low
+            shares /= (high - low) or 1
+        shares *= 255
+        scaled[first : first + count] = np.rint(shares, out=shares).clip(0, 255, out=shares)
     return scaled
 
 

@@ -24,6 +24,10 @@ def _with_hyperparameter(config: EngineConfig, **change: float) -> EngineConfig:
     return replace(config, hyperparameters=config.hyperparameters._replace(**change))
 
 
+def _with_distortion(config: EngineConfig, **change: float) -> EngineConfig:
+    return replace(config, distortion=config.distortion._replace(**change))
+
+
 def _activation(name: str) -> Feature:
     return Feature(
         lambda config: config.network.activation == name,
@@ -57,11 +61,15 @@ FEATURES = {
         lambda config: replace(config, label_smoothing=0.2),
     ),
     "augment": Feature(
-        lambda config: config.distortion > 0, lambda config: replace(config, distortion=1.0)
+        lambda config: any(config.distortion), lambda config: _with_distortion(config, amount=1.0)
     ),
     "distortion": Feature(
-        lambda config: config.distortion not in (0, 1),
-        lambda config: replace(config, distortion=2.5),
+        lambda config: config.distortion.amount not in (0, 1),
+        lambda config: _with_distortion(config, amount=2.5),
+    ),
+    "thickness": Feature(
+        lambda config: config.distortion.thickness > 0,
+        lambda config: _with_distortion(config, thickness=0.9),
     ),
     "deskew": Feature(
         lambda config: config.network.deskew, lambda config: _with_network(config, deskew=True)

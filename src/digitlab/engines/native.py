@@ -26,9 +26,10 @@ FEATURES = frozenset(
         *(f"activation {name}" for name in kernel.ACTIVATIONS),
         *(f"optimizer {name}" for name in kernel.OPTIMIZERS),
         *("widths none", "momentum", "weight decay", "label smoothing"),
-        *("augment", "distortion", "deskew"),
+        *("augment", "distortion", "thickness", "deskew"),
     }
 )
+PRODUCTS_FOR_A_TEAM = 8_000_000  # With fewer, waking the other threads takes longer than the work.
 
 
 def _blocks(count: int) -> int:
@@ -75,6 +76,7 @@ class NativeEngine(PlanarEngine):
         self._description = self._describe_network()
         self._counters = _aligned_zeros((1 + config.threads, kernel.COUNTER_BYTES), np.uint8)
         self._team = self._describe_team()
+        self._gains = self._gains_table = np.zeros(0, np.float32)  # the latest, known to be valid
         self._helpers = ThreadPoolExecutor(config.threads - 1) if config.threads > 1 else None
 
     def train(self, steps: Minibatches) -> Floats:
@@ -94,14 +96,15 @@ class NativeEngine(PlanarEngine):
 
     def logits(self, images: Pixels, gains: Floats) -> Floats:
         check_images(self.network, images)
-        check_gains(self.network, gains[None])
-        images, order = np.ascontiguousarray(images), np.arange(len(images), dtype=np.int32)
-        table = np.repeat(gains.astype(np.float32), len(STEP_FIELDS))
-        logits = np.empty((len(images), self.network.classes), np.float32)
-        call = kernel.Call(
-            pixels=images.ctypes.data, order=order.ctypes.data, count=len(order), batch_size=BLOCK
-        )
-        self._enter(self._library.evaluate, call, table, logits)
+        if not np.array_equal(gains, self._gains):
+            check_gains(self.network, gains[None])
+            self._gains = gains.copy()
+            self._gains_table = np.repeat(gains.astype(np.float32), len(STEP_FIELDS))
+        images, count = np.ascontiguousarray(images), len(images)
+        logits = np.empty((count, self.network.classes), np.float32)
+        call = kernel.Call(pixels=images.ctypes.data, count=count, batch_size=BLOCK)
+        is_brief = count * self.network.parameters < PRODUCTS_FOR_A_TEAM
+        self._enter(self._library.evaluate, call, self._gains_table, logits, alone=is_brief)
         return logits
 
     def _read(self, plane: int) -> Weights:
@@ -112,12 +115,19 @@ class NativeEngine(PlanarEngine):
             panels.write(plane, layer)
 
     def _enter(
-        self, entry: Callable[..., None], call: kernel.Call, steps: Floats, results: Floats
+        self,
+        entry: Callable[..., None],
+        call: kernel.Call,
+        steps: Floats,
+        results: Floats,
+        *,
+        alone: bool = False,
     ) -> None:
         call.steps, call.results = steps.ctypes.data, results.ctypes.data
-        self._counters[:] = 0
+        self._counters.fill(0)
+        self._team.size = 1 if alone else self.config.threads
         enter = functools.partial(entry, self._description, call, self._team)
-        if self._helpers is None:
+        if self._helpers is None or alone:
             enter(0)
             return
         helpers = []
@@ -144,7 +154,8 @@ class NativeEngine(PlanarEngine):
 
     def _describe_team(self) -> kernel.Team:
         size, (height, width) = self.config.threads, self.network.image_shape
-        room = BLOCK * max(BLOCK, 1 + _blocks(2 * (height + 2) * (width + 3)))
+        # Two images of floats, one of pixel pairs, and three of the widest vectors for each row.
+        room = BLOCK * max(BLOCK, 2 + _blocks((height + 2) * (3 * (width + 3) + 48)))
         return kernel.Team(
             size=size,
             scratch_size=room,
@@ -154,12 +165,10 @@ class NativeEngine(PlanarEngine):
         )
 
     def _describe_transform(self) -> kernel.Transform:
-        (height, width), amount = self.network.image_shape, self.config.distortion
-        transform = kernel.Transform(height, width, self.network.deskew, amount > 0)
-        if amount:
-            transform.limits = self._copy(
-                transforms.limits((height, width), amount)[None], 2 * BLOCK
-            )
+        (height, width), distortion = self.network.image_shape, self.config.distortion
+        transform = kernel.Transform(height, width, self.network.deskew, any(distortion))
+        if any(distortion):
+            transform.limits = self._copy(distortion.limits((height, width))[None], 2 * BLOCK)
             transform.blur_y = self._copy(transforms.blur(height), height)
             transform.blur_x = self._copy(transforms.blur(width), _blocks(width) * BLOCK)
         return transform

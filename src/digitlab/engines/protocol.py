@@ -10,6 +10,7 @@ from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.model.network import Network
 from digitlab.model.optimisers import OPTIMISERS, Hyperparameters
+from digitlab.model.transforms import Distortion
 from digitlab.model.weights import Linear, Parameters, Weights
 from digitlab.settings.spec import Spec
 
@@ -25,7 +26,7 @@ class EngineConfig:
     label_smoothing: float = 0.0
     batch_size: int = 64
     dropout: float = 0.0
-    distortion: float = 0.0
+    distortion: Distortion = field(default_factory=Distortion)
     seed: int = 0
     threads: int = 1
     exact: bool = False  # forbids the TF32 that a GPU may otherwise multiply in
@@ -42,7 +43,7 @@ class EngineConfig:
             label_smoothing=spec.label_smoothing,
             batch_size=min(spec.batch_size, spec.train_images),
             dropout=spec.dropout,
-            distortion=spec.distortion if spec.augment else 0.0,
+            distortion=Distortion(spec.distortion * spec.augment, spec.thickness),
             seed=spec.seed,
             lr=spec.lr,
             **more,

@@ -45,10 +45,7 @@ class ReferenceEngine:
         """The forward pass of one minibatch, with its distortion, gates and unit dropout."""
         config = self.config
         assert config.pool is not None
-        draws = None
-        if config.distortion:
-            shape = self.network.image_shape
-            draws = transforms.draws_for(config.seed, batch.numbers, shape, config.distortion)
+        draws = config.distortion.draws(config.seed, batch.numbers, self.network.image_shape)
         x = self._inputs(config.pool.images[batch.order], draws)
         masks = self._dropout_masks(batch.numbers)
         return forward(self.network, self._state.weights, x, batch.gains[0], masks)

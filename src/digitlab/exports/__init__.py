@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-import msgspec
-
 from digitlab.errors import InputError, SettingError
 from digitlab.exports import documents, markup, models
 from digitlab.exports.bundles import packing
@@ -68,14 +66,14 @@ def render(
         ]
     if isinstance(subject, StoredRun):
         if format == "json":
-            return [msgspec.json.encode(documents.whole_run(subject))]
+            return documents.json_pieces(documents.whole_run(subject))
         record = subject.record
         shown = tables.run_tables(record)
         notes = list(filter(None, [record.message, *record.warnings]))
     else:
         summary = findings_of(subject)
         if format == "json":
-            return documents.whole_study(subject, summary)
+            return documents.json_pieces(documents.whole_study(subject, summary))
         shown = study_tables.every_table(summary, [checkpoint] if checkpoint else CHECKPOINTS)
         notes = summary.notes
     return [(markup.latex if format == "latex" else markup.markdown)(shown, notes).encode()]

@@ -3,11 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from digitlab.analysis.answers import confusion
 from digitlab.analysis.prediction import Prediction
@@ -21,6 +22,7 @@ from digitlab.training.record import CHECKPOINTS, Record
 from digitlab.views.findings import Findings
 
 Document = dict[str, Any]
+NUMBERS_AT_A_TIME = 5_000
 FORMULA = re.compile(r" *[-=+@\t\r]")
 HARMLESS = re.compile(r"[-+]\d+(\.\d+)?|[-=+@<>*/]+")
 
@@ -54,17 +56,17 @@ def study_document(study: StudyRuns, summary: Findings) -> Document:
 
 
 def whole_run(run: StoredRun) -> Document:
-    """The run's document, with every test image's label, prediction and probabilities."""
+    """The run's document, with arrays of every test image's label, prediction and probabilities."""
     document = run_document(run.record)
     if run.record.test:
         labels, classes = run.test_labels(), len(run.record.data.class_names)
-        document["test"] |= {"indices": run.test_indices().tolist(), "labels": labels.tolist()}
+        document["test"] |= {"indices": run.test_indices(), "labels": labels}
         for checkpoint in CHECKPOINTS:
             answers = run.answers(checkpoint)
             document["test"][checkpoint] |= {
-                "predictions": answers.tolist(),
-                "probabilities": _significant(run.probabilities(checkpoint)).tolist(),
-                "confusion": confusion(labels, answers, classes).tolist(),
+                "predictions": answers,
+                "probabilities": run.probabilities(checkpoint),
+                "confusion": confusion(labels, answers, classes),
             }
     return document
 
@@ -76,12 +78,36 @@ def _significant(values: Floats) -> Floats:
     return np.asarray(np.round(exact * scale) / scale)
 
 
-def whole_study(study: StudyRuns, summary: Findings) -> Iterator[bytes]:
-    """JSON in pieces, a run at a time, since hundreds of runs' probabilities would fill memory."""
-    yield msgspec.json.encode(_study_head(study, summary)).removesuffix(b"}") + b',"runs":['
-    for count, (run, place) in enumerate(_placed_runs(study)):
-        yield b"," * bool(count) + msgspec.json.encode(whole_run(run) | place)
-    yield b"]}"
+def whole_study(study: StudyRuns, summary: Findings) -> Document:
+    """Its runs are read one at a time, since hundreds of runs' probabilities would fill memory."""
+    runs = (whole_run(run) | place for run, place in _placed_runs(study))
+    return _study_head(study, summary) | {"runs": runs}
+
+
+def json_pieces(value: object) -> Iterator[bytes]:
+    """JSON for a document with long arrays and iterators in it, none of which is held as text."""
+    if isinstance(value, dict):
+        for count, (key, each) in enumerate(value.items()):
+            yield (b"," if count else b"{") + msgspec.json.encode(key) + b":"
+            yield from json_pieces(each)
+        yield b"}" if value else b"{}"
+    elif isinstance(value, np.ndarray | Iterator):
+        yield b"["
+        for count, pieces in enumerate(_items(value)):
+            yield b"," * bool(count)
+            yield from pieces
+        yield b"]"
+    else:
+        yield msgspec.json.encode(value)
+
+
+def _items(values: NDArray[Any] | Iterator[object]) -> Iterator[Iterable[bytes]]:
+    if isinstance(values, Iterator):
+        yield from map(json_pieces, values)
+        return
+    for rows in np.array_split(values, -(-values.size // NUMBERS_AT_A_TIME)):
+        numbers = _significant(rows) if rows.dtype.kind == "f" else rows
+        yield [msgspec.json.encode(numbers.tolist())[1:-1]]
 
 
 def run_records(record: Record, table: str = "results") -> list[Document]:
@@ -156,6 +182,6 @@ def submission(predictions: Sequence[Prediction], *, confidence: bool = False) -
         id = f"{each.file}:{each.row}" if each.row and several else each.row or each.file
         row: Document = {"ImageId": id, "Label": each.label}
         if confidence:
-            row["Confidence"] = each.probabilities and round(max(each.probabilities), 6)
+            row["Confidence"] = each.confidence and round(each.confidence, 6)
         rows.append(row)
     return as_csv(rows)

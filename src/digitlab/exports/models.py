@@ -20,12 +20,16 @@ from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.initialisers import INITIALISERS
 from digitlab.model.optimisers import OPTIMISERS, Hyperparameters
 from digitlab.model.schedules import SCHEDULES
+from digitlab.model.upstrokes import add_upstrokes
 from digitlab.model.weights import as_tensors
 from digitlab.store.run import StoredRun
 from digitlab.training.record import Record
 
 Files = dict[str, bytes]
-PICTURE_MODULES = ("filters", "ink", "components", "clutter", "strokes", "prepare", "decode")
+PICTURE_MODULES = (
+    *("filters", "ink", "components", "clutter", "strokes", "locating"),
+    *("prepare", "touching", "reading", "decode"),
+)
 POLARITY = {
     "dark": "light marks on a dark ground",
     "light": "dark marks on a light ground",
@@ -108,6 +112,7 @@ def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:
         facts=describe(record, checkpoint),
         weights=f"{stem}.npz",
         transforms=transforms,
+        upstrokes_source=inspect.getsource(add_upstrokes),
         activation=ACTIVATIONS[spec.activation].torch.source("nn"),
         initialiser=INITIALISERS[spec.initialiser].torch,
         optimizer=optimizer,

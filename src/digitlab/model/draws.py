@@ -28,6 +28,7 @@ class Purpose(IntEnum):
     DISTORTION = 6
     FIXTURE = 7
     LABEL_NOISE = 8
+    UPSTROKES = 9
 
 
 def threefry(key: tuple[int, int], a: Words, b: Words) -> tuple[Words, Words]:

@@ -4,6 +4,7 @@ They compute in the precision of the weights that they are given, so tests can c
 float64.
 """
 
+import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -32,7 +33,7 @@ class Network:
     def inputs(self) -> int:
         return self.image_shape[0] * self.image_shape[1]
 
-    @property
+    @functools.cached_property
     def sizes(self) -> tuple[int, ...]:
         return (self.inputs, *self.widths, self.classes)
 
@@ -44,7 +45,7 @@ class Network:
     def depth(self) -> int:
         return len(self.widths) + 1
 
-    @property
+    @functools.cached_property
     def parameters(self) -> int:
         return count_parameters(self.sizes)
 

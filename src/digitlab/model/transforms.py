@@ -5,7 +5,7 @@ the two are composed so that the image is resampled once. kernel/transforms.h co
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,17 +16,30 @@ from digitlab.model.forms import OnnxGraph
 GRID = 7  # The elastic field is smooth, so noise at GRID x GRID points is enough to make it.
 ROTATION, SCALE, SHEAR = 0.2, 0.12, 0.1
 SHIFT, ELASTIC, SMOOTHNESS = 0.8 / 28, 1.0 / 28, 5 / 28  # as shares of the image's side
-DRAWS = 6 + 2 * GRID * GRID
+DRAWS = 6 + 2 * GRID * GRID + 1  # the affine ones, the two fields, and the thickness
 LEAST_VARIANCE = 0.01  # of the ink's rows, so that a flat stroke is not sheared without bound
 Shape = tuple[int, int]
 
 
-def limits(shape: Shape, amount: float) -> Floats:
-    """What each draw between -1 and 1 is multiplied by: six affine ones, then the two fields."""
-    height, width = shape
-    affine = [ROTATION, SCALE, SCALE, SHEAR, SHIFT * width, SHIFT * height]
-    fields = np.repeat([width, height], GRID * GRID) * ELASTIC * np.sqrt(3)
-    return np.asarray(amount * np.concatenate([affine, fields]), np.float32)
+class Distortion(NamedTuple):
+    """The settings `distortion` and `thickness`. With both at zero, there is none."""
+
+    amount: float = 0.0
+    thickness: float = 0.0
+
+    def limits(self, shape: Shape) -> Floats:
+        """What each draw between -1 and 1 is multiplied by."""
+        height, width = shape
+        affine = [ROTATION, SCALE, SCALE, SHEAR, SHIFT * width, SHIFT * height]
+        fields = np.repeat([width, height], GRID * GRID) * ELASTIC * np.sqrt(3)
+        of_the_map = self.amount * np.concatenate([affine, fields])
+        return np.append(of_the_map, self.thickness).astype(np.float32)
+
+    def draws(self, seed: int, numbers: Indices, shape: Shape) -> Floats | None:
+        """(images, DRAWS). An image's number counts the images trained on before it."""
+        if not any(self):
+            return None
+        return Stream(seed, Purpose.DISTORTION).symmetric(numbers, DRAWS) * self.limits(shape)
 
 
 def blur(side: int) -> Floats:
@@ -34,11 +47,6 @@ def blur(side: int) -> Floats:
     points, pixels = ((np.arange(count) + 0.5) / count for count in (GRID, side))
     weights = np.exp(-0.5 * ((points[:, None] - pixels) / SMOOTHNESS) ** 2)
     return np.asarray(weights / np.linalg.norm(weights, axis=0), np.float32)
-
-
-def draws_for(seed: int, numbers: Indices, shape: Shape, amount: float) -> Floats:
-    """(images, DRAWS). An image's number counts the images trained on before it."""
-    return Stream(seed, Purpose.DISTORTION).symmetric(numbers, DRAWS) * limits(shape, amount)
 
 
 def centred_axes(shape: Shape) -> tuple[Floats, Floats]:
@@ -69,6 +77,9 @@ class Arithmetic:
     def spread(self, down: Any, noise: Any, across: Any) -> Any:
         return down.T @ noise @ across
 
+    def bordered(self, images: Any) -> Any:
+        return np.pad(images, ((0, 0), (1, 1), (1, 1)))
+
 
 def sources(
     shape: Shape, draws: Floats | None, skews: Floats | None, using: Arithmetic
@@ -79,7 +90,7 @@ def sources(
     if draws is not None:
         drawn = using.array(draws)
         angle, scale_x, scale_y, shear, shift_x, shift_y = drawn.T[:6, :, None, None]
-        noise = drawn[:, 6:].reshape(-1, 2, GRID, GRID)
+        noise = drawn[:, 6:-1].reshape(-1, 2, GRID, GRID)
         field = using.spread(using.array(blur(height)), noise, using.array(blur(width)))
         u, v = (1 + scale_x) * x + shear * y, (1 + scale_y) * y
         cos, sin = using.library.cos(angle), using.library.sin(angle)
@@ -91,6 +102,25 @@ def sources(
     return x + (width - 1) / 2, y + (height - 1) / 2
 
 
+def thickened(images: Any, draws: Floats, using: Arithmetic) -> Any:
+    """Moves each pixel toward the lightest of itself and its four neighbours, by the draw.
+
+    A negative draw moves it toward the darkest, by half as much, since thin strokes soon vanish.
+    """
+    drawn = draws[:, -1, None, None]
+    sign, share = np.sign(drawn), np.where(drawn < 0, drawn / 2, drawn)
+    own = using.array(sign) * images
+    around, lightest = using.bordered(own), own
+    for shifted in (
+        around[:, :-2, 1:-1],
+        around[:, 2:, 1:-1],
+        around[:, 1:-1, :-2],
+        around[:, 1:-1, 2:],
+    ):
+        lightest = using.library.maximum(lightest, shifted)
+    return images + using.array(share) * (lightest - own)
+
+
 def network_inputs(
     images: Pixels, shape: Shape, draws: Floats | None, deskew: bool, precision: type = np.float32
 ) -> Floats:
@@ -100,6 +130,8 @@ def network_inputs(
         return x
     skews: Floats | None = skews_of(images, shape).astype(precision) if deskew else None
     resampled = _bilinear(x.reshape(-1, *shape), *sources(shape, draws, skews, Arithmetic()))
+    if draws is not None:
+        resampled = thickened(resampled, draws, Arithmetic())
     return resampled.reshape(x.shape)
 
 

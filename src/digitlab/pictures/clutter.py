@@ -2,23 +2,55 @@
 
 import numpy as np
 
-from digitlab.pictures.components import Component, components_of
+from digitlab.pictures.components import Component, components_of, typical
 from digitlab.pictures.filters import Array, dilate
+from digitlab.pictures.ink import LINE_SLOPES
 
 INKED = 0.4
+MOST_SURROUNDINGS = 40  # boxes and lines
 
 
 def marks_in(ink: Array) -> list[Component]:
     """Largest first."""
     pieces = [piece for piece in components_of(ink > INKED) if not _is_rule(piece)]
     pieces = [p for p in pieces if not _is_edge(p)] or [p for p in pieces if not _is_sliver(p)]
-    large = pieces[:4]
+    large = [piece for piece in pieces[:MOST_SURROUNDINGS] if piece.size > pieces[0].size / 12]
     around = [
         p
         for p in large
-        if _is_box(p, large) or any(_is_beside(p, other) for other in large if other is not p)
+        if _is_box(p, large) or (p.is_bar() and any(_is_beside(p, o) for o in large if o is not p))
     ]
-    return [piece for piece in pieces if not any(piece is each for each in around)]
+    gone = set(map(id, around))
+    return [piece for piece in pieces if id(piece) not in gone]
+
+
+def without_lines(pieces: list[Component]) -> list[Component]:
+    """Takes away the lines that a row of digits is written on, whether or not they touch it."""
+    longest_stroke, kept = 2.2 * typical(pieces).height, []
+    for piece in pieces:
+        if piece.width < longest_stroke:
+            kept.append(piece)
+        elif (rest := _off_its_line(piece)).any():
+            parts = components_of(rest)
+            kept += [
+                part._replace(top=piece.top + part.top, left=piece.left + part.left, frame=piece.frame)
+                for part in parts
+                if part.width < 5 * part.height or part.crossings() > 3
+            ]
+    return kept
+
+
+def _off_its_line(piece: Component) -> Array:
+    """Its pixels but for a straight line along most of it. Strokes keep their hold on that."""
+    rows, columns = np.nonzero(piece.patch)
+    levels = max(
+        (np.rint(rows - slope * columns + piece.width).astype(int) for slope in LINE_SLOPES),
+        key=lambda levels: np.square(np.bincount(levels)).sum(),
+    )
+    is_full = np.bincount(levels) > 0.8 * piece.width
+    rest = piece.patch.copy()
+    rest[rows, columns] = ~dilate(is_full[:, None], 1)[levels, 0]
+    return np.asarray(piece.patch & dilate(rest, 1 + int(is_full.sum()) // 2) if is_full.any() else rest)
 
 
 def sheet_in(ink: Array) -> Component | None:
@@ -33,7 +65,7 @@ def sheet_in(ink: Array) -> Component | None:
     if not (solid and whole.solidity > 0.6 and _is_convex(whole)):
         return None
     # A bold 0 or 8 is nearly solid too, but its holes are plain ovals and its outline is not exact.
-    holes = components_of(whole.mask & (ink < INKED))
+    holes = components_of(whole.mask() & (ink < INKED))
     if (
         holes
         and holes[0].is_plain()
@@ -42,11 +74,11 @@ def sheet_in(ink: Array) -> Component | None:
     ):
         return None
     inside = _inside(whole, 1 + piece.size // 40)
-    return Component.of(inside) if inside.any() else None
+    return whole.with_patch(inside) if inside.any() else None
 
 
 def _inside(piece: Component, margin: int) -> Array:
-    return ~dilate(np.pad(~piece.mask, 1, constant_values=True), margin)[1:-1, 1:-1]
+    return ~dilate(np.pad(~piece.patch, 1, constant_values=True), margin)[1:-1, 1:-1]
 
 
 def _is_exact(piece: Component) -> bool:
@@ -59,8 +91,8 @@ def _is_exact(piece: Component) -> bool:
 def _is_convex(piece: Component) -> bool:
     """Roughly: every row and every column meets it in one stretch."""
     for axis in (0, 1):
-        before = np.cumsum(piece.mask, axis) > 0
-        after = np.flip(np.cumsum(np.flip(piece.mask, axis), axis), axis) > 0
+        before = np.cumsum(piece.patch, axis) > 0
+        after = np.flip(np.cumsum(np.flip(piece.patch, axis), axis), axis) > 0
         if (before & after).sum() > 1.01 * piece.area:
             return False
     return True
@@ -68,7 +100,7 @@ def _is_convex(piece: Component) -> bool:
 
 def _is_rule(piece: Component) -> bool:
     """A fold or a margin: thin and straight, from the top of a wide picture to its bottom."""
-    height, width = piece.mask.shape
+    height, width = piece.frame
     return bool(
         piece.height == height
         and piece.area < 0.03 * height**2
@@ -82,9 +114,7 @@ def _is_box(piece: Component, others: list[Component]) -> bool:
     if piece.solidity > 0.25 or piece.width < 0.6 * piece.height:
         return False
     whole = piece.filled()
-    holds = any(
-        o is not piece and o.height > piece.height / 4 and whole.mask[o.mask].all() for o in others
-    )
+    holds = any(o is not piece and o.height > piece.height / 4 and whole.covers(o) for o in others)
     return whole.solidity > 0.95 or (
         holds and (whole.solidity > 0.85 or piece.width > 0.85 * piece.height)
     )
@@ -92,7 +122,7 @@ def _is_box(piece: Component, others: list[Component]) -> bool:
 
 def _is_beside(piece: Component, digit: Component) -> bool:
     """The line that a digit is written on, or a pen that reaches into the picture."""
-    if digit.area < 0.1 * piece.area or digit.height < 0.15 * piece.size or not piece.is_bar():
+    if digit.area < 0.1 * piece.area or digit.height < 0.15 * piece.size:
         return False
     under = (
         piece.width > max(4 * piece.height, 1.1 * digit.size)
@@ -105,12 +135,15 @@ def _is_beside(piece: Component, digit: Component) -> bool:
 
 def _is_edge(piece: Component) -> bool:
     """A frame, the paper's edge or a neighbour cut off: it touches the border and stays near it."""
-    height, width = piece.mask.shape
-    inner = piece.mask[height // 7 : height - height // 7, width // 7 : width - width // 7]
-    return bool(piece.touches_border and inner.sum() < 0.15 * piece.area)
+    height, width = piece.frame
+    if not piece.touches_border:
+        return False
+    margin = min(height, width) // 7
+    inner = piece.mask()[margin : height - margin, margin : width - margin]
+    return bool(inner.sum() < 0.15 * piece.area)
 
 
 def _is_sliver(piece: Component) -> bool:
     """Too slight to be a digit that was cropped tightly."""
-    height, width = piece.mask.shape
+    height, width = piece.frame
     return bool(piece.height < 0.8 * height or piece.width < 0.8 * width)

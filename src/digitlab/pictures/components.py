@@ -1,38 +1,70 @@
 """Connected pieces of ink, and their shapes."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.pictures.filters import Array, bounds, connected, dilate
+from digitlab.pictures.filters import Array, bounds, connected, dilate, stretches
 
-MOST_COMPONENTS = 40
+MOST_COMPONENTS = 3_000
 
 
 class Component(NamedTuple):
-    mask: Array
+    patch: Array  # which pixels of its box are its own
     top: int
-    bottom: int
     left: int
-    right: int
     area: int
+    frame: tuple[int, ...]  # the picture's shape
 
     @classmethod
     def of(cls, mask: Array) -> "Component":
-        rows, columns = bounds(mask)
-        return cls(mask, rows.start, rows.stop, columns.start, columns.stop, int(mask.sum()))
+        return cls(mask, 0, 0, 0, mask.shape).with_patch(mask)
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Component"]) -> "Component":
+        top, left = min(p.top for p in pieces), min(p.left for p in pieces)
+        shape = max(p.bottom for p in pieces) - top, max(p.right for p in pieces) - left
+        patch = np.zeros(shape, bool)
+        for p in pieces:
+            patch[p.top - top : p.bottom - top, p.left - left : p.right - left] |= p.patch
+        return cls(patch, top, left, int(patch.sum()), pieces[0].frame)
+
+    def with_patch(self, patch: Array) -> "Component":
+        """Other pixels within the same box."""
+        rows, columns = bounds(patch)
+        top, left = int(self.top + rows.start), int(self.left + columns.start)
+        return Component(patch[rows, columns], top, left, int(patch.sum()), self.frame)
 
     @property
     def height(self) -> int:
-        return self.bottom - self.top
+        return len(self.patch)
 
     @property
     def width(self) -> int:
-        return self.right - self.left
+        return len(self.patch[0])
+
+    @property
+    def bottom(self) -> int:
+        return self.top + self.height
+
+    @property
+    def right(self) -> int:
+        return self.left + self.width
 
     @property
     def size(self) -> int:
         return max(self.height, self.width)
+
+    @property
+    def window(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    def mask(self) -> Array:
+        """Of the whole picture."""
+        mask = np.zeros(self.frame, bool)
+        mask[self.window] = self.patch
+        return mask
 
     def gaps(self, other: "Component") -> tuple[int, int]:
         """Between the two boxes, across and down; negative where they overlap."""
@@ -41,19 +73,29 @@ class Component(NamedTuple):
             max(self.top, other.top) - min(self.bottom, other.bottom),
         )
 
+    def covers(self, other: "Component") -> bool:
+        top, left = other.top - self.top, other.left - self.left
+        under = self.patch[max(0, top) : top + other.height, max(0, left) : left + other.width]
+        is_within = min(top, left) >= 0 and under.shape == other.patch.shape
+        return bool(is_within and under[other.patch].all())
+
     @property
     def solidity(self) -> float:
         """The share of its box that it fills."""
-        return self.area / (self.height * self.width)
+        return self.area / self.patch.size
 
     @property
     def touches_border(self) -> bool:
-        height, width = self.mask.shape
-        return bool(min(self.top, self.left, height - self.bottom, width - self.right) == 0)
+        height, width = self.frame
+        return min(self.top, self.left, height - self.bottom, width - self.right) == 0
+
+    def crossings(self) -> float:
+        """How many strokes an average row meets. A ragged edge or a pinhole adds none."""
+        return stretches(dilate(self.patch, self.height // 60)) / self.height
 
     def axes(self) -> tuple[float, float]:
         """The thickness and length of the rectangle with the same spread, at any slant."""
-        spread = np.linalg.eigvalsh(np.cov(np.nonzero(self.mask), bias=True))
+        spread = np.linalg.eigvalsh(np.cov(np.nonzero(self.patch), bias=True))
         thickness, length = np.sqrt(1 + 12 * np.abs(spread))
         return thickness, length
 
@@ -63,21 +105,41 @@ class Component(NamedTuple):
 
     def is_bar(self) -> bool:
         thickness, length = self.axes()
-        return bool(length > 3 * thickness) and self.is_plain()
+        return bool(length > 3 * thickness and self.area > 0.8 * thickness * length)
 
     def filled(self) -> "Component":
         """With all that it encloses."""
-        regions = connected(~np.pad(self.mask, 1))
-        return Component.of((regions != regions[0, 0])[1:-1, 1:-1])
+        regions = connected(~np.pad(self.patch, 1))
+        return self.with_patch((regions != regions[0, 0])[1:-1, 1:-1])
 
 
 def components_of(inked: Array, bridge: int = 0) -> list[Component]:
     """Largest first. Gaps of up to twice `bridge` do not part them."""
     numbers = connected(dilate(inked, bridge)) * inked
-    areas = np.bincount(numbers.ravel())
-    areas[0] = 0
-    return [
-        Component.of(numbers == n)
-        for n in np.argsort(-areas, kind="stable")[:MOST_COMPONENTS]
-        if areas[n]
-    ]
+    places = np.nonzero(inked)
+    owners = numbers[places]
+    areas = np.bincount(owners)
+    starts, ends = np.full((2, len(areas)), max(inked.shape)), np.zeros((2, len(areas)), int)
+    for axis, along in enumerate(places):
+        np.minimum.at(starts[axis], owners, along)
+        np.maximum.at(ends[axis], owners, along + 1)
+    found = []
+    for n in np.argsort(-areas, kind="stable")[: min(MOST_COMPONENTS, np.count_nonzero(areas))]:
+        (top, left), (bottom, right) = starts[:, n].tolist(), ends[:, n].tolist()
+        patch = numbers[top:bottom, left:right] == n
+        found.append(Component(patch, top, left, int(areas[n]), inked.shape))
+    return found
+
+
+def typical(pieces: list[Component]) -> Component:
+    """The one of median height, where large ones and those near the middle count for more."""
+
+    def prominence(piece: Component) -> float:
+        height, width = piece.frame
+        down, across = (piece.top + piece.bottom) / height, (piece.left + piece.right) / width
+        off_centre = np.hypot(down - 1, across - 1)
+        return float(np.sqrt(piece.area) * piece.height * np.exp(-2 * off_centre**2))
+
+    by_height = sorted(pieces, key=lambda piece: piece.height)
+    weights = np.cumsum(list(map(prominence, by_height)))
+    return by_height[int(np.searchsorted(weights, weights[-1] / 2))]

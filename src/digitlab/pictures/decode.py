@@ -7,7 +7,7 @@ import struct
 import warnings
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -38,12 +38,17 @@ class UnreadablePicture(ValueError):
     """The file is no picture that can be read."""
 
 
-def decode(file: str | Path | io.BytesIO) -> Array:
-    """The picture upright, whatever its suffix: grey or colour, with its alpha if it has any."""
+class Decoded(NamedTuple):
+    picture: Array  # upright: grey or colour, with its alpha if it has any
+    scale: float = 1.0  # the file's pixels to one of these
+
+
+def decode(file: str | Path | io.BytesIO) -> Decoded:
+    """Whatever its suffix."""
     with quietly():
-        picture = decode_within(file, None)
-    assert picture is not None
-    return picture
+        decoded = decode_within(file, None)
+    assert decoded is not None
+    return decoded
 
 
 def quietly() -> AbstractContextManager[object]:
@@ -51,7 +56,7 @@ def quietly() -> AbstractContextManager[object]:
     return warnings.catch_warnings(action="ignore")
 
 
-def decode_within(file: str | Path | io.BytesIO, longest_side: int | None) -> Array | None:
+def decode_within(file: str | Path | io.BytesIO, longest_side: int | None) -> Decoded | None:
     """None for a picture with a longer side, of which only the header is read."""
     try:
         if isinstance(file, io.BytesIO):
@@ -77,7 +82,7 @@ def _formats() -> list[str]:
     return [name for name in FORMATS if name in Image.OPEN]
 
 
-def _from_stream(stream: IO[bytes], longest_side: int | None) -> Array | None:
+def _from_stream(stream: IO[bytes], longest_side: int | None) -> Decoded | None:
     image: Image.Image = Image.open(stream, formats=_formats())
     width, height = image.size
     if width * height > MAX_PIXELS:
@@ -92,7 +97,7 @@ def _from_stream(stream: IO[bytes], longest_side: int | None) -> Array | None:
         image = image.convert(_plain_mode(image))
     if max(image.size) > LONGEST_SIDE:
         image = image.reduce(-(-max(image.size) // LONGEST_SIDE))
-    return np.asarray(image)
+    return Decoded(np.asarray(image), max(width, height) / max(image.size))
 
 
 def _plain_mode(image: Image.Image) -> str:

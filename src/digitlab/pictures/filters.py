@@ -1,5 +1,6 @@
 """The few image operations that preparation needs, in NumPy alone."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,16 @@ Array = NDArray[Any]
 
 def resample(image: Array, height: int, width: int) -> Array:
     """Averages over each new pixel's area when shrinking, and interpolates when enlarging."""
+    return np.asarray(_shares(image.shape[0], height) @ image @ _shares(image.shape[1], width).T)
 
-    def weights(old: int, new: int) -> Array:
-        reach = max(old / new, 1) / 2
-        centres, pixels = (np.arange(new)[:, None] + 0.5) * old / new, np.arange(old)
-        overlap = np.minimum(centres + reach, pixels + 1) - np.maximum(centres - reach, pixels)
-        overlap = np.maximum(overlap, 0)
-        return np.asarray(overlap / overlap.sum(axis=1, keepdims=True), np.float32)
 
-    return np.asarray(weights(image.shape[0], height) @ image @ weights(image.shape[1], width).T)
+@functools.lru_cache(maxsize=256)
+def _shares(old: int, new: int) -> Array:
+    reach = max(old / new, 1) / 2
+    centres, pixels = (np.arange(new)[:, None] + 0.5) * old / new, np.arange(old)
+    overlap = np.minimum(centres + reach, pixels + 1) - np.maximum(centres - reach, pixels)
+    overlap = np.maximum(overlap, 0)
+    return np.asarray(overlap / overlap.sum(axis=1, keepdims=True), np.float32)
 
 
 def shrink(image: Array, factor: int) -> Array:
@@ -32,8 +34,9 @@ def shrink(image: Array, factor: int) -> Array:
 
 def dilate(image: Array, radius: int) -> Array:
     """The largest value in the square around each pixel, by windows that double in length."""
-    for _ in range(2):
-        image, length = np.pad(image, ((radius, radius), (0, 0)), "edge"), 1
+    for _ in range(2 if radius else 0):
+        edges = image[:1].repeat(radius, axis=0), image[-1:].repeat(radius, axis=0)
+        image, length = np.concatenate([edges[0], image, edges[1]]), 1
         while length < 2 * radius + 1:
             step = min(length, 2 * radius + 1 - length)
             image, length = np.maximum(image[:-step], image[step:]), length + step
@@ -80,3 +83,14 @@ def connected(mask: Array) -> Array:
         while (root[root] != root).any():
             root = root[root]
     return np.asarray(root[runs])
+
+
+def outline(mask: Array) -> float:
+    """The length of its edges, in any direction."""
+    steps = 2 * (stretches(mask) + stretches(mask.T))
+    return np.pi / 4 * steps
+
+
+def stretches(mask: Array) -> int:
+    """How many unbroken ones its rows have in all."""
+    return int(np.count_nonzero(mask) - np.count_nonzero(mask[:, 1:] & mask[:, :-1]))

@@ -31,11 +31,20 @@ def grey_levels(picture: Array) -> Array:
     return alpha  # strokes on nothing, of whatever colour
 
 
-def ink_of(grey: Array) -> Array | None:
-    """How much ink each pixel holds, about 1 along a stroke. None if the picture is blank."""
-    radius = max(2, max(grey.shape) // 5)
-    # With the right polarity, closing wipes out the strokes and leaves the smoother paper.
-    dark = _roughness(close(grey, radius)) <= _roughness(close(1 - grey, radius))
+def ink_of(grey: Array, radius: int | None = None) -> Array | None:
+    """How much ink each pixel holds, about 1 along a stroke. None if the picture is blank.
+
+    Whatever is wider than twice `radius` is taken for a shadow.
+    """
+    widest = max(2, min(max(grey.shape) // 5, min(grey.shape)))
+    # With the right polarity, closing wipes out the strokes and leaves the smoother paper. A wide
+    # window would also wipe out the paper between crowded strokes, so narrower ones count too.
+    levels = (255 * grey).astype(np.int16)  # Small integers are several times as fast.
+    as_dark, as_light = (
+        sum(_roughness(close(image, max(1, widest // share))) for share in (1, 3, 9))
+        for image in (levels, -levels)
+    )
+    dark, radius = as_dark <= as_light, max(2, radius or widest)
     image = grey if dark else 1 - grey
     # What is dark along the border is taken to go on beyond it, as a shadow or a desk does.
     beyond = close(np.pad(image, 2 * radius, "edge"), radius)[
@@ -81,7 +90,9 @@ def _without_ruling(ink: Array) -> Array:
     if min(ink.shape) < 64:
         return ink
     across = _ruling(ink, fewest=2)
-    down = _ruling(ink.T, fewest=1 if across.any() else 2).T  # ruled paper often has a margin
+    # Ruled paper often has a margin. In a strip, what runs from top to bottom is a 1.
+    is_strip = ink.shape[1] > 1.6 * ink.shape[0] and not across.any()
+    down = across if is_strip else _ruling(ink.T, fewest=1 if across.any() else 2).T
     rest = np.maximum(0, ink - np.maximum(across, down))
     mended = close(rest, 3 + max(ink.shape) // 100)  # where strokes crossed a line
     return np.asarray(np.minimum(ink, mended))

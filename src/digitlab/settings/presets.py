@@ -22,6 +22,29 @@ _ELASTIC = _CLASSIC.changed(
     augment=True,
     schedule="one-cycle",
 )
+_SPRINT = _ELASTIC.changed(
+    preset="sprint",
+    widths=(256, 192),
+    deskew=True,
+    epochs=5,
+    lr=0.006,
+    weight_decay=0.05,
+    label_smoothing=0.03,
+    distortion=0.5,
+    select="last",
+    calibrate=True,
+)
+_BEST = _SPRINT.changed(
+    preset="best",
+    widths=(768, 384),
+    epochs=130,
+    lr=0.002,
+    batch_size=256,
+    weight_decay=0.02,
+    distortion=1.2,
+    thickness=0.6,
+    upstrokes=0.12,
+)
 
 
 def _residual(name: str, *widths: int) -> Spec:
@@ -42,7 +65,9 @@ PRESETS = {
     spec.preset: spec
     for spec in (
         _CLASSIC,
+        _SPRINT,
         _ELASTIC,
+        _BEST,
         _residual("tiny", 128, 96, 64, 48, 32),
         _residual("small", 256, 192, 128, 96, 64),
         _residual("equal", 128, 128, 128, 128, 128),

@@ -78,7 +78,7 @@ def _implied(changes: Changes, preset: Spec) -> dict[str, Any]:
     optimizer = changes.get("optimizer")
     if optimizer in OPTIMIZERS and optimizer != preset.optimizer:
         implied["lr"] = OPTIMIZERS[optimizer].usual_rate
-    if "distortion" in changes:
+    if "distortion" in changes or changes.get("thickness"):
         implied["augment"] = True
     return implied
 

@@ -25,6 +25,7 @@ MAX_EPOCHS = 2_000
 MAX_IMAGES = 2_000_000  # Times MAX_EPOCHS, an image's number still fits the generator's 32 bits.
 MAX_SEED = 2**32 - 1
 IMAGES = whole(1, MAX_IMAGES)
+UP_TO_ONE = real("a number from 0 to 1", lambda share: 0 <= share <= 1)
 NETWORK, TRAINING, REGULARISATION = "Network", "Training", "Regularisation"
 IMAGES_AND_SCORING, OWN_CODE = "Images and scoring", "Your own code"
 
@@ -39,7 +40,7 @@ ACTIVATIONS = ("relu", "sigmoid", "tanh", "gelu", "linear")
 INITIALISERS = ("he", "glorot", "uniform", "zeros")
 OPTIMIZERS = {"sgd": OptimizerFacts("SGD", 0.01), "adam": OptimizerFacts("Adam", 0.001)}
 SCHEDULES = ("constant", "one-cycle")
-PRESET_NAMES = ("classic", "elastic", "tiny", "small", "equal", "wide", "full")
+PRESET_NAMES = ("classic", "sprint", "elastic", "best", "tiny", "small", "equal", "wide", "full")
 
 BUILT_IN_MODEL = Condition(lambda spec: not is_code(spec.model), "on your own model")
 BUILT_IN_OPTIMIZER = Condition(lambda spec: not is_code(spec.optimizer), "on your own optimiser")
@@ -253,17 +254,38 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         float,
         Setting(
             real("a number from 0 to 3", lambda amount: 0 <= amount <= 3),
-            "Multiplies every limit of the distortion, and turns it on.",
+            "Multiplies the limits of turning, stretching and bending, and turns distortion on.",
             title="Distortion",
             group=REGULARISATION,
             older=1.0,
             needs=(AUGMENTED,),
         ),
     ] = 1.0
+    thickness: Annotated[
+        float,
+        Setting(
+            UP_TO_ONE,
+            "How many pixels the distortion may add to each side of a stroke. It also thins them.",
+            title="Stroke thickness",
+            group=REGULARISATION,
+            older=0.0,
+            needs=(AUGMENTED,),
+        ),
+    ] = 0.0
+    upstrokes: Annotated[
+        float,
+        Setting(
+            UP_TO_ONE,
+            "The share of the training images that gets a leading stroke, as a European 1 has.",
+            title="Upstrokes",
+            group=REGULARISATION,
+            older=0.0,
+        ),
+    ] = 0.0
     label_noise: Annotated[
         float,
         Setting(
-            real("a number from 0 to 1", lambda share: 0 <= share <= 1),
+            UP_TO_ONE,
             "The share of the training labels that becomes another class.",
             title="Label noise",
             group=IMAGES_AND_SCORING,
@@ -391,7 +413,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         key = self.changed(preset="", init=self.initialiser)
         if not self.drop_rate:
             key = key.changed(drop_branches=())
-        if not self.distortion:
+        if not (self.distortion or self.thickness):
             key = key.changed(augment=False, distortion=DEFAULTS["distortion"])
         return key
 

@@ -86,7 +86,9 @@ class _Training:
     def __init__(self, request: RunRequest, record: Record) -> None:
         self.request, self.spec, self.record = request, request.spec, record
         self.network, self.split = record.network, split(request.data, request.spec)
+        started = perf_counter()
         self.pool = request.training_pool()
+        record.train_seconds += perf_counter() - started
         self.streams = Streams(self.spec, self.split.train)
         self.steps_per_call = 1
         no_gains = np.ones((0, self.network.depth), np.float32)

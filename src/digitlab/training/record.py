@@ -49,6 +49,7 @@ class Score(msgspec.Struct, frozen=True):
     correct: int
     images: int
     collapsed: bool  # nearly every image got the same answer
+    calibration_error: float | None = None  # Runs of version 0.1 have none.
 
 
 class Epoch(msgspec.Struct, frozen=True, kw_only=True):

@@ -18,6 +18,7 @@ from digitlab.engines.selection import SelectedBackend
 from digitlab.errors import CodeError, DigitlabError
 from digitlab.model.initialisers import initial_weights
 from digitlab.model.loss import with_noise
+from digitlab.model.upstrokes import with_upstrokes
 from digitlab.model.weights import Parameters, weights_sha256
 from digitlab.settings.spec import Spec
 from digitlab.training import resuming
@@ -64,11 +65,14 @@ class RunRequest(NamedTuple):
         return msgspec.structs.replace(record, **so_far)
 
     def training_pool(self) -> Part:
-        """With any label noise, which touches only the images that are trained on."""
+        """With any label noise and upstrokes, which touch only the images that are trained on."""
         spec, (images, labels) = self.spec, self.data.pool
+        train, info = split(self.data, spec).train, self.data.info
         if spec.label_noise:
-            train, classes = split(self.data, spec).train, self.data.info.size.classes
-            labels = with_noise(labels, train, classes, spec.label_noise, spec.seed)
+            labels = with_noise(labels, train, info.size.classes, spec.label_noise, spec.seed)
+        if spec.upstrokes:
+            squares = images.reshape(-1, info.height, info.width)
+            images = with_upstrokes(squares, train, spec.upstrokes, spec.seed).reshape(images.shape)
         return Part(images, labels)
 
     def new_engine(self, pool: Part) -> tuple[Engine, Parameters]:

@@ -6,12 +6,13 @@ import numpy as np
 
 from digitlab.analysis import inside
 from digitlab.analysis.model import Model
-from digitlab.arrays import Floats, Pixels
+from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.initialisers import INITIALISERS
 from digitlab.model.optimisers import OPTIMISERS, Equations, Hyperparameters
 from digitlab.settings.kinds import NONE
 from digitlab.store.run import StoredRun
+from digitlab.training import scoring
 from digitlab.training.record import Record
 from digitlab.views import digits, figures, flow, images
 
@@ -144,6 +145,7 @@ class ResultsView(NamedTuple):
     samples: list[digits.Tile]
     mistakes: list[digits.Tile]
     confusion: digits.Confusion
+    calibration: figures.Figure
 
 
 def results_view(run: StoredRun, probabilities: Floats) -> ResultsView:
@@ -163,7 +165,13 @@ def results_view(run: StoredRun, probabilities: Floats) -> ResultsView:
         samples,
         mistakes,
         digits.confusion_view(data, labels, answers),
+        calibration_figure(labels, probabilities),
     )
+
+
+def calibration_figure(labels: Indices, probabilities: Floats) -> figures.Figure:
+    is_right = probabilities.argmax(axis=1) == labels
+    return figures.calibration(scoring.calibration(probabilities.max(axis=1), is_right))
 
 
 def training_figures(record: Record) -> list[figures.Figure]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from digitlab.arrays import Indices
 from digitlab.training.record import Epoch
+from digitlab.training.scoring import Calibration
 
 Trace = dict[str, Any]
 History = Sequence[Epoch]
@@ -227,3 +228,26 @@ def confusion(counts: Indices, names: Sequence[str]) -> Figure:
         }
     layout["yaxis"]["autorange"] = "reversed"
     return Figure("confusion", "Confusion matrix", "", traces, layout)
+
+
+def calibration(bands: Calibration) -> Figure:
+    """A band's marker grows with the number of answers in it."""
+    diagonal = {"x": [0, 100], "y": [0, 100], "mode": "lines", "hoverinfo": "skip"}
+    markers = {
+        "x": (100 * bands.confidence).tolist(),
+        "y": (100 * bands.accuracy).tolist(),
+        "text": [f"{count:,}" for count in bands.images.tolist()],
+        "mode": "markers",
+        "marker": {"color": PALETTE[0], "size": (4 + 4 * np.log10(bands.images)).tolist()},
+        "cliponaxis": False,
+        "hovertemplate": "%{text} answers, %{x:.1f}% sure: %{y:.1f}% right<extra></extra>",
+    }
+    layout = frame("Confidence (%)", "Accuracy (%)", height=230)
+    for axis in ("xaxis", "yaxis"):
+        layout[axis]["range"] = [0, 103]
+    caption = (
+        f"The expected calibration error is {bands.error:.4f}. Answers are grouped by confidence; "
+        "a group below the line is overconfident, and a larger dot has more answers."
+    )
+    traces = [diagonal | {"line": {"color": NEUTRAL, "dash": "dash", "width": 1}}, markers]
+    return Figure("calibration", "Calibration", caption, traces, layout)

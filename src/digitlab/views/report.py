@@ -28,6 +28,8 @@ def figures_of(subject: Subject, checkpoint: str) -> dict[str, figures.Figure]:
                     confusion(subject.test_labels(), subject.answers(checkpoint), len(names)), names
                 )
             )
+            chances = subject.probabilities(checkpoint)
+            found.append(explanation.calibration_figure(subject.test_labels(), chances))
     else:
         found = _curves(subject) + study_figures.comparisons(
             subject, findings_of(subject), checkpoint

@@ -1,7 +1,9 @@
 """The MNIST files that ship inside the package."""
 
+import contextlib
 import functools
 import hashlib
+import threading
 import zlib
 from pathlib import Path
 
@@ -34,10 +36,22 @@ INFO = DataInfo(
 
 
 _supplied: list[Dataset] = []
+_loading = threading.Lock()
 
 
 def load() -> Dataset:
-    return _supplied[-1] if _supplied else _from_files()
+    with _loading:
+        return _supplied[-1] if _supplied else _from_files()
+
+
+def load_meanwhile() -> None:
+    """Unzipping needs no Python, so it can go on beside the imports. `load` tells of any error."""
+
+    def quietly() -> None:
+        with contextlib.suppress(StoreError):
+            load()
+
+    threading.Thread(target=quietly, daemon=True).start()
 
 
 def supply(data: Dataset) -> None:

@@ -1,5 +1,6 @@
 """Turns many pictures into one stack of images. Each is decoded once."""
 
+import functools
 import io
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,13 +10,15 @@ import numpy as np
 from digitlab import wording
 from digitlab.arrays import Pixels
 from digitlab.data.readers.source import MAX_PIXELS, DataError, Reading, Shape, Source, check_size
+from digitlab.parallel import in_parallel
 from digitlab.pictures.filters import Array
 from digitlab.pictures.prepare import network_input, resized
 from digitlab.pictures.strokes import NoDigit
 
 LARGEST_KEPT_SIDE = 128  # pictures of one size up to this are taken as they are
 PREPARED_SHAPE = (28, 28)
-Pictures = Mapping[str, str | io.BytesIO]  # by the name that the user knows: a path, or the bytes
+File = str | io.BytesIO  # a path, or the bytes
+Pictures = Mapping[str, File]  # by the name that the user knows
 
 
 def read_pictures(origin: str, parts: Sequence[Pictures], reading: Reading) -> list[Source]:
@@ -24,7 +27,7 @@ def read_pictures(origin: str, parts: Sequence[Pictures], reading: Reading) -> l
     check_size(origin, len(everything), 1)
     # How to prepare them depends on all their sizes. Large ones would fill memory meanwhile, so
     # only their headers are read at first.
-    small = dict(_decoded(origin, everything, LARGEST_KEPT_SIDE))
+    small = _small_ones(origin, everything)
     sizes = Counter((decoded.shape[0], decoded.shape[1]) for decoded in small.values())
     usual, count = sizes.most_common(1)[0] if sizes else (PREPARED_SHAPE, 0)
     as_they_are = reading.preparation is None and count >= 0.9 * len(everything)
@@ -33,24 +36,16 @@ def read_pictures(origin: str, parts: Sequence[Pictures], reading: Reading) -> l
     kind = None if as_they_are or reading.prepare else reading.preparation or "drawing"
     check_size(origin, len(everything), shape[0] * shape[1])
 
-    def image_of(name: str) -> Pixels:
-        picture = small.pop(name, None)
-        if picture is None:
-            ((_, picture),) = _decoded(origin, {name: everything[name]})
-        if reading.transpose:
-            picture = picture.swapaxes(0, 1)
-        return reading.prepare(picture) if reading.prepare else _image(picture, shape, kind)
-
     odd = [name for name in everything if name not in small or small[name].shape[:2] != usual]
+    convert = functools.partial(_converted, origin, reading, shape, kind)
     sources = []
     for part in parts:
-        images, blank = {}, []
-        for name in part:
-            try:
-                images[name] = image_of(name)
-            except NoDigit:
-                blank.append(name)
-        sources.append(_stacked(origin, images, blank, kind))
+        todo = [(name, small.pop(name, file)) for name, file in part.items()]
+        # One that needs no preparation costs less than sending it to another process.
+        done = convert(todo) if as_they_are else in_parallel(convert, todo)
+        found = dict(zip(part, done, strict=True))
+        images = {name: image for name, image in found.items() if image is not None}
+        sources.append(_stacked(origin, images, [n for n in part if n not in images], kind))
     if reading.transpose:
         for source in sources:
             source.notes.append("pictures transposed")
@@ -60,26 +55,57 @@ def read_pictures(origin: str, parts: Sequence[Pictures], reading: Reading) -> l
     return sources
 
 
+def _small_ones(origin: str, pictures: Pictures) -> dict[str, Array]:
+    small, pixels = {}, 0
+    decode = functools.partial(_decoded, origin, LARGEST_KEPT_SIDE)
+    for name, picture in zip(pictures, in_parallel(decode, list(pictures.items())), strict=True):
+        if picture is not None:
+            small[name] = picture
+            pixels += picture.shape[0] * picture.shape[1]
+        if pixels > MAX_PIXELS:
+            raise DataError(origin, f"it has more than the limit of {MAX_PIXELS:,} pixels in all")
+    return small
+
+
 def _decoded(
-    origin: str, pictures: Pictures, longest_side: int | None = None
-) -> list[tuple[str, Array]]:
+    origin: str, longest_side: int | None, files: Sequence[tuple[str, File]]
+) -> list[Array | None]:
     from digitlab.pictures.decode import UnreadablePicture, decode_within, quietly
 
-    decoded, pixels = [], 0
+    pictures = []
     with quietly():
-        for name, file in pictures.items():
+        for name, file in files:
             try:
-                picture = decode_within(file, longest_side)
+                decoded = decode_within(file, longest_side)
             except UnreadablePicture as error:
                 raise DataError(f"{origin}, {name}", f"{error}; fix it or remove it") from error
-            if picture is not None:
-                decoded.append((name, picture))
-                pixels += picture.shape[0] * picture.shape[1]
-            if pixels > MAX_PIXELS:
-                raise DataError(
-                    origin, f"it has more than the limit of {MAX_PIXELS:,} pixels in all"
-                )
-    return decoded
+            pictures.append(None if decoded is None else decoded.picture)
+    return pictures
+
+
+def _converted(
+    origin: str,
+    reading: Reading,
+    shape: Shape,
+    kind: str | None,
+    pictures: Sequence[tuple[str, Array | File]],
+) -> list[Pixels | None]:
+    """None for a picture in which nothing is found."""
+    images: list[Pixels | None] = []
+    for name, given in pictures:
+        (picture,) = (
+            [given] if isinstance(given, np.ndarray) else _decoded(origin, None, [(name, given)])
+        )
+        assert picture is not None
+        if reading.transpose:
+            picture = picture.swapaxes(0, 1)
+        try:
+            images.append(
+                reading.prepare(picture) if reading.prepare else _image(picture, shape, kind)
+            )
+        except NoDigit:
+            images.append(None)
+    return images
 
 
 def _image(picture: Array, shape: Shape, kind: str | None) -> Pixels:

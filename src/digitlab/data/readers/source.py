@@ -34,6 +34,7 @@ class DataError(InputError):
 
     def __init__(self, place: object, problem: str, script: str = "") -> None:
         super().__init__(f"{place}: {problem}", script)
+        self.args = (str(place), problem, script)  # These make it again when it is unpickled.
 
 
 class DataFile(NamedTuple):

@@ -55,6 +55,9 @@ class Inputs(transforms.Arithmetic):
         assert isinstance(rows, Tensor)
         return sum(down[point, :, None] * rows[..., point, None, :] for point in points)
 
+    def bordered(self, images: Tensor) -> Tensor:
+        return functional.pad(images, (1, 1, 1, 1))
+
     @functools.cached_property
     def _pool(self) -> tuple[Tensor, Tensor]:
         assert self.config.pool is not None
@@ -73,10 +76,8 @@ class Inputs(transforms.Arithmetic):
         return self._transformed(self.array(images), None, skews)
 
     def for_training(self, steps: Minibatches) -> Staged:
-        config, order, draws = self.config, self.array(steps.order).long(), None
-        if config.distortion:
-            shape = self.network.image_shape
-            draws = transforms.draws_for(config.seed, steps.numbers, shape, config.distortion)
+        config, order = self.config, self.array(steps.order).long()
+        draws = config.distortion.draws(config.seed, steps.numbers, self.network.image_shape)
         skews = self._pool_skews[steps.order] if self.network.deskew else None
         images, labels = (resident.index_select(0, order) for resident in self._pool)
         return Staged(self._transformed(images, draws, skews), labels, self._masks(steps.numbers))
@@ -89,7 +90,10 @@ class Inputs(transforms.Arithmetic):
         x, y = (axis.expand(-1, *shape) for axis in transforms.sources(shape, draws, skews, self))
         # grid_sample's coordinates run from -1 to 1 across the image.
         grid = torch.stack([(2 * x + 1) / width - 1, (2 * y + 1) / height - 1], dim=3)
-        return functional.grid_sample(images, grid, align_corners=False)
+        images = functional.grid_sample(images, grid, align_corners=False)
+        if draws is not None and self.config.distortion.thickness:
+            images = transforms.thickened(images[:, 0], draws, self)[:, None]
+        return images
 
     def _masks(self, numbers: Indices) -> Tensor:
         rate, widths = self.config.dropout, self.network.widths

@@ -92,8 +92,8 @@ class WebGpuEngine(PlanarEngine):
     def _lay_out(self) -> tuple[list[bytes], bytes, int]:
         """Each layer's uniform, the constants that begin the sheets, and the sheets' length."""
         config, network = self.config, self.network
-        height, width = network.image_shape if config.distortion else (0, 0)
-        limits = np.resize(transforms.limits((height, width), config.distortion), 128)
+        height, width = network.image_shape if any(config.distortion) else (0, 0)
+        limits = np.resize(config.distortion.limits(network.image_shape), 128)
         constants = [limits, transforms.blur(height), transforms.blur(width)]
         length = 0
 

@@ -38,6 +38,7 @@ class View(msgspec.Struct, frozen=True):
     layer: Count = 0
     unit: Count | None = None
     prepare: bool = True
+    digit: Count = 0  # of those in the picture
     size: str = ""  # of a saved figure, in inches
 
 
@@ -60,7 +61,7 @@ class Picture(msgspec.Struct, frozen=True):
         from digitlab.pictures.decode import UnreadablePicture, decode
 
         try:
-            return decode(io.BytesIO(self.file))
+            return decode(io.BytesIO(self.file)).picture
         except UnreadablePicture as error:
             raise NoDigit(f"that file was not read: {error}") from error
 

@@ -8,7 +8,7 @@ from digitlab.views import explanation
 from digitlab.views.explanation import Explanation
 from digitlab.web.lab.page_state import PageState
 from digitlab.web.lab.panels.digits import chosen_image
-from digitlab.web.lab.panels.pad import own_image
+from digitlab.web.lab.panels.pad import own_picture
 
 
 def values(page: PageState) -> dict[str, Any] | None:
@@ -20,7 +20,8 @@ def values(page: PageState) -> dict[str, Any] | None:
         run.check_runnable()
         return {"e": None, "record": run.record, "title": opened.label(cell)}
     model, removed = opened.model(cell, view.checkpoint), page.removed
-    own = own_image(page, model.record.data)[0] if view.explain == "picture" else None
+    chosen = own_picture(page, model).chosen(view.digit) if view.explain == "picture" else None
+    own = None if chosen is None else chosen.image
     if own is None and not run.has_data:
         own = np.zeros(model.network.inputs, np.uint8)
     if own is None:

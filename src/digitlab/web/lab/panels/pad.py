@@ -1,24 +1,42 @@
 """Reads the visitor's own drawing or picture."""
 
-from typing import Any
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from digitlab.arrays import Pixels
-from digitlab.data.dataset import DataInfo
-from digitlab.data.new_images import input_for
+from digitlab.analysis.model import Model
+from digitlab.data.new_images import readings_of
+from digitlab.pictures.reading import Reading, as_text
 from digitlab.pictures.strokes import NoDigit
-from digitlab.training import scoring
 from digitlab.views import digits
 from digitlab.web.lab.page_state import PageState
 
 
-def own_image(page: PageState, data: DataInfo) -> tuple[Pixels | None, str | None]:
-    """The network's input for the visitor's picture, or why there is none."""
+class OwnPicture(NamedTuple):
+    rows: Sequence[list[Reading]] = ()
+    shape: tuple[int, ...] = ()
+    problem: str | None = None
+
+    @property
+    def readings(self) -> list[Reading]:
+        return [each for row in self.rows for each in row]
+
+    def chosen(self, number: int) -> Reading | None:
+        """That one if it was read, or else the first that was."""
+        candidates = self.readings[number : number + 1] + self.readings
+        return next((each for each in candidates if each.image is not None), None)
+
+
+def own_picture(page: PageState, model: Model) -> OwnPicture:
     if page.picture is None:
-        return None, None
+        return OwnPicture()
+    classify = functools.partial(model.probabilities, removed=page.removed)
     try:
-        return input_for(page.picture.array(), data, prepare=page.view.prepare), None
+        picture = page.picture.array()
+        rows = readings_of(picture, model.record.data, classify, prepare=page.view.prepare)
     except NoDigit as error:
-        return None, str(error)
+        return OwnPicture(problem=str(error))
+    return OwnPicture(rows, picture.shape)
 
 
 def values(page: PageState) -> dict[str, Any] | None:
@@ -28,10 +46,14 @@ def values(page: PageState) -> dict[str, Any] | None:
     if not opened.run(cell).is_self_contained:
         return None
     model = opened.model(cell, page.view.checkpoint)
-    data = model.record.data
-    image, problem = own_image(page, data)
-    found = {"record": model.record, "title": opened.label(cell), "problem": problem, "bars": None}
-    if image is None:
+    data, own = model.record.data, own_picture(page, model)
+    found = {"record": model.record, "title": opened.label(cell), "own": own, "chosen": None}
+    chosen = own.chosen(page.view.digit)
+    if chosen is None or chosen.image is None or chosen.probabilities is None:
         return found
-    chances = scoring.probabilities(model.logits(image.reshape(1, -1), page.removed))[0]
-    return found | {"picture": digits.picture(data, image), "bars": digits.bars(data, chances)}
+    return found | {
+        "chosen": chosen,
+        "text": as_text(own.rows, data.class_names),
+        "picture": digits.picture(data, chosen.image),
+        "bars": digits.bars(data, chosen.probabilities),
+    }

@@ -2,7 +2,7 @@
 
 /** @typedef {{width: number, height: number, rgba: string} | {file: string}} Picture */
 
-const PEN = 16;
+const PEN = 13;
 /** As in pictures/decode.py, so that the preparation gets the same pixels either way. */
 const LONGEST_SIDE = 2000;
 const LARGEST_FILE = 50e6;
@@ -121,7 +121,7 @@ export class Pad {
     this.#holdsFile = true;
     if (bitmap) {
       const { canvas } = this.#context;
-      const scale = canvas.width / Math.max(bitmap.width, bitmap.height);
+      const scale = Math.min(canvas.width / bitmap.width, canvas.height / bitmap.height);
       const [width, height] = [bitmap.width * scale, bitmap.height * scale];
       this.#context.drawImage(bitmap, (canvas.width - width) / 2, (canvas.height - height) / 2, width, height);
     }

@@ -14,6 +14,7 @@ const DEPENDENTS = {
   removed: INSPECTION,
   image: ["digits", "explain"],
   prepare: ["explain", "pad"],
+  digit: ["explain", "pad"],
   part: ["explain"],
   unit: ["explain"],
   page: ["digits"],

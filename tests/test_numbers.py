@@ -1,0 +1,214 @@
+"""Pictures of several digits."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from handwriting import LAMP, SHADOW, coverage, ruling, written
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+import digitlab
+from digitlab import parallel
+from digitlab.data import mnist
+from digitlab.pictures import filters
+
+
+def glyph(number, side):
+    ink = coverage(number, side)
+    return ink[filters.bounds(ink > 0.3)]
+
+
+def sheet(rows, side=64, gap=14, pitch=64, corner=(40, 40), shape=(300, 400), slope=0.0):
+    """Its ink, its text, and each digit's box. `rows` are lists of test images' numbers."""
+    ink, boxes = np.zeros(shape), []
+    for index, row in enumerate(rows):
+        left = corner[1]
+        for number in row:
+            digit = glyph(number, side)
+            top = corner[0] + index * pitch + round(slope * left) + number % 5
+            bottom, right = top + len(digit), left + digit.shape[1]
+            ink[top:bottom, left:right] = np.maximum(ink[top:bottom, left:right], digit)
+            boxes.append((left, top, right, bottom))
+            left = right + gap
+    labels = mnist.load().test.labels
+    return ink, "\n".join("".join(map(str, labels[list(row)])) for row in rows), boxes
+
+
+def rows_of(first, *lengths):
+    ends = first + np.cumsum([0, *lengths])
+    return [range(start, start + length) for start, length in zip(ends, lengths, strict=False)]
+
+
+def plain(first, **layout):
+    return sheet(rows_of(first, 5, 3, 4), **layout)[:2]
+
+
+def one_row(first, **layout):
+    return sheet(rows_of(first, 5), corner=(120, 40), **layout)
+
+
+def on_paper(ink, text, *_, **paper):
+    return written(ink, **paper), text
+
+
+def on_lines(first, squares):
+    ink, text = plain(first)
+    return written(np.maximum(ink, ruling(squares, 1))), text
+
+
+def cropped_tightly(first):
+    ink, text, _ = one_row(first)
+    return written(ink[filters.bounds(ink > 0.3)]), text
+
+
+def underlined(first, below):
+    ink, text, boxes = one_row(first)
+    level = max(box[3] for box in boxes) + below
+    ink[level : level + 3, 25:360] = 1
+    return written(ink), text
+
+
+def in_boxes(first, between):
+    ink, text = np.zeros((160, 520)), ""
+    for place, number in enumerate(range(first, first + 5)):
+        left, digit = 30 + place * (80 + between), coverage(number, 72)
+        ink[40:122, left : left + 82] = np.pad(np.zeros((78, 78)), 2, constant_values=1)
+        ink[45:117, left + 5 : left + 77] = digit
+        text += str(mnist.load().test.labels[number])
+    return written(ink), text
+
+
+def on_a_desk(first):
+    picture, text = on_paper(*plain(first))
+    return np.pad(picture, ((60, 40), (90, 70), (0, 0)), constant_values=70), text
+
+
+def small_on_a_page(first):
+    ink, text, _ = sheet(rows_of(first, 8, 8), 48, corner=(200, 900), shape=(1700, 1500))
+    return written(ink), text
+
+
+def of_two_sizes(first):
+    large, above, _ = sheet(rows_of(first, 3), 100, shape=(150, 400))
+    small, below, _ = sheet(rows_of(first + 3, 6), 56, shape=(150, 400))
+    return written(np.vstack([large, small])), f"{above}\n{below}"
+
+
+SCENES = {
+    "rows": lambda n: on_paper(*plain(n)),
+    "one row": lambda n: on_paper(*one_row(n)),
+    "two digits": lambda n: on_paper(*sheet(rows_of(n, 2), 140)),
+    "a column": lambda n: on_paper(*sheet(rows_of(n, 1, 1, 1))),
+    "crowded": lambda n: on_paper(*plain(n, gap=4, pitch=56)),
+    "sloping": lambda n: on_paper(*plain(n, slope=0.15, shape=(360, 400))),
+    "chalk": lambda n: on_paper(*plain(n), paper=(40, 70, 50), pen=(220, 220, 220)),
+    "a shadow": lambda n: on_paper(*plain(n), light=SHADOW),
+    "a lamp": lambda n: on_paper(*plain(n), light=LAMP),
+    "ruled paper": lambda n: on_lines(n, False),
+    "squared paper": lambda n: on_lines(n, True),
+    "cropped tightly": cropped_tightly,
+    "underlined": lambda n: underlined(n, 8),
+    "on a line": lambda n: underlined(n, -3),
+    "in boxes": lambda n: in_boxes(n, 10),
+    "in a comb of boxes": lambda n: in_boxes(n, 0),
+    "on a desk": on_a_desk,
+    "small on a page": small_on_a_page,
+    "two sizes": of_two_sizes,
+}
+
+
+@pytest.mark.parametrize("scene", SCENES)
+def test_the_digits_are_read_in_order(scene, reader):
+    pictures, texts = zip(*map(SCENES[scene], range(0, 96, 16)), strict=True)
+    found = [each.label or "" for each in reader.predict(list(pictures))]
+    right = sum(
+        sum(map(str.__eq__, label, text)) * (len(label) == len(text))
+        for label, text in zip(found, texts, strict=True)
+    )
+    assert right >= 0.8 * sum(map(len, texts)), list(zip(found, texts, strict=True))
+
+
+def test_boxes_are_in_the_files_own_pixels(reader, tmp_path, command):
+    ink, text, boxes = sheet(rows_of(0, 4, 3))
+    upright, sideways = Image.fromarray(written(ink)).resize((4000, 3000)), Image.Exif()
+    sideways[0x0112] = 6
+    upright.rotate(90, expand=True).save(photo := tmp_path / "photo.jpg", exif=sideways)
+    (found,) = reader.predict(photo)
+    assert (found.label, found.probabilities) == (text, None)
+    assert [digit.label for digit in found.digits] == list(text.replace("\n", ""))
+    np.testing.assert_allclose([digit.box for digit in found.digits], 10 * np.array(boxes), atol=25)
+    assert min(digit.probability for digit in found.digits) == found.confidence > 0.5
+
+    script = reader.export(tmp_path / "model.onnx").with_name("predict.py")
+    (exported,) = json.loads(subprocess.check_output([sys.executable, script, photo, "--json"]))
+    assert exported["label"] == text
+    assert [tuple(each["box"]) for each in exported["digits"]] == [d.box for d in found.digits]
+
+    id = digitlab.import_file(reader.export(tmp_path / "reader.digitlab")).id
+    shown = command("predict", photo, "--run", id).out.splitlines()[1:]
+    assert [line.split()[-2] for line in shown] == text.split()
+
+
+def touching(first):
+    one, other = (np.pad(glyph(number, 112), 20) for number in (first, first + 1))
+    ink = np.zeros((140, 300))
+    ink[: len(one), : one.shape[1]] = one
+    for left in range(one.shape[1], 0, -1):
+        window = ink[: len(other), left : left + other.shape[1]]
+        if (np.minimum(window, other) > 0.6).any():
+            np.maximum(window, other, out=window)
+            return written(ink)
+    raise AssertionError("they never met")
+
+
+def test_digits_that_touch_are_parted_or_declined(reader):
+    firsts, labels = range(0, 200, 2), mnist.load().test.labels
+    found = [each.label or "" for each in reader.predict(map(touching, firsts))]
+    assert (
+        sum(label == f"{labels[n]}{labels[n + 1]}" for label, n in zip(found, firsts, strict=True))
+        >= 70
+    )
+    # Some pairs with a 1 make a true digit: a 1 against a 3 is an 8.
+    assert sum(len(label) == 1 for label in found) <= 8
+
+
+def test_a_page_on_its_side_is_declined(reader):
+    picture, _ = SCENES["rows"](0)
+    assert "on its side" in reader.predict(np.rot90(picture))[0].problem
+
+
+def test_a_one_with_an_upstroke_is_no_seven(reader):
+    def drawn(*points):
+        picture = Image.new("L", (200, 200), 255)
+        ImageDraw.Draw(picture).line(points, 0, 7, "curve")
+        return picture
+
+    ones = [drawn((110 - reach, 30 + reach), (110, 30), (105, 170)) for reach in (25, 40, 55)]
+    sevens = [drawn((50, 30 + droop), (140, 30), (90, 170)) for droop in (-5, 5, 15)]
+    assert [each.label for each in reader.predict(ones + sevens)] == list("111777")
+
+
+def test_many_pictures_are_shared_among_processes_with_the_same_result(
+    reader, tmp_path, monkeypatch
+):
+    for number in range(40):
+        (folder := tmp_path / "pictures" / str(number % 2)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(written(ndimage.zoom(coverage(number, 50), 3, order=1))).save(
+            folder / f"{number}.png"
+        )
+
+    def outcome():
+        run = digitlab.train(data=folder.parent, epochs=1)
+        return reader.predict(folder.parent), run.data.sha256
+
+    alone = outcome()
+    monkeypatch.setattr(parallel.machine, "usable_cores", lambda: 2)
+    for name in ("TRIAL_SECONDS", "WORTHWHILE_SECONDS", "PIECE_SECONDS"):
+        monkeypatch.setattr(parallel, name, 0.0)
+    assert outcome() == alone
+    (folder / "broken.png").write_bytes((folder / "1.png").read_bytes()[:300])
+    with pytest.raises(digitlab.InputError, match=r"broken\.png: .* remove it$"):
+        outcome()
