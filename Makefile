@@ -8,6 +8,7 @@ run: .venv/package
 	$(BIN)/digitlab
 
 test: lint
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 test-arm: .venv/pip

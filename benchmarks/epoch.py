@@ -18,18 +18,20 @@ WORKLOADS = {
     "batch1024": Workload({"preset": "classic", "batch_size": 1_024}),
     **{name: Workload(REGULARISED | {"activation": name}) for name in ("sigmoid", "tanh", "gelu")},
 }
+PEERS = ["PyTorch", "JAX"]
 FRAMEWORKS = {"digitlab": digitlab_epoch, "PyTorch": torch_epoch, "JAX": jax_epoch}
 
 
-def compare(name: str, workload: Workload, repeats: int) -> None:
+def compare(name: str, workload: Workload, peers: list[str], repeats: int) -> None:
+    frameworks = {name: FRAMEWORKS[name] for name in ("digitlab", *peers)}
     contenders: dict[str, Setup] = {
         f"{framework}/{threads}": partial(epoch, workload, threads)
-        for framework, epoch in FRAMEWORKS.items()
+        for framework, epoch in frameworks.items()
         for threads in thread_counts()
     }
     seconds = medians(contenders, repeats)
-    best = {f: min(seconds[f"{f}/{threads}"] for threads in thread_counts()) for f in FRAMEWORKS}
-    ratios = (f"{best[peer] / best['digitlab']:.2f}× {peer}" for peer in ("PyTorch", "JAX"))
+    best = {f: min(seconds[f"{f}/{threads}"] for threads in thread_counts()) for f in frameworks}
+    ratios = (f"{best[peer] / best['digitlab']:.2f}× {peer}" for peer in peers)
     print(f"{name}: {', '.join(ratios)}")
     print(
         "  seconds, by framework/threads:",
@@ -41,11 +43,13 @@ def compare(name: str, workload: Workload, repeats: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--fashion", metavar="FOLDER", help="Fashion-MNIST's files, for its row")
     arguments = parser.parse_args()
     announce()
-    for name in arguments.only:
-        compare(name, WORKLOADS[name], arguments.repeats)
+    chosen = {name: WORKLOADS[name] for name in arguments.only}
     if arguments.fashion:
-        compare("fashion", Workload({"preset": "classic"}, data=arguments.fashion), arguments.repeats)
+        chosen["fashion"] = Workload({"preset": "classic"}, data=arguments.fashion)
+    for title, each in chosen.items():
+        compare(title, each, arguments.peers, arguments.repeats)

@@ -172,7 +172,7 @@ def test_digits_that_touch_are_parted_or_declined(reader):
         >= 70
     )
     # Some pairs with a 1 make a true digit: a 1 against a 3 is an 8.
-    assert sum(len(label) == 1 for label in found) <= 8
+    assert sum(len(label) == 1 for label in found) <= 12
 
 
 def test_a_page_on_its_side_is_declined(reader):

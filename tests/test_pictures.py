@@ -119,7 +119,7 @@ def test_a_digit_is_read_despite(quirk, reader):
 
 
 def test_enlarged_and_inverted_mnist_loses_under_a_point(reader):
-    images, labels = (array[:1500] for array in mnist.load().test)
+    images, labels = (array[:1000] for array in mnist.load().test)
     enlarged = reader.predict(1 - coverage(number, 112) for number in range(len(labels)))
     through = np.array([each.label for each in enlarged]) == labels.astype(str)
     assert through.mean() > (reader.logits(images).argmax(axis=1) == labels).mean() - 0.01

@@ -1,5 +1,7 @@
 """Each textbook setting, in whole runs: it acts on every engine, and all else follows it."""
 
+import multiprocessing
+import os
 import re
 import runpy
 
@@ -11,6 +13,7 @@ from conftest import QUICK_FLAGS, quick, quick_study
 
 import digitlab
 from digitlab.errors import SettingError
+from digitlab.model.upstrokes import with_upstrokes
 from digitlab.model.weights import weights_sha256
 
 BASE = {"preset": "tiny", "widths": [24, 16, 16], "drop_branches": "all", "lr": 0.003}
@@ -24,6 +27,8 @@ CHANGES = [
     {"label_noise": 0.3},
     {"drop_rate": "linear:0.5"},
     {"distortion": 0.5},
+    {"thickness": 0.8},
+    {"upstrokes": 0.5},
     {"deskew": True},
     {"calibrate": True},
 ]
@@ -179,3 +184,53 @@ def test_starting_on_other_classes_keeps_all_but_the_last_layer():
     run = digitlab.train(data=(IMAGES, labels), start_from=first, lr=1e-30, epochs=1)
     assert weights_sha256(run.weights()[:-1]) == weights_sha256(first.weights()[:-1])
     assert run.weights()[-1].bias.shape == (3,)
+
+
+def test_sprint_reaches_99_percent_and_knows_how_sure_it_is(command, tmp_path):
+    run = digitlab.train(preset="sprint")
+    score, chances = run.test.selected, run.probabilities()
+    assert score.accuracy > 0.989  # Seeds spread by 0.05 points around 99.03%.
+    sure, is_right = chances.max(axis=1), chances.argmax(axis=1) == run.test_labels()
+    bands = [(low / 15 < sure) & (sure <= (low + 1) / 15) for low in range(15)]
+    gaps = [abs((sure[band] - is_right[band]).sum()) for band in bands]
+    assert score.calibration_error == pytest.approx(sum(gaps) / 10_000, abs=1e-6)
+    assert score.calibration_error < 0.01
+    assert f"{score.calibration_error:.4f}" in command("show", run.id).out
+    assert f"{score.calibration_error:.4f}" in run.report(tmp_path / "run.html").read_text()
+
+
+def test_upstrokes_only_add_ink_and_only_to_their_share_of_the_training_images():
+    images, train = digitlab.mnist()[0][0][:400], np.arange(100, 300)
+    few, many = (with_upstrokes(images, train, share, 0) for share in (0.1, 0.5))
+    changed = np.flatnonzero((many != images).any(axis=(1, 2)))
+    assert set(changed) <= set(train)
+    assert 90 <= len(changed) <= 100
+    assert (images <= few).all()
+    assert (few <= many).all()
+
+
+def test_images_on_any_usual_scale_give_the_same_logits():
+    run = quick()
+    expected, faint = run.logits(IMAGES), (IMAGES > 127).astype(np.uint8)
+    for scaled in (IMAGES.astype(np.float32), IMAGES / 255, IMAGES.astype(int), IMAGES / 127.5 - 1):
+        assert (run.logits(scaled) == expected).all()
+        assert (run.logits(scaled[7]) == expected[7]).all()
+    mixed = np.concatenate([IMAGES, faint])
+    for order in (slice(None), slice(None, None, -1)):
+        found = run.logits(mixed[order])[order]
+        assert (found == np.concatenate([expected, run.logits(255 * faint)])).all()
+    with pytest.raises(digitlab.InputError, match="no finite number"):
+        run.logits(np.where(IMAGES == 254, np.nan, IMAGES))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Only some systems fork.")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_model_that_has_answered_still_answers_in_a_forked_process():
+    run, images = quick(preset="classic", epochs=1), digitlab.mnist()[1][0]
+    run.logits(images)
+    child = multiprocessing.get_context("fork").Process(
+        target=run.logits, args=(images,), daemon=True
+    )
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0

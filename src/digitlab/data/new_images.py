@@ -111,18 +111,11 @@ def exact_inputs(images: Any, data: DataInfo) -> Pixels:
 
 
 def _if_plain(array: Array, data: DataInfo) -> Pixels | None:
-    """A short way for grey images that are all from 0 to 255 or all from 0 to 1."""
     shape, size = (data.height, data.width), data.height * data.width
     stack = None if data.transposed or data.inverted else _as_stack(array, shape)
     if stack is None or stack.dtype.kind not in "uf" or not 0 < len(stack) * size == stack.size:
         return None
-    rows = stack.reshape(-1, size)
-    if data.pixel_range != (0, 255) or (rows.dtype.kind == "f" and not rows.min() >= 0):
-        return None
-    peaks = rows.max(axis=1)
-    white = 1 if peaks[0] <= 1 else 255
-    is_on_one_scale = len(peaks) == 1 or white == 1 or peaks.min() > 1
-    return pixels.as_bytes(rows, (0, white)) if is_on_one_scale and peaks.max() <= white else None
+    return pixels.bytes_if_plain(stack.reshape(-1, size)) if data.pixel_range == (0, 255) else None
 
 
 def as_input(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixels:

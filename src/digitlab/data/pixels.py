@@ -64,12 +64,28 @@ def as_bytes(pixels: NDArray[Any], levels: Range) -> Pixels:
     scaled = np.empty(pixels.shape, np.uint8)
     count = 1 + CHUNK * len(pixels) // max(1, pixels.size)
     for first in range(0, len(pixels), count):
-        shares = pixels[first : first + count].astype(np.float32)
-        if levels != (0, 1):
-            shares -= low
-            shares /= (high - low) or 1
-        shares *= 255
-        scaled[first : first + count] = np.rint(shares, out=shares).clip(0, 255, out=shares)
+        grey = pixels[first : first + count].astype(np.float32)
+        if levels != (0, 255):
+            grey -= low
+            grey /= (high - low) or 1
+            grey *= 255
+        scaled[first : first + count] = np.rint(grey, out=grey).clip(0, 255, out=grey)
+    return scaled
+
+
+def bytes_if_plain(rows: NDArray[Any]) -> Pixels | None:
+    """A short way for images that plainly all run from 0 to 255, or all from 0 to 1."""
+    white = 1 if rows[0].max() <= 1 else 255
+    if rows.dtype == np.uint8 and white == 255:
+        return rows if len(rows) == 1 or rows.max(axis=1).min() > 1 else None
+    scaled, count = np.empty(rows.shape, np.uint8), 1 + CHUNK // rows.shape[1]
+    for first in range(0, len(rows), count):
+        some = rows[first : first + count]
+        peaks = some.max(axis=1)
+        if not (some.min() >= 0 and peaks.max() <= white and (white == 1 or peaks.min() > 1)):
+            return None
+        grey = some.astype(np.float32, copy=False)
+        scaled[first : first + count] = np.rint(grey if white == 255 else grey * 255)
     return scaled
 
 

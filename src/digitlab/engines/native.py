@@ -1,19 +1,18 @@
 """The native engine: owns the kernel's memory, checks what goes in, and lends it threads."""
 
 import functools
-import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from digitlab.arrays import Floats, Pixels
 from digitlab.engines import kernel
 from digitlab.engines.checks import check_gains, check_images, check_steps
 from digitlab.engines.kernel import BLOCK
+from digitlab.engines.memory import Arena
 from digitlab.engines.planes import STEP_FIELDS, PlanarEngine
 from digitlab.engines.protocol import Backend, EngineConfig, Minibatches
 from digitlab.errors import EngineError
@@ -36,22 +35,14 @@ def _blocks(count: int) -> int:
     return -(-count // BLOCK)
 
 
-def _aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
-    """Starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 128, np.uint8)
-    start = -raw.ctypes.data % 128
-    return raw[start : start + size].view(dtype).reshape(shape)
-
-
 class Panels:
     """One layer's weights and moments in the kernel's layout: (3, panels, rows, BLOCK)."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, arena: Arena) -> None:
         self.inputs = inputs
         self.outputs = outputs
         self.rows = -(-inputs // 16) * 16 + 1
-        self.planes = _aligned_zeros((3, _blocks(outputs), self.rows, BLOCK))
+        self.planes = arena.zeros(3, _blocks(outputs), self.rows, BLOCK)
 
     def write(self, plane: int, layer: Linear) -> None:
         for panel, first in zip(self.planes[plane], range(0, self.outputs, BLOCK), strict=True):
@@ -70,11 +61,11 @@ class NativeEngine(PlanarEngine):
     def __init__(self, instruction_set: str, config: EngineConfig) -> None:
         super().__init__(config)
         self._library = kernel.library(instruction_set)
-        self._panels = [Panels(*shape) for shape in config.network.shapes]
-        self._buffers: list[NDArray[Any]] = []  # keeps alive what the kernel holds by address
+        self._arena = Arena(expected_bytes=3 * 4 * config.network.parameters)
+        self._panels = [Panels(*shape, self._arena) for shape in config.network.shapes]
         self._capacity = _blocks(config.batch_size) * BLOCK
         self._description = self._describe_network()
-        self._counters = _aligned_zeros((1 + config.threads, kernel.COUNTER_BYTES), np.uint8)
+        self._counters = self._arena.zeros(1 + config.threads, kernel.COUNTER_BYTES, dtype=np.uint8)
         self._team = self._describe_team()
         self._gains = self._gains_table = np.zeros(0, np.float32)  # the latest, known to be valid
         self._helpers = ThreadPoolExecutor(config.threads - 1) if config.threads > 1 else None
@@ -139,8 +130,7 @@ class NativeEngine(PlanarEngine):
             wait(helpers)  # even on Ctrl-C: they are still using our arrays
 
     def _allocate(self, *shape: int, dtype: DTypeLike = np.float32) -> int:
-        self._buffers.append(_aligned_zeros(shape, dtype))
-        return self._buffers[-1].ctypes.data
+        return self._arena.zeros(*shape, dtype=dtype).ctypes.data
 
     def _sheet(self, width: int) -> kernel.Sheet:
         rows = _blocks(width) * self._capacity
@@ -148,9 +138,9 @@ class NativeEngine(PlanarEngine):
         return kernel.Sheet(self._allocate(rows, BLOCK), by_row, by_column)
 
     def _copy(self, table: Floats, columns: int) -> int:
-        address = self._allocate(len(table), columns)
-        self._buffers[-1][:, : table.shape[1]] = table
-        return address
+        padded = self._arena.zeros(len(table), columns)
+        padded[:, : table.shape[1]] = table
+        return padded.ctypes.data
 
     def _describe_team(self) -> kernel.Team:
         size, (height, width) = self.config.threads, self.network.image_shape

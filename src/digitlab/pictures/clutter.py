@@ -33,7 +33,9 @@ def without_lines(pieces: list[Component]) -> list[Component]:
         elif (rest := _off_its_line(piece)).any():
             parts = components_of(rest)
             kept += [
-                part._replace(top=piece.top + part.top, left=piece.left + part.left, frame=piece.frame)
+                part._replace(
+                    top=piece.top + part.top, left=piece.left + part.left, frame=piece.frame
+                )
                 for part in parts
                 if part.width < 5 * part.height or part.crossings() > 3
             ]
@@ -50,7 +52,9 @@ def _off_its_line(piece: Component) -> Array:
     is_full = np.bincount(levels) > 0.8 * piece.width
     rest = piece.patch.copy()
     rest[rows, columns] = ~dilate(is_full[:, None], 1)[levels, 0]
-    return np.asarray(piece.patch & dilate(rest, 1 + int(is_full.sum()) // 2) if is_full.any() else rest)
+    return np.asarray(
+        piece.patch & dilate(rest, 1 + int(is_full.sum()) // 2) if is_full.any() else rest
+    )
 
 
 def sheet_in(ink: Array) -> Component | None:

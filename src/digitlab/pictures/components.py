@@ -115,8 +115,11 @@ class Component(NamedTuple):
 
 def components_of(inked: Array, bridge: int = 0) -> list[Component]:
     """Largest first. Gaps of up to twice `bridge` do not part them."""
-    numbers = connected(dilate(inked, bridge)) * inked
-    places = np.nonzero(inked)
+    if not inked.any():
+        return []
+    whole = Component.of(inked)
+    numbers = connected(dilate(whole.patch, bridge)) * whole.patch
+    places = np.nonzero(whole.patch)
     owners = numbers[places]
     areas = np.bincount(owners)
     starts, ends = np.full((2, len(areas)), max(inked.shape)), np.zeros((2, len(areas)), int)
@@ -127,7 +130,9 @@ def components_of(inked: Array, bridge: int = 0) -> list[Component]:
     for n in np.argsort(-areas, kind="stable")[: min(MOST_COMPONENTS, np.count_nonzero(areas))]:
         (top, left), (bottom, right) = starts[:, n].tolist(), ends[:, n].tolist()
         patch = numbers[top:bottom, left:right] == n
-        found.append(Component(patch, top, left, int(areas[n]), inked.shape))
+        found.append(
+            Component(patch, whole.top + top, whole.left + left, int(areas[n]), inked.shape)
+        )
     return found
 
 

@@ -59,7 +59,7 @@ def parted(mark: Component, usual_height: int, confidence: Confidence) -> list[C
 
 
 def _doubt(part: Component, chance: float, height: int) -> float:
-    """That this is one whole digit. Being broad, short, or wide and much crossed speak against it."""
+    """That this is one whole digit. Being broad, short or much crossed speaks against it."""
     chance, tallness = np.clip(chance, SUREST, 1 - SUREST), part.height / height
     return float(
         2.2 * np.log((1 - chance) / chance / SUREST)
