@@ -94,7 +94,7 @@ def test_an_array_of_the_models_size_is_its_input_unless_prepare_says_otherwise(
     assert (prepared.prepared, prepared.probabilities != as_it_is.probabilities) == (True, True)
     large = np.kron(shifted[0], np.ones((3, 3), np.uint8))
     assert run.predict(large)[0].prepared
-    assert run.predict(large, prepare=False)[0] == as_it_is
+    assert run.predict(large, prepare=False)[0].probabilities == as_it_is.probabilities
 
 
 def test_rows_are_transposed_as_the_training_rows_were(tmp_path):

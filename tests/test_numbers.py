@@ -171,7 +171,7 @@ def test_digits_that_touch_are_parted_or_declined(reader):
         sum(label == f"{labels[n]}{labels[n + 1]}" for label, n in zip(found, firsts, strict=True))
         >= 70
     )
-    # Some pairs with a 1 make a true digit: a 1 against a 3 is an 8.
+    # Bold strokes that merge can make a true digit: a 1 against a 3 is an 8.
     assert sum(len(label) == 1 for label in found) <= 12
 
 

@@ -206,7 +206,7 @@ def test_reports_stand_alone_in_a_browser(page, tmp_path):
     expect(page.get_by_text("newly wrong").last).to_be_visible()
     assert_accessible(page)
     page.goto(study.runs[3].report(tmp_path / "run.html").as_uri())
-    expect(page.locator(".js-plotly-plot")).to_have_count(3)
+    expect(page.locator(".js-plotly-plot")).to_have_count(4)
     assert_accessible(page)
     assert page.watch.origins == {""}
 

@@ -109,8 +109,9 @@ def as_trained(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixe
     An image that by itself plainly has another scale or the other ground is converted, with a
     note, so none depends on those beside it. `exactly` leaves its ground and its faintness alone.
     """
+    other_scales = _other_scales(source, data, exactly)
     images = as_bytes(source.pixels, data.pixel_range)
-    for levels, rows in _other_scales(source, data, exactly).items():
+    for levels, rows in other_scales.items():
         images = images.copy() if images is source.pixels else images
         images[rows] = as_bytes(source.pixels[rows], levels)
         source.warnings.append(

@@ -4,7 +4,7 @@ import numpy as np
 
 from digitlab.pictures.clutter import marks_in, without_lines
 from digitlab.pictures.components import Component, components_of, typical
-from digitlab.pictures.filters import Array, dilate
+from digitlab.pictures.filters import Array, dilate, stretches
 
 FAINT = 0.3  # ink that counts only next to a stroke
 MOST_CROSSINGS = 12  # strokes met across a square of it, beyond which it is a texture
@@ -99,7 +99,8 @@ def _may_join(piece: Component, group: Component, usual_height: int) -> bool:
         is_flat = min(piece.height / piece.width, group.height / group.width) < 0.75
         are_segments = piece.is_bar() and group.is_bar() and down < 0.1 * size
         is_short = together < 1.3 * usual_height
-        return is_short or are_segments or (is_flat and piece.height < 0.7 * group.height)
+        is_stub = (is_flat or piece.is_bar()) and piece.height < 0.75 * group.height
+        return is_short or are_segments or is_stub
     is_nested = -across > 0.7 * min(piece.width, group.width)
     return is_nested or piece.height < 0.7 * group.height
 
@@ -107,7 +108,7 @@ def _may_join(piece: Component, group: Component, usual_height: int) -> bool:
 def _may_be_digits(group: Component, usual: Component, shortest: float) -> bool:
     breadth = max(1, group.width / group.height)
     is_dash = breadth > 3 and group.crossings() < 0.5 * breadth
-    is_texture = group.crossings() > MOST_CROSSINGS * breadth
+    is_texture = stretches(dilate(group.patch, group.height // 250)) > MOST_CROSSINGS * group.size
     is_slight = group.area < 0.08 * usual.area / max(1, usual.width / usual.height)
     has_the_height = max(4, shortest * usual.height) <= group.height <= TALLEST * usual.height
     return has_the_height and not (is_dash or is_texture or is_slight)

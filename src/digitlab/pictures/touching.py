@@ -18,7 +18,7 @@ SHORTEST_PART, SLIMMEST_PAIR = 0.5, 0.62  # as shares of the height
 # Doubts, in nats like the model's own. They were fitted to validation digits, alone and in pairs.
 PER_CUT, PER_FURTHER_PLACE = 2.0, 7.0  # The second is for each place beyond one where it meets ink.
 SUREST = 4e-4  # the least chance of being wrong that a model is believed about
-PLAIN, TOO_DOUBTFUL = 5.0, 25.0  # Below the first, no cut is worth trying.
+PLAIN, ODD_SHAPE, TOO_DOUBTFUL = 6.0, 6.5, 18.0  # Below the first, no cut is worth trying.
 
 Confidence = Callable[[list[Component]], Array]
 
@@ -53,9 +53,9 @@ def parted(mark: Component, usual_height: int, confidence: Confidence) -> list[C
     as_several, digits = best.get(end, (np.inf, []))
     if as_several < min(as_one, TOO_DOUBTFUL * len(digits)):
         return digits
-    # A weak model doubts everything, so the shape must speak against it too.
-    is_declined = as_one > TOO_DOUBTFUL and _doubt(mark, 1, height) > TOO_DOUBTFUL * 0.75
-    return [] if is_declined or (0, end) not in parts else [parts[0, end]]
+    # A weak model doubts everything, so the shape alone must speak against it too.
+    is_odd = mark.width > height and _doubt(mark, 1, height) > ODD_SHAPE
+    return [] if (0, end) not in parts or (is_odd and as_one > TOO_DOUBTFUL) else [parts[0, end]]
 
 
 def _doubt(part: Component, chance: float, height: int) -> float:
@@ -95,8 +95,8 @@ def _cuts(mark: Component) -> list[tuple[Array, float]]:
         edge = (seams[at][rows, None] + 0.5) * mark.width / ink.shape[1]
         left = mark.patch & (np.arange(mark.width) + 0.5 < edge)
         met = ink[np.arange(SEAM_ROWS), seams[at]]
-        places = stretches(met[None] > 0.3)
-        cuts.append((left, PER_CUT + PER_FURTHER_PLACE * max(0, places - 1)))
+        further = max(0, stretches(met[None] > 0.3) - 1)
+        cuts.append((left, PER_CUT + PER_FURTHER_PLACE * further))
     return cuts
 
 

@@ -242,12 +242,9 @@ def calibration(bands: Calibration) -> Figure:
         "cliponaxis": False,
         "hovertemplate": "%{text} answers, %{x:.1f}% sure: %{y:.1f}% right<extra></extra>",
     }
-    layout = frame("Confidence (%)", "Accuracy (%)", height=230)
+    layout = frame("Confidence (%)", "Accuracy (%)")
     for axis in ("xaxis", "yaxis"):
         layout[axis]["range"] = [0, 103]
-    caption = (
-        f"The expected calibration error is {bands.error:.4f}. Answers are grouped by confidence; "
-        "a group below the line is overconfident, and a larger dot has more answers."
-    )
+    caption = f"The calibration error is {bands.error:.4f}. Below the line is too sure."
     traces = [diagonal | {"line": {"color": NEUTRAL, "dash": "dash", "width": 1}}, markers]
     return Figure("calibration", "Calibration", caption, traces, layout)
