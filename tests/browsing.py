@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[1]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=int(os.environ.get("XT", 30_000)))
 
 
 def need(found, what):
@@ -113,3 +113,13 @@ def drop(page, files):
       document.querySelector("h1").dispatchEvent(event);
     }"""
     page.evaluate(script, [[name, b64encode(each).decode()] for name, each in files.items()])
+
+
+def go(page, view):
+    """To Train, Compare, Inspect or Draw."""
+    page.get_by_role("navigation").get_by_role("button", name=view).click()
+
+
+def unfold(page, *titles):
+    for title in titles:
+        page.locator("#experiment summary", has_text=title).click(timeout=90_000)

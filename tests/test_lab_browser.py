@@ -6,7 +6,7 @@ from io import BytesIO
 from zipfile import ZipFile
 
 import pytest
-from browsing import assert_accessible, button, downloaded, draw, drop
+from browsing import assert_accessible, button, downloaded, draw, drop, go, unfold
 from conftest import quick, spawn
 from datafiles import digits, write_csv, write_folders
 from PIL import Image
@@ -17,7 +17,7 @@ from digitlab.data.new_images import input_for
 from digitlab.pictures.decode import decode
 from digitlab.views.images import data_uri
 
-SHORT = "preset=tiny&train_images=1000&validation_images=500&test_images=2000&epochs=4"
+SHORT = "preset=tiny&seeds=3&train_images=1000&validation_images=500&test_images=2000&epochs=4"
 LONG = "preset=small&epochs=500&seeds=2"
 
 
@@ -25,6 +25,7 @@ def run_to_the_end(page, url):
     page.goto(url)
     page.click("#run")
     expect(page.locator("#state")).to_have_text("Finished")
+    go(page, "Compare")
     expect(button(page, "JSON")).to_be_visible()
     return digitlab.load("latest")
 
@@ -64,6 +65,7 @@ def test_a_baseline_plan_then_filters_branch_removal_and_export(page, server):
     )
     page.reload()
     expect(page.get_by_label("Use branch 2")).not_to_be_checked()
+    go(page, "Compare")
     assert (
         json.loads(downloaded(page, button(page, "JSON")))["verdicts"]
         == study.to_dict()["verdicts"]
@@ -83,6 +85,7 @@ def test_a_reload_and_a_second_tab_rejoin_the_run_and_stop_ends_it(page, server)
     other.goto(server.url)
     expect(other.locator("#state")).to_have_text("Training")
     expect(other.locator("#run")).to_be_disabled()
+    go(page, "Compare")
     expect(page.locator("#curves .scatterlayer .trace").first).to_be_attached()
     assert_accessible(page)
     page.click("#stop")
@@ -93,7 +96,8 @@ def test_a_reload_and_a_second_tab_rejoin_the_run_and_stop_ends_it(page, server)
 
 
 def test_the_form_lives_in_the_url_and_shows_bad_values_in_place(page, server):
-    page.goto(server.url)
+    page.goto(server.url + "preset=small&seeds=3")
+    unfold(page, "Change the network", "Compare settings")
     page.get_by_label("Hidden widths").fill("64,32,16")
     expect(page.get_by_text("53,018 parameters").first).to_be_visible()
     page.get_by_label("Run plan").select_option("subsets")
@@ -112,12 +116,12 @@ def test_the_form_lives_in_the_url_and_shows_bad_values_in_place(page, server):
 
 def test_runs_from_the_command_line_reopen_and_are_deleted(page, server):
     run = quick()
-    page.goto(server.url)
+    page.goto(server.url + "tab=compare")
     page.locator(f'[data-open="{run.id}"]').click()
-    expect(page.locator("#score")).to_contain_text(f"{run.test.selected.accuracy:.2%}")
+    expect(page.locator("#runs")).to_contain_text(f"{run.test.selected.accuracy:.2%}")
     page.on("dialog", lambda dialog: dialog.accept())
     button(page, f"Delete {run.id}").click()
-    expect(page.get_by_text("The training images")).to_be_visible()
+    expect(page.locator("#state")).to_have_text("Ready")
     assert digitlab.runs() == []
 
 
@@ -135,8 +139,9 @@ def test_divergence_and_a_lost_server_are_said_plainly(page, server):
 
 def test_it_works_by_keyboard_alone(page, server):
     page.goto(server.url + SHORT)
-    page.get_by_label("Epochs").press("Enter")
+    page.locator("#run").press("Enter")
     expect(page.locator("#state")).to_have_text("Finished")
+    page.get_by_role("navigation").get_by_text("Inspect").press("Enter")
     page.locator("#tiles [tabindex='0']").focus()
     for key in ("ArrowRight", "ArrowDown", "Enter"):
         page.keyboard.press(key)
@@ -151,14 +156,24 @@ def test_it_is_accessible_and_fits_the_screen(page, server, scheme, width):
     expect(page.locator("#run")).to_be_visible()
     assert_accessible(page)
     run_to_the_end(page, server.url + SHORT)
-    page.evaluate("document.querySelectorAll('details').forEach((fold) => { fold.open = true })")
-    assert_accessible(page)
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    for view, last in (
+        ("Train", "#weights"),
+        ("Compare", ".js-plotly-plot"),
+        ("Inspect", "#layers svg"),
+        ("Draw", "#canvas"),
+    ):
+        go(page, view)
+        expect(page.locator(last).first).to_be_visible()
+        page.evaluate(
+            "document.querySelectorAll('details').forEach((fold) => { fold.open = true })"
+        )
+        assert_accessible(page)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 def test_the_explanation_follows_the_image_the_unit_and_the_branches(page, server):
     run = quick(preset="small", epochs=4)
-    page.goto(f"{server.url}id={run.id}")
+    page.goto(f"{server.url}id={run.id}&tab=inspect")
     page.locator("#tiles button").nth(3).click()
     expect(page.locator("#part")).to_contain_text(f"test image 3 as {run.answers()[3]}")
     page.get_by_label("Keep branch 2").uncheck()
@@ -182,11 +197,12 @@ def test_the_explanation_follows_the_image_the_unit_and_the_branches(page, serve
 
 def test_a_digit_drawn_with_the_mouse_or_dropped_is_read(page, server, tmp_path):
     run = digitlab.train(epochs=2)
-    page.goto(f"{server.url}id={run.id}")
+    page.goto(f"{server.url}id={run.id}&tab=draw")
     draw(page, (0.2, 0.2), (0.5, 0.2), (0.3, 0.6))
     expect(page.locator("#reading")).to_contain_text("Read as 7")
     button(page, "Explain this reading").click()
     expect(page.locator("#part")).to_contain_text("your picture as 7")
+    page.go_back()
     prepared = page.get_by_alt_text("The image that the network gets").get_attribute("src")
     page.get_by_label("Prepare the picture").uncheck()
     expect(page.get_by_alt_text("The image that the network gets")).not_to_have_attribute(
@@ -194,7 +210,8 @@ def test_a_digit_drawn_with_the_mouse_or_dropped_is_read(page, server, tmp_path)
     )
     page.get_by_label("Prepare the picture").check()
     draw(page, (0.8, 0.2), (0.8, 0.6))
-    expect(page.locator("#reading")).to_contain_text("Several digits")
+    expect(page.locator("#reading")).to_contain_text("Read as 71")
+    expect(page.locator(".boxes rect")).to_have_count(2)
 
     Image.fromarray(255 - run.test_part().images[1].reshape(28, 28)).resize((1500, 1500)).save(
         tmp_path / "two.jpg"
@@ -226,6 +243,7 @@ def test_uploaded_data_is_trained_on_and_its_model_saved(page, server, tmp_path)
     expect(page.get_by_label("Class names")).to_have_value("<i>even</i>, odd")
     page.click("#run")
     expect(page.locator("#state")).to_have_text("Finished")
+    go(page, "Inspect")
     expect(page.locator("#chosen")).to_contain_text("<i>even</i>")
     assert ZipFile(BytesIO(downloaded(page, button(page, "ONNX")))).namelist() == [
         "model.onnx",
@@ -233,6 +251,7 @@ def test_uploaded_data_is_trained_on_and_its_model_saved(page, server, tmp_path)
     ]
     assert b"class_names" in downloaded(page, button(page, "safetensors"))
     page.watch.check()
+    go(page, "Train")
     (tmp_path / "bad.csv").write_text("ImageId,Label\n1,2\n")
     upload("Choose files", tmp_path / "bad.csv")
     expect(page.locator("#alert")).to_contain_text("bad.csv: its columns hold no pixels")
@@ -270,7 +289,7 @@ def test_an_upload_is_read_again_with_other_options_and_deleted(page, server, tm
 def test_the_pad_gives_a_file_the_same_input_as_predict(page, server, tmp_path):
     run, path = quick(), tmp_path / "photo.tif"  # A browser cannot decode this itself.
     Image.fromarray(255 - run.test_part().images[0].reshape(28, 28)).resize((1280, 1280)).save(path)
-    page.goto(f"{server.url}id={run.id}")
+    page.goto(f"{server.url}id={run.id}&tab=draw")
     with page.expect_file_chooser() as chooser:
         button(page, "Open a picture").click()
     chooser.value.set_files(path)
@@ -282,7 +301,8 @@ def test_the_form_keeps_its_ticks_shows_every_error_and_takes_an_earlier_runs_se
     page, server
 ):
     run = quick(preset="classic", dropout=0.1)
-    page.goto(server.url)
+    page.goto(server.url + "preset=small&tab=compare")
+    unfold(page, "Change the network", "Compare settings")
     page.get_by_label("Branch 2 is droppable").uncheck()
     page.get_by_label("Hidden widths").press_sequentially("64,48,32,16,16", delay=30)
     expect(page.locator("#command")).to_contain_text(
@@ -297,7 +317,7 @@ def test_the_form_keeps_its_ticks_shows_every_error_and_takes_an_earlier_runs_se
     button(page, "Put its settings").click()
     expect(page.locator("#command")).to_contain_text("--preset classic --epochs 2 --dropout 0.1")
     page.go_back()
-    expect(page.get_by_text("The training images")).to_be_visible()
+    expect(page.locator("#state")).to_have_text("Ready")
 
 
 def test_a_stopped_study_is_named_resumed_saved_and_dropped_back_in(page, server):
@@ -308,6 +328,7 @@ def test_a_stopped_study_is_named_resumed_saved_and_dropped_back_in(page, server
     page.click("#stop")
     button(page, "Resume").click()
     expect(page.locator("#state")).to_have_text("Finished")
+    go(page, "Compare")
     expect(page.locator("#earlier li")).to_contain_text(["Ada's <i>first</i>: small"])
     study = digitlab.load("Ada's <i>first</i>")
     assert [run.status for run in digitlab.runs()] == ["completed"] * 2

@@ -25,7 +25,6 @@ from digitlab.web import server as serving
 from digitlab.web.lab import Lab
 from digitlab.web.lab.form import UPLOAD_FIELDS, read_form
 from digitlab.web.lab.panels import PANELS
-from digitlab.web.lab.questions import QUESTIONS
 from digitlab.web.server import application
 from digitlab.web.server.access import WHERE_TO_FIND_IT, Secret
 

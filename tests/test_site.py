@@ -1,14 +1,20 @@
 """The static site, in Chromium, from a plain file server and under a sub-path."""
 
+import contextlib
 import functools
 import io
 import json
+import os
 import re
 import shutil
+import socket
+import subprocess
 import threading
+import time
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import msgspec
 import pytest
 from browsing import (
     QUIET,
@@ -19,7 +25,9 @@ from browsing import (
     downloaded,
     draw,
     drop,
+    go,
     need,
+    unfold,
 )
 from conftest import quick
 from datafiles import digits
@@ -28,13 +36,14 @@ from playwright.sync_api import expect
 
 import digitlab
 from digitlab.web import site
+from digitlab.web.lab.lessons import built_in
 
 SWIFTSHADER = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader"]
-FIRST = {"preset": "small", "train_images": 4000, "validation_images": 2000, "test_images": 2000}
+FIRST = {"preset": "starter", "train_images": 4000, "validation_images": 2000, "test_images": 2000}
 BRIEF = "?plan=single&seeds=1&epochs=1&train_images=128&validation_images=64&test_images=64"
 # The checks run in a worker, which is where the product uses WebGPU.
 SUITE_WORKER = """
-import { loadRuntime } from "./web/tab/static/runtime.js";
+import { loadRuntime } from "./APP/web/tab/static/runtime.js";
 onmessage = async ({ data: [suite, code] }) => {
   try {
     const pyodide = await loadRuntime(() => {});
@@ -52,12 +61,30 @@ RUN_IN_WORKER = """(message) => new Promise((resolve) => {
 })"""
 
 
+DRIVER = """<iframe src="lab/?epochs=1" width="1200" height="800"></iframe><script>
+const timer = setInterval(() => {
+  const find = (selector) => frames[0].document.querySelector(selector);
+  const state = find("#failure:not([hidden])")?.textContent ?? find("#state")?.textContent;
+  if (state === "Ready") find("#run")?.click();
+  if (!state || ["Ready", "Training"].includes(state) || (state === "Finished" && !find("#weights"))) return;
+  clearInterval(timer);
+  fetch(`/done?${state}`);
+}, 500);
+</script>"""
+FIREFOX_STAYS_HOME = 'user_pref("network.dns.disabled", true);'
+
+
 class Files(SimpleHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
         if "/mnist/" in self.path:
             self.server.flowing.wait()
-        super().do_GET()
+        if self.server.missing and self.server.missing in self.path:
+            return self.send_error(404)
+        return super().do_GET()
+
+    def copyfile(self, source, target):
+        self.server.sent.append((self.path, target.write(source.read())))
 
     def log_message(self, *_):
         pass
@@ -78,6 +105,7 @@ def host(built):
     ) as server:
         server.url, server.asked = f"http://127.0.0.1:{server.server_port}/class/lab/", []
         server.flowing, server.handle_error = threading.Event(), lambda *_: None
+        server.sent, server.missing = [], None
         server.flowing.set()
         threading.Thread(target=server.serve_forever).start()
         yield server
@@ -101,50 +129,117 @@ def press_run(page, ends="Finished"):
     expect(page.locator("#state")).to_have_text(ends, timeout=120_000)
 
 
-def test_the_first_experiment_matches_the_installed_package_and_survives_a_reload(
-    page, host, built
-):
-    assert not list(built.rglob("*.mjs"))
+def test_the_first_result_needs_13_mb_matches_the_installed_package_and_lasts_offline(page, host):
     page.goto(host.url)
-    expect(page.locator("#to-download")).to_contain_text("MB of MNIST", timeout=90_000)
     press_run(page)
-    fetched = {path for path in host.asked if "/mnist/" in path}
-    assert 1e6 < sum((built / "mnist" / Path(path).name).stat().st_size for path in fetched) < 2.2e6
     expect(page.locator("#engine")).to_contain_text("native (simd128), qualified")
+    expect(page.locator("#moment")).to_contain_text("8.00 of 8 epochs")
+    page.evaluate("navigator.serviceWorker.ready")
+    go(page, "Compare")
+    expect(page.locator("#curves .js-plotly-plot")).to_have_count(3)
+    assert 8e6 < sum(size for _, size in host.sent) < 13e6
+    assert len(dict(host.sent)) == len(host.sent)
 
+    host.shutdown()
+    host.server_close()
     page.reload()
-    expect(page.locator("#runs tbody tr")).to_have_count(6, timeout=90_000)
-    tab = json.loads(downloaded(page, button(page, "JSON")))["runs"][3]
-    installed = digitlab.train(drop_branches="all", **FIRST).to_dict()
+    expect(page.locator("#curves .js-plotly-plot")).to_have_count(3, timeout=90_000)
+    (tab,) = json.loads(downloaded(page, button(page, "JSON")))["runs"]
+    installed = digitlab.train(**FIRST).to_dict()
     assert (tab["spec"], tab["hashes"]) == (installed["spec"], installed["hashes"])
     assert tab["test"]["selected"]["accuracy"] == pytest.approx(
         installed["test"]["selected"]["accuracy"], abs=0.01
     )
-
-    expect(page.locator("#curves .js-plotly-plot")).to_have_count(5)
-    page.get_by_label("Use branch 2").uncheck()
-    expect(page.locator("#score")).to_contain_text("Preview")
+    assert downloaded(page, button(page, "CSV")).count(b"\n") == 3
+    go(page, "Inspect")
     page.locator(".flow [role=button]").first.click()
     expect(page.locator("#unit")).to_contain_text("excite it most")
-    draw(page, (0.2, 0.2), (0.7, 0.2), (0.4, 0.8))
-    expect(page.locator("#reading")).to_contain_text("Read as 7")
-    assert downloaded(page, button(page, "CSV")).count(b"\n") == 13
-    assert len(downloaded(page, button(page, "Report on this run"))) > 1_000_000
+    assert b"Untrained" in downloaded(page, button(page, "Report on this run"))
     expect(button(page, "ONNX")).to_be_disabled()
     assert_accessible(page)
+    go(page, "Draw")
+    draw(page, (0.2, 0.2), (0.7, 0.2), (0.4, 0.8))
+    expect(page.locator("#reading")).to_contain_text("Read as 7")
+    go(page, "Train")
+    expect(page.locator("#weights")).to_be_visible()
 
     page.on("dialog", lambda dialog: dialog.accept())
+    go(page, "Compare")
     button(page, "Delete").click()
     expect(page.locator("#earlier")).to_contain_text("None yet")
     page.reload()
-    expect(page.get_by_text("The training images")).to_be_visible(timeout=90_000)
-    expect(page.locator("#earlier")).to_contain_text("None yet")
+    expect(page.locator("#earlier")).to_contain_text("None yet", timeout=90_000)
+
+
+def test_a_failed_file_offers_a_retry_and_a_rebuild_is_picked_up(
+    page, host, built, tmp_path, request
+):
+    host.missing = "player.js"
+    page.goto(host.url + BRIEF + "&tab=compare")
+    expect(page.locator("#failure")).to_contain_text("could not be loaded")
+    manifest = next(built.glob("app-*/web/tab/static/manifest.js")).read_text()
+    host.missing = re.search('PLOTLY = "(.*)"', manifest)[1]
+    page.get_by_role("link", name="Try again").click()
+    press_run(page)
+    expect(page.locator("#curves")).to_contain_text("charts could not be loaded")
+    host.missing = None
+    button(page, "Try again").first.click()
+    expect(page.locator("#curves .js-plotly-plot")).to_have_count(3)
+    page.watch.errors.clear()  # The browser logs each missing file.
+
+    page.evaluate("navigator.serviceWorker.ready")
+    shutil.copytree(built, tmp_path / "earlier")
+    request.addfinalizer(lambda: (shutil.rmtree(built), shutil.move(tmp_path / "earlier", built)))
+    mine = msgspec.structs.replace(built_in()["luck"], title="My own lesson")
+    site.build(built, {"mine": mine})
+    host.sent.clear()
+    page.goto(host.url)
+    expect(page.locator("#lessons")).to_contain_text("My own lesson", timeout=90_000)
+    assert sum(size for _, size in host.sent) < 1.5e6
+    assert len(list(built.glob("app-*"))) == 1
+
+
+def test_it_starts_on_stock_nginx_in_firefox(built, tmp_path):
+    """Playwright cannot drive Debian's Firefox, so a page around the lab does, and asks for /done."""
+    nginx = need(shutil.which("nginx") or shutil.which("/usr/sbin/nginx"), "nginx")
+    firefox = need(shutil.which("firefox-esr") or shutil.which("firefox"), "Firefox")
+    (built.parent / "driver.html").write_text(DRIVER)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port, log = free.getsockname()[1], tmp_path / "access.log"
+    temporary = "".join(
+        f"{kind}_temp_path {tmp_path};"
+        for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
+    (configuration := tmp_path / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid {tmp_path}/pid; events {{}} "
+        f"http {{ include /etc/nginx/mime.types; default_type application/octet-stream; {temporary}"
+        f"access_log {log}; server {{ listen 127.0.0.1:{port}; root {built.parent}; }} }}"
+    )
+    commands = (
+        [nginx, "-c", configuration, "-e", tmp_path / "error.log"],
+        [firefox, "--headless", "--profile", tmp_path, f"http://127.0.0.1:{port}/driver.html"],
+    )
+    (tmp_path / "user.js").write_text(FIREFOX_STAYS_HOME)
+    log.touch()
+    with contextlib.ExitStack() as running:
+        for command in commands:
+            process = subprocess.Popen(command, env=os.environ | {"HOME": str(tmp_path)})
+            running.enter_context(process)
+            running.callback(process.terminate)
+        deadline = time.monotonic() + 150
+        while "/done" not in log.read_text() and time.monotonic() < deadline:
+            time.sleep(0.5)
+    assert "/done?Finished" in log.read_text()
 
 
 def test_named_configurations_are_tuned_and_judged_on_automatic_seeds(page, host):
-    page.goto(host.url + BRIEF + "&preset=classic&widths=16&deskew=true&seeds=auto&max_seeds=6")
-    page.get_by_text("Named configurations").click(timeout=90_000)
-    page.get_by_label("One to a line").fill("plain\n<b>mine</b> optimizer=sgd activation=gelu")
+    page.goto(
+        host.url
+        + BRIEF
+        + "&preset=classic&widths=16&deskew=true&seeds=auto&max_seeds=6&tab=compare"
+    )
+    unfold(page, "Compare settings")
+    page.get_by_label("one to a line").fill("plain\n<b>mine</b> optimizer=sgd activation=gelu")
     expect(page.locator("#count")).to_have_text("up to 64 runs")
     press_run(page)
     expect(page.locator(".verdicts")).to_contain_text("<b>mine</b> against plain")
@@ -159,7 +254,7 @@ def test_named_configurations_are_tuned_and_judged_on_automatic_seeds(page, host
 
 def test_a_reload_in_mid_study_leaves_one_stopped_study_with_its_finished_runs(page, host):
     page.on("dialog", lambda dialog: dialog.accept())
-    page.goto(host.url + BRIEF + "&preset=tiny&seeds=200&widths=16,16")
+    page.goto(host.url + BRIEF + "&preset=tiny&seeds=200&widths=16,16&tab=compare")
     press_run(page, ends="Training")
     expect(page.locator("#runs tbody tr").first).to_be_visible()
     page.reload()
@@ -175,7 +270,7 @@ def test_another_tab_sees_what_trains_and_cannot_delete_it(page, host):
     other = page.context.new_page()
     other.on("dialog", lambda dialog: dialog.accept())
     other.goto(host.url)
-    page.goto(host.url + BRIEF + "&preset=tiny&epochs=2000&train_images=4000")
+    page.goto(host.url + BRIEF + "&preset=tiny&epochs=2000&train_images=4000&tab=compare")
     press_run(page, ends="Training")
     other.goto(page.url)
     expect(other.locator("#state")).to_have_text("Training elsewhere", timeout=90_000)
@@ -188,11 +283,17 @@ def test_another_tab_sees_what_trains_and_cannot_delete_it(page, host):
 
 
 def test_work_goes_from_a_tab_to_the_installed_lab_and_back(page, host, server, tmp_path):
-    page.goto(host.url + "?epochs=2&seeds=2")
+    def numbers(page):
+        go(page, "Inspect")
+        expect(page.locator(".flow")).to_be_visible()
+        found = [page.locator(each).inner_text() for each in ("#score", "#chosen")]
+        go(page, "Compare")
+        expect(page.locator("#runs tbody tr")).to_have_count(4)
+        return found + [page.locator(each).inner_text() for each in ("#results .verdicts", "#runs")]
+
+    page.goto(host.url + "?preset=tiny&epochs=2&seeds=2")
     press_run(page)
-    tables = ("#results .verdicts", "#runs", "#score", "#chosen")
-    expect(page.locator("#score")).to_contain_text("correct")
-    in_the_tab = [page.locator(each).inner_text() for each in tables]
+    in_the_tab = numbers(page)
     (file := tmp_path / "work.digitlab").write_bytes(
         downloaded(page, button(page, "Save as a file"))
     )
@@ -205,9 +306,9 @@ def test_work_goes_from_a_tab_to_the_installed_lab_and_back(page, host, server, 
         with teacher.expect_file_chooser() as chooser:
             button(teacher, "Import a file").click()
         chooser.value.set_files(file)
-        expect(teacher.locator("#score")).to_contain_text("correct")
-        assert [teacher.locator(each).inner_text() for each in tables] == in_the_tab
-        expect(teacher.locator(".flow")).to_be_visible()
+        expect(teacher.locator("#alert")).to_contain_text("Imported study")
+        assert numbers(teacher) == in_the_tab
+        go(teacher, "Draw")
         draw(teacher, (0.5, 0.2), (0.5, 0.8))
         expect(teacher.locator("#reading")).to_contain_text("Read as")
         teacher.goto(server.url)
@@ -216,6 +317,7 @@ def test_work_goes_from_a_tab_to_the_installed_lab_and_back(page, host, server, 
     run = quick(data=digits(1000), test_images="all", name="mine")
     drop(page, {"mine.digitlab": run.export(file, with_data=True).read_bytes()})
     expect(page.locator("#alert")).to_contain_text("Imported run")
+    go(page, "Inspect")
     page.reload()
     expect(page.locator("#score")).to_contain_text(
         f"{run.test.selected.accuracy:.2%} correct", timeout=90_000
@@ -225,8 +327,9 @@ def test_work_goes_from_a_tab_to_the_installed_lab_and_back(page, host, server, 
 
 
 def test_a_damaged_or_cancelled_download_can_be_retried_and_stop_works(page, host, built):
-    page.goto(host.url + "?epochs=1000")
-    expect(page.get_by_text("The training images")).to_be_visible(timeout=90_000)
+    page.goto(host.url + "?preset=small&epochs=1000&train_images=20000")
+    expect(page.locator("#training .tile").first).to_be_visible(timeout=90_000)
+    expect(page.locator("#download")).to_be_hidden()
     host.flowing.clear()
     page.click("#run")
     button(page, "Cancel").click()
@@ -248,7 +351,7 @@ def test_a_damaged_or_cancelled_download_can_be_retried_and_stop_works(page, hos
 
 
 def test_without_webgpu_jspi_or_storage_it_says_so_and_trains(page, host, built, request):
-    worker = built / "web/tab/static/runtime.js"
+    worker = next(built.glob("app-*/web/tab/static/runtime.js"))
     request.addfinalizer(functools.partial(worker.write_text, worker.read_text()))
     lacking = (
         "delete WorkerNavigator.prototype.gpu; delete WebAssembly.Suspending; "
@@ -261,14 +364,14 @@ def test_without_webgpu_jspi_or_storage_it_says_so_and_trains(page, host, built,
     press_run(page)
     expect(page.locator("#engine")).to_contain_text("Fell back to native: webgpu cannot be used")
     expect(page.locator("#storage")).to_contain_text("kept in memory only")
-    expect(page.locator("#score")).to_contain_text("correct")
+    unfold(page, "Change the network")
     page.get_by_label("Hidden widths").fill("9000,9000")
     expect(page.locator("#error-")).to_contain_text("too large for a tab")
 
 
 @pytest.mark.parametrize("engine", ["native", "webgpu"])
 def test_the_engine_suite(gpu_page, host, built, engine):
-    (built / "suite.js").write_text(SUITE_WORKER)
+    (built / "suite.js").write_text(SUITE_WORKER.replace("APP", next(built.glob("app-*")).name))
     gpu_page.route(
         host.url,
         lambda route: route.fulfill(
@@ -290,7 +393,7 @@ def test_webgpu_trains_when_named_is_passed_over_in_software_and_can_be_lost(gpu
     page.goto(host.url + BRIEF + "&preset=wide")
     press_run(page)
     expect(page.locator("#engine")).to_contain_text("is software")
-    page.get_by_text("More settings").click()
+    unfold(page, "Change the network", "More settings")
     page.get_by_label("Backend").select_option("webgpu")
     page.get_by_label("Hidden widths").fill("16,8")
     page.click("#run")

@@ -7,9 +7,12 @@ import numpy as np
 
 from digitlab.analysis.model import Model, engine_for
 from digitlab.arrays import Floats, Indices, Pixels
-from digitlab.model.network import backward, forward, input_gradient
+from digitlab.model.loss import cross_entropy
+from digitlab.model.network import backward, forward, input_gradient, weight_gradients
 from digitlab.model.weights import Linear
 from digitlab.training import scoring
+
+STEP_RATE = 0.002  # small enough that a step on one image seldom overshoots
 
 
 class Trace(NamedTuple):
@@ -61,3 +64,34 @@ def excitement(
     engine = engine_for(network, [*model.weights[: layer + 1], pick])
     gains = network.gains_without([branch for branch in removed if branch <= layer])
     return np.concatenate(list(scoring.logits_in_pieces(engine, network, images, gains)))[:, 0]
+
+
+class TrainingStep(NamedTuple):
+    """One step of plain gradient descent on one image."""
+
+    label: int
+    rate: float
+    deltas: list[Floats]  # of each layer: the loss's gradient at its sums
+    changes: list[Floats]  # of each layer's weights
+    before: float  # the label's probability
+    after: float
+
+
+def training_step(
+    model: Model, image: Pixels, label: int, removed: tuple[int, ...]
+) -> TrainingStep:
+    network, weights, gains = model.network, model.weights, model.network.gains_without(removed)
+    pixels = model.inputs(image[None])
+    done = forward(network, weights, pixels, gains)
+    _, error = cross_entropy(done.logits.astype(np.float64), np.array([label]))
+    deltas = backward(network, weights, done, error.astype(np.float32))
+    stepped, changes = list(weights), [np.zeros_like(layer.weight) for layer in weights]
+    for layer, gradient in weight_gradients(done, deltas).items():
+        changes[layer] = -STEP_RATE * gradient.weight
+        weight, bias = weights[layer]
+        stepped[layer] = Linear(weight + changes[layer], bias - STEP_RATE * gradient.bias)
+    before, after = (
+        float(scoring.probabilities(logits)[0, label])
+        for logits in (done.logits, forward(network, stepped, pixels, gains).logits)
+    )
+    return TrainingStep(label, STEP_RATE, [each[0] for each in deltas], changes, before, after)

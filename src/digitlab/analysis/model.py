@@ -108,7 +108,7 @@ class Model:
         return 1.0
 
     @functools.cached_property
-    def _engine(self) -> Engine:
+    def engine(self) -> Engine:
         if self.record.spec.has_own_model:
             return self._own_engine()
         # The engine that trained a run repeats its scores to the bit.
@@ -145,7 +145,7 @@ class Model:
     def logits(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
         gains = self.network.gains_without(removed) if removed else self._all_gains
         with self._in_use:  # the lab answers several requests at once
-            pieces = list(scoring.logits_in_pieces(self._engine, self.network, images, gains))
+            pieces = list(scoring.logits_in_pieces(self.engine, self.network, images, gains))
         logits = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         return logits if self._temperature == 1 else logits / np.float32(self._temperature)
 

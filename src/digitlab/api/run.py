@@ -60,7 +60,7 @@ class Run(StoredRun, Shareable):
         return documents.run_document(self.record)
 
     def records(self, table: str = "results") -> list[dict[str, Any]]:
-        """Rows for a DataFrame: one per checkpoint, or for "history" one per epoch."""
+        """Rows for a DataFrame: one per checkpoint, or the table "history" or "layers"."""
         return documents.run_records(self.record, table)
 
     def logits(self, images: ArrayLike, checkpoint: str = "selected") -> Floats:

@@ -40,6 +40,7 @@ from digitlab.studies.study_file import with_study_file
 from digitlab.studies.supplied import Supplied
 from digitlab.studies.tuning import Tuning
 from digitlab.training import loop
+from digitlab.training.frames import Frame
 from digitlab.training.record import Epoch
 from digitlab.training.request import RunRequest
 
@@ -71,7 +72,7 @@ def _train_run(single: SingleRun, on_event: Callable[[TrainingEvent], None]) -> 
         for _, event, _, _ in single.run(interrupted):
             if isinstance(event, StoredRun):
                 on_event(run := Run.of(event))
-            else:
+            elif not isinstance(event, Frame):
                 on_event(event)
     return run
 

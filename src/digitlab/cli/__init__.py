@@ -46,6 +46,7 @@ def root(
     context: typer.Context,
     port: serving.Port = None,
     no_browser: serving.NoBrowser = False,
+    lessons: serving.Lessons = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Train, compare and inspect fully connected networks on MNIST and data like it."""
@@ -53,7 +54,7 @@ def root(
         print(f"digitlab {VERSION}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        serving.serve(port, no_browser)
+        serving.serve(port, no_browser, lessons)
 
 
 def run(arguments: list[str] | None = None) -> int:

@@ -64,6 +64,8 @@ class NativeEngine(PlanarEngine):
         self._arena = Arena(expected_bytes=3 * 4 * config.network.parameters)
         self._panels = [Panels(*shape, self._arena) for shape in config.network.shapes]
         self._capacity = _blocks(config.batch_size) * BLOCK
+        self._values: dict[int, Floats] = {}  # of each sheet, by their address
+        self._sheets = [self._sheet(width) for width in config.network.sizes]
         self._description = self._describe_network()
         self._counters = self._arena.zeros(1 + config.threads, kernel.COUNTER_BYTES, dtype=np.uint8)
         self._team = self._describe_team()
@@ -97,6 +99,13 @@ class NativeEngine(PlanarEngine):
         is_brief = count * self.network.parameters < PRODUCTS_FOR_A_TEAM
         self._enter(self._library.evaluate, call, self._gains_table, logits, alone=is_brief)
         return logits
+
+    def hidden_outputs(self, batch: Minibatches) -> list[Floats]:
+        """Each hidden layer's, in the step that was just taken on this minibatch."""
+        return [
+            np.hstack(list(self._values[sheet.values][:, : len(batch.order)]))[:, :width]
+            for sheet, width in zip(self._sheets[1:], self.network.widths, strict=False)
+        ]
 
     def _read(self, plane: int) -> Weights:
         return [panels.read(plane) for panels in self._panels]
@@ -135,7 +144,9 @@ class NativeEngine(PlanarEngine):
     def _sheet(self, width: int) -> kernel.Sheet:
         rows = _blocks(width) * self._capacity
         by_row, by_column = (self._allocate(rows, dtype=np.uint64) for _ in range(2))
-        return kernel.Sheet(self._allocate(rows, BLOCK), by_row, by_column)
+        values = self._arena.zeros(_blocks(width), self._capacity, BLOCK)
+        self._values[values.ctypes.data] = values
+        return kernel.Sheet(values.ctypes.data, by_row, by_column)
 
     def _copy(self, table: Floats, columns: int) -> int:
         padded = self._arena.zeros(len(table), columns)
@@ -164,8 +175,7 @@ class NativeEngine(PlanarEngine):
         return transform
 
     def _describe_network(self) -> kernel.Network:
-        config, network = self.config, self.network
-        sheets = [self._sheet(width) for width in network.sizes]
+        config, network, sheets = self.config, self.network, self._sheets
         needs_slopes = network.activation != "relu"
         layers = [
             kernel.Layer(

@@ -50,6 +50,10 @@ class ReferenceEngine:
         masks = self._dropout_masks(batch.numbers)
         return forward(self.network, self._state.weights, x, batch.gains[0], masks)
 
+    def hidden_outputs(self, batch: Minibatches) -> list[Floats]:
+        with np.errstate(all="ignore"):
+            return self.training_pass(batch).inputs[1:]
+
     def _step(self, batch: Minibatches) -> Floats:
         config, (weights, moments, counts) = self.config, self._state
         assert config.pool is not None

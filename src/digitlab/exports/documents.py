@@ -18,7 +18,7 @@ from digitlab.settings.description import as_text
 from digitlab.settings.options import TABLE
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
-from digitlab.training.record import CHECKPOINTS, Record
+from digitlab.training.record import CHECKPOINTS, LayerHealth, Record
 from digitlab.views.findings import Findings
 
 Document = dict[str, Any]
@@ -111,7 +111,7 @@ def _items(values: NDArray[Any] | Iterator[object]) -> Iterator[Iterable[bytes]]
 
 
 def run_records(record: Record, table: str = "results") -> list[Document]:
-    """`results` has a row per checkpoint, and `history` a row per epoch."""
+    """`results` has a row per checkpoint, `history` one per epoch, and `layers` one per measure."""
     settings = {
         name: as_text(v) if isinstance(v, tuple) else v for name, v in record.spec.to_dict().items()
     }
@@ -123,10 +123,12 @@ def run_records(record: Record, table: str = "results") -> list[Document]:
         **settings,
     }
     head["droppable_branches"] = len(record.spec.drop_branches)
-    if (table := TABLE.parse(table)) not in ("results", "history"):
+    if (table := TABLE.parse(table)) not in ("results", "history", "layers"):
         raise SettingError(
-            "table", f"{table} is for LaTeX and Markdown; rows are results or history"
+            "table", f"{table} is for LaTeX and Markdown; rows are results, history or layers"
         )
+    if table == "layers":
+        return [head | _layer_row(record, each) for each in record.layers]
     if table == "history":
         return [head | msgspec.structs.asdict(epoch) for epoch in record.history]
     rows = []
@@ -149,6 +151,18 @@ def run_records(record: Record, table: str = "results") -> list[Document]:
             }
         )
     return rows
+
+
+def _layer_row(record: Record, health: LayerHealth) -> Document:
+    network = record.network
+    units = network.sizes[health.layer + 1]
+    return {
+        "epoch": health.step // record.spec.steps_per_epoch,
+        **msgspec.structs.asdict(health),
+        "title": network.layer_title(health.layer),
+        "units": units,
+        "dead_share": health.dead_units / units,
+    }
 
 
 def study_records(study: StudyRuns, table: str = "results") -> list[Document]:

@@ -17,6 +17,7 @@ class Activation(NamedTuple):
     about: str  # follows the title in the explanation
     forward: Callable[[Floats], Any]
     slope: Callable[[Floats], Any]  # the derivative at z
+    is_flat: Callable[[Floats], Any]  # from its output: whether it has next to no slope there
     torch: TorchForm  # a class of torch.nn
     onnx: Callable[[OnnxGraph, str], str]
 
@@ -50,6 +51,7 @@ ACTIVATIONS = {
         about="turns negative sums into zero.",
         forward=lambda z: np.maximum(z, 0),
         slope=lambda z: z > 0,
+        is_flat=lambda h: h <= 0,
         torch=TorchForm("ReLU"),
         onnx=lambda graph, z: graph.node("Relu", z),
     ),
@@ -59,6 +61,7 @@ ACTIVATIONS = {
         about="squeezes each sum between 0 and 1. Its slope is at most ¼, so gradients fade.",
         forward=sigmoid,
         slope=lambda z: sigmoid(z) * sigmoid(-z),
+        is_flat=lambda h: np.abs(h - 0.5) > 0.49,
         torch=TorchForm("Sigmoid"),
         onnx=lambda graph, z: graph.node("Sigmoid", z),
     ),
@@ -68,6 +71,7 @@ ACTIVATIONS = {
         about="squeezes each sum between −1 and 1.",
         forward=np.tanh,
         slope=lambda z: 1 - np.tanh(z) ** 2,
+        is_flat=lambda h: np.abs(h) > 0.98,
         torch=TorchForm("Tanh"),
         onnx=lambda graph, z: graph.node("Tanh", z),
     ),
@@ -77,6 +81,7 @@ ACTIVATIONS = {
         about="is a smooth ReLU, which lets a little of a negative sum through.",
         forward=gelu,
         slope=gelu_slope,
+        is_flat=lambda h: (h <= 0) & (h > -0.005),
         torch=TorchForm("GELU", {"approximate": "tanh"}),
         onnx=gelu_onnx,
     ),
@@ -86,6 +91,7 @@ ACTIVATIONS = {
         about="changes nothing, so all these layers together can do no more than one.",
         forward=lambda z: z,
         slope=np.ones_like,
+        is_flat=lambda h: np.zeros_like(h, bool),
         torch=TorchForm("Identity"),
         onnx=lambda graph, z: z,
     ),

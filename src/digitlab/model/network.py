@@ -52,6 +52,13 @@ class Network:
     def is_branch(self, layer: int) -> bool:
         return self.residual and 0 < layer < len(self.widths)
 
+    def layer_title(self, layer: int) -> str:
+        if layer == len(self.widths):
+            return "Output layer"
+        if self.residual:
+            return f"Branch {layer}" if layer else "Features"
+        return f"Hidden layer {layer + 1}"
+
     def gains_without(self, removed: Collection[int] = ()) -> Floats:
         """Each layer's gain at inference: 1, or 0 for a removed branch."""
         return np.array([layer not in removed for layer in range(self.depth)], np.float32)

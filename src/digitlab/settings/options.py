@@ -98,8 +98,10 @@ SIZE = option(
 )
 TABLE = option(
     "table",
-    one_of("results", "history", "differences", "verdicts", "tuning", "classes", "branches"),
-    "One table alone, without timings. CSV has results and history.",
+    one_of(
+        "results", "history", "layers", "differences", "verdicts", "tuning", "classes", "branches"
+    ),
+    "One table alone, without timings. CSV has results, history and layers.",
 )
 WITH_DATA = option("with_data", SWITCH, "Whether a .digitlab file holds your own images too.")
 CHECKPOINT = option("checkpoint", one_of("selected", "final"), "Which epoch's weights to use.")

@@ -13,6 +13,10 @@ _CLASSIC = Spec(
     validation_images=5_000,
     select="accuracy",
 )
+# Small first weights and plain SGD, so that what it learns shows in the weights' pictures.
+_STARTER = _CLASSIC.changed(
+    preset="starter", widths=(32,), init="uniform", epochs=8, lr=0.03, optimizer="sgd", dropout=0.0
+)
 _ELASTIC = _CLASSIC.changed(
     preset="elastic",
     epochs=40,
@@ -64,6 +68,7 @@ def _residual(name: str, *widths: int) -> Spec:
 PRESETS = {
     spec.preset: spec
     for spec in (
+        _STARTER,
         _CLASSIC,
         _SPRINT,
         _ELASTIC,

@@ -40,7 +40,18 @@ ACTIVATIONS = ("relu", "sigmoid", "tanh", "gelu", "linear")
 INITIALISERS = ("he", "glorot", "uniform", "zeros")
 OPTIMIZERS = {"sgd": OptimizerFacts("SGD", 0.01), "adam": OptimizerFacts("Adam", 0.001)}
 SCHEDULES = ("constant", "one-cycle")
-PRESET_NAMES = ("classic", "sprint", "elastic", "best", "tiny", "small", "equal", "wide", "full")
+PRESET_NAMES = (
+    "starter",
+    "classic",
+    "sprint",
+    "elastic",
+    "best",
+    "tiny",
+    "small",
+    "equal",
+    "wide",
+    "full",
+)
 
 BUILT_IN_MODEL = Condition(lambda spec: not is_code(spec.model), "on your own model")
 BUILT_IN_OPTIMIZER = Condition(lambda spec: not is_code(spec.optimizer), "on your own optimiser")

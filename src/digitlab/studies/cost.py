@@ -34,10 +34,10 @@ def work(spec: Spec, data: DataInfo) -> float:
 
 
 def memory(spec: Spec, data: DataInfo) -> int:
-    """Bytes for weights, moments and checkpoints; a batch's activations; and images to score."""
+    """Bytes for every copy of the weights, a batch's activations, and the images to score."""
     network, batch = data.network(spec), min(spec.batch_size, spec.train_images)
     scored = max(spec.validation_images, spec.test_images) * (network.inputs + 40 * network.classes)
-    return 32 * network.parameters + 12 * batch * sum(network.sizes) + scored
+    return 48 * network.parameters + 12 * batch * sum(network.sizes) + scored
 
 
 def seconds_per_work(request: RunRequest) -> float:

@@ -25,6 +25,7 @@ from digitlab.studies.stage import Stage, on_this_machine
 from digitlab.studies.supplied import Supplied
 from digitlab.studies.tuning import Trial, Tuning
 from digitlab.studies.verdicts import Judgement, judge
+from digitlab.training.frames import Frame, frame_steps
 from digitlab.training.loop import Progress
 from digitlab.training.record import Epoch, Status, now
 from digitlab.training.request import RunRequest
@@ -35,7 +36,7 @@ WORST_FIRST: tuple[Status, ...] = ("failed", "diverged", "completed")
 
 class Update(NamedTuple):
     cell: Cell | None  # None for a trial of tuning
-    event: Progress | Epoch | StoredRun
+    event: Progress | Frame | Epoch | StoredRun
     fraction: float  # of the work of this stage
     stage: str
 
@@ -63,8 +64,13 @@ class Runner:
         fresh: bool,
         name: str | None = None,
         resumed: StudyRecord | None = None,
+        filmed: Cell | None = None,
     ) -> None:
-        """Unless it is fresh, it also resumes a study that the same options began."""
+        """Unless it is fresh, it also resumes a study that the same options began.
+
+        The run in the `filmed` cell yields Frames.
+        """
+        self.filmed = filmed
         self.store, self.executor, self.data = supplied.store, executor, data
         self._supplied = supplied
         self._select = functools.cache(functools.partial(executor.select, backend))
@@ -122,6 +128,9 @@ class Runner:
     def _new_stage(self, title: str, specs: Iterable[Spec], cells: Sequence[Cell] = ()) -> Stage:
         """Its runs are on record before another process could delete any that it reuses."""
         record, requests = self.record, list(map(self._request, specs))
+        if self.filmed in cells:
+            at = cells.index(self.filmed)
+            requests[at] = requests[at]._replace(frame_steps=frame_steps(requests[at].spec))
         with locks.exclusive(self.store.root):
             stage = Stage(title, requests, self.executor, self._reusable, cells)
             for cell, id, run in zip(cells, stage.ids, stage.runs, strict=False):
@@ -246,7 +255,7 @@ class Runner:
     def _train(self, stage: Stage, stopped: Stopped) -> Iterator[Update]:
         for number, event in stage.events(stopped):
             cell = stage.cells[number] if stage.cells else None
-            if isinstance(event, Progress | Epoch):
+            if isinstance(event, Progress | Frame | Epoch):
                 yield Update(cell, event, stage.fraction, stage.title)
                 continue
             event.record.id, event.record.study = stage.ids[number], self.record.id

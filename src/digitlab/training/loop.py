@@ -14,7 +14,8 @@ from digitlab.engines.protocol import Minibatches
 from digitlab.errors import CodeError, DigitlabError, InputError
 from digitlab.model.loss import best_temperature
 from digitlab.model.weights import Linear, Parameters, all_finite, weights_sha256
-from digitlab.training import resuming, scoring
+from digitlab.training import health, resuming, scoring
+from digitlab.training.frames import Camera, Frame
 from digitlab.training.record import Checkpoints, Epoch, Hashes, Record, Result, Score, advice
 from digitlab.training.request import RunRequest
 from digitlab.training.resuming import ResumePoint
@@ -32,7 +33,7 @@ class Progress(NamedTuple):
     gains: Floats  # (steps, layers) of the latest minibatches
 
 
-Event = Progress | Epoch | ResumePoint | Result
+Event = Progress | Frame | Epoch | ResumePoint | Result
 
 
 def train(request: RunRequest, stopped: Callable[[], bool] = lambda: False) -> Iterator[Event]:
@@ -98,16 +99,20 @@ class _Training:
         self.selected: Parameters | None = None
         self.final: Parameters | None = None  # once testing has begun
         self.has_begun = False
+        self.camera: Camera | None = None  # The user's own model has no known layers.
 
     def events(self) -> Iterator[Event]:
         record, streams = self.record, self.streams
         yield self.progress
         yield from record.history  # of a resumed run
         split_hash, initial_hash = self._begin()
+        yield from self._frames(self.progress.step)
         weights = None
         for index in range(len(record.history), self.spec.epochs):
             epoch, weights = yield from self._epoch(index)
             record.history.append(epoch)
+            if health.is_due(epoch.epoch, self.spec.epochs):
+                self._measure_layers(weights, self.progress.step)
             self.losses = [NO_LOSSES]
             record.hashes = Hashes(split_hash, initial_hash, *streams.hashes())
             # max takes the earliest of equals
@@ -129,8 +134,25 @@ class _Training:
         record.hashes = record.hashes or Hashes(
             sha256(*self.split), weights_sha256(weights), *self.streams.hashes()
         )
+        if isinstance(weights, list):
+            self.camera = Camera(self.spec, self.request.data, self.pool)
+            if not record.layers:
+                self._measure_layers(weights, 0)
         self.has_begun = True
         return record.hashes.split, record.hashes.initial_weights
+
+    def _measure_layers(self, weights: Parameters, step: int) -> None:
+        if self.camera and isinstance(weights, list):
+            started = perf_counter()
+            self.record.layers = self.record.layers + self.camera.probe.measure(weights, step)
+            self.record.evaluation_seconds += perf_counter() - started
+
+    def _frames(self, step: int) -> Iterator[Frame]:
+        """One, if one is wanted after this step."""
+        if self.camera and step in self.request.frame_steps:
+            weights = self.engine.weights()
+            assert isinstance(weights, list)
+            yield self.camera.frame(step, self.engine, weights)
 
     def resume_points(self) -> Iterator[ResumePoint]:
         """One, unless nothing has happened yet. Once testing has begun, the run cannot go on."""
@@ -142,7 +164,7 @@ class _Training:
         losses = np.concatenate(self.losses)
         yield ResumePoint(self.record.as_stopped(), state, self.selected, losses)
 
-    def _epoch(self, index: int) -> Generator[Progress, None, tuple[Epoch, Parameters]]:
+    def _epoch(self, index: int) -> Generator[Progress | Frame, None, tuple[Epoch, Parameters]]:
         seconds_before = sum(epoch.train_seconds for epoch in self.record.history)
         started = perf_counter()
         steps = self.streams.epoch(index)
@@ -169,13 +191,16 @@ class _Training:
         )
         return epoch, weights
 
-    def _take(self, steps: Minibatches) -> Iterator[Progress]:
+    def _take(self, steps: Minibatches) -> Iterator[Progress | Frame]:
         """Hands the engine about SECONDS_PER_CALL of steps at a time."""
         losses, batch_size = self.losses, min(self.spec.batch_size, len(steps.order))
         done = math.ceil(sum(map(len, losses)) / batch_size)
         earlier = len(self.record.history) * len(steps.rates)
         while done < len(steps.rates):
-            some = steps.cut(done, self.steps_per_call, batch_size)
+            to_frames = [
+                at - earlier - done for at in self.request.frame_steps if at > earlier + done
+            ]
+            some = steps.cut(done, min([self.steps_per_call, *to_frames]), batch_size)
             started = perf_counter()
             losses.append(self.engine.train(some))
             seconds, count = perf_counter() - started, len(some.rates)
@@ -186,6 +211,7 @@ class _Training:
             self.steps_per_call = max(1, min(affordable, 16 * self.steps_per_call))
             done += count
             self.progress = Progress(earlier + done, self.progress.steps, some.gains)
+            yield from self._frames(self.progress.step)
             yield self.progress
 
     def _logits(self, part: Part) -> Generator[Progress, None, Floats]:

@@ -1,6 +1,7 @@
 """What a run leaves behind."""
 
 import secrets
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Generic, Literal, NamedTuple, TypeVar
 
@@ -73,6 +74,14 @@ class Epoch(msgspec.Struct, frozen=True, kw_only=True):
         return merits[select]
 
 
+class LayerHealth(msgspec.Struct, frozen=True):
+    step: int
+    layer: int
+    weight_size: float  # the root mean square
+    gradient_size: float
+    dead_units: int  # or saturated ones
+
+
 class Hashes(msgspec.Struct, frozen=True):
     split: str
     initial_weights: str
@@ -112,6 +121,7 @@ class Record(msgspec.Struct, kw_only=True):
     jobs: int  # runs that were training side by side
     hashes: Hashes | None = None
     history: list[Epoch] = msgspec.field(default_factory=list)
+    layers: list[LayerHealth] = []  # now and then; none for the user's own model
     train_seconds: float = 0.0
     evaluation_seconds: float = 0.0
     selected_epoch: int | None = None
@@ -150,6 +160,11 @@ class Record(msgspec.Struct, kw_only=True):
         return msgspec.structs.replace(self, status="stopped", message=message, history=history)
 
     @property
+    def dead_layers(self) -> str:
+        """As last measured."""
+        return dead_layers(self.layers[-self.network.depth :], self.network)
+
+    @property
     def warnings(self) -> list[str]:
         found = [*self.data.warnings, *filter(None, [self.fallback])]
         if self.unknown_settings:
@@ -162,6 +177,8 @@ class Record(msgspec.Struct, kw_only=True):
             )
         elif self.test and self.test.final.loss > BLOWN_UP_LOSS:
             found.append(f"The loss has blown up, though it is still finite. {advice(self.spec)}")
+        elif self.test and (dead := self.dead_layers):
+            found.append(f"{dead} {advice(self.spec)}")
         return found
 
 
@@ -171,6 +188,16 @@ class Result(NamedTuple):
     record: Record
     weights: Checkpoints[Parameters] | None = None
     probabilities: Checkpoints[Floats] | None = None
+
+
+def dead_layers(layers: Sequence[LayerHealth], network: Network) -> str:
+    """Names those in which most units have stopped learning."""
+    return " ".join(
+        f"{network.layer_title(each.layer)} is mostly dead: "
+        f"{each.dead_units:,} of its {width:,} units have stopped learning."
+        for each, width in zip(layers, network.widths, strict=False)
+        if each.dead_units > width / 2
+    )
 
 
 def advice(spec: Spec) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -28,7 +28,7 @@ from digitlab.training.resuming import ResumePoint
 from digitlab.training.streams import Streams
 
 PROGRESS_FIELDS = (
-    *("created", "hashes", "history", "selected_epoch"),
+    *("created", "hashes", "history", "layers", "selected_epoch"),
     *("train_seconds", "evaluation_seconds"),
 )
 
@@ -42,6 +42,7 @@ class RunRequest(NamedTuple):
     code: Mapping[str, Code] = {}  # by the setting that names it
     start: Parameters | None = None  # the weights that `start_from` names
     resume_from: ResumePoint | None = None
+    frame_steps: Sequence[int] = ()  # after which to yield a Frame
 
     def new_record(self) -> Record:
         record = Record(

@@ -1,4 +1,4 @@
-"""The explanation in five parts. Every number in it is computed here, from the model."""
+"""The explanation in six parts. Every number in it is computed here, from the model."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from digitlab.training import scoring
 from digitlab.training.record import Record
 from digitlab.views import digits, figures, flow, images
 
-FEATURES, SAMPLES, EXCITERS = 60, 16, 12
+FEATURES, SAMPLES, EXCITERS, CHANGED_UNITS = 60, 16, 12, 5
 
 
 class LayerView(NamedTuple):
@@ -39,6 +39,12 @@ class UnitView(NamedTuple):
     exciters: list[tuple[digits.Tile, float]]
 
 
+class StepView(NamedTuple):
+    step: inside.TrainingStep
+    flow: flow.Flow
+    changed: list[tuple[int, str, str]]  # a first-layer unit, its weights, and their change
+
+
 class Explanation:
     """Of how one model, perhaps with branches removed, reads one image."""
 
@@ -50,7 +56,7 @@ class Explanation:
         tile: digits.Tile | None = None,
     ) -> None:
         """`tile` says which test image this is, if it is one."""
-        self.model, self.removed, self.tile = model, removed, tile
+        self.model, self.image, self.removed, self.tile = model, image.ravel(), removed, tile
         self.record = model.record
         self.network = model.network
         self.data = model.record.data
@@ -69,7 +75,19 @@ class Explanation:
         return cls(model, model.run.dataset.test.images[tile.number], removed, tile)
 
     def flow(self) -> flow.Flow:
-        return flow.lay_out(self.model, self.trace, self.removed)
+        return flow.forwards(self.model, self.trace, self.removed)
+
+    def training_step(self) -> "StepView":
+        """For the user's own picture, the network's answer stands in for the label."""
+        label = self.data.class_names.index(self.tile.label) if self.tile else self.trace.answer
+        step = inside.training_step(self.model, self.image, label, self.removed)
+        units = np.argsort(-np.abs(step.deltas[0]), kind="stable")[:CHANGED_UNITS].tolist()
+        first, change = self.model.weights[0].weight, step.changes[0]
+        return StepView(
+            step,
+            flow.backwards(self.model, self.trace, step, self.removed),
+            [(u, self._as_picture(first[:, u]), self._as_picture(change[:, u])) for u in units],
+        )
 
     def influence(self) -> str:
         return self._as_picture(self.trace.influence)
@@ -79,7 +97,7 @@ class Explanation:
         for layer, values in enumerate(self.trace.hidden):
             grid = images.as_grid(values)
             view = LayerView(
-                title=flow.layer_title(self.model, layer),
+                title=self.network.layer_title(layer),
                 picture=images.activity_uri(grid),
                 columns=grid.shape[1],
                 rows=len(grid),
@@ -125,7 +143,7 @@ class Explanation:
         return UnitView(
             layer=layer,
             unit=unit,
-            title=flow.layer_title(self.model, layer),
+            title=self.network.layer_title(layer),
             weights=images.signed_uri(np.nan_to_num(images.as_grid(incoming)))
             if layer
             else self._as_picture(incoming),

@@ -252,8 +252,15 @@ def _troubles(study: StudyRuns, summary: Summary) -> list[str]:
         f"{label}, {wording.counted(count, 'run')}: {message}"
         for (label, message), count in troubles.items()
     ]
-    return ended_badly + [
+    dead = {
+        study.layout.configurations[cell.configuration].label: sentence
+        for cell, run in study.placed()
+        if run.record.test and (sentence := run.record.dead_layers)
+    }
+    mostly_dead = [f"{label}, in one run or more: {text}" for label, text in dead.items()]
+    collapsed = [
         f"{each.label}: {wording.counted(each.collapsed, 'run')} collapsed, at either checkpoint."
         for each in summary.configurations
         if each.collapsed
     ]
+    return ended_badly + mostly_dead + collapsed

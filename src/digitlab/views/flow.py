@@ -1,11 +1,11 @@
-"""Lays out the diagram of one image flowing through a network."""
+"""Lays out the diagram of one image flowing through a network, and of its error flowing back."""
 
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.analysis.inside import Trace
+from digitlab.analysis.inside import Trace, TrainingStep
 from digitlab.analysis.model import Model
 from digitlab.arrays import Floats, Indices
 
@@ -45,18 +45,13 @@ class Flow(NamedTuple):
     edges: list[Edge]
 
 
-def layer_title(model: Model, layer: int) -> str:
-    if model.network.residual:
-        return f"Branch {layer}" if layer else "Features"
-    return f"Hidden layer {layer + 1}"
-
-
-def _nodes(values: Floats) -> list[Node]:
+def _nodes(values: Floats, is_signed: bool) -> list[Node]:
     """The largest values, in index order."""
-    units = np.sort(np.argsort(-values, kind="stable")[:UNITS]).tolist()
-    first, largest = TOP + ROW * (UNITS - len(units)) / 2, abs(float(values.max())) or 1
+    sizes = np.abs(values) if is_signed else values
+    units = np.sort(np.argsort(-sizes, kind="stable")[:UNITS]).tolist()
+    first, largest = TOP + ROW * (UNITS - len(units)) / 2, abs(float(sizes.max())) or 1
     return [
-        Node(u, first + ROW * i, float(values[u]), max(0.0, float(values[u]) / largest))
+        Node(u, first + ROW * i, float(values[u]), max(0.0, float(sizes[u]) / largest))
         for i, u in enumerate(units)
     ]
 
@@ -72,33 +67,41 @@ def _units(column: Column) -> Indices:
     return np.array([node.unit for node in column.nodes])
 
 
-def lay_out(model: Model, trace: Trace, removed: tuple[int, ...]) -> Flow:
+def forwards(model: Model, trace: Trace, removed: tuple[int, ...]) -> Flow:
+    values, weights = [*trace.hidden, trace.probabilities], [each.weight for each in model.weights]
+    return _lay_out(model, trace.pixels, [_nodes(each, False) for each in values], weights, removed)
+
+
+def backwards(model: Model, trace: Trace, step: TrainingStep, removed: tuple[int, ...]) -> Flow:
+    """A node is how far its sum should rise, and an edge is its weight's change."""
+    nodes = [_nodes(-delta, True) for delta in step.deltas]
+    return _lay_out(model, trace.pixels, nodes, step.changes, removed)
+
+
+def _lay_out(
+    model: Model,
+    pixels: Floats,
+    nodes: list[list[Node]],
+    matrices: list[Floats],
+    removed: tuple[int, ...],
+) -> Flow:
     network, data = model.network, model.record.data
     step = max(LEAST_STEP, (LEAST_WIDTH - PICTURE - OUTPUT_WIDTH) / network.depth)
     columns = [
         Column(
             PICTURE + step * (layer + 1),
-            layer_title(model, layer),
-            _nodes(values),
+            network.layer_title(layer),
+            each,
             network.is_branch(layer),
             layer in removed,
         )
-        for layer, values in enumerate(trace.hidden)
+        for layer, each in enumerate(nodes)
     ]
-    columns.append(
-        Column(
-            PICTURE + step * network.depth,
-            "Probabilities",
-            _nodes(trace.probabilities),
-            False,
-            False,
-        )
-    )
 
     zoom = PICTURE / max(data.height, data.width)
     top = TOP + ROW * (UNITS - 1) / 2 - zoom * data.height / 2
-    weights = model.weights[0].weight[:, _units(columns[0])]
-    loudest = np.argsort(-np.abs(weights * trace.pixels[:, None]), axis=0, kind="stable")[
+    weights = matrices[0][:, _units(columns[0])]
+    loudest = np.argsort(-np.abs(weights * pixels[:, None]), axis=0, kind="stable")[
         :PIXELS_PER_UNIT
     ]
     starts = [
@@ -115,7 +118,7 @@ def lay_out(model: Model, trace: Trace, removed: tuple[int, ...]) -> Flow:
             edges += _edges(
                 starts,
                 ends,
-                model.weights[layer].weight[np.ix_(_units(before), _units(after))].ravel(),
+                matrices[layer][np.ix_(_units(before), _units(after))].ravel(),
             )
     picture = (0, top, zoom * data.width, zoom * data.height)
     return Flow(columns[-1].x + OUTPUT_WIDTH, TOP + ROW * UNITS - 12, step, picture, columns, edges)

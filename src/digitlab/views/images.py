@@ -22,14 +22,23 @@ def _chunk(kind: bytes, content: bytes) -> bytes:
     )
 
 
-def data_uri(pixels: Pixels) -> str:
-    """From (height, width) grey or (height, width, 3) colour."""
+def data_uri(pixels: Pixels, palette: Pixels | None = None) -> str:
+    """From (height, width) grey or (height, width, 3) colour.
+
+    With a palette of (colours, 3), the pixels are places in it, and the one beyond it is clear.
+    """
     height, width = pixels.shape[:2]
-    header = struct.pack(">IIBBBBB", width, height, 8, 2 if pixels.ndim == 3 else 0, 0, 0, 0)
+    kind = 3 if palette is not None else 2 if pixels.ndim == 3 else 0
+    header = struct.pack(">IIBBBBB", width, height, 8, kind, 0, 0, 0)
+    colours = b""
+    if palette is not None:
+        colours = _chunk(b"PLTE", palette.tobytes() + bytes(3))
+        colours += _chunk(b"tRNS", b"\xff" * len(palette) + b"\0")
     rows = np.pad(pixels.reshape(height, -1), ((0, 0), (1, 0)))  # each begins with its filter, 0
     chunks = (
         _chunk(b"IHDR", header)
-        + _chunk(b"IDAT", zlib.compress(rows.tobytes()))
+        + colours
+        + _chunk(b"IDAT", zlib.compress(rows.tobytes(), 1))
         + _chunk(b"IEND", b"")
     )
     return "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n" + chunks).decode()
@@ -39,11 +48,29 @@ def _tinted(strength: Floats, colour: ArrayLike) -> Pixels:
     return np.asarray(np.rint(255 + strength[..., None] * (np.asarray(colour) - 255)), np.uint8)
 
 
+SHADES = 15  # on each side of zero
+_SIGNED = np.linspace(-1, 1, 2 * SHADES + 1, dtype=np.float32)
+SHADE_COLOURS = _tinted(np.abs(_SIGNED), np.where(_SIGNED[:, None] > 0, EXCITING, INHIBITING))
+
+
 def signed_uri(values: Floats) -> str:
     """Blue above zero and red below, at full strength for the largest few."""
     largest = np.percentile(np.abs(values), 99.5) or np.abs(values).max() or 1
     colours = np.where(values[..., None] > 0, EXCITING, INHIBITING)
     return data_uri(_tinted(np.minimum(np.abs(values) / largest, 1), colours))
+
+
+def mosaic_uri(pictures: Floats, across: int) -> str:
+    """(count, height, width) in rows, with a gap between them, and each on its own scale."""
+    count, height, width = pictures.shape
+    across = count if count <= 10 and count % 2 else min(across, max(1, count // 2))
+    rows = -(-count // across)
+    scales = np.maximum(3 * np.sqrt(np.square(pictures).mean(axis=(1, 2), keepdims=True)), 1e-20)
+    levels = np.rint(SHADES * (1 + np.clip(pictures / scales, -1, 1)))
+    cells = np.full((rows * across, height + 1, width + 1), len(SHADE_COLOURS), np.uint8)
+    cells[:count, :height, :width] = levels
+    grid = cells.reshape(rows, across, height + 1, width + 1).swapaxes(1, 2)
+    return data_uri(grid.reshape(rows * (height + 1), -1)[:-1, :-1], SHADE_COLOURS)
 
 
 def as_grid(values: Floats) -> Floats:

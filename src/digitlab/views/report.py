@@ -1,5 +1,8 @@
 """A run or a study as one self-contained HTML file, or as a fragment for a notebook."""
 
+import base64
+import functools
+import gzip
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,16 @@ from digitlab.data import mnist
 from digitlab.errors import SettingError, suggestion
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
-from digitlab.views import digits, explanation, figures, html, study_figures, study_tables, tables
+from digitlab.views import (
+    digits,
+    explanation,
+    figures,
+    film,
+    html,
+    study_figures,
+    study_tables,
+    tables,
+)
 from digitlab.views.findings import findings_of
 
 Subject = StoredRun | StudyRuns
@@ -58,14 +70,14 @@ def report(subject: Subject, checkpoint: str = "selected", image: int | None = N
     return document(
         subject.record.name or f"digitlab {subject.record.id}",
         body,
-        _static("base.css", "explanation.css", "report.css"),
+        _static("base.css", "explanation.css", "film.css", "report.css"),
     )
 
 
 def fragment(subject: Subject) -> str:
     """The report without its charts, since a notebook may not run scripts."""
     body = _body(subject, "selected", None, charts=False)
-    styles = _static("base.css", "explanation.css")
+    styles = _static("base.css", "explanation.css", "film.css")
     frame = "color-scheme: light; max-width: 1040px"
     return (
         f'<style>{styles}</style><div class="digitlab" style="{frame}"><div class="card '
@@ -74,11 +86,16 @@ def fragment(subject: Subject) -> str:
 
 
 def document(title: str, body: Markup, styles: str) -> str:
-    plotly = html.plotly_script().read_text("utf-8")
     template = html.environment().get_template("document.html")
     return template.render(
-        title=title, body=body, styles=styles, plotly=plotly, script=_static("figures.js")
+        title=title, body=body, styles=styles, plotly=_packed_plotly(), script=_static("figures.js")
     )
+
+
+@functools.cache
+def _packed_plotly() -> str:
+    """Gzipped and in Base64, it takes two fifths of the room."""
+    return base64.b64encode(gzip.compress(html.plotly_script().read_bytes(), 4, mtime=0)).decode()
 
 
 def _static(*names: str) -> str:
@@ -103,6 +120,8 @@ def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str,
         "e": None,
         "has_data": run.has_data,
         "test": None,
+        "frames": [],
+        "health": film.health_of(run.record),
         "checkpoint": checkpoint,
         "tables": tables.run_tables(run.record),
     }
@@ -117,7 +136,8 @@ def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str,
         )
     place = 0 if image is None else numbers.index(image)
     if run.is_self_contained and run.has_data:
-        values["e"] = explanation.Explanation.of_test_image(Model(run, checkpoint), place)
+        values["e"] = explanation.Explanation.of_test_image(model := Model(run, checkpoint), place)
+        values["frames"] = film.a_few_frames(model)
     return values | {
         "test": explanation.results_view(run, run.probabilities(checkpoint)),
         "figures": explanation.training_figures(run.record),

@@ -1,11 +1,20 @@
 """Builds the static site, in which the lab runs inside the visitor's tab."""
 
+import contextlib
+import functools
+import gzip
+import io
+import json
+import os
+import re
 import shutil
 import subprocess
 import sys
 import tarfile
 import tempfile
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -14,41 +23,50 @@ from digitlab.data import mnist
 from digitlab.data.mnist import pieces
 from digitlab.engines import kernel
 from digitlab.errors import DigitlabError, InputError
-from digitlab.exports.writing import digest, is_unchanged, write, write_together, zipped
-from digitlab.views import html
+from digitlab.exports.writing import digest, is_unchanged, write, write_together
 from digitlab.web.lab import downloads, panels
+from digitlab.web.lab.lessons import Lesson
 
 PYODIDE, PYTHON = "pyodide@314.0.8", "3.14"
 PYODIDE_FILES = (
-    "pyodide.mjs",
-    "pyodide.asm.mjs",
-    "pyodide.asm.wasm",
-    "python_stdlib.zip",
-    "pyodide-lock.json",
+    *("pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm"),
+    *("python_stdlib.zip", "pyodide-lock.json"),
 )
+PLOTLY, PLOTLY_FILE = "plotly.js-cartesian-dist-min@4.1.1", "plotly-cartesian.min.js"
 WHEELS = ("numpy==2.6.0", "msgspec==0.23.0", "jinja2==3.1.6", "markupsafe==3.0.4")
 # MarkupSafe has no wheel for Pyodide, but falls back to the pure Python in any other.
 PLATFORMS = ("pyemscripten_2026_0_wasm32", "musllinux_1_2_x86_64")
-MANIFEST = "runtime.json"
+NEVER_LOADED = re.compile(
+    r"/tests/|\.(pyi|pxd|h|a|c)$|_tests?\.cpython|^numpy/(f2py|testing|typing/mypy|_pyinstaller|random/_examples)"
+)
 DIGESTS = ".digitlab-site.json"  # what was written, so that a rebuild replaces nothing else
 NOTICES = f"""This site is digitlab (MIT licence). With it come, under their own licences:
 
 - {PYODIDE} (MPL-2.0, https://pyodide.org), which holds CPython (PSF licence)
-- {", ".join(WHEELS)} (BSD; each wheel in python/ holds its licence)
-- plotly.js (MIT)
+- {", ".join(WHEELS)} (BSD; the archive of wheels holds their licences)
+- {PLOTLY} (MIT)
+- Idiomorph (0BSD)
 - {mnist.CREDIT}
 """
-Files = Iterator[tuple[str, bytes]]
+NOT_FOR_THE_PAGE = ("http.js", "report.css")
+Files = dict[str, bytes]
 
 
-def build(folder: Path) -> int:
-    """Writes the site, over an earlier one if that is there. Returns its size in bytes."""
+def build(folder: Path, lessons: Mapping[str, Lesson] = {}) -> int:
+    """Writes the site, over an earlier one if that is there. Returns its size in bytes.
+
+    Every file but the page is named by its hash, so that no cache can serve an older one.
+    """
     earlier = _earlier_files(folder)
     catalogue, images = pieces.cut(mnist.load())
     with tempfile.TemporaryDirectory() as scratch:
-        runtime = dict([*_pyodide(Path(scratch)), *_wheels(Path(scratch)), _package(catalogue)])
-    manifest = msgspec.json.encode({path: len(content) for path, content in runtime.items()})
-    files = {MANIFEST: manifest, **runtime, **images, **dict(_page())}
+        runtime = _from_npm(PYODIDE, PYODIDE_FILES, Path(scratch))
+        runtime |= _from_npm(PLOTLY, [PLOTLY_FILE], Path(scratch))
+        runtime["wheels.zip"] = _wheels(Path(scratch))
+    runtime["python_stdlib.zip"] = _plain_zip(_members(runtime["python_stdlib.zip"]))
+    runtime["digitlab.zip"] = _package(catalogue, lessons)
+    packed, manifest = _packed(runtime)
+    files = _with_page(packed | images, manifest)
     write_together(folder, files, set(earlier.values()))
     for name in earlier.keys() - files.keys():
         stale = folder / name
@@ -56,6 +74,8 @@ def build(folder: Path) -> int:
             stale, [earlier[name]]
         ):
             stale.unlink()
+            with contextlib.suppress(OSError):  # It removes only folders that are empty.
+                os.removedirs(stale.parent)
     digests = {name: digest(content) for name, content in files.items()}
     write(folder / DIGESTS, [msgspec.json.encode(digests)])
     return sum(map(len, files.values()))
@@ -83,22 +103,32 @@ def _fetch(what: str, command: list[str], folder: Path) -> None:
         )
 
 
-def _pyodide(scratch: Path) -> Files:
+def _from_npm(package: str, names: Sequence[str], scratch: Path) -> Files:
     npm = shutil.which("npm")
     if npm is None:
         raise DigitlabError(
             "building the site fetches Pyodide with npm, which is missing; install Node.js"
         )
-    _fetch("Pyodide", [npm, "pack", PYODIDE], scratch)
-    with tarfile.open(next(scratch.glob("pyodide-*.tgz"))) as archive:
-        for name in PYODIDE_FILES:
-            file = archive.extractfile(f"package/{name}")
-            assert file
-            # Stock nginx serves .mjs as binary, which no browser would run.
-            yield f"pyodide/{name.replace('.mjs', '.js')}", file.read()
+    _fetch(package, [npm, "pack", package], scratch)
+    with tarfile.open(scratch / f"{package.replace('@', '-')}.tgz") as archive:
+        found = {name: archive.extractfile(f"package/{name}") for name in names}
+        return {name: file.read() for name, file in found.items() if file}
 
 
-def _wheels(scratch: Path) -> Files:
+def _members(archive: bytes) -> Files:
+    with zipfile.ZipFile(io.BytesIO(archive)) as opened:
+        return {name: opened.read(name) for name in opened.namelist()}
+
+
+def _plain_zip(files: Files) -> bytes:
+    """Gzip shrinks it whole, which does better than a zip does file by file. It has no dates."""
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, each in files.items():
+            archive.writestr(zipfile.ZipInfo(name), each)
+    return content.getvalue()
+
+
+def _wheels(scratch: Path) -> bytes:
     options = [
         "--no-deps",
         "--only-binary=:all:",
@@ -106,27 +136,61 @@ def _wheels(scratch: Path) -> Files:
         *(f"--platform={name}" for name in PLATFORMS),
     ]
     _fetch("The wheels", [sys.executable, "-m", "pip", "download", *options, *WHEELS], scratch)
-    for wheel in sorted(scratch.glob("*.whl")):
-        yield f"python/{wheel.name}", wheel.read_bytes()
+    wheels = [_members(wheel.read_bytes()) for wheel in sorted(scratch.glob("*.whl"))]
+    return _plain_zip(
+        {n: each for wheel in wheels for n, each in wheel.items() if not NEVER_LOADED.search(n)}
+    )
 
 
-def _package(catalogue: pieces.Catalogue) -> tuple[str, bytes]:
-    """Named by its hash, so that no cache can serve an older one."""
+def _package(catalogue: pieces.Catalogue, lessons: Mapping[str, Lesson]) -> bytes:
     if not kernel.WEBASSEMBLY.exists():
         raise DigitlabError("this installation has no WebAssembly kernel; reinstall digitlab")
     files = downloads.source_files() | {
         f"digitlab/engines/libraries/{kernel.WEBASSEMBLY.stem}.so": kernel.WEBASSEMBLY.read_bytes(),
         "digitlab/web/tab/mnist.json": msgspec.json.encode(catalogue),
+        "digitlab/web/tab/lessons.json": msgspec.json.encode(lessons),
         "plotly/__init__.py": b"",  # the worker adds plotly.min.js when a report needs it
         "plotly/package_data/": b"",
     }
-    return f"python/digitlab-{digest(b''.join(files.values()))[:12]}.zip", zipped(files)
+    return _plain_zip(files)
 
 
-def _page() -> Files:
-    yield "index.html", panels.empty_page("web/tab/static/main.js").encode()
-    yield "plotly.min.js", html.plotly_script().read_bytes()
-    yield "NOTICES.txt", NOTICES.encode()
-    yield ".nojekyll", b""  # or GitHub Pages would rewrite the site
-    for path in downloads.PACKAGE.glob("**/static/*"):
-        yield path.relative_to(downloads.PACKAGE).as_posix(), path.read_bytes()
+def _packed(runtime: Files) -> tuple[Files, bytes]:
+    """Gzipped here, since a server may compress nothing; and the script that says where each is.
+
+    A server might unzip a file that ended in .gz, or refuse to run one that ended in .mjs.
+    """
+    packed, places = {}, {}
+    with ThreadPoolExecutor() as pool:
+        contents = pool.map(functools.partial(gzip.compress, mtime=0), runtime.values())
+    for name, content in zip(runtime, contents, strict=True):
+        packed[path := f"runtime/{digest(content)[:16]}.bin"] = content
+        places[name] = {"path": path, "size": len(content)}
+    plotly = json.dumps(places.pop(PLOTLY_FILE)["path"])
+    return (
+        packed,
+        f"export const RUNTIME = {json.dumps(places)};\nexport const PLOTLY = {plotly};\n".encode(),
+    )
+
+
+def _with_page(large: Files, manifest: bytes) -> Files:
+    scripts = {"web/tab/static/manifest.js": manifest} | {
+        path.relative_to(downloads.PACKAGE).as_posix(): path.read_bytes()
+        for path in sorted(downloads.PACKAGE.glob("**/static/**/*"))
+        if path.suffix in (".js", ".css", ".svg") and path.name not in NOT_FOR_THE_PAGE
+    }
+    root = f"app-{digest(b''.join(scripts.values()))[:12]}/"
+    page = {root + name: content for name, content in scripts.items()}
+    html = panels.empty_page("web/tab/static/main.js", root)
+    built = json.dumps({"html": html, "page": list(page), "all": [*page, *large]})
+    offline = (downloads.PACKAGE / "web/tab/offline.js").read_text("utf-8")
+    return (
+        large
+        | page
+        | {
+            "offline.js": offline.replace('"__BUILD__"', json.dumps(built)).encode(),
+            "NOTICES.txt": NOTICES.encode(),
+            ".nojekyll": b"",  # or GitHub Pages would rewrite the site
+            "index.html": html.encode(),
+        }
+    )

@@ -19,14 +19,20 @@ from digitlab.studies.runner import Runner
 from digitlab.studies.single_run import SingleRun
 from digitlab.studies.supplied import Supplied
 from digitlab.web.lab import downloads, panels
+from digitlab.web.lab.films import Replay
 from digitlab.web.lab.form import FIELDS, read_form
 from digitlab.web.lab.host import DIFFERING_FIELDS, Host
+from digitlab.web.lab.lessons import Lesson, built_in
 from digitlab.web.lab.open_study import OpenStudy
 from digitlab.web.lab.page_state import PageState, Picture, View
-from digitlab.web.lab.session import Session
+from digitlab.web.lab.panels import watch
+from digitlab.web.lab.session import FILMED, Session
 
 KEPT_OPEN = 4
 NOT_HERE = "it has been deleted, or was made on another computer. Run trains it afresh."
+
+
+Work = Session | Replay
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -34,6 +40,9 @@ class Request(msgspec.Struct, frozen=True):
     panels: list[str] = []
     subject: str = ""  # what to download or delete, or the new name
     picture: Picture | None = None
+    frames: tuple[str, int] | None = (
+        None  # the film that the player has, and how many of its frames
+    )
 
 
 class Reply(NamedTuple):
@@ -43,14 +52,18 @@ class Reply(NamedTuple):
 
 
 class Lab:
-    """Whoever runs a lab must advance, to its end, each session that `on_start` hands over."""
+    """Whoever runs a lab must advance, to its end, the work that `on_start` hands over."""
 
     def __init__(
         self,
         store: Store,
-        on_start: Callable[[Session], object],
+        on_start: Callable[[Work], object],
         host: Host | None = None,
+        lessons: Mapping[str, Lesson] = {},
     ) -> None:
+        """`lessons` are a teacher's own, which come before the built-in ones."""
+        self.lessons = {**lessons, **built_in(), **lessons}
+        self._replay: Replay | None = None
         self.store, self.on_start, self.host = store, on_start, host or Host()
         self.session: Session | None = None
         self._opened: dict[str, OpenStudy] = {}
@@ -59,6 +72,8 @@ class Lab:
     def stop(self) -> None:
         if self.session:
             self.session.stopping = True
+        if self._replay:
+            self._replay.stopping = True
 
     def handle(self, action: str, body: bytes) -> Reply:
         try:
@@ -73,6 +88,10 @@ class Lab:
                 state = self._start(state)
             elif action == "resume":
                 self._resume(state.get("id", ""))
+            elif action == "replay":
+                self._begin_replay(self._page_state(state))
+            elif action == "prefetch":
+                self._require_images(self._page_state(state))
             elif action == "rename":
                 self._rename(state.get("id", ""), request.subject)
             elif action == "stop":
@@ -81,7 +100,7 @@ class Lab:
                 state, notice = self._delete(request.subject, state)
             elif action != "view":
                 return _refusal(404, f"there is no action {action!r}")
-            drawn = self._draw(state, request.panels, request.picture)
+            drawn = self._draw(state, request)
             return Reply(msgspec.json.encode(drawn | {"notice": notice}))
         except (InputError, msgspec.DecodeError, UnicodeDecodeError) as error:
             return _refusal(400, str(error))
@@ -96,12 +115,10 @@ class Lab:
         self._opened.pop(arrival.id, None)
         return Reply(msgspec.json.encode({"id": arrival.id, "sentence": arrival.sentence}))
 
-    def _draw(
-        self, state: dict[str, str], names: list[str], picture: Picture | None
-    ) -> dict[str, object]:
-        if unknown := set(names) - set(panels.PANELS):
+    def _draw(self, state: dict[str, str], request: Request) -> dict[str, object]:
+        if unknown := set(request.panels) - set(panels.PANELS):
             raise InputError(f"there is no panel {min(unknown)!r}")
-        page = replace(self._page_state(state), picture=picture)
+        page = replace(self._page_state(state), picture=request.picture)
         opened, session = page.opened, self.session
         # Counted before drawing, so that the page asks again for whatever happens meanwhile.
         progress = {
@@ -112,10 +129,10 @@ class Lab:
             "ended": opened.ended if opened else 0,
             "epochs": sum(map(len, opened.histories().values())) if opened else 0,
         }
-        drawn = {name: panels.render(name, page) for name in names}
         return {
             **progress,
-            "panels": drawn,
+            "film": watch.reel(page, request.frames),
+            "panels": {name: panels.render(name, page) for name in request.panels},
             "linked": list(DIFFERING_FIELDS),
             "defaults": dict.fromkeys(FIELDS, "") | dict(self.host.first_experiment),
         }
@@ -140,39 +157,63 @@ class Lab:
             problem = str(error)
         if opened and "checkpoint" not in state:  # so that the tables match the verdicts
             view = msgspec.structs.replace(view, checkpoint=opened.study.measure.checkpoint)
-        return PageState(self.host, self.store, data, experiment, view, session, opened, problem)
+        return PageState(
+            self.host, self.store, data, experiment, view, session, opened, problem, self.lessons
+        )
 
     def _open(self, id: str) -> OpenStudy:
         with self._changing:
             session = self.session
             if id in self._opened and self._opened[id].is_outdated(self.store):
                 del self._opened[id]
-            if id not in self._opened:
-                if session and session.running and id == session.study.record.id:
-                    self._opened[id] = OpenStudy(session.study, session)
-                else:
-                    self._opened[id] = OpenStudy.stored(self.store, id)
-                for oldest in list(self._opened)[:-KEPT_OPEN]:
-                    del self._opened[oldest]
+            if (
+                id not in self._opened
+                and session
+                and session.running
+                and id == session.study.record.id
+            ):
+                self._keep_open(id, OpenStudy(session.study, session))
+            elif id not in self._opened:
+                self._keep_open(id, OpenStudy.stored(self.store, id))
             return self._opened[id]
 
     def _start(self, state: dict[str, str]) -> dict[str, str]:
-        """While a study is training, starting another only joins it."""
         with self._changing:
-            if self.session is None or not self.session.running:
-                self._begin(self._runner(self._page_state(state)))
-            assert self.session
-            return state | {"id": self.session.study.record.id}
+            self._check_idle()
+            runner = self._runner(self._page_state(state))
+            self._begin(runner)
+            return state | {"id": runner.study.record.id, "run": ""}
+
+    def _check_idle(self) -> None:
+        if self.session and self.session.running:
+            raise InputError("another experiment is training; stop it, or wait for it")
 
     def _begin(self, runner: Runner | SingleRun) -> None:
+        self.stop()  # A replay gives way.
         self.session = Session(runner)
-        self._opened[runner.study.record.id] = OpenStudy(runner.study, self.session)
+        self._keep_open(runner.study.record.id, OpenStudy(runner.study, self.session))
         self.on_start(self.session)
+
+    def _keep_open(self, id: str, opened: OpenStudy) -> None:
+        self._opened.pop(id, None)
+        self._opened[id] = opened
+        for oldest in list(self._opened)[:-KEPT_OPEN]:
+            del self._opened[oldest]
+
+    def _begin_replay(self, page: PageState) -> None:
+        with self._changing:
+            self._check_idle()
+            if page.opened is None or (run := page.opened.study[page.filmed_cell]) is None:
+                raise InputError("there is no run to replay")
+            self.host.require_for([run.record.spec], run.record.data)
+            self.stop()
+            self._replay = Replay(run)
+            page.opened.films[page.filmed_cell] = self._replay.film
+            self.on_start(self._replay)
 
     def _resume(self, id: str) -> None:
         with self._changing:
-            if self.session and self.session.running:
-                raise InputError("another experiment is training; stop it, or wait for it")
+            self._check_idle()
             opened = self._open(id)
             layout, data = opened.study.layout, opened.study.record.data
             self.host.require_for([each.spec for each in layout.configurations], data)
@@ -184,11 +225,16 @@ class Lab:
             catalogue.rename(self.store, opened.id, name)
             opened.study.record.name = catalogue.name_of(self.store, opened.id)
 
+    def _require_images(self, page: PageState) -> None:
+        """Those that the form's experiment would use."""
+        if layout := page.experiment.layout:
+            self.host.require_for([each.spec for each in layout.configurations], page.data.info)
+
     def _runner(self, page: PageState) -> Runner:
         form, executor = page.experiment, self.host.executor
         if form.design is None or form.layout is None:
-            raise InputError("; ".join(" ".join(error).strip() for error in form.errors.items()))
-        self.host.require_for([each.spec for each in form.layout.configurations], page.data.info)
+            raise InputError(" ".join(map(form.sentence, form.errors)))
+        self._require_images(page)
         return Runner(
             form.design,
             form.layout,
@@ -197,6 +243,7 @@ class Lab:
             executor,
             backend=form.backend,
             fresh=True,
+            filmed=FILMED,
         )
 
     def _delete(self, id: str, state: dict[str, str]) -> tuple[dict[str, str], str]:

@@ -19,7 +19,7 @@ from digitlab.views.paper import plot_for_paper
 from digitlab.web.lab.page_state import PageState
 
 PACKAGE = Path(__file__).parents[2]
-SOURCE_SUFFIXES = (".py", ".html", ".css", ".js", ".wgsl", ".c", ".h", ".md", ".jinja")
+SOURCE_SUFFIXES = (".py", ".html", ".css", ".js", ".wgsl", ".c", ".h", ".md", ".jinja", ".toml")
 
 
 def download(what: str, page: PageState) -> tuple[str, bytes]:
@@ -47,6 +47,8 @@ def download(what: str, page: PageState) -> tuple[str, bytes]:
         return f"{name}-{what}.tex", b"".join(table)
     if what == "report":
         page.require_test_images()
+        if isinstance(subject, StoredRun):  # Its first steps are trained again.
+            page.host.require_for([subject.record.spec], subject.record.data)
         shown = isinstance(subject, StoredRun) and view.image in subject.test_indices().tolist()
         return f"{name}.html", report.report(
             subject, view.checkpoint, view.image if shown else None

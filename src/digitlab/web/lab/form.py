@@ -28,6 +28,20 @@ from digitlab.studies.tuning import USUAL_RATES
 IN_FORM = {name: setting for name, setting in SETTINGS.items() if setting.title}
 PARSED = IN_FORM | STUDY_SETTINGS | {"backend": BACKEND}
 FIELDS = (*PARSED, "data", "configurations", "vary", "values", "tune", "range")
+TITLES = {name: setting.title for name, setting in IN_FORM.items()} | {
+    "plan": "Run plan",
+    "order": "Branch order",
+    "seeds": "Seeds",
+    "max_seeds": "Most seeds",
+    "measure": "What verdicts judge",
+    "margin": "The margin",
+    "backend": "Backend",
+    "data": "That data",
+    "configurations": "A named configuration",
+    "values": "The varied setting",
+    "range": "The tuned setting",
+}
+INTERNAL_NAME = re.compile(rf"\b({'|'.join(name for name in TITLES if '_' in name)}|lr)\b(?![=\'])")
 NO_CODE = "names code, which the lab never runs; use the command line or Python"
 UPLOAD_FIELDS = {  # The title of each data setting, by which the upload's refusals name it too.
     "test_data": "Test data",
@@ -83,6 +97,26 @@ class Experiment:
             return ""
         most = wording.counted(most_runs(self.design, self.layout), "run")
         return f"up to {most}" if self.design.is_automatic else most
+
+    def sentence(self, field: str) -> str:
+        """A field's error as a whole sentence, in the form's own words."""
+        problem = self.errors[field]
+        if field == "configurations" and re.match(r"\S+: ", problem):  # There the names are typed.
+            return f"In {problem}."
+        problem = INTERNAL_NAME.sub(lambda name: f"“{TITLES[name[0]]}”", problem)
+        text = f"{TITLES[field]} {problem}" if field in TITLES else problem
+        return f"{text[0].upper()}{text[1:]}."
+
+    @property
+    def layers(self) -> str:
+        """Says how the widths were read, since 2,500 is two layers."""
+        widths = self.spec.widths
+        count = wording.counted(len(widths), "hidden layer")
+        return (
+            f"{count}, of {wording.listed(list(map(str, widths)))} units"
+            if widths
+            else "No hidden layer"
+        )
 
     def command(self) -> str:
         return self.design.command(**self.computing, fresh=True) if self.design else ""

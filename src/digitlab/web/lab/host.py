@@ -1,6 +1,7 @@
-"""What differs between the installed lab and the one inside a tab."""
+"""What the lab asks of the place where it runs: the installed package, or a tab."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from digitlab.exports import bundles
 from digitlab.settings.spec import Spec
 from digitlab.studies.executors import Executor, LocalExecutor
 
-FIRST_EXPERIMENT = {"preset": "small", "plan": "baseline", "seeds": "3", "drop_branches": "all"}
+FOLDER = Path(__file__).parent
+# The plan and the branches come into play once a residual network is chosen.
+FIRST_EXPERIMENT = {"preset": "starter", "plan": "baseline", "seeds": "1", "drop_branches": "all"}
 # A tab begins with fewer images, so a link must hold these to mean the same in both labs.
 DIFFERING_FIELDS = {"train_images": "4000", "validation_images": "2000", "test_images": "2000"}
 NONE = np.zeros(0, np.int32)

@@ -13,7 +13,7 @@ from digitlab.studies.layout import Cell
 from digitlab.studies.record import StudyRuns
 from digitlab.training.record import Epoch, Score
 from digitlab.views.findings import Findings, findings_of
-from digitlab.web.lab.session import Session
+from digitlab.web.lab.session import FILMED, Session
 
 
 class OpenStudy:
@@ -21,6 +21,7 @@ class OpenStudy:
         self.session = session
         self.study = subject if isinstance(subject, StudyRuns) else StudyRuns.of_run(subject)
         self.id = self.study.record.id
+        self.films = {FILMED: session.film} if session and session.film else {}
         self._seen: object = None  # the state of its folder when it was read
         self.is_elsewhere = False  # Another process is training it.
         self._summarised = functools.lru_cache(maxsize=1)(self._summarise)

@@ -1,6 +1,7 @@
 """Everything that one request's panels are drawn from."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -12,10 +13,12 @@ from digitlab.pictures.filters import Array
 from digitlab.pictures.strokes import NoDigit
 from digitlab.store import Store
 from digitlab.studies.layout import Cell
+from digitlab.web.lab.films import Film
 from digitlab.web.lab.form import Experiment
 from digitlab.web.lab.host import Host
+from digitlab.web.lab.lessons import Lesson
 from digitlab.web.lab.open_study import OpenStudy
-from digitlab.web.lab.session import Session
+from digitlab.web.lab.session import FILMED, Session
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
 
@@ -23,6 +26,9 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
 class View(msgspec.Struct, frozen=True):
     """What the visitor is looking at. With the form, it is all of the page's state and its URL."""
 
+    tab: Literal["train", "compare", "inspect", "draw"] = "train"
+    lesson: str = ""
+    guess: Count | None = None
     id: str = ""  # the open study or run
     run: str = ""  # the run being inspected
     checkpoint: Literal["selected", "final"] = "selected"
@@ -33,7 +39,7 @@ class View(msgspec.Struct, frozen=True):
     page: Count = 0
     image: Count | None = None
     earlier: Count = 6
-    part: Annotated[int, msgspec.Meta(ge=1, le=5)] = 1  # of the explanation
+    part: Annotated[int, msgspec.Meta(ge=1, le=6)] = 1  # of the explanation
     explain: Literal["test", "picture"] = "test"
     layer: Count = 0
     unit: Count | None = None
@@ -76,6 +82,7 @@ class PageState:
     session: Session | None  # the latest, which need not be the open one
     opened: OpenStudy | None
     problem: str | None  # why nothing is open
+    lessons: Mapping[str, Lesson]
     picture: Picture | None = None
 
     @property
@@ -86,6 +93,16 @@ class PageState:
     def cell(self) -> Cell | None:
         """Of the run being inspected."""
         return self.opened.inspected(self.view.run) if self.opened else None
+
+    @property
+    def filmed_cell(self) -> Cell:
+        """The run that the visitor chose, or else the one that trained first."""
+        is_chosen = self.view.run and self.opened and not self.opened.running
+        return self.cell if is_chosen and self.cell is not None else FILMED
+
+    @property
+    def film(self) -> Film | None:
+        return self.opened.films.get(self.filmed_cell) if self.opened else None
 
     def require_test_images(self) -> None:
         """Those of the run being inspected."""

@@ -1,6 +1,5 @@
 """A study while it trains: what has happened so far, for the page to draw."""
 
-import contextlib
 from collections import deque
 from collections.abc import Iterator
 from time import perf_counter
@@ -10,10 +9,13 @@ from digitlab.store.run import StoredRun
 from digitlab.studies.layout import Cell
 from digitlab.studies.runner import Look, Runner, Update
 from digitlab.studies.single_run import SingleRun
+from digitlab.training.frames import Frame
 from digitlab.training.loop import Progress
 from digitlab.training.record import Epoch
+from digitlab.web.lab.films import Film
 
 RECENT_STEPS = 24
+FILMED = Cell(0, 0)  # It is the first to train.
 
 
 class Session:
@@ -32,14 +34,20 @@ class Session:
         self.ended = len(self.study.run_records())  # runs, with the trials of tuning
         self.watched: Cell | None = None  # whose gates are shown
         self.gates: list[list[bool]] = []  # (recent steps, layers)
+        is_filmed = isinstance(runner, Runner) and runner.filmed
+        self.film = Film(self.study.layout.spec(FILMED)) if is_filmed else None
         self._training: set[Cell] = set()
         self._recent: deque[list[bool]] = deque(maxlen=RECENT_STEPS)
         self._stage_began: tuple[float, float] | None = None  # when, and how far it then was
         self._updates = self._run()
 
     def _run(self) -> Iterator[object]:
-        with contextlib.closing(self.runner):
+        try:
             yield from self.runner.run(lambda: self.stopping)
+        finally:
+            self.runner.close()
+            if self.film:
+                self.film.is_rolling = False
 
     @property
     def seconds_left(self) -> float | None:
@@ -80,6 +88,9 @@ class Session:
             self.histories.setdefault(cell, []).append(event)
         elif isinstance(event, Progress):
             self._watch(cell, event)
+        elif isinstance(event, Frame) and self.film:
+            self.film.spec = self.study.layout.spec(cell)  # Tuning may have changed it.
+            self.film.frames.append(event)
         else:
             self._training.discard(cell)
 

@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -23,8 +23,9 @@ from digitlab.errors import DigitlabError, SettingError
 from digitlab.exports import bundles
 from digitlab.store import Store
 from digitlab.views import html
-from digitlab.web.lab import Lab, panels
-from digitlab.web.lab.session import Session
+from digitlab.web.lab import Lab, Work, panels
+from digitlab.web.lab.host import FOLDER
+from digitlab.web.lab.lessons import Lesson
 from digitlab.web.server import uploads
 from digitlab.web.server.access import Guard, Secret
 
@@ -33,17 +34,17 @@ CONTENT_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/sv
 MAX_BODY_BYTES = 70_000_000  # A picture of 50 MB fits, in Base64.
 
 
-def application(store: Store, secret: Secret) -> Starlette:
+def application(store: Store, secret: Secret, lessons: Mapping[str, Lesson] = {}) -> Starlette:
     # Windows' registry may say that a script is plain text, which no browser would run.
     for suffix, content_type in CONTENT_TYPES.items():
         mimetypes.add_type(content_type, suffix)
     trainer = ThreadPoolExecutor(1)
 
-    def train_to_the_end(session: Session) -> None:
-        while session.advance():
+    def train_to_the_end(work: Work) -> None:
+        while work.advance():
             pass
 
-    lab = Lab(store, on_start=lambda session: trainer.submit(train_to_the_end, session))
+    lab = Lab(store, lambda work: trainer.submit(train_to_the_end, work), lessons=lessons)
 
     async def act(request: Request) -> Response:
         reply = await run_in_threadpool(
@@ -90,7 +91,7 @@ def application(store: Store, secret: Secret) -> Starlette:
         Route("/api/import", take_import, methods=["POST"], max_body_size=bundles.MOST_BYTES),
         Route("/api/{action}", act, methods=["POST"], max_body_size=MAX_BODY_BYTES),
         Route("/plotly.min.js", lambda _: FileResponse(html.plotly_script())),
-        Mount("/web/lab/static", StaticFiles(directory=panels.FOLDER / "static")),
+        Mount("/web/lab/static", StaticFiles(directory=FOLDER / "static")),
         Mount("/views/static", StaticFiles(directory=html.FOLDER / "static")),
     ]
     return Starlette(routes=routes, middleware=[Middleware(Guard, secret)], lifespan=lifespan)
@@ -109,10 +110,15 @@ def listen(port: int | None) -> socket.socket:
         ) from error
 
 
-def serve(listener: socket.socket, store: Store, secret: Secret) -> None:
+def serve(
+    listener: socket.socket, store: Store, secret: Secret, lessons: Mapping[str, Lesson]
+) -> None:
     """Returns after Ctrl-C, `kill`, or the closing of its terminal."""
     config = uvicorn.Config(
-        application(store, secret), log_level="warning", ws="none", timeout_graceful_shutdown=2
+        application(store, secret, lessons),
+        log_level="warning",
+        ws="none",
+        timeout_graceful_shutdown=2,
     )
     server = uvicorn.Server(config)
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:

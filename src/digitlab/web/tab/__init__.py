@@ -18,11 +18,12 @@ from digitlab.settings.spec import Spec
 from digitlab.store import Store, locks
 from digitlab.studies import cost
 from digitlab.studies.executors import LocalExecutor
-from digitlab.web.lab import Lab
+from digitlab.web.lab import Lab, Work
 from digitlab.web.lab.host import DIFFERING_FIELDS, NONE, Host, ImagesMissing
-from digitlab.web.lab.session import Session
+from digitlab.web.lab.lessons import Lesson
 
-CATALOGUE = Path(__file__).with_name("mnist.json")  # written when the site is built
+# These are written when the site is built.
+CATALOGUE, LESSONS = (Path(__file__).with_name(name) for name in ("mnist.json", "lessons.json"))
 MOST_WORKING_BYTES, MOST_STORED_BYTES = 700_000_000, 1_000_000_000
 
 
@@ -84,8 +85,9 @@ class Tab:
         assembly = Assembly(msgspec.json.decode(CATALOGUE.read_bytes(), type=Catalogue))
         store = Store(Path(home))
         mnist.supply(assembly.data)
-        self.host, self._sessions = TabHost(assembly, store), list[Session]()
-        self.lab = Lab(store, self._sessions.append, self.host)
+        self.host, self._work = TabHost(assembly, store), list[Work]()
+        lessons = msgspec.json.decode(LESSONS.read_bytes(), type=dict[str, Lesson])
+        self.lab = Lab(store, self._work.append, self.host, lessons)
 
     def handle(self, action: str, body: str) -> Any:
         """The reply's content and file name, and the pieces to add before asking again."""
@@ -108,6 +110,6 @@ class Tab:
 
     def advance(self) -> bool:
         """Trains for a moment. Returns whether there is more to do."""
-        if self._sessions and not self._sessions[0].advance():
-            del self._sessions[0]
-        return bool(self._sessions)
+        if self._work and not self._work[0].advance():
+            del self._work[0]
+        return bool(self._work)

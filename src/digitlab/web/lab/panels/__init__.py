@@ -1,32 +1,41 @@
 """The page's panels. Each is a template, and a module whose `values` gathers what it shows."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from markupsafe import escape
 
 from digitlab.errors import DigitlabError
 from digitlab.views import html
-from digitlab.web.lab.host import ImagesMissing
+from digitlab.web.lab.host import FOLDER, ImagesMissing
 from digitlab.web.lab.page_state import PageState
 from digitlab.web.lab.panels import (
+    bar,
     curves,
     digits,
     earlier,
     experiment,
     explain,
+    inspected,
     method,
     network,
     pad,
     results,
     status,
+    teaching,
+    watch,
 )
 
-FOLDER = Path(__file__).parents[1]
 PANELS: dict[str, Callable[[PageState], dict[str, Any] | None]] = {  # None hides the panel.
     "experiment": experiment.values,
+    "bar": bar.values,
     "status": status.values,
+    "lesson": teaching.lesson,
+    "lessons": teaching.listing,
+    "watch": watch.values,
+    "training": digits.training_images,
+    "inspected": inspected.chooser,
+    "layers": inspected.layers,
     "network": network.values,
     "curves": curves.values,
     "results": results.values,
@@ -51,8 +60,7 @@ def render(name: str, page: PageState) -> str:
     return template.render(page=page, view=page.view, opened=page.opened, **values)
 
 
-def empty_page(transport: str) -> str:
+def empty_page(transport: str, root: str = "") -> str:
     """The page before any panel is filled. `transport` is the script that reaches the lab."""
-    return (
-        html.environment(FOLDER / "templates").get_template("page.html").render(transport=transport)
-    )
+    template = html.environment(FOLDER / "templates").get_template("page.html")
+    return template.render(transport=transport, root=root)

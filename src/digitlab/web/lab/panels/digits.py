@@ -1,4 +1,4 @@
-"""The digits panel: training images before any run, and a run's test images after."""
+"""The training images that the form asks for, and the test images of the run being inspected."""
 
 from typing import Any
 
@@ -15,9 +15,9 @@ from digitlab.web.lab.page_state import PageState, View
 PAGE = 40
 
 
-def values(page: PageState) -> dict[str, Any]:
+def values(page: PageState) -> dict[str, Any] | None:
     if page.opened is None or page.cell is None:
-        return _training_images(page)
+        return None
     page.require_test_images()
     return _test_images(page, page.opened, page.cell)
 
@@ -34,7 +34,7 @@ def _equal(numbers: Indices, wanted: int | None) -> Flags:
     return np.ones(len(numbers), bool) if wanted is None else np.asarray(numbers == wanted)
 
 
-def _training_images(page: PageState) -> dict[str, Any]:
+def training_images(page: PageState) -> dict[str, Any]:
     data, train = page.data, split(page.data, page.experiment.spec).train
     shown, paging = _paged(_equal(data.pool.labels[train], page.view.label), page.view)
     if data.info.bundled:
@@ -42,7 +42,7 @@ def _training_images(page: PageState) -> dict[str, Any]:
     tiles = [
         digits.tile(data.info, i, data.pool.images[i], data.pool.labels[i]) for i in train[shown]
     ]
-    return {"data": data.info, "tiles": tiles, "run": None, **paging}
+    return {"data": data.info, "tiles": tiles, **paging}
 
 
 def chosen_image(page: PageState) -> int:

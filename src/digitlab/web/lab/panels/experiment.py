@@ -1,4 +1,4 @@
-"""The form that sets up a study. Its fields follow from the settings' declarations."""
+"""The form that sets up a study. Any setting that it does not place goes under its group."""
 
 from typing import Any
 
@@ -13,10 +13,11 @@ from digitlab.studies.parsing import TUNABLE, VARIABLE
 from digitlab.web.lab.form import IN_FORM, UPLOAD_FIELDS
 from digitlab.web.lab.page_state import PageState
 
-# The template places these itself. All the others are folded away under their groups.
-IN_VIEW = (
-    *("preset", "train_images", "widths", "activation", "epochs", "lr", "seed", "dropout"),
-    *("drop_branches", "drop_rate"),
+# The template places these itself, in its first two folds.
+BASIC = ("preset", "train_images", "widths", "epochs", "lr", "activation", "dropout")
+COMPARING = (
+    *("seeds", "seed", "max_seeds", "plan", "order", "drop_branches", "drop_rate"),
+    *("vary", "values", "tune", "range", "configurations", "measure", "margin"),
 )
 Options = list[tuple[str, str]]  # each value, and its text
 
@@ -44,14 +45,18 @@ def values(page: PageState) -> dict[str, Any] | None:
     preset = PRESETS[form.preset.preset]
     folded: dict[str, list[str]] = {}
     for name, setting in IN_FORM.items():
-        if name not in IN_VIEW:
+        if name not in BASIC + COMPARING:
             folded.setdefault(setting.group, []).append(name)
+    usual = page.host.first_experiment
     counts = [count for count in (10_000, 4_000, 1_000) if count < 0.9 * data.pool_images]
     return {
         "form": form,
         "settings": IN_FORM,
         "options": {name: _options(setting, preset) for name, setting in IN_FORM.items()},
+        "basic": BASIC,
+        "comparing": COMPARING,
         "folded": folded,
+        "changed": {name for name, text in form.values.items() if text != usual.get(name, "")},
         "presets": PRESETS.values(),
         "backends": [("", "auto"), *((name, name) for name in page.host.backends)],
         "download": page.host.bytes_to_download(specs, data) if specs else 0,

@@ -35,6 +35,6 @@ def values(page: PageState) -> dict[str, Any] | None:
         )
     elif view.part == 5:
         found["figures"] = explanation.training_figures(model.record)
-    else:
+    elif view.part < 4:
         found["unit"] = None if view.unit is None else shown.unit(view.layer, view.unit)
     return found

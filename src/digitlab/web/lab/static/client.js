@@ -1,15 +1,18 @@
 /** Holds the page's state, which is its URL, and keeps the panels in step with the lab. */
 
 import { update } from "./panels.js";
+import { Player } from "./player.js";
 
 /**
  * @typedef {{body: Blob, filename: string | null}} Reply
  * @typedef {(action: string, body: string | FormData | File) => Promise<Reply>} Transport
  * @typedef {{id: string, busy: boolean, stopping: boolean, standing: unknown, ended: number, epochs: number}} Progress
- * @typedef {Progress & {panels: Record<string, string>, defaults: Record<string, string>, linked: string[], notice: string}} Drawing
+ * @typedef {Progress & {panels: Record<string, string>, defaults: Record<string, string>, linked: string[], notice: string, film: import("./player.js").Reel}} Drawing
  */
 
-const POLL_MS = { stopping: 40, training: 300, idle: 2000 };
+const POLL_MS = { stopping: 40, filming: 120, training: 300, idle: 2000 };
+/** What a page keeps of its state when it opens another study. */
+const PLACE = ["tab", "lesson", "guess"];
 /** Charts cost the browser far more than gates do, and it shares its cores with the training. */
 const CHART_MS = 1200;
 
@@ -43,7 +46,11 @@ export class Client {
   progress;
   /** What is on the pad. @type {import("./pad.js").Picture | null} */
   picture = null;
-  everyPanel = [...document.querySelectorAll("[data-panel]")].map((panel) => panel.getAttribute("data-panel") ?? "");
+  #player = new Player(find("#watch"));
+  /** The panels of each request that has not been sent yet. @type {string[][]} */
+  #waiting = [];
+  /** The runs whose replay has been asked for unprompted, which is tried once. */
+  #replayed = new Set();
   /** What the slower panels were last drawn for. */
   #drawn = { stage: "", ended: 0, epochs: 0, at: 0 };
   /** @type {Promise<unknown>} */
@@ -54,11 +61,41 @@ export class Client {
   /** @param {Transport} transport */
   constructor(transport) {
     this.transport = transport;
+    this.#showTab();
+  }
+
+  get everyPanel() {
+    return [...document.querySelectorAll("[data-panel]:not([hidden])")].map(
+      (panel) => panel.getAttribute("data-panel") ?? "",
+    );
+  }
+
+  #showTab() {
+    const tabs = [...document.querySelectorAll("nav [data-tab]")];
+    const current = tabs.find((tab) => tab.getAttribute("data-tab") === this.state.tab) ?? tabs[0];
+    for (const tab of tabs) tab.ariaCurrent = String(tab === current);
+    for (const part of document.querySelectorAll("[data-tabs]")) {
+      part.toggleAttribute("hidden", !part.matches(`[data-tabs~="${current.getAttribute("data-tab")}"]`));
+    }
+  }
+
+  /** Takes the state from the address, as after Back. */
+  restore() {
+    const state = Object.fromEntries(new URLSearchParams(location.search));
+    if (state.id !== this.state.id) this.#wipePad();
+    this.state = state;
+    this.#showTab();
+  }
+
+  #wipePad() {
+    this.picture = null;
+    document.querySelector("canvas")?.getContext("2d")?.reset();
   }
 
   /** @param {Record<string, string>} changes */
   set(changes) {
     Object.assign(this.state, changes);
+    this.#showTab();
     const changed = Object.entries(this.state).filter(([name, value]) => value !== (this.defaults[name] ?? ""));
     const linked = this.#linked.map((name) => [name, this.state[name] ?? this.defaults[name]]);
     const query = [...changed.filter(([name]) => !this.#linked.includes(name)), ...linked];
@@ -68,9 +105,10 @@ export class Client {
 
   /** Forgets the view, and keeps the form. @param {string} id */
   open(id) {
-    this.state = Object.fromEntries(Object.entries(this.state).filter(([name]) => name in this.defaults));
-    this.picture = null;
-    document.querySelector("canvas")?.getContext("2d")?.reset();
+    this.state = Object.fromEntries(
+      Object.entries(this.state).filter(([name]) => name in this.defaults || PLACE.includes(name)),
+    );
+    this.#wipePad();
     this.set({ id });
   }
 
@@ -90,58 +128,73 @@ export class Client {
 
   /**
    * Requests go one at a time, so that an old answer never overwrites a newer one.
-   * @param {string} action @param {string[]} panels @param {object} more
+   * @param {string} action @param {string[]} [panels] By default, all that are in view. @param {object} more
    */
-  ask(action, panels = this.everyPanel, more = {}) {
+  ask(action, panels = undefined, more = {}) {
+    const wanted = ["bar", ...(panels ?? this.everyPanel)].filter((name) => this.everyPanel.includes(name));
+    this.#waiting.push(wanted);
     const asked = this.#queue.then(async () => {
+      this.#waiting.shift();
       const { id } = this.state;
-      const shown = panels.includes("pad") || (panels.includes("explain") && this.state.explain);
+      const shown = wanted.includes("pad") || (wanted.includes("explain") && this.state.explain);
+      const request = { panels: [...new Set(wanted)], picture: shown ? this.picture : null, frames: this.#player.held };
       /** @type {Drawing} */
-      const drawing = (await this.call(action, { panels, picture: shown ? this.picture : null, ...more })).json;
+      const drawing = (await this.call(action, { ...request, ...more })).json;
       this.defaults = drawing.defaults;
       this.#linked = drawing.linked;
       if (this.state.id === id) this.set(drawing.id ? { id: drawing.id } : {});
-      this.#show(drawing);
+      this.#show(drawing, !panels);
     });
     this.#queue = asked.catch(() => {}).then(() => this.#pollSoon());
     return asked;
   }
 
-  /** @param {Drawing} drawing */
-  #show(drawing) {
-    const { panels, ended, epochs } = drawing;
+  /** @param {Drawing} drawing @param {boolean} isWhole */
+  #show(drawing, isWhole) {
+    const { panels, ended, epochs, film } = drawing;
     const stage = this.#stage();
     this.progress = drawing;
     if (stage !== this.#stage() && !panels.status) report(null); // It was about a state that has passed.
     if (drawing.notice) report(drawing.notice);
-    if ("earlier" in panels && "experiment" in panels) this.#drawn.stage = this.#stage();
+    if (isWhole) this.#drawn.stage = this.#stage();
     if ("results" in panels) this.#drawn.ended = ended;
     if ("curves" in panels) Object.assign(this.#drawn, { epochs, at: performance.now() });
-    for (const [name, html] of Object.entries(panels)) update(find(`[data-panel="${name}"]`), html);
+    for (const [name, html] of Object.entries(panels)) {
+      // What the visitor has done since would be undone by this older answer.
+      if (!this.#waiting.flat().includes(name)) update(find(`[data-panel="${name}"]`), html);
+    }
+    find("#starting").hidden = true;
+    if (!document.querySelector("canvas")) this.picture = null;
+    this.#player.receive(film);
+    if (film.replays && this.#player.held && !this.#replayed.has(film.replays)) {
+      this.#replayed.add(film.replays);
+      this.ask("replay", ["watch"]).catch(report);
+    }
   }
 
   #stage() {
     const now = this.progress;
     // What trains elsewhere is drawn again whenever one of its runs has ended.
-    return `${now?.id} ${now?.busy} ${now?.standing} ${now?.busy || now?.ended}`;
+    return `${now?.id} ${now?.busy} ${now?.standing} ${now?.busy || now?.ended} ${this.#player.isWaiting}`;
   }
 
-  /** The panels that training has outdated. */
+  /** The panels that training has outdated, unless that is all of them. */
   #outdated() {
     const [now, drawn] = [this.progress, this.#drawn];
-    if (!now || this.#lost || drawn.stage !== this.#stage()) return this.everyPanel;
+    if (!now || this.#lost || drawn.stage !== this.#stage()) return undefined;
     if (!now.busy) return [];
     const due = !now.stopping && performance.now() - drawn.at > CHART_MS;
     return [
       ...["status", "network"],
       ...(due && now.epochs !== drawn.epochs ? ["curves"] : []),
-      ...(due && now.ended !== drawn.ended ? ["results", "digits"] : []),
+      ...(due && now.ended !== drawn.ended ? ["results", "inspected", "digits"] : []),
     ];
   }
 
   #pollSoon() {
     const now = this.progress;
     let wait = now?.busy ? POLL_MS[now.stopping ? "stopping" : "training"] : POLL_MS.idle;
+    if (this.#player.isWaiting) wait = Math.min(wait, POLL_MS.filming);
     if (now && this.#drawn.stage !== this.#stage()) wait = 0;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#poll(), this.#lost ? POLL_MS.idle : wait);

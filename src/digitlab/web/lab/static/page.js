@@ -3,21 +3,20 @@
 import { asFile } from "../../../views/static/figures.js";
 import { Client, find, report, save } from "./client.js";
 import { Pad } from "./pad.js";
-import { drawFigures, loadPlotly, moveByArrow } from "./panels.js";
+import { drawFigures, moveByArrow } from "./panels.js";
+import { followTheme } from "./theme.js";
 import { chooseFiles, Upload } from "./upload.js";
 
 const INSPECTION = ["digits", "explain", "pad"];
-/** The panels that a change to the view outdates, by the first of these that it touches. */
+/** The panels that a change to the view outdates, by the first of these that it touches. Others outdate all. */
 const DEPENDENTS = {
-  run: ["network", "results", ...INSPECTION],
-  checkpoint: ["curves", "results", ...INSPECTION],
   removed: INSPECTION,
   image: ["digits", "explain"],
   prepare: ["explain", "pad"],
   digit: ["explain", "pad"],
   part: ["explain"],
   unit: ["explain"],
-  page: ["digits"],
+  page: ["digits", "training"],
   earlier: ["earlier"],
   size: ["curves"],
 };
@@ -26,12 +25,25 @@ const form = /** @type {HTMLFormElement} */ (find("#experiment"));
 const upload = new Upload(form);
 /** @param {string} query */
 const parse = (query) => Object.fromEntries(new URLSearchParams(query));
+const addHistoryEntry = () => history.pushState(null, "", location.href);
 
 /** @param {Client} client @param {Record<string, string>} changes */
-function look(client, changes) {
+async function look(client, changes) {
+  const isMove = "tab" in changes && changes.tab !== (client.state.tab ?? "train");
+  if (isMove) addHistoryEntry();
   client.set("image" in changes ? { ...changes, explain: "" } : changes);
-  const [, panels] = Object.entries(DEPENDENTS).find(([name]) => name in changes) ?? ["", INSPECTION];
-  return client.ask("view", panels);
+  if (isMove) scrollTo(0, 0);
+  const dependents = Object.entries(DEPENDENTS).find(([name]) => name in changes)?.[1];
+  await client.ask("view", isMove ? undefined : dependents);
+}
+
+/** Scrolls by as much as the work has moved a control, so that it stays under the pointer. @param {Element} control @param {() => Promise<unknown>} work */
+async function holdingStill(control, work) {
+  const place = () => control.getBoundingClientRect().top + scrollY;
+  const before = place();
+  const [scrolled, isPinned] = [scrollY, control.closest(".chosen-image")];
+  await work();
+  if (control.checkVisibility() && !isPinned && place() !== before) scrollTo(scrollX, scrolled + place() - before);
 }
 
 /** Only the field that was edited, since the others may be hidden for now. @param {string} name */
@@ -40,24 +52,10 @@ function edited(name) {
   return { [name]: everyBox ? "all" : new FormData(form).getAll(name).join(",") };
 }
 
-/** Makes the experiment's fields show the state again. The upload's boxes are not among them. */
-function resetFields() {
-  for (const field of form.querySelectorAll("[name]")) {
-    if (field instanceof HTMLSelectElement) {
-      for (const option of field.options) option.selected = option.defaultSelected;
-    } else if (field instanceof HTMLInputElement) {
-      Object.assign(field, { value: field.defaultValue, checked: field.defaultChecked });
-    } else if (field instanceof HTMLTextAreaElement) {
-      field.value = field.defaultValue;
-    }
-  }
-}
-
 /** @param {Client} client @param {string} query */
-async function fill(client, query) {
+function fill(client, query) {
   client.set({ ...client.defaults, ...parse(query) });
-  await client.ask("view", ["experiment"]);
-  resetFields();
+  return client.ask("view", ["experiment"]);
 }
 
 /** @param {Client} client */
@@ -65,21 +63,31 @@ async function run(client) {
   await client.ask("view", ["experiment"]);
   /** @type {HTMLElement | null} */
   const invalid = form.querySelector("[aria-invalid]");
-  if (invalid) return invalid.focus();
-  await client.ask("start", ["experiment", "status", "network", "curves"]);
+  if (invalid?.checkVisibility()) return invalid.focus();
+  const before = location.href;
+  await client.ask("start", ["watch"]);
   client.open(client.state.id);
-  find("#main").scrollIntoView({ block: "start" });
-  find("#stop").focus({ preventScroll: true });
+  const after = location.href;
+  history.replaceState(null, "", before);
+  history.pushState(null, "", after);
+  await client.ask("view");
+  reveal(client.state.lesson && !find("#lesson").hidden ? "#lesson" : "#main");
+}
+
+/** Brings its top into view, unless much of it is there already. @param {string} selector */
+function reveal(selector) {
+  const { top, bottom, height } = find(selector).getBoundingClientRect();
+  const isSeen = top >= find(".masthead").offsetHeight && Math.min(bottom, top + 300) <= innerHeight;
+  if (!isSeen) find(selector).scrollIntoView({ block: height > innerHeight / 2 ? "start" : "nearest" });
 }
 
 /** @param {Client} client */
 async function readData(client) {
   const data = await upload.send(async (body) => (await client.send("upload", body)).json.data);
   client.open("");
-  client.set({ data, train_images: "", validation_images: "", test_images: "" });
+  client.set({ data, train_images: "", validation_images: "", test_images: "", tab: "train" });
   await client.ask("view");
-  resetFields();
-  find("#digits").scrollIntoView({ block: "nearest" });
+  reveal("#training");
 }
 
 /** A bad file keeps none of the others out. @param {Client} client @param {File[]} files */
@@ -101,19 +109,34 @@ async function importFiles(client, files) {
 
 /** @param {Client} client @param {string} id */
 async function open(client, id) {
-  history.pushState(null, "", location.href);
+  addHistoryEntry();
   client.open(id);
+  client.set({ lesson: "", guess: "" });
   await client.ask("view");
-  find("#main").focus();
-  find("#main").scrollIntoView({ block: "start" });
+  find("#main").focus({ preventScroll: true });
+  reveal("#main");
 }
 
 /** @type {Record<string, (client: Client, value: string, control: HTMLElement, event: MouseEvent) => Promise<unknown>>} */
 const CLICKS = {
   async set(client, query, control) {
-    await look(client, parse(query));
-    const reveal = control.dataset.reveal ?? ("unit" in parse(query) ? "#unit" : "");
-    if (reveal) find(reveal)?.scrollIntoView({ block: "nearest" });
+    await holdingStill(control, () => look(client, parse(query)));
+    const changed = control.dataset.reveal ?? ("unit" in parse(query) ? "#unit" : "");
+    if (changed && find(changed)) reveal(changed);
+  },
+  tab: (client, tab, control, event) => CLICKS.set(client, `tab=${tab}`, control, event),
+  async lesson(client, query) {
+    addHistoryEntry();
+    client.open("");
+    client.set({ ...client.defaults, ...parse(query), guess: "" });
+    await client.ask("view");
+    reveal("#lesson");
+  },
+  async copy(_, selector, control) {
+    getSelection()?.selectAllChildren(find(selector));
+    // Without HTTPS there is no clipboard to write to, and the selection has to do.
+    await navigator.clipboard?.writeText(find(selector).textContent ?? "");
+    control.textContent = navigator.clipboard ? "Copied" : "Press Ctrl+C";
   },
   grid(client, shape, control, event) {
     const [layer, columns, rows] = shape.split(",").map(Number);
@@ -121,13 +144,17 @@ const CLICKS = {
     const row = Math.floor((event.offsetY / control.clientHeight) * rows);
     return CLICKS.set(client, `layer=${layer}&unit=${row * columns + column}`, control, event);
   },
-  retry: (client) => client.ask("view"),
-  action: (client, action) => client.ask(action, ["status"]),
+  retry: (client, what) => (what === "charts" ? drawFigures() : client.ask("view")),
+  action: (client, action) => client.ask(action, ["status", "watch"]),
   async ask(client, query) {
+    await look(client, { tab: "train" });
     await fill(client, query);
     await run(client);
   },
-  fill,
+  async fill(client, query) {
+    await fill(client, query);
+    reveal("#experiment");
+  },
   open,
   async delete(client, subject, control) {
     if (!confirm(`Delete ${control.dataset.title ?? subject} for good?`)) return;
@@ -136,7 +163,6 @@ const CLICKS = {
     if (wasChosen) client.set({ data: "" });
     if (client.state.id === subject) client.open("");
     await client.ask("view");
-    if (wasChosen) resetFields();
   },
   import: async (client) => importFiles(client, await chooseFiles({ multiple: true, accept: ".digitlab" })),
   async choose(client, setting, control) {
@@ -166,13 +192,6 @@ function changeView(client, control) {
   if (!remove) return undefined;
   const unticked = [...(control.closest("[role=group]")?.querySelectorAll("[data-remove]:not(:checked)") ?? [])];
   return look(client, { removed: unticked.map((box) => box.getAttribute("data-remove")).join(",") });
-}
-
-function switchTheme() {
-  const root = document.documentElement;
-  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  root.dataset.theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
-  drawFigures(true);
 }
 
 /** @param {Promise<unknown> | undefined} work */
@@ -222,7 +241,7 @@ export function start(transport, lab) {
       client.open("");
       return attempt(client.ask("view"));
     }
-    attempt(client.ask("view", client.state.id ? ["experiment"] : ["experiment", "network", "digits", "method"]));
+    attempt(client.ask("view", client.state.id ? ["experiment"] : ["experiment", "watch", "network", "training"]));
   });
   document.addEventListener("change", (event) =>
     attempt(changeView(client, /** @type {HTMLElement} */ (event.target))),
@@ -243,15 +262,14 @@ export function start(transport, lab) {
   document.addEventListener("keydown", moveByArrow);
   document.addEventListener("toggle", () => drawFigures(), true);
   find("#alert").addEventListener("click", () => getSelection()?.isCollapsed && report(null));
-  find("#theme").addEventListener("click", switchTheme);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawFigures(true));
+  followTheme(find("#theme"), () => drawFigures(true));
   addEventListener("popstate", () => {
-    client.state = parse(location.search);
-    attempt(client.ask("view").then(() => resetFields()));
+    if (document.activeElement instanceof HTMLElement) document.activeElement.blur(); // or its text would stay
+    client.restore();
+    attempt(client.ask("view"));
   });
   addEventListener("resize", () => drawFigures(true));
 
-  // Loading the charts' library now keeps it from competing with the first run.
-  attempt(client.ask("view").then(loadPlotly));
+  attempt(client.ask("view"));
   return client;
 }

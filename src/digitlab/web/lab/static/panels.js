@@ -1,7 +1,10 @@
 /** Brings a panel up to date in place, so that focus, typing and open folds survive. */
 
 import { draw } from "../../../views/static/figures.js";
+import { Idiomorph } from "./vendor/idiomorph.js";
 
+/** Where plotly.js is, which the static site must first unpack. */
+export const charts = { source: async () => "plotly.min.js" };
 /** @type {Promise<unknown> | undefined} */
 let plotlyLoaded;
 /** The figures that have changed since they were drawn. @type {Set<HTMLElement>} */
@@ -9,74 +12,72 @@ const stale = new Set();
 
 /** @param {Element} panel @param {string} html */
 export function update(panel, html) {
-  const template = document.createElement("template");
-  template.innerHTML = html;
-  patchChildren(panel, template.content);
+  const callbacks = { beforeNodeMorphed: mayPatch, beforeAttributeUpdated: isTheLabs };
+  Idiomorph.morph(panel, html.trim(), { morphStyle: "innerHTML", restoreFocus: false, callbacks });
   for (const group of panel.querySelectorAll("[data-arrows]")) makeOneTabStop(group);
   drawFigures();
 }
 
-/** @param {Node} old @param {Node} fresh */
-function patchChildren(old, fresh) {
-  const [olds, news] = [[...old.childNodes], [...fresh.childNodes]];
-  news.forEach((child, index) => {
-    const current = olds[index];
-    if (current instanceof Element && child instanceof Element && alike(current, child)) patch(current, child);
-    else if (current instanceof Text && child instanceof Text) {
-      if (current.data !== child.data) current.data = child.data;
-    } else if (current) current.replaceWith(child);
-    else old.appendChild(child);
-  });
-  for (const surplus of olds.slice(news.length)) surplus.remove();
-}
-
-/** @param {Element} old @param {Element} fresh */
-function alike(old, fresh) {
-  const sameFigure = old.getAttribute("data-name") === fresh.getAttribute("data-name");
-  return old.tagName === fresh.tagName && old.id === fresh.id && sameFigure;
-}
-
-/** @param {Element} old @param {Element} fresh */
-function patch(old, fresh) {
-  if (old instanceof HTMLElement && fresh instanceof HTMLElement && fresh.dataset.figure) {
+/** Scripts fill some elements, whose content must stay. @param {Node} old @param {Node} fresh */
+function mayPatch(old, fresh) {
+  if (!(old instanceof HTMLElement && fresh instanceof HTMLElement)) return true;
+  if (old.dataset.figure && fresh.dataset.figure) {
     if (old.dataset.figure !== fresh.dataset.figure) stale.add(old);
-    old.dataset.figure = fresh.dataset.figure;
-    return;
+    Object.assign(old.dataset, fresh.dataset);
+    old.ariaLabel = fresh.ariaLabel;
+    return false;
   }
-  if (old instanceof HTMLOutputElement) return; // A script fills it, and not the lab.
-  for (const name of old.getAttributeNames()) {
-    if (!fresh.hasAttribute(name) && !["open", "tabindex"].includes(name)) old.removeAttribute(name);
-  }
-  for (const { name, value } of fresh.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  }
-  patchChildren(old, fresh);
-  // What is in the form is the visitor's. Any other control shows the view.
-  if (old instanceof HTMLInputElement && !old.form) old.checked = old.defaultChecked;
-  if (old instanceof HTMLOptionElement && !old.form) old.selected = old.defaultSelected;
+  return !("kept" in old.dataset && "kept" in fresh.dataset);
+}
+
+/** Open folds, what is being typed and the upload's options are the visitor's. @param {string} name @param {Node} node @param {string} change */
+function isTheLabs(name, node, change) {
+  if (name === "open" || name === "tabindex") return change === "update";
+  if (!["value", "checked", "selected"].includes(name) || !(node instanceof Element)) return true;
+  return !(node.closest("[data-option]") || (name === "value" && node === document.activeElement));
 }
 
 /** plotly.js is large, so it is fetched when a figure first needs it. */
 export function loadPlotly() {
-  plotlyLoaded ??= new Promise((onload, reject) => {
-    const onerror = () => {
+  plotlyLoaded ??= charts
+    .source()
+    .then(
+      (src) =>
+        new Promise((onload, onerror) =>
+          document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror })),
+        ),
+    )
+    .catch((error) => {
       plotlyLoaded = undefined;
-      reject(new Error("The charts could not be loaded."));
-    };
-    document.head.append(Object.assign(document.createElement("script"), { src: "plotly.min.js", onload, onerror }));
-  });
+      throw error;
+    });
   return plotlyLoaded;
+}
+
+/** @param {HTMLElement} figure */
+function offerRetry(figure) {
+  figure.role = "group";
+  figure.innerHTML =
+    '<p class="notice">The charts could not be loaded. <button type="button" data-retry="charts">Try again</button></p>';
 }
 
 /** @param {boolean} everyOne As after a change of theme or width. */
 export async function drawFigures(everyOne = false) {
-  /** @type {NodeListOf<HTMLElement>} */
-  const figures = document.querySelectorAll("[data-figure]");
-  if (figures.length) await loadPlotly();
+  const figures = /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-figure]")]).filter(
+    (each) => each.clientWidth,
+  );
+  try {
+    if (figures.length) await loadPlotly();
+  } catch {
+    return figures.filter((figure) => figure.role !== "group").forEach(offerRetry);
+  }
   for (const figure of figures) {
+    if (figure.role === "group") Object.assign(figure, { role: "img", innerHTML: "" });
     // A new neighbour may have taken some of its room.
     const fits = Number(figure.querySelector("svg")?.getAttribute("width")) === figure.clientWidth;
-    if (figure.clientWidth && (stale.delete(figure) || everyOne || !fits)) draw(figure);
+    if (!(stale.delete(figure) || everyOne || !fits)) continue;
+    draw(figure);
+    await new Promise((resolve) => setTimeout(resolve)); // The page may answer between two charts.
   }
 }
 

@@ -2,6 +2,9 @@
 
 import { find, report } from "../../lab/static/client.js";
 import { start } from "../../lab/static/page.js";
+import { charts } from "../../lab/static/panels.js";
+import { download, SITE, scriptUrl, unzipped } from "./files.js";
+import { PLOTLY } from "./manifest.js";
 
 const worker = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
 /** @type {Map<number, {resolve: (reply: any) => void, reject: (error: Error) => void}>} */
@@ -23,14 +26,28 @@ function showProgress(progress) {
 function giveUp(problem) {
   worker.terminate();
   showProgress(null);
-  report(problem);
+  find("#failure span").textContent = problem;
+  for (const id of ["#starting", "#failure"]) find(id).hidden = false;
 }
 
-worker.onerror = () => giveUp("The lab could not start in this browser. Reload the page to try again.");
+/** Fetches what the first result and a visit without a network would need, while the visitor reads. */
+async function prepare() {
+  await client.call("prefetch", { state: {} }).catch(() => {});
+  await client.ask("view", ["experiment"]);
+  await download(PLOTLY, unzipped);
+}
+
+charts.source = async () => scriptUrl(await download(PLOTLY, unzipped));
+
+worker.onerror = () => giveUp("One of the lab’s scripts could not be loaded, or this browser is too old for it.");
 worker.onmessage = ({ data }) => {
   if ("progress" in data) showProgress(data.progress);
   if (data.warning) Object.assign(find("#storage"), { textContent: data.warning, hidden: false });
   if (data.problem) report(data.problem);
+  if (data.booted) {
+    navigator.serviceWorker?.register(new URL("offline.js", SITE)).catch(() => {}); // It is a nicety.
+    prepare().catch(() => {}); // Whatever is needed later is tried again then.
+  }
   if (data.fatal) giveUp(data.fatal);
   if (data.reply) waiting.get(data.id)?.resolve(data.reply);
   if (data.error) waiting.get(data.id)?.reject(new Error(data.error));

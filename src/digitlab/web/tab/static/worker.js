@@ -1,7 +1,9 @@
 /** The lab's back end, in a worker: it answers the page between slices of training. */
 
+import { download, SITE, unzipped } from "./files.js";
+import { PLOTLY } from "./manifest.js";
 import { Neighbours } from "./neighbours.js";
-import { download, loadRuntime, PACKAGES, SITE } from "./runtime.js";
+import { loadRuntime, PACKAGES } from "./runtime.js";
 import { Storage } from "./storage.js";
 
 const HOME = "/store";
@@ -13,9 +15,10 @@ const neighbours = new Neighbours(NAME);
 /** @param {string} what @param {number} done @param {number} total */
 const tellProgress = (what, done, total) => postMessage({ progress: { what, done, total } });
 
+/** @param {Blob} content */
+const bytesOf = async (content) => new Uint8Array(await content.arrayBuffer());
+
 let downloads = new AbortController();
-/** Once one piece has come damaged, others that were never checked may lie so in the cache. */
-let distrustsCache = false;
 
 async function boot() {
   const pyodide = await loadRuntime((done, total) => tellProgress("Python", done, total));
@@ -84,13 +87,12 @@ async function fetchPieces(pieces) {
   const work = async () => {
     for (let piece = pieces.shift(); piece; piece = pieces.shift()) {
       const [path] = piece;
-      const bytes = await download(path, count, {
-        signal: control.signal,
-        cache: distrustsCache ? "reload" : "default",
-      });
-      if (await callPython("add_piece", path, bytes)) continue;
-      distrustsCache = true;
-      throw new Error(`${path} arrived damaged`);
+      await download(
+        path,
+        async (content) => callPython("add_piece", path, await bytesOf(content)),
+        count,
+        control.signal,
+      );
     }
   };
   try {
@@ -106,13 +108,16 @@ async function fetchPieces(pieces) {
 async function answer(action, body) {
   if (body instanceof File) {
     if (body.size > LARGEST_IMPORT) throw new Error(`${body.name} is too large for a tab; use the installed package`);
-    const reply = await callPython("import_file", body.name, new Uint8Array(await body.arrayBuffer()));
+    const reply = await callPython("import_file", body.name, await bytesOf(body));
     return { body: new Blob([reply]), filename: null };
   }
-  const trains = action === "start" || action === "resume";
+  const trains = ["start", "resume", "replay"].includes(action);
   if (action === "download" && JSON.parse(body).subject.endsWith("report")) {
     const { pyodide } = await booted;
-    pyodide.FS.writeFile(`${PACKAGES}/plotly/package_data/plotly.min.js`, await download("plotly.min.js"));
+    pyodide.FS.writeFile(
+      `${PACKAGES}/plotly/package_data/plotly.min.js`,
+      await bytesOf(await download(PLOTLY, unzipped)),
+    );
   }
   let [content, filename, wanted] = await callPython("handle", action, body);
   if (wanted.length) {
@@ -122,8 +127,8 @@ async function answer(action, body) {
     } catch (error) {
       const { name, message } = /** @type {Error} */ (error);
       const problem = name === "AbortError" ? "The download was cancelled." : `The download failed: ${message}.`;
-      if (trains) throw new Error(`${problem} Press ${action === "start" ? "Run" : "Resume"} to try again.`);
-      postMessage({ problem }); // the panels that lack their images offer to try again
+      if (trains) throw new Error(`${problem} Press ${action === "start" ? "Run" : "it"} to try again.`);
+      if (action !== "prefetch") postMessage({ problem }); // the panels that lack their images offer to try again
     }
   }
   if (trains) trainToTheEnd().catch((error) => postMessage({ problem: String(error) }));
@@ -138,6 +143,6 @@ self.onmessage = ({ data: { id, action, body } }) => {
   );
 };
 booted.then(
-  () => postMessage({ progress: null }),
-  (error) => postMessage({ fatal: `The lab could not start: ${error.message}. Reload the page to try again.` }),
+  () => postMessage({ progress: null, booted: true }),
+  (error) => postMessage({ fatal: `The lab could not start: ${error.message}.` }),
 );

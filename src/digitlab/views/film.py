@@ -1,0 +1,152 @@
+"""A network as it learns: one frame, and its layers' health, ready for a template."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from digitlab.analysis.model import Model
+from digitlab.arrays import Floats, Indices
+from digitlab.data.dataset import DataInfo
+from digitlab.errors import InputError
+from digitlab.model.network import Network
+from digitlab.settings.spec import Spec
+from digitlab.studies import replaying
+from digitlab.training import scoring
+from digitlab.training.frames import Camera, Frame
+from digitlab.training.record import LayerHealth, Record, dead_layers
+from digitlab.views import digits, images, sketches
+from digitlab.views.figures import PALETTE, Key, style_of
+from digitlab.views.sketches import Line, Sketch
+
+STRIP, UNITS_ACROSS = 12, 8
+MAP_RADIUS, MOST_NAMED = 122, 16
+SOFTNESS = 0.5  # of the spread of an image's logits, so that sure answers do not all coincide
+EARLY_STEPS = (0, 5, 50)
+
+
+class Cluster(NamedTuple):
+    """One class on the map."""
+
+    name: str
+    colour: str
+    x: int
+    y: int
+    dots: str  # as an SVG path
+
+
+class FrameView(NamedTuple):
+    frame: Frame
+    epoch: float
+    weights: str
+    strip: list[digits.Tile]
+    clusters: list[Cluster]
+
+
+def frame_view(frame: Frame, spec: Spec, data: DataInfo) -> FrameView:
+    pixels, labels = frame.images
+    chances = scoring.probabilities(frame.logits[:STRIP])
+    strip = [digits.tile(data, at, pixels[at], labels[at], each) for at, each in enumerate(chances)]
+    weights = images.mosaic_uri(
+        frame.first_weights.reshape(-1, data.height, data.width), UNITS_ACROSS
+    )
+    clusters = _clusters(frame.logits, labels, data.class_names)
+    return FrameView(frame, frame.step / spec.steps_per_epoch, weights, strip, clusters)
+
+
+def _clusters(logits: Floats, labels: Indices, names: Sequence[str]) -> list[Cluster]:
+    """The classes stand in a ring, and each pulls an image by how well its weights match the
+    image's last hidden layer. So the map needs no fitting, and holds still from frame to frame.
+    """
+    angles = 2 * np.pi * np.arange(len(names)) / len(names)
+    ring = np.column_stack([np.sin(angles), -np.cos(angles)])
+    temperature = np.maximum(0.6, SOFTNESS * logits.std(axis=1, keepdims=True))
+    places = np.rint(MAP_RADIUS * scoring.probabilities(logits / temperature) @ ring).astype(int)
+    return [
+        Cluster(
+            name if len(names) <= MOST_NAMED else "",
+            PALETTE[index % len(PALETTE)],
+            round((MAP_RADIUS + 14) * ring[index, 0]),
+            round((MAP_RADIUS + 14) * ring[index, 1]),
+            "".join(f"M{x} {y}h0" for x, y in places[labels == index].tolist()),
+        )
+        for index, name in enumerate(names)
+    ]
+
+
+def so_far(frames: Sequence[Frame], spec: Spec, data: DataInfo) -> dict[str, Any]:
+    """The last of these frames, with the curves up to it."""
+    steps, axis = (
+        [frame.step for frame in frames],
+        sketches.steps_axis(spec.epochs * spec.steps_per_epoch),
+    )
+
+    def lines(measure: str, scale: int) -> list[Line]:
+        return [
+            Line(
+                Key(part, *style),
+                steps,
+                [scale * getattr(getattr(f, part), measure) for f in frames],
+            )
+            for part, style in (("training", (PALETTE[1], "dash")), ("validation", style_of(0)))
+        ]
+
+    guessing = math.log(len(data.class_names))
+    worst = min(2 * guessing, max(guessing, *(frame.validation.loss for frame in frames)))
+    layers, network = [each for frame in frames for each in frame.layers], data.network(spec)
+    return {
+        "view": frame_view(frames[-1], spec, data),
+        "curves": [
+            sketches.sketch(
+                "Accuracy", "Step", lines("accuracy", 100), axis, sketches.plain_axis(0, 100, "%")
+            ),
+            sketches.sketch("Loss", "Step", lines("loss", 1), axis, sketches.plain_axis(0, worst)),
+        ],
+        "health": _health(layers, network, axis),
+        "dead": dead_layers(frames[-1].layers, network),
+    }
+
+
+def health_of(record: Record) -> list[Sketch]:
+    last = record.spec.epochs * record.spec.steps_per_epoch
+    return (
+        _health(record.layers, record.network, sketches.steps_axis(last)) if record.layers else []
+    )
+
+
+def _health(layers: Sequence[LayerHealth], network: Network, x: sketches.Axis) -> list[Sketch]:
+    def lines(measure: str, count: int) -> list[Line]:
+        found = []
+        for layer in range(count):
+            own = [each for each in layers if each.layer == layer]
+            scale = 100 / network.widths[layer] if measure == "dead_units" else 1
+            key = Key(network.layer_title(layer), *style_of(layer))
+            found.append(
+                Line(key, [e.step for e in own], [scale * getattr(e, measure) for e in own])
+            )
+        return found
+
+    charts = []
+    for title, measure in (("Weight size", "weight_size"), ("Gradient size", "gradient_size")):
+        y = sketches.log_axis([getattr(each, measure) for each in layers])
+        charts.append(sketches.sketch(title, "Step", lines(measure, network.depth), x, y))
+    if network.widths:
+        dead, y = lines("dead_units", len(network.widths)), sketches.plain_axis(0, 100, "%")
+        charts.append(sketches.sketch("Dead or saturated units", "Step", dead, x, y))
+    return charts
+
+
+def a_few_frames(model: Model) -> list[FrameView]:
+    """Its first steps, which take a moment to train again, and then the checkpoint itself."""
+    run, spec = model.run, model.record.spec
+    epoch = model.record.selected.epoch if model.checkpoint == "selected" else spec.epochs
+    last = epoch * spec.steps_per_epoch
+    try:
+        frames = list(replaying.frames_at(run, [step for step in EARLY_STEPS if step < last]))
+    except InputError:  # The run that it started from may be gone, or it has the user's code.
+        return []
+    frames.append(
+        Camera(spec, run.dataset, run.dataset.pool).frame(last, model.engine, model.weights)
+    )
+    return [frame_view(frame, spec, model.record.data) for frame in frames]

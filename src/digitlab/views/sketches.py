@@ -1,0 +1,84 @@
+"""Small line charts as SVG, which draw at once and need no script."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from digitlab.views.figures import Key
+
+LEFT, RIGHT, TOP, BOTTOM = 44, 290, 8, 122  # of the plot, in templates/film.html's frame
+Scale = Callable[[float], float]
+
+
+class Line(NamedTuple):
+    key: Key
+    x: Sequence[float]
+    y: Sequence[float]
+
+
+class Axis(NamedTuple):
+    ticks: dict[float, str]  # with their labels
+    low: float
+    high: float
+    scale: Scale = float
+
+    def share(self, value: float) -> float:
+        low, high = self.scale(self.low), self.scale(self.high)
+        return (self.scale(min(max(value, self.low), self.high)) - low) / ((high - low) or 1)
+
+
+class Sketch(NamedTuple):
+    title: str
+    x_title: str
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    paths: list[tuple[Key, str]]
+
+
+def sketch(title: str, x_title: str, lines: Sequence[Line], x: Axis, y: Axis) -> Sketch:
+    def across(value: float) -> float:
+        return round(LEFT + (RIGHT - LEFT) * x.share(value), 1)
+
+    def down(value: float) -> float:
+        return round(BOTTOM - (BOTTOM - TOP) * y.share(value), 1)
+
+    paths = [
+        (
+            line.key,
+            "M"
+            + "L".join(f"{across(a)} {down(b)}" for a, b in zip(line.x, line.y, strict=True))
+            + "h0",
+        )
+        for line in lines
+        if line.x
+    ]
+    x_ticks = [(across(value), label) for value, label in x.ticks.items()]
+    return Sketch(title, x_title, x_ticks, [(down(v), text) for v, text in y.ticks.items()], paths)
+
+
+def steps_axis(last: int) -> Axis:
+    """Logarithmic, so that the first few steps get as much room as the last few thousand."""
+    powers = [10**power for power in range(1, len(str(last)), 1 + len(str(last)) // 6)]
+    return Axis({0: "0"} | {each: f"{each:,}" for each in powers}, 0, last, math.log1p)
+
+
+def plain_axis(low: float, high: float, unit: str = "") -> Axis:
+    """Widened to round numbers."""
+    power = 10.0 ** math.floor(math.log10(max(high - low, 1e-6) / 4))
+    step = next(each * power for each in (1, 2, 5, 10) if 5 * each * power >= high - low)
+    first, last = math.floor(low / step), max(math.ceil(high / step), math.floor(low / step) + 1)
+    ticks = {n * step: f"{n * step:g}{unit}" for n in range(first, last + 1)}
+    return Axis(ticks, first * step, last * step)
+
+
+def log_axis(values: Sequence[float]) -> Axis:
+    """Zero lies on its lower edge."""
+    exponents = [math.log10(value) for value in values if value > 0] or [0]
+    low, high = math.floor(min(exponents)), math.floor(max(exponents)) + 1
+    shown = range(high, low - 1, -1 - (high - low) // 5)
+    return Axis(
+        {10.0**n: f"{10.0**n:g}".replace("e-0", "e-") for n in shown},
+        10.0**low,
+        10.0**high,
+        math.log,
+    )

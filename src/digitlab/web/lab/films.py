@@ -1,0 +1,38 @@
+"""The frames of one run, as they arrive from its training or from training it again."""
+
+from collections.abc import Iterator
+
+from digitlab.settings.spec import Spec
+from digitlab.store.run import StoredRun
+from digitlab.studies import replaying
+from digitlab.training import loop
+from digitlab.training.frames import Frame, frame_steps
+from digitlab.training.record import Result, new_id
+
+
+class Film:
+    def __init__(self, spec: Spec) -> None:
+        self.id, self.spec, self.steps = new_id(), spec, frame_steps(spec)
+        self.frames: list[Frame] = []
+        self.is_rolling = True  # More frames may come.
+        self.differs = False  # whether it ended in other weights than the stored run did
+
+
+class Replay:
+    """Whoever runs the lab advances it, as they do a Session."""
+
+    def __init__(self, run: StoredRun) -> None:
+        self.film, self.stopping = Film(run.record.spec), False
+        self._stored = run.record
+        request = replaying.request_for(run, self.film.steps)
+        self._events: Iterator[loop.Event] = loop.train(request)
+
+    def advance(self) -> bool:
+        """Returns whether more will come."""
+        event = None if self.stopping else next(self._events)
+        if isinstance(event, Frame):
+            self.film.frames.append(event)
+        elif isinstance(event, Result):
+            self.film.differs = event.record.weights_sha256 != self._stored.weights_sha256
+        self.film.is_rolling = not (event is None or isinstance(event, Result))
+        return self.film.is_rolling

@@ -1,0 +1,102 @@
+"""A lesson's answer, from the results of the visitor's own study."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from digitlab.studies.record import StudyRuns
+from digitlab.views import sketches
+from digitlab.views.figures import DASHES, Key, style_of
+from digitlab.web.lab.lessons import EFFECT, PLACEHOLDER, Guess, Lesson
+from digitlab.web.lab.lessons.quantities import QUANTITIES
+
+DIVERGED = "no score (it diverged)"
+
+
+class Bar(NamedTuple):
+    label: str
+    colour: str
+    share: float
+    text: str
+
+
+class Answer(NamedTuple):
+    right: Guess | None  # None if a run that the effect needs did not complete
+    text: str
+    bars: list[Bar]
+    curves: sketches.Sketch
+
+
+def is_about(lesson: Lesson, study: StudyRuns) -> bool:
+    """The visitor may have changed its settings, but not its configurations."""
+    asked = [line.split()[0] for line in lesson.configurations]
+    return asked == [each.label for each in study.layout.configurations]
+
+
+def answer(lesson: Lesson, study: StudyRuns) -> Answer:
+    names = [each.label for each in study.layout.configurations]
+
+    @functools.cache
+    def value(name: str, quantity: str) -> float | None:
+        runs = [run for (run,) in study.complete_seeds([names.index(name)])]
+        measure = QUANTITIES[quantity]
+        return measure.of_seeds(list(map(measure.of_run, runs))) if runs else None
+
+    def written(name: str, quantity: str) -> str:
+        found = value(name, quantity)
+        return DIVERGED if found is None else QUANTITIES[quantity].form.format(found)
+
+    effect = EFFECT.fullmatch(lesson.effect)
+    assert effect
+    first, less = value(*effect.group(1, 2)), value(*effect.group(3, 4)) if effect[3] else 0
+    right = None if first is None or less is None else lesson.right_guess(first - less)
+    is_usual = right and (right.usual or not any(guess.usual for guess in lesson.guesses))
+    text = f"{lesson.answer} {lesson.why}" if is_usual else lesson.answer
+    bars = []
+    for quantity in lesson.bars:
+        title, values = QUANTITIES[quantity].title, [value(name, quantity) or 0 for name in names]
+        whole = 100 if QUANTITIES[quantity].form.endswith("%") else max(values) or 1
+        for at, name in enumerate(names):
+            label = title if len(names) == 1 else f"{title}: {name}"
+            bars.append(Bar(label, style_of(at)[0], values[at] / whole, written(name, quantity)))
+    filled = PLACEHOLDER.sub(lambda found: written(*found.groups()), text)
+    return Answer(right, filled, bars, _curves(lesson, study))
+
+
+def _curves(lesson: Lesson, study: StudyRuns) -> sketches.Sketch:
+    """Means over seeds; or each seed, where there is nothing else to compare."""
+    lines, configurations = [], study.layout.configurations
+    by_seed = len(configurations) == len(lesson.curves) == 1
+    for at, configuration in enumerate(configurations):
+        runs = [run.record for (run,) in study.complete_seeds([at])]
+        for kind, curve in enumerate(lesson.curves if runs else ()):
+            scale, epochs = 100 if "accuracy" in curve else 1, range(1, runs[0].spec.epochs + 1)
+            seeds = [[scale * getattr(epoch, curve) for epoch in run.history] for run in runs]
+            if by_seed:
+                keys = [Key(f"seed {run.spec.seed}", *style_of(n)) for n, run in enumerate(runs)]
+                lines += [
+                    sketches.Line(key, epochs, each) for key, each in zip(keys, seeds, strict=True)
+                ]
+                continue
+            label = (
+                f"{configuration.label}: {_titled(curve)}"
+                if lesson.curves[1:]
+                else configuration.label
+            )
+            key = Key(label, style_of(at)[0], DASHES[kind % len(DASHES)])
+            lines.append(sketches.Line(key, epochs, np.mean(seeds, axis=0).tolist()))
+    values, last = (
+        [y for line in lines for y in line.y] or [0],
+        max(c.spec.epochs for c in configurations),
+    )
+    unit = "%" if "accuracy" in lesson.curves[0] else ""
+    x = sketches.Axis({n: str(n) for n in (1, (1 + last) // 2, last)}, 1, last)
+    title = " and ".join(map(_titled, lesson.curves)).capitalize()
+    return sketches.sketch(
+        title, "Epoch", lines, x, sketches.plain_axis(min(values), max(values), unit)
+    )
+
+
+def _titled(curve: str) -> str:
+    return curve.replace("train_", "training ").replace("_", " ")

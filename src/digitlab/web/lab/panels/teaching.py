@@ -1,0 +1,27 @@
+"""The list of lessons, and the one that is being taken."""
+
+from typing import Any
+
+from digitlab.web.lab.lessons import answering
+from digitlab.web.lab.page_state import PageState
+
+
+def listing(page: PageState) -> dict[str, Any] | None:
+    return {"lessons": page.lessons}
+
+
+def lesson(page: PageState) -> dict[str, Any] | None:
+    if (taken := page.lessons.get(page.view.lesson)) is None:
+        return None
+    opened, later = (
+        page.opened,
+        list(page.lessons)[list(page.lessons).index(page.view.lesson) + 1 :],
+    )
+    is_ours = opened is not None and answering.is_about(taken, opened.study)
+    is_answered = opened is not None and is_ours and not opened.running and opened.study.is_finished
+    return {
+        "lesson": taken,
+        "is_begun": is_ours,
+        "answer": answering.answer(taken, opened.study) if opened and is_answered else None,
+        "following": later and (later[0], page.lessons[later[0]]),
+    }

@@ -1,0 +1,68 @@
+"""The film of a network learning. The page's player shows its frames, which are sent apart."""
+
+from typing import Any
+
+from digitlab.studies import replaying
+from digitlab.views import film, html
+from digitlab.web.lab.host import FOLDER
+from digitlab.web.lab.page_state import PageState
+
+FRAMES_AT_A_TIME = 8
+UNASKED_REPLAY_SECONDS = 4.0  # A run that took longer is trained again only when the visitor asks.
+
+
+def values(page: PageState) -> dict[str, Any] | None:
+    opened, cell = page.opened, page.filmed_cell
+    if opened is None:
+        return {
+            "spec": page.experiment.spec,
+            "network": page.data.info.network(page.experiment.spec),
+        }
+    run = opened.study[cell]
+    is_whole = page.film and (page.film.is_rolling or len(page.film.frames) == len(page.film.steps))
+    return {
+        "film": page.film,
+        "title": opened.label(cell),
+        "run": run and run.record,
+        "obstacle": run and replaying.obstacle(run),
+        "can_replay": _can_replay(page) and not is_whole,
+        "others": [
+            (each.record.id, opened.label(at))
+            for at, each in opened.study.placed()
+            if each.record.test
+        ],
+    }
+
+
+def _can_replay(page: PageState) -> bool:
+    run = page.opened and page.opened.study[page.filmed_cell]
+    return bool(run and run.record.test and not page.busy and not replaying.obstacle(run))
+
+
+def reel(page: PageState, held: tuple[str, int] | None) -> dict[str, Any]:
+    """For the player, which holds that many frames of that film, or is not in view."""
+    shown, opened = page.film, page.opened
+    if shown is None or opened is None:
+        run = opened and opened.study[page.filmed_cell]
+        is_quick = run and run.record.train_seconds < UNASKED_REPLAY_SECONDS
+        return {
+            "id": "",
+            "replays": run.record.id if run and is_quick and _can_replay(page) else "",
+        }
+    is_rolling, frames = shown.is_rolling, list(shown.frames)
+    first = held[1] if held and held[0] == shown.id else 0
+    wanted = range(first, min(len(frames), first + FRAMES_AT_A_TIME)) if held else ()
+    template, data = (
+        html.environment(FOLDER / "templates").get_template("frame.html"),
+        opened.study.record.data,
+    )
+    return {
+        "id": shown.id,
+        "total": len(shown.steps) if is_rolling else len(frames),
+        "ready": len(frames),
+        "first": first,
+        "frames": [
+            template.render(spec=shown.spec, **film.so_far(frames[: at + 1], shown.spec, data))
+            for at in wanted
+        ],
+    }
