@@ -9,7 +9,7 @@ run: .venv/package
 
 test: lint
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
 test-arm: .venv/pip
 	.ci/try_arm $(BIN)/pip

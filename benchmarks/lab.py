@@ -1,4 +1,4 @@
-"""Measures the lab in Chromium: what the open page costs training, Stop, and the filters."""
+"""Measures the lab in Chromium: what the open page costs training, and how soon it answers."""
 
 import json
 import os
@@ -9,12 +9,13 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import urlencode
 
 from playwright.sync_api import Page, sync_playwright
 from process import measure
 from timing import announce
 
-REPEATS = 5
+REPEATS = 3
 # Milliseconds from a click until the element's text has changed, measured inside the page.
 CLICK_TO_CHANGE = """([control, watched, wanted]) => new Promise((resolve) => {
   const node = () => document.querySelector(watched), before = node().textContent;
@@ -25,6 +26,21 @@ CLICK_TO_CHANGE = """([control, watched, wanted]) => new Promise((resolve) => {
   }).observe(document.body, { subtree: true, childList: true, characterData: true });
   document.querySelector(control).click();
 })"""
+RUN_TO_FIRST_FRAME = """() => new Promise((resolve) => {
+  const started = performance.now();
+  const check = () => document.querySelector("#weights") && resolve(performance.now() - started);
+  new MutationObserver(check).observe(document.body, { subtree: true, childList: true });
+  document.querySelector("#run").click();
+})"""
+SLIDE = """(value) => new Promise((resolve) => {
+  const [slider, started] = [document.querySelector("#slider"), performance.now()];
+  Object.assign(slider, { value }).dispatchEvent(new Event("input", { bubbles: true }));
+  requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - started)));
+})"""
+EXPERIMENTS = {
+    "six runs of small": {"preset": "small", "plan": "baseline", "seeds": "3"},
+    "starter for 40 epochs": {"preset": "starter", "epochs": "40", "seeds": "1"},
+}
 
 
 @contextmanager
@@ -50,17 +66,19 @@ def lab(home: str) -> Iterator[str]:
 
 def press_run(page: Page, url: str) -> None:
     page.goto(url)
-    page.wait_for_function("() => window.Plotly")
+    page.wait_for_selector("#training .tile")
     page.click("#run")
 
 
-def share_of_command_line_speed(page: Page, url: str, home: str) -> float:
-    """The first experiment, each way in turn."""
+def share_of_command_line_speed(page: Page, url: str, home: str, fields: dict[str, str]) -> float:
+    """Each way in turn, with the film playing and the layers' health unfolded."""
     ratios: list[float] = []
     for _ in range(REPEATS):
         page.goto("about:blank")
-        alone = json.loads(measure("study", "--preset=small", "--plan=baseline", "--json").output)
-        press_run(page, url)
+        flags = (f"--{name}={value}" for name, value in fields.items())
+        alone = json.loads(measure("study", *flags, "--json").output)
+        press_run(page, f"{url}&{urlencode(fields)}")
+        page.click("#health summary")
         page.wait_for_timeout(1000 * alone["seconds"])  # watching the page would take a core
         page.wait_for_selector("#state:text('Finished')")
         watched = json.loads(measure("show", "latest", "--json", home=home).output)
@@ -68,10 +86,23 @@ def share_of_command_line_speed(page: Page, url: str, home: str) -> float:
     return statistics.median(ratios)
 
 
+def film_milliseconds(page: Page, url: str) -> tuple[list[float], list[float]]:
+    """From Run to the first frame, and from moving the slider until that frame is painted."""
+    firsts = []
+    for _ in range(REPEATS):
+        page.goto(url)
+        page.wait_for_selector("#training .tile")
+        firsts.append(page.evaluate(RUN_TO_FIRST_FRAME))
+        page.wait_for_selector("#state:text('Finished')")
+    page.click("#health summary")
+    page.wait_for_selector("#play:text('Play')")
+    return firsts, [page.evaluate(SLIDE, at) for at in range(0, 35, 2)]
+
+
 def stop_milliseconds(page: Page, url: str) -> list[float]:
     times = []
     for _ in range(REPEATS):
-        press_run(page, url + "&epochs=500")
+        press_run(page, url + "&preset=small&seeds=3&epochs=500")
         page.wait_for_timeout(2500)
         times.append(page.evaluate(CLICK_TO_CHANGE, ["#stop", "#state", "Stopped"]))
     return times
@@ -79,8 +110,10 @@ def stop_milliseconds(page: Page, url: str) -> list[float]:
 
 def filter_milliseconds(page: Page, url: str, home: str) -> list[float]:
     arguments = ("--preset=small", "--plan=subsets", "--train-images=4000", "--epochs=2", "--json")
-    page.goto(f"{url}&id={json.loads(measure('study', *arguments, home=home).output)['id']}")
-    page.wait_for_selector("#curves .js-plotly-plot")
+    page.goto(
+        f"{url}&tab=inspect&id={json.loads(measure('study', *arguments, home=home).output)['id']}"
+    )
+    page.wait_for_selector("#matches")
     page.wait_for_timeout(2000)
     controls = [
         f"[data-set^='show={kind}&']" for kind in ("wrong", "newly+wrong", "repaired", "all")
@@ -91,9 +124,13 @@ def filter_milliseconds(page: Page, url: str, home: str) -> list[float]:
 if __name__ == "__main__":
     announce()
     with tempfile.TemporaryDirectory() as home, lab(home) as url, chromium() as page:
-        share = share_of_command_line_speed(page, url, home)
-        print(f"training with the page open: {share:.0%} of the command line's speed")
+        first_frames, slides = film_milliseconds(page, url)
+        for name, fields in EXPERIMENTS.items():
+            share = share_of_command_line_speed(page, url, home, fields)
+            print(f"{name}, with the page open: {share:.0%} of the command line's speed")
         for name, times in (
+            ("from Run to the first frame", first_frames),
+            ("the slider", slides),
             ("Stop", stop_milliseconds(page, url)),
             ("a filter, 48 runs loaded", filter_milliseconds(page, url, home)),
         ):

@@ -8,9 +8,10 @@ import tempfile
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any, ClassVar
 
 from contenders import Workload
-from lab import chromium
+from lab import RUN_TO_FIRST_FRAME, chromium
 from timing import announce
 
 from digitlab.web import site
@@ -21,24 +22,25 @@ OUR_EPOCH = """
 import numpy as np
 from digitlab.data.dataset import Part
 from digitlab.engines import native
-from digitlab.engines.protocol import State, EngineConfig
+from digitlab.engines.protocol import EngineConfig
 from digitlab.data.mnist import INFO
-from digitlab.spec import resolve
+from digitlab.model.initialisers import initial_weights
+from digitlab.settings.resolving import spec_for
 from digitlab.training.streams import Streams
 
 def trainer(pixels, labels):
-    spec = resolve({"preset": "small", "train_images": len(labels)}, INFO.size)
+    spec = spec_for({"preset": "small", "train_images": len(labels)}, INFO.size)
     images = np.array(pixels.to_py()).reshape(len(labels), -1)
     pool = Part(images, np.array(labels.to_py(), np.int32))
     engine = native.backend().create(EngineConfig(INFO.network(spec), pool))
-    engine.set_state(State.initial(INFO.network(spec).initial_weights(0)))
+    engine.set_weights(initial_weights(INFO.network(spec), spec.initialiser, 0))
     streams = Streams(spec, np.arange(len(labels)))
     return lambda epoch: len(engine.train(streams.epoch(epoch)))
 trainer
 """
-RACE = """async ([code, sizes, labels, repeats]) => {
+RACE = """async ([app, code, sizes, labels, repeats]) => {
   const pixels = await (await fetch("pixels.bin")).bytes();
-  const pyodide = await (await import("./web/tab/static/runtime.js")).loadRuntime(() => {});
+  const pyodide = await (await import(`./${app}/web/tab/static/runtime.js`)).loadRuntime(() => {});
   tf.wasm.setWasmPaths("node_modules/@tensorflow/tfjs-backend-wasm/dist/");
   if (!(await tf.setBackend("wasm"))) throw new Error("TensorFlow.js has no WASM backend");
   const theirs = (await import("./peer_tfjs.js")).trainer(tf, sizes, pixels, labels);
@@ -57,7 +59,14 @@ FRAME_GAPS = """() => new Promise((resolve) => {
 })"""
 
 
-class Quiet(SimpleHTTPRequestHandler):
+class Counting(SimpleHTTPRequestHandler):
+    """It compresses nothing."""
+
+    sent: ClassVar[list[int]] = []
+
+    def copyfile(self, source: Any, outputfile: Any) -> None:
+        self.sent.append(outputfile.write(source.read()))
+
     def log_message(self, format: str, *args: object) -> None:
         pass
 
@@ -71,7 +80,8 @@ def race(url: str, folder: Path) -> None:
         page.goto(f"{url}NOTICES.txt")
         for script in ("tfjs/dist/tf.min.js", "tfjs-backend-wasm/dist/tf-backend-wasm.min.js"):
             page.add_script_tag(url=f"node_modules/@tensorflow/{script}")
-        rounds = page.evaluate(RACE, [OUR_EPOCH, network.sizes, labels.tolist(), REPEATS])
+        app = next(folder.glob("app-*")).name
+        rounds = page.evaluate(RACE, [app, OUR_EPOCH, network.sizes, labels.tolist(), REPEATS])
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
     print(
         f"small, 4,000 images: {theirs / ours:.1f}× TensorFlow.js ({ours:.0f} and {theirs:.0f} ms)"
@@ -80,9 +90,16 @@ def race(url: str, folder: Path) -> None:
 
 def responsiveness(url: str) -> None:
     with chromium() as page:
-        page.goto(f"{url}?epochs=500")
+        page.goto(url)
+        page.wait_for_selector("#to-download", state="attached", timeout=90_000)
+        page.wait_for_timeout(2000)
+        first = page.evaluate(RUN_TO_FIRST_FRAME)
+        page.wait_for_selector("#state:text('Finished')")
+        print(f"before the first result: {sum(Counting.sent) / 1e6:.2f} MB")
+        print(f"from Run to the first frame: {first:.0f} ms")
+        page.goto(f"{url}?preset=small&epochs=500")
         page.click("#run", timeout=90_000)
-        page.wait_for_selector("#curves .js-plotly-plot")
+        page.click("#health summary")
         gaps = page.evaluate(FRAME_GAPS)
     print(
         f"between frames while training: median {statistics.median(gaps):.0f} ms, "
@@ -95,9 +112,9 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         site.build(Path(folder))
         with ThreadingHTTPServer(
-            ("127.0.0.1", 0), functools.partial(Quiet, directory=folder)
+            ("127.0.0.1", 0), functools.partial(Counting, directory=folder)
         ) as server:
             threading.Thread(target=server.serve_forever, daemon=True).start()
-            race(f"http://127.0.0.1:{server.server_port}/", Path(folder))
             responsiveness(f"http://127.0.0.1:{server.server_port}/")
+            race(f"http://127.0.0.1:{server.server_port}/", Path(folder))
             server.shutdown()

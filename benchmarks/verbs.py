@@ -82,7 +82,7 @@ def training_rows() -> Iterator[Row]:
 
 def stored_rows(size: str, id: str, run: str, folder: Path) -> Iterator[Row]:
     opened, bundle = {"id": id}, digitlab.export(id, folder / f"{size}.digitlab")
-    panels = ["status", "curves", "results", "digits", "explain"]
+    panels = ["bar", "status", "curves", "results", "digits", "explain"]
     yield Row(
         f"show, {size}",
         ["show", id],

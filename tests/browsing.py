@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[1]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-expect.set_options(timeout=int(os.environ.get("XT", 30_000)))
+expect.set_options(timeout=30_000)
 
 
 def need(found, what):

@@ -92,3 +92,9 @@ def reader(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DIGITLAB_HOME", str(tmp_path_factory.mktemp("reader")))
         return digitlab.train(preset="sprint", distortion=0.8, thickness=0.6, upstrokes=0.08)
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files begin first, so that no worker is left with one of them at the end."""
+    slowest = ("test_site.py", "test_lab_browser.py", "test_lab_page.py", "test_resuming.py")
+    items.sort(key=lambda item: (*slowest, item.path.name).index(item.path.name))

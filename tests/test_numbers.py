@@ -97,7 +97,43 @@ def of_two_sizes(first):
     return written(np.vstack([large, small])), f"{above}\n{below}"
 
 
+def in_a_margin(first, angle):
+    picture, text = on_paper(*plain(first), paper=(150, 150, 140))
+    framed = Image.fromarray(np.pad(picture, ((30, 30), (30, 30), (0, 0)), constant_values=255))
+    return np.asarray(
+        framed.rotate(angle, Image.Resampling.BILINEAR, True, fillcolor="white")
+    ), text
+
+
+def with_marks(first, draw):
+    """`draw` gets the ink, and the row and the column in the middle of each gap."""
+    ink, text, boxes = one_row(first, gap=34, shape=(300, 520))
+    for _, top, right, bottom in boxes:
+        draw(ink, (top + bottom) // 2, right + 17)
+    return written(ink), text
+
+
+def divider(ink, _, x):
+    ink[105:190, x : x + 2] = 1
+
+
+def plus(ink, y, x):
+    ink[y - 10 : y + 11, x - 1 : x + 2] = ink[y - 1 : y + 2, x - 10 : x + 11] = 1
+
+
+def in_two_inks(first):
+    ink, text, boxes = one_row(first)
+    ink[:, boxes[3][0] - 5 :] *= 0.33
+    return written(ink), text
+
+
 SCENES = {
+    "in a white margin": lambda n: in_a_margin(n, 0),
+    "turned in an editor": lambda n: in_a_margin(n, -9),
+    "between dividers": lambda n: with_marks(n, divider),
+    "between plus signs": lambda n: with_marks(n, plus),
+    "in two inks": in_two_inks,
+    "rows that all but touch": lambda n: on_paper(*plain(n, pitch=50)),
     "rows": lambda n: on_paper(*plain(n)),
     "one row": lambda n: on_paper(*one_row(n)),
     "two digits": lambda n: on_paper(*sheet(rows_of(n, 2), 140)),

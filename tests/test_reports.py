@@ -107,10 +107,10 @@ def test_influence_and_excitement_match_pytorch():
 
 
 @pytest.mark.parametrize("network", NETWORKS)
-def test_the_pdf_has_five_landscape_pages(network, tmp_path):
+def test_the_pdf_has_seven_landscape_pages(network, tmp_path):
     chromium_path()
     pages = PdfReader(quick(**NETWORKS[network]).report(tmp_path / "r.pdf")).pages
-    assert [page.mediabox.width > page.mediabox.height for page in pages] == [True] * 5
+    assert [page.mediabox.width > page.mediabox.height for page in pages] == [True] * 7
     assert "selected:epoch" in "".join(pages[4].extract_text().split())
 
 

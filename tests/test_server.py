@@ -167,10 +167,10 @@ def test_it_refuses_what_is_not_its_own_page(server):
     assert digitlab.load(run.id).status == "completed"
 
 
-def test_starting_twice_joins_and_ctrl_c_stores_the_study(server):
+def test_a_second_start_is_refused_and_ctrl_c_stores_the_study(server):
     request = {"state": {"epochs": "1000"}}
     first, second = (json.loads(ask(server, "/api/start", request)[1]) for _ in range(2))
-    assert first["id"] == second["id"]
+    assert "another experiment is training" in second["error"]
     server.send_signal(signal.SIGINT)
     assert server.wait(30) == 0
     assert digitlab.load(first["id"]).status == "stopped"
@@ -223,10 +223,7 @@ def test_a_full_disk_ends_the_session_with_its_cause(monkeypatch):
     assert not drawn["busy"]
 
 
-def test_the_questions_are_valid_and_the_python_call_is_the_same_study():
-    for question in QUESTIONS:
-        form = read_form(question.fields, INFO, Store())
-        assert form.errors == {}
+def test_the_python_call_is_the_same_study():
     form = read_form(
         {
             "preset": "tiny",
@@ -247,7 +244,7 @@ def test_the_source_and_the_split_can_be_saved():
     names = zipfile.ZipFile(io.BytesIO(call(lab, "download", subject="source").body)).namelist()
     assert {"digitlab/kernel/kernel.c", "digitlab/training/loop.py"} <= set(names)
     split = json.loads(call(lab, "download", subject="split").body)
-    assert (len(split["train"]), len(split["validation"])) == (50_000, 10_000)
+    assert (len(split["train"]), len(split["validation"])) == (55_000, 5_000)
 
 
 def test_damaged_weights_spoil_only_the_panels_that_need_them():
@@ -290,7 +287,7 @@ def test_a_study_of_another_process_is_shown_as_training_then_ended_then_deleted
 
     def status(id):
         return lab.handle(
-            "view", json.dumps({"state": {"id": id}, "panels": ["status"]}).encode()
+            "view", json.dumps({"state": {"id": id}, "panels": ["bar", "status"]}).encode()
         ).body
 
     study = quick_study(

@@ -212,13 +212,23 @@ def test_upstrokes_only_add_ink_and_only_to_their_share_of_the_training_images()
 def test_images_on_any_usual_scale_give_the_same_logits():
     run = quick()
     expected, faint = run.logits(IMAGES), (IMAGES > 127).astype(np.uint8)
-    for scaled in (IMAGES.astype(np.float32), IMAGES / 255, IMAGES.astype(int), IMAGES / 127.5 - 1):
+    for scaled in (
+        IMAGES.astype(np.float32),
+        IMAGES / 255,
+        IMAGES.astype(int),
+        IMAGES.astype(np.float16),
+        IMAGES / 127.5 - 1,
+    ):
         assert (run.logits(scaled) == expected).all()
         assert (run.logits(scaled[7]) == expected[7]).all()
     mixed = np.concatenate([IMAGES, faint])
     for order in (slice(None), slice(None, None, -1)):
         found = run.logits(mixed[order])[order]
         assert (found == np.concatenate([expected, run.logits(255 * faint)])).all()
+    assert (run.logits(faint > 0) == run.logits(255 * faint)).all()
+    for nonsense in (IMAGES[:0], [IMAGES[0], IMAGES[0, :20]], "seven.png"):
+        with pytest.raises(digitlab.InputError):
+            run.logits(nonsense)
     with pytest.raises(digitlab.InputError, match="no finite number"):
         run.logits(np.where(IMAGES == 254, np.nan, IMAGES))
 

@@ -66,7 +66,8 @@ const timer = setInterval(() => {
   const find = (selector) => frames[0].document.querySelector(selector);
   const state = find("#failure:not([hidden])")?.textContent ?? find("#state")?.textContent;
   if (state === "Ready") find("#run")?.click();
-  if (!state || ["Ready", "Training"].includes(state) || (state === "Finished" && !find("#weights"))) return;
+  const isWaiting = state === "Finished" ? !find("#weights") : /^(Ready|Training)$/.test(state);
+  if (!state || isWaiting) return;
   clearInterval(timer);
   fetch(`/done?${state}`);
 }, 500);
@@ -200,14 +201,14 @@ def test_a_failed_file_offers_a_retry_and_a_rebuild_is_picked_up(
 
 
 def test_it_starts_on_stock_nginx_in_firefox(built, tmp_path):
-    """Playwright cannot drive Debian's Firefox, so a page around the lab does, and asks for /done."""
+    """Playwright cannot drive Debian's Firefox, so a page around the lab does."""
     nginx = need(shutil.which("nginx") or shutil.which("/usr/sbin/nginx"), "nginx")
     firefox = need(shutil.which("firefox-esr") or shutil.which("firefox"), "Firefox")
     (built.parent / "driver.html").write_text(DRIVER)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port, log = free.getsockname()[1], tmp_path / "access.log"
     temporary = "".join(
-        f"{kind}_temp_path {tmp_path};"
+        f"{kind}_temp_path {tmp_path}/{kind};"
         for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     )
     (configuration := tmp_path / "nginx.conf").write_text(
@@ -226,7 +227,7 @@ def test_it_starts_on_stock_nginx_in_firefox(built, tmp_path):
             process = subprocess.Popen(command, env=os.environ | {"HOME": str(tmp_path)})
             running.enter_context(process)
             running.callback(process.terminate)
-        deadline = time.monotonic() + 150
+        deadline = time.monotonic() + 90
         while "/done" not in log.read_text() and time.monotonic() < deadline:
             time.sleep(0.5)
     assert "/done?Finished" in log.read_text()

@@ -1,5 +1,6 @@
 """A model's answers for pictures and arrays from outside its data."""
 
+import io
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,7 +14,7 @@ import numpy as np
 
 from digitlab.analysis.model import Model
 from digitlab.data.files import pictures_under
-from digitlab.data.new_images import array_source, as_input, readings_of, rows_in
+from digitlab.data.new_images import array_source, as_array, as_input, readings_of, rows_in
 from digitlab.data.readers import pictures_in_archive
 from digitlab.data.readers.archives import SUFFIXES
 from digitlab.data.readers.entries import is_data
@@ -65,12 +66,8 @@ class Predictor:
 
     def predict(self, given: Any) -> Iterator[Prediction]:
         """For a path, a picture, an array or a stack of them, or a list of any of these."""
-        if (
-            _is_path(given)
-            or _is_picture(given)
-            or _is_array(given)
-            or not isinstance(given, Iterable)
-        ):
+        is_one = _is_path(given) or _is_picture(given) or _is_array(given)
+        if is_one or isinstance(given, bytes | io.IOBase) or not isinstance(given, Iterable):
             given = [given]
         for are_paths, items in itertools.groupby(given, _is_path):
             if are_paths:
@@ -92,9 +89,13 @@ class Predictor:
     def _read_object(self, given: Any) -> Iterable[Prediction]:
         if _is_picture(given):
             return self._read_pictures([np.asarray(given.convert("RGBA"))])
+        if isinstance(given, bytes | io.IOBase):
+            raise InputError(
+                "predict takes no bytes or open file; give its path, or Image.open(it)"
+            )
         if isinstance(given, Iterable) and not _is_array(given):
             return self.predict(given)
-        return self._read_array(np.asarray(given))
+        return self._read_array(as_array(given))
 
     def _read_files(self, paths: Sequence[Path]) -> list[Prediction]:
         return [each for path in paths for each in self._read_file(path)]
@@ -133,7 +134,7 @@ class Predictor:
 
     def _read_array(self, array: Array) -> Iterable[Prediction]:
         kind = array.dtype.kind
-        if kind not in "biuf" or not array.size or (kind == "f" and not np.isfinite(array).all()):
+        if kind not in "biuf" or (kind == "f" and not np.isfinite(array).all()):
             raise InputError("predict takes paths, pictures, or arrays of finite grey levels")
         if (source := array_source(array, self.model.record.data, self.transpose)) is None:
             return self._shared(self._read_pictures, _pictures_of(array))

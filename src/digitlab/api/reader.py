@@ -10,6 +10,7 @@ GOOD_ENOUGH = 0.99  # validation accuracy
 FEWEST_VALIDATION_IMAGES = 1_000
 # A little more than `sprint`, and taught the strokes of other people's pens.
 RECIPE: TrainOptions = {
+    "name": "handwriting reader",
     "preset": "sprint",
     "widths": (512, 256),
     "epochs": 12,

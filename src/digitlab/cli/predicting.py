@@ -51,6 +51,10 @@ def predict(
 
     if output and fingerprints.is_at(output, files):
         raise InputError(f"{output} is also an input; write the labels to another file")
+    if output and output.suffix.lower() == ".json":
+        raise InputError(f"-o writes CSV; for JSON, use --json > {output}")
+    if run is None and not any(file.expanduser().exists() for file in files):
+        raise InputError(f"{files[0]}: it cannot be read: there is no such file")
     model = predictor(run, own_model, note)
     if output:
         check_not_input(output, model.record.data)
@@ -58,7 +62,7 @@ def predict(
     assert model.test
     accuracy = model.test[checkpoint.lower()].accuracy
     note(
-        f"Run {model.id} answered: {model.record.description}, "
+        f"Run {model.id} answered: {model.record.name or model.record.description}, "
         f"{checkpoint} checkpoint, test accuracy {accuracy:.2%}",
         "dim",
     )

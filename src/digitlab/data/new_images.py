@@ -99,9 +99,21 @@ def _as_stack(array: Array, shape: tuple[int, int]) -> Array | None:
     return array[None] if array.shape in forms else None
 
 
+def as_array(images: Any) -> Array:
+    try:
+        array = np.asarray(images)
+    except ValueError as error:
+        raise InputError("the images in one array must all have one size") from error
+    if not array.size:
+        raise InputError("the array holds no image")
+    return array
+
+
 def exact_inputs(images: Any, data: DataInfo) -> Pixels:
     """(count, pixels) from an array of the model's own size, read as its training arrays were."""
-    array = np.asarray(images)
+    array = as_array(images)
+    if array.dtype.kind not in "biuf":
+        raise InputError("the images must be arrays of grey levels; predict takes files too")
     if (plain := _if_plain(array, data)) is not None:
         return plain
     if (source := array_source(array, data)) is None or not len(source.pixels):

@@ -146,7 +146,7 @@ def _with_other_ground(images: Pixels, ground: str) -> Flags:
 def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, Flags]:
     """The images that are on another of the usual scales. Refuses any that are on none."""
     black, white = data.pixel_range
-    low, high = _finite_ends(source, (1, 2))
+    low, high = (ends.astype(np.float64) for ends in _finite_ends(source, (1, 2)))
     if black < 0 and data.pixel_range not in FIXED_RANGES:
         _check_standardised(source, data)
         return {}

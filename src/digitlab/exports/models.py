@@ -27,7 +27,7 @@ from digitlab.training.record import Record
 
 Files = dict[str, bytes]
 PICTURE_MODULES = (
-    *("filters", "ink", "components", "clutter", "strokes", "locating"),
+    *("filters", "ink", "components", "clutter", "rows", "strokes", "locating"),
     *("prepare", "touching", "reading", "decode"),
 )
 POLARITY = {

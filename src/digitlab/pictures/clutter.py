@@ -12,8 +12,12 @@ MOST_SURROUNDINGS = 40  # boxes and lines
 
 def marks_in(ink: Array) -> list[Component]:
     """Largest first."""
-    pieces = [piece for piece in components_of(ink > INKED) if not _is_rule(piece)]
+    found = components_of(ink > INKED)
+    pieces = [piece for piece in found if not _is_rule(piece)]
     pieces = [p for p in pieces if not _is_edge(p)] or [p for p in pieces if not _is_sliver(p)]
+    if pieces and pieces[0].height > 0.75 * len(ink):  # In so tight a crop, a 1 is at the edge.
+        kept = set(map(id, pieces))
+        pieces += [p for p in found if id(p) not in kept and _is_one_beside(p, pieces[0])]
     large = [piece for piece in pieces[:MOST_SURROUNDINGS] if piece.size > pieces[0].size / 12]
     around = [
         p
@@ -55,6 +59,19 @@ def _off_its_line(piece: Component) -> Array:
     return np.asarray(
         piece.patch & dilate(rest, 1 + int(is_full.sum()) // 2) if is_full.any() else rest
     )
+
+
+def photo_in(grey: Array) -> Component | None:
+    """The inside of a photo that lies on a margin of one exact colour, as an editor leaves it."""
+    border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
+    differs = np.abs(grey - np.median(border)) > 0.02
+    if np.mean(np.abs(border - np.median(border)) < 0.005) < 0.6 or differs.mean() < 0.3:
+        return None
+    whole = components_of(differs)[0].filled()
+    inside = _inside(whole, 2 + whole.size // 100)
+    is_photo = differs[whole.window][whole.patch].mean() > 0.9 and whole.area > 0.25 * grey.size
+    is_sheet = whole.width > 0.45 * whole.height and _is_convex(whole) and inside.any()
+    return whole.with_patch(inside) if is_photo and is_sheet else None
 
 
 def sheet_in(ink: Array) -> Component | None:
@@ -102,6 +119,10 @@ def _is_convex(piece: Component) -> bool:
     return True
 
 
+def _is_one_beside(piece: Component, digit: Component) -> bool:
+    return piece.is_bar() and piece.height > 0.75 * digit.height and piece.gaps(digit)[0] > 0
+
+
 def _is_rule(piece: Component) -> bool:
     """A fold or a margin: thin and straight, from the top of a wide picture to its bottom."""
     height, width = piece.frame
@@ -119,9 +140,8 @@ def _is_box(piece: Component, others: list[Component]) -> bool:
         return False
     whole = piece.filled()
     holds = any(o is not piece and o.height > piece.height / 4 and whole.covers(o) for o in others)
-    return whole.solidity > 0.95 or (
-        holds and (whole.solidity > 0.85 or piece.width > 0.85 * piece.height)
-    )
+    is_rectangle = whole.solidity > 0.95 or abs(whole.area / np.prod(whole.axes()) - 1) < 0.006
+    return is_rectangle or (holds and (whole.solidity > 0.85 or piece.width > 0.85 * piece.height))
 
 
 def _is_beside(piece: Component, digit: Component) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.pictures.clutter import sheet_in
+from digitlab.pictures.clutter import photo_in, sheet_in
 from digitlab.pictures.components import Component, typical
 from digitlab.pictures.filters import Array, bounds, dilate, shrink
 from digitlab.pictures.ink import ink_of
@@ -63,6 +63,8 @@ def writing_in(grey: Array, pick: Picker) -> Writing:
 
 def _overview(view: View, pick: Picker, sheets: int = 2) -> Writing:
     factor = int(np.ceil(np.sqrt(view.grey.size) / WORKING_SIDE))
+    if sheets and (photo := photo_in(shrink(view.grey, factor))):
+        return _overview(_only(view, photo, factor), pick, sheets - 1)
     ink = _ink(view, factor)
     if sheets and (sheet := sheet_in(ink)):
         return _overview(_only(view, sheet, factor), pick, sheets - 1)

@@ -10,7 +10,8 @@ from digitlab.pictures.filters import Array
 from digitlab.pictures.ink import grey_levels
 from digitlab.pictures.locating import Box, Writing, writing_in
 from digitlab.pictures.prepare import as_it_is, fitted, network_input
-from digitlab.pictures.strokes import NoDigit, digits_in, in_rows
+from digitlab.pictures.rows import in_rows
+from digitlab.pictures.strokes import NoDigit, digits_in
 from digitlab.pictures.touching import parted
 
 UNREAD = "?"

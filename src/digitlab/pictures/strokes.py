@@ -1,12 +1,14 @@
-"""Gathers the strokes in a picture into digits, and the digits into rows."""
+"""Gathers the strokes in a picture into digits."""
 
 import numpy as np
 
 from digitlab.pictures.clutter import marks_in, without_lines
 from digitlab.pictures.components import Component, components_of, typical
 from digitlab.pictures.filters import Array, dilate, stretches
+from digitlab.pictures.rows import in_rows, is_cross, without_signs
 
 FAINT = 0.3  # ink that counts only next to a stroke
+FAINTEST_DIGIT = 0.22
 MOST_CROSSINGS = 12  # strokes met across a square of it, beyond which it is a texture
 SHORTEST, TALLEST = 0.45, 2.8  # that a digit may be, as shares of the usual height
 WIDEST = 2.1  # width over height, beyond which it is not one digit
@@ -42,22 +44,59 @@ def digits_in(ink: Array) -> list[Component]:
     marks = _marks(ink)
     if not (pieces := without_lines(marks)):
         raise NoDigit("no digit found")
-    inked, size = Component.joined(pieces).mask(), typical(pieces).height
-    # A pen skips and fades, so strokes that all but touch are one piece.
-    lines = dilate(Component.joined(marks).mask() & ~inked, 2)
-    inked |= (ink > FAINT) & dilate(inked, size // 12) & ~lines
-    pieces = components_of(inked, bridge=round(0.025 * size))
-    size = typical(pieces).height
-    groups = _grouped([piece for piece in pieces if piece.size >= 0.1 * size])
+    groups = _grouped(_mended(pieces, marks, ink))
     usual = typical(groups)
-    digits = [group for group in groups if _may_be_digits(group, usual, SHORTEST)]
-    if len(digits) > 2:  # Among many, smaller writing is likelier than a blot.
-        digits = [g for g in groups if _may_be_digits(g, usual, SHORTEST if g.is_plain() else 0.3)]
+    digits = [g for g in groups if _may_be_digits(g, usual, SHORTEST if g.is_plain() else 0.2)]
+    if len(digits) < 4:  # Among few, a small mark is likelier a blot than smaller writing.
+        digits = [group for group in digits if _may_be_digits(group, usual, SHORTEST)]
+    elif usual.height < 0.6 * len(ink):  # A straight stroke that leaves the picture is the page's.
+        digits = [group for group in digits if not (group.touches_border and group.is_bar())]
     if not digits:
         raise NoDigit("no digit found")
     if len(digits) > MOST_DIGITS:
         raise NoDigit(f"there are over {MOST_DIGITS:,} marks; crop the picture to the digits")
-    return digits
+    return [mark for row in in_rows(digits) for mark in without_signs(row)]
+
+
+def _mended(pieces: list[Component], marks: list[Component], ink: Array) -> list[Component]:
+    """A pen skips and fades, so strokes that all but touch are one, unless a sheet is crowded."""
+    usual, inked = typical(pieces), Component.joined(pieces).mask()
+    lines = dilate(Component.joined(marks).mask() & ~inked, 2)
+    for fainter in _in_fainter_ink(ink, inked | lines, usual):
+        inked[fainter.window] |= fainter.patch
+    heights = [p.height for p in pieces if p.height > usual.height / 3 and not p.is_plain()]
+    is_sheet = len(heights) > 5
+    size = int(np.median(heights)) if is_sheet else usual.height
+    inked |= (ink > FAINT) & dilate(inked, size // 12) & ~lines
+    pieces = components_of(inked, bridge=0 if is_sheet else round(0.025 * size))
+    if is_sheet:
+        pieces = [part for piece in pieces for part in _unstacked(piece, size)]
+    least = 0.1 * typical(pieces).height
+    return [piece for piece in pieces if piece.size >= least]
+
+
+def _in_fainter_ink(ink: Array, known: Array, usual: Component) -> list[Component]:
+    """Marks of a digit's size and shape, as in pencil beside a pen."""
+    return [
+        piece
+        for piece in components_of(ink > FAINTEST_DIGIT)[:100]
+        if 0.7 < piece.height / usual.height < 1.4
+        and not (piece.touches_border or piece.is_plain() or piece.crossings() > 2.3)
+        and (piece.patch & known[piece.window]).sum() < piece.area / 3
+        and piece.gaps(usual)[1] < 0
+    ]
+
+
+def _unstacked(piece: Component, height: int) -> list[Component]:
+    """Digits of two rows that touch are cut apart where there is least ink."""
+    if not 1.8 * height < piece.height < 6 * height or piece.crossings() < 1.2:
+        return [piece]
+    first, last = round(0.75 * height), min(round(1.25 * height), piece.height - height // 2)
+    is_above = (
+        np.arange(piece.height)[:, None] < first + piece.patch[first:last].sum(axis=1).argmin()
+    )
+    below = piece.with_patch(piece.patch & ~is_above)
+    return [piece.with_patch(piece.patch & is_above), *_unstacked(below, height)]
 
 
 def _grouped(pieces: list[Component]) -> list[Component]:
@@ -90,11 +129,21 @@ def _may_join(piece: Component, group: Component, usual_height: int) -> bool:
     is_stroke = piece.size >= 0.15 * size or piece.area >= 0.1 * group.area
     if not (is_stroke and across < 0.15 * size and down < 0.25 * size):
         return False
-    if group.height > TALLEST * usual_height:
+    is_comma = (
+        piece.bottom > group.bottom and piece.size < 0.4 * size and piece.height > piece.width
+    )
+    if group.height > TALLEST * usual_height or (is_comma and across > -0.3 * piece.width):
+        return False
+    if across > 0 and piece.height > 0.2 * size and is_cross(piece):
         return False
     together = max(piece.bottom, group.bottom) - min(piece.top, group.top)
-    if piece.height < 0.5 * min(group.height, usual_height) or together < usual_height * 0.9:
+    are_small_digits = (
+        across > 0 and piece.height > max(LEGIBLE, piece.width) and piece.crossings() > 1.15
+    )
+    if piece.height < 0.5 * min(group.height, usual_height):
         return True
+    if together < usual_height * 0.9:
+        return not are_small_digits
     if down > -0.3 * piece.height:  # One is above the other.
         is_flat = min(piece.height / piece.width, group.height / group.width) < 0.75
         are_segments = piece.is_bar() and group.is_bar() and down < 0.1 * size
@@ -109,30 +158,7 @@ def _may_be_digits(group: Component, usual: Component, shortest: float) -> bool:
     breadth = max(1, group.width / group.height)
     is_dash = breadth > 3 and group.crossings() < 0.5 * breadth
     is_texture = stretches(dilate(group.patch, group.height // 250)) > MOST_CROSSINGS * group.size
-    is_slight = group.area < 0.08 * usual.area / max(1, usual.width / usual.height)
+    is_blot = group.solidity > 0.8 and group.width > 0.6 * group.height
+    is_slight = group.area < 0.2 * shortest * usual.area / max(1, usual.width / usual.height)
     has_the_height = max(4, shortest * usual.height) <= group.height <= TALLEST * usual.height
-    return has_the_height and not (is_dash or is_texture or is_slight)
-
-
-def in_rows(digits: list[Component]) -> list[list[Component]]:
-    """In reading order. A row is followed from digit to digit, so it may slope or bend."""
-
-    def misfit(digit: Component, row: list[Component]) -> float:
-        latest = row[-2:]
-        level = np.mean([each.top + each.bottom for each in latest]) / 2
-        height = max(digit.height, *(each.height for each in latest))
-        leeway = 0.6 * height + 0.05 * min(max(0, digit.left - row[-1].right), 4 * height)
-        return float(abs((digit.top + digit.bottom) / 2 - level) / leeway)
-
-    rows: list[list[Component]] = []
-    for digit in sorted(digits, key=lambda digit: digit.left + digit.right):
-        best = min(rows, key=lambda row: misfit(digit, row), default=None)
-        if best and misfit(digit, best) < 1:
-            best.append(digit)
-        else:
-            rows.append([digit])
-    run = sum(row[-1].right - row[0].right for row in rows)
-    slope = sum(row[-1].bottom - row[0].bottom for row in rows) / max(1, run)
-    return sorted(
-        rows, key=lambda row: np.mean([d.top + d.bottom - slope * (d.left + d.right) for d in row])
-    )
+    return has_the_height and not (is_dash or is_texture or is_blot or is_slight)

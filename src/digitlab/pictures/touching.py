@@ -25,8 +25,8 @@ Confidence = Callable[[list[Component]], Array]
 
 def parted(mark: Component, usual_height: int, confidence: Confidence) -> list[Component]:
     """The digits in it from left to right, or none if there may be several but no cut is sure."""
-    height = max(mark.height, usual_height)
-    if mark.width < height:
+    height = int(np.clip(usual_height, mark.height, 1.5 * mark.height))
+    if mark.width < height and _may_be_one(mark, height):
         (chance,) = confidence([mark])
         if mark.width < SLIMMEST_PAIR * height or _doubt(mark, chance, height) < PLAIN:
             return [mark]
@@ -37,7 +37,7 @@ def parted(mark: Component, usual_height: int, confidence: Confidence) -> list[C
     for first, last in combinations(range(end + 1), 2):
         if last - first <= MOST_CUTS_WITHIN and (patch := lefts[last] & ~lefts[first]).any():
             part = mark.with_patch(patch)
-            if part.height >= SHORTEST_PART * mark.height and part.width <= WIDEST * height:
+            if part.height >= SHORTEST_PART * mark.height and _may_be_one(part, height):
                 parts[first, last] = part
     chances = confidence(list(parts.values())) if parts else ()
     doubts = {
@@ -56,6 +56,12 @@ def parted(mark: Component, usual_height: int, confidence: Confidence) -> list[C
     # A weak model doubts everything, so the shape alone must speak against it too.
     is_odd = mark.width > height and _doubt(mark, 1, height) > ODD_SHAPE
     return [] if (0, end) not in parts or (is_odd and as_one > TOO_DOUBTFUL) else [parts[0, end]]
+
+
+def _may_be_one(part: Component, height: int) -> bool:
+    """No digit has so many strokes across it, or down it, as a block of digits has."""
+    turned = part._replace(patch=part.patch.T)
+    return part.width <= WIDEST * height and part.crossings() < 3.3 and turned.crossings() < 4.3
 
 
 def _doubt(part: Component, chance: float, height: int) -> float:

@@ -37,7 +37,7 @@ WHEELS = ("numpy==2.6.0", "msgspec==0.23.0", "jinja2==3.1.6", "markupsafe==3.0.4
 # MarkupSafe has no wheel for Pyodide, but falls back to the pure Python in any other.
 PLATFORMS = ("pyemscripten_2026_0_wasm32", "musllinux_1_2_x86_64")
 NEVER_LOADED = re.compile(
-    r"/tests/|\.(pyi|pxd|h|a|c)$|_tests?\.cpython|^numpy/(f2py|testing|typing/mypy|_pyinstaller|random/_examples)"
+    r"/tests/|\.(pyi|pxd|h|a|c)$|_tests?\.cpython|^numpy/(f2py|typing/mypy|_pyinstaller|random/_examples)"
 )
 DIGESTS = ".digitlab-site.json"  # what was written, so that a rebuild replaces nothing else
 NOTICES = f"""This site is digitlab (MIT licence). With it come, under their own licences:

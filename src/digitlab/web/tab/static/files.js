@@ -34,8 +34,10 @@ export async function download(path, take, onBytes = () => {}, signal = undefine
     return fromEarlier;
   }
   for (const mode of /** @type {const} */ (["force-cache", "reload"])) {
-    const content = await fetched(url, mode === "reload" ? () => {} : onBytes, { signal, cache: mode });
-    const taken = await take(content);
+    const fetching = fetched(url, mode === "reload" ? () => {} : onBytes, { signal, cache: mode });
+    // The browser's cache may also hold an old refusal.
+    const content = await (mode === "reload" ? fetching : fetching.catch(() => null));
+    const taken = content && (await take(content));
     if (!taken) continue;
     await cache?.put(url, new Response(content)).catch(() => {}); // There may be no room.
     return taken;
