@@ -15,7 +15,7 @@ from playwright.sync_api import Page, sync_playwright
 from process import measure
 from timing import announce
 
-REPEATS = 3
+REPEATS = 5
 # Milliseconds from a click until the element's text has changed, measured inside the page.
 CLICK_TO_CHANGE = """([control, watched, wanted]) => new Promise((resolve) => {
   const node = () => document.querySelector(watched), before = node().textContent;
@@ -37,6 +37,12 @@ SLIDE = """(value) => new Promise((resolve) => {
   Object.assign(slider, { value }).dispatchEvent(new Event("input", { bubbles: true }));
   requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - started)));
 })"""
+UNFOLD_HEALTH = """() => {
+  const timer = setInterval(() => {
+    document.querySelector("#health")?.setAttribute("open", "");
+    if (document.querySelector("#health")) clearInterval(timer);
+  }, 100);
+}"""
 EXPERIMENTS = {
     "six runs of small": {"preset": "small", "plan": "baseline", "seeds": "3"},
     "starter for 40 epochs": {"preset": "starter", "epochs": "40", "seeds": "1"},
@@ -78,8 +84,8 @@ def share_of_command_line_speed(page: Page, url: str, home: str, fields: dict[st
         flags = (f"--{name}={value}" for name, value in fields.items())
         alone = json.loads(measure("study", *flags, "--json").output)
         press_run(page, f"{url}&{urlencode(fields)}")
-        page.click("#health summary")
-        page.wait_for_timeout(1000 * alone["seconds"])  # watching the page would take a core
+        page.evaluate(UNFOLD_HEALTH)
+        page.wait_for_timeout(1300 * alone["seconds"])  # watching the page would take a core
         page.wait_for_selector("#state:text('Finished')")
         watched = json.loads(measure("show", "latest", "--json", home=home).output)
         ratios.append(alone["seconds"] / watched["seconds"])

@@ -5,6 +5,7 @@ import mimetypes
 import os
 import signal
 import socket
+import sys
 import tempfile
 from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -114,6 +115,7 @@ def serve(
     listener: socket.socket, store: Store, secret: Secret, lessons: Mapping[str, Lesson]
 ) -> None:
     """Returns after Ctrl-C, `kill`, or the closing of its terminal."""
+    sys.setswitchinterval(0.0005)  # Training would wait 5 ms for Python while a page is drawn.
     config = uvicorn.Config(
         application(store, secret, lessons),
         log_level="warning",

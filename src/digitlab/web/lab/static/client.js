@@ -10,7 +10,7 @@ import { Player } from "./player.js";
  * @typedef {Progress & {panels: Record<string, string>, defaults: Record<string, string>, linked: string[], notice: string, film: import("./player.js").Reel}} Drawing
  */
 
-const POLL_MS = { stopping: 40, filming: 120, training: 300, idle: 2000 };
+const POLL_MS = { stopping: 40, filming: 100, training: 500, idle: 2000 };
 /** What a page keeps of its state when it opens another study. */
 const PLACE = ["tab", "lesson", "guess"];
 /** Charts cost the browser far more than gates do, and it shares its cores with the training. */
@@ -194,7 +194,7 @@ export class Client {
   #pollSoon() {
     const now = this.progress;
     let wait = now?.busy ? POLL_MS[now.stopping ? "stopping" : "training"] : POLL_MS.idle;
-    if (this.#player.isWaiting) wait = Math.min(wait, POLL_MS.filming);
+    if (this.#player.isRunningOut(now?.busy)) wait = Math.min(wait, POLL_MS.filming);
     if (now && this.#drawn.stage !== this.#stage()) wait = 0;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#poll(), this.#lost ? POLL_MS.idle : wait);

@@ -40,6 +40,11 @@ export class Player {
     return !this.panel.hidden && this.#frames.length < this.#total;
   }
 
+  /** Whether to ask soon. Each request takes time from training, so then only the first frames are in a hurry. @param {boolean} [isTraining] */
+  isRunningOut(isTraining) {
+    return this.isWaiting && (!isTraining || this.#frames.length < 8);
+  }
+
   /** @param {Reel} reel */
   receive({ id, total = 0, first = 0, frames = [] }) {
     if (id !== this.#id) {
