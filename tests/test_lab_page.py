@@ -20,7 +20,7 @@ def test_the_first_screen_has_one_button_and_then_shows_the_learning(page, serve
     expect(page.locator("#experiment :is(button, input, select):visible")).to_have_count(1)
     expect(page.locator("#network-fields summary")).to_contain_text("1 changed")
     page.click("#run")
-    expect(page.locator("#moment")).to_contain_text("8.00 of 8 epochs")
+    expect(page.locator("#moment")).to_contain_text("(8 of 8 epochs)")
     learned = page.locator("#weights").get_attribute("src")
     assert page.locator(".strip .mistaken").count() < 4
     assert (
@@ -56,13 +56,28 @@ def test_a_lesson_takes_a_guess_and_answers_from_the_runs(page, server):
     expect(page.locator("#find-out")).to_be_disabled()
     button(page, "No, it ends as well").click()
     page.click("#find-out")
-    expect(page.locator("#answer")).to_contain_text("Not this time. It never learns.")
+    expect(page.locator("#answer")).to_contain_text(
+        "Not this time. The answer is “It never learns”."
+    )
     mean = digitlab.load().configurations[1].test.final.accuracy.mean
     expect(page.locator("#answer")).to_contain_text(f"random weights {mean:.1%}")
     expect(page.locator("#answer")).to_be_in_viewport()
     assert_accessible(page)
+    unfold(page, "Change the network")
+    page.get_by_label("Epochs").fill("1")
+    page.click("#run")
+    expect(page.locator("#answer")).to_contain_text("You changed its settings")
     button(page, "Next:").click()
     expect(page.locator("#lesson")).to_contain_text("Make a guess first")
+    button(page, "Close").click()
+    expect(page.locator("#count")).to_have_text("1 run")
+
+
+def test_the_pad_offers_to_train_a_better_reader(page, server):
+    page.goto(f"{server.url}id={quick().id}&tab=draw")
+    button(page, "Train one").click()
+    expect(page.locator("#engine")).to_contain_text("upstrokes")
+    expect(page.locator("#moment")).to_contain_text("of 5 epochs")
 
 
 def test_the_headline_follows_the_checkpoint_and_a_new_studys_settings_can_be_taken(page, server):

@@ -126,7 +126,7 @@ def test_a_teachers_lesson_comes_first_and_is_answered_from_the_results(tmp_path
     shown = ask(lab, "view", state | {"id": study.id}, panels=["lesson"])["panels"]["lesson"]
     plain, silenced = (each.test.final.accuracy.mean for each in study.configurations)
     assert f"{plain:.1%} against {silenced:.1%}." in shown
-    assert f"<strong>{'No' if silenced < plain else 'Yes'}.</strong>" in shown
+    assert f"“{'No' if silenced < plain else 'Yes'}”.</strong>" in shown
     assert "&lt;b&gt;dropout" in shown
 
 
@@ -140,8 +140,11 @@ def test_a_teachers_lesson_comes_first_and_is_answered_from_the_results(tmp_path
         ("{plain.", "{plane.", "no configuration plane"),
         ("- plain.accuracy", "- plain.speed", "speed is none of"),
         (" - ", " / ", "effect must be"),
+        ("{plain.accuracy}", "{plain.accuracy:.1f}", "braces must hold"),
+        ("- plain.accuracy", "- plain.without_branches", "plain has no branches"),
+        ("epochs = 1", 'why = "So."', "move it above"),
         (", below = 0", "", "needs below"),
-        ('"Guess."', '"Guess.', "is no lesson"),
+        ('"Guess."', '"Guess.', "is not TOML"),
     ],
 )
 def test_a_lesson_that_could_not_run_is_refused_at_the_start(old, new, problem, tmp_path, command):

@@ -134,7 +134,7 @@ def test_the_first_result_needs_13_mb_matches_the_installed_package_and_lasts_of
     page.goto(host.url)
     press_run(page)
     expect(page.locator("#engine")).to_contain_text("native (simd128), qualified")
-    expect(page.locator("#moment")).to_contain_text("8.00 of 8 epochs")
+    expect(page.locator("#moment")).to_contain_text("(8 of 8 epochs)")
     page.evaluate("navigator.serviceWorker.ready")
     go(page, "Compare")
     expect(page.locator("#curves .js-plotly-plot")).to_have_count(3)

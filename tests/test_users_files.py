@@ -1,5 +1,6 @@
 """digitlab replaces or deletes only what it wrote and nobody has changed, or the file named."""
 
+import gzip
 import os
 import shutil
 
@@ -11,6 +12,7 @@ from datafiles import digits, write_csv, write_folders
 import digitlab
 from digitlab.errors import InputError
 from digitlab.exports.documents import as_csv
+from digitlab.exports.writing import zipped
 from digitlab.web import site
 
 
@@ -67,8 +69,8 @@ def test_a_runs_input_is_never_replaced(tmp_path, command):
 
 
 def test_a_site_replaces_only_its_own_unchanged_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(site, "_pyodide", lambda _: [("pyodide/old.js", b"old")])
-    monkeypatch.setattr(site, "_wheels", lambda _: [])
+    monkeypatch.setattr(site, "_from_npm", lambda _, names, __: dict.fromkeys(names, zipped({})))
+    monkeypatch.setattr(site, "_wheels", lambda _: b"old")
     monkeypatch.setattr(site.pieces, "cut", lambda _: (site.pieces.Catalogue(b"", b"", []), {}))
     (theirs := tmp_path / "theirs").mkdir()
     for name in ("runtime.json", "index.html"):
@@ -77,9 +79,10 @@ def test_a_site_replaces_only_its_own_unchanged_files(tmp_path, monkeypatch):
         site.build(theirs)
     site.build(ours := tmp_path / "ours")
     (ours / "CNAME").write_text("class.example")
-    monkeypatch.setattr(site, "_pyodide", lambda _: [("pyodide/new.js", b"new")])
+    monkeypatch.setattr(site, "_wheels", lambda _: b"new")
     site.build(ours)
-    assert [path.name for path in ours.glob("pyodide/*")] == ["new.js"]
+    kept = {gzip.decompress(path.read_bytes()) for path in ours.glob("runtime/*")}
+    assert kept & {b"old", b"new"} == {b"new"}
     (ours / "index.html").write_text("my edit")
     before = contents(tmp_path)
     with pytest.raises(InputError, match=r"index\.html is in the way"):

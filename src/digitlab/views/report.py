@@ -137,6 +137,10 @@ def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str,
     place = 0 if image is None else numbers.index(image)
     if run.is_self_contained and run.has_data:
         values["e"] = explanation.Explanation.of_test_image(model := Model(run, checkpoint), place)
+        # A step on an image that it reads well would show next to nothing.
+        mistakes = np.flatnonzero(run.answers(checkpoint) != run.test_labels()).tolist()
+        taught = mistakes[0] if mistakes and image is None else place
+        values["taught"] = explanation.Explanation.of_test_image(model, taught)
         values["frames"] = film.a_few_frames(model)
     return values | {
         "test": explanation.results_view(run, run.probabilities(checkpoint)),

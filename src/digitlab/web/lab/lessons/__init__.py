@@ -20,7 +20,7 @@ FOLDER = Path(__file__).parent
 USUAL_FIELDS = {"preset": "starter", "seeds": "3", "measure": "final-accuracy", **DIFFERING_FIELDS}
 REFERENCE = r"([^\s.{}]+)\.(\w+)"  # a configuration's name, and one of its quantities
 PLACEHOLDER = re.compile(rf"\{{{REFERENCE}\}}")
-EFFECT = re.compile(rf"\s*{REFERENCE}(?:\s+-\s+{REFERENCE})?\s*")
+EFFECT = re.compile(rf"\s*{REFERENCE}(?:\s+[-\u2013\u2212]\s+{REFERENCE})?\s*")
 Curve = Literal["validation_accuracy", "train_accuracy", "validation_loss", "train_loss"]
 
 
@@ -75,11 +75,17 @@ def _decoded(path: Path) -> Lesson:
         return msgspec.toml.decode(path.read_text("utf-8-sig"), type=Lesson)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path} has a key that is wrong or missing: {error}") from error
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is no lesson in TOML and UTF-8: {error}") from error
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
 
 
 def _problem(lesson: Lesson) -> str | None:
+    if misplaced := sorted(lesson.settings.keys() & {*Lesson.__struct_fields__}):
+        return f"{misplaced[0]} is no setting; move it above [settings]"
+    if re.search("[{}]", PLACEHOLDER.sub("", lesson.answer + lesson.why)):
+        return "braces must hold just NAME.QUANTITY, as in {plain.accuracy}"
     if unknown := sorted(
         lesson.fields.keys() - {*FIELDS} | {"data", "vary"} & lesson.fields.keys()
     ):
@@ -101,6 +107,11 @@ def _problem(lesson: Lesson) -> str | None:
     for name, quantity in [*used, *((names[0], each) for each in lesson.bars)]:
         if name and name not in names:
             return f"it has no configuration {name}, only {wording.listed(names)}"
+        if (
+            quantity == "without_branches"
+            and not form.layout.configurations[names.index(name)].spec.branches
+        ):
+            return f"{name} has no branches to do without; choose a residual preset"
         if quantity and quantity not in QUANTITIES:
             return f"{quantity} is none of the quantities {', '.join(QUANTITIES)}"
     return None

@@ -24,6 +24,7 @@ class Bar(NamedTuple):
 class Answer(NamedTuple):
     right: Guess | None  # None if a run that the effect needs did not complete
     text: str
+    why: str  # if the result is the usual one
     bars: list[Bar]
     curves: sketches.Sketch
 
@@ -52,16 +53,18 @@ def answer(lesson: Lesson, study: StudyRuns) -> Answer:
     first, less = value(*effect.group(1, 2)), value(*effect.group(3, 4)) if effect[3] else 0
     right = None if first is None or less is None else lesson.right_guess(first - less)
     is_usual = right and (right.usual or not any(guess.usual for guess in lesson.guesses))
-    text = f"{lesson.answer} {lesson.why}" if is_usual else lesson.answer
     bars = []
     for quantity in lesson.bars:
         title, values = QUANTITIES[quantity].title, [value(name, quantity) or 0 for name in names]
         whole = 100 if QUANTITIES[quantity].form.endswith("%") else max(values) or 1
         for at, name in enumerate(names):
-            label = title if len(names) == 1 else f"{title}: {name}"
+            label = title if len(names) == 1 else f"{name}: {title.lower()}"
             bars.append(Bar(label, style_of(at)[0], values[at] / whole, written(name, quantity)))
-    filled = PLACEHOLDER.sub(lambda found: written(*found.groups()), text)
-    return Answer(right, filled, bars, _curves(lesson, study))
+    text, why = (
+        PLACEHOLDER.sub(lambda found: written(*found.groups()), each)
+        for each in (lesson.answer, lesson.why)
+    )
+    return Answer(right, text, why if is_usual else "", bars, _curves(lesson, study))
 
 
 def _curves(lesson: Lesson, study: StudyRuns) -> sketches.Sketch:

@@ -51,7 +51,7 @@ QUANTITIES = {
         "Validation accuracy at its best",
         lambda run: 100 * max(epoch.validation_accuracy for epoch in run.record.history),
     ),
-    "without_branches": Quantity("Test accuracy without any branch", _without_branches),
+    "without_branches": Quantity("Test accuracy, branches removed", _without_branches),
     "dead": Quantity("Dead or saturated units", _dead, "{:.0f}%"),
     "seconds": Quantity("Training time", lambda run: run.record.train_seconds, "{:.2f} s"),
 }

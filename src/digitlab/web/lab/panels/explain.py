@@ -35,6 +35,10 @@ def values(page: PageState) -> dict[str, Any] | None:
         )
     elif view.part == 5:
         found["figures"] = explanation.training_figures(model.record)
-    elif view.part < 4:
+    elif view.part == 6:
+        wrong = run.test_indices()[run.answers(view.checkpoint) != run.test_labels()].tolist()
+        later = [number for number in wrong if number > (view.image or 0)]
+        found["mistake"] = next(iter(later + wrong), None) if run.has_data else None
+    else:
         found["unit"] = None if view.unit is None else shown.unit(view.layer, view.unit)
     return found

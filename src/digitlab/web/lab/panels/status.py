@@ -4,8 +4,10 @@ from collections import Counter
 from typing import Any
 
 from digitlab.settings.options import STORED
+from digitlab.store.run import StoredRun
 from digitlab.studies import resuming
-from digitlab.training.record import Record
+from digitlab.studies.layout import Cell
+from digitlab.studies.record import StudyRuns
 from digitlab.views.findings import look_in_words
 from digitlab.web.lab.form import FIELDS, fields_of
 from digitlab.web.lab.page_state import PageState
@@ -36,12 +38,13 @@ def values(page: PageState) -> dict[str, Any] | None:
         and resuming.code_needed(opened.subject)
         and resuming.command_to_resume(opened.subject),
         "states": Counter(map(study.state, study.layout.cells())),
-        "trouble": next(filter(None, map(_trouble, records)), None),
+        "trouble": next(filter(None, (_trouble(study, *each) for each in study.placed())), None),
         "look": session and session.look and look_in_words(session.look),
     }
 
 
-def _trouble(record: Record) -> str | None:
-    if record.status in ("diverged", "failed"):
-        return record.message
-    return record.dead_layers if record.test else None
+def _trouble(study: StudyRuns, cell: Cell, run: StoredRun) -> str | None:
+    record = run.record
+    if record.status == "stopped" or not (text := record.message or record.dead_layers):
+        return None
+    return f"{study.layout.title(cell)}: {text}" if study.record.size > 1 else text

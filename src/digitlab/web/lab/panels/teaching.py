@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from digitlab.web.lab.lessons import answering
+from digitlab.data import mnist
+from digitlab.studies.record import StudyRuns
+from digitlab.web.lab.form import read_form
+from digitlab.web.lab.lessons import Lesson, answering
 from digitlab.web.lab.page_state import PageState
 
 
@@ -22,6 +25,17 @@ def lesson(page: PageState) -> dict[str, Any] | None:
     return {
         "lesson": taken,
         "is_begun": is_ours,
+        "is_changed": opened and is_answered and _is_changed(taken, opened.study, page),
         "answer": answering.answer(taken, opened.study) if opened and is_answered else None,
         "following": later and (later[0], page.lessons[later[0]]),
     }
+
+
+def _is_changed(taken: Lesson, study: StudyRuns, page: PageState) -> bool:
+    """In anything but its seeds."""
+    layouts = (read_form(taken.fields, mnist.INFO, page.store).layout, study.layout)
+    asked, trained = (
+        layout and [each.spec.changed(seed=0) for each in layout.configurations]
+        for layout in layouts
+    )
+    return asked != trained or not study.record.data.bundled

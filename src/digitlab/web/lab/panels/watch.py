@@ -13,6 +13,8 @@ UNASKED_REPLAY_SECONDS = 4.0  # A run that took longer is trained again only whe
 
 def values(page: PageState) -> dict[str, Any] | None:
     opened, cell = page.opened, page.filmed_cell
+    if opened is None and page.view.lesson in page.lessons:
+        return None
     if opened is None:
         return {
             "spec": page.experiment.spec,

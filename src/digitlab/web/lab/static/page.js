@@ -77,7 +77,7 @@ async function run(client) {
 /** Brings its top into view, unless much of it is there already. @param {string} selector */
 function reveal(selector) {
   const { top, bottom, height } = find(selector).getBoundingClientRect();
-  const isSeen = top >= find(".masthead").offsetHeight && Math.min(bottom, top + 300) <= innerHeight;
+  const isSeen = top >= find(".masthead").offsetHeight && Math.min(bottom, top + 560) <= innerHeight;
   if (!isSeen) find(selector).scrollIntoView({ block: height > innerHeight / 2 ? "start" : "nearest" });
 }
 
