@@ -91,7 +91,8 @@ def _unstacked(piece: Component, height: int) -> list[Component]:
     """Digits of two rows that touch are cut apart where there is least ink."""
     if not 1.8 * height < piece.height < 6 * height or piece.crossings() < 1.2:
         return [piece]
-    first, last = round(0.75 * height), min(round(1.25 * height), piece.height - height // 2)
+    first = round(0.75 * height)
+    last = max(first + 1, min(round(1.25 * height), piece.height - height // 2))
     is_above = (
         np.arange(piece.height)[:, None] < first + piece.patch[first:last].sum(axis=1).argmin()
     )
