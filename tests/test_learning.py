@@ -92,6 +92,21 @@ def test_a_replay_has_the_frames_that_were_seen_live_and_filming_changes_no_bit(
     assert len(digitlab.runs()) == 2
 
 
+def test_a_replay_that_gave_way_to_another_is_offered_afresh():
+    study, replays = quick_study(seeds=2), []
+    lab = Lab(Store(), replays.append)
+    first, second = ({"id": study.id, "run": run.id} for run in study.runs)
+    ask(lab, "replay", first)
+    replays[0].advance()
+    ask(lab, "replay", second)
+    for replay in replays:
+        while replay.advance():
+            pass
+    assert ask(lab, "view", first)["film"] == {"id": "", "replays": first["run"]}
+    lab.stop()
+    assert ask(lab, "view", second)["film"]["ready"] == len(replays[1].film.steps)
+
+
 def test_the_explained_step_is_pytorchs():
     run = quick()
     image, model = run.test_part().images[0], Model(run)

@@ -15,6 +15,7 @@ class Film:
         self.id, self.spec, self.steps = new_id(), spec, frame_steps(spec)
         self.frames: list[Frame] = []
         self.is_rolling = True  # More frames may come.
+        self.is_abandoned = False  # Its replay gave way to other work before the end.
         self.differs = False  # whether it ended in other weights than the stored run did
 
 
@@ -34,5 +35,6 @@ class Replay:
             self.film.frames.append(event)
         elif isinstance(event, Result):
             self.film.differs = event.record.weights_sha256 != self._stored.weights_sha256
+        self.film.is_abandoned = event is None
         self.film.is_rolling = not (event is None or isinstance(event, Result))
         return self.film.is_rolling

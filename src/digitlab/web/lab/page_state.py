@@ -102,7 +102,8 @@ class PageState:
 
     @property
     def film(self) -> Film | None:
-        return self.opened.films.get(self.filmed_cell) if self.opened else None
+        film = self.opened.films.get(self.filmed_cell) if self.opened else None
+        return None if film is None or film.is_abandoned else film
 
     def require_test_images(self) -> None:
         """Those of the run being inspected."""

@@ -95,6 +95,7 @@ export class Client {
   /** @param {Record<string, string>} changes */
   set(changes) {
     Object.assign(this.state, changes);
+    if ("run" in changes) this.#replayed.clear(); // Its replay may have given way to another's.
     this.#showTab();
     const changed = Object.entries(this.state).filter(([name, value]) => value !== (this.defaults[name] ?? ""));
     const linked = this.#linked.map((name) => [name, this.state[name] ?? this.defaults[name]]);
