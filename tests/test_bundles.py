@@ -68,7 +68,7 @@ def test_a_study_arrives_whole_once_and_is_never_reused(tmp_path, move, command)
     before = stored_files()
     assert "is here already" in command("import", file, file).out
     assert stored_files() == before
-    study = digitlab.load("latest")
+    study = digitlab.load("homework")
     assert (study.id, study.verdicts, study.records()) == (sent.id, sent.verdicts, sent.records())
     assert np.array_equal(study.runs[0].logits(images), sent.runs[0].logits(images))
     assert "(imported)" in command("runs").out
@@ -168,7 +168,7 @@ def test_code_leaves_as_it_is_but_for_its_paths(tmp_path, move):
     )
     (tmp_path / "mine.py").write_text(code.format("/home/ada/My Thesis/x/", "D:\\\\a b\\\\"))
     sent = quick(loss=f"{tmp_path / 'mine.py'}:loss", code_version="v1 /2/3")
-    file = sent.export(tmp_path / "run.digitlab")
+    file = sent.export(tmp_path / "run.digitlab", with_code=True)
     move("teacher")
     run = digitlab.import_file(file)
     assert code.format("", "").strip() in run.sources["loss"]

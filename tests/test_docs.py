@@ -29,7 +29,12 @@ def options_of(command):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_option_is_documented(name):
     words = set(re.findall(r"--?[a-z-]+", "".join(page.read_text() for page in PAGES)))
-    assert options_of(COMMANDS[name]) - words <= {"--no-fresh", "--no-with-data", "--output"}
+    assert options_of(COMMANDS[name]) - words <= {
+        "--no-fresh",
+        "--no-with-data",
+        "--no-with-code",
+        "--output",
+    }
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

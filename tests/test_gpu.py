@@ -18,6 +18,7 @@ from digitlab.engines.features import FEATURES
 from digitlab.engines.protocol import Backend, EngineConfig
 from digitlab.engines.pytorch.device import MOST_STREAMS, Device, Devices
 from digitlab.engines.pytorch.engine import TorchEngine
+from digitlab.engines.pytorch.precision import cuda_arithmetic
 from digitlab.errors import EngineError
 from digitlab.settings.presets import PRESETS
 
@@ -175,3 +176,30 @@ def test_a_missing_device_and_a_full_one_are_said_plainly(command, monkeypatch):
     monkeypatch.setenv("DIGITLAB_DEVICE", "cuda:99")
     status, _, err = command("train", "--backend=torch", *QUICK_FLAGS)
     assert (status, "no device cuda:99" in err) == (2, True)
+
+
+@pytest.mark.parametrize("tf32", [True, False])
+@pytest.mark.parametrize(
+    "users_choice",
+    [
+        "pass",
+        "torch.set_float32_matmul_precision('medium'); cudnn.benchmark = True",
+        "cuda.matmul.fp32_precision = 'tf32'; cudnn.conv.fp32_precision = 'ieee'",
+    ],
+)
+def test_cuda_gets_one_precision_that_every_getter_agrees_on(tf32, users_choice):
+    cuda, cudnn = torch.backends.cuda, torch.backends.cudnn
+
+    def flags():
+        precisions = [each.fp32_precision for each in (cuda.matmul, cudnn.conv, cudnn.rnn)]
+        return precisions, cudnn.deterministic, cudnn.benchmark
+
+    with cuda_arithmetic(tf32=False):  # This puts back whatever the test changes.
+        exec(users_choice, {"torch": torch, "cuda": cuda, "cudnn": cudnn})
+        before = flags()
+        with cuda_arithmetic(tf32=tf32):
+            assert flags() == (["tf32" if tf32 else "ieee"] * 3, True, False)
+            assert (cuda.matmul.allow_tf32, cudnn.allow_tf32) == (tf32, tf32)
+            assert torch.get_float32_matmul_precision() == ("high" if tf32 else "highest")
+        assert flags() == before
+    assert (cuda.matmul.allow_tf32, cudnn.allow_tf32) == (False, True)

@@ -131,7 +131,7 @@ def test_new_data_is_scored_in_the_runs_own_classes(tmp_path, command):
     by_name = np.array(names)[Y_TEST]
     for data in (
         (X_TEST, Y_TEST + 1),
-        (255 - X_TEST, by_name),
+        (X_TEST / 255, by_name),
         write_folders(tmp_path, X_TEST, by_name),
     ):
         assert run.evaluate(data=data).loss == pytest.approx(run.test.selected.loss)
@@ -181,3 +181,37 @@ def test_predict_reads_archives_and_folders_of_tables(tmp_path):
         shutil.make_archive(tmp_path / "t", "gztar", tmp_path / "table"),
     ):
         assert [each.label for each in run.predict(given)] == [e.label for e in run.predict(images)]
+
+
+def test_arrays_are_scored_as_they_are_and_files_say_what_was_converted(tmp_path, command):
+    run = quick(epochs=5)
+    images, labels = run.test_part()
+    plain = run.evaluate(data=(images, labels)).accuracy
+    for altered in (255 - images, 160 + images // 3):
+        truth = np.mean(run.logits(altered).argmax(axis=1) == labels)
+        with pytest.warns(UserWarning, match="opposite ground"):
+            assert run.evaluate(data=(altered, labels)).accuracy == truth < plain
+    with pytest.warns(UserWarning, match="far fainter"):
+        run.evaluate(data=(images // 20, labels))
+    negatives = (255 - images).reshape(-1, 28, 28)
+    assert run.evaluate(data=(negatives, labels), prepare=True).accuracy == plain
+    truth = np.mean(run.logits(negatives).argmax(axis=1) == labels)
+    for write in (write_csv, write_folders):
+        arguments = "evaluate", "--data", write(tmp_path, negatives, labels)
+        shown = command(*arguments).out
+        assert f"{plain:.2%}" in shown
+        assert "black and white were swapped" in shown
+        assert command(*arguments, "--no-prepare", "--json").json["accuracy"] == truth
+
+
+@pytest.mark.parametrize("white", [1, 255])
+@pytest.mark.parametrize("error", [-7e-7, 7e-7])
+def test_rounding_past_an_end_of_the_scale_changes_nothing(white, error):
+    run, rounded = quick(), white * (X / 255 + error)
+    np.testing.assert_array_equal(run.logits(rounded), run.logits(X))
+    assert_same(own.load((rounded, Y)), own.load(TRAIN))
+
+
+def test_an_image_that_overshoots_1_is_not_read_as_black():
+    with pytest.raises(InputError, match="is just above 1"):
+        quick().logits(X / 255 * 1.2)

@@ -130,7 +130,7 @@ def test_an_own_model_sees_the_images_that_a_built_in_one_sees():
 def test_each_alone_or_together(code, command, flags):
     # The last batch has one image, from which BatchNorm can learn no statistics.
     run = command("train", *flags, *QUICK_FLAGS, "--train-images=1281", "--json").json
-    assert (run["backend"], set(run["sources"].values())) == ("torch", {SOURCE})
+    assert (run["backend"], set(digitlab.load().sources.values())) == ("torch", {SOURCE})
     assert run["test"]["selected"]["accuracy"] > 0.5
 
 
@@ -154,7 +154,7 @@ def test_what_works_without_the_code_and_what_says_that_it_needs_it(code, comman
     code.rename("moved.py")
     run = digitlab.load(trained.id)
     assert run.evaluate().accuracy == run.test.selected.accuracy
-    page = run.report(tmp_path / "report.html").read_text()
+    page = run.report(tmp_path / "report.html", with_code=True).read_text()
     assert all(part in page for part in ("nn.Conv2d(1, 4, 5", "onfusion"))
     assert command("show", run.id).status == 0
     tensors = load_file(run.export(tmp_path / "model.safetensors"))
@@ -370,3 +370,88 @@ def test_printing_does_not_spoil_the_document_and_a_one_sided_setting_is_noted(c
         "The setting weight_decay has no effect on optimizer=mine.py:rmsprop."
         in found.json["notes"]
     )
+
+
+class Odd(nn.Module):
+    """Softmax regression, with its weights in a form that the fused optimisers do not take."""
+
+    def __init__(self, height, width, classes, form):
+        super().__init__()
+        weight = torch.randn(height * width, 64) / 28
+        forms = {
+            "sliced": weight[:, :classes],
+            "bfloat16": weight[:, :classes].bfloat16(),
+            "complex": weight[:, :classes].to(torch.complex64),
+        }
+        self.weight = nn.Parameter(forms[form])
+
+    def forward(self, images):
+        return (images.flatten(1).to(self.weight.dtype) @ self.weight).real.float()
+
+
+@pytest.mark.parametrize("form", ["sliced", "bfloat16", "complex"])
+@pytest.mark.parametrize(
+    ("name", "plain"),
+    [
+        ("sgd", lambda model, lr: torch.optim.SGD(model.parameters(), lr, momentum=0.9)),
+        ("adam", lambda model, lr: torch.optim.AdamW(model.parameters(), lr, weight_decay=0)),
+    ],
+)
+def test_any_parameters_train_as_with_pytorchs_plain_optimiser(form, name, plain):
+    settings = {"model": partial(Odd, form=form), "lr": 0.0078125, "epochs": 4}
+    built_in, expected = own(optimizer=name, **settings), own(optimizer=plain, **settings)
+    np.testing.assert_allclose(built_in.probabilities(), expected.probabilities(), atol=1e-5)
+    assert built_in.test.selected.accuracy > 0.5
+
+
+class Remembering(nn.Module):
+    def __init__(self, height, width, classes):
+        super().__init__()
+        self.layer, self.memory = nn.Linear(height * width, classes), {"steps": (0,)}
+
+    def forward(self, images):
+        (steps,) = self.memory["steps"]
+        self.memory = {"steps": (steps + self.training,), "last": np.ones(2), 3: torch.ones(1)}
+        with torch.autocast("cpu"):
+            return self.layer(images.flatten(1)) * (1 + steps / 4)
+
+    def get_extra_state(self):
+        return self.memory
+
+    def set_extra_state(self, state):
+        self.memory = state
+
+
+def test_extra_state_is_kept_and_autocast_gives_activations():
+    run = digitlab.load(own(model=Remembering).id, model=Remembering)
+    memory = run.module("final").memory
+    assert (memory["steps"], memory["last"].tolist(), memory[3].tolist()) == ((20,), [1, 1], [1])
+    assert run.evaluate().loss == run.test.selected.loss
+    assert run.activations(run.test_part().images)[0].shape == (300, 10)
+
+
+def test_extra_state_that_cannot_be_stored_is_refused():
+    class Hoarding(Remembering):
+        def get_extra_state(self):
+            return object()
+
+    with pytest.raises(SettingError, match="of type object in its _extra_state"):
+        own(model=Hoarding)
+
+
+def test_the_call_that_repeats_a_study_works(command):
+    narrow = partial(wide, widths=[3])
+    study = quick_study(preset="classic", vary={"model": [small, narrow]}, seeds=1)
+    assert study.command in command("show").out
+    assert study.command.endswith("# wide_1 is your wide(widths=[3])")
+    again = eval(study.command, {"digitlab": digitlab, "small": small, "wide_1": narrow})
+    assert hashes(again) == hashes(study)
+
+
+def test_rows_keep_the_loss_function_apart_and_claim_no_setting_that_code_replaces():
+    run = own(model=small, loss=nn.MultiMarginLoss())
+    row, score = run.records()[0], run.test.selected
+    assert (row["loss_function"], row["loss"]) == ("python:MultiMarginLoss", score.loss)
+    assert row["calibration_error"] == score.calibration_error
+    assert (row["widths"], row["activation"], row["label_smoothing"]) == (None, None, None)
+    assert (row["momentum"], quick().records()[0]["activation"]) == (0.9, "relu")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import QUICK, hashes, quick, quick_study
+from conftest import QUICK, hashes, quick, quick_study, spawn
 from torch import nn
 
 import digitlab
@@ -30,7 +30,7 @@ def outcome(run):
     """All that must not depend on when it was stopped."""
     history = [{**epoch, "train_seconds": 0} for epoch in run.to_dict()["history"]]
     weights = run.weights_sha256, run.selected_weights_sha256
-    return weights, run.hashes, run.test, run.selected_epoch, history
+    return weights, run.hashes, run.test, run.selected_epoch, history, run.layers
 
 
 def stop_at(count, kind=object):
@@ -112,6 +112,9 @@ def test_what_has_finished_or_is_training_is_not_resumed(command):
                 with pytest.raises(InputError, match="is training"):
                     verb("mine")
             assert "training" in command("runs").out
+            live = digitlab.load("mine")
+            assert (live.status, live.message) == ("training", None)
+            assert command("runs", "--json").json[0]["status"] == "training"
             digitlab.rename("mine", "ours")
 
     run = quick(name="mine", on_event=meddle)
@@ -136,6 +139,62 @@ class Secretive(WarmingUp):
     def forward(self, images):
         vars(self).setdefault("seen", []).extend([1] * self.training)
         return super().forward(images) / (1 + len(self.seen))
+
+
+def channels_last(height, width, classes):
+    layers = nn.Conv2d(1, 8, 5, 2), nn.ReLU(), nn.Conv2d(8, 16, 3, 2), nn.Flatten()
+    return nn.Sequential(*layers, nn.Linear(400, classes)).to(memory_format=torch.channels_last)
+
+
+def fused(model, lr):
+    return torch.optim.Adam(model.parameters(), lr, fused=True)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", fused])
+def test_a_model_in_another_memory_layout_carries_on_to_the_same_bits(optimizer):
+    settings = {"preset": "classic", "model": channels_last, "optimizer": optimizer}
+    run, events = stopped(quick, 1, Epoch, **settings), []
+    code = list(filter(callable, settings.values()))
+    resumed = digitlab.resume(run.id, code=code, on_event=events.append)
+    assert events[0].resume_from is not None
+    assert outcome(resumed) == outcome(quick(**settings))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from helpers.sizes import SCALE\ndef loss(a, b):\n    return SCALE * a.square().mean()",
+        "def loss(a, b):\n    import middle\n    return middle.SCALE * a.square().mean()",
+    ],
+    ids=["at the top", "through another module, inside a function"],
+)
+def test_a_study_is_not_resumed_after_a_change_to_what_its_code_imports(tmp_path, source):
+    (tmp_path / "helpers").mkdir()
+    (sizes := tmp_path / "helpers/sizes.py").write_text("SCALE = 1")
+    (tmp_path / "middle.py").write_text("from helpers import sizes\nSCALE = sizes.SCALE")
+    (tmp_path / "mine.py").write_text(source)
+    code = f"{tmp_path}/mine.py:loss"
+    study = stopped(quick_study, 1, StoredRun, loss=code, seeds=2, jobs=1)
+    sizes.write_text("SCALE = 2")
+    assert "module helpers.sizes" in spawn("resume", study.id, f"--code={code}").communicate()[1]
+
+
+def test_a_callable_records_the_modules_of_the_users_that_it_uses():
+    def loss(logits, labels):
+        return nn.functional.cross_entropy(logits, labels) * bool(hashes)
+
+    assert quick(loss=loss).imports["loss"].keys() == {"conftest"}
+
+
+def test_a_run_that_stopped_work_starts_from_is_not_deleted():
+    source = quick_study(seeds=1)
+    start = source.runs[0]
+    study = stopped(quick_study, 1, Epoch, start_from=start, seeds=2)
+    with pytest.raises(InputError, match=f"study {study.id} is not finished"):
+        digitlab.delete(start.id)
+    assert digitlab.delete(source.id) == [source.id]
+    assert digitlab.resume(study.id).status == "completed"
+    assert digitlab.delete(start.id) == [start.id]
 
 
 def rmsprop(model, lr):

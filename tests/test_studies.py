@@ -229,7 +229,7 @@ def test_nothing_that_a_training_study_uses_can_be_deleted(command):
         if isinstance(event, Runner):
             assert digitlab.delete(first.id) == [first.id]
             assert "3 runs, training" in command("runs").out
-            assert "still training" in command("show", event.record.id).out
+            assert f"{event.record.id}: training" in command("show", event.record.id).out
             for id in (event.record.id, first.runs[0].id, f"stored:{first.data.id}"):
                 with pytest.raises(InputError, match=r"is training.*stop it first") as refusal:
                     digitlab.delete(id)

@@ -4,14 +4,20 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from conftest import quick_study
+from msgspec.structs import replace
 
 import digitlab
 from digitlab.data.mnist import INFO
+from digitlab.studies.decisions import decide_once
+from digitlab.studies.differences import Estimate
 from digitlab.studies.parsing import parse_design
 from digitlab.studies.plans import lay_out
 from digitlab.studies.record import Slot, StudyRecord, StudyRuns
+from digitlab.studies.statistics import Interval
 from digitlab.studies.verdicts import judge
 from digitlab.training.record import Checkpoints, Score
+from digitlab.views import study_tables
 from digitlab.views.findings import explain
 
 IMAGES = 10_000
@@ -77,7 +83,26 @@ def test_subsets_gives_the_four_branch_effects():
     found = [verdict for verdict, _ in judged(correct, plan="subsets", same_images=True)]
     assert [v.outcome for v in found] == ["equivalent", "equivalent", "worse", "equivalent"]
     assert found[2].difference.mean == pytest.approx(-0.0091)
-    assert [v.level for v in found] == pytest.approx([0.05 / 3, 0.05 / 3, 0.05 / 4, 0.05 / 3])
+    assert [v.level for v in found] == pytest.approx([0.05 / 3] * 4)
+
+
+def test_equal_effects_get_equal_intervals_under_a_caption_that_gives_their_level():
+    estimates = [Estimate(mean, 3, 1e-6, 0, 2, 1e-4) for mean in (0.05, 0.0501, 0.0502, 0.0001)]
+    decisions = decide_once(estimates, margin=0.002)
+    assert [each.finding for each in decisions] == ["higher"] * 3 + ["not resolved"]
+    widths = [each.interval.high - each.interval.low for each in decisions]
+    assert widths == pytest.approx([widths[0]] * 4)
+    assert [each.interval.low > 0 for each in decisions] == [True, True, True, False]
+    study = quick_study(vary={"lr": [0.01, 0.0101, 0.0102]}, seeds=2)
+    assert "widened to 97.5% for there being 2 verdicts" in study.scope
+
+
+def test_no_table_shows_a_difference_that_is_impossible():
+    study = quick_study(vary={"lr": [1e-9, 0.1]}, seeds=2)
+    (comparison,) = study.comparisons
+    wide = replace(comparison, accuracy_difference=Interval(0.7, 0.3367, 1.0724, 2))
+    table = study_tables.differences(replace(study.summary, comparisons=[wide]), "selected")
+    assert table.rows[0][1] == "+70.00 [+33.67, +100.00]"
 
 
 def test_not_resolved_points_to_automatic_seeds():

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import msgspec
 import numpy as np
 
+from digitlab import wording
 from digitlab.analysis.answers import per_class_accuracy
 from digitlab.arrays import Floats, Pixels
+from digitlab.data import overlap
 from digitlab.data.new_images import LabelledImages
 from digitlab.engines.features import features_of
 from digitlab.engines.protocol import Engine, EngineConfig
@@ -26,6 +28,7 @@ from digitlab.settings.resolving import branch_numbers
 from digitlab.settings.spec import Spec
 from digitlab.store.run import StoredRun
 from digitlab.training import scoring
+from digitlab.training.record import Score
 
 if TYPE_CHECKING:
     from torch import nn
@@ -47,7 +50,10 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     calibration_error: float | None
     per_class_accuracy: dict[str, float | None]
     data: str | None = None  # the new data that was scored, in place of the run's test images
-    notes: tuple[str, ...] = ()  # on reading it
+    notes: tuple[str, ...] = ()  # on what was read and converted
+    warnings: tuple[str, ...] = ()  # on why the score may mislead
+    trained_on: int = 0  # how many of the new images the run has trained on
+    unseen: Score | None = None  # on the other images, if there are some of both
 
 
 class Tested(NamedTuple):
@@ -176,9 +182,11 @@ class Model:
 
         spec = self.record.spec
         if spec.has_own_model:
-            return modules.whole(self._own_engine().module, spec.deskew, self._temperature)
-        module = modules.built_in(self.network, spec.dropout, spec.drop_rates)
-        modules.load_into(module, self._parameters)
+            module = modules.whole(self._own_engine().module, spec.deskew, self._temperature)
+        else:
+            module = modules.built_in(self.network, spec.dropout, spec.drop_rates)
+            modules.load_into(module, self._parameters)
+        vars(module)["origin"] = self.record.origin
         return module.eval()
 
     def test(self, removed: tuple[int, ...] = (), new: LabelledImages | None = None) -> Tested:
@@ -188,7 +196,8 @@ class Model:
             score = self.record.test[self.checkpoint]
             probabilities = self.run.probabilities(self.checkpoint)
         else:
-            score, probabilities = scoring.score(self.logits(images, removed), labels)
+            logits = self.logits(images, removed)
+            score, probabilities = scoring.score(logits, labels)
         names = self.record.data.class_names
         per_class = per_class_accuracy(labels, probabilities.argmax(axis=1), len(names))
         evaluation = Evaluation(
@@ -196,11 +205,38 @@ class Model:
             checkpoint=self.checkpoint,
             removed_branches=removed,
             per_class_accuracy=dict(zip(names, per_class, strict=True)),
-            data=new.name if new else None,
-            notes=tuple(new.notes) if new else (),
+            **(self._about(new, logits) if new else {}),
             **msgspec.structs.asdict(score),
         )
         return Tested(evaluation, probabilities)
+
+    @functools.cached_property
+    def _trained_on(self) -> overlap.ImageHashes:
+        return self.run.trained_on()
+
+    def _about(self, new: LabelledImages, logits: Floats) -> dict[str, Any]:
+        """Return the fields of an Evaluation that only new data has."""
+        images, labels = new.part
+        is_seen = overlap.is_among(overlap.hashes_of(images), self._trained_on)
+        seen, unseen, warnings = int(is_seen.sum()), None, list(new.doubts)
+        if seen == len(labels):
+            warnings.append("The run trained on every one of these images, so this is no test.")
+        elif seen:
+            unseen, _ = scoring.score(logits[~is_seen], labels[~is_seen])
+            warnings.append(
+                f"The run trained on {seen:,} of these {len(labels):,} images, which flatters the "
+                f"score. On the other {unseen.images:,}, its accuracy is {unseen.accuracy:.2%} "
+                f"and its loss {wording.loss(unseen.loss)}."
+            )
+        if not self.run.has_data:
+            warnings.append("The run came without its images, so it may have trained on these.")
+        return {
+            "data": new.name,
+            "notes": tuple(new.notes),
+            "warnings": tuple(warnings),
+            "trained_on": seen,
+            "unseen": unseen,
+        }
 
 
 @functools.lru_cache(maxsize=4)

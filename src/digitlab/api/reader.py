@@ -5,12 +5,13 @@ import math
 from digitlab.api.settings import TrainOptions
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
+from digitlab.studies.catalogue import READER
 
 GOOD_ENOUGH = 0.99  # validation accuracy
 FEWEST_VALIDATION_IMAGES = 1_000
 # A little more than `sprint`, and taught the strokes of other people's pens.
 RECIPE: TrainOptions = {
-    "name": "handwriting reader",
+    "name": READER,
     "preset": "sprint",
     "widths": (512, 256),
     "epochs": 12,

@@ -1,5 +1,6 @@
 """The Run that `train` and `load` return."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,13 @@ from digitlab.arrays import Floats
 from digitlab.data.new_images import exact_inputs, labelled_images
 from digitlab.errors import SettingError
 from digitlab.exports import documents
+from digitlab.exports.privacy import for_others
+from digitlab.model.weights import Parameters, with_origin
 from digitlab.settings.options import DATA_SETTINGS
 from digitlab.settings.spec import Spec
+from digitlab.store import Store
 from digitlab.store.run import StoredRun
+from digitlab.studies.catalogue import as_it_stands
 from digitlab.training.record import Checkpoints, Epoch, Record, Score, Status
 
 if TYPE_CHECKING:
@@ -39,7 +44,7 @@ class Run(StoredRun, Shareable):
 
     @classmethod
     def of(cls, stored: StoredRun) -> "Run":
-        run = cls(stored.folder, stored.record)
+        run = cls(stored.folder, as_it_stands(stored.record, Store(stored.folder.parents[1])))
         run.model_code = stored.model_code
         return run
 
@@ -57,11 +62,15 @@ class Run(StoredRun, Shareable):
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `--json` prints."""
-        return documents.run_document(self.record)
+        return documents.run_document(for_others(self).record)
 
     def records(self, table: str = "results") -> list[dict[str, Any]]:
         """Rows for a DataFrame: one per checkpoint, or the table "history" or "layers"."""
-        return documents.run_records(self.record, table)
+        return documents.run_records(for_others(self).record, table)
+
+    def weights(self, checkpoint: str = "selected") -> Parameters:
+        """Each layer's weight, as (inputs, outputs), and bias; or your own model's state_dict."""
+        return with_origin(super().weights(checkpoint), self.record.origin)
 
     def logits(self, images: ArrayLike, checkpoint: str = "selected") -> Floats:
         """(count, classes). The images are the model's input, on its training data's scale."""
@@ -83,23 +92,28 @@ class Run(StoredRun, Shareable):
         data: object = None,
         labels: str | int | Path | None = None,
         transpose: bool | None = None,
+        prepare: bool | None = None,
     ) -> Evaluation | list[Evaluation]:
         """Scores the test images again, without the named branches. "each" tries every set.
 
-        `data` is new labelled data to score instead: a path, or (images, labels).
+        `data` is new labelled data to score instead: a path, or (images, labels). Images in
+        files are prepared to look like the training images, and arrays are not, unless `prepare`
+        says otherwise.
         """
         is_each = str(remove_branches).lower() == "each"
         removals = (
             every_removal(self.spec) if is_each else [removed_branches(remove_branches, self.spec)]
         )
-        if data is None and (labels, transpose) != (None, None):
-            name = "transpose" if labels is None else "labels"
-            raise SettingError(name, "is for new data; name that with data too")
+        for name, value in {"labels": labels, "transpose": transpose, "prepare": prepare}.items():
+            if data is None and value is not None:
+                raise SettingError(name, "is for new data; name that with data too")
         model, new = Model(self, checkpoint), None
         if data is not None:
             where = None if labels is None else DATA_SETTINGS["labels"].parse(labels)
-            new = labelled_images(data, self.record.data, where, transpose)
+            new = labelled_images(data, self.record.data, where, transpose, prepare)
         evaluations = [model.test(removed, new).evaluation for removed in removals]
+        for text in evaluations[0].warnings:
+            warnings.warn(text, stacklevel=2)
         return evaluations if is_each else evaluations[0]
 
     def predict(

@@ -88,6 +88,7 @@ class ExportOptions(TypedDict, total=False):
     by: str | None
     size: tuple[float, float] | str | None
     with_data: bool | None
+    with_code: bool | None
 
 
 def showing(options: type) -> Callable[[Function], Function]:

@@ -6,6 +6,7 @@ from typing import Any
 from digitlab import exports
 from digitlab.errors import DigitlabError, InputError, SettingError
 from digitlab.exports import images, printing
+from digitlab.exports.privacy import for_others
 from digitlab.exports.writing import check_not_input, write
 from digitlab.settings.options import CHECKPOINT, SIZE
 from digitlab.store.run import StoredRun
@@ -31,34 +32,45 @@ class Shareable:
         by: str | None = None,
         size: tuple[float, float] | str | None = None,
         with_data: bool | None = None,
+        with_code: bool | None = None,
     ) -> Path:
         """Writes a file for another tool, or one figure. Without a format, the suffix names it.
 
         `x` and `by` are the settings of the figure "sweep", and `size` is a figure's, in inches.
         A .digitlab file is for another digitlab, and holds your own images only `with_data`.
+        It, and JSON, hold the text of your own code only `with_code`.
         """
         path, subject = Path(path).expanduser(), self._subject
         if figure is None:
             if x or by or size or path.suffix.lower() in images.SUFFIXES:
                 raise SettingError("figure", "must name the chart to draw, such as validation-loss")
-            return exports.export(subject, path, format, checkpoint, table, with_data)[0]
+            return exports.export(subject, path, format, checkpoint, table, with_data, with_code)[0]
         suffix, inches = _suffix(path, *images.SUFFIXES), SIZE.parse(size) if size else None
         check_not_input(path, subject.record.data)
         usual = subject.measure.checkpoint if isinstance(subject, StudyRuns) else "selected"
-        chosen = report.figure_named(subject, figure, CHECKPOINT.parse(checkpoint or usual), x, by)
+        chosen = report.figure_named(
+            for_others(subject), figure, CHECKPOINT.parse(checkpoint or usual), x, by
+        )
         try:
             return write(path, [images.drawn(chosen, suffix, inches)])
         except printing.NoBrowser as error:
             raise DigitlabError(f"{error}; install one, or save the chart in the lab") from error
 
     def report(
-        self, path: str | Path, *, checkpoint: str = "selected", image: int | None = None
+        self,
+        path: str | Path,
+        *,
+        checkpoint: str = "selected",
+        image: int | None = None,
+        with_code: bool = False,
     ) -> Path:
         """Writes one self-contained .html or .pdf file. `image` is the test image to explain."""
         path = Path(path).expanduser()
         suffix = _suffix(path, ".html", ".pdf")
         check_not_input(path, self._subject.record.data)
-        html = report.report(self._subject, CHECKPOINT.parse(checkpoint), image)
+        html = exports.report(
+            self._subject, CHECKPOINT.parse(checkpoint), image, with_code=with_code
+        )
         try:
             return write(path, [printing.to_pdf(html) if suffix == ".pdf" else html.encode()])
         except printing.NoBrowser as error:
@@ -72,7 +84,7 @@ class Shareable:
         """Plotly figures, by name."""
         from plotly.graph_objects import Figure
 
-        found = report.figures_of(self._subject, CHECKPOINT.parse(checkpoint))
+        found = report.figures_of(for_others(self._subject), CHECKPOINT.parse(checkpoint))
         return {
             name: Figure(each.plot).update_layout(
                 title=each.title, margin_t=80, height=420, showlegend=bool(each.legend)
@@ -81,7 +93,7 @@ class Shareable:
         }
 
     def _repr_html_(self) -> str:
-        return report.fragment(self._subject)
+        return report.fragment(for_others(self._subject))
 
 
 def _suffix(path: Path, *allowed: str) -> str:

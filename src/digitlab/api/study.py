@@ -7,7 +7,10 @@ from typing import Any
 from digitlab.api.run import Run
 from digitlab.api.sharing import Shareable
 from digitlab.exports import documents
-from digitlab.studies.record import StudyRecord, StudyRuns
+from digitlab.exports.privacy import for_others
+from digitlab.store import Store
+from digitlab.studies.catalogue import as_it_stands
+from digitlab.studies.record import Results, StudyRecord, StudyRuns
 from digitlab.studies.summary import Comparison, ConfigurationSummary
 from digitlab.studies.tuning import Tuning
 from digitlab.training.record import Status
@@ -30,7 +33,10 @@ class Study(StudyRuns, Shareable):
 
     @classmethod
     def of(cls, study: StudyRuns) -> "Study":
-        return cls(study.record, study.results)
+        if study.record.status != "stopped":
+            return cls(study.record, study.results)
+        results: Results = [[run and Run.of(run) for run in runs] for runs in study.results]
+        return cls(as_it_stands(study.record, Store()), results)
 
     @functools.cached_property
     def summary(self) -> Findings:
@@ -62,8 +68,11 @@ class Study(StudyRuns, Shareable):
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `--json` prints."""
-        return documents.study_document(self, self.summary)
+        public = for_others(self)
+        return documents.study_document(
+            public, self.summary if public is self else findings_of(public)
+        )
 
     def records(self, table: str = "results") -> list[dict[str, Any]]:
         """Rows for a DataFrame: one per run and checkpoint, or for "history" per run and epoch."""
-        return documents.study_records(self, table)
+        return documents.study_records(for_others(self), table)

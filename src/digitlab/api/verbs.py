@@ -71,6 +71,8 @@ def _train_run(single: SingleRun, on_event: Callable[[TrainingEvent], None]) -> 
         on_event(*single.requests)
         for _, event, _, _ in single.run(interrupted):
             if isinstance(event, StoredRun):
+                if event.record.status == "stopped":
+                    single.close()  # It would otherwise still count as training.
                 on_event(run := Run.of(event))
             elif not isinstance(event, Frame):
                 on_event(event)
@@ -97,12 +99,14 @@ def _request(supplied: Supplied, options: dict[str, Any]) -> RunRequest:
     spec = resolve(settings, data.info.size)
     check_all_have_effect(parsed, [spec])
     code, start = supplied.code_for(spec.code), supplied.starts.weights_for(spec, data.info)
+    data, (spec,) = supplied.starts.withholding(data, [spec])
     selected = select_backend(backend, Requirements.of(spec, data.info))
     if code:
         threads = selected.threads_for_code(threads)
     else:
         threads = selected.threads(data.info.network(spec), threads)
-    request = RunRequest(spec, data, selected, threads, code=code, start=start)
+    inherited = supplied.starts.trained_on(spec, data)
+    request = RunRequest(spec, data, selected, threads, code=code, start=start, inherited=inherited)
     if code:
         request.try_code()
     return request
@@ -144,6 +148,8 @@ def _train_study(runner: Runner, on_event: Callable[[StudyEvent], None]) -> Stud
         on_event(runner)
         for update in runner.run(interrupted):
             on_event(update)
+        if runner.record.status == "stopped":
+            runner.close()  # It would otherwise still count as training.
         on_event(finished := Study.of(runner.study))
     return finished
 
@@ -238,11 +244,14 @@ def evaluate(
     data: object = None,
     labels: str | int | Path | None = None,
     transpose: bool | None = None,
+    prepare: bool | None = None,
     model: Code | None = None,
 ) -> Evaluation | list[Evaluation]:
     """See Run.evaluate."""
     run = load_run(id, model)
-    return run.evaluate(remove_branches, checkpoint, data=data, labels=labels, transpose=transpose)
+    return run.evaluate(
+        remove_branches, checkpoint, data=data, labels=labels, transpose=transpose, prepare=prepare
+    )
 
 
 def export(
@@ -253,10 +262,15 @@ def export(
 
 
 def report(
-    id: str, path: str | Path, *, checkpoint: str = "selected", image: int | None = None
+    id: str,
+    path: str | Path,
+    *,
+    checkpoint: str = "selected",
+    image: int | None = None,
+    with_code: bool = False,
 ) -> Path:
     """See Run.report."""
-    return load(id).report(path, checkpoint=checkpoint, image=image)
+    return load(id).report(path, checkpoint=checkpoint, image=image, with_code=with_code)
 
 
 def predictor(

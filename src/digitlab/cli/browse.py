@@ -1,5 +1,7 @@
 """The commands that look at what is stored."""
 
+import contextlib
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +10,7 @@ import typer
 import digitlab
 from digitlab.cli.console import note, print_json, say
 from digitlab.cli.options import Checkpoint, Id, Json, OwnModel
+from digitlab.errors import StoreError
 from digitlab.settings.options import CHECKPOINT, DATA_SETTINGS, REMOVE_BRANCHES, STORED
 from digitlab.wording import copy_deleted, counted
 
@@ -25,14 +28,20 @@ def runs(
     from digitlab.cli.run_text import print_datasets, print_runs
     from digitlab.cli.study_text import print_studies
     from digitlab.exports.documents import run_document
+    from digitlab.exports.privacy import record_for_others
     from digitlab.store import Listing, Store
+    from digitlab.studies.catalogue import as_it_stands
     from digitlab.studies.record import list_studies
 
     store = Store()
     studies, stored = list_studies(store), Listing([], {}) if only_studies else store.runs()
-    records, shown = [run.record for run in reversed(stored.found)], None if everything else NEWEST
-    if as_json:
-        print_json(studies.found[::-1] if only_studies else list(map(run_document, records)))
+    records = [as_it_stands(run.record, store) for run in reversed(stored.found)]
+    studied = [as_it_stands(study, store) for study in reversed(studies.found)]
+    shown = None if everything else NEWEST
+    if as_json and only_studies:
+        print_json([record_for_others(study) for study in studied])
+    elif as_json:
+        print_json([run_document(record_for_others(record)) for record in records])
     elif not records and not studies.found:
         say(
             "No studies yet. Make one with: digitlab study"
@@ -41,11 +50,11 @@ def runs(
         )
     else:
         if studies.found:
-            print_studies(studies.found[::-1][:shown], store.in_training())
+            print_studies(studied[:shown])
         if studies.found and records:
             say()
         if records:
-            print_runs(records[:shown], store.in_training())
+            print_runs(records[:shown])
         if shown and (older := len(records[shown:]) + len(studies.found[shown:])):
             say(f"and {older:,} older; see them with --all", "dim")
     if not (as_json or only_studies) and (datasets := store.datasets()):
@@ -59,7 +68,6 @@ def show(id: Id = "latest", checkpoint: Checkpoint = "selected", as_json: Json =
     """Show a run and its history, or a study in full."""
     from digitlab.cli.run_text import print_summary, print_view
     from digitlab.cli.study_text import print_study
-    from digitlab.store import Store
     from digitlab.views.tables import history
 
     checkpoint, found = CHECKPOINT.parse(checkpoint), digitlab.load(id)
@@ -68,7 +76,7 @@ def show(id: Id = "latest", checkpoint: Checkpoint = "selected", as_json: Json =
     elif isinstance(found, digitlab.Study):
         print_study(found, checkpoint, in_full=True)
     else:
-        print_summary(found, is_training=found.id in Store().in_training())
+        print_summary(found)
         if found.history:
             say()
             print_view(history(found.record))
@@ -88,6 +96,10 @@ def evaluate(
     transpose: Annotated[
         bool | None, typer.Option(help="For the new data. By default, as in training.")
     ] = None,
+    prepare: Annotated[
+        bool | None,
+        typer.Option(help="Whether new images are made to look like the training images."),
+    ] = None,
     model: OwnModel = None,
     checkpoint: Checkpoint = "selected",
     as_json: Json = False,
@@ -97,16 +109,20 @@ def evaluate(
     from digitlab.cli.run_text import print_evaluations
 
     run = load_run(id, model)
-    result = run.evaluate(
-        remove_branches, checkpoint, data=data, labels=labels, transpose=transpose
-    )
-    evaluations = result if isinstance(result, list) else [result]
-    for text in evaluations[0].notes:
-        note(text, "yellow")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=__name__)  # They are shown beside the score.
+        result = run.evaluate(
+            remove_branches,
+            checkpoint,
+            data=data,
+            labels=labels,
+            transpose=transpose,
+            prepare=prepare,
+        )
     if as_json:
         print_json(result)
     else:
-        print_evaluations(evaluations, run.record)
+        print_evaluations(result if isinstance(result, list) else [result], run.record)
 
 
 def rename(
@@ -120,15 +136,20 @@ def rename(
 def delete(id: Id, as_json: Json = False) -> None:
     """Delete a run, a study with the runs that only it uses, or a data set (stored:ID)."""
     from digitlab.store import Store
-    from digitlab.studies.catalogue import studies_using
+    from digitlab.studies.catalogue import find, studies_using
+    from digitlab.views.tables import in_a_list
 
     data_names = {STORED + data.id: data.name for data in Store().datasets()}
+    about = ""
+    if not id.startswith(STORED):
+        with contextlib.suppress(StoreError):  # What is damaged can still be deleted.
+            about = f" ({in_a_list(find(Store(), id).record)})"
     first, *others = gone = digitlab.delete(id)
     runs = [each for each in others if each not in data_names]
     if as_json:
         print_json({"deleted": gone})
     else:
-        say(f"Deleted {first}" + (f" and {counted(len(runs), 'run')}." if runs else "."))
+        say(f"Deleted {first}{about}" + (f" and {counted(len(runs), 'run')}." if runs else "."))
     for name in data_names.keys() & others:
         note(copy_deleted(data_names[name]))
     for study in studies_using(Store(), first):

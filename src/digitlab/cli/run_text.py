@@ -1,6 +1,6 @@
 """How runs look in the terminal."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from digitlab import wording
 from digitlab.analysis.model import Evaluation
@@ -36,19 +36,19 @@ def print_datasets(datasets: Sequence[DataInfo]) -> None:
     print_table(("Data", "Images", "Name"), rows, "<><")
 
 
-def print_summary(run: StoredRun, *, is_training: bool = False) -> None:
+def print_summary(run: StoredRun) -> None:
     record = run.record
-    print_view(tables.run_facts(record, "still training" if is_training else record.status))
+    print_view(tables.run_facts(record))
     say()
     for checkpoint, epoch, accuracy, loss in tables.run_scores(record).rows:
         line = f"Test accuracy {accuracy}, loss {loss} ({checkpoint}: epoch {epoch})"
         say(line, "bold" if checkpoint == "selected" else "")
     if record.test and (error := record.test.selected.calibration_error) is not None:
         say(f"Calibration error {error:.4f}: the mean gap between confidence and accuracy", "dim")
-    for warning in filter(None, [None if is_training else record.message, *record.warnings]):
+    for warning in filter(None, [record.message, *record.warnings]):
         say(warning, "yellow")
     print_traceback(record.traceback)
-    if record.status == "stopped" and not (is_training or resuming.obstacle(run)):
+    if record.status == "stopped" and not resuming.obstacle(run):
         say(f"To resume it: {resuming.command_to_resume(run)}", "dim", wrap=False)
 
 
@@ -57,18 +57,12 @@ def print_traceback(trace: str | None) -> None:
         note(line)
 
 
-def print_runs(records: Sequence[Record], training: Collection[str]) -> None:
-    def outcome(record: Record) -> str:
-        if record.test:
-            return f"{record.test.selected.accuracy:.2%}"
-        is_training = record.status == "stopped" and (record.study or record.id) in training
-        return "training" if is_training else record.status
-
+def print_runs(records: Sequence[Record]) -> None:
     rows = [
         (
             record.id,
             f"{record.created.astimezone():%Y-%m-%d %H:%M}",
-            outcome(record),
+            f"{record.test.selected.accuracy:.2%}" if record.test else record.status,
             tables.in_a_list(record),
         )
         for record in records
@@ -100,6 +94,10 @@ def print_evaluations(evaluations: Sequence[Evaluation], record: Record) -> None
         print_table(("Removed branches", "Accuracy", "Points", "Loss", ""), rows, "<>>><")
     else:
         print_table(("Accuracy", "Loss", ""), [(row[1], *row[3:]) for row in rows], ">><")
+    for text in first.notes:
+        say(text, "dim")
+    for text in first.warnings:
+        say(text, "yellow")
     if len(evaluations) == 1:
         say()
         classes = first.per_class_accuracy.items()

@@ -18,6 +18,7 @@ from digitlab.settings.options import (
     SWEPT,
     SWEPT_BY,
     TABLE,
+    WITH_CODE,
     WITH_DATA,
 )
 from digitlab.wording import listed
@@ -28,23 +29,31 @@ Output = Annotated[
 ]
 
 
-@with_options("Options", [FORMAT, TABLE, FIGURE, SWEPT, SWEPT_BY, SIZE, CHECKPOINT, WITH_DATA])
+@with_options(
+    "Options", [FORMAT, TABLE, FIGURE, SWEPT, SWEPT_BY, SIZE, CHECKPOINT, WITH_DATA, WITH_CODE]
+)
 def export(id: Id = "latest", output: Output = None, **options: Any) -> None:
     """Write a run or a study for another tool, or as a .digitlab file for another person."""
     from digitlab import exports
     from digitlab.exports import images
+    from digitlab.studies.resuming import code_needed
+    from digitlab.views.tables import in_full
 
     found, options = digitlab.load(id), given(options)
     is_figure = options.keys() & {"figure", "x", "by", "size"}
     if output and (is_figure or output.suffix.lower() in images.SUFFIXES):
-        note(f"Wrote {found.export(output, **options)}")
+        note(f"Wrote {found.export(output, **options)} from {in_full(found.record)}")
     elif output:
-        choices = map(options.get, ("format", "checkpoint", "table", "with_data"))
-        note(f"Wrote {listed(exports.export(found, output, *choices))}")
+        choices = map(options.get, ("format", "checkpoint", "table", "with_data", "with_code"))
+        note(
+            f"Wrote {listed(exports.export(found, output, *choices))} from {in_full(found.record)}"
+        )
         is_bundle = exports.format_for(output, options.get("format")) == "digitlab"
         if is_bundle and not (found.record.data.bundled or options.get("with_data")):
             note("It holds none of your images; --with-data adds them.", "dim")
-        if is_bundle and found.status == "stopped":
+        if is_bundle and code_needed(found) and not options.get("with_code"):
+            note("It holds none of your code; --with-code adds its text.", "dim")
+        if is_bundle and found.status in ("stopped", "training"):
             note("It is not finished, and can be resumed only here.", "yellow")
     elif is_figure:
         raise InputError("a figure needs a file; add -o FILE.svg, FILE.pdf or FILE.png")
@@ -54,6 +63,7 @@ def export(id: Id = "latest", output: Output = None, **options: Any) -> None:
         format = exports.format_for(None, options.pop("format", None))
         sys.stdout.buffer.writelines(exports.render(found, format, **options))
         sys.stdout.buffer.flush()
+        note(f"From {in_full(found.record)}", "dim")
 
 
 def import_(
@@ -90,6 +100,11 @@ def report(
     image: Annotated[
         int | None, typer.Option(help="The test image to explain; by default the first.")
     ] = None,
+    with_code: Annotated[bool, typer.Option("--with-code", help=WITH_CODE.help)] = False,
 ) -> None:
     """Explain a run, or sum up a study, in one file."""
-    note(f"Wrote {digitlab.report(id, output, checkpoint=checkpoint, image=image)}")
+    from digitlab.views.tables import in_full
+
+    found = digitlab.load(id)
+    written = found.report(output, checkpoint=checkpoint, image=image, with_code=with_code)
+    note(f"Wrote {written} from {in_full(found.record)}")

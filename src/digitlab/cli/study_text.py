@@ -1,13 +1,12 @@
 """How studies look in the terminal."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from digitlab import wording
 from digitlab.api.study import Study
 from digitlab.cli.console import note, print_table, say
 from digitlab.cli.run_text import print_traceback, print_view
 from digitlab.settings.description import as_text
-from digitlab.store import Store
 from digitlab.studies import resuming
 from digitlab.studies.design import as_range
 from digitlab.studies.record import StudyRecord
@@ -65,11 +64,10 @@ def print_look(look: Look) -> None:
 
 def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None:
     record, summary = study.record, study.summary
-    is_elsewhere = in_full and record.id in Store().in_training()
-    state = "still training" if is_elsewhere else record.status
+    is_elsewhere = record.status == "training"
     # A study that was killed has not recorded its time.
     seconds = wording.duration(record.seconds) if record.seconds and not is_elsewhere else None
-    facts = [record.name, state, seconds, "imported" if record.imported else None]
+    facts = [record.name, record.status, seconds, "imported" if record.imported else None]
     say(f"Study {record.id}: {', '.join(filter(None, facts))}", "bold")
     views = [study_tables.runs(study, checkpoint)] if in_full else []
     if any(run.test for run in study.runs):
@@ -91,17 +89,13 @@ def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None
         say(f"To resume it: {resuming.command_to_resume(study)}", "dim", wrap=False)
 
 
-def print_studies(records: Sequence[StudyRecord], training: Collection[str]) -> None:
+def print_studies(records: Sequence[StudyRecord]) -> None:
     rows = [
         (
             record.id,
             f"{record.created.astimezone():%Y-%m-%d %H:%M}",
             wording.counted(record.size, "run")
-            + (
-                ""
-                if record.status == "completed"
-                else f", {'training' if record.id in training else record.status}"
-            ),
+            + ("" if record.status == "completed" else f", {record.status}"),
             tables.in_a_list(record),
         )
         for record in records

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
-from digitlab.arrays import Indices, Pixels, sha256
+from digitlab.arrays import Flags, Indices, Pixels, sha256
 from digitlab.model.network import Network
 from digitlab.pictures.prepare import BOX
 from digitlab.settings.resolving import DataSize
@@ -19,6 +20,27 @@ class Preparation(msgspec.Struct, frozen=True):
     kind: str = "digit"
     box: float = BOX
     ground: str = "dark"
+
+
+class Withheld(msgspec.Struct, frozen=True):
+    """The images that a run's starting weights were trained on, as one bit for each image.
+
+    They may train it too, but they neither validate nor test it.
+    """
+
+    pool: bytes = b""
+    test: bytes = b""
+
+    @classmethod
+    def of(cls, pool: Flags, test: Flags) -> "Withheld":
+        return cls(np.packbits(pool).tobytes(), np.packbits(test).tobytes())
+
+    def flags(self, part: str, images: int) -> Flags:
+        """Say of each image in the part "pool" or "test" whether it is withheld."""
+        flags = np.zeros(images, bool)
+        bits = np.unpackbits(np.frombuffer(getattr(self, part), np.uint8))[:images]
+        flags[: len(bits)] = bits
+        return flags
 
 
 class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,6 +63,7 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     reading: str = ""  # what was read
     warnings: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()  # fingerprints of its files, which no export may replace
+    withheld: Withheld = Withheld()  # from this run or study, and not from the data set as stored
 
     @property
     def id(self) -> str:
@@ -49,7 +72,21 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def reuse_key(self) -> tuple[object, ...]:
         """Files that give the same images in different ways give runs that predict differently."""
-        return self.sha256, self.pixel_range, self.inverted, self.transposed
+        return self.sha256, self.pixel_range, self.inverted, self.transposed, self.withheld
+
+    @property
+    def cautions(self) -> list[str]:
+        """The warnings from reading it, and one for any images that were withheld."""
+        if self.withheld == Withheld():
+            return list(self.warnings)
+        in_pool = self.withheld.flags("pool", self.pool_images).sum()
+        in_test = self.withheld.flags("test", self.test_images).sum()
+        return [
+            *self.warnings,
+            f"The starting weights were trained on {in_pool:,} of the {self.pool_images:,} images "
+            f"for training and validation, and on {in_test:,} of the {self.test_images:,} test "
+            "images. Only the others validate and test.",
+        ]
 
     @property
     def size(self) -> DataSize:

@@ -1,6 +1,7 @@
 """Images from outside a run's data, brought to the form that the run was trained on."""
 
 import math
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +25,8 @@ from digitlab.pictures.prepare import network_input, resized
 class LabelledImages(NamedTuple):
     name: str
     part: Part
-    notes: list[str]
+    notes: list[str]  # on what was read and converted
+    doubts: list[str]  # on what looks odd, and was left as it is
 
 
 def input_for(picture: Array, data: DataInfo, *, prepare: bool = True) -> Pixels:
@@ -56,13 +58,11 @@ def _at_full_brightness(picture: Array, data: DataInfo) -> Array:
     return picture / white if is_as_faint_as_in_training else picture
 
 
-def _reading(data: DataInfo, transpose: bool | None) -> Reading:
+def _reading(data: DataInfo, transpose: bool | None, *, prepares: bool = True) -> Reading:
     def prepare(picture: Array) -> Pixels:
         """In a data set, a picture of the model's own size is its input already."""
-        if picture.shape[:2] != (data.height, data.width):
-            return input_for(picture, data)
-        kept = msgspec.structs.replace(data.preparation, kind="resize")
-        return input_for(picture, msgspec.structs.replace(data, preparation=kept))
+        is_other_size = picture.shape[:2] != (data.height, data.width)
+        return input_for(picture, data, prepare=prepares and is_other_size)
 
     if transpose is None and data.transposed:
         transpose = True
@@ -137,16 +137,29 @@ def as_input(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixels
         problem = f"its images are {found}, but the run takes {data.height} × {data.width}"
         raise DataError(source.name, problem)
     if source.from_pictures:
-        return source.pixels
+        return (
+            source.pixels if exactly else pixels.on_the_trained_ground(source.pixels, source, data)
+        )
     return pixels.as_trained(source, data, exactly=exactly)
 
 
 def labelled_images(
-    given: Any, data: DataInfo, labels: str | Path | None, transpose: bool | None
+    given: Any,
+    data: DataInfo,
+    labels: str | Path | None,
+    transpose: bool | None,
+    prepare: bool | None,
 ) -> LabelledImages:
-    """The test part of new data, or all of it if it has none, in the run's classes."""
+    """Read the test part of new data, or all of it if it has none, in the run's classes.
+
+    With `prepare`, each image is made to look like the training images. That is the default for
+    files, but not for arrays, which the user may have altered on purpose.
+    """
+    prepare = isinstance(given, str | os.PathLike) if prepare is None else prepare
     choice = label_choice(labels, given)
-    parts = parts_of("data", given, _reading(data, transpose)._replace(labels=choice))
+    parts = parts_of(
+        "data", given, _reading(data, transpose, prepares=prepare)._replace(labels=choice)
+    )
     source, notes = parts.train, []
     if parts.test and can_test(parts.test):
         source = parts.test
@@ -154,10 +167,16 @@ def labelled_images(
     elif parts.test:
         parts.left_out.append(f"{parts.test.short_name}, which has no labels")
     check_usable(source, 1)
-    images = as_input(source, data).reshape(len(source.pixels), -1)
+    images = as_input(source, data, exactly=not prepare)
     notes += [f"{note.capitalize()}." for note in source.notes if "transposed" in note]
-    part = Part(images, _class_numbers(source, data))
-    return LabelledImages(source.short_name, part, [*notes, *source.warnings, *unused(parts)])
+    if data.inverted:
+        notes.append("Black and white were swapped, as they were for the training images.")
+    return LabelledImages(
+        source.short_name,
+        Part(images.reshape(len(images), -1), _class_numbers(source, data)),
+        [*notes, *source.warnings, *unused(parts)],
+        [] if prepare else pixels.doubts_about(images, data),
+    )
 
 
 def _class_numbers(source: Source, data: DataInfo) -> Indices:

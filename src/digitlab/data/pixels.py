@@ -24,13 +24,14 @@ FEW_LEVELS = 32  # whole numbers up to this are a short scale, as in scikit-lear
 FIXED_RANGES = ((0, 1), (0, 255), (0, 65_535), (-1, 1))  # the others were measured
 SLACK = 0.25  # of a measured range, by which other images may pass its ends
 DIMMEST, DIMMEST_OF_MANY, MANY = 1 / 8, 1 / 2, 20  # shares of the training images' usual peak
+ROUNDING = 0.5 / 255  # of white, by which arithmetic may pass a scale's end and change no byte
 CHUNK = 100_000  # pixels, so that the work stays in the cache
 
 
 def pixel_range(source: Source) -> Range:
     """The values that stand for black and white in the training part."""
     pixels = source.pixels
-    low, high = (float(end) for end in _finite_ends(source))
+    low, high = (float(end) for end in _without_rounding(*_finite_ends(source)))
     if low < 0:
         if (pixels < 0).mean() < 0.05:
             raise _stray(source, pixels < 0, "is negative, unlike most")
@@ -49,6 +50,17 @@ def _finite_ends(source: Source, axis: tuple[int, int] | None = None) -> tuple[A
     low, high = source.pixels.min(axis), source.pixels.max(axis)
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
         raise _stray(source, ~np.isfinite(source.pixels), "is no finite number")
+    return low, high
+
+
+def _without_rounding(low: Any, high: Any) -> tuple[Any, Any]:
+    """Move ends that lie a hair outside one of the usual scales onto it."""
+    low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
+    for white in (1, 255):
+        high = np.where((white < high) & (high < white * (1 + ROUNDING)), white, high)
+    for black in (0, -1):
+        is_near = low > black - ROUNDING * (1 if black else np.maximum(high, 1e-3))
+        low = np.where((low < black) & is_near, black, low)
     return low, high
 
 
@@ -82,7 +94,7 @@ def bytes_if_plain(rows: NDArray[Any]) -> Pixels | None:
     for first in range(0, len(rows), count):
         some = rows[first : first + count]
         peaks = some.max(axis=1)
-        if not (some.min() >= 0 and peaks.max() <= white and (white == 1 or peaks.min() > 1)):
+        if not (some.min() >= 0 and peaks.max() <= white and (white == 1 or peaks.min() >= 2)):
             return None
         grey = some.astype(np.float32, copy=False)
         scaled[first : first + count] = np.rint(grey if white == 255 else grey * 255)
@@ -120,15 +132,34 @@ def as_trained(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixe
         )
     if data.inverted:
         images = ~images
-    if data.preparation.ground != "mixed" and not exactly:
-        rows = _with_other_ground(images, data.preparation.ground)
-        if rows.any():
-            images = np.where(rows[:, None, None], ~images, images)
-            source.warnings.append(
-                f"{_some_of(source, rows)} the opposite ground to the training images, "
-                "and black and white were swapped."
-            )
-    return images
+    return images if exactly else on_the_trained_ground(images, source, data)
+
+
+def on_the_trained_ground(images: Pixels, source: Source, data: DataInfo) -> Pixels:
+    """Swap black and white in each image that plainly has the other ground, and note that."""
+    rows = _with_other_ground(images, data.preparation.ground)
+    if not rows.any():
+        return images
+    source.warnings.append(
+        f"{_some_of(source, rows)} the opposite ground to the training images, "
+        "and black and white were swapped."
+    )
+    return np.where(rows[:, None, None], ~images, images)
+
+
+def doubts_about(images: Pixels, data: DataInfo) -> list[str]:
+    """Say how images that were taken as they are look unlike the training images."""
+    doubts = []
+    if count := int(_with_other_ground(images, data.preparation.ground).sum()):
+        doubts.append(
+            f"{count:,} of the {wording.counted(len(images), 'image')} seem to have the opposite "
+            "ground to the training images, and were scored as they are."
+        )
+    if 0 < images.max() <= DIMMEST * data.usual_peak * 255:
+        doubts.append(
+            "The images are far fainter than the training images, and were scored as they are."
+        )
+    return doubts
 
 
 def _some_of(source: Source, rows: Flags) -> str:
@@ -137,6 +168,8 @@ def _some_of(source: Source, rows: Flags) -> str:
 
 
 def _with_other_ground(images: Pixels, ground: str) -> Flags:
+    if ground == "mixed":
+        return np.zeros(len(images), bool)
     border = border_of(images) if ground == "dark" else ~border_of(images)
     found = np.count_nonzero(border > 150, axis=1) > border.shape[1] / 2
     found[found] = has_plain_ground(images[found] / np.float32(255))
@@ -146,7 +179,7 @@ def _with_other_ground(images: Pixels, ground: str) -> Flags:
 def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, Flags]:
     """The images that are on another of the usual scales. Refuses any that are on none."""
     black, white = data.pixel_range
-    low, high = (ends.astype(np.float64) for ends in _finite_ends(source, (1, 2)))
+    low, high = _without_rounding(*_finite_ends(source, (1, 2)))
     if black < 0 and data.pixel_range not in FIXED_RANGES:
         _check_standardised(source, data)
         return {}
@@ -167,6 +200,11 @@ def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, 
         wrong = (outside & ~converted)[:, None, None] & ((pixels < black) | (pixels > white))
         problem = f"is outside the training images' range, {black:g} to {white:g}"
         raise _stray(source, wrong, f"{problem}; bring the pixels to that range")
+    # An image from 0 to 1 that some arithmetic has pushed past 1 would otherwise be read as black.
+    if white >= 8 and (overshoots := (high > 1) & (high < 2)).any():
+        wrong = overshoots[:, None, None] & (source.pixels > 1)
+        problem = f"is just above 1, so the image may run from 0 to 1 or from 0 to {white:g}"
+        raise _stray(source, wrong, f"{problem}; clip it to 1, or multiply it by {white:g}")
     peak = float(high[~converted].max(initial=0))
     dimmest = DIMMEST_OF_MANY if white == 255 and (~converted).sum() >= MANY else DIMMEST
     if not exactly and black == 0 and 0 < peak <= dimmest * data.usual_peak * white:

@@ -26,7 +26,9 @@ def split(data: Dataset, spec: Spec) -> Split:
 @functools.lru_cache(maxsize=2)
 def test_indices(data: Dataset, count: int) -> Indices:
     """The first test images of each class, in their own order."""
-    return np.sort(balanced_order(data.test.labels)[:count])
+    order = balanced_order(data.test.labels)
+    is_withheld = data.info.withheld.flags("test", len(order))
+    return np.sort(order[~is_withheld[order]][:count])
 
 
 @functools.lru_cache(maxsize=2)
@@ -51,7 +53,10 @@ def stratified_shuffle(labels: Indices, row: int = 0) -> Indices:
 
 @functools.lru_cache(maxsize=2)
 def _pool_orders(data: Dataset, validation_images: int) -> tuple[Indices, Indices]:
-    rest, validation = np.split(stratified_shuffle(data.pool.labels), [-validation_images])
+    order = stratified_shuffle(data.pool.labels)
+    is_withheld = data.info.withheld.flags("pool", len(order))
+    places = np.flatnonzero(~is_withheld[order])[-validation_images:]
+    rest, validation = np.delete(order, places), order[places]
     return rest[balanced_order(data.pool.labels[rest])], validation
 
 

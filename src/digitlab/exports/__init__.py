@@ -6,14 +6,17 @@ from pathlib import Path
 from digitlab.errors import InputError, SettingError
 from digitlab.exports import documents, markup, models
 from digitlab.exports.bundles import packing
+from digitlab.exports.privacy import for_others
 from digitlab.exports.writing import check_not_input, write, write_model
 from digitlab.settings.options import CHECKPOINT, FORMAT, TABLE
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
 from digitlab.training.record import CHECKPOINTS
+from digitlab.views import report as reports
 from digitlab.views import study_tables, tables
 from digitlab.views.findings import findings_of, for_a_caption
 
+ONLY_SOME_HOLD_CODE = "is for JSON, a report or a .digitlab file"
 SUFFIXES = {
     "json": ".json",
     "csv": ".csv",
@@ -45,7 +48,11 @@ def render(
     format: str,
     checkpoint: str | None = None,
     table: str | None = None,
+    with_code: bool | None = None,
 ) -> Iterable[bytes]:
+    if with_code and format != "json":
+        raise SettingError("with_code", ONLY_SOME_HOLD_CODE)
+    subject = for_others(subject, with_code=bool(with_code))
     if format in models.EXPORTERS or format == "digitlab":
         raise InputError(f"the format {format} needs a path; add -o model{SUFFIXES[format]}")
     checkpoint = checkpoint and CHECKPOINT.parse(checkpoint)
@@ -105,7 +112,23 @@ def model_files(
         raise InputError(
             f"{id} is a study, not one model; name a run that `digitlab show {id}` lists"
         )
-    return models.EXPORTERS[format](subject, CHECKPOINT.parse(checkpoint or "selected"), stem)
+    return models.EXPORTERS[format](
+        for_others(subject), CHECKPOINT.parse(checkpoint or "selected"), stem
+    )
+
+
+def bundle(
+    subject: StoredRun | StudyRuns, *, with_data: bool, with_code: bool = False
+) -> Iterable[bytes]:
+    """Return the content of a .digitlab file."""
+    return packing.bundle(for_others(subject, with_code=with_code), with_data=with_data)
+
+
+def report(
+    subject: StoredRun | StudyRuns, checkpoint: str, image: int | None, *, with_code: bool = False
+) -> str:
+    """Return a report as HTML."""
+    return reports.report(for_others(subject, with_code=with_code), checkpoint, image)
 
 
 def _check_not_code(path: Path, subject: StoredRun | StudyRuns) -> None:
@@ -125,6 +148,7 @@ def export(
     checkpoint: str | None,
     table: str | None,
     with_data: bool | None = None,
+    with_code: bool | None = None,
 ) -> list[Path]:
     """A model goes to a folder, or to a file with its companions beside it."""
     format = format_for(path, format)
@@ -133,11 +157,13 @@ def export(
     if format == "digitlab":
         if checkpoint or table:
             raise SettingError("table" if table else "checkpoint", "is not for a .digitlab file")
-        return [write(path, packing.bundle(subject, with_data=bool(with_data)))]
+        return [write(path, bundle(subject, with_data=bool(with_data), with_code=bool(with_code)))]
     if with_data:
         raise SettingError("with_data", "is for a .digitlab file")
     if format not in models.EXPORTERS:
-        return [write(path, render(subject, format, checkpoint, table))]
+        return [write(path, render(subject, format, checkpoint, table, with_code))]
+    if with_code:
+        raise SettingError("with_code", ONLY_SOME_HOLD_CODE)
     if path.suffix == SUFFIXES[format] and not path.is_dir():
         return write_model(path.parent, model_files(subject, format, checkpoint, path.stem), path)
     if (path.suffix or path.exists()) and not path.is_dir():

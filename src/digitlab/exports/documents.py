@@ -16,12 +16,14 @@ from digitlab.arrays import Floats
 from digitlab.errors import SettingError
 from digitlab.settings.description import as_text
 from digitlab.settings.options import TABLE
+from digitlab.settings.spec import Spec
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
 from digitlab.training.record import CHECKPOINTS, LayerHealth, Record
 from digitlab.views.findings import Findings
 
 Document = dict[str, Any]
+SCORE_COLUMNS = ("accuracy", "loss", "correct", "calibration_error")
 NUMBERS_AT_A_TIME = 5_000
 FORMULA = re.compile(r" *[-=+@\t\r]")
 HARMLESS = re.compile(r"[-+]\d+(\.\d+)?|[-=+@<>*/]+")
@@ -112,15 +114,12 @@ def _items(values: NDArray[Any] | Iterator[object]) -> Iterator[Iterable[bytes]]
 
 def run_records(record: Record, table: str = "results") -> list[Document]:
     """`results` has a row per checkpoint, `history` one per epoch, and `layers` one per measure."""
-    settings = {
-        name: as_text(v) if isinstance(v, tuple) else v for name, v in record.spec.to_dict().items()
-    }
     head = {
         "run": record.id,
         "name": record.name,
         "status": record.status,
         "data": record.data.name,
-        **settings,
+        **_settings_of(record.spec),
     }
     head["droppable_branches"] = len(record.spec.drop_branches)
     if (table := TABLE.parse(table)) not in ("results", "history", "layers"):
@@ -140,7 +139,7 @@ def run_records(record: Record, table: str = "results") -> list[Document]:
         rows.append(
             head
             | {"checkpoint": checkpoint, "epoch": then and then.epoch}
-            | {name: score and getattr(score, name) for name in ("accuracy", "loss", "correct")}
+            | {name: score and getattr(score, name) for name in SCORE_COLUMNS}
             | {
                 name: then and getattr(then, name)
                 for name in ("validation_accuracy", "validation_loss")
@@ -151,6 +150,16 @@ def run_records(record: Record, table: str = "results") -> list[Document]:
             }
         )
     return rows
+
+
+def _settings_of(spec: Spec) -> Document:
+    """Return a row's settings. Those that the user's own code replaces are blank."""
+    columns = {}
+    for name, value in spec.to_dict().items():
+        cell = as_text(value) if isinstance(value, tuple) else value
+        # The column `loss` is the test loss.
+        columns["loss_function" if name == "loss" else name] = None if spec.replaces(name) else cell
+    return columns
 
 
 def _layer_row(record: Record, health: LayerHealth) -> Document:

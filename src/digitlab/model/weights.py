@@ -18,6 +18,31 @@ Tensors = dict[str, NDArray[Any]]  # of a user's module: its state_dict
 Parameters = Weights | Tensors
 
 
+class Origin(NamedTuple):
+    """The run that some weights came from, whose network a run that starts from them gets."""
+
+    run: str
+    network: dict[str, Any]  # the settings that fix what the weights compute
+
+
+class RunWeights(list[Linear]):
+    """A built-in network's layers, as a run hands them to the user."""
+
+    origin: Origin
+
+
+class RunTensors(dict[str, NDArray[Any]]):
+    """The state_dict of the user's module, as a run hands it to them."""
+
+    origin: Origin
+
+
+def with_origin(parameters: Parameters, origin: Origin) -> Parameters:
+    marked = RunTensors(parameters) if isinstance(parameters, dict) else RunWeights(parameters)
+    marked.origin = origin
+    return marked
+
+
 def arrays_of(parameters: Parameters) -> list[NDArray[Any]]:
     if isinstance(parameters, dict):
         return list(parameters.values())

@@ -104,6 +104,7 @@ TABLE = option(
     "One table alone, without timings. CSV has results, history and layers.",
 )
 WITH_DATA = option("with_data", SWITCH, "Whether a .digitlab file holds your own images too.")
+WITH_CODE = option("with_code", SWITCH, "Whether the file holds the text of your own code too.")
 CHECKPOINT = option("checkpoint", one_of("selected", "final"), "Which epoch's weights to use.")
 REMOVE_BRANCHES = option(
     "remove_branches", BRANCHES, "Branches to leave out, as 2,3 or all; each tries every set."

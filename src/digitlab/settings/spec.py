@@ -413,6 +413,10 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     def steps_per_epoch(self) -> int:
         return -(-self.train_images // self.batch_size)
 
+    def replaces(self, setting: str) -> bool:
+        """Whether the user's own code takes the place of what this setting says."""
+        return SETTINGS[setting].unmet(self) in (BUILT_IN_MODEL, BUILT_IN_OPTIMIZER, BUILT_IN_LOSS)
+
     def to_dict(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self)
 

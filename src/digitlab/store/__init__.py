@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from digitlab import wording
 from digitlab.data.dataset import DataInfo, Dataset
 from digitlab.data.files import is_hidden
+from digitlab.data.overlap import NO_IMAGES, ImageHashes
 from digitlab.errors import InputError, SettingError, StoreError
 from digitlab.settings.options import STORED
 from digitlab.store import datasets, files, locks, names, resume_file, run
@@ -22,7 +23,7 @@ T = TypeVar("T")
 # The store may be in a folder that has other things in it. These say which are digitlab's.
 ID = re.compile(r"[0-9a-f]{10}|[0-9a-f]{16}")
 OWN_FILES = {
-    "runs": (run.RECORD, *run.ARRAYS, resume_file.NAME),
+    "runs": (run.RECORD, *run.ARRAYS, run.INHERITED, resume_file.NAME),
     "studies": ("study.json",),
     "data": (datasets.RECORD, datasets.ARRAYS),
 }
@@ -90,12 +91,17 @@ class Store:
             )
         return datasets.load(self.root, known[name])
 
-    def save_run(self, result: Result, data: Dataset) -> StoredRun:
+    def save_run(
+        self, result: Result, data: Dataset, inherited: ImageHashes = NO_IMAGES
+    ) -> StoredRun:
         """Replaces any earlier state of it. A finished model that cannot be saved is kept."""
         self.save_data(data)
         record, folder = result.record, self.root / "runs" / result.record.id
+        content = contents(result)
+        if len(inherited):
+            content[run.INHERITED] = {"images": inherited}
         try:
-            self._save(folder, contents(result), precious=bool(record.test))
+            self._save(folder, content, precious=bool(record.test))
         except OSError as error:
             if record.test:
                 raise self._set_aside(result, error) from error

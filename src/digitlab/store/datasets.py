@@ -1,13 +1,14 @@
 """A copy of each user's data set, so that its runs outlive the files that it was read from."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from digitlab.data import mnist
-from digitlab.data.dataset import DataInfo, Dataset, Part
+from digitlab.data.dataset import DataInfo, Dataset, Part, Withheld
 from digitlab.errors import StoreError
 from digitlab.store import files
 from digitlab.training.record import FORMAT
@@ -35,7 +36,7 @@ def contents(data: Dataset, *, upload: bool) -> dict[str, Any]:
         for images, labels in (data.pool, data.test)
         for array in (images.reshape(shape), labels)
     )
-    record = DataRecord(FORMAT, data.info, upload)
+    record = DataRecord(FORMAT, msgspec.structs.replace(data.info, withheld=Withheld()), upload)
     return {RECORD: record, ARRAYS: dict(zip(NAMES, arrays, strict=True))}
 
 
@@ -52,7 +53,14 @@ def is_intact(folder: Path) -> bool:
 
 
 def load(root: Path, info: DataInfo) -> Dataset:
-    return mnist.load() if info.bundled else _load(folder_of(root, info), info)
+    if not info.bundled:
+        return _load(folder_of(root, info), info)
+    return mnist.load() if info.withheld == Withheld() else _mnist_as(info)
+
+
+@functools.lru_cache(maxsize=2)
+def _mnist_as(info: DataInfo) -> Dataset:
+    return replace(mnist.load(), info=info)
 
 
 @functools.lru_cache(maxsize=2)

@@ -1,9 +1,11 @@
 """A run's folder: run.json, and for a completed run selected.npz, final.npz and test.npz.
 
-A stopped run has resume.npz instead, if it got anywhere.
+A stopped run has resume.npz instead, if it got anywhere. One that began from trained weights also
+has inherited.npz, with the hashes of the images that those had trained on.
 """
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,9 @@ import numpy as np
 
 from digitlab import wording
 from digitlab.arrays import Floats, Indices
-from digitlab.data import split
+from digitlab.data import overlap, split
 from digitlab.data.dataset import Dataset, Part
+from digitlab.data.overlap import NO_IMAGES, ImageHashes
 from digitlab.errors import InputError, StoreError
 from digitlab.model.weights import Linear, Parameters, arrays_of, weights_sha256
 from digitlab.settings.options import CHECKPOINT
@@ -21,6 +24,7 @@ from digitlab.training.code import Code
 from digitlab.training.record import CHECKPOINTS, Checkpoints, Record, Result
 
 RECORD = "run.json"
+INHERITED = "inherited.npz"
 ARRAYS = ("selected.npz", "final.npz", "test.npz")
 # In test.npz: from format 2 on the answers, as (checkpoints, images); and in a run that was
 # imported without its data, which images those are, and their labels.
@@ -101,6 +105,26 @@ class StoredRun:
     def test_part(self) -> Part:
         return self.dataset.test.take(self.test_indices())
 
+    def trained_on(self, at_hand: Dataset | None = None) -> ImageHashes:
+        """Hash the images that it trained on, and that the runs which it started from did.
+
+        An imported run's own images are known only if its data is in the store, or is `at_hand`.
+        """
+        record, inherited = self.record, NO_IMAGES
+        start = self.folder.with_name(record.start_id or record.id)
+        if (self.folder / INHERITED).exists():
+            (inherited,) = files.read_arrays(self.folder / INHERITED)
+        elif start != self.folder and (start / RECORD).exists():
+            inherited = StoredRun.read(start).trained_on(at_hand)
+        if at_hand and at_hand.info.sha256 == record.data.sha256:
+            is_alike = at_hand.info.withheld == record.data.withheld
+            data = at_hand if is_alike else replace(at_hand, info=record.data)
+        elif self.has_data:
+            data = self.dataset
+        else:
+            return inherited
+        return np.concatenate([inherited, overlap.trained_on(data, record.spec)])
+
     def weights(self, checkpoint: str = "selected") -> Parameters:
         """Each layer's weight, as (inputs, outputs), and bias; or your own model's state_dict."""
         path = self.folder / f"{self._completed(checkpoint)}.npz"
@@ -163,6 +187,8 @@ class StoredRun:
     def _completed(self, checkpoint: str) -> str:
         if self.record.status != "completed":
             id, status = self.record.id, self.record.status
+            if status == "training":
+                raise InputError(f"run {id} is still training, so it has no model yet")
             remedy = "choose a completed run"
             if status == "stopped" and not self.record.imported:
                 remedy = f"finish it with: digitlab resume {id}"

@@ -2,40 +2,68 @@
 
 from pathlib import Path
 
+import msgspec
+
 from digitlab import wording
 from digitlab.errors import InputError, SettingError
 from digitlab.settings.options import NAME, STORED
 from digitlab.store import Listing, Store, locks, names, record_in
 from digitlab.store.run import StoredRun
-from digitlab.studies.record import StudyRecord, StudyRuns, list_studies, read_run, read_study
-from digitlab.training.record import Record
+from digitlab.studies.record import (
+    AnyRecord,
+    StudyRecord,
+    StudyRuns,
+    list_studies,
+    read_run,
+    read_study,
+)
+from digitlab.training.record import Record, start_id
 
 SHORTEST_TO_DELETE = 4  # characters of an ID, so that a stray key deletes nothing
+READER = "handwriting reader"  # the name of the run that `predict` trains for itself
 
 
 def locate(store: Store, name: object, *, runs_only: bool = False) -> Path:
     """The folder of a run or a study, by its name, its ID, a unique prefix of that, or `latest`."""
     name = str(getattr(name, "id", name))
-    if name.strip().lower() != "latest":
-        return store.locate(name)
+    return _latest(store, runs_only)[1] if _means_latest(name) else store.locate(name)
+
+
+def _means_latest(name: str) -> bool:
+    return name.strip().lower() == "latest"
+
+
+def _latest(store: Store, runs_only: bool = False) -> tuple[bool, Path]:
+    """Find the user's own newest work, or failing that the newest of all; and say which it is."""
     runs, studies = store.runs(), Listing([], {}) if runs_only else list_studies(store)
     # A study that was killed is older than its own last run.
     folders: dict[str | None, Path] = {
         each.id: store.root / "studies" / each.id for each in studies.found
     }
-    dated = [
-        (_arrival(run.record), folders.get(run.record.study, run.folder)) for run in runs.found
-    ]
-    dated += [(_arrival(study), folders[study.id]) for study in studies.found]
+    ranked = [(*_rank(run.record), folders.get(run.record.study, run.folder)) for run in runs.found]
+    ranked += [(*_rank(study), folders[study.id]) for study in studies.found]
     # If the latest is damaged, the one before it must not be shown, or deleted, in its place.
-    dated += [(folder.stat().st_mtime, folder) for folder in runs.unreadable | studies.unreadable]
-    if not dated:
+    ranked += [(True, each.stat().st_mtime, each) for each in runs.unreadable | studies.unreadable]
+    if not ranked:
         raise InputError(f"there are no runs in {store.root} yet; make one with: digitlab train")
-    return max(dated)[1]
+    is_own, _, folder = max(ranked)
+    return is_own, folder
 
 
-def _arrival(record: Record | StudyRecord) -> float:
-    return (record.imported or record.created).timestamp()
+def _rank(record: Record | StudyRecord) -> tuple[bool, float]:
+    is_own = not record.imported and record.name != READER
+    return is_own, (record.imported or record.created).timestamp()
+
+
+def as_it_stands(record: AnyRecord, store: Store) -> AnyRecord:
+    """Return the record, with the status "training" if any process is training it just now."""
+    owner = (record.study if isinstance(record, Record) else None) or record.id
+    if record.status != "stopped" or owner not in store.in_training():
+        return record
+    live = msgspec.structs.replace(record, status="training")
+    if isinstance(live, Record):
+        live.message = None
+    return live
 
 
 def find(store: Store, name: object) -> StoredRun | StudyRuns:
@@ -103,6 +131,9 @@ def _delete_by_id(
     store: Store, text: str, studies: Listing[StudyRecord], training: list[StudyRecord]
 ) -> list[str]:
     folder = locate(store, text)
+    if _means_latest(text) and not _latest(store)[0]:
+        problem = "latest is your own newest work, and there is none"
+        raise InputError(f"{problem}; to delete {folder.name}, type its ID")
     if len(text) < SHORTEST_TO_DELETE and not names.matches(name_of(store, folder.name), text):
         problem = f"{text!r} is too little of an ID to delete by"
         raise InputError(f"{problem}; if you mean {folder.name}, type {SHORTEST_TO_DELETE} or more")
@@ -110,10 +141,32 @@ def _delete_by_id(
         problem = f"{text!r} is the name of {folder.name}, and begins the ID {min(others).name}"
         raise InputError(f"{problem}; use a whole ID")
     _check_not_in_use(store, folder.name, training)
-    doomed = [folder, *_runs_only_in(store, folder, studies)] if _is_study(folder) else [folder]
+    starts = _starts_in_use(store, studies.found, apart_from=folder.name)
+    if waiting := starts.get(folder.name):
+        problem = f"{waiting} is not finished, and starts from run {folder.name}"
+        raise InputError(f"{problem}; resume it or delete it first")
+    own_runs = _runs_only_in(store, folder, studies) if _is_study(folder) else []
+    doomed = [folder, *(run for run in own_runs if run.name not in starts)]
     spare_data = _data_only_in(store, doomed, studies.found, training)
     store.remove([*doomed, *spare_data])
     return [each.name for each in doomed] + [STORED + each.name for each in spare_data]
+
+
+def _starts_in_use(
+    store: Store, studies: list[StudyRecord], apart_from: str
+) -> dict[str | None, str]:
+    """Map each run that unfinished work starts from to that work, which needs it to resume."""
+    waiting = [
+        (run.record, [run.record.spec]) for run in store.runs().found if not run.record.study
+    ] + [(study, [each.spec for each in study.layout.configurations]) for study in studies]
+    return {
+        start_id(spec): f"{'run' if isinstance(record, Record) else 'study'} {record.id}"
+        for record, specs in waiting
+        if record.status in ("stopped", "failed")
+        and not record.imported
+        and record.id != apart_from
+        for spec in specs
+    }
 
 
 def _runs_only_in(store: Store, study: Path, studies: Listing[StudyRecord]) -> list[Path]:

@@ -7,6 +7,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from digitlab._version import NUMERICS
@@ -217,7 +218,7 @@ def _failed(request: RunRequest, cause: str) -> Result:
 def _packed(request: RunRequest) -> bytes:
     """We unpack it ourselves, so that a module which a worker lacks is named plainly."""
     try:
-        return bytes(cloudpickle.dumps(request._replace(data=None)))  # type: ignore[arg-type]
+        return bytes(cloudpickle.dumps((request._replace(data=None), request.data.info)))  # type: ignore[arg-type]
     except (TypeError, pickle.PicklingError) as error:
         raise SettingError(
             "scheduler", f"cannot be sent your code ({error}); give it as FILE.py:NAME"
@@ -246,7 +247,11 @@ def _only_on_a_worker(config: EngineConfig) -> Engine:
 
 
 def _train_on_worker(numerics: int, packed: bytes, data: Dataset | None) -> Result:
-    request: RunRequest = pickle.loads(packed)._replace(data=data or mnist.load())
+    without_data, info = pickle.loads(packed)
+    data = data or mnist.load()
+    request: RunRequest = without_data._replace(
+        data=data if data.info == info else replace(data, info=info)
+    )
     wanted, needs = request.selected.backend, Requirements.of(request.spec, request.data.info)
     here = _select_on_worker(numerics, wanted.name, needs, wanted.instruction_set)
     request = request._replace(selected=here._replace(fallback=request.selected.fallback))

@@ -30,19 +30,16 @@ def looks_up_to(most_seeds: int) -> list[int]:
 
 
 def decide_once(estimates: Sequence[Estimate | None], margin: float) -> list[Decision | None]:
-    """By Holm's method. Each interval has the level at which its own test was made."""
+    """Decide by Holm's method, and give every interval the level at which that method stopped.
+
+    So equal estimates get equal intervals, and just those that it rejects exclude zero.
+    """
     adjusted = holm([each and each.p_value for each in estimates])
-    rejected = [
-        e.p_value for e, p in zip(estimates, adjusted, strict=True) if e and (p or 0) < ALPHA
+    level = ALPHA / max(1, sum(p is None or p >= ALPHA for p in adjusted))
+    return [
+        None if estimate is None or p is None else _decide(estimate, level, p, margin)
+        for estimate, p in zip(estimates, adjusted, strict=True)
     ]
-    decisions: list[Decision | None] = []
-    for estimate, p in zip(estimates, adjusted, strict=True):
-        if estimate is None or p is None:
-            decisions.append(None)
-        else:
-            remaining = len(estimates) - sum(other < estimate.p_value for other in rejected)
-            decisions.append(_decide(estimate, ALPHA / remaining, p, margin))
-    return decisions
 
 
 def decide_at_a_look(

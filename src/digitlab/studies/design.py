@@ -9,6 +9,7 @@ import msgspec
 from digitlab import wording
 from digitlab.settings.description import as_flags, as_text, in_words
 from digitlab.settings.options import USUAL_MOST_SEEDS
+from digitlab.settings.python_text import GIVEN_IN_PYTHON, call_text
 from digitlab.settings.spec import SETTINGS
 from digitlab.studies.decisions import looks_up_to
 from digitlab.studies.layout import Range
@@ -81,13 +82,12 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
         return ", ".join(filter(None, parts))
 
     def call(self, **computing: object) -> str:
-        arguments = (f"{name}={value!r}" for name, value in (self.options() | computing).items())
-        return f"digitlab.study({', '.join(arguments)})"
+        return call_text("digitlab.study", **self.options() | computing)
 
     def command(self, **computing: object) -> str:
         """For the command line; or for Python, if it has functions that only Python can give."""
         options: dict[str, Any] = self.options() | computing
-        if any(str(value).startswith(("python:", "weights:")) for value in self.values()):
+        if any(str(value).startswith(GIVEN_IN_PYTHON) for value in self.values()):
             return self.call(**computing)
         repeated = {
             "--config": [as_line(*each) for each in options.pop("configurations", {}).items()],

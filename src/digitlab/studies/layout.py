@@ -72,6 +72,14 @@ class Layout(msgspec.Struct, frozen=True):
     def spec(self, cell: Cell) -> Spec:
         return self.configurations[cell.configuration].spec.changed(seed=self.seeds[cell.seed])
 
+    def with_specs(self, specs: Iterable[Spec]) -> "Layout":
+        """Return a copy in which each configuration has the next of these specs."""
+        configurations = [
+            msgspec.structs.replace(configuration, spec=spec)
+            for configuration, spec in zip(self.configurations, specs, strict=True)
+        ]
+        return msgspec.structs.replace(self, configurations=configurations)
+
     def specs(self) -> list[Spec]:
         return list(map(self.spec, self.cells_by_seed()))
 

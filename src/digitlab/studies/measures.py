@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab.store.run import StoredRun
+from digitlab.studies.statistics import Interval
 from digitlab.training.record import Record
 
 USUAL_MARGINS = {"accuracy": 0.2, "loss": 0.01}  # in points and in nats
@@ -32,6 +33,10 @@ class Measure(NamedTuple):
 
     def resolution(self, images: int) -> float:
         return 1 / images if self.quantity == "accuracy" else LEAST_LOSS_ERROR
+
+    def possible(self, difference: Interval) -> Interval:
+        """Cut the interval of a difference off at what this measure can differ by."""
+        return difference.within(1, lowest=-1) if self.quantity == "accuracy" else difference
 
     def on_test(self, record: Record) -> float:
         assert record.test

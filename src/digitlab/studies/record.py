@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import TypeVar
 
 import msgspec
 
@@ -72,6 +73,9 @@ class StudyRecord(msgspec.Struct, kw_only=True):
     def command(self) -> str:
         is_usual = self.backend in ("auto", "native", "webgpu")
         return self.design.command(**{} if is_usual else {"backend": self.backend})
+
+
+AnyRecord = TypeVar("AnyRecord", Record, StudyRecord)
 
 
 def read_study(folder: Path) -> StudyRecord:
@@ -165,7 +169,7 @@ class StudyRuns:
     def state(self, cell: Cell) -> str:
         if run := self[cell]:
             return run.record.status
-        return "not run" if self.record.status == "stopped" else "missing"
+        return "not run" if self.record.status in ("stopped", "training") else "missing"
 
     def by_seed(self, configurations: Sequence[int]) -> list[list[StoredRun] | None]:
         """These configurations' runs, or None for a seed in which any did not complete."""

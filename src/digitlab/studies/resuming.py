@@ -10,12 +10,14 @@ from digitlab._version import NUMERICS
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import InputError, SettingError
 from digitlab.settings.kinds import NONE
+from digitlab.settings.python_text import call_text
 from digitlab.store import datasets, resume_file
 from digitlab.store.run import StoredRun
 from digitlab.studies.executors import Executor
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.runner import Runner
 from digitlab.studies.single_run import SingleRun
+from digitlab.studies.starts import Starts
 from digitlab.studies.supplied import Supplied
 from digitlab.training.record import Record
 from digitlab.training.request import RunRequest
@@ -83,10 +85,28 @@ def _resumed_run(run: StoredRun, supplied: Supplied, threads: int | None) -> Sin
     threads = record.threads if spec.code else selected.threads(record.network, threads)
     request = RunRequest(spec, run.dataset, selected, threads, code=supplied.code_for(spec.code))
     request = request.resuming(resume_file.read(run.folder))
-    if request.resume_from is None and spec.start_from != NONE:
-        supplied.starts.take(spec.start_from)
-        request = request._replace(start=supplied.starts.weights_for(spec, record.data))
+    if record.start_id or (request.resume_from is None and spec.start_from != NONE):
+        request = _with_its_start(request, supplied.starts)
+    if request.data.info != record.data:  # It is scored on other images now, so it starts over.
+        record = msgspec.structs.replace(request.new_record(), id=record.id, name=record.name)
     return SingleRun(request, record, supplied.store)
+
+
+def _with_its_start(request: RunRequest, starts: Starts) -> RunRequest:
+    """Add the starting weights, and withhold any images that version 0.2 left in by mistake."""
+    try:
+        starts.take(request.spec.start_from)
+    except SettingError:
+        if request.resume_from is None:
+            raise
+        return request
+    data, (spec,) = starts.withholding(request.data, [request.spec])
+    return request._replace(
+        spec=spec,
+        data=data,
+        start=starts.weights_for(spec, data.info),
+        resume_from=request.resume_from if data is request.data else None,
+    )
 
 
 def _check_code_is_named(subject: Subject, named: list[str]) -> None:
@@ -103,17 +123,21 @@ def _check_code_is_named(subject: Subject, named: list[str]) -> None:
 def command_to_resume(subject: Subject) -> str:
     id, needed = subject.record.id, code_needed(subject)
     if any(reference.startswith("python:") for reference in needed):
-        names = (
-            name.removeprefix("python:") if name.startswith("python:") else repr(name)
-            for name in needed
-        )
-        return f"digitlab.resume({id!r}, code=[{', '.join(names)}])"
+        return call_text("digitlab.resume", id, code=needed)
     return shlex.join(["digitlab", "resume", id, *(f"--code={each}" for each in needed)])
 
 
 def _check_code_is_unchanged(record: Record, supplied: Supplied) -> None:
     references: Mapping[str, str] = record.spec.code
     for setting, code in supplied.code_for(references).items():
+        earlier = record.imports.get(setting, {})
+        changed = [
+            f"the module {name}, which {code.reference} imports,"
+            for name, digest in earlier.items()
+            if code.imports.get(name) != digest
+        ]
         if code.source != record.sources.get(setting):
-            problem = f"{code.reference} has changed since run {record.id} began"
+            changed = [code.reference]
+        if changed:
+            problem = f"{changed[0]} has changed since run {record.id} began"
             raise InputError(f"{problem}; restore it, or train anew")

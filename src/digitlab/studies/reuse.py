@@ -45,7 +45,7 @@ class Reusable:
 
 
 def is_repeatable(record: Record) -> bool:
-    """What the user's code imports cannot be seen, so only they can vouch for it."""
+    """Whether a run may be reused. Code can read data unseen, so the user must vouch for it."""
     is_vouched_for = not record.spec.code or record.spec.code_version != NONE
     is_seen = not any(UNKNOWN in source for source in record.sources.values())
     return is_vouched_for and is_seen and not (record.unknown_settings or record.imported)
@@ -68,7 +68,8 @@ def unfinished_twin(record: StudyRecord, store: Store) -> StudyRecord | None:
 
 def _reuse_key(record: Record) -> Hashable:
     engine = record.backend, record.instruction_set, record.versions.numerics
-    return record.spec.reuse_key(), record.data.reuse_key, engine, tuple(record.sources.values())
+    code = tuple(record.sources.values()), msgspec.json.encode(record.imports)
+    return record.spec.reuse_key(), record.data.reuse_key, engine, code
 
 
 def seen_before(record: StudyRecord, store: Store) -> str | None:

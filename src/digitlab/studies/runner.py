@@ -71,6 +71,8 @@ class Runner:
         The run in the `filmed` cell yields Frames.
         """
         self.filmed = filmed
+        data, specs = supplied.starts.withholding(data, [c.spec for c in layout.configurations])
+        layout = layout.with_specs(specs)
         self.store, self.executor, self.data = supplied.store, executor, data
         self._supplied = supplied
         self._select = functools.cache(functools.partial(executor.select, backend))
@@ -150,7 +152,8 @@ class Runner:
         selected = self._select(
             self._largest._replace(features=Requirements.of(spec, info).features)
         )
-        return RunRequest(spec, self.data, selected, code=code, start=start)
+        inherited = supplied.starts.trained_on(spec, self.data)
+        return RunRequest(spec, self.data, selected, code=code, start=start, inherited=inherited)
 
     def run(self, stopped: Stopped) -> Iterator[Update | Tuning | Look]:
         """Stores each run as it ends, and a long one on its way too."""
@@ -262,8 +265,9 @@ class Runner:
             if isinstance(event, ResumePoint):
                 self.store.save_resume_point(event)
                 continue
-            run = stage.runs[number] = self.store.save_run(event, self.data)
-            run.model_code = stage.to_train[number].code.get("model")
+            request = stage.to_train[number]
+            run = stage.runs[number] = self.store.save_run(event, self.data, request.inherited)
+            run.model_code = request.code.get("model")
             if cell:
                 self.study.results[cell.configuration][cell.seed] = run
             yield Update(cell, run, stage.fraction, stage.title)

@@ -21,10 +21,11 @@ class SingleRun:
         """`record` gives the run its ID and its name, and stands for it until there is more."""
         self.requests, self.store, self._id = [request], store, record.id
         store.check_writable()
+        stopped = Result(record.as_stopped())
         with locks.exclusive(store.root), contextlib.ExitStack() as claim:
             claim.enter_context(locks.training(store.root, record.id))
             store.save_data(request.data, repair=True)
-            self.study = StudyRuns.of_run(store.save_run(Result(record.as_stopped()), request.data))
+            self.study = StudyRuns.of_run(store.save_run(stopped, request.data, request.inherited))
             self._claim = claim.pop_all()
         self.study.results[0][0] = None
 

@@ -1,49 +1,76 @@
-"""The weights that `start_from` names, and the network that they bring with them."""
+"""The weights that `start_from` names, with their network and the images that they trained on."""
 
-import itertools
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from digitlab.data.dataset import DataInfo
+from digitlab.data import overlap
+from digitlab.data.dataset import DataInfo, Dataset
+from digitlab.data.overlap import NO_IMAGES, ImageHashes
+from digitlab.data.split import split
 from digitlab.errors import InputError, SettingError
-from digitlab.model.weights import Linear, Parameters, Weights, as_weights, weights_sha256
+from digitlab.model.weights import Origin, Parameters, weights_sha256
 from digitlab.settings.description import as_text
 from digitlab.settings.kinds import NONE, is_code
 from digitlab.settings.presets import PRESETS
 from digitlab.settings.resolving import preset_for
 from digitlab.settings.spec import SETTINGS, Spec
 from digitlab.store import Store
-from digitlab.studies import catalogue
+from digitlab.store.run import StoredRun
+from digitlab.studies import catalogue, given_weights
+from digitlab.studies.given_weights import START, as_layers, sizes_of
+from digitlab.studies.record import read_run
 
-START = "start_from"
-NETWORK_SETTINGS = ("widths", "residual", "activation", "deskew")
+SAMPLED_IMAGES = 1_000  # on which bare weights are tried in other networks
+OTHER_MODULE = {"model": "a module"}  # the network of one that no built-in network equals
 
 
 class Start(NamedTuple):
     weights: Parameters
     network: dict[str, Any]  # what is known of the settings that they were trained with
-    spec: Spec | None = None  # if they are a stored run's
+    run: StoredRun | None = None  # that they came from
+    preset: str | None = None  # A run that is named as such lends its recipe too.
 
 
 class Starts:
-    """Each is known by the name that stands for it in a Spec."""
+    """The starting weights of one command, each by the name that stands for it in a Spec."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self._starts: dict[str, Start] = {}
         self._given: set[str] = set()  # the settings that the user gave
+        self._trained_on: dict[str, ImageHashes] = {}
 
     def name_weights(self, given: Any) -> str:
-        """`run.module()` gives a module that knows its settings."""
-        weights = _as_parameters(given)
+        """Take weights that were given in Python, and return their name."""
+        weights, origin = given_weights.as_parameters(given), getattr(given, "origin", None)
+        if isinstance(origin, Origin):
+            network, run = origin.network, read_run(self.store, origin.run)
+        else:
+            run = self._run_with(weights)
+            network = run.record.origin.network if run else {}
+        if callable(given) and not (isinstance(origin, Origin) and "model" not in network):
+            network = _network_of_module(given, weights) | _only_deskew(network)
         name = f"weights:{weights_sha256(weights)[:16]}"
-        self._starts[name] = Start(weights, getattr(given, "network_settings", {}))
+        start = Start(weights, network, run)
+        while self._starts.setdefault(name, start).network != network:
+            name += "'"  # The same weights have come in another network.
         return name
 
+    def _run_with(self, weights: Parameters) -> StoredRun | None:
+        """Find the stored run of which these are an exact copy, as a saved state_dict is."""
+        digests = {weights_sha256(weights)}
+        with contextlib.suppress(SettingError):
+            digests.add(weights_sha256(as_layers(weights)))
+        for run in self.store.runs().found:
+            if digests & {run.record.weights_sha256, run.record.selected_weights_sha256}:
+                return run
+        return None
+
     def take(self, name: str) -> str:
-        """Reads a run's weights. Returns the name with that run's whole ID."""
+        """Read a run's weights, and return the name with that run's whole ID."""
         if name == NONE or name in self._starts:
             return name
         if name.startswith("weights:"):
@@ -56,15 +83,14 @@ class Starts:
             weights = run.weights("final" if is_final else "selected")
         except InputError as error:
             raise SettingError(START, f"cannot be used: {error}") from error
-        name, spec = run.record.id + (":final" if is_final else ""), run.record.spec
-        known = ("deskew",) if spec.has_own_model else NETWORK_SETTINGS
-        self._starts[name] = Start(weights, {key: getattr(spec, key) for key in known}, spec)
+        name = run.record.id + (":final" if is_final else "")
+        self._starts[name] = Start(weights, run.record.origin.network, run, run.record.spec.preset)
         return name
 
     def pinned(
         self, settings: Mapping[str, Any], vary: Mapping[str, list[Any]]
     ) -> tuple[dict[str, Any], dict[str, list[Any]]]:
-        """Parsed settings, with each starting run's whole ID, and by default with its network."""
+        """Give parsed settings each starting run's whole ID, and by default its network."""
         settings, vary = dict(settings), dict(vary)
         if START in settings:
             settings[START] = self.take(settings[START])
@@ -77,71 +103,80 @@ class Starts:
         return {k: value for k, value in inherited.items() if k not in vary} | settings, vary
 
     def weights_for(self, spec: Spec, data: DataInfo) -> Parameters | None:
-        """For another number of classes, a built-in network's last layer is left out."""
+        """Return a run's starting weights, without a last layer that has other classes."""
         if spec.start_from == NONE:
             return None
         start = self._starts[spec.start_from]
+        if "model" in start.network and not spec.has_own_model:
+            problem = "has your own model, and no built-in network is known to equal it"
+            raise SettingError(START, f"{problem}; name its code with model too")
         self._check_same_network(start, spec)
         if spec.has_own_model:
             return start.weights
-        if start.spec and start.spec.has_own_model:
-            raise SettingError(START, "is a run of your own model; name that with model too")
-        layers, wanted = _layers(start.weights), data.network(spec).sizes
-        sizes = (len(layers[0].weight), *(len(layer.bias) for layer in layers))
+        layers, wanted = as_layers(start.weights), data.network(spec).sizes
+        sizes = sizes_of(layers)
         if sizes[:-1] != wanted[:-1]:
             problem = f"has the layers {as_text(sizes)}, but this network has {as_text(wanted)}"
             raise SettingError(START, f"{problem}; use the same widths and the same image size")
         return layers if sizes == wanted else layers[:-1]
 
+    def trained_on(self, spec: Spec, data: Dataset) -> ImageHashes:
+        """Hash the images that a run's starting weights were trained on, as far as is known."""
+        if (name := spec.start_from) == NONE:
+            return NO_IMAGES
+        if name not in self._trained_on:
+            run = self._starts[name].run
+            self._trained_on[name] = run.trained_on(data) if run else NO_IMAGES
+        return self._trained_on[name]
+
+    def withholding(self, data: Dataset, specs: Sequence[Spec]) -> tuple[Dataset, list[Spec]]:
+        """Keep what any of these runs' starts trained on from validating or testing them all."""
+        for spec in specs:
+            self._check_bare_weights(spec, data)
+        seen = {spec.start_from: self.trained_on(spec, data) for spec in specs}
+        return overlap.withholding(data, specs, np.concatenate(list(seen.values())))
+
     def _check_same_network(self, start: Start, spec: Spec) -> None:
-        """Only the first of several starts lends its settings. A resumed run has none to lend."""
+        """Refuse a start whose network was not taken over, as only the first of several is."""
         for name, value in start.network.items() if self._given else ():
-            is_meant = name in self._given or SETTINGS[name].unmet(spec) or name == "widths"
+            is_meant = name in {*self._given, "widths", "model"} or SETTINGS[name].unmet(spec)
             if value != getattr(spec, name) and not is_meant:
                 problem = f"{spec.start_from} has {name} {as_text(value)}, unlike the first start"
                 raise SettingError(START, f"{problem}; give each start a named configuration")
 
+    def _check_bare_weights(self, spec: Spec, data: Dataset) -> None:
+        """Refuse weights that name no network, if they plainly belong to another than this."""
+        if spec.start_from == NONE or spec.has_own_model or self._starts[spec.start_from].network:
+            return
+        layers, network = self.weights_for(spec, data.info), data.info.network(spec)
+        if not isinstance(layers, list) or len(layers) < network.depth:
+            return
+        sample = data.pool.take(split(data, spec).train[:SAMPLED_IMAGES])
+        if changes := given_weights.likelier_settings(network, layers, sample, self._given):
+            asked = ", ".join(f"{name}={value!r}" for name, value in changes.items())
+            problem = f"has weights that name no network, and read clearly better with {asked}"
+            raise SettingError(START, f"{problem}; give that, or the values that you mean")
+
+
+def _network_of_module(module: Any, weights: Parameters) -> dict[str, Any]:
+    with contextlib.suppress(SettingError):
+        return given_weights.network_of_module(module, as_layers(weights)) or OTHER_MODULE
+    return OTHER_MODULE
+
+
+def _only_deskew(network: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in network.items() if name == "deskew"}
+
 
 def _inherited(start: Start, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The fewest settings that give a run the network which these weights are for."""
+    """Return the fewest settings that give a run the network which these weights are for."""
     network = start.network
-    if is_code(settings.get("model")):
+    if is_code(settings.get("model")) or "model" in network:
         network = {"deskew": network.get("deskew", False)}
     elif not network:
-        network = {"widths": tuple(len(each.bias) for each in _layers(start.weights)[:-1])}
-    inherited: dict[str, Any] = {}
-    if start.spec and start.spec.preset in PRESETS:
-        inherited["preset"] = start.spec.preset
+        network = {"widths": sizes_of(as_layers(start.weights))[1:-1]}
+    inherited: dict[str, Any] = {"preset": start.preset} if start.preset in PRESETS else {}
     preset = preset_for(inherited | network | dict(settings))
     if network.get("residual"):
         inherited["preset"] = preset.preset
     return inherited | {k: value for k, value in network.items() if value != getattr(preset, k)}
-
-
-def _as_array(values: Any) -> Any:
-    return np.array(values.detach().cpu().numpy() if hasattr(values, "detach") else values)
-
-
-def _as_parameters(given: Any) -> Parameters:
-    given = given.state_dict() if hasattr(given, "state_dict") else given
-    try:
-        if isinstance(given, Mapping):
-            return {str(name): _as_array(values) for name, values in given.items()}
-        return [Linear(*(_as_array(part).astype(np.float32) for part in layer)) for layer in given]
-    except (TypeError, ValueError) as error:
-        wanted = "a run, its ID, a state_dict, or (weight, bias) for each layer"
-        raise SettingError(START, f"must be {wanted}") from error
-
-
-def _layers(parameters: Parameters) -> Weights:
-    """Checks that they are a chain of linear layers."""
-    problem = "must hold a weight of (inputs, outputs) and a bias for each layer, in their order"
-    try:
-        layers = as_weights(parameters) if isinstance(parameters, dict) else parameters
-        sizes = [len(layers[0].weight), *(len(layer.bias) for layer in layers)]
-    except (TypeError, ValueError, IndexError) as error:
-        raise SettingError(START, problem) from error
-    shapes = [(shape, shape[1:]) for shape in itertools.pairwise(sizes)]
-    if [(weight.shape, bias.shape) for weight, bias in layers] != shapes:
-        raise SettingError(START, problem)
-    return [Linear(weight.astype(np.float32), bias.astype(np.float32)) for weight, bias in layers]

@@ -15,7 +15,8 @@ from digitlab.settings.spec import CODE_SETTINGS
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies.design import Design
-from digitlab.studies.starts import START, Starts
+from digitlab.studies.given_weights import START
+from digitlab.studies.starts import Starts
 from digitlab.training.code import Code
 
 TAKES_A_FUNCTION = {

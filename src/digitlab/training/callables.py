@@ -1,5 +1,6 @@
 """Names a Python callable, and writes down what it is, so that two variants never pass for one."""
 
+import dis
 import functools
 import hashlib
 import inspect
@@ -51,14 +52,17 @@ def _shown(value: object) -> str:
     return repr(value).replace(", ", ",") if _is_plain(value) else name_of(value)
 
 
-def source_of(given: Any) -> str:
-    """Its text, that of the user's code which it names, and a hash of every value that they use."""
+def source_of(given: Any) -> tuple[str, set[str]]:
+    """Return a callable's source text, and the names of the other modules that it uses.
+
+    The text includes the user's code that it names, and a hash of every value that they use.
+    """
     walk = _Walk(_home_of(given))
     walk.visit(given, 0)
     digest = hashlib.sha256("\n".join(walk.values).encode()).hexdigest()[:16]
     remarks = [f"# {name_of(given)}; the values that it uses have the hash {digest}."]
     remarks += [f"{UNKNOWN}: {what}." for what in dict.fromkeys(walk.unseen)]
-    return "\n\n".join([*walk.texts, "\n".join(remarks)])
+    return "\n\n".join([*walk.texts, "\n".join(remarks)]), walk.modules
 
 
 def _home_of(given: Any) -> str:
@@ -67,13 +71,14 @@ def _home_of(given: Any) -> str:
 
 
 class _Walk:
-    """Code from other modules is known by its name alone, which is why reuse needs a version."""
+    """Visits all that a callable refers to. Code from other modules is noted by its name alone."""
 
     def __init__(self, home: str) -> None:
         self.homes = {"__main__", home} if not home.startswith("torch.") else {"__main__"}
         self.texts: list[str] = []
         self.values: list[str] = []
         self.unseen: list[str] = []
+        self.modules: set[str] = set()
         self._visited: dict[int, Any] = {}  # It keeps them alive, so that no ID comes twice.
 
     def visit(self, value: Any, depth: int) -> None:
@@ -89,6 +94,7 @@ class _Walk:
 
     def _parts(self, value: Any) -> Iterator[Any]:
         if inspect.ismodule(value):
+            self.modules.add(value.__name__)
             yield value.__name__
         elif inspect.ismethod(value):
             yield from (value.__func__, value.__self__)
@@ -114,6 +120,7 @@ class _Walk:
         home = getattr(code, "__module__", "")
         yield f"{home}.{getattr(code, '__qualname__', '')}"
         if home not in self.homes:
+            self.modules.add(str(home))
             return
         try:
             text = inspect.getsource(code)
@@ -129,12 +136,25 @@ class _Walk:
                 if inspect.isfunction(member) or not name.startswith("_"):
                     yield from (name, member.fget if isinstance(member, property) else member)
         elif inspect.isfunction(code):
+            self.modules.update(_imported_in(code.__code__))
             used = {
                 n: code.__globals__[n] for n in _names_in(code.__code__) if n in code.__globals__
             }
             yield from (used, dict(inspect.getclosurevars(code).nonlocals), _defaults(code))
             yield code.__code__.co_code  # Two lambdas on one line share their text.
             yield [each for each in code.__code__.co_consts if isinstance(each, (*SIMPLE, tuple))]
+
+
+def _imported_in(code: types.CodeType) -> Iterator[str]:
+    """Yield what the import statements inside a function name."""
+    module = ""
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "IMPORT_NAME":
+            yield (module := instruction.argval)
+        elif instruction.opname == "IMPORT_FROM":
+            yield f"{module}.{instruction.argval}"
+        elif isinstance(instruction.argval, types.CodeType):
+            yield from _imported_in(instruction.argval)
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:

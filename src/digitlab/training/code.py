@@ -12,6 +12,7 @@ from typing import Any
 
 from digitlab.errors import CodeError, InputError, SettingError
 from digitlab.settings.kinds import CODE
+from digitlab.training import imports
 from digitlab.training.callables import name_of, source_of
 
 LONGEST_SOURCE = 1_000_000  # characters
@@ -21,11 +22,13 @@ LONGEST_SOURCE = 1_000_000  # characters
 class Code:
     reference: str  # as the Spec holds it: FILE.py:NAME, or python:NAME
     source: str
+    imports: dict[str, str]  # a hash of each module of the user's that it imports, by its name
     given: Callable[..., Any] | None = None  # if it came as a callable, and not as a file
 
     @classmethod
     def of_callable(cls, given: Callable[..., Any]) -> "Code":
-        return cls(f"python:{name_of(given)}", source_of(given), given)
+        source, modules = source_of(given)
+        return cls(f"python:{name_of(given)}", source, imports.hashes_of(modules), given)
 
     @classmethod
     def in_file(cls, setting: str, reference: str) -> "Code":
@@ -41,7 +44,7 @@ class Code:
             raise SettingError(setting, f"{match['file']} cannot be read: {cause}") from error
         if len(source) > LONGEST_SOURCE:
             raise SettingError(setting, f"{match['file']} has over {LONGEST_SOURCE:,} characters")
-        code = cls(reference, source)
+        code = cls(reference, source, _module(match["file"], source)[1])
         try:
             found = code.function
         except AttributeError:
@@ -56,12 +59,12 @@ class Code:
         if self.given:
             return self.given
         file, _, name = self.reference.rpartition(":")
-        return functools.reduce(getattr, name.split("."), _module(file, self.source))
+        return functools.reduce(getattr, name.split("."), _module(file, self.source)[0])
 
 
 @functools.cache
-def _module(file: str, source: str) -> types.ModuleType:
-    """As for a script, the modules beside it can be imported."""
+def _module(file: str, source: str) -> tuple[types.ModuleType, dict[str, str]]:
+    """Run a file, and hash its imports. As for a script, the modules beside it can be imported."""
     path = Path(file).expanduser().absolute()
     digest = hashlib.sha256(f"{path}{source}".encode()).hexdigest()
     module = types.ModuleType(f"{path.stem}_{digest[:8]}")
@@ -70,10 +73,10 @@ def _module(file: str, source: str) -> types.ModuleType:
     try:
         with _importing_from(path.parent):
             exec(compile(source, path, "exec"), module.__dict__)
+            return module, imports.hashes_of(imports.imported_by(source))
     except (Exception, SystemExit) as error:
         failure = CodeError.of(error)
         raise InputError(f"{file} cannot be loaded, as {failure.message}", failure.trace) from error
-    return module
 
 
 @contextlib.contextmanager

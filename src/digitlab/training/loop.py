@@ -94,8 +94,10 @@ class _Training:
         self.steps_per_call = 1
         no_gains = np.ones((0, self.network.depth), np.float32)
         steps = self.spec.steps_per_epoch
-        self.progress = Progress(len(record.history) * steps, self.spec.epochs * steps, no_gains)
-        self.losses = [NO_LOSSES]  # of the epoch under way
+        point = request.resume_from
+        self.losses = [point.losses if point else NO_LOSSES]  # of the epoch under way
+        done = len(record.history) * steps + self._steps_into_epoch()
+        self.progress = Progress(done, self.spec.epochs * steps, no_gains)
         self.selected: Parameters | None = None
         self.final: Parameters | None = None  # once testing has begun
         self.has_begun = False
@@ -122,13 +124,16 @@ class _Training:
         self.final = weights or self.engine.weights()
         yield from self._test(self.final)
 
+    def _steps_into_epoch(self) -> int:
+        return math.ceil(sum(map(len, self.losses)) / self.spec.batch_size)
+
     def _begin(self) -> tuple[str, str]:
         """Returns the hashes of the split and of the initial weights."""
         record, point = self.record, self.request.resume_from
         self.engine, weights = self.request.new_engine(self.pool)
         if point:
             resuming.restore(self.engine, point.engine, has_code=bool(self.request.code))
-            self.selected, self.losses = point.selected_weights, [point.losses]
+            self.selected = point.selected_weights
             for index in range(len(record.history)):
                 self.streams.epoch(index)
         record.hashes = record.hashes or Hashes(
@@ -194,7 +199,7 @@ class _Training:
     def _take(self, steps: Minibatches) -> Iterator[Progress | Frame]:
         """Hands the engine about SECONDS_PER_CALL of steps at a time."""
         losses, batch_size = self.losses, min(self.spec.batch_size, len(steps.order))
-        done = math.ceil(sum(map(len, losses)) / batch_size)
+        done = self._steps_into_epoch()
         earlier = len(self.record.history) * len(steps.rates)
         while done < len(steps.rates):
             to_frames = [

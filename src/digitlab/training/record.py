@@ -1,5 +1,6 @@
 """What a run leaves behind."""
 
+import re
 import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -12,17 +13,19 @@ from digitlab.arrays import Floats
 from digitlab.data.dataset import DataInfo
 from digitlab.engines.qualification import Qualification
 from digitlab.model.network import Network
-from digitlab.model.weights import Parameters
+from digitlab.model.weights import Origin, Parameters
 from digitlab.settings.description import described
 from digitlab.settings.spec import OPTIMIZERS, Spec
 
 T = TypeVar("T")
-Status = Literal["completed", "stopped", "diverged", "failed"]
+# What is training is stored as stopped, which it is once its process has gone.
+Status = Literal["training", "completed", "stopped", "diverged", "failed"]
 
 Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 
 FORMAT = 2  # of stored runs and studies
 BLOWN_UP_LOSS = 20.0  # nats; guessing among 10 classes scores 2.3
+NETWORK_SETTINGS = ("widths", "residual", "activation", "deskew")
 CHECKPOINTS = ("selected", "final")
 
 
@@ -109,6 +112,9 @@ class Record(msgspec.Struct, kw_only=True):
     spec: Spec
     unknown_settings: list[str] = []  # of another version; such a run is never reused or run
     sources: dict[str, str] = {}  # the text of the user's code, by the setting that named it
+    # By setting too, a hash of each of the user's modules that the code imports. Version 0.2 kept
+    # none, so its runs of such code never pass for today's.
+    imports: dict[str, dict[str, str]] = {}
     data: DataInfo
     versions: Versions
     backend: str
@@ -142,6 +148,15 @@ class Record(msgspec.Struct, kw_only=True):
         return self.data.network(self.spec)
 
     @property
+    def start_id(self) -> str | None:
+        return start_id(self.spec)
+
+    @property
+    def origin(self) -> Origin:
+        known = ("model", "deskew") if self.spec.has_own_model else NETWORK_SETTINGS
+        return Origin(self.id, {name: getattr(self.spec, name) for name in known})
+
+    @property
     def selected(self) -> Epoch:
         return self.history[(self.selected_epoch or 0) - 1]
 
@@ -166,7 +181,7 @@ class Record(msgspec.Struct, kw_only=True):
 
     @property
     def warnings(self) -> list[str]:
-        found = [*self.data.warnings, *filter(None, [self.fallback])]
+        found = [*self.data.cautions, *filter(None, [self.fallback])]
         if self.unknown_settings:
             found.append(f"This version of digitlab lacks {wording.listed(self.unknown_settings)}.")
         collapsed = [name for name in CHECKPOINTS if self.test and self.test[name].collapsed]
@@ -188,6 +203,12 @@ class Result(NamedTuple):
     record: Record
     weights: Checkpoints[Parameters] | None = None
     probabilities: Checkpoints[Floats] | None = None
+
+
+def start_id(spec: Spec) -> str | None:
+    """Return the ID of the stored run that a spec starts from, if it names one."""
+    named = re.fullmatch(r"([0-9a-f]{10})(:final)?", spec.start_from)
+    return named[1] if named else None
 
 
 def dead_layers(layers: Sequence[LayerHealth], network: Network) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from digitlab import machine
 from digitlab._version import NUMERICS, VERSION
 from digitlab.data.dataset import Dataset, Part
+from digitlab.data.overlap import NO_IMAGES, ImageHashes
 from digitlab.data.split import split
 from digitlab.engines.protocol import Engine, EngineConfig
 from digitlab.engines.selection import SelectedBackend
@@ -41,6 +42,7 @@ class RunRequest(NamedTuple):
     jobs: int = 1
     code: Mapping[str, Code] = {}  # by the setting that names it
     start: Parameters | None = None  # the weights that `start_from` names
+    inherited: ImageHashes = NO_IMAGES  # the images that those were trained on
     resume_from: ResumePoint | None = None
     frame_steps: Sequence[int] = ()  # after which to yield a Frame
 
@@ -48,6 +50,7 @@ class RunRequest(NamedTuple):
         record = Record(
             spec=self.spec,
             sources={setting: code.source for setting, code in self.code.items()},
+            imports={setting: code.imports for setting, code in self.code.items()},
             data=self.data.info,
             versions=Versions(VERSION, NUMERICS, platform.python_version(), np.__version__),
             backend=self.selected.backend.name,
@@ -106,10 +109,12 @@ class RunRequest(NamedTuple):
             # Making two shows, before it is harmed, a module that is handed over again and again.
             _, (engine, _) = (self._replace(spec=spec).new_engine(self.data.pool) for _ in range(2))
             engine.train(Streams(spec, split(self.data, spec).train).epoch(0))
+            engine.weights()
 
     def resuming(self, point: ResumePoint | None) -> "RunRequest":
         """It starts over if the user's code keeps state where it cannot be saved."""
-        is_usable = point and (not self.code or self._code_resumes_exactly())
+        is_alike = point and point.record.imports == self.new_record().imports
+        is_usable = is_alike and (not self.code or self._code_resumes_exactly())
         return self._replace(resume_from=point) if is_usable else self
 
     def _code_resumes_exactly(self) -> bool:

@@ -12,7 +12,7 @@ from digitlab.studies.design import Design
 from digitlab.studies.measures import Measure
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.runner import Look
-from digitlab.studies.statistics import Interval
+from digitlab.studies.statistics import ALPHA, Interval
 from digitlab.studies.summary import Summary, summarise
 from digitlab.studies.tuning import Tuning
 from digitlab.studies.verdicts import Judgement, judge
@@ -41,7 +41,7 @@ def findings_of(study: StudyRuns) -> Findings:
         **msgspec.structs.asdict(summary),
         measure=design.measure,
         tunings=study.record.tunings,
-        scope=_scope(study, len(verdicts)),
+        scope=_scope(study, verdicts),
         verdicts=verdicts,
         notes=_notes(study, summary),
     )
@@ -120,7 +120,7 @@ def _withheld(runs: dict[str, int]) -> str:
     return f"No verdict: of {sum(runs.values())} runs, {lost}.{survivors}"
 
 
-def _scope(study: StudyRuns, verdicts: int) -> str:
+def _scope(study: StudyRuns, verdicts: list[Verdict]) -> str:
     """What the verdicts hold for."""
     (checkpoint, quantity), seeds = study.measure, study.layout.seeds
 
@@ -136,12 +136,18 @@ def _scope(study: StudyRuns, verdicts: int) -> str:
         f"Verdicts judge test {quantity} at the {checkpoint} checkpoint on {each('test_images')} "
         f"test images, after {epochs} on {each('train_images')} training images, with {which}."
     )
-    widenings = [f"there being {verdicts} verdicts"] if verdicts > 1 else []
-    if study.record.design.is_automatic:
-        widenings.append("looking again as seeds were added")
-    widened = f", widened for {wording.listed(widenings)}" if widenings else ""
-    intervals = f" Their 95% intervals are over seeds and test images{widened}."
-    return scope + (intervals if len(seeds) > 1 else "")
+    return f"{scope} {_about_intervals(verdicts, study.record.design)}" if len(seeds) > 1 else scope
+
+
+def _about_intervals(verdicts: list[Verdict], design: Design) -> str:
+    reasons = [f"there being {len(verdicts)} verdicts"] if len(verdicts) > 1 else []
+    if design.is_automatic:
+        reasons.append("looking again as seeds were added")
+    level = next((verdict.level for verdict in verdicts if verdict.level), ALPHA)
+    sentence = "Their 95% intervals are over seeds and test images"
+    if level < ALPHA:
+        return f"{sentence}, widened to {100 * (1 - level):.4g}% for {wording.listed(reasons)}."
+    return sentence + (f"; the p-values allow for {wording.listed(reasons)}." if reasons else ".")
 
 
 def look_in_words(look: Look) -> str:
@@ -194,13 +200,13 @@ def for_a_caption(study: StudyRuns) -> list[str]:
         for each in study.record.tunings
     ]
     tuned = [f"Tuned on validation: {'; '.join(chosen)}."] if chosen else []
-    return [*tuned, *_caveats(study), *study.record.data.warnings]
+    return [*tuned, *_caveats(study), *study.record.data.cautions]
 
 
 def _notes(study: StudyRuns, summary: Summary) -> list[str]:
-    notes, records = list(study.record.data.warnings), study.run_records()
+    notes, records = study.record.data.cautions, study.run_records()
     states = {state for each in summary.configurations for state in each.runs}
-    if states & {"stopped", "not run", "missing", "failed"}:
+    if states & {"training", "stopped", "not run", "missing", "failed"}:
         whole = "Some runs are lacking, so this is not the whole study."
         notes.append(whole if study.record.size > 1 else "The run did not finish.")
     if len(study.layout.seeds) == 1:

@@ -130,9 +130,7 @@ def differences(study: StudyRuns, findings: Findings) -> Figure:
     if all(label.endswith(f" against {against}") for label in labels):
         labels = [label.removesuffix(f" against {against}") for label in labels]
         title += f"<br>{wrapped(f'from {against}', LABEL_LENGTH)}"
-    intervals = [verdict.difference for verdict in verdicts]
-    if measure.quantity == "accuracy":
-        intervals = [each.within(1, lowest=-1) for each in intervals]
+    intervals = [measure.possible(verdict.difference) for verdict in verdicts]
     trace = _with_errors(intervals, "x", figures.PALETTE[0], measure.scale)
     trace |= {
         "y": list(range(len(labels))),
@@ -161,7 +159,8 @@ def narrowing(study: StudyRuns, findings: Findings) -> Figure:
         nudge = 1 + 0.08 * ((index + 0.5) / len(findings.verdicts) - 0.5)  # keeps the bars apart
         seeds = [nudge * look.seeds for look in verdict.looks]
         if seeds:
-            traces.append(_line(verdict.subject, index, seeds, verdict.looks, measure.scale))
+            looks = [measure.possible(look) for look in verdict.looks]
+            traces.append(_line(verdict.subject, index, seeds, looks, measure.scale))
     layout = frame("Seeds", _difference_title(measure).replace(" difference", "<br>difference"))
     layout["xaxis"] |= {"type": "log", "tickvals": study.record.design.looks, "showgrid": False}
     layout["yaxis"] |= {"zeroline": True, "zerolinecolor": NEUTRAL}

@@ -77,7 +77,7 @@ def differences(summary: Summary, checkpoint: str) -> Table:
                 comparison.configuration
                 + (f" against {comparison.baseline}" if len(baselines) > 1 else "")
                 + ("" if pairs == seeds else f" ({pairs} of {seeds} seeds)"),
-                estimate(change.accuracy_difference, "+.2f", 100),
+                estimate(change.accuracy_difference.within(1, lowest=-1), "+.2f", 100),
                 estimate(change.loss_difference, "+.3f"),
                 *(
                     "–" if count is None else f"{count:.1f}"

@@ -30,11 +30,16 @@ def with_name(record: Record | StudyRecord) -> str:
     return f"{record.name}: {record.description}" if record.name else record.description
 
 
+def in_full(record: Record | StudyRecord) -> str:
+    """Name a run or a study so that the user can tell whether it is the one that they meant."""
+    return f"{'run' if isinstance(record, Record) else 'study'} {record.id} ({in_a_list(record)})"
+
+
 def in_a_list(record: Record | StudyRecord) -> str:
     return with_name(record) + (" (imported)" if record.imported else "")
 
 
-def run_facts(record: Record, state: str | None = None) -> Table:
+def run_facts(record: Record) -> Table:
     spec = record.spec
     images = f"{spec.train_images:,} training, {spec.validation_images:,} validation"
     times = map(wording.duration, (record.train_seconds, record.evaluation_seconds))
@@ -48,7 +53,7 @@ def run_facts(record: Record, state: str | None = None) -> Table:
     ]
     if record.engine_note:
         rows.insert(4, ("", record.engine_note))
-    facts = [record.title, state or record.status, "imported" if record.imported else None]
+    facts = [record.title, record.status, "imported" if record.imported else None]
     return Table(f"Run {record.id}: {', '.join(filter(None, facts))}", ("", ""), rows, "<<")
 
 

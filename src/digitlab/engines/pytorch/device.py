@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from digitlab.engines.protocol import EngineConfig
+from digitlab.engines.pytorch.precision import cuda_arithmetic
 from digitlab.errors import EngineError
 
 MOST_GRAPHS = 64  # four branches need 32: one for each set of gates, full batch and short
@@ -94,14 +95,13 @@ class Device:
 
     @contextlib.contextmanager
     def _on_cuda(self, exact: bool) -> Iterator[None]:
-        matmul = torch.backends.cuda.matmul
         in_tf32 = has_tf32(self.torch) and not (exact or self._exact)
-        with torch.cuda.device(self.torch), torch.cuda.stream(self._stream):
-            before, matmul.fp32_precision = matmul.fp32_precision, "tf32" if in_tf32 else "ieee"
-            try:
-                yield
-            finally:
-                matmul.fp32_precision = before
+        with (
+            torch.cuda.device(self.torch),
+            torch.cuda.stream(self._stream),
+            cuda_arithmetic(tf32=in_tf32),
+        ):
+            yield
 
     @contextlib.contextmanager
     def _on_cpu(self) -> Iterator[None]:

@@ -82,7 +82,7 @@ class TorchEngine:
     def weights(self) -> Parameters:
         with self.device.working(), parts.blaming_code(self.config):
             self._leave_training()
-            tensors = modules.tensors_of(self.module)
+            tensors = modules.tensors_of(self.module.state_dict())
         return tensors if self._is_own else as_weights(tensors)
 
     def _leave_training(self) -> None:
@@ -120,8 +120,8 @@ class TorchEngine:
                 step.fill_(count)
         self._counts[:] = state.counts
 
-    def state_with_code(self) -> dict[str, Any]:
-        """Of a run with the user's own model, optimiser or loss."""
+    def state_with_code(self) -> Any:
+        """Return the state of a run with the user's own model, optimiser or loss, as plain data."""
         with self.device.working(), parts.blaming_code(self.config):
             holders: list[Any] = [self.module, *self._optimizers.all]
             state = {
@@ -129,14 +129,15 @@ class TorchEngine:
                 "counters": saving.counters_of(self._stateful_objects()),
                 "random": list(self.device.random_states.values()),
             }
-            return dict(saving.as_plain(state))
+            return saving.as_plain(state)
 
-    def set_state_with_code(self, state: dict[str, Any]) -> None:
-        state = saving.as_torch(state)
+    def set_state_with_code(self, plain: Any) -> None:
+        state = saving.from_plain(plain)
         with self.device.working(), parts.blaming_code(self.config):
             holders: list[Any] = [self.module, *self._optimizers.all]
             for holder, tensors in zip(holders, state["tensors"], strict=True):
                 holder.load_state_dict(tensors)
+            self._optimizers.match_layouts()
             for each, counters in zip(self._stateful_objects(), state["counters"], strict=True):
                 vars(each).update(counters)
         devices = self.device.random_states
@@ -175,7 +176,7 @@ class TorchEngine:
                 self._optimizers.set_rate(rate)
                 answers.append(self._step(Staged(*batch), gains))
             logits = torch.cat(answers)
-        return functional.cross_entropy(logits, staged.labels, reduction="none")
+        return functional.cross_entropy(logits.float(), staged.labels, reduction="none")
 
     def _step(self, batch: Staged, gains: Sequence[float]) -> Tensor:
         """Returns the logits that the batch had."""

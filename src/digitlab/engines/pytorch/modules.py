@@ -9,12 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from digitlab.arrays import Floats, Pixels
-from digitlab.engines.pytorch.saving import as_plain
+from digitlab.engines.pytorch.saving import as_array, packed, unpacked
 from digitlab.errors import InputError, SettingError
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.module import Deskew, FullyConnected
 from digitlab.model.network import Network
 from digitlab.model.weights import Parameters, Tensors, as_tensors
+
+PACKED = ".packed"  # ends the name of a state_dict's entry that was no tensor
 
 _handed_over: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
@@ -32,11 +34,6 @@ def built_in(
             dropout=dropout,
             drop_rates=drop_rates,
         )
-    # With these, a run that starts from the module gets its network.
-    settings = {
-        name: getattr(network, name) for name in ("widths", "residual", "activation", "deskew")
-    }
-    vars(module)["network_settings"] = settings
     return module.to_empty(device="cpu")
 
 
@@ -61,15 +58,30 @@ def own(make_model: Callable[..., Any], network: Network, device: torch.device) 
     return module
 
 
-def tensors_of(module: nn.Module) -> Tensors:
-    return {n: as_plain(t) for n, t in module.state_dict().items() if isinstance(t, Tensor)}
+def tensors_of(state_dict: Mapping[str, Any]) -> Tensors:
+    """Copy a state_dict to arrays, with whatever `get_extra_state` put in it."""
+    tensors = {}
+    for name, value in state_dict.items():
+        if isinstance(value, Tensor):
+            tensors[name] = as_array(value)
+            continue
+        try:
+            tensors[name + PACKED] = packed(value)
+        except TypeError as error:
+            problem = f"has a value of type {error} in its {name}, which cannot be stored"
+            remedy = "keep to tensors, arrays, numbers, text, lists and dictionaries"
+            raise SettingError("model", f"{problem}; {remedy}") from error
+    return tensors
 
 
 def load_into(module: nn.Module, parameters: Parameters) -> None:
-    tensors = {name: torch.tensor(array) for name, array in as_tensors(parameters).items()}
-    extras = {n: t for n, t in module.state_dict().items() if not isinstance(t, Tensor)}
+    """Load stored weights. Where they have no extra state, the module keeps its own."""
+    state = {n: t for n, t in module.state_dict().items() if not isinstance(t, Tensor)}
+    for name, array in as_tensors(parameters).items():
+        is_packed = name.endswith(PACKED)
+        state[name.removesuffix(PACKED)] = unpacked(array) if is_packed else torch.tensor(array)
     try:
-        module.load_state_dict(tensors | extras)
+        module.load_state_dict(state)
     except RuntimeError as error:
         misfit = " ".join(str(error).split("\n")[1:2]).strip()[:200].rstrip(".")
         raise InputError(f"the weights do not fit this model ({misfit})") from error
@@ -97,7 +109,7 @@ def innermost_outputs(module: nn.Module, images: Pixels) -> list[Floats]:
 
     def keep(_: nn.Module, __: object, output: object) -> None:
         if isinstance(output, Tensor):
-            pieces[-1].append(output.numpy().copy())
+            pieces[-1].append(as_array(output))
 
     for name, part in module.named_modules():
         # A parametrization computes a layer's weight, and is no step of the images' way.

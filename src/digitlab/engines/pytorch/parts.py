@@ -85,7 +85,9 @@ class Optimizers:
         form = OPTIMISERS[config.optimizer].torch(config.hyperparameters)
         parameters = list(module.parameters())
         accepted = inspect.signature(getattr(torch.optim, form.name)).parameters
-        flags = {"fused": True, "capturable": isinstance(lr, Tensor) and lr.is_cuda}
+        # The fused steps walk raw memory as float32, and go wrong on anything else without a word.
+        can_fuse = all(each.dtype == torch.float32 and each.is_contiguous() for each in parameters)
+        flags = {"fused": can_fuse, "capturable": isinstance(lr, Tensor) and lr.is_cuda}
         flags = {flag: value for flag, value in flags.items() if flag in accepted}
         optimizer = form.build(torch.optim, parameters, lr=lr, **flags)
         for parameter in parameters:
@@ -95,6 +97,18 @@ class Optimizers:
                 **{name: torch.zeros_like(parameter) for name in config.moments},
             }
         return cls([optimizer], 1.0)
+
+    def match_layouts(self) -> None:
+        """Lay each loaded moment out in memory as its parameter is, as it was before saving."""
+        for optimizer in self.all:
+            for parameter, state in optimizer.state.items():
+                for name, moment in state.items():
+                    if (
+                        isinstance(moment, Tensor)
+                        and moment.ndim
+                        and moment.shape == parameter.shape
+                    ):
+                        state[name] = torch.empty_like(parameter, dtype=moment.dtype).copy_(moment)
 
     def set_mode(self, *, training: bool) -> None:
         """A schedule-free optimiser keeps other weights for scoring than for training."""

@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 
 from digitlab.errors import InputError
-from digitlab.exports.bundles import MANIFEST, MOST_BYTES, Manifest, privacy
+from digitlab.exports.bundles import MANIFEST, MOST_BYTES, Manifest
 from digitlab.store import datasets, files
 from digitlab.store.run import INDICES, LABELS, StoredRun, contents
-from digitlab.studies.record import RECORD, StudyRuns
+from digitlab.studies.record import RECORD, AnyRecord, StudyRuns
 from digitlab.training.record import CHECKPOINTS, FORMAT, Checkpoints, Result
 
 Members = Iterator[tuple[str, Any]]
@@ -21,7 +21,7 @@ CHUNK_BYTES = 1 << 20
 
 
 def bundle(subject: StoredRun | StudyRuns, *, with_data: bool) -> Iterator[bytes]:
-    """In pieces, since a study's weights may not fit in memory."""
+    """Yield the file in pieces, since a study's weights may not fit in memory."""
     hashes: dict[str, str] = {}
     with tempfile.TemporaryFile() as packed:
         with zipfile.ZipFile(packed, "w") as archive:
@@ -44,18 +44,21 @@ def bundle(subject: StoredRun | StudyRuns, *, with_data: bool) -> Iterator[bytes
 
 def _members(subject: StoredRun | StudyRuns, with_data: bool) -> Members:
     runs = [subject] if isinstance(subject, StoredRun) else _runs_of(subject)
-    public = privacy.Censor(subject)
     if isinstance(subject, StudyRuns):
-        yield f"studies/{subject.record.id}/{RECORD}", public(subject.record)
+        yield f"studies/{subject.record.id}/{RECORD}", _at_rest(subject.record)
     for run in runs:
         run.check_runnable()
         for name, content in _files_of(run).items():
-            is_record = name.endswith(".json")
-            yield f"runs/{run.record.id}/{name}", public(content) if is_record else content
+            yield f"runs/{run.record.id}/{name}", content
     if with_data and runs and not subject.record.data.bundled:
         for name, content in datasets.contents(runs[0].dataset, upload=False).items():
-            is_record = name.endswith(".json")
-            yield f"data/{subject.record.data.id}/{name}", public(content) if is_record else content
+            yield f"data/{subject.record.data.id}/{name}", content
+
+
+def _at_rest(record: AnyRecord) -> AnyRecord:
+    """What is training here will not be training where the file is opened."""
+    is_live = record.status == "training"
+    return msgspec.structs.replace(record, status="stopped") if is_live else record
 
 
 def _runs_of(study: StudyRuns) -> list[StoredRun]:
@@ -66,7 +69,7 @@ def _runs_of(study: StudyRuns) -> list[StoredRun]:
 def _files_of(run: StoredRun) -> dict[str, Any]:
     """Read and written again, so that every checksum is checked and the format is today's."""
     if not run.record.test:
-        return contents(Result(run.record))
+        return contents(Result(_at_rest(run.record)))
     weights = Checkpoints(*map(run.weights, CHECKPOINTS))
     found = contents(Result(run.record, weights, Checkpoints(*map(run.probabilities, CHECKPOINTS))))
     if not run.record.data.bundled:

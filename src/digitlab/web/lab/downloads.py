@@ -10,7 +10,7 @@ from digitlab._version import VERSION
 from digitlab.data.split import split
 from digitlab.errors import InputError
 from digitlab.exports import models
-from digitlab.exports.bundles import packing
+from digitlab.exports.privacy import for_others
 from digitlab.exports.writing import zipped
 from digitlab.settings.options import SIZE
 from digitlab.store.run import StoredRun
@@ -39,7 +39,9 @@ def download(what: str, page: PageState) -> tuple[str, bytes]:
         subject, what = page.opened.run(page.cell), what.removeprefix("run-")
     name = f"digitlab-{subject.record.id}"
     if what.startswith("figure-"):
-        figure = report.figure_named(subject, what.removeprefix("figure-"), view.checkpoint)
+        figure = report.figure_named(
+            for_others(subject), what.removeprefix("figure-"), view.checkpoint
+        )
         plot = plot_for_paper(figure, SIZE.parse(view.size) if view.size else None)
         return f"{name}.json", msgspec.json.encode(plot)
     if what.startswith("table-"):
@@ -50,11 +52,11 @@ def download(what: str, page: PageState) -> tuple[str, bytes]:
         if isinstance(subject, StoredRun):  # Its first steps are trained again.
             page.host.require_for([subject.record.spec], subject.record.data)
         shown = isinstance(subject, StoredRun) and view.image in subject.test_indices().tolist()
-        return f"{name}.html", report.report(
+        return f"{name}.html", exports.report(
             subject, view.checkpoint, view.image if shown else None
         ).encode()
     if what in ("digitlab", "digitlab-with-data"):
-        pieces = packing.bundle(subject, with_data=what != "digitlab")
+        pieces = exports.bundle(subject, with_data=what != "digitlab")
         plain = re.sub(r"[^\w-]+", "-", subject.record.name or "", flags=re.ASCII).strip("-")
         return f"{plain or name}.digitlab", b"".join(pieces)
     format = exports.format_for(None, what)

@@ -1,0 +1,71 @@
+"""Tells which images a network has trained on, so that they are never used to judge it."""
+
+import functools
+import hashlib
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from digitlab.arrays import Flags, Pixels
+from digitlab.data.dataset import Dataset, Withheld
+from digitlab.data.split import split
+from digitlab.errors import SettingError
+from digitlab.settings.spec import Spec
+
+ImageHashes = NDArray[np.uint64]
+NO_IMAGES: ImageHashes = np.zeros(0, np.uint64)
+
+
+def hashes_of(images: Pixels) -> ImageHashes:
+    """Hash each image's pixels, by which it is known in any file and in any order."""
+    digests = (hashlib.sha256(image).digest()[:8] for image in np.ascontiguousarray(images))
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def trained_on(data: Dataset, spec: Spec) -> ImageHashes:
+    return _of_parts(data)[0][split(data, spec).train]
+
+
+def is_among(hashes: ImageHashes, known: ImageHashes) -> Flags:
+    if not len(known):
+        return np.zeros(len(hashes), bool)
+    ordered = np.sort(known)  # np.isin would take several times as long.
+    return np.asarray(ordered[np.searchsorted(ordered, hashes) % len(ordered)] == hashes)
+
+
+def withholding(
+    data: Dataset, specs: Sequence[Spec], seen: ImageHashes
+) -> tuple[Dataset, list[Spec]]:
+    """Keep the `seen` images out of these runs' validation and test, which may shrink for it.
+
+    If they would meet none of those images, the data and the specs come back unchanged.
+    """
+    if not len(seen):
+        return data, list(specs)
+    in_pool, in_test = (is_among(hashes, seen) for hashes in _of_parts(data))
+    splits = (split(data, spec) for spec in specs)
+    if not any(in_pool[each.validation].any() or in_test[each.test].any() for each in splits):
+        return data, list(specs)
+    to_validate, to_test = int((~in_pool).sum()), int((~in_test).sum())
+    if not (to_validate and to_test):
+        purpose, remedy = "test", "name other images as test_data"
+        if to_test:
+            purpose, remedy = "validate", "add some that it has not seen"
+        problem = f"was trained on every image that could {purpose} this run"
+        raise SettingError("start_from", f"{problem}, so any score would mislead; {remedy}")
+    info = msgspec.structs.replace(data.info, withheld=Withheld.of(in_pool, in_test))
+    fitted = [
+        spec.changed(
+            validation_images=min(spec.validation_images, to_validate),
+            test_images=min(spec.test_images, to_test),
+        )
+        for spec in specs
+    ]
+    return Dataset(info, data.pool, data.test), fitted
+
+
+@functools.lru_cache(maxsize=2)
+def _of_parts(data: Dataset) -> tuple[ImageHashes, ImageHashes]:
+    return hashes_of(data.pool.images), hashes_of(data.test.images)

@@ -1,0 +1,110 @@
+"""Takes the user's folders and code out of whatever leaves the store."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, overload
+
+import msgspec
+
+from digitlab.settings.options import STORED
+from digitlab.store.run import StoredRun
+from digitlab.studies.record import AnyRecord, Results, StudyRecord, StudyRuns
+from digitlab.training.record import Record
+
+ROOT = r"(?:~?/|[A-Za-z]:[\\/]+|\\\\+)(?=[^\W\d]|\.)"
+# The folders of an absolute path. They may hold spaces, so they end at its last separator.
+FOLDERS = re.compile(rf"""(?<![^\s=(,"']){ROOT}(?:(?!\s{ROOT})[^"'\n])*[\\/]""")
+# Elsewhere in code, a slash is a division.
+STRINGS_AND_COMMENTS = re.compile(r"""("{3}|'{3})(?s:.*?)\1|"[^"\n]*"|'[^'\n]*'|#.*""")
+WHOLE_HOME = re.compile(r"(?:/home|/Users|[A-Za-z]:\\+Users)[\\/]+[^\s\\/\"']+")
+# A callable's name shows the values that it is bound to, and a long text among them may be a key.
+LONG_TEXT = re.compile(r"""b?('[^']{16,}('|$)|"[^"]{16,}("|$))""")
+LEFT_AS_THEY_ARE = ("class_names", "labels", "withheld", "history", "layers", "slots", "sources")
+
+
+@overload
+def for_others(subject: StoredRun, *, with_code: bool = False) -> StoredRun: ...
+@overload
+def for_others(subject: StudyRuns, *, with_code: bool = False) -> StudyRuns: ...
+def for_others(subject: StoredRun | StudyRuns, *, with_code: bool = False) -> StoredRun | StudyRuns:
+    """Return a run or a study as it may be shown to other people. Every export begins here."""
+    censor = _Censor(subject.record, with_code)
+
+    def public(run: StoredRun) -> StoredRun:
+        record = censor(run.record)
+        return run if record is run.record else StoredRun(run.folder, record)
+
+    if isinstance(subject, StoredRun):
+        return public(subject)
+    record = censor(subject.record)
+    results: Results = [[run and public(run) for run in runs] for runs in subject.results]
+    is_unchanged = record is subject.record and results == subject.results
+    return subject if is_unchanged else StudyRuns(record, results)
+
+
+def record_for_others(record: AnyRecord) -> AnyRecord:
+    return _Censor(record, with_code=False)(record)
+
+
+class _Censor:
+    """Cuts each path down to its file's name, alike in all the records of one run or study."""
+
+    def __init__(self, record: Record | StudyRecord, with_code: bool) -> None:
+        self._with_code = with_code
+        specs = (
+            [record.spec]
+            if isinstance(record, Record)
+            else [each.spec for each in record.layout.configurations]
+        )
+        self._names = _public_names(sorted({name for spec in specs for name in spec.code.values()}))
+        longest_first = sorted(self._names, key=len, reverse=True)
+        self._known = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+    def __call__(self, record: AnyRecord) -> AnyRecord:
+        encoded = msgspec.json.encode(record)
+        if record.data.bundled and not (self._names or b"/" in encoded or b"\\" in encoded):
+            return record
+        document = self._without_paths(msgspec.json.decode(encoded))
+        document["data"]["inputs"] = []  # A path could be guessed from its fingerprint.
+        if isinstance(record, StudyRecord):
+            if not record.data.bundled:
+                document["design"]["data"] = {"data": STORED + record.data.id}
+        elif self._with_code:
+            document["sources"] = {
+                setting: STRINGS_AND_COMMENTS.sub(lambda text: self._without_paths(text[0]), source)
+                for setting, source in record.sources.items()
+            }
+        else:
+            document |= {"sources": {}, "imports": {}, "traceback": None}
+        return msgspec.convert(document, type(record))
+
+    def _without_paths(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {
+                key: each if key in LEFT_AS_THEY_ARE else self._without_paths(each)
+                for key, each in value.items()
+            }
+        if isinstance(value, list):
+            return list(map(self._without_paths, value))
+        if not isinstance(value, str):
+            return value
+        return _without_folders(self._known.sub(lambda found: self._names[found[0]], value))
+
+
+def _without_folders(text: str) -> str:
+    return FOLDERS.sub("", WHOLE_HOME.sub("~", text))
+
+
+def _public_names(references: Iterable[str]) -> dict[str, str]:
+    """Map each file or callable of the user's code to a name that is harmless, and its alone."""
+    names: dict[str, str] = {}
+    for reference in references:
+        if reference.startswith("python:"):
+            private, public = reference, LONG_TEXT.sub("…", _without_folders(reference))
+            numbered = f"{public}#{len(names) + 1}"
+        else:
+            private = reference.rpartition(":")[0]
+            public = re.split(r"[\\/]", private)[-1]
+            numbered = f"{len(names) + 1}/{public}"
+        names.setdefault(private, numbered if public in names.values() else public)
+    return names

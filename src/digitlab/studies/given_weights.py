@@ -1,0 +1,144 @@
+"""Weights that were given in Python: their arrays, and which built-in network they are for."""
+
+import copy
+import itertools
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from digitlab.arrays import Floats
+from digitlab.data.dataset import Part
+from digitlab.errors import SettingError
+from digitlab.model.activations import ACTIVATIONS
+from digitlab.model.loss import log_softmax
+from digitlab.model.network import Network, forward
+from digitlab.model.transforms import network_inputs
+from digitlab.model.weights import Linear, Parameters, Weights, as_weights
+from digitlab.training.record import NETWORK_SETTINGS
+
+START = "start_from"
+TOLERANCE = 0.01  # of the logits' spread; it admits GELU without the approximation by tanh
+CLEARLY = 4  # standard errors
+
+
+def as_parameters(given: Any) -> Parameters:
+    """Copy a module, a state_dict or a list of (weight, bias) to arrays."""
+    given = given.state_dict() if hasattr(given, "state_dict") else given
+    try:
+        if not isinstance(given, Mapping):
+            return [
+                Linear(*(_as_array(part).astype(np.float32) for part in each)) for each in given
+            ]
+        if any(hasattr(values, "detach") for values in given.values()):
+            from digitlab.engines.pytorch.modules import tensors_of
+
+            return tensors_of(given)
+        return {str(name): _as_array(values) for name, values in given.items()}
+    except (TypeError, ValueError) as error:
+        wanted = "a run, its ID, a state_dict, or (weight, bias) for each layer"
+        raise SettingError(START, f"must be {wanted}") from error
+
+
+def _as_array(values: Any) -> Any:
+    return np.array(values.detach().cpu().numpy() if hasattr(values, "detach") else values)
+
+
+def as_layers(parameters: Parameters) -> Weights:
+    """Return them as a chain of linear layers, or refuse them."""
+    problem = "must hold a weight of (inputs, outputs) and a bias for each layer, in their order"
+    try:
+        layers = as_weights(parameters) if isinstance(parameters, dict) else parameters
+        shapes = [(shape, shape[1:]) for shape in itertools.pairwise(sizes_of(layers))]
+    except (TypeError, ValueError, IndexError) as error:
+        raise SettingError(START, problem) from error
+    if [(weight.shape, bias.shape) for weight, bias in layers] != shapes:
+        raise SettingError(START, problem)
+    return [Linear(weight.astype(np.float32), bias.astype(np.float32)) for weight, bias in layers]
+
+
+def sizes_of(layers: Weights) -> tuple[int, ...]:
+    return (len(layers[0].weight), *(len(layer.bias) for layer in layers))
+
+
+def network_of_module(module: Any, layers: Weights) -> dict[str, Any] | None:
+    """Return the settings of the built-in network that answers as this module does, if any."""
+    inputs, *widths, classes = sizes_of(layers)
+    images = np.random.default_rng(0).random((8, inputs), np.float32)
+    if (answers := _answers_of(module, images)) is None or answers.shape != (8, classes):
+        return None
+    ends_in_softmax = answers.min() >= 0 and np.allclose(answers.sum(axis=1), 1)
+    wanted = answers if ends_in_softmax else log_softmax(answers)
+
+    def misfit(network: Network) -> float:
+        found = log_softmax(forward(network, layers, images, network.gains_without()).logits)
+        return float(np.abs((np.exp(found) if ends_in_softmax else found) - wanted).max())
+
+    best = min(_variants(Network((1, inputs), tuple(widths), classes), ["deskew"]), key=misfit)
+    if misfit(best) > TOLERANCE * np.ptp(wanted):
+        return None
+    return {name: getattr(best, name) for name in NETWORK_SETTINGS}
+
+
+def _answers_of(module: Any, rows: Floats) -> Floats | None:
+    """Run a copy of the module, on flat rows or else on square images."""
+    import torch
+
+    trial, side = copy.deepcopy(module).cpu().float().eval(), math.isqrt(rows.shape[1])
+    for shape in (rows.shape, (-1, 1, side, side)):
+        try:
+            with torch.no_grad():
+                return np.asarray(trial(torch.tensor(rows).reshape(shape)).reshape(len(rows), -1))
+        except Exception:  # The user's module may raise anything for a shape that it does not take.
+            continue
+    return None
+
+
+def likelier_settings(
+    network: Network, layers: Weights, sample: Part, stated: Collection[str]
+) -> dict[str, Any]:
+    """Return any changes to the network with which these weights read the sample clearly better.
+
+    Bare arrays do not say what they were trained in, but they do badly in anything else.
+    """
+    inputs = {
+        deskew: network_inputs(sample.images, network.image_shape, None, deskew)
+        for deskew in {each.deskew for each in _variants(network, stated)}
+    }
+
+    def is_right(variant: Network) -> Any:
+        with np.errstate(all="ignore"):
+            done = forward(variant, layers, inputs[variant.deskew], variant.gains_without())
+        return done.logits.argmax(axis=1) == sample.labels
+
+    scores = {variant: is_right(variant) for variant in _variants(network, stated)}
+    best = max(scores, key=lambda variant: scores[variant].sum())
+    gained, differing = scores[best].sum() - scores[network].sum(), scores[best] != scores[network]
+    # Deskewing helps any weak network a little, so the mistakes must also fall by half.
+    is_large = gained > (~scores[network]).sum() / 2
+    if not is_large or gained <= CLEARLY * math.sqrt(differing.sum()):
+        return {}
+    return {
+        name: getattr(best, name)
+        for name in NETWORK_SETTINGS
+        if getattr(best, name) != getattr(network, name)
+    }
+
+
+def _variants(network: Network, fixed: Collection[str]) -> Iterator[Network]:
+    """Yield the networks that take the same weights, beginning with this one."""
+    widths = network.widths
+    can_bypass = len(widths) > 1 and list(widths) == sorted(widths, reverse=True)
+    choices: dict[str, Collection[Any]] = {
+        "activation": ACTIVATIONS if widths else (),
+        "residual": (False, True) if can_bypass else (),
+        "deskew": (False, True) if min(network.image_shape) > 1 else (),
+    }
+    values = [
+        dict.fromkeys([getattr(network, name), *(() if name in fixed else others)])
+        for name, others in choices.items()
+    ]
+    for combination in itertools.product(*values):
+        yield replace(network, **dict(zip(choices, combination, strict=True)))
