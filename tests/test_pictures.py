@@ -10,7 +10,7 @@ from handwriting import COLUMNS, LAMP, ROWS, SHADOW, coverage, placed, ruling, w
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 from scipy import ndimage
 
 import digitlab
@@ -130,6 +130,31 @@ def test_the_result_is_fitted_and_centred_like_mnist():
     assert max(span.stop - span.start for span in filters.bounds(image > 0)) == 20
     assert np.abs(np.array(ndimage.center_of_mass(image)) - 14).max() <= 0.5
     assert network_input(QUIRKS["pen on paper"](0), 28, 28, "resize").mean() > 200
+
+
+SQUARE, CROSS = [(40, 40), (160, 40), (160, 160), (40, 160), (40, 40)], [(70, 70), (130, 130)]
+OUTLINED = {
+    "a square": [SQUARE],
+    "a crooked square": [[(45, 38), (162, 44), (158, 163), (38, 157), (45, 38)]],
+    "a ticked box": [SQUARE, CROSS],
+    "a house with a loose roof": [SQUARE, [(40, 30), (100, 8), (160, 30)]],
+    "a ring around a stroke": [
+        [(100 + 70 * np.cos(turn), 100 + 70 * np.sin(turn)) for turn in np.linspace(0, 6.3, 60)],
+        CROSS,
+    ],
+}
+
+
+@pytest.mark.parametrize("drawing", OUTLINED)
+def test_a_drawing_keeps_its_outline(drawing):
+    picture = Image.new("L", (200, 200), 255)
+    for stroke in OUTLINED[drawing]:
+        ImageDraw.Draw(picture).line(stroke, 0, 5)
+    ink = 1 - np.asarray(picture) / 255
+    image = network_input(np.asarray(picture), 28, 28, "drawing")
+    found = image[filters.bounds(image > 0)]
+    expected = filters.resample(ink[filters.bounds(ink > 0)], *found.shape)
+    assert np.corrcoef(found.ravel(), expected.ravel())[0, 1] > 0.7
 
 
 BLANKS = {

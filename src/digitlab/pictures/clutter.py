@@ -10,8 +10,8 @@ INKED = 0.4
 MOST_SURROUNDINGS = 40  # boxes and lines
 
 
-def marks_in(ink: Array) -> list[Component]:
-    """Largest first."""
+def marks_in(ink: Array, *, keep_boxes: bool) -> list[Component]:
+    """Return the pieces of ink that are no rules, edges or boxes, largest first."""
     found = components_of(ink > INKED)
     pieces = [piece for piece in found if not _is_rule(piece)]
     pieces = [p for p in pieces if not _is_edge(p)] or [p for p in pieces if not _is_sliver(p)]
@@ -19,12 +19,12 @@ def marks_in(ink: Array) -> list[Component]:
         kept = set(map(id, pieces))
         pieces += [p for p in found if id(p) not in kept and _is_one_beside(p, pieces[0])]
     large = [piece for piece in pieces[:MOST_SURROUNDINGS] if piece.size > pieces[0].size / 12]
-    around = [
-        p
+    gone = {
+        id(p)
         for p in large
-        if _is_box(p, large) or (p.is_bar() and any(_is_beside(p, o) for o in large if o is not p))
-    ]
-    gone = set(map(id, around))
+        if (not keep_boxes and _is_box(p, large))
+        or (p.is_bar() and any(_is_beside(p, o) for o in large if o is not p))
+    }
     return [piece for piece in pieces if id(piece) not in gone]
 
 

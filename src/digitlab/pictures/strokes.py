@@ -22,14 +22,14 @@ class NoDigit(ValueError):
 
 def drawing_in(ink: Array) -> list[Component]:
     """Every large stroke and the small ones among them, as one."""
-    pieces = _marks(ink)
+    pieces = _marks(ink, keep_boxes=True)  # A square or a ring may be what was drawn.
     large = Component.joined([p for p in pieces if p.area >= 0.08 * pieces[0].area])
     return [Component.joined([p for p in pieces if max(p.gaps(large)) <= 0])]
 
 
-def _marks(ink: Array) -> list[Component]:
+def _marks(ink: Array, *, keep_boxes: bool) -> list[Component]:
     """Specks and dots are not enough."""
-    pieces = marks_in(ink)
+    pieces = marks_in(ink, keep_boxes=keep_boxes)
     if all(
         p.size < 4
         or (p.solidity > 0.65 and 0.7 < p.width / p.height < 1.4 and p.filled().area == p.area)
@@ -41,7 +41,7 @@ def _marks(ink: Array) -> list[Component]:
 
 def digits_in(ink: Array) -> list[Component]:
     """Each is one digit, or several that touch."""
-    marks = _marks(ink)
+    marks = _marks(ink, keep_boxes=False)
     if not (pieces := without_lines(marks)):
         raise NoDigit("no digit found")
     groups = _grouped(_mended(pieces, marks, ink))
