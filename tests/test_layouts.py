@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import pickle
 import shutil
 import struct
@@ -68,6 +69,17 @@ def pictures(folder, images, first=0):
 def listing(labels, pattern="{}.png", first=0):
     names = [pattern.format(n) for n in range(first, first + len(labels))]
     return pd.DataFrame({"filename": names, "label": labels})
+
+
+def json_lines(table):
+    return table.to_json(orient="records", lines=True).encode()
+
+
+def in_batches(folder, images, labels, name="metadata.jsonl", write=json_lines, column="label"):
+    """Hugging Face's layout, with the pictures in folders that are no classes."""
+    names = [f"batch{n % 2}/{n}.png" for n in range(len(images))]
+    files = {f"{folder}/{each}": png(image) for each, image in zip(names, images, strict=True)}
+    return files | {f"{folder}/{name}": write(pd.DataFrame({"file_name": names, column: labels}))}
 
 
 def zipped(files):
@@ -193,6 +205,7 @@ WITH_A_TEST_PART = {
         for part, pair in (("train", TRAIN), ("test", TEST))
         for folder in ("", f"{part}/")
     },
+    "metadata.jsonl": in_batches("train", *TRAIN) | in_batches("test", *TEST),
     "one table still packed": {
         "train.csv.zip": zipped({"train.csv": csv(frame(*TRAIN))}),
         "test.csv": csv(frame(*TEST)),
@@ -241,6 +254,15 @@ WITHOUT_A_TEST_PART = {
     "Spark's parts": {
         "part-00000-a.snappy.parquet": frame(X[:25], Y[:25]).to_parquet(),
         "part-00001-b.snappy.parquet": frame(X[25:], Y[25:]).to_parquet(),
+    },
+    "metadata.csv": in_batches("set", *TRAIN, "metadata.csv", csv),
+    "class folders, with captions": {
+        **CLASS_FOLDERS,
+        "metadata.jsonl": json_lines(
+            pd.DataFrame({"file_name": list(CLASS_FOLDERS), "text": [f'a "{y}' for y in Y]}).assign(
+                boxes=[[0, 0, 28, 28]] * 60
+            )
+        ),
     },
     "labels in the array": {"d.npy": npy(frame(*TRAIN).to_numpy())},
     "tables joined by ID": {
@@ -326,6 +348,10 @@ AMBIGUOUS = {
     "could hold its labels.*--labels": {"x.npy": npy(X), "y.npy": npy(Y), "labels.csv": bare(Y)},
     "60 images but y.npy has 59": {"x.npy": npy(X), "y.npy": npy(Y[1:])},
     "no labels.*--labels": {"x.npy": npy(X), "y_predicted.npy": npy(Y)},
+    r"different classes.*animal.*--labels": in_batches("p", X, Y, column="animal"),
+    "line 1: its label holds several values": in_batches("p", X, [[1, 2]] * 60),
+    "metadata.jsonl, line 2: it is no JSON": in_batches("p", X, Y)
+    | {"p/metadata.jsonl": b'{"file_name": "batch0/0.png", "label": 5}\n{"file_name": "ba'},
     "2 data sets": {"a.csv": csv(frame(*TRAIN)), "b.csv": csv(frame(*TEST))},
 }
 
@@ -334,6 +360,107 @@ AMBIGUOUS = {
 def test_what_is_ambiguous_is_refused_with_the_cause(tmp_path, message):
     with pytest.raises(InputError, match=message):
         own.load(laid_out(tmp_path, AMBIGUOUS[message]))
+
+
+def test_each_folder_may_have_its_own_metadata(tmp_path):
+    for folder, rows in (("a", Y == 1), ("b", Y != 1)):
+        table = json_lines(listing(Y[rows]).rename(columns={"filename": "file_name"}))
+        laid_out(tmp_path, pictures(folder, X[rows]) | {f"{folder}/metadata.jsonl": table})
+    data = own.load(tmp_path)
+    read = np.concatenate([data.pool.labels, data.test.labels])
+    assert (sorted(read), data.info.warnings) == (sorted(Y), ())
+
+
+def without_every_fourth(labels, blank=-1):
+    return [blank if n % 4 == 0 else label for n, label in enumerate(labels.tolist())]
+
+
+@pytest.mark.parametrize("blank", [-1, None])
+def test_rows_that_hugging_face_marks_as_unlabelled_are_left_out(tmp_path, blank):
+    names, parts = ["even", "odd"], {"train": TRAIN, "test": TEST}
+    for part, (images, labels) in parts.items():
+        content = hugging_face(images, without_every_fourth(labels % 2, blank), names)
+        laid_out(tmp_path, {f"{part}.parquet": content})
+    rest = [(np.delete(x, np.s_[::4], 0), np.delete(y, np.s_[::4]) % 2) for x, y in parts.values()]
+    data = own.load(tmp_path)
+    assert_same(data, own.load(*rest, class_names=names))
+    assert [warning.partition(" with")[0] for warning in data.info.warnings] == [
+        "Left out 15 images of train.parquet",
+        "Left out 5 images of test.parquet",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("labels", "names", "classes"),
+    [
+        ([-1, 1], None, "-1 1"),
+        ([-1, 1], "no,yes", "no yes"),
+        ([-1, 0, 1], None, "-1 0 1"),
+        ([-1, 0, 1], "cat,dog", "cat dog"),
+        ([-2, -1, 0, 1, 2], None, "-2 -1 0 1 2"),
+        ([-1, 0, 1, 2], None, "0 1 2"),
+        ([-1.0, 1.0, 2.0], None, "1 2"),
+        ([-1, 0, 1, 2], "other,a,b,c", "other a b c"),
+        ([-1, 0, 1, 2], "0=a,1=b,2=c", "a b c"),
+    ],
+)
+def test_minus_one_is_a_class_where_it_is_named_or_labels_are_signed(labels, names, classes):
+    info = own.load((X, np.resize(labels, 60)), class_names=names).info
+    assert info.class_names == tuple(classes.split())
+    assert info.pool_images + info.test_images == 60 * len(info.class_names) // len(labels)
+
+
+def with_encoded_names(path, files, encoding):
+    """A folder, a tar, or a zip that does not say how its names are encoded."""
+    encoded = {name.encode(encoding): content for name, content in files.items()}
+    if path.suffix == ".zip":
+        stand_ins = {name: str(n).rjust(len(name), "~") for n, name in enumerate(encoded)}
+        content = zipped({stand_ins[name]: each for name, each in encoded.items()})
+        for name in sorted(encoded, key=len, reverse=True):
+            content = content.replace(stand_ins[name].encode(), name)
+        path.write_bytes(content)
+    elif path.suffix == ".tar":
+        with tarfile.open(path, "w", format=tarfile.GNU_FORMAT, encoding=encoding) as archive:
+            for name, content in files.items():
+                member = tarfile.TarInfo(name)
+                member.size = len(content)
+                archive.addfile(member, io.BytesIO(content))
+    elif sys.platform == "linux":
+        laid_out(path, {os.fsdecode(name): content for name, content in encoded.items()})
+    else:
+        pytest.skip("Only Linux lets a file's name be any bytes.")
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.tar", "folder"])
+def test_names_are_utf8_and_only_a_class_is_refused_for_being_otherwise(tmp_path, name):
+    def load(pattern, classes, encoding, **others):
+        files = {pattern.format(classes[y % 2], n): png(X[n]) for n, y in enumerate(Y)}
+        path = tmp_path / f"{encoding}{classes[0]}{name}"
+        return own.load(with_encoded_names(path, files | others, encoding)).info
+
+    assert load("p/{}/{}.png", ["Bär", "猫"], "utf-8").class_names == ("Bär", "猫")
+    with pytest.raises(InputError, match=r"B\\xe4r.* is not UTF-8"):
+        load("p/{}/{}.png", ["Bär", "Hund"], "latin-1")
+    info = load("Übung/{}/ä{}.png", ["cat", "dog"], "latin-1", Grüße=b"hello")
+    assert (info.class_names, info.warnings) == (("cat", "dog"), (r"Not used: Gr\xfc\xdfe.",))
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_what_a_run_records_of_its_data_names_no_parent_folder(tmp_path, packed):
+    table = listing(Y, "/home/alice/set/p/{}.png")
+    table.loc[60] = [r"C:\Users\alice\lost.png", 1]
+    files = pictures("p", [*X[1:], X[0][:9]], 1) | {"labels.csv": csv(table), "notes.md": b"hi"}
+    path = laid_out(tmp_path / "alice" / "set", files | {"p/7.png": png(X[7][:9])})
+    if packed:
+        (path / "latest").symlink_to("p")
+        with tarfile.open(tmp_path / "set.tar", "w") as archive:
+            archive.add(path)
+        path = tmp_path / "set.tar"
+    recorded = repr(own.load(path).info)
+    assert all(name in recorded for name in ("lost.png", "notes.md", "p/7.png", "p/60.png"))
+    assert "alice" not in recorded
+    assert tmp_path.name not in recorded
 
 
 def test_the_user_can_name_the_labels_file(tmp_path):

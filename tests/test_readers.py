@@ -192,9 +192,9 @@ BROKEN = {
     "spelt in two ways, Cat and cat": frame(
         IMAGES, np.array(["cat", "Cat", "dog"])[LABELS % 3]
     ).to_csv(index=False),
-    "line 62: it is a row of Totals": frame(IMAGES, np.array(["a", "b"])[LABELS % 2]).to_csv(
-        index=False
-    )
+    "line 62: 'Total' marks it as a summary": frame(
+        IMAGES, np.array(["a", "b"])[LABELS % 2]
+    ).to_csv(index=False)
     + "Total"
     + ",0" * 784,
     "line 4: a quote is opened": edited(4, 1, ['"4']),
@@ -210,6 +210,106 @@ def test_a_broken_table_is_refused_with_the_place_and_the_cause(tmp_path, messag
     (tmp_path / "t.csv.gz").write_bytes(content if isinstance(content, bytes) else content.encode())
     with pytest.raises(InputError, match=f"t.csv.gz.*{message}"):
         own.load(tmp_path / "t.csv.gz")
+
+
+SMALL = frame(IMAGES[:, 8:20:3, 8:20:3] / 255, LABELS % 3)
+WORDED = SMALL.assign(label=np.array(["cat", "dog", "hen"])[LABELS % 3])
+
+
+def with_row(table, row, at=60, **cells):
+    """The table's text, with one more row on line `at` + 2."""
+    extra = pd.DataFrame([{**row, **cells}])
+    return pd.concat([table[:at], extra, table[at:]])[table.columns].to_csv(index=False)
+
+
+def numbered(table, pattern="{}"):
+    return table.assign(id=list(map(pattern.format, range(60))))[["id", *table]]
+
+
+SUMMARISED = {
+    "totals behind an ID": (62, with_row(numbered(SMALL), SMALL.sum(), id="Total")),
+    "totals in another language": (62, with_row(numbered(SMALL), SMALL.sum(), id="Итого")),
+    "totals with no word": (62, with_row(SMALL, SMALL.sum())),
+    "totals at the top": (2, with_row(TABLE, TABLE.sum(), 0)),
+    "totals of signed pixels": (62, with_row(2 * SMALL - 1, (2 * SMALL - 1).sum())),
+    "rounded means in the middle": (32, with_row(TABLE, TABLE.mean().round(), 30)),
+    "means to two places": (62, with_row(SMALL, SMALL.mean().round(2), label=1)),
+    "maxima behind file names": (62, with_row(numbered(SMALL, "{}.png"), SMALL.max(), id="MAX:")),
+    "medians among worded labels": (12, with_row(WORDED, SMALL.median(), 10, label="Median")),
+    "a subtotal": (4, with_row(WORDED, SMALL[:2].sum(), 2, label="cat Total")),
+}
+
+
+@pytest.mark.parametrize("kind", SUMMARISED)
+def test_a_row_that_sums_up_the_others_is_refused_in_either_part(tmp_path, kind):
+    line, text = SUMMARISED[kind]
+    (tmp_path / "t.csv").write_text(text, "utf-8")
+    for parts in ([tmp_path / "t.csv"], [(IMAGES, LABELS), tmp_path / "t.csv"]):
+        with pytest.raises(InputError, match=f"t.csv, line {line}: .*other rows.*remove it"):
+            own.load(*parts)
+
+
+NO_SUMMARIES = {
+    "a class called sum": SMALL.assign(label=["0", "1", "sum"] * 20),
+    "a writer called Max": SMALL.assign(writer=["Ann"] * 59 + ["Max"]),
+    "a remark": SMALL.assign(remarks=[""] * 59 + ["average"]),
+    "a blank and a full image": frame(
+        np.concatenate([IMAGES[2:], 0 * IMAGES[:1], 255 + 0 * IMAGES[:1]]), LABELS
+    ),
+    "evenly rising images": frame(np.arange(61 * 16).reshape(61, 4, 4) / 976, np.arange(61) % 2),
+}
+
+
+@pytest.mark.parametrize("kind", NO_SUMMARIES)
+def test_a_row_that_only_resembles_a_summary_is_read(tmp_path, kind):
+    NO_SUMMARIES[kind].to_csv(tmp_path / "t.csv", index=False)
+    info = own.load(tmp_path / "t.csv").info
+    assert info.pool_images + info.test_images == len(NO_SUMMARIES[kind])
+
+
+@pytest.mark.parametrize(
+    ("images", "stray"),
+    [
+        (IMAGES / 255, 255),
+        (IMAGES / 255 * np.linspace(1, 0.3, 60)[:, None, None] ** 2, 30),
+        (IMAGES // 16, 12),
+        (IMAGES // 128, 9),
+        (IMAGES / 127.5 - 1, 40),
+    ],
+    ids=["fractions", "uneven", "sixteen levels", "bits", "signed"],
+)
+def test_a_stray_image_never_sets_the_scale_of_the_rest(images, stray):
+    images = images.copy()
+    images[[7, 30]] *= stray
+    with pytest.raises(InputError, match=r"image 7: its pixels reach .* most images"):
+        own.load((images, LABELS))
+
+
+def test_pixels_with_a_long_tail_are_read():
+    standardised = (IMAGES - IMAGES.mean(axis=0)) / (IMAGES.std(axis=0) + 1e-9)
+    assert own.load((standardised, LABELS)).info.pool_images == 51
+
+
+def test_a_bright_image_that_leaves_the_scale_alone_is_read():
+    images = np.concatenate([IMAGES[:1], IMAGES[1:] // 4])
+    assert own.load((images, LABELS)).info.pixel_range == (0, 255)
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "levels"),
+    [
+        ("batch.bin", 1, (1, 256)),
+        ("bright.bin", 1, (100, 256)),
+        ("grey.bin", 128, (100, 256)),
+        ("dark.bin", 1, (1, 100)),
+        ("misnamed.csv", 1, (1, 256)),
+    ],
+)
+def test_a_binary_file_gets_no_advice_for_another_format(tmp_path, name, first, levels):
+    pixels = np.random.default_rng(0).integers(*levels, 3072, np.uint8)
+    (tmp_path / name).write_bytes(bytes([first]) + pixels.tobytes())
+    with pytest.raises(InputError, match="data must be IDX, CSV"):
+        own.load(tmp_path / name)
 
 
 def test_idx_as_unzippers_and_torchvision_leave_it(tmp_path):

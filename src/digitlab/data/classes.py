@@ -6,14 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from digitlab import wording
 from digitlab.arrays import Indices
-from digitlab.data.files import natural_order
+from digitlab.data.files import ESCAPED_BYTE, natural_order, printable
 from digitlab.data.readers.columns import number
 from digitlab.data.readers.source import DataError, Source
 
 MAX_CLASSES = 5_000
 MISSING = re.compile(r"|nan|NaN|NA|N/A|n/a|NULL|null|<NA>|#[A-Z/0]+[!?]?")
-SUMMARIES = ("total", "sum", "mean", "average")  # as a spreadsheet's last row
+NO_LABEL = "-1"  # Hugging Face and scikit-learn mark an unlabelled image so.
 
 
 def plain_text(text: str) -> str:
@@ -37,10 +38,31 @@ def can_test(source: Source) -> bool:
     return is_labelled(source) and not is_one_label
 
 
+def without_unlabelled(source: Source) -> Source:
+    """Leave out the images whose label is -1, and count them in a warning."""
+    labels, inverse = distinct_labels(source)
+    is_kept = np.array([label != NO_LABEL for label in labels])[inverse]
+    if is_kept.all():
+        return source
+    rest = source.take(np.flatnonzero(is_kept).tolist())
+    count = wording.counted(len(source.pixels) - len(rest.pixels), "image")
+    rest.warnings = [
+        *source.warnings,
+        f"Left out {count} of {source.short_name} with the label -1, which means unlabelled "
+        "unless the class names include one for it.",
+    ]
+    return rest
+
+
+def labels_of(sources: Sequence[Source]) -> list[str]:
+    """Return every label that occurs, in the order of the classes."""
+    return sorted({label for each in sources for label in distinct_labels(each)[0]}, key=_order)
+
+
 def number_classes(sources: Sequence[Source]) -> tuple[list[Indices], tuple[str, ...]]:
     """Each source's labels as class numbers, and each class's label."""
     spelt = [distinct_labels(source) for source in sources]
-    labels = sorted({label for distinct, _ in spelt for label in distinct}, key=_order)
+    labels = labels_of(sources)
     first = sources[0]
     if len(set(spelt[0][0])) < 2:
         raise DataError(
@@ -98,7 +120,7 @@ def distinct_labels(source: Source) -> tuple[list[str], Indices]:
     assert source.labels is not None
     labels = source.labels
     if labels.dtype.kind == "S":
-        labels = np.strings.decode(labels, "utf-8", "replace")
+        labels = np.strings.decode(labels, "utf-8", "backslashreplace")
     elif labels.dtype.kind not in "iuf":
         labels = np.where(labels == None, "", labels.astype(str))  # noqa: E711
     distinct, firsts, inverse, counts = np.unique(
@@ -109,14 +131,16 @@ def distinct_labels(source: Source) -> tuple[list[str], Indices]:
             source.name,
             f"it has {len(distinct):,} different labels, and the limit is {MAX_CLASSES:,}",
         )
-    texts = [plain_text(str(label)) for label in distinct.tolist()]
+    texts = [plain_text(printable(str(label))) for label in distinct.tolist()]
     worded = np.array([number(text) is None or "_" in text for text in texts])
     stray_words = counts[worded].sum() <= 1 + len(labels) // 200 and counts[~worded].sum() >= 10
     for text, is_word, index in zip(texts, worded, firsts.tolist(), strict=True):
         if MISSING.fullmatch(text):
             raise DataError(source.place_of_label(index), "its label is missing")
-        if index == len(labels) - 1 and text.lower() in SUMMARIES:
-            raise DataError(source.place_of_label(index), f"it is a row of {text}s; remove it")
+        if ESCAPED_BYTE.search(text):
+            problem = f"the name of its class, {text}, is not UTF-8"
+            remedy = "rename it, or unpack the archive on the system that made it"
+            raise DataError(source.place_of_label(index), f"{problem}; {remedy}")
         if is_word and stray_words:
             raise DataError(
                 source.place_of_label(index),

@@ -9,6 +9,13 @@ from digitlab.pictures.prepare import PICTURE_SUFFIXES
 
 SYSTEM_FILES = ("__MACOSX", "Thumbs.db", "desktop.ini")
 DIGITS = re.compile(r"([0-9]+)")
+UNDECODED_BYTE = re.compile("[\ud800-\udfff]")  # Python keeps such a byte as a lone surrogate.
+ESCAPED_BYTE = re.compile(r"\\x[0-9a-f]{2}")
+
+
+def printable(name: str) -> str:
+    """Return a name that can be shown and saved, with bytes that were not UTF-8 as escapes."""
+    return UNDECODED_BYTE.sub(lambda byte: f"\\x{ord(byte[0]) & 0xFF:02x}", name)
 
 
 def is_hidden(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Gives classes their names, in a way that can never shift or swap them."""
 
+import contextlib
 import csv
 import re
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,8 @@ from typing import Any
 import msgspec
 
 from digitlab import wording
-from digitlab.data.classes import plain_text
+from digitlab.data.classes import NO_LABEL, plain_text
+from digitlab.data.files import printable
 from digitlab.data.readers.columns import number
 from digitlab.errors import SettingError
 
@@ -39,7 +41,21 @@ def name_classes(labels: Sequence[str], given: Any, implied: Mapping[str, str]) 
     names = _by_label(labels, parsed) if isinstance(parsed, Mapping) else _in_order(labels, parsed)
     if not all(names) or len(set(names)) < len(names):
         raise SettingError(SETTING, "must give each class a name of its own, as in cat,dog")
+    if garbled := [printable(name) for name in names if printable(name) != name]:
+        raise SettingError(SETTING, f"gives the name {garbled[0]}, which is not UTF-8")
     return tuple(map(plain_text, names))
+
+
+def is_minus_one_a_class(labels: Sequence[str], given: Any, implied: Mapping[str, str]) -> bool:
+    """Whether the label -1 is a class, as it is beside +1, or marks unlabelled images."""
+    others = set(labels) - {NO_LABEL}
+    is_signed = len(others) < 2 or any(re.fullmatch(r"-\d+", label) for label in others)
+    if given is not None:
+        with contextlib.suppress(SettingError):  # Names that do not fit are refused later.
+            return bool(name_classes(labels, given, implied))
+    if implied:
+        return NO_LABEL in implied
+    return is_signed or (given is None and others == {"0", "1"})
 
 
 def _parse(given: Any, labels: Sequence[str]) -> Names:

@@ -9,11 +9,12 @@ import numpy as np
 
 from digitlab import wording
 from digitlab.data import pixels
-from digitlab.data.classes import can_test, number_classes
+from digitlab.data.classes import NO_LABEL, can_test, labels_of, number_classes, without_unlabelled
 from digitlab.data.dataset import DataInfo, Dataset, Part, identity
+from digitlab.data.files import printable
 from digitlab.data.fingerprints import fingerprints
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
-from digitlab.data.names import name_classes, names_file
+from digitlab.data.names import is_minus_one_a_class, name_classes, names_file
 from digitlab.data.readers.joining import check_same_size, label_alike
 from digitlab.data.readers.roles import role_of
 from digitlab.data.readers.source import (
@@ -29,6 +30,7 @@ from digitlab.data.split import stratified_shuffle
 from digitlab.errors import SettingError
 
 TEST_SHARE = 0.15
+MOST_STRAYS = 0.2  # A larger share of bright images is taken for a part of the data.
 
 
 def load(
@@ -51,7 +53,7 @@ def load(
         preparation,
     )
     parts = _parts(data, test_data, reading)
-    train, test = parts.train, parts.test
+    train, test = _labelled(parts.train, parts.test, class_names)
     sources = [train, test] if test else [train]
     if image_size not in (None, train.pixels.shape[1:]):
         own_size = "{} × {}".format(*train.pixels.shape[1:])
@@ -62,6 +64,7 @@ def load(
     classes, spelt = number_classes(sources)
     names = name_classes(spelt, class_names, train.class_names)
     levels = pixels.pixel_range(train)
+    _check_no_stray_sets_scale(train, levels)
     images = pixels.as_bytes(train.pixels, levels)
     peak, inverted = pixels.usual_peak(images), pixels.is_ink_on_light(images)
     if inverted:
@@ -75,7 +78,7 @@ def load(
     paths = [data, test_data, reading.labels.file, reading.test_labels.file]
     paths += [names_file(class_names), *(file.path for file in parts.files)]
     info = DataInfo(
-        name=Path(data).resolve().name if _is_path(data) else "arrays",
+        name=printable(Path(data).resolve().name) if _is_path(data) else "arrays",
         sha256="",
         height=height,
         width=width,
@@ -139,6 +142,41 @@ def _parts(data: Any, test_data: Any, reading: Reading) -> Parts:
         check_same_size(parts.test, train)
         label_alike(parts.test, train)
     return parts
+
+
+def _labelled(train: Source, test: Source | None, class_names: Any) -> tuple[Source, Source | None]:
+    """Return both parts without the images labelled -1, unless that is a class to be learnt."""
+    if NO_LABEL in labels_of([train]):
+        labels = labels_of([train, test] if test else [train])
+        if is_minus_one_a_class(labels, class_names, train.class_names):
+            if labels == [NO_LABEL, "0", "1"] and class_names is None and not train.class_names:
+                train.notes.append("-1 taken for a class (to leave it out, name only the others)")
+            return train, test
+    train = without_unlabelled(train)
+    check_usable(train, FEWEST_IMAGES)
+    return train, test and without_unlabelled(test)
+
+
+def _check_no_stray_sets_scale(train: Source, levels: pixels.Range) -> None:
+    """Refuse a few images that lie so far beyond the rest that they would dim them all."""
+    ends = (train.pixels.min(axis=(1, 2)), train.pixels.max(axis=(1, 2)))
+    reach = np.abs(np.array(ends, float)).max(axis=0)
+    rising, median = np.sort(reach), np.median(reach)
+    top = rising[-1 - max(1, int(MOST_STRAYS * len(rising))) :]
+    lower, higher = top[:-1], top[1:]
+    # Values with a long tail have gaps too, so the more the rest vary, the wider a gap must be.
+    with np.errstate(all="ignore"):
+        is_gap = higher / lower >= 2 * (lower / median) ** 2
+    if not is_gap.any():
+        return
+    usual = lower[is_gap.argmax()]
+    is_stray = reach > usual
+    black, white = pixels.pixel_range(train.take(np.flatnonzero(~is_stray).tolist()))
+    if levels[1] - levels[0] > 1.5 * (white - black):
+        first = int(is_stray.argmax())
+        problem = f"its pixels reach {reach[first]:g}, but most images' reach at most {usual:g}"
+        remedy = "remove it, or scale all the images to run from 0 to 1"
+        raise DataError(train.place(first), f"{problem}, so it would dim them all; {remedy}")
 
 
 def _test_reading(train: Source, reading: Reading) -> Reading:

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from digitlab import wording
-from digitlab.data.files import is_picture, natural_order, walk
+from digitlab.data.files import is_picture, natural_order, printable, walk
 from digitlab.data.readers import archives, entries
-from digitlab.data.readers.entries import DATA_NAME, FORMATS, Entry
+from digitlab.data.readers.entries import DATA_NAME, Entry
 from digitlab.data.readers.folders import read_folders
 from digitlab.data.readers.pairing import holds_images, pair
 from digitlab.data.readers.roles import SHARD, role_of
-from digitlab.data.readers.source import FEWEST_IMAGES, DataError, DataFile, Parts, Reading
+from digitlab.data.readers.source import FEWEST_IMAGES, FORMATS, DataError, DataFile, Parts, Reading
 
 WIDEST_LISTING = 16  # A table with more numbers in a row holds pixels, not facts about pictures.
 DEEPEST_ARCHIVE = 3  # Kaggle packs zip files in a zip file.
@@ -21,11 +21,14 @@ DEEPEST_ARCHIVE = 3  # Kaggle packs zip files in a zip file.
 
 def read(path: Path, reading: Reading) -> Parts:
     with tempfile.TemporaryDirectory(prefix="digitlab-") as scratch:
+        unpacker = archives.Unpacker(Path(scratch))
         try:
-            parts = _read(path, reading, archives.Unpacker(Path(scratch)))
+            parts = _read(path, reading, unpacker)
         except MemoryError:
             raise DataError(path, "it does not fit in memory; use a part of it") from None
+    parts.left_out = list(map(unpacker.without_wrappers, parts.left_out))
     for source in filter(None, (parts.train, parts.test)):
+        source.warnings = list(map(unpacker.without_wrappers, source.warnings))
         if reading.transpose and not source.from_pictures:  # Those are turned as they are decoded.
             source.transpose()
     return parts
@@ -55,8 +58,10 @@ def _read(path: Path, reading: Reading, unpacker: archives.Unpacker) -> Parts:
 def _files_in(folder: Path) -> list[DataFile]:
     found = []
     for parent, names in walk(folder):
-        folders = Path(parent).relative_to(folder).parts
-        found += [DataFile(f"{parent}/{name}", str(folder), folders, name) for name in names]
+        folders = tuple(map(printable, Path(parent).relative_to(folder).parts))
+        found += [
+            DataFile(f"{parent}/{name}", str(folder), folders, printable(name)) for name in names
+        ]
     return found
 
 

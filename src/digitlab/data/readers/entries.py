@@ -14,15 +14,15 @@ from digitlab.data.readers import archives, arrays, remedies, table
 from digitlab.data.readers.columns import Table
 from digitlab.data.readers.roles import Role, role_of
 from digitlab.data.readers.rows import images_in, labels_in
-from digitlab.data.readers.source import DataError, DataFile, Labels, Reading, Source
+from digitlab.data.readers.source import FORMATS, DataError, DataFile, Labels, Reading, Source
 
-FORMATS = "IDX, CSV, .npy, .npz, Parquet, a folder of pictures, or a zip or tar archive of those"
 DATA_NAME = re.compile(
-    r".*(\.(csv|tsv|txt|data|dat|tra|tes|trn|tst|npy|npz|parquet)|idx\d[-._][a-z]+( ?\(\d+\))?)"
-    r"(\.(gz|bz2|xz))?",
+    r".*(\.(csv|tsv|txt|jsonl|data|dat|tra|tes|trn|tst|npy|npz|parquet)"
+    r"|idx\d[-._][a-z]+( ?\(\d+\))?)(\.(gz|bz2|xz))?",
     re.IGNORECASE,
 )
 IDX_NAME = re.compile(r"idx\d[-._][a-z]+", re.IGNORECASE)
+CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")  # Text has none of these.
 OTHER_PACKINGS = (b"7z\xbc", b"Rar!", b"\x28\xb5\x2f\xfd")
 QMNIST_COLUMNS = 8  # the class, then facts about the writer
 
@@ -125,8 +125,10 @@ def entries_of(file: DataFile) -> list[Entry]:
             raise DataError(file, "its name calls for 3 dimensions, but its header gives 1")
         return [Entry(file, "idx", width, functools.partial(arrays.read_idx, file))]
     is_utf16 = start.startswith((b"\xff\xfe", b"\xfe\xff"))
-    if is_picture(file.name) or (start.count(0) > 2 and not is_utf16):
+    if is_picture(file.name) or (len(CONTROL_BYTE.findall(start)) > 2 and not is_utf16):
         raise DataError(file, f"it is no data set; data must be {FORMATS}")
+    if ".jsonl" in file.name.lower():
+        return [Entry(file, "jsonl", 1, functools.partial(table.read_json_lines, file))]
     layout = table.layout_of(file)
     read = functools.partial(table.read_table, file, layout)
     return [Entry(file, "table", layout.numbers_per_row, read)]

@@ -8,7 +8,7 @@ from digitlab import wording
 from digitlab.data.files import natural_order
 from digitlab.data.readers.entries import Entry
 from digitlab.data.readers.joining import assembled
-from digitlab.data.readers.listings import Listing, Nested, listings_of
+from digitlab.data.readers.listings import Listing, Nested, is_metadata, listings_of
 from digitlab.data.readers.pictures import read_pictures
 from digitlab.data.readers.roles import role_of
 from digitlab.data.readers.source import DataError, DataFile, LabelChoice, Parts, Reading
@@ -48,7 +48,9 @@ def read_folders(
         source.parts = [row.part if row else None for row in rows]
         source.listed_at = frozenset(row.place for row in rows if row)
         source.label_place = source.pixel_place = _namer(origin, source.ids or [])
-    notes = [listing.note for listing in listings] or ["classes from folder names"]
+    notes = list(dict.fromkeys(listing.note for listing in listings)) or [
+        "classes from folder names"
+    ]
     sources["train"].notes[:0] = notes
     for listing in listings:
         if listing.absent:
@@ -115,8 +117,9 @@ def _classes(origin: str, nested: Nested, listings: list[Listing], reading: Read
     if listed:
         pairs = {(by_folder[file], label) for file, label in listed.items() if file in by_folder}
         agree = len(pairs) == len(dict(pairs)) == len({label for _, label in pairs})
-        if not agree and reading.labels == LabelChoice():
-            table = listings[0].entry
+        rivals = [listing.entry for listing in listings if not is_metadata(listing.entry)]
+        if rivals and not agree and reading.labels == LabelChoice():
+            table = rivals[0]
             problem = f"its folders and {table.relative} give different classes"
             remedy = f"to use the table, add --labels {table.file}; to use the folders, move it"
             raise DataError(origin, f"{problem}; {remedy}")

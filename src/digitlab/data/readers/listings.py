@@ -1,7 +1,8 @@
 """Tables that label pictures by their file names."""
 
+import unicodedata
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from digitlab.data.files import is_picture
@@ -30,6 +31,11 @@ class Listing(NamedTuple):
     note: str
     absent: list[str]
     says_label: bool  # False if its header calls the column something else, such as writer
+
+
+def is_metadata(entry: Entry) -> bool:
+    """Whether a table has the name by which Hugging Face lets it label pictures in any folders."""
+    return entry.file.name.lower().startswith("metadata.")
 
 
 def listings_of(
@@ -61,7 +67,7 @@ def _chosen_listing(
     choice: LabelChoice, entries: Sequence[Entry], parts: dict[str, Nested], part: str | None
 ) -> Listing:
     entry = chosen_list(choice, entries)
-    if not (listing := _listing(entry, parts, choice.column, part)):
+    if not (listing := _listing(entry, entry.content(), parts, choice.column, part)):
         problem = "none of its columns holds the pictures' file names"
         raise DataError(entry.name, f"{problem}; add one, since order alone is not safe")
     return listing
@@ -70,34 +76,51 @@ def _chosen_listing(
 def _found_listing(entry: Entry, parts: dict[str, Nested], column: str | None) -> Listing | None:
     """None for a table that lies beside the pictures for some other purpose."""
     role = entry.role
-    if entry.format not in ("table", "parquet") or role.set & ANSWER_SHEETS:
+    if entry.format not in ("table", "jsonl", "parquet") or role.set & ANSWER_SHEETS:
         return None
     has_class_folders = len(parts["train"]) > 1
+    is_aside = has_class_folders or entry.file.name.lower().endswith(".txt")
+    is_needed = bool(role.kind or column) or not is_aside
+    table = None
     try:
-        listing = _listing(entry, parts, column, role.part)
+        table = entry.content()
+        listing = _listing(entry, table, parts, column, role.part)
     except DataError:
-        is_aside = has_class_folders or entry.file.name.lower().endswith(".txt")
-        if is_aside and not (role.part or role.kind or column):
-            return None
-        raise
+        # Metadata that can be read, and that has no column called a label, is about other things.
+        may_label = not isinstance(table, Table) or table.named(LABEL_NAME)
+        if is_needed or (may_label if is_metadata(entry) else role.part):
+            raise
+        return None
     if listing is None:
         return None
     count, classes = len(listing.rows), len({row.label for row in listing.rows.values()})
-    is_placeholder, is_ids = classes == 1 < count, classes == count > 20
+    is_placeholder = classes == 1 < count and not is_metadata(entry)
+    is_ids = classes == count > 20
     if has_class_folders and not (column or listing.says_label):
+        if is_metadata(entry) and classes <= count / 2:
+            _check_follows_folders(listing)
         return None
     return None if is_placeholder or is_ids else listing
 
 
+def _check_follows_folders(listing: Listing) -> None:
+    """Refuse a column that groups the pictures across their folders, as it may be the class."""
+    pairs = {(row.label, file.folders) for file, row in listing.rows.items()}
+    if len(pairs) > len(dict(pairs)) and len(pairs) > len({folders for _, folders in pairs}):
+        problem = f"it and the folders give different classes ({listing.note})"
+        remedy = "to use it, name that column with --labels; to use the folders, move it"
+        raise DataError(listing.entry.name, f"{problem}; {remedy}")
+
+
 def _listing(
-    entry: Entry, parts: dict[str, Nested], column: str | None, part: str | None
+    entry: Entry, table: object, parts: dict[str, Nested], column: str | None, part: str | None
 ) -> Listing | None:
     """None for a table that gives no labels to these pictures."""
-    table = entry.content()
     if not isinstance(table, Table) or len(table.columns) < 2:
         return None
     row_parts = table.parts() or [part] * len(table)
-    finder = _Finder({part: parts[part]} if part and part in parts and len(parts) > 1 else parts)
+    searched = {part: parts[part]} if part and part in parts and len(parts) > 1 else parts
+    finder = _Finder(searched, entry.file.folders)
     matches = {
         key: list(map(finder.candidates, table.text(key), row_parts))
         for key in table.others
@@ -113,7 +136,8 @@ def _listing(
             problem = f"{name} could be {files[0].relative} or {files[1].relative}; give its folder"
             raise DataError(table.place(row), problem)
         if not files:
-            absent.append(name)
+            # The table's paths may lead through someone's home folder, and warnings are exported.
+            absent.append(PureWindowsPath(name).name)
         elif files[0] in rows:
             problem = f"{name} is labelled a second time; give each image one row"
             raise DataError(table.place(row), problem)
@@ -146,7 +170,8 @@ def _key_column(
 class _Finder:
     """Finds a picture by the end of its path, with or without its suffix."""
 
-    def __init__(self, parts: dict[str, Nested]) -> None:
+    def __init__(self, parts: dict[str, Nested], table_folders: tuple[str, ...]) -> None:
+        self.table_folders = table_folders
         self.by_name: dict[str, list[tuple[DataFile, str | None]]] = {}
         self.count = 0
         for file in (f for nested in parts.values() for files in nested.values() for f in files):
@@ -158,7 +183,7 @@ class _Finder:
     @staticmethod
     def _plain(name: str) -> str:
         """A spreadsheet drops the zeros from 007."""
-        return str(int(name)) if name.isdecimal() else name.casefold()
+        return str(int(name)) if name.isdecimal() else unicodedata.normalize("NFC", name).casefold()
 
     def candidates(self, cell: str, wanted: str | None) -> list[DataFile]:
         """`wanted` is the part that the row is said to be in."""
@@ -172,11 +197,13 @@ class _Finder:
         if len(found) < 2:
             return [file for file, _ in found]
 
-        def fit(candidate: tuple[DataFile, str | None]) -> tuple[int, bool]:
+        def fit(candidate: tuple[DataFile, str | None]) -> tuple[int, bool, bool]:
             file, part = candidate
             shared = shared_start([file.folders[::-1], folders[::-1]])
             # Where train/ and test/ both count from 0, a table of labels is the training part's.
-            return len(shared), part == (wanted or "train")
+            is_in_part = part == (wanted or "train")
+            is_from_table = file.folders == (*self.table_folders, *(f for f in folders if f != "."))
+            return len(shared), is_in_part, is_from_table
 
         best = max(map(fit, found))
         return [candidate[0] for candidate in found if fit(candidate) == best]

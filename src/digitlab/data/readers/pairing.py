@@ -83,6 +83,9 @@ def _upright(entry: Entry, reading: Reading) -> Source:
 
 
 def _no_images(origin: str, entries: Sequence[Entry]) -> DataError:
+    if entries and all(entry.format == "jsonl" for entry in entries):
+        problem = "JSON Lines is read only as a list of labels, and no images were found with it"
+        return DataError(entries[0].name, f"{problem}; name the images, or the folder of both")
     if entries and all(entry.format == "table" for entry in entries):
         problem = "its columns hold no pixels, and no images were found to go with it"
         return DataError(entries[0].name, f"{problem}; name the images, or the folder of both")
@@ -174,7 +177,11 @@ def _partner(
     plainer = [
         entry for entry in same_part if entry.role.kind == "labels" and entry.role.set < role.set
     ]
-    found = called_labels or [entry for entry in alike if entry.format != "table"] or plainer
+    found = (
+        called_labels
+        or [entry for entry in alike if entry.format not in ("table", "jsonl")]
+        or plainer
+    )
     if len(found) > 1:
         names = wording.some([entry.key or entry.relative for entry in found])
         problem = f"each of {names} could hold its labels; name the right one with --labels"

@@ -86,6 +86,8 @@ def read_images(file: DataFile, label: str | None, reading: Reading) -> Source:
         source.notes += labels.notes
         column = rest.label_column(label)
         source.class_names = _class_names(frame, rest.header[column or 0] if rest.header else "")
+        if source.class_names and source.labels.dtype.kind == "f":  # Nulls have become NaN.
+            source.labels = np.nan_to_num(source.labels, nan=-1).astype(int)
     source.ids = None
     return source
 

@@ -96,6 +96,7 @@ data = torch.load(given, weights_only=True)
 np.savez(converted, **(data if isinstance(data, dict) else dict(zip("xy", data))))""",
 )
 LIBSVM_ROW = re.compile(rb"(#.*\n)*[-+]?[\d.]+( +\d+:[-+\d.eE]+){3}")
+PICKLE_START = re.compile(rb"\x80[\x02-\x05]")
 ARFF_START = re.compile(rb"(?i)(\s*%.*\n)*\s*@relation")
 
 
@@ -112,7 +113,7 @@ def remedy_for(name: str, start: bytes, members: list[str]) -> Remedy | None:
         return SPREADSHEET._replace(packages="pandas xlrd")
     if name.endswith((".pt", ".pth")):
         return TORCH
-    if start.startswith(b"\x80") or name.endswith((".pkl", ".pickle")):
+    if PICKLE_START.match(start) or name.endswith((".pkl", ".pickle")):
         return PICKLE
     if start.startswith(b"\x89HDF"):
         return HDF5

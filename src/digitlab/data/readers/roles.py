@@ -16,7 +16,10 @@ KINDS = {
 SHARD = re.compile(r"(-\d+-of-\d+(-[0-9a-f]+)?|^\d{4,}|^part-\d+.*)(?=\.parquet$)")
 # Formats, sizes such as 60k x 784, and a browser's "(1)" say nothing of which set a file is in.
 FORMAT_MARKS = re.compile(r"idx\d[-._][a-z]+|\d+k? ?x ?\d+|\(\d+\)|^arr_\d+$")
-FILLERS = {"data", "set", "csv", "tsv", "txt", "npy", "npz", "parquet", "gz", "bz2", "xz", "zip"}
+FILLERS = {
+    *("data", "set", "csv", "tsv", "txt", "jsonl", "npy", "npz", "parquet"),
+    *("gz", "bz2", "xz", "zip"),
+}
 WORD = re.compile(r"t10k|[a-z]+|\d+|[^\W_]+")
 GLUED = re.compile(r"(train(?:ing)?|(?<!la)(?<!con)test(?:ing)?|labels?(?!l?ed)|images?)")
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab.data.files import natural_order
-from digitlab.data.readers import remedies
+from digitlab.data.readers import remedies, summaries
 from digitlab.data.readers.columns import (
     ID_NAME,
     INDEX_NAME,
@@ -28,6 +28,7 @@ def images_in(table: Table, label: str | None, shape: Shape | None) -> Source:
     """`label` is the column that the user chose, if any."""
     columns = _without_strays(table)
     labelling = [] if (named := table.label_column(label)) is None else [named]
+    summaries.check_no_summary_word(table, named)
     ids = [column for column in table.named(ID_NAME) if column not in labelling]
     rest = [column for column in columns if column not in labelling]
     numeric = [c for c in rest if c not in table.others or not _is_worded(table, c)]
@@ -52,7 +53,9 @@ def images_in(table: Table, label: str | None, shape: Shape | None) -> Source:
     check_size(table.name, len(table), len(pixels))
 
     ordered = _in_order(table.header, pixels)
-    source = Source(table.name, table.pixels(ordered).reshape(-1, *found), lines=table.lines)
+    values = table.pixels(ordered)
+    summaries.check_no_summary_values(table, values)
+    source = Source(table.name, values.reshape(-1, *found), lines=table.lines)
     source.ids = table.text(ids[0]) if ids else None
     source.index, source.parts = table.index(), table.parts()
     if labelling:

@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from digitlab.data.files import printable
 from digitlab.errors import InputError
 from digitlab.settings.kinds import MAX_IMAGE_PIXELS
 from digitlab.settings.spec import MAX_IMAGES
@@ -25,6 +26,7 @@ DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zX": lzma.open,
 }
+FORMATS = "IDX, CSV, .npy, .npz, Parquet, a folder of pictures, or a zip or tar archive of those"
 WEB_PAGES = (b"<!doctype", b"<html", b"<?xml", b"<head", b"version https://git-lfs")
 Shape = tuple[int, int]
 
@@ -47,7 +49,7 @@ class DataFile(NamedTuple):
 
     @classmethod
     def at(cls, path: Path) -> "DataFile":
-        return cls(str(path), str(path.parent), (), path.name)
+        return cls(str(path), str(path.parent), (), printable(path.name))
 
     @property
     def relative(self) -> str:
@@ -144,7 +146,7 @@ class Source:
 
     @property
     def short_name(self) -> str:
-        return Path(self.name).name
+        return printable(Path(self.name).name)
 
     def transpose(self, note: str = "images transposed") -> None:
         self.pixels = self.pixels.transpose(0, 2, 1)

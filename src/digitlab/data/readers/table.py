@@ -1,9 +1,10 @@
-"""CSV and its kin, parsed by NumPy into a Table."""
+"""Tables in text: CSV and its kin, which NumPy parses, and JSON Lines."""
 
 import csv
 import functools
 import io
 import itertools
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +13,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from digitlab.data.readers.columns import Table, number
+from digitlab.data.files import printable
+from digitlab.data.readers.columns import LABEL_NAME, Table, number
 from digitlab.data.readers.layout import Dialect, Line, cells_of, find_layout
-from digitlab.data.readers.source import DataError, DataFile, check_size
+from digitlab.data.readers.source import FORMATS, DataError, DataFile, check_size
 from digitlab.settings.kinds import MAX_IMAGE_PIXELS
 
 SAMPLED_LINES, CELLS_PER_CHUNK = 30, 2_000_000
@@ -23,28 +25,43 @@ FILLED = re.compile(r'[^\s,;|"]')
 OPEN_QUOTE = re.compile(r'(^|[,;|\t])"[^"]*$')
 MOST_LINES_IN_A_CELL = 20
 DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
+SPREADSHEET_NAME = re.compile(r"\.(csv|tsv|txt)\b", re.IGNORECASE)
 Cells = tuple[NDArray[Any], NDArray[Any]]  # the stretch of numbers, and the other columns' text
 
 
 @contextmanager
-def _filled_lines(file: DataFile) -> Iterator[Iterator[Line]]:
+def _opened_as_text(file: DataFile) -> Iterator[IO[str]]:
     with file.opened() as stream, io.TextIOWrapper(stream, "utf-8-sig") as text:
         try:
-            yield _lines(file, text)
+            yield text
         except UnicodeDecodeError as error:
-            problem = 'it is not UTF-8 text; in a spreadsheet, save it as "CSV UTF-8"'
-            raise DataError(file, problem) from error
+            remedy = f"text must be saved as UTF-8, and data must be {FORMATS}"
+            if SPREADSHEET_NAME.search(file.name):
+                remedy = 'in a spreadsheet, save it as "CSV UTF-8"'
+            raise DataError(file, f"it is not UTF-8 text; {remedy}") from error
+
+
+@contextmanager
+def _filled_lines(file: DataFile) -> Iterator[Iterator[Line]]:
+    with _opened_as_text(file) as text:
+        try:
+            yield _lines(file, text)
         except csv.Error as error:
             raise DataError(file, f"it is no table ({error})") from error
 
 
-def _lines(file: DataFile, text: IO[str]) -> Iterator[Line]:
-    """Without the empty ones, and with a quoted cell's line breaks as spaces."""
-    lines = enumerate(iter(functools.partial(text.readline, LONGEST_LINE), ""), 1)
-    for at, line in lines:
+def _numbered_lines(file: DataFile, text: IO[str]) -> Iterator[Line]:
+    for at, line in enumerate(iter(functools.partial(text.readline, LONGEST_LINE), ""), 1):
         if len(line) == LONGEST_LINE:
             problem = f"it is longer than the limit of {LONGEST_LINE:,} characters"
             raise DataError(f"{file}, line {at}", problem)
+        yield at, line
+
+
+def _lines(file: DataFile, text: IO[str]) -> Iterator[Line]:
+    """Yield the lines that are not empty, with a quoted cell's line breaks as spaces."""
+    lines = _numbered_lines(file, text)
+    for at, line in lines:
         if '"' in line and line.count('"') % 2 and OPEN_QUOTE.search(line):
             for _, more in itertools.islice(lines, MOST_LINES_IN_A_CELL):
                 line = f"{line.rstrip()} {more}"
@@ -54,6 +71,43 @@ def _lines(file: DataFile, text: IO[str]) -> Iterator[Line]:
                 raise DataError(f"{file}, line {at}", "a quote is opened and never closed")
         if FILLED.search(line):
             yield at, line
+
+
+def read_json_lines(file: DataFile) -> Table:
+    """Read one JSON object from each line, as a table with a column for each key."""
+    records = {}
+    with _opened_as_text(file) as text:
+        for at, line in _numbered_lines(file, text):
+            if line.strip():
+                records[at] = _record(f"{file}, line {at}", line)
+                check_size(file, len(records), 1)
+    if not records:
+        raise DataError(file, "it is empty")
+    header = list(dict.fromkeys(key for record in records.values() for key in record))
+    check_size(file, len(records), len(header))
+    cells = {
+        column: np.array([record.get(key, "") for record in records.values()])
+        for column, key in enumerate(header)
+    }
+    return Table(str(file), header, np.zeros((len(records), 0), np.uint8), 0, cells, list(records))
+
+
+def _record(place: str, line: str) -> dict[str, str]:
+    """Return a JSON object's single values as text, without its nulls, lists and objects."""
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict):
+        example = '{"file_name": "1.png", "label": "cat"}'
+        raise DataError(place, f"it is no JSON object; each line must be one, such as {example}")
+    cells = {}
+    for key, value in record.items():
+        if isinstance(value, str | int | float):
+            cells[printable(key.strip())] = printable(str(value).strip())
+        elif value is not None and LABEL_NAME.fullmatch(key.lower()):
+            raise DataError(place, f"its {key} holds several values; give each image one class")
+    return cells
 
 
 def layout_of(file: DataFile) -> Dialect:
