@@ -3,6 +3,7 @@
 import os
 import pty
 import shutil
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -215,3 +216,18 @@ def test_rounding_past_an_end_of_the_scale_changes_nothing(white, error):
 def test_an_image_that_overshoots_1_is_not_read_as_black():
     with pytest.raises(InputError, match="is just above 1"):
         quick().logits(X / 255 * 1.2)
+
+
+def test_evaluate_says_that_it_resized_pictures_and_left_out_the_unlabelled(tmp_path):
+    run, large = quick(), np.kron(X_TEST, np.ones((3, 3), np.uint8))
+    with warnings.catch_warnings(action="ignore"):  # It trained on some of these.
+        scored = run.evaluate(data=write_folders(tmp_path, large, Y_TEST))
+        partly = run.evaluate(data=(X_TEST, np.where(np.arange(40) < 10, -1, Y_TEST)))
+    assert "40 pictures of another size brought to the model's." in scored.notes
+    assert partly.images == 30
+
+
+def test_a_file_name_that_is_not_utf_8_can_be_printed(tmp_path, command):
+    Image.fromarray(X[0]).save(path := tmp_path / os.fsdecode(b"B\xe4r.png"))
+    (found,) = command("predict", path, "--run", quick().id, "--json").json
+    assert found["file"].endswith("B\\xe4r.png")

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from digitlab.analysis.model import Model
-from digitlab.data.files import pictures_under
+from digitlab.data.files import pictures_under, printable
 from digitlab.data.new_images import array_source, as_array, as_input, readings_of, rows_in
 from digitlab.data.readers import pictures_in_archive
 from digitlab.data.readers.archives import SUFFIXES
@@ -104,7 +104,7 @@ class Predictor:
         return [self._read_picture(picture, self._blank()) for picture in pictures]
 
     def _blank(self, file: Path | None = None) -> Prediction:
-        return Prediction(file=str(file) if file else None, run=self.model.record.id)
+        return Prediction(file=printable(str(file)) if file else None, run=self.model.record.id)
 
     def _read_file(self, path: Path, shown: Path | None = None) -> list[Prediction]:
         """`shown` is the name of an archive's member."""

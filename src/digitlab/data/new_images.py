@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 from digitlab import wording
 from digitlab.arrays import Indices, Pixels
 from digitlab.data import pixels, readers
-from digitlab.data.classes import can_test, distinct_labels
+from digitlab.data.classes import NO_LABEL, can_test, distinct_labels, without_unlabelled
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
 from digitlab.data.readers.arrays import as_images
@@ -20,6 +21,8 @@ from digitlab.errors import InputError
 from digitlab.pictures import reading
 from digitlab.pictures.filters import Array
 from digitlab.pictures.prepare import network_input, resized
+
+CONVERSION = re.compile("transposed|turned|brought to")  # among the notes on how data was read
 
 
 class LabelledImages(NamedTuple):
@@ -167,8 +170,10 @@ def labelled_images(
     elif parts.test:
         parts.left_out.append(f"{parts.test.short_name}, which has no labels")
     check_usable(source, 1)
+    if NO_LABEL not in (data.labels or data.class_names):
+        source = without_unlabelled(source)
     images = as_input(source, data, exactly=not prepare)
-    notes += [f"{note.capitalize()}." for note in source.notes if "transposed" in note]
+    notes += [f"{note[0].upper()}{note[1:]}." for note in source.notes if CONVERSION.search(note)]
     if data.inverted:
         notes.append("Black and white were swapped, as they were for the training images.")
     return LabelledImages(

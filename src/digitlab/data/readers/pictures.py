@@ -37,6 +37,7 @@ def read_pictures(origin: str, parts: Sequence[Pictures], reading: Reading) -> l
     check_size(origin, len(everything), shape[0] * shape[1])
 
     odd = [name for name in everything if name not in small or small[name].shape[:2] != usual]
+    fitting = {name for name, picture in small.items() if picture.shape[:2] == shape}
     convert = functools.partial(_converted, origin, reading, shape, kind)
     sources = []
     for part in parts:
@@ -46,6 +47,9 @@ def read_pictures(origin: str, parts: Sequence[Pictures], reading: Reading) -> l
         found = dict(zip(part, done, strict=True))
         images = {name: image for name, image in found.items() if image is not None}
         sources.append(_stacked(origin, images, [n for n in part if n not in images], kind))
+        if reading.prepare and (others := len(images.keys() - fitting)):
+            pictures = wording.counted(others, "picture")
+            sources[-1].notes.append(f"{pictures} of another size brought to the model's")
     if reading.transpose:
         for source in sources:
             source.notes.append("pictures transposed")
