@@ -312,6 +312,9 @@ def test_the_form_keeps_its_ticks_shows_every_error_and_takes_an_earlier_runs_se
     page.get_by_label("Vary a setting").select_option("drop_rate")
     page.get_by_label("Its values").fill("0.1,0.5")
     page.locator("#field-preset").select_option("classic")
+    expect(page.locator("#error-drop_branches")).to_contain_text("needs a residual network")
+    for branch in (1, 3, 4):
+        page.get_by_label(f"Branch {branch} is droppable").click()
     expect(page.get_by_text("no branch is droppable;")).to_be_visible()
     page.locator(f'[data-open="{run.id}"]').click()
     button(page, "Put its settings").click()

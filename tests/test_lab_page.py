@@ -182,6 +182,10 @@ def test_the_form_speaks_in_sentences_and_its_command_is_copied(page, server):
     assert digitlab.runs() == []
     page.goto(server.url + "vary=drop_rate&values=0.1,0.5")
     expect(page.locator("#error-values")).to_contain_text("with “Droppable branches”")
+    page.goto(server.url + "configurations=a%0Ab+lr=1&drop_rate=0.9&max_seeds=8&order=1&plan=order")
+    expect(page.locator("#error-max_seeds")).to_be_visible()
+    for name in ("drop_rate", "max_seeds", "order", "plan"):
+        expect(page.locator(f"#field-{name}")).to_be_visible()
 
 
 def test_a_long_class_name_leaves_the_probabilities_on_a_phones_screen(page, server):

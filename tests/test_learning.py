@@ -1,6 +1,9 @@
 """Frames, replays, the layers' health, one training step, and the lessons."""
 
+import html
+import json
 import re
+from urllib.parse import parse_qsl
 
 import msgspec
 import numpy as np
@@ -11,11 +14,16 @@ from conftest import quick, quick_study
 import digitlab
 from digitlab.analysis import inside
 from digitlab.analysis.model import Model
+from digitlab.data.mnist import INFO
 from digitlab.data.split import split
+from digitlab.errors import InputError
+from digitlab.settings.description import as_flags
 from digitlab.store import Store
 from digitlab.studies import replaying
 from digitlab.training.frames import frame_steps
 from digitlab.web.lab import Lab, lessons
+from digitlab.web.lab.form import fields_of, read_form
+from digitlab.web.lab.host import FIRST_EXPERIMENT
 from digitlab.web.lab.lessons import answering
 
 LESSON = """
@@ -160,6 +168,9 @@ def test_a_teachers_lesson_comes_first_and_is_answered_from_the_results(tmp_path
         ("epochs = 1", 'why = "So."', "move it above"),
         (", below = 0", "", "needs below"),
         ('"Guess."', '"Guess.', "is not TOML"),
+        ("epochs = 1", 'range = "0.1..1"', "range needs tune"),
+        ("epochs = 1", 'values = "1,2"', "no setting values"),
+        ("epochs = 1", 'tune = "lr"\nlr = 0.1', "lr has no effect"),
     ],
 )
 def test_a_lesson_that_could_not_run_is_refused_at_the_start(old, new, problem, tmp_path, command):
@@ -168,3 +179,113 @@ def test_a_lesson_that_could_not_run_is_refused_at_the_start(old, new, problem, 
         refusal = command(*arguments, "--lessons", file)
         assert refusal.status == 2
         assert re.search(f"mine.toml.*{problem}", refusal.err)
+
+
+class LaidOut(Exception):
+    """Ends a command once it has a layout, which it carries."""
+
+
+@pytest.fixture
+def laid_out(command, monkeypatch):
+    """Gives the design and layout that `digitlab study` would train, or None if it refuses."""
+
+    def intercept(design, layout, *_, **__):
+        raise LaidOut(design, layout)
+
+    def lay_out(settings, configurations):
+        lines = [f"--config={line}" for line in configurations]
+        try:
+            assert command("study", *as_flags(settings), *lines).status == 2
+        except LaidOut as found:
+            return found.args
+        return None, None
+
+    monkeypatch.setattr("digitlab.api.verbs.Runner", intercept)
+    return lay_out
+
+
+DROPPED = ["always", "dropped drop_branches=all"]
+WIDE = ["narrow widths=8", "wide widths=16"]
+DESIGNS = [
+    ({"preset": "tiny", "drop_rate": 0.9}, DROPPED),
+    ({"preset": "tiny", "drop_rate": "linear:0.8", "drop_branches": "all"}, ["a", "b lr=0.1"]),
+    ({"preset": "tiny", "drop_branches": "3,1"}, ["a", "b drop_rate=0.1,0.2"]),
+    ({"widths": "16,16", "drop_rate": 0.9}, ["plain", "bypassed residual drop_branches=1"]),
+    ({"drop_branches": "2"}, ["a preset=tiny", "b preset=small"]),
+    ({}, ["few train_images=100", "many train_images=1000"]),
+    ({"max_seeds": 8}, WIDE),
+    ({"preset": "tiny", "plan": "single"}, DROPPED),
+    ({"preset": "tiny", "order": "2,1"}, []),
+    ({"preset": "tiny", "plan": "subsets", "drop_branches": "1,2", "drop_rate": 0.1}, []),
+]
+REFUSED = [
+    ({"preset": "tiny", "plan": "baseline"}, DROPPED),
+    ({"preset": "tiny", "order": "2,1"}, DROPPED),
+    ({"preset": "tiny", "plan": "subsets", "order": "2,1"}, []),
+    ({"preset": "tiny", "drop_branches": "1,7"}, ["a", "b lr=0.1"]),
+    ({"preset": "tiny", "drop_rate": 0.9}, WIDE),
+    ({"drop_branches": "all"}, WIDE),
+    ({"drop_rate": 0.9}, WIDE),
+    ({"plan": "subsets"}, []),
+    ({"seeds": 2, "max_seeds": 8}, WIDE),
+]
+
+
+@pytest.mark.parametrize(("settings", "configurations"), DESIGNS + REFUSED)
+def test_the_form_a_lesson_and_the_command_line_reach_one_design(
+    settings, configurations, laid_out, tmp_path
+):
+    design, layout = laid_out({"preset": "starter"} | settings, configurations)
+    if "a preset=tiny" in configurations:
+        design, layout = laid_out(settings, configurations)
+    assert (design is None) == ((settings, configurations) in REFUSED)
+    typed = {name: str(value) for name, value in settings.items()}
+    typed = {"seeds": ""} | typed | {"configurations": "\n".join(configurations)}
+    form = read_form(FIRST_EXPERIMENT | typed, INFO, Store())
+    assert (form.design, form.layout) == (design, layout)
+    if not configurations:
+        return
+    (file := tmp_path / "mine.toml").write_text(
+        LESSON.partition("[settings]")[0]
+        .replace('["plain", "silenced dropout=0.5"]', json.dumps(configurations))
+        .replace("plain.", f"{configurations[0].split()[0]}.")
+        .replace("silenced.", f"{configurations[1].split()[0]}.")
+        + "[settings]\n"
+        + "".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items())
+    )
+    if design is None:
+        with pytest.raises(InputError):
+            lessons.from_files([file])
+        return
+    fields = lessons.from_files([file])["mine"].fields
+    usual = {name: fields[name] for name in lessons.USUAL_FIELDS if fields[name]}
+    taken = read_form(FIRST_EXPERIMENT | fields, INFO, Store())
+    assert (taken.design, taken.layout) == laid_out(usual | settings, configurations)
+
+
+@pytest.mark.parametrize(
+    ("settings", "configurations"),
+    [*DESIGNS, ({}, ["plain", "bypassed residual"]), ({"vary": "residual=no,yes"}, [])],
+)
+def test_a_studys_settings_put_in_the_form_ask_for_it_again(settings, configurations, laid_out):
+    design, layout = laid_out(settings, configurations)
+    assert read_form(fields_of(design), INFO, Store()).layout == layout
+
+
+def taken_lesson(file, text):
+    """The lesson's panel once its study has trained, with that study."""
+    file.write_text(text)
+    lab = lab_that_trains_at_once(lessons=lessons.from_files([file]))
+    shown = ask(lab, "view", {"lesson": file.stem}, panels=["lesson"])["panels"]["lesson"]
+    query = html.unescape(re.search('data-ask="(.*?)"', shown)[1])
+    state = {"lesson": file.stem} | dict(parse_qsl(query, keep_blank_values=True))
+    return ask(lab, "start", state, panels=["lesson"])["panels"]["lesson"], lab.session.study
+
+
+def test_a_lesson_that_tunes_is_judged_and_draws_losses_on_an_axis_of_their_own(tmp_path):
+    text = LESSON.replace("dropout=0.5", "optimizer=adam").replace('["plain"', '["plain:"')
+    curves = 'curves = ["validation_accuracy", "validation_loss"]\n[settings]\nseeds = 1'
+    shown, study = taken_lesson(tmp_path / "mine.toml", text.replace("[settings]", curves))
+    assert len(study.record.tunings) == 2
+    assert "The answer is" in shown
+    assert re.findall('"Chart: (.*?)"', shown) == ["Validation accuracy", "Validation loss"]

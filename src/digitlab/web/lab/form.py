@@ -1,5 +1,6 @@
 """The experiment form: its fields' text in, a design or a message beside each bad field out."""
 
+import contextlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from digitlab.settings.spec import SETTINGS, Spec
 from digitlab.store import Store
 from digitlab.studies.design import Design, as_line, as_range, as_values
 from digitlab.studies.layout import Layout
-from digitlab.studies.parsing import parse_design
+from digitlab.studies.parsing import parse_configurations, parse_design
 from digitlab.studies.plans import lay_out, most_runs
 from digitlab.studies.supplied import Supplied
 from digitlab.studies.tuning import USUAL_RATES
@@ -28,6 +29,9 @@ from digitlab.studies.tuning import USUAL_RATES
 IN_FORM = {name: setting for name, setting in SETTINGS.items() if setting.title}
 PARSED = IN_FORM | STUDY_SETTINGS | {"backend": BACKEND}
 FIELDS = (*PARSED, "data", "configurations", "vary", "values", "tune", "range")
+# What the plan and the branches hold until they are edited. The command line has no such value.
+SUGGESTED = "suggested"
+SUGGESTIONS = {"plan": "baseline", "drop_branches": "all"}
 TITLES = {name: setting.title for name, setting in IN_FORM.items()} | {
     "plan": "Run plan",
     "order": "Branch order",
@@ -58,14 +62,14 @@ UPLOAD_FIELDS = {  # The title of each data setting, by which the upload's refus
 class Experiment:
     """A blank field means the preset's value."""
 
-    values: dict[str, str]
+    given: Mapping[str, str]
+    values: dict[str, str]  # as the form shows them, and as the parser gets them
     preset: Spec  # for placeholders
     spec: Spec  # the network to draw, as far as the fields make sense
     supplied: Supplied
     errors: dict[str, str] = field(default_factory=dict)  # by field, or "" for the whole form
     design: Design | None = None
     layout: Layout | None = None
-    residual: bool = False
 
     @property
     def backend(self) -> str:
@@ -76,15 +80,31 @@ class Experiment:
         return {} if self.backend in ("auto", "webgpu") else {"backend": self.backend}
 
     @property
-    def drops(self) -> bool:
-        """Whether any run will drop a branch, so that the drop rate matters."""
-        asked = self.values["plan"] not in ("", "single") or self.values["drop_branches"]
-        return self.has_plan and bool(asked or self.values["vary"] == "drop_branches")
+    def overridden(self) -> dict[str, str]:
+        return _overridden(self.values)
 
     @property
-    def has_plan(self) -> bool:
-        """Named configurations take the place of a plan."""
-        return self.residual and not self.values["configurations"]
+    def plan(self) -> str:
+        """The plan in force, which an order implies."""
+        return self.values["plan"] or ("order" if self.values["order"] else "single")
+
+    @property
+    def branches(self) -> tuple[int, ...]:
+        """The branches of the deepest residual network among the configurations."""
+        specs = [each.spec for each in self.layout.configurations] if self.layout else [self.spec]
+        return max((spec.branches for spec in specs), key=len)
+
+    @property
+    def boxes(self) -> dict[str, bool]:
+        """Whether each branch is ticked. A named one that is missing has a box too, to untick."""
+        boxes = list(map(str, self.branches))
+        text = self.values["drop_branches"]
+        try:
+            named = SETTINGS["drop_branches"].parse(text)
+        except SettingError:
+            named = (text,)
+        ticked = (boxes or ["all"]) if named == "all" else list(map(str, named))
+        return {box: box in ticked for box in boxes + ticked}
 
     @property
     def usual_range(self) -> str:
@@ -132,7 +152,8 @@ def read_form(
     known_errors: Mapping[str, str] = {},
     check: Callable[[list[Spec], DataInfo, int], None] = lambda *_: None,
 ) -> Experiment:
-    values = {name: given.get(name, "").strip() for name in FIELDS}
+    """Every value that the form shows goes to the command line's parser, which may refuse it."""
+    values = _shown_values(given)
     parsed, errors = {}, dict(known_errors)
     for name, setting in PARSED.items():
         try:
@@ -140,15 +161,14 @@ def read_form(
                 parsed[name] = setting.parse(values[name])
         except SettingError as error:
             errors[name] = error.problem
-    preset = resolve(_only(parsed, "preset", "optimizer"), data.size)
-    experiment = Experiment(values, preset, preset, Supplied(store), errors)
-    experiment.residual = parsed.get("residual", preset.residual) and parsed.get("widths") != ()
+    recipe = {"preset": preset_for(parsed).preset} | _only(parsed, "optimizer")
+    preset = resolve(recipe, data.size)
+    experiment = Experiment(given, values, preset, preset, Supplied(store), errors)
     options = _options(experiment, parsed)
     try:
-        experiment.spec = resolve(_only(options, "preset", "widths", "residual"), data.size)
-        # New widths can take branches, and so their boxes, away.
-        if isinstance(ticked := options.get("drop_branches"), tuple):
-            options["drop_branches"] = tuple(b for b in ticked if b in experiment.spec.branches)
+        # The configurations may complete a network that makes no sense without them.
+        with contextlib.suppress(SettingError):
+            experiment.spec = resolve(_only(options, "preset", "widths", "residual"), data.size)
         design = experiment.supplied.pinned_design(parse_design(options))
         origin: dict[str, str | bool] = {} if data.bundled else {"data": STORED + data.id}
         design = msgspec.structs.replace(design, data=origin)
@@ -179,21 +199,55 @@ def _only(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
     return {name: settings[name] for name in names if name in settings}
 
 
+def _overridden(values: Mapping[str, str]) -> dict[str, str]:
+    """The fields that the form disables, each with the reason that it shows in their place."""
+    reasons = {values["vary"]: "varied", values["tune"]: "tuned"}
+    # One cannot clear the list of presets, as one can any other field.
+    if "preset" in set_by_every_configuration(values["configurations"]):
+        reasons["preset"] = "set by each"
+    return {name: reason for name, reason in reasons.items() if name in IN_FORM}
+
+
+def set_by_every_configuration(lines: str) -> set[str]:
+    """The settings that each of these configurations has; none if they cannot be read."""
+    try:
+        configurations = parse_configurations(lines).values()
+    except SettingError:
+        return set()
+    return set.intersection(*map(set, configurations)) if configurations else set()
+
+
+def _shown_values(given: Mapping[str, str]) -> dict[str, str]:
+    """Blanks the fields that are disabled, and fills in the suggestions where they fit."""
+    values = {name: given.get(name, "").strip() for name in FIELDS}
+    values |= dict.fromkeys(_overridden(values), "")
+    for name, detail in (("vary", "values"), ("tune", "range")):
+        if not values[name]:
+            values[detail] = ""
+    fits = _suggestions_fit(values)
+    for name, suggestion in SUGGESTIONS.items():
+        if values[name] == SUGGESTED:
+            values[name] = suggestion if fits else ""
+    return values
+
+
+def _suggestions_fit(values: Mapping[str, str]) -> bool:
+    """Whether the form has a residual network, and nothing else that decides on its branches."""
+    if values["configurations"] or values["vary"] in ("drop_branches", "residual"):
+        return False
+    if values["order"] and values["plan"] == SUGGESTED:
+        return False
+    network = {}
+    for name in ("preset", "residual", "widths"):
+        with contextlib.suppress(SettingError):
+            network[name] = SETTINGS[name].parse(values[name])
+    return network.get("residual", preset_for(network).residual) and network.get("widths") != ()
+
+
 def _options(experiment: Experiment, parsed: dict[str, Any]) -> dict[str, Any]:
-    """Leaves out the fields that the form hides or disables, whatever they still hold."""
+    """The form as the options of `digitlab study`."""
     values = experiment.values
-    idle = {"backend", values["vary"], values["tune"]}
-    if parsed.get("seeds") != "auto":
-        idle.add("max_seeds")
-    if not experiment.has_plan:
-        idle |= {"plan", "order", "drop_branches"}
-    if not experiment.drops:
-        idle.add("drop_rate")
-    if parsed.get("plan") != "order":
-        idle.add("order")
-    for name in idle - {"backend"}:
-        experiment.errors.pop(name, None)
-    options = {name: value for name, value in parsed.items() if name not in idle}
+    options = {name: value for name, value in parsed.items() if name != "backend"}
     if values["vary"]:
         options["vary"] = {values["vary"]: values["values"]}
     if values["tune"]:
@@ -206,7 +260,7 @@ def fields_of(design: Design) -> dict[str, str] | None:
     options = design.options()
     if len(design.vary) > 1 or len(design.tune) > 1 or any(map(is_code, design.values())):
         return None
-    fields = {"preset": preset_for(design.settings).preset, "drop_branches": ""}
+    fields = dict.fromkeys(FIELDS, "")
     fields |= {name: as_text(value) for name, value in options.items() if name in PARSED}
     for name, values in design.vary.items():
         fields |= {"vary": name, "values": as_values(name, values)}

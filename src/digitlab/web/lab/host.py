@@ -11,10 +11,10 @@ from digitlab.errors import DigitlabError
 from digitlab.exports import bundles
 from digitlab.settings.spec import Spec
 from digitlab.studies.executors import Executor, LocalExecutor
+from digitlab.web.lab.form import SUGGESTED, SUGGESTIONS
 
 FOLDER = Path(__file__).parent
-# The plan and the branches come into play once a residual network is chosen.
-FIRST_EXPERIMENT = {"preset": "starter", "plan": "baseline", "seeds": "1", "drop_branches": "all"}
+FIRST_EXPERIMENT = {"preset": "starter", "seeds": "1"} | dict.fromkeys(SUGGESTIONS, SUGGESTED)
 # A tab begins with fewer images, so a link must hold these to mean the same in both labs.
 DIFFERING_FIELDS = {"train_images": "4000", "validation_images": "2000", "test_images": "2000"}
 NONE = np.zeros(0, np.int32)

@@ -12,12 +12,13 @@ from digitlab.data import mnist
 from digitlab.errors import InputError, suggestion
 from digitlab.settings.description import as_text
 from digitlab.store import Store
-from digitlab.web.lab.form import FIELDS, read_form
+from digitlab.web.lab.form import FIELDS, read_form, set_by_every_configuration
 from digitlab.web.lab.host import DIFFERING_FIELDS
 from digitlab.web.lab.lessons.quantities import QUANTITIES
 
 FOLDER = Path(__file__).parent
 USUAL_FIELDS = {"preset": "starter", "seeds": "3", "measure": "final-accuracy", **DIFFERING_FIELDS}
+LESSON_SETTINGS = [name for name in FIELDS if name not in ("data", "vary", "values")]
 REFERENCE = r"([^\s.{}]+)\.(\w+)"  # a configuration's name, and one of its quantities
 PLACEHOLDER = re.compile(rf"\{{{REFERENCE}\}}")
 EFFECT = re.compile(rf"\s*{REFERENCE}(?:\s+[-\u2013\u2212]\s+{REFERENCE})?\s*")
@@ -43,10 +44,19 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     settings: dict[str, str | float | int | bool | list[int | float]] = {}
 
     @property
+    def given(self) -> dict[str, str]:
+        """The settings as they would be typed."""
+        return {name.replace("-", "_"): as_text(value) for name, value in self.settings.items()}
+
+    @property
     def fields(self) -> dict[str, str]:
-        """Of the lab's form."""
-        given = {name.replace("-", "_"): as_text(value) for name, value in self.settings.items()}
-        return USUAL_FIELDS | given | {"configurations": "\n".join(self.configurations)}
+        """The lab's form for this lesson. A usual value gives way to whatever the lesson says."""
+        lines = "\n".join(self.configurations)
+        decided = set_by_every_configuration(lines)
+        if "max_seeds" in self.given:
+            decided.add("seeds")
+        usual = {name: "" if name in decided else text for name, text in USUAL_FIELDS.items()}
+        return usual | self.given | {"configurations": lines}
 
     def right_guess(self, effect: float) -> Guess:
         return next(
@@ -86,11 +96,13 @@ def _problem(lesson: Lesson) -> str | None:
         return f"{misplaced[0]} is no setting; move it above [settings]"
     if re.search("[{}]", PLACEHOLDER.sub("", lesson.answer + lesson.why)):
         return "braces must hold just NAME.QUANTITY, as in {plain.accuracy}"
-    if unknown := sorted(
-        lesson.fields.keys() - {*FIELDS} | {"data", "vary"} & lesson.fields.keys()
-    ):
-        return f"a lesson has no setting {unknown[0]}{suggestion(unknown[0], FIELDS)}"
+    if unknown := sorted(lesson.given.keys() - {*LESSON_SETTINGS}):
+        return f"a lesson has no setting {unknown[0]}{suggestion(unknown[0], LESSON_SETTINGS)}"
+    if "range" in lesson.given and "tune" not in lesson.given:
+        return "range needs tune, which names the setting to choose within it"
     form = read_form(lesson.fields, mnist.INFO, Store())
+    if idle := sorted(lesson.given.keys() & form.overridden.keys()):
+        return f"{idle[0]} has no effect, since it is tuned or every configuration sets its own"
     if form.layout is None:
         return " ".join(map(form.sentence, form.errors)).removesuffix(".")
     if not (effect := EFFECT.fullmatch(lesson.effect)):

@@ -1,10 +1,12 @@
 """A lesson's answer, from the results of the visitor's own study."""
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from digitlab.studies.parsing import configuration_pairs
 from digitlab.studies.record import StudyRuns
 from digitlab.views import sketches
 from digitlab.views.figures import DASHES, Key, style_of
@@ -26,12 +28,12 @@ class Answer(NamedTuple):
     text: str
     why: str  # if the result is the usual one
     bars: list[Bar]
-    curves: sketches.Sketch
+    charts: list[sketches.Sketch]
 
 
 def is_about(lesson: Lesson, study: StudyRuns) -> bool:
     """The visitor may have changed its settings, but not its configurations."""
-    asked = [line.split()[0] for line in lesson.configurations]
+    asked = [name for name, _ in configuration_pairs(lesson.configurations)]
     return asked == [each.label for each in study.layout.configurations]
 
 
@@ -64,16 +66,19 @@ def answer(lesson: Lesson, study: StudyRuns) -> Answer:
         PLACEHOLDER.sub(lambda found: written(*found.groups()), each)
         for each in (lesson.answer, lesson.why)
     )
-    return Answer(right, text, why if is_usual else "", bars, _curves(lesson, study))
+    # Accuracies and losses cannot share an axis.
+    kinds = ([curve for curve in lesson.curves if kind in curve] for kind in ("accuracy", "loss"))
+    charts = [_chart(curves, study) for curves in kinds if curves]
+    return Answer(right, text, why if is_usual else "", bars, charts)
 
 
-def _curves(lesson: Lesson, study: StudyRuns) -> sketches.Sketch:
+def _chart(curves: Sequence[str], study: StudyRuns) -> sketches.Sketch:
     """Means over seeds; or each seed, where there is nothing else to compare."""
     lines, configurations = [], study.layout.configurations
-    by_seed = len(configurations) == len(lesson.curves) == 1
+    by_seed = len(configurations) == len(curves) == 1
     for at, configuration in enumerate(configurations):
         runs = [run.record for (run,) in study.complete_seeds([at])]
-        for kind, curve in enumerate(lesson.curves if runs else ()):
+        for kind, curve in enumerate(curves if runs else ()):
             scale, epochs = 100 if "accuracy" in curve else 1, range(1, runs[0].spec.epochs + 1)
             seeds = [[scale * getattr(epoch, curve) for epoch in run.history] for run in runs]
             if by_seed:
@@ -83,9 +88,7 @@ def _curves(lesson: Lesson, study: StudyRuns) -> sketches.Sketch:
                 ]
                 continue
             label = (
-                f"{configuration.label}: {_titled(curve)}"
-                if lesson.curves[1:]
-                else configuration.label
+                f"{configuration.label}: {_titled(curve)}" if curves[1:] else configuration.label
             )
             key = Key(label, style_of(at)[0], DASHES[kind % len(DASHES)])
             lines.append(sketches.Line(key, epochs, np.mean(seeds, axis=0).tolist()))
@@ -93,9 +96,9 @@ def _curves(lesson: Lesson, study: StudyRuns) -> sketches.Sketch:
         [y for line in lines for y in line.y] or [0],
         max(c.spec.epochs for c in configurations),
     )
-    unit = "%" if "accuracy" in lesson.curves[0] else ""
+    unit = "%" if "accuracy" in curves[0] else ""
     x = sketches.Axis({n: str(n) for n in (1, (1 + last) // 2, last)}, 1, last)
-    title = " and ".join(map(_titled, lesson.curves)).capitalize()
+    title = " and ".join(map(_titled, curves)).capitalize()
     return sketches.sketch(
         title, "Epoch", lines, x, sketches.plain_axis(min(values), max(values), unit)
     )

@@ -9,7 +9,7 @@ from digitlab.studies import resuming
 from digitlab.studies.layout import Cell
 from digitlab.studies.record import StudyRuns
 from digitlab.views.findings import look_in_words
-from digitlab.web.lab.form import FIELDS, fields_of
+from digitlab.web.lab.form import fields_of
 from digitlab.web.lab.page_state import PageState
 
 
@@ -28,9 +28,7 @@ def values(page: PageState) -> dict[str, Any] | None:
         "record": study.record,
         "engines": list({each.backend: each for each in records or filter(None, [first])}.values()),
         "fields": (fields := fields_of(study.record.design))
-        and dict.fromkeys(FIELDS, "")
-        | fields
-        | {"data": "" if study.record.data.bundled else STORED + study.record.data.id},
+        and fields | {"data": "" if study.record.data.bundled else STORED + study.record.data.id},
         "has_data": study.has_data,
         "obstacle": is_idle and not study.is_finished and resuming.obstacle(opened.subject),
         "resumable": is_idle and not resuming.obstacle(opened.subject),

@@ -3,6 +3,7 @@
 from typing import Any
 
 from digitlab.data import mnist
+from digitlab.studies.layout import Layout
 from digitlab.studies.record import StudyRuns
 from digitlab.web.lab.form import read_form
 from digitlab.web.lab.lessons import Lesson, answering
@@ -32,10 +33,15 @@ def lesson(page: PageState) -> dict[str, Any] | None:
 
 
 def _is_changed(taken: Lesson, study: StudyRuns, page: PageState) -> bool:
-    """In anything but its seeds."""
-    layouts = (read_form(taken.fields, mnist.INFO, page.store).layout, study.layout)
-    asked, trained = (
-        layout and [each.spec.changed(seed=0) for each in layout.configurations]
-        for layout in layouts
-    )
-    return asked != trained or not study.record.data.bundled
+    """Whether the study differs from the lesson's in anything but its seeds."""
+    asked = read_form(taken.fields, mnist.INFO, page.store).layout
+    is_same = asked is not None and _question(asked) == _question(study.layout)
+    return not (is_same and study.record.data.bundled)
+
+
+def _question(layout: Layout) -> object:
+    """What a layout asks, without its seeds and the values that tuning has chosen."""
+    specs = [
+        each.spec.changed(**dict.fromkeys(("seed", *each.tuned))) for each in layout.configurations
+    ]
+    return specs, layout.ranges
