@@ -17,4 +17,6 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      - run: sudo apt-get update -qq
+      - run: sudo apt-get install -y -qq --no-install-recommends texlive-latex-recommended poppler-utils
       - run: make test
