@@ -92,8 +92,8 @@ def so_far(frames: Sequence[Frame], spec: Spec, data: DataInfo) -> dict[str, Any
             for part, style in (("training", (PALETTE[1], "dash")), ("validation", style_of(0)))
         ]
 
-    guessing = math.log(len(data.class_names))
-    worst = min(2 * guessing, max(guessing, *(frame.validation.loss for frame in frames)))
+    losses = lines("loss", 1)
+    loss_axis = _loss_axis([loss for line in losses for loss in line.y], len(data.class_names))
     layers, network = [each for frame in frames for each in frame.layers], data.network(spec)
     return {
         "view": frame_view(frames[-1], spec, data),
@@ -101,11 +101,19 @@ def so_far(frames: Sequence[Frame], spec: Spec, data: DataInfo) -> dict[str, Any
             sketches.sketch(
                 "Accuracy", "Step", lines("accuracy", 100), axis, sketches.plain_axis(0, 100, "%")
             ),
-            sketches.sketch("Loss", "Step", lines("loss", 1), axis, sketches.plain_axis(0, worst)),
+            sketches.sketch("Loss", "Step", losses, axis, loss_axis),
         ],
         "health": _health(layers, network, axis),
         "dead": dead_layers(frames[-1].layers, network),
     }
+
+
+def _loss_axis(losses: Sequence[float], classes: int) -> sketches.Axis:
+    """Logarithmic once a loss is so far above that of guessing that it would flatten the rest."""
+    guessing = math.log(classes)
+    if max(losses) > 4 * guessing:
+        return sketches.log_axis(losses)
+    return sketches.plain_axis(0, max(guessing, *losses))
 
 
 def health_of(record: Record) -> list[Sketch]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from digitlab.views.figures import Key
@@ -23,8 +24,9 @@ class Axis(NamedTuple):
     scale: Scale = float
 
     def share(self, value: float) -> float:
+        """How far along the axis a value lies. An axis must span its values; none is clamped."""
         low, high = self.scale(self.low), self.scale(self.high)
-        return (self.scale(min(max(value, self.low), self.high)) - low) / ((high - low) or 1)
+        return (self.scale(value) - low) / ((high - low) or 1)
 
 
 class Sketch(NamedTuple):
@@ -42,16 +44,16 @@ def sketch(title: str, x_title: str, lines: Sequence[Line], x: Axis, y: Axis) ->
     def down(value: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * y.share(value), 1)
 
-    paths = [
-        (
-            line.key,
-            "M"
-            + "L".join(f"{across(a)} {down(b)}" for a, b in zip(line.x, line.y, strict=True))
-            + "h0",
+    def path(line: Line) -> str:
+        """A value that has overflowed has no place on an axis, so it leaves a gap."""
+        stretches = groupby(zip(line.x, line.y, strict=True), lambda point: math.isfinite(point[1]))
+        return "".join(
+            "M" + "L".join(f"{across(a)} {down(b)}" for a, b in points) + "h0"
+            for is_finite, points in stretches
+            if is_finite
         )
-        for line in lines
-        if line.x
-    ]
+
+    paths = [(line.key, path(line)) for line in lines if line.x]
     x_ticks = [(across(value), label) for value, label in x.ticks.items()]
     return Sketch(title, x_title, x_ticks, [(down(v), text) for v, text in y.ticks.items()], paths)
 
@@ -72,13 +74,11 @@ def plain_axis(low: float, high: float, unit: str = "") -> Axis:
 
 
 def log_axis(values: Sequence[float]) -> Axis:
-    """Zero lies on its lower edge."""
-    exponents = [math.log10(value) for value in values if value > 0] or [0]
+    """Spans the values in powers of ten. Zero, if it is among them, gets a tick below those."""
+    exponents = [math.log10(value) for value in values if 0 < value < math.inf] or [0]
     low, high = math.floor(min(exponents)), math.floor(max(exponents)) + 1
-    shown = range(high, low - 1, -1 - (high - low) // 5)
-    return Axis(
-        {10.0**n: f"{10.0**n:g}".replace("e-0", "e-") for n in shown},
-        10.0**low,
-        10.0**high,
-        math.log,
-    )
+    stride = 1 + (high - low) // 5
+    ticks = {10.0**n: f"{10.0**n:g}".replace("e-0", "e-") for n in range(high, low - 1, -stride)}
+    if 0 not in values:
+        return Axis(ticks, 10.0**low, 10.0**high, math.log10)
+    return Axis(ticks | {0: "0"}, 0, 10.0**high, lambda v: math.log10(v) if v else low - stride)
