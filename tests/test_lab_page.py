@@ -132,6 +132,32 @@ def test_quick_clicks_all_count_and_downloads_say_that_they_have_every_branch(pa
     expect(page.locator("#explain")).to_contain_text("Files have every branch")
 
 
+def test_on_a_slow_link_each_action_lands_on_what_was_shown_when_it_was_taken(page, server):
+    first, second = quick(), quick(seed=1)
+    page.goto(f"{server.url}id={first.id}&tab=compare&epochs=1&train_images=100")
+    unfold(page, "Change the network")
+    held, name = [], page.get_by_label("Name", exact=True)
+    page.route("**/api/view", lambda route: held.append(route))
+    button(page, "Final epoch").click()
+    while not held:
+        page.wait_for_timeout(20)
+    name.fill("before")
+    page.locator(f'[data-open="{second.id}"]').click()
+    name.fill("after")  # The panel still shows the first.
+    with page.expect_download() as download:
+        button(page, "Save as a file").click()
+        page.unroute_all(behavior="ignoreErrors")
+    assert download.value.suggested_filename == "after.digitlab"
+    expect(name).to_have_attribute("data-name", second.id)
+    assert [digitlab.load(run.id).name for run in (first, second)] == ["after", None]
+
+    page.route("**/api/view", lambda route: held.append(route))
+    page.click("#run")
+    page.get_by_label("Epochs").fill("2")
+    page.unroute_all(behavior="ignoreErrors")
+    expect(page.locator("#engine")).to_contain_text("starter, epochs 1,")
+
+
 def test_a_control_stays_under_the_pointer_and_what_it_changes_is_in_view(page, server):
     page.goto(f"{server.url}id={quick(preset='small').id}&tab=inspect&part=2")
     wrong = button(page, "Wrong")

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import quick, quick_study
+from datafiles import digits
 
 import digitlab
 from digitlab.analysis import inside
@@ -21,6 +22,8 @@ from digitlab.settings.description import as_flags
 from digitlab.store import Store
 from digitlab.studies import replaying
 from digitlab.training.frames import frame_steps
+from digitlab.views import film, sketches
+from digitlab.views.figures import Key
 from digitlab.web.lab import Lab, lessons
 from digitlab.web.lab.form import fields_of, read_form
 from digitlab.web.lab.host import FIRST_EXPERIMENT
@@ -113,6 +116,45 @@ def test_a_replay_that_gave_way_to_another_is_offered_afresh():
     assert ask(lab, "view", first)["film"] == {"id": "", "replays": first["run"]}
     lab.stop()
     assert ask(lab, "view", second)["film"]["ready"] == len(replays[1].film.steps)
+
+
+def read_off(chart, path):
+    """A line's values, as a reader would find them between the ticks of a logarithmic axis."""
+    heights, exponents = zip(
+        *((y, np.log10(float(text))) for y, text in chart.y_ticks if text != "0"), strict=True
+    )
+    drawn = [float(y) for y in re.findall(r" (-?[\d.]+)", path)]
+    return 10 ** np.polyval(np.polyfit(heights, exponents, 1), drawn)
+
+
+def test_the_film_draws_a_huge_loss_at_its_value():
+    run = quick(preset="classic", lr=0.1)
+    frames = list(replaying.frames_at(run, frame_steps(run.spec)))
+    chart = film.so_far(frames, run.spec, run.data)["curves"][1]
+    assert max(frame.validation.loss for frame in frames) > 20
+    for key, path in chart.paths:
+        losses = [getattr(frame, key.label).loss for frame in frames]
+        assert read_off(chart, path) == pytest.approx(losses, 0.02)
+
+
+def test_a_sketch_draws_zero_as_zero_and_leaves_a_gap_for_an_overflow():
+    values = [0.001, 0, np.inf, 50]
+    line = sketches.Line(Key("gradient", "red", "solid"), range(4), values)
+    chart = sketches.sketch("", "", [line], sketches.steps_axis(3), sketches.log_axis(values))
+    ((_, path),) = chart.paths
+    assert (path.count("M"), chart.y_ticks[-1]) == (2, (sketches.BOTTOM, "0"))
+    assert f" {sketches.BOTTOM}.0h0M" in path
+    assert read_off(chart, path)[::2] == pytest.approx([0.001, 50], 0.02)
+
+
+def test_no_step_is_taken_on_the_blank_image_of_a_run_without_its_data(tmp_path):
+    images, labels = digits(200)
+    run = digitlab.train(data=(images, labels), preset="starter", epochs=1)
+    file = run.export(tmp_path / "run.digitlab")
+    digitlab.delete(run.id)
+    state = {"id": digitlab.import_file(file).id, "part": "6", "truth": "3", "explain": "picture"}
+    shown = ask(lab_that_trains_at_once(), "view", state, panels=["explain"])["panels"]["explain"]
+    assert ("A step needs an image" in shown, "On its way back" in shown) == (True, False)
 
 
 def test_the_explained_step_is_pytorchs():
@@ -235,9 +277,8 @@ REFUSED = [
 def test_the_form_a_lesson_and_the_command_line_reach_one_design(
     settings, configurations, laid_out, tmp_path
 ):
-    design, layout = laid_out({"preset": "starter"} | settings, configurations)
-    if "a preset=tiny" in configurations:
-        design, layout = laid_out(settings, configurations)
+    preset = {} if "preset=" in "".join(configurations) else {"preset": "starter"}
+    design, layout = laid_out(preset | settings, configurations)
     assert (design is None) == ((settings, configurations) in REFUSED)
     typed = {name: str(value) for name, value in settings.items()}
     typed = {"seeds": ""} | typed | {"configurations": "\n".join(configurations)}

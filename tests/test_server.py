@@ -223,6 +223,20 @@ def test_a_full_disk_ends_the_session_with_its_cause(monkeypatch):
     assert not drawn["busy"]
 
 
+def test_a_late_stop_or_resume_acts_only_on_the_study_that_it_names():
+    lab, state = Lab(Store(), on_start=print), {"train_images": "100", "epochs": "1"}
+    ids = []
+    for _ in range(2):
+        ids.append(json.loads(call(lab, "start", state=state).body)["id"])
+        call(lab, "stop", subject="an earlier study")
+        assert not lab.session.stopping
+        call(lab, "stop", subject=ids[-1])
+        all(iter(lab.session.advance, False))
+    reply = call(lab, "resume", state={"id": ids[1]}, target={"id": ids[0]})
+    assert [lab.session.study.record.id, json.loads(reply.body)["id"]] == ids
+    all(iter(lab.session.advance, False))
+
+
 def test_the_python_call_is_the_same_study():
     form = read_form(
         {

@@ -77,9 +77,11 @@ class Explanation:
     def flow(self) -> flow.Flow:
         return flow.forwards(self.model, self.trace, self.removed)
 
-    def training_step(self) -> "StepView":
-        """For the user's own picture, the network's answer stands in for the label."""
-        label = self.data.class_names.index(self.tile.label) if self.tile else self.trace.answer
+    def training_step(self, label: int | None = None) -> "StepView":
+        """One step toward `label`, which only a test image can do without."""
+        if label is None:
+            assert self.tile
+            label = self.data.class_names.index(self.tile.label)
         step = inside.training_step(self.model, self.image, label, self.removed)
         units = np.argsort(-np.abs(step.deltas[0]), kind="stable")[:CHANGED_UNITS].tolist()
         first, change = self.model.weights[0].weight, step.changes[0]

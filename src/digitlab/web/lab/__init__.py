@@ -37,8 +37,9 @@ Work = Session | Replay
 
 class Request(msgspec.Struct, frozen=True):
     state: dict[str, str] = {}  # the URL's query: the form's fields and the view
+    target: dict[str, str] | None = None  # the state that the visitor acted on, if that was another
     panels: list[str] = []
-    subject: str = ""  # what to download or delete, or the new name
+    subject: str = ""  # what to download, stop or delete, or the new name
     picture: Picture | None = None
     frames: tuple[str, int] | None = (
         None  # the film that the player has, and how many of its frames
@@ -78,24 +79,24 @@ class Lab:
     def handle(self, action: str, body: bytes) -> Reply:
         try:
             request = msgspec.json.decode(body, type=Request)
-            if action == "download":
-                filename, content = downloads.download(
-                    request.subject, self._page_state(request.state)
-                )
-                return Reply(content, filename=filename)
             state, notice = request.state, ""
+            target = state if request.target is None else request.target
+            if action == "download":
+                filename, content = downloads.download(request.subject, self._page_state(target))
+                return Reply(content, filename=filename)
             if action == "start":
-                state = self._start(state)
+                state = state | {"id": self._start(target), "run": ""}
             elif action == "resume":
-                self._resume(state.get("id", ""))
+                self._resume(target.get("id", ""))
             elif action == "replay":
-                self._begin_replay(self._page_state(state))
+                self._begin_replay(self._page_state(target))
             elif action == "prefetch":
-                self._require_images(self._page_state(state))
+                self._require_images(self._page_state(target))
             elif action == "rename":
-                self._rename(state.get("id", ""), request.subject)
+                self._rename(target.get("id", ""), request.subject)
             elif action == "stop":
-                self.stop()
+                if self.session and request.subject == self.session.study.record.id:
+                    self.stop()
             elif action == "delete":
                 state, notice = self._delete(request.subject, state)
             elif action != "view":
@@ -177,12 +178,13 @@ class Lab:
                 self._keep_open(id, OpenStudy.stored(self.store, id))
             return self._opened[id]
 
-    def _start(self, state: dict[str, str]) -> dict[str, str]:
+    def _start(self, state: dict[str, str]) -> str:
+        """Starts the form's study, and returns its ID."""
         with self._changing:
             self._check_idle()
             runner = self._runner(self._page_state(state))
             self._begin(runner)
-            return state | {"id": runner.study.record.id, "run": ""}
+            return runner.study.record.id
 
     def _check_idle(self) -> None:
         if self.session and self.session.running:

@@ -45,6 +45,7 @@ class View(msgspec.Struct, frozen=True):
     unit: Count | None = None
     prepare: bool = True
     digit: Count = 0  # of those in the picture
+    truth: Count | None = None  # the class that the visitor says that digit is
     size: str = ""  # of a saved figure, in inches
 
 

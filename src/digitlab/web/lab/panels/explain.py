@@ -22,13 +22,14 @@ def values(page: PageState) -> dict[str, Any] | None:
     model, removed = opened.model(cell, view.checkpoint), page.removed
     chosen = own_picture(page, model).chosen(view.digit) if view.explain == "picture" else None
     own = None if chosen is None else chosen.image
-    if own is None and not run.has_data:
+    if is_blank := own is None and not run.has_data:
         own = np.zeros(model.network.inputs, np.uint8)
     if own is None:
         shown = Explanation.of_test_image(model, chosen_image(page), removed)
     else:
         shown = Explanation(model, own, removed)
     found: dict[str, Any] = {"e": shown, "title": opened.label(cell), "has_data": run.has_data}
+    found["is_blank"] = is_blank
     if view.part == 4:
         found["test"] = explanation.results_view(
             model.run, opened.tested(cell, view.checkpoint, removed)[1]
@@ -38,6 +39,8 @@ def values(page: PageState) -> dict[str, Any] | None:
     elif view.part == 6:
         wrong = run.test_indices()[run.answers(view.checkpoint) != run.test_labels()].tolist()
         later = [number for number in wrong if number > (view.image or 0)]
+        is_told = chosen is not None and view.truth in range(model.network.classes)
+        found["truth"] = view.truth if is_told else None
         found["mistake"] = next(iter(later + wrong), None) if run.has_data else None
     else:
         found["unit"] = None if view.unit is None else shown.unit(view.layer, view.unit)

@@ -49,6 +49,8 @@ export class Client {
   #player = new Player(find("#watch"));
   /** The panels of each request that has not been sent yet. @type {string[][]} */
   #waiting = [];
+  /** The state that each panel was last drawn for. @type {Map<string, Record<string, string>>} */
+  #shown = new Map();
   /** The runs whose replay has been asked for unprompted, which is tried once. */
   #replayed = new Set();
   /** What the slower panels were last drawn for. */
@@ -83,7 +85,7 @@ export class Client {
   restore() {
     const state = Object.fromEntries(new URLSearchParams(location.search));
     if (state.id !== this.state.id) this.#wipePad();
-    this.state = state;
+    this.state = { ...state, truth: "" }; // The picture that it was said of is not in the address.
     this.#showTab();
   }
 
@@ -113,6 +115,22 @@ export class Client {
     this.set({ id });
   }
 
+  /**
+   * The state that a control acts on. On a slow link, its panel may still show a study that the visitor has left.
+   * @param {Element} control
+   */
+  targetOf(control) {
+    const shown = this.#shown.get(control.closest("[data-panel]")?.getAttribute("data-panel") ?? "");
+    return shown && shown.id !== (this.state.id ?? "") ? shown : { ...this.state };
+  }
+
+  /** Fetches a file, which reflects all that was asked before it. @param {string} subject @param {Element} control */
+  async download(subject, control) {
+    const target = this.targetOf(control);
+    await this.#queue;
+    return this.call("download", { subject, target });
+  }
+
   /** @param {string} action @param {object} more */
   call(action, more) {
     return this.send(action, JSON.stringify({ state: this.state, ...more }));
@@ -129,29 +147,32 @@ export class Client {
 
   /**
    * Requests go one at a time, so that an old answer never overwrites a newer one.
-   * @param {string} action @param {string[]} [panels] By default, all that are in view. @param {object} more
+   * Panels are drawn for the state at the time of sending, so an action must bring its own target.
+   * @param {string} action @param {string[]} [panels] By default, all that are in view.
+   * @param {{subject?: string, target?: Record<string, string>}} more
    */
   ask(action, panels = undefined, more = {}) {
     const wanted = ["bar", ...(panels ?? this.everyPanel)].filter((name) => this.everyPanel.includes(name));
     this.#waiting.push(wanted);
     const asked = this.#queue.then(async () => {
       this.#waiting.shift();
-      const { id } = this.state;
+      const state = { ...this.state };
       const shown = wanted.includes("pad") || (wanted.includes("explain") && this.state.explain);
       const request = { panels: [...new Set(wanted)], picture: shown ? this.picture : null, frames: this.#player.held };
       /** @type {Drawing} */
       const drawing = (await this.call(action, { ...request, ...more })).json;
       this.defaults = drawing.defaults;
       this.#linked = drawing.linked;
-      if (this.state.id === id) this.set(drawing.id ? { id: drawing.id } : {});
-      this.#show(drawing, !panels);
+      if (this.state.id === state.id) this.set(drawing.id ? { id: drawing.id } : {});
+      this.#show(drawing, { ...state, id: drawing.id }, !panels);
+      return drawing;
     });
     this.#queue = asked.catch(() => {}).then(() => this.#pollSoon());
     return asked;
   }
 
-  /** @param {Drawing} drawing @param {boolean} isWhole */
-  #show(drawing, isWhole) {
+  /** @param {Drawing} drawing @param {Record<string, string>} state What it was drawn for. @param {boolean} isWhole */
+  #show(drawing, state, isWhole) {
     const { panels, ended, epochs, film } = drawing;
     const stage = this.#stage();
     this.progress = drawing;
@@ -162,14 +183,16 @@ export class Client {
     if ("curves" in panels) Object.assign(this.#drawn, { epochs, at: performance.now() });
     for (const [name, html] of Object.entries(panels)) {
       // What the visitor has done since would be undone by this older answer.
-      if (!this.#waiting.flat().includes(name)) update(find(`[data-panel="${name}"]`), html);
+      if (this.#waiting.flat().includes(name)) continue;
+      update(find(`[data-panel="${name}"]`), html);
+      this.#shown.set(name, state);
     }
     find("#starting").hidden = true;
     if (!document.querySelector("canvas")) this.picture = null;
     this.#player.receive(film);
     if (film.replays && this.#player.held && !this.#replayed.has(film.replays)) {
       this.#replayed.add(film.replays);
-      this.ask("replay", ["watch"]).catch(report);
+      this.ask("replay", ["watch"], { target: state }).catch(report);
     }
   }
 

@@ -16,6 +16,7 @@ const DEPENDENTS = {
   digit: ["explain", "pad"],
   part: ["explain"],
   unit: ["explain"],
+  truth: ["explain"],
   page: ["digits", "training"],
   earlier: ["earlier"],
   size: ["curves"],
@@ -32,6 +33,7 @@ async function look(client, changes) {
   const isMove = "tab" in changes && changes.tab !== (client.state.tab ?? "train");
   if (isMove) addHistoryEntry();
   client.set("image" in changes ? { ...changes, explain: "" } : changes);
+  if ("digit" in changes || "prepare" in changes) client.set({ truth: "" }); // It was said of another image.
   if (isMove) scrollTo(0, 0);
   const dependents = Object.entries(DEPENDENTS).find(([name]) => name in changes)?.[1];
   await client.ask("view", isMove ? undefined : dependents);
@@ -52,21 +54,16 @@ function edited(name) {
   return { [name]: everyBox ? "all" : new FormData(form).getAll(name).join(",") };
 }
 
-/** @param {Client} client @param {string} query */
-function fill(client, query) {
-  client.set({ ...client.defaults, ...parse(query) });
-  return client.ask("view", ["experiment"]);
-}
-
 /** @param {Client} client */
 async function run(client) {
+  const target = { ...client.state };
   await client.ask("view", ["experiment"]);
   /** @type {HTMLElement | null} */
   const invalid = form.querySelector("[aria-invalid]");
   if (invalid?.checkVisibility()) return invalid.focus();
   const before = location.href;
-  await client.ask("start", ["watch"]);
-  client.open(client.state.id);
+  const { id } = await client.ask("start", ["watch"], { target });
+  client.open(id);
   const after = location.href;
   history.replaceState(null, "", before);
   history.pushState(null, "", after);
@@ -145,22 +142,20 @@ const CLICKS = {
     return CLICKS.set(client, `layer=${layer}&unit=${row * columns + column}`, control, event);
   },
   retry: (client, what) => (what === "charts" ? drawFigures() : client.ask("view")),
-  action: (client, action) => client.ask(action, ["status", "watch"]),
-  async ask(client, query) {
-    await look(client, { tab: "train" });
-    await fill(client, query);
-    await run(client);
-  },
+  action: (client, action, control) =>
+    client.ask(action, ["status", "watch"], { subject: control.dataset.subject, target: client.targetOf(control) }),
+  ask: (client, query) =>
+    Promise.all([look(client, { ...client.defaults, ...parse(query), tab: "train" }), run(client)]),
   async fill(client, query) {
-    await fill(client, query);
+    client.set({ ...client.defaults, ...parse(query) });
+    await client.ask("view", ["experiment"]);
     reveal("#experiment");
   },
   open,
   async delete(client, subject, control) {
     if (!confirm(`Delete ${control.dataset.title ?? subject} for good?`)) return;
-    const wasChosen = client.state.data === subject;
     await client.ask("delete", [], { subject });
-    if (wasChosen) client.set({ data: "" });
+    if (client.state.data === subject) client.set({ data: "" });
     if (client.state.id === subject) client.open("");
     await client.ask("view");
   },
@@ -170,14 +165,14 @@ const CLICKS = {
     if (setting === "data") await readData(client);
   },
   upload: async (client, action) => (action === "clear" ? upload.clear() : readData(client)),
-  async download(client, subject) {
-    const { body, filename } = await client.call("download", { subject });
+  async download(client, subject, control) {
+    const { body, filename } = await client.download(subject, control);
     save(body, filename ?? subject);
   },
   async save(client, filename, control) {
     const [name, format] = filename.split(".");
     const subject = `${control.closest("[data-panel=explain]") ? "run-" : ""}figure-${name}`;
-    const { body } = await client.call("download", { subject });
+    const { body } = await client.download(subject, control);
     save(await asFile(JSON.parse(await body.text()), format), filename);
   },
 };
@@ -185,7 +180,8 @@ const CLICKS = {
 /** @param {Client} client @param {HTMLElement} control A control outside the form. */
 function changeView(client, control) {
   const { view, also, remove, name } = control.dataset;
-  if (name && control instanceof HTMLInputElement) return client.ask("rename", undefined, { subject: control.value });
+  if (name && control instanceof HTMLInputElement)
+    return client.ask("rename", undefined, { subject: control.value, target: { id: name } });
   if (view && control instanceof HTMLSelectElement)
     return look(client, { [view]: control.value, ...parse(also ?? "") });
   if (view && control instanceof HTMLInputElement) return look(client, { [view]: String(control.checked) });
@@ -210,6 +206,7 @@ export function start(transport, lab) {
   /** @param {import("./pad.js").Picture | null} picture */
   const read = (picture) => {
     client.picture = picture;
+    client.set({ truth: "" });
     return client.ask("view", client.state.explain ? ["pad", "explain"] : ["pad"]);
   };
   new Pad(find("#pad"), read, report, lab.decodesPictures);
