@@ -7,7 +7,6 @@ import msgspec
 
 MANIFEST = "digitlab.json"
 MOST_BYTES, MOST_FILES = 20_000_000_000, 100_000  # once unpacked
-MOST_RECORD_BYTES = 50_000_000
 MEMBER = re.compile(
     r"runs/[0-9a-f]{10}/(run\.json|selected\.npz|final\.npz|test\.npz)"
     r"|studies/[0-9a-f]{10}/study\.json"

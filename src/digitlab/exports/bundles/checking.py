@@ -3,24 +3,33 @@
 import math
 import re
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
-from digitlab.arrays import Indices
+from digitlab.analysis.model import MAX_BRANCHES_FOR_EACH
+from digitlab.arrays import Floats, Indices
 from digitlab.data import mnist
+from digitlab.data.classes import MAX_CLASSES
 from digitlab.data.dataset import DataInfo, Part, identity
 from digitlab.errors import DamagedError, DigitlabError, StoreError
 from digitlab.model.weights import arrays_of
 from digitlab.settings.description import as_text
 from digitlab.settings.kinds import MAX_IMAGE_PIXELS
-from digitlab.settings.options import NAME
+from digitlab.settings.options import MAX_RUNS, NAME
 from digitlab.settings.spec import SETTINGS, Spec
 from digitlab.store import ID, Store, datasets, files
 from digitlab.store.run import INDICES, LABELS, StoredRun
+from digitlab.studies.plans import most_runs
 from digitlab.studies.record import StudyRecord, StudyRuns, read_study
-from digitlab.training.record import CHECKPOINTS, Record
+from digitlab.training.record import CHECKPOINTS, Record, Score
+from digitlab.training.scoring import COLLAPSED_SHARE, calibration
 from digitlab.views.findings import findings_of
+
+LONGEST_HEADER, LONGEST_LABEL = 512, 5_000  # characters
+MOST_PLACES = 16  # of one run in a study, where tuning has made configurations alike
+ROUNDING = 1e-6  # of a score that is computed again from float32 probabilities
 
 
 class Refusal(Exception):
@@ -77,12 +86,14 @@ def _check_sizes(path: Path) -> None:
     try:
         with zipfile.ZipFile(path) as archive:
             claimed = 0
-            for name in archive.namelist():
-                with archive.open(name) as member:
-                    np.lib.format.read_magic(member)
-                    shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+            for entry in archive.infolist():
+                is_plain = entry.compress_type == zipfile.ZIP_STORED
+                with archive.open(entry) as member:
+                    is_plain = is_plain and np.lib.format.read_magic(member) == (1, 0)
+                    _require(is_plain, f"{path.name} is not as digitlab writes it")
+                    shape, _, dtype = np.lib.format.read_array_header_1_0(member, LONGEST_HEADER)
                 _require(dtype.kind in "biufc", f"{path.name} holds more than numbers")
-                claimed += math.prod(shape) * dtype.itemsize
+                claimed += abs(math.prod(shape)) * dtype.itemsize
     except (zipfile.BadZipFile, NotImplementedError, EOFError, OSError) as error:
         raise files.damaged(path, error) from error
     _require(claimed <= path.stat().st_size, f"{path.name} claims more than it holds")
@@ -101,6 +112,7 @@ def _check_info(data: DataInfo) -> None:
     _require(re.fullmatch("[0-9a-f]{64}", data.sha256), "its data has no hash")
     is_sized = min(data.height, data.width) > 0 and data.size.inputs <= MAX_IMAGE_PIXELS
     _require(is_sized, "its images have no usable size")
+    _require(len(data.class_names) <= MAX_CLASSES, "it has too many classes")
 
 
 def _check_data(folder: Path, wanted: DataInfo) -> None:
@@ -159,19 +171,73 @@ def _check_run(run: StoredRun) -> None:
                 all(a.dtype == np.float32 for a in arrays_of(weights)), "its weights do not fit"
             )
         is_shaped = chances.shape == (spec.test_images, len(data.class_names))
-        _require(is_shaped and 0 <= chances.min() <= chances.max() <= 1, "its answers do not fit")
-        answers, score = run.answers(checkpoint), record.test[checkpoint]
+        _require(is_shaped and _are_probabilities(chances), "its answers do not fit")
+        answers = run.answers(checkpoint)
         _require(np.array_equal(answers, chances.argmax(axis=1)), "its answers do not fit")
-        correct = int((answers == run.test_labels()).sum())
-        is_earned = (score.correct, score.accuracy) == (correct, correct / spec.test_images)
-        _require(is_earned, "its accuracy is not that of its answers")
+        _check_score(record.test[checkpoint], chances, run.test_labels())
+
+
+def _are_probabilities(chances: Floats) -> bool:
+    is_in_range = chances.dtype == np.float32 and 0 <= chances.min() <= chances.max() <= 1
+    return bool(is_in_range and np.allclose(chances.sum(axis=1, dtype=np.float64), 1))
+
+
+def _check_score(score: Score, chances: Floats, labels: Indices) -> None:
+    """Every part of a score must follow from the stored probabilities."""
+    answers, count = chances.argmax(axis=1), len(labels)
+    correct = int((answers == labels).sum())
+    commonest, commonest_label = np.bincount(answers).max(), np.bincount(labels).max()
+    error = calibration(chances.max(axis=1), answers == labels).error
+    least_loss, most_loss = _loss_bounds(chances[np.arange(count), labels])
+    earned = {
+        "accuracy": (score.correct, score.accuracy) == (correct, correct / count),
+        "number of test images": score.images == count,
+        "loss": least_loss - ROUNDING <= score.loss <= most_loss + ROUNDING,
+        "mark of collapse": score.collapsed
+        == (commonest >= COLLAPSED_SHARE * count > commonest_label),
+        "calibration error": score.calibration_error is None
+        or abs(score.calibration_error - error) <= ROUNDING,
+    }
+    for name, is_earned in earned.items():
+        _require(is_earned, f"the {name} is not that of the stored answers")
+
+
+def _loss_bounds(right: Floats) -> tuple[float, float]:
+    """Returns the least and the most loss that these probabilities of the right class allow.
+
+    One that is too small for float32 to hold in full says only that its loss is large.
+    """
+    smallest = np.finfo(np.float32).smallest_normal
+    least = -float(np.log(np.maximum(right, smallest), dtype=np.float64).mean())
+    return least, least if right.min() >= smallest else math.inf
+
+
+def _check_plan(study: StudyRecord) -> None:
+    """It must be no larger than one that could be laid out here, or judging it might never end."""
+    design, layout = study.design, study.layout
+    counts = (
+        study.size,
+        most_runs(design, layout),
+        len(layout.variants) * len(layout.seeds),
+        sum(len(variant.cells) for variant in layout.variants),
+    )
+    _require(max(counts) <= MAX_RUNS, f"its plan has over {MAX_RUNS:,} runs")
+    _require(len(design.settings) <= len(SETTINGS), "it has too many settings")
+    labels = [each.label for each in layout.configurations] + [v.label for v in layout.variants]
+    _require(max(map(len, labels)) <= LONGEST_LABEL, "a label is too long")
+    for variant in layout.variants if design.plan == "subsets" else ():
+        branches = max(len(dropped) for dropped, _ in variant.cells)
+        is_whole = branches <= MAX_BRANCHES_FOR_EACH and len(variant.cells) == 2**branches
+        _require(is_whole, "its subsets are not those of its branches")
 
 
 def _check_study(study: StudyRecord, runs: dict[str, StoredRun]) -> None:
+    _check_plan(study)
     for configuration in study.layout.configurations:
         _check_spec(configuration.spec, study.data)
     ids = [slot.run for slots in study.slots for slot in slots if slot.run]
     _require(all(map(ID.fullmatch, ids)), "a run's ID is none")
+    _require(max(Counter(ids).values(), default=0) <= MOST_PLACES, "a run is in too many places")
     placed = StudyRuns(
         study, [[runs.get(slot.run or "") for slot in slots] for slots in study.slots]
     )

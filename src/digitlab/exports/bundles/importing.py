@@ -1,9 +1,10 @@
 """Takes a .digitlab file into the store, once all of it has been unpacked aside and checked."""
 
 import hashlib
-import shutil
+import os
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -16,9 +17,9 @@ from digitlab.exports.bundles import (
     MEMBER,
     MOST_BYTES,
     MOST_FILES,
-    MOST_RECORD_BYTES,
     Manifest,
     checking,
+    limits,
 )
 from digitlab.exports.bundles.checking import Refusal
 from digitlab.store import Store, files, locks, record_in
@@ -27,6 +28,7 @@ from digitlab.studies.record import StudyRecord, read_study
 from digitlab.training.record import FORMAT, Record, now
 from digitlab.views import tables
 
+CHUNK_BYTES = 1 << 20
 GARBLED = (
     *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError),
     *(OverflowError, msgspec.MsgspecError),
@@ -78,20 +80,45 @@ def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES
 def _unpack(file: IO[bytes], scratch: Path, room: int) -> str:
     """Returns the ID of the run or the study."""
     try:
+        packed_bytes = file.seek(0, os.SEEK_END)
         with zipfile.ZipFile(file) as archive:
+            if sum(each.compress_size for each in archive.infolist()) > packed_bytes:
+                raise Refusal("it is damaged (its members claim more bytes than it has)")
             manifest = _manifest_of(archive, room)
             for name, sha256 in manifest.files.items():
                 (path := scratch / name).parent.mkdir(files.OWNER_ONLY, parents=True, exist_ok=True)
-                with archive.open(name) as member, path.open("w+b") as unpacked:
-                    shutil.copyfileobj(member, unpacked, 1 << 20)
-                    unpacked.seek(0)
-                    if hashlib.file_digest(unpacked, "sha256").hexdigest() != sha256:
-                        raise Refusal(f"it is damaged ({name} does not match its hash)")
+                digest = hashlib.sha256()
+                with path.open("wb") as unpacked:
+                    for chunk in _content_of(archive, name):
+                        digest.update(chunk)
+                        unpacked.write(chunk)
+                if digest.hexdigest() != sha256:
+                    raise Refusal(f"it is damaged ({name} does not match its hash)")
     except GARBLED as error:
         raise Refusal(
             f"it is damaged, or is no .digitlab file ({error}); ask for it to be exported again"
         ) from error
     return manifest.id
+
+
+def _content_of(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
+    """Yields a member's bytes, and refuses one that would be costly to parse."""
+    member, arrays = archive.getinfo(name), 0
+    with archive.open(member) as opened:
+        if name.endswith(".json"):
+            record = opened.read(member.file_size)
+            if limits.has_too_many_values(member, record):
+                raise _too_much(name)
+            yield record
+        while chunk := opened.read(CHUNK_BYTES):
+            arrays += chunk.count(limits.ARRAY_ENTRY)
+            if limits.has_too_many_arrays(member, arrays):
+                raise _too_much(name)
+            yield chunk
+
+
+def _too_much(name: str) -> Refusal:
+    return Refusal(f"it is damaged ({name!r} holds far more than digitlab would have put in it)")
 
 
 def _manifest_of(archive: zipfile.ZipFile, room: int) -> Manifest:
@@ -109,15 +136,18 @@ def _manifest_of(archive: zipfile.ZipFile, room: int) -> Manifest:
         )
     for each in members:
         is_usual = each.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-        is_too_long = each.filename.endswith(".json") and each.file_size > MOST_RECORD_BYTES
-        if is_too_long or not is_usual or each.header_offset < 0:
+        if not is_usual or each.header_offset < 0:
             raise Refusal(f"it is damaged ({each.filename!r} is not as digitlab packs it)")
-    document = msgspec.json.decode(archive.read(MANIFEST), type=dict)
+        if limits.unpacks_too_far(each):
+            raise _too_much(each.filename)
+    document = msgspec.json.decode(b"".join(_content_of(archive, MANIFEST)), type=dict)
     if isinstance(version := document.get("format"), int) and version > FORMAT:
         raise Refusal("it is from a newer digitlab; upgrade to open it")
     manifest = msgspec.convert(document, Manifest)
     unlisted = set(archive.namelist()) ^ {MANIFEST, *manifest.files}
-    if strange := [*unlisted, *(name for name in manifest.files if not MEMBER.fullmatch(name))]:
+    misplaced = [name for name in manifest.files if not MEMBER.fullmatch(name)]
+    other_studies = [name for name in manifest.files if name.startswith("studies/")][1:]
+    if strange := [*unlisted, *misplaced, *other_studies]:
         raise Refusal(f"it is damaged ({min(strange)!r} is missing, or has no place in it)")
     return manifest
 
