@@ -22,6 +22,7 @@ from pypdf import PdfReader
 from digitlab.analysis import inside
 from digitlab.analysis.model import Model
 from digitlab.errors import InputError
+from digitlab.exports import printing
 from digitlab.views import report
 
 EXAMPLE = Path(__file__).parents[1] / "examples/first-look.ipynb"
@@ -119,6 +120,31 @@ def test_without_a_browser_it_says_how_to_print_by_hand(command, tmp_path, monke
     status, _, err = command("report", quick().id, "-o", tmp_path / "r.pdf")
     assert (status, (tmp_path / "r.pdf").exists()) == (1, False)
     assert "print it to PDF in landscape" in err
+
+
+# Like a snap, it can use only folders of the home that are not hidden.
+SNAP = """#!/bin/sh
+# In place of /snap/bin/chromium.
+for argument; do
+  case "$argument" in
+    file://$HOME/[!.]* | --*=$HOME/[!.]*) ;;
+    file:* | --*=/*) exit 1 ;;
+  esac
+done
+grep -qs 'src="file:' "$HOME"/*/*.html && exit 1
+exec {} "$@"
+"""
+
+
+def test_a_snap_prints_and_draws_and_leaves_nothing_behind(tmp_path, monkeypatch):
+    (browser := tmp_path / "chromium-browser").write_text(SNAP.format(chromium_path()))
+    browser.chmod(0o700)
+    (folder := tmp_path / "ada").mkdir()
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("DIGITLAB_BROWSER", str(browser))
+    assert printing.to_pdf("<p>Seven</p>").startswith(b"%PDF")
+    assert "<svg" in quick().export(tmp_path / "f.svg", figure="confusion").read_text()
+    assert not list(folder.glob("[!.]*"))
 
 
 def test_a_figure_is_as_wide_as_a_column(command, tmp_path):

@@ -1,6 +1,11 @@
 """A figure as SVG, PDF or PNG, drawn by Kaleido in whichever browser is installed."""
 
-from digitlab.exports.printing import NoBrowser, find_browser
+import re
+import shutil
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from digitlab.exports.printing import NoBrowser, find_browser, folder_for
 from digitlab.views.figures import Figure
 from digitlab.views.paper import PIXELS_PER_INCH, plot_for_paper
 
@@ -18,9 +23,23 @@ def drawn(figure: Figure, suffix: str, inches: tuple[float, float] | None) -> by
         "height": plot["layout"]["height"],
         "scale": DOTS_PER_INCH / PIXELS_PER_INCH if suffix == ".png" else 1,
     }
-    try:  # Without MathJax, Kaleido loads nothing from the network.
-        return bytes(
-            kaleido.calc_fig_sync(plot, options, kopts={"path": browser, "mathjax": False})
-        )
+    # Without MathJax, Kaleido loads nothing from the network.
+    html = kaleido.PageGenerator(mathjax=False).generate_index()
+    try:
+        with folder_for(browser) as folder:
+            page = _staged(html, Path(folder))
+            setup = {"path": browser, "page_generator": page, "tmp_dir": folder}
+            return bytes(kaleido.calc_fig_sync(plot, options, kopts=setup))
     except (OSError, RuntimeError) as error:
         raise NoBrowser(f"{browser} could not draw the figure ({type(error).__name__})") from error
+
+
+def _staged(html: str, folder: Path) -> Path:
+    """Writes Kaleido's page beside copies of its scripts, which a snap may not otherwise see."""
+    from urllib.request import url2pathname  # It is slow to import.
+
+    def copy(address: re.Match[str]) -> str:
+        return Path(shutil.copy(url2pathname(urlsplit(address[0]).path), folder)).name
+
+    (page := folder / "index.html").write_text(re.sub(r'file:[^"]+', copy, html), "utf-8")
+    return page

@@ -42,9 +42,24 @@ def find_browser() -> str:
     raise NoBrowser("no Chrome, Chromium or Edge was found (DIGITLAB_BROWSER can name one)")
 
 
+def folder_for(browser: str) -> tempfile.TemporaryDirectory[str]:
+    """Returns a temporary folder that this browser can read and write.
+
+    A snap has a /tmp of its own, and of the home it sees only the folders that are not hidden.
+    """
+    parent = Path.home() if _is_snap(Path(browser)) else None
+    return tempfile.TemporaryDirectory(prefix="digitlab-", dir=parent, ignore_cleanup_errors=True)
+
+
+def _is_snap(program: Path) -> bool:
+    """A snap's command links to `snap`. Ubuntu's chromium-browser is a script that runs one."""
+    with program.open("rb") as file:
+        return program.resolve().name == "snap" or b"/snap/bin/" in file.read(4096)
+
+
 def to_pdf(html: str) -> bytes:
     browser = find_browser()
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    with folder_for(browser) as folder:
         page, printed = Path(folder, "page.html"), Path(folder, "page.pdf")
         page.write_text(html, "utf-8")
         options = [
