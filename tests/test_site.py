@@ -35,6 +35,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import digitlab
+from digitlab.errors import how_to_install
 from digitlab.web import site
 from digitlab.web.lab.lessons import built_in
 
@@ -78,8 +79,12 @@ FIREFOX_STAYS_HOME = 'user_pref("network.dns.disabled", true);'
 class Files(SimpleHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
-        if "/mnist/" in self.path:
+        if self.server.held_up in self.path:
             self.server.flowing.wait()
+        if "index.html" in self.path:  # as on Cloudflare Pages
+            self.send_response(308)
+            self.send_header("Location", self.path.replace("index.html", ""))
+            return self.end_headers()
         if self.server.missing and self.server.missing in self.path:
             return self.send_error(404)
         return super().do_GET()
@@ -106,7 +111,7 @@ def host(built):
     ) as server:
         server.url, server.asked = f"http://127.0.0.1:{server.server_port}/class/lab/", []
         server.flowing, server.handle_error = threading.Event(), lambda *_: None
-        server.sent, server.missing = [], None
+        server.sent, server.missing, server.held_up = [], None, "/mnist/"
         server.flowing.set()
         threading.Thread(target=server.serve_forever).start()
         yield server
@@ -198,6 +203,31 @@ def test_a_failed_file_offers_a_retry_and_a_rebuild_is_picked_up(
     expect(page.locator("#lessons")).to_contain_text("My own lesson", timeout=90_000)
     assert sum(size for _, size in host.sent) < 1.5e6
     assert len(list(built.glob("app-*"))) == 1
+
+
+def test_a_first_download_can_be_cancelled_and_later_visits_outlast_an_odd_host(page, host):
+    page.add_init_script("navigator.storage.persist = async () => (window.askedToKeep = true)")
+    host.flowing.clear()
+    page.goto(host.url + "index.html" + BRIEF)
+    button(page, "Cancel").click(timeout=90_000)
+    expect(page.locator("#starting")).to_be_hidden()
+    expect(page.locator("#download")).to_be_hidden()
+    expect(page.locator("#keeping")).to_be_hidden()
+    assert not page.evaluate("window.askedToKeep")
+    host.flowing.set()
+    press_run(page)
+    expect(page.locator("#keeping")).to_contain_text("Save as a file")
+    expect(page.locator("#keeping")).to_be_visible()
+    assert page.evaluate("window.askedToKeep")
+
+    page.evaluate("navigator.serviceWorker.ready")
+    search = page.url.removeprefix(host.url)
+    page.goto(f"{host.url}index.html{search}", wait_until="domcontentloaded")
+    assert page.url.partition("?")[0] == host.url
+    host.held_up = "/"
+    host.flowing.clear()
+    page.goto(host.url + search)
+    expect(page.locator("#state")).to_have_text("Finished", timeout=90_000)
 
 
 def test_it_starts_on_stock_nginx_in_firefox(built, tmp_path):
@@ -416,3 +446,25 @@ def test_building_needs_npm_and_spares_other_files(tmp_path, command, monkeypatc
     monkeypatch.setenv("PATH", "")
     assert "npm, which is missing" in command("site", tmp_path / "new").err
     assert not (tmp_path / "new").exists()
+
+
+def test_a_site_of_the_first_release_is_rebuilt_where_it_is(tmp_path, command, monkeypatch):
+    monkeypatch.setattr(site, "_site", lambda _: {"index.html": b"new"})
+    monkeypatch.setattr(site, "FIRST_RELEASE", {"index.html": site.digest(b"old")})
+    (folder := tmp_path / "site").joinpath("python").mkdir(parents=True)
+    for name in ("python/digitlab-6e933ad582aa.zip", "CNAME", "index.html"):
+        (folder / name).write_text("mine")
+    refusal = " ".join(command("site", folder).err.split())
+    assert "build in this same folder" in refusal
+    assert (folder / "index.html").read_text() == "mine"
+    (folder / "index.html").write_text("old")
+    for _ in range(2):
+        assert command("site", folder).status == 0
+    assert [(folder / name).read_text() for name in ("index.html", "CNAME")] == ["new", "mine"]
+
+
+def test_advice_on_extras_fits_a_tool_of_uvs(tmp_path, monkeypatch):
+    assert "pip install" in how_to_install("onnx")
+    (tmp_path / "uv-receipt.toml").touch()
+    monkeypatch.setattr("sys.prefix", str(tmp_path))
+    assert how_to_install("onnx").endswith('--with "digitlab[onnx]"')

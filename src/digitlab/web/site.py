@@ -23,7 +23,7 @@ from digitlab.data import mnist
 from digitlab.data.mnist import pieces
 from digitlab.engines import kernel
 from digitlab.errors import DigitlabError, InputError
-from digitlab.exports.writing import digest, is_unchanged, write, write_together
+from digitlab.exports.writing import digest, is_unchanged, write
 from digitlab.web.lab import downloads, panels
 from digitlab.web.lab.lessons import Lesson
 
@@ -40,6 +40,14 @@ NEVER_LOADED = re.compile(
     r"/tests/|\.(pyi|pxd|h|a|c)$|_tests?\.cpython|^numpy/(f2py|typing/mypy|_pyinstaller|random/_examples)"
 )
 DIGESTS = ".digitlab-site.json"  # what was written, so that a rebuild replaces nothing else
+# Version 0.1 kept no such list. These are its only files that a site still has under their names.
+FIRST_RELEASE = {
+    "index.html": "e1ff03da24d36351fcd0d144868a3676fda29d9c82b0e8535cdeb67c6adb0842",
+    "NOTICES.txt": "e84d59daaac31064f3a470566ac72ef2583c1081919699caac39aa74e475ab33",
+}
+KEEP_THE_ADDRESS = (
+    "build in this same folder, since at another address visitors would not see their runs"
+)
 NOTICES = f"""This site is digitlab (MIT licence). With it come, under their own licences:
 
 - {PYODIDE} (MPL-2.0, https://pyodide.org), which holds CPython (PSF licence)
@@ -53,21 +61,17 @@ Files = dict[str, bytes]
 
 
 def build(folder: Path, lessons: Mapping[str, Lesson] = {}) -> int:
-    """Writes the site, over an earlier one if that is there. Returns its size in bytes.
-
-    Every file but the page is named by its hash, so that no cache can serve an older one.
-    """
+    """Writes the site, over an earlier one if that is there. Returns its size in bytes."""
     earlier = _earlier_files(folder)
-    catalogue, images = pieces.cut(mnist.load())
-    with tempfile.TemporaryDirectory() as scratch:
-        runtime = _from_npm(PYODIDE, PYODIDE_FILES, Path(scratch))
-        runtime |= _from_npm(PLOTLY, [PLOTLY_FILE], Path(scratch))
-        runtime["wheels.zip"] = _wheels(Path(scratch))
-    runtime["python_stdlib.zip"] = _plain_zip(_members(runtime["python_stdlib.zip"]))
-    runtime["digitlab.zip"] = _package(catalogue, lessons)
-    packed, manifest = _packed(runtime)
-    files = _with_page(packed | images, manifest)
-    write_together(folder, files, set(earlier.values()))
+    files = _site(lessons)
+    digests = {name: digest(content) for name, content in files.items()}
+    for name in files:
+        path, ours = folder / name, (digests[name], earlier.get(name, ""))
+        if os.path.lexists(path) and not is_unchanged(path, ours):
+            problem = f"{path} is in the way, and is not as digitlab wrote it"
+            raise InputError(f"{problem}; move it out and {KEEP_THE_ADDRESS}")
+    for name, content in files.items():
+        write(folder / name, [content])
     for name in earlier.keys() - files.keys():
         stale = folder / name
         if stale.resolve().is_relative_to(folder.resolve()) and is_unchanged(
@@ -76,7 +80,6 @@ def build(folder: Path, lessons: Mapping[str, Lesson] = {}) -> int:
             stale.unlink()
             with contextlib.suppress(OSError):  # It removes only folders that are empty.
                 os.removedirs(stale.parent)
-    digests = {name: digest(content) for name, content in files.items()}
     write(folder / DIGESTS, [msgspec.json.encode(digests)])
     return sum(map(len, files.values()))
 
@@ -86,9 +89,27 @@ def _earlier_files(folder: Path) -> dict[str, str]:
     try:
         return msgspec.json.decode((folder / DIGESTS).read_bytes(), type=dict[str, str])
     except (OSError, msgspec.DecodeError):
+        if any(folder.glob("python/digitlab-*.zip")):
+            return FIRST_RELEASE
+        if (folder / "NOTICES.txt").exists() and (folder / "offline.js").exists():
+            problem = f"{folder} has lost {DIGESTS}, which tells the site's files from yours"
+            raise InputError(f"{problem}; move them all out and {KEEP_THE_ADDRESS}") from None
         if folder.is_file() or any(folder.glob("[!.]*")):
             raise InputError(f"{folder} holds other files; name a new or an empty folder") from None
         return {}
+
+
+def _site(lessons: Mapping[str, Lesson]) -> Files:
+    """Returns every file. All but the page are named by their hash, so no cache is ever stale."""
+    catalogue, images = pieces.cut(mnist.load())
+    with tempfile.TemporaryDirectory() as scratch:
+        runtime = _from_npm(PYODIDE, PYODIDE_FILES, Path(scratch))
+        runtime |= _from_npm(PLOTLY, [PLOTLY_FILE], Path(scratch))
+        runtime["wheels.zip"] = _wheels(Path(scratch))
+    runtime["python_stdlib.zip"] = _plain_zip(_members(runtime["python_stdlib.zip"]))
+    runtime["digitlab.zip"] = _package(catalogue, lessons)
+    packed, manifest = _packed(runtime)
+    return _with_page(packed | images, manifest)
 
 
 def _fetch(what: str, command: list[str], folder: Path) -> None:

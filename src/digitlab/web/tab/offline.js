@@ -8,6 +8,7 @@
 /** @type {{html: string, page: string[], all: string[]}} */
 const BUILD = JSON.parse("__BUILD__");
 const SITE = new URL("./", location.href);
+const PATIENCE_MS = 4000;
 const kept = () => caches.open(`digitlab ${SITE.pathname}`);
 /** @param {string} path */
 const urlOf = (path) => new URL(path, SITE).href;
@@ -24,12 +25,24 @@ async function forgetEarlierBuilds() {
   for (const request of await cache.keys()) if (!current.has(request.url)) await cache.delete(request);
 }
 
+/** Returns the server's page or its redirect, if that arrives whole and in time. @param {string} url */
+async function freshPage(url) {
+  // A browser refuses a page that a worker has followed a redirect to, so it must follow that itself.
+  const response = await fetch(url, {
+    cache: "no-cache",
+    redirect: "manual",
+    signal: AbortSignal.timeout(PATIENCE_MS),
+  });
+  if (response.type === "opaqueredirect") return response;
+  return response.ok ? new Response(await response.blob(), response) : null;
+}
+
 /** Every other file is named by its hash, so only the page must be asked for again. @param {Request} request */
 async function answer(request) {
-  const cache = await kept();
-  if (request.mode !== "navigate") return (await cache.match(request)) ?? fetch(request);
-  const fresh = await fetch(request.url, { cache: "no-cache" }).catch(() => null);
-  return fresh?.ok ? fresh : ((await cache.match(SITE)) ?? fresh ?? Response.error());
+  const isThePage = request.mode === "navigate";
+  const earlier = await (await kept()).match(isThePage ? SITE : request);
+  if (!earlier) return fetch(request);
+  return (isThePage && (await freshPage(request.url).catch(() => null))) || earlier;
 }
 
 /** @type {any} */

@@ -3,20 +3,37 @@
 export const SITE = new URL("../../../../", import.meta.url);
 /** As in offline.js. Without HTTPS there is none, and the browser's own cache has to do. */
 const kept = globalThis.caches?.open(`digitlab ${SITE.pathname}`).catch(() => undefined);
+const LONGEST_SILENCE_MS = 20_000;
+/** When any file last gained bytes. On a slow link, one may wait long for its turn. */
+let lastHeard = -Infinity;
 
 /**
- * @param {URL} url @param {(bytes: number) => void} onBytes @param {RequestInit} options
+ * Fetches a file, however slowly it comes, unless the server falls silent.
+ * @param {URL} url @param {(bytes: number) => void} onBytes @param {RequestCache} cache @param {AbortSignal} [signal]
  */
-async function fetched(url, onBytes, options) {
-  const response = await fetch(url, options);
-  if (!response.ok || !response.body) throw new Error(`a file could not be fetched (${response.status})`);
-  const counting = new TransformStream({
-    transform(chunk, onward) {
-      onBytes(chunk.length);
-      onward.enqueue(chunk);
-    },
-  });
-  return new Response(response.body.pipeThrough(counting)).blob();
+async function fetched(url, onBytes, cache, signal) {
+  signal?.throwIfAborted();
+  const control = new AbortController();
+  signal?.addEventListener("abort", () => control.abort());
+  const timer = setInterval(() => {
+    if (performance.now() - lastHeard > LONGEST_SILENCE_MS) control.abort(new Error("the server does not answer"));
+  }, LONGEST_SILENCE_MS);
+  try {
+    const response = await fetch(url, { cache, signal: control.signal });
+    if (!response.ok || !response.body) throw new Error(`a file could not be fetched (${response.status})`);
+    const counting = new TransformStream({
+      transform(chunk, onward) {
+        lastHeard = performance.now();
+        onBytes(chunk.length);
+        onward.enqueue(chunk);
+      },
+    });
+    return await new Response(response.body.pipeThrough(counting)).blob();
+  } catch (error) {
+    throw control.signal.reason ?? error;
+  } finally {
+    clearInterval(timer);
+  }
 }
 
 /**
@@ -34,7 +51,7 @@ export async function download(path, take, onBytes = () => {}, signal = undefine
     return fromEarlier;
   }
   for (const mode of /** @type {const} */ (["force-cache", "reload"])) {
-    const fetching = fetched(url, mode === "reload" ? () => {} : onBytes, { signal, cache: mode });
+    const fetching = fetched(url, mode === "reload" ? () => {} : onBytes, mode, signal);
     // The browser's cache may also hold an old refusal.
     const content = await (mode === "reload" ? fetching : fetching.catch(() => null));
     const taken = content && (await take(content));

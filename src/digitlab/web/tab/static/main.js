@@ -30,6 +30,14 @@ function giveUp(problem) {
   for (const id of ["#starting", "#failure"]) find(id).hidden = false;
 }
 
+/** Firefox asks the visitor, so this waits until there is work to keep. Even a yes is no backup. */
+function askToKeepStorage() {
+  navigator.storage?.persist?.().catch(() => {});
+  const [advice, status] = [find("#keeping"), find("#status")];
+  advice.dataset.tabs = status.dataset.tabs;
+  advice.hidden = status.hidden;
+}
+
 /** Fetches what the first result and a visit without a network would need, while the visitor reads. */
 async function prepare() {
   await client.call("prefetch", { state: {} }).catch(() => {});
@@ -43,6 +51,7 @@ worker.onerror = () => giveUp("One of the lab’s scripts could not be loaded, o
 worker.onmessage = ({ data }) => {
   if ("progress" in data) showProgress(data.progress);
   if (data.warning) Object.assign(find("#storage"), { textContent: data.warning, hidden: false });
+  if (data.holdsWork) askToKeepStorage();
   if (data.problem) report(data.problem);
   if (data.booted) {
     navigator.serviceWorker?.register(new URL("offline.js", SITE)).catch(() => {}); // It is a nicety.

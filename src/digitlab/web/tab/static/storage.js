@@ -46,6 +46,10 @@ export class Storage {
     }
   }
 
+  get holdsWork() {
+    return Boolean(this.#database) && this.#known.size > 0;
+  }
+
   /** Takes in what other tabs have saved or deleted. */
   async catchUp() {
     const folders = [...this.#outdated];

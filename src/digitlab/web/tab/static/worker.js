@@ -18,7 +18,14 @@ const tellProgress = (what, done, total) => postMessage({ progress: { what, done
 /** @param {Blob} content */
 const bytesOf = async (content) => new Uint8Array(await content.arrayBuffer());
 
-let downloads = new AbortController();
+/** Those under way. At the start there are two: for the page, and for its first experiment. @type {Set<AbortController>} */
+const downloads = new Set();
+let hasCancelled = false;
+
+function cancelDownloads() {
+  hasCancelled = true;
+  for (const control of downloads) control.abort();
+}
 
 async function boot() {
   const pyodide = await loadRuntime((done, total) => tellProgress("Python", done, total));
@@ -30,6 +37,7 @@ async function boot() {
 const booted = boot();
 /** @type {Promise<unknown>} */
 let queue = booted.catch(() => {});
+let hasToldOfWork = false;
 
 /**
  * Python does one thing at a time, though it may pause in it to wait for the GPU.
@@ -46,6 +54,10 @@ function callPython(method, ...values) {
     const ids = tab.exchange_training(neighbours.training);
     if (ids) neighbours.tell(ids);
     await storage.sync();
+    if (storage.holdsWork && !hasToldOfWork) {
+      hasToldOfWork = true;
+      postMessage({ holdsWork: true });
+    }
     neighbours.tell(ids);
     return result;
   });
@@ -77,7 +89,7 @@ async function trainToTheEnd() {
 async function fetchPieces(pieces) {
   const total = pieces.reduce((sum, [, size]) => sum + size, 0);
   const control = new AbortController();
-  downloads = control;
+  downloads.add(control);
   let done = 0;
   /** @param {number} bytes */
   const count = (bytes) => {
@@ -100,7 +112,8 @@ async function fetchPieces(pieces) {
     await Promise.all(Array.from({ length: SIDE_BY_SIDE }, work));
   } finally {
     control.abort();
-    postMessage({ progress: null });
+    downloads.delete(control);
+    if (!downloads.size) postMessage({ progress: null });
   }
 }
 
@@ -120,7 +133,7 @@ async function answer(action, body) {
     );
   }
   let [content, filename, wanted] = await callPython("handle", action, body);
-  if (wanted.length) {
+  if (wanted.length && !(action === "prefetch" && hasCancelled)) {
     try {
       await fetchPieces(wanted);
       [content, filename] = await callPython("handle", action, body);
@@ -136,7 +149,7 @@ async function answer(action, body) {
 }
 
 self.onmessage = ({ data: { id, action, body } }) => {
-  if (action === "cancel") return downloads.abort();
+  if (action === "cancel") return cancelDownloads();
   answer(action, body).then(
     (reply) => postMessage({ id, reply }),
     (error) => postMessage({ id, error: error.message }),
