@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TARGETS := $(foreach system,linux darwin windows,$(system)-x86_64 $(system)-aarch64)
 
-.PHONY: run test test-arm lint wheels benchmark-tools
+.PHONY: run test test-arm test-installs lint wheels benchmark-tools
 
 run: .venv/package
 	$(BIN)/digitlab
@@ -13,6 +13,10 @@ test: lint
 
 test-arm: .venv/pip
 	.ci/try_arm $(BIN)/pip
+
+test-installs: .venv/pip
+	$(BIN)/pip install --quiet uv
+	.ci/try_installs $(CURDIR)/$(BIN)/uv
 
 lint: .venv/package .venv/dev node_modules
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -80,6 +81,9 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
 
 
 def how_to_install(extra: str) -> str:
+    """Returns advice that names no path, since a run's record may keep it."""
+    if Path(sys.prefix, "uv-receipt.toml").exists():  # Each tool of uv's has one.
+        return f'repeat your `uv tool install` of digitlab, adding: --with "digitlab[{extra}]"'
     return f'in digitlab\'s folder, run: python -m pip install ".[{extra}]"'
 
 
