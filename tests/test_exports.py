@@ -6,7 +6,9 @@ import pytest
 from conftest import quick, quick_study
 
 from digitlab.errors import InputError
-from digitlab.exports import documents, markup
+from digitlab.exports import documents
+from digitlab.exports.latex import latex
+from digitlab.exports.markdown import markdown
 from digitlab.views.tables import Table
 
 
@@ -49,8 +51,8 @@ def test_tables_carry_the_numbers_and_the_verdict(command, format):
 
 def test_text_stays_text():
     table = Table("t", ("a", "b"), [("[x](y) | <b>", r"\input{z} 5% & _")], "<<")
-    assert r"| [x]\(y) \| \<b\> |" in markup.markdown([table], [])
-    assert r"\textbackslash{}input\{z\} 5\% \& \_" in markup.latex([table], [])
+    assert r"| [x]\(y) \| \<b\> |" in markdown([table], [])
+    assert r"\textbackslash{}input\{z\} 5\% \& \_" in latex([table], [])
     assert documents.as_csv([{"name": "=1+1", "n": -1}]) == b"name,n\r\n'=1+1,-1\r\n"
 
 

@@ -12,7 +12,7 @@ from conftest import quick
 from datafiles import digits
 
 import digitlab
-from digitlab.exports import markup
+from digitlab.exports.latex import latex
 from digitlab.views.tables import Table
 
 LONG_NAME = "a_long_name_for_a_configuration_that_leaves_no_room_to_break"
@@ -68,7 +68,7 @@ def test_a_study_of_many_classes_and_long_names_fits_a_page_and_a_column(tmp_pat
 def test_any_number_of_rows_and_notes_is_kept(tmp_path):
     rows = [(f"row{n}", "long " * 400 * (n == 7)) for n in range(2000)]
     notes = [f"Run{n} has a warning of some length." for n in range(300)]
-    text = compiled(tmp_path, markup.latex([Table("Many", ("a", "b"), rows, "<<")], notes))
+    text = compiled(tmp_path, latex([Table("Many", ("a", "b"), rows, "<<")], notes))
     assert re.findall(r"row\d+", text) == [name for name, _ in rows]
     assert (text.count("long"), len(set(re.findall(r"Run\d+", text)))) == (400, 300)
 
@@ -78,7 +78,7 @@ def test_text_is_printed_as_it_was_typed(tmp_path, options):
     typed = ["--seeds", "a---b", "1,,2", '"x"', "<<a>>|", r"\input{z}", "5%&#", "[*]", "Bär", "αΩ"]
     every = "".join(map(chr, [*range(0x250), *range(0x370, 0x400), *range(0x2010, 0x2030)]))
     rows = [(text,) for text in [*typed, "猫🙂", "!`?`''", every]]
-    source = markup.latex([Table("Try --seeds for 猫", ("",), rows, "<")], [], "tab:text")
+    source = latex([Table("Try --seeds for 猫", ("",), rows, "<")], [], "tab:text")
     text = compiled(tmp_path, source, options)
     for expected in [*typed, "[U+732B][U+1F642]", "Try --seeds for [U+732B]"]:
         assert expected in text

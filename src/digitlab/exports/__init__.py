@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from digitlab.errors import InputError, SettingError
-from digitlab.exports import documents, markup, models
+from digitlab.exports import documents, models
 from digitlab.exports.bundles import packing
+from digitlab.exports.latex import latex
+from digitlab.exports.markdown import markdown
 from digitlab.exports.privacy import for_others
 from digitlab.exports.writing import check_not_input, write, write_model
 from digitlab.settings.options import CHECKPOINT, FORMAT, TABLE
@@ -83,7 +85,7 @@ def render(
             return documents.json_pieces(documents.whole_study(subject, summary))
         shown = study_tables.every_table(summary, [checkpoint] if checkpoint else CHECKPOINTS)
         notes = summary.notes
-    return [(markup.latex if format == "latex" else markup.markdown)(shown, notes).encode()]
+    return [(latex if format == "latex" else markdown)(shown, notes).encode()]
 
 
 def _one_table(
@@ -97,11 +99,7 @@ def _one_table(
     else:
         table = tables.named(subject.record, name)
         notes = subject.record.warnings
-    return (
-        markup.latex([table], notes, f"tab:{name}")
-        if format == "latex"
-        else markup.markdown([table], notes)
-    )
+    return latex([table], notes, f"tab:{name}") if format == "latex" else markdown([table], notes)
 
 
 def model_files(

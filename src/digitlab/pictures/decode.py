@@ -69,7 +69,7 @@ def decode_within(file: str | Path | io.BytesIO, longest_side: int | None) -> De
     except UnidentifiedImageError:
         problem = "it is not a picture in a known format, such as PNG or JPEG"
         if str(file).lower().endswith((".heic", ".heif")) and "HEIF" not in _formats():
-            problem = "HEIC needs the extra heic: python -m pip install pillow-heif"
+            problem = "HEIC needs the package pillow-heif, which digitlab's extra heic installs"
         raise UnreadablePicture(problem) from None
     except BROKEN as error:
         cause = getattr(error, "strerror", None) or error

@@ -35,11 +35,16 @@ def score(logits: Floats, labels: Indices) -> tuple[Score, Floats]:
     chances = np.exp(logs).astype(np.float32, order="C")
     answers, count = chances.argmax(axis=1), len(labels)
     correct = int((answers == labels).sum())
-    commonest, commonest_label = np.bincount(answers).max(), np.bincount(labels).max()
-    collapsed = bool(commonest >= COLLAPSED_SHARE * count > commonest_label)
+    collapsed = has_collapsed(answers, labels)
     loss = 0.0 - float(logs[np.arange(count), labels].mean())
     error = calibration(chances[np.arange(count), answers], answers == labels).error
     return Score(correct / count, loss, correct, count, collapsed, error), chances
+
+
+def has_collapsed(answers: Indices, labels: Indices) -> bool:
+    """Whether nearly every image got one answer, though they do not share one label."""
+    commonest, commonest_label = np.bincount(answers).max(), np.bincount(labels).max()
+    return bool(commonest >= COLLAPSED_SHARE * len(labels) > commonest_label)
 
 
 class Calibration(NamedTuple):

@@ -24,7 +24,7 @@ from digitlab.store.run import INDICES, LABELS, StoredRun
 from digitlab.studies.plans import most_runs
 from digitlab.studies.record import StudyRecord, StudyRuns, read_study
 from digitlab.training.record import CHECKPOINTS, Record, Score
-from digitlab.training.scoring import COLLAPSED_SHARE, calibration
+from digitlab.training.scoring import calibration, has_collapsed
 from digitlab.views.findings import findings_of
 
 LONGEST_HEADER, LONGEST_LABEL = 512, 5_000  # characters
@@ -186,15 +186,13 @@ def _check_score(score: Score, chances: Floats, labels: Indices) -> None:
     """Every part of a score must follow from the stored probabilities."""
     answers, count = chances.argmax(axis=1), len(labels)
     correct = int((answers == labels).sum())
-    commonest, commonest_label = np.bincount(answers).max(), np.bincount(labels).max()
     error = calibration(chances.max(axis=1), answers == labels).error
     least_loss, most_loss = _loss_bounds(chances[np.arange(count), labels])
     earned = {
         "accuracy": (score.correct, score.accuracy) == (correct, correct / count),
         "number of test images": score.images == count,
         "loss": least_loss - ROUNDING <= score.loss <= most_loss + ROUNDING,
-        "mark of collapse": score.collapsed
-        == (commonest >= COLLAPSED_SHARE * count > commonest_label),
+        "mark of collapse": score.collapsed == has_collapsed(answers, labels),
         "calibration error": score.calibration_error is None
         or abs(score.calibration_error - error) <= ROUNDING,
     }

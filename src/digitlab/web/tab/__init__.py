@@ -14,7 +14,7 @@ from digitlab.data.dataset import DataInfo
 from digitlab.data.mnist.pieces import Assembly, Catalogue, Piece
 from digitlab.data.split import split
 from digitlab.errors import InputError
-from digitlab.settings.spec import Spec
+from digitlab.settings.spec import DEFAULTS, Spec
 from digitlab.store import Store, locks
 from digitlab.studies import cost
 from digitlab.studies.executors import LocalExecutor
@@ -71,6 +71,9 @@ class TabHost(Host):
         return sum(piece.size for piece in self.assembly.lacking(*self._images(specs, data)))
 
     def _images(self, specs: Sequence[Spec], data: DataInfo) -> tuple[Indices, Indices]:
+        # Which images may validate a run from trained weights depends on the pixels of them all.
+        if any(spec.start_from != DEFAULTS["start_from"] for spec in specs):
+            return np.arange(mnist.INFO.pool_images), np.arange(mnist.INFO.test_images)
         if not data.bundled:  # It came whole, in an imported file.
             return NONE, NONE
         distinct = {(s.train_images, s.validation_images, s.test_images): s for s in specs}
