@@ -45,7 +45,7 @@ def test_no_folder_and_no_code_leaves(tmp_path, monkeypatch, command, is_relativ
         for suffix in ("json", "csv", "md", "tex", "digitlab"):
             left.append(text_of(subject.export(tmp_path / f"out.{suffix}")))
         left.append(text_of(subject.report(tmp_path / "out.html")))
-        left += map(str, (subject.to_dict(), subject.records(), subject.figures()))
+        left += map(repr, (subject, subject.to_dict(), subject.records(), subject.figures()))
         left += [subject._repr_html_(), command("show", subject.id, "--json").out]
         for what in ("report", "json", "figure-validation-loss"):
             request = {"state": {"id": subject.id}, "subject": what}
@@ -69,7 +69,7 @@ def test_a_long_text_that_a_callable_is_bound_to_stays_here():
     def loss_with(key):
         return lambda logits, labels: nn.functional.cross_entropy(logits, labels) * bool(key)
 
-    study = quick_study(vary={"loss": [loss_with(f"sk-{n}" * 8) for n in (1, 2)]}, seeds=1)
+    study = quick_study(vary={"loss": [loss_with("sk-1" * 8), loss_with("sk-2/a.pt")]}, seeds=1)
     assert "sk-" not in str(study.to_dict())
     assert len({row["configuration"] for row in study.records()}) == 2
 

@@ -165,8 +165,10 @@ def test_a_model_in_another_memory_layout_carries_on_to_the_same_bits(optimizer)
     [
         "from helpers.sizes import SCALE\ndef loss(a, b):\n    return SCALE * a.square().mean()",
         "def loss(a, b):\n    import middle\n    return middle.SCALE * a.square().mean()",
+        "from importlib import import_module\ndef loss(a, b, name='sizes'):\n"
+        "    return import_module(f'helpers.{name}').SCALE * a.square().mean()",
     ],
-    ids=["at the top", "through another module, inside a function"],
+    ids=["at the top", "through another module, inside a function", "by name"],
 )
 def test_a_study_is_not_resumed_after_a_change_to_what_its_code_imports(tmp_path, source):
     (tmp_path / "helpers").mkdir()
@@ -174,6 +176,8 @@ def test_a_study_is_not_resumed_after_a_change_to_what_its_code_imports(tmp_path
     (tmp_path / "middle.py").write_text("from helpers import sizes\nSCALE = sizes.SCALE")
     (tmp_path / "mine.py").write_text(source)
     code = f"{tmp_path}/mine.py:loss"
+    for name in ("helpers", "helpers.sizes", "middle"):  # An earlier case has left its own.
+        sys.modules.pop(name, None)
     study = stopped(quick_study, 1, StoredRun, loss=code, seeds=2, jobs=1)
     sizes.write_text("SCALE = 2")
     assert "module helpers.sizes" in spawn("resume", study.id, f"--code={code}").communicate()[1]

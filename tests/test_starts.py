@@ -41,10 +41,15 @@ def test_bare_weights_are_refused_in_a_network_that_they_plainly_do_not_belong_t
     def pruned(run):
         return [(np.where(abs(w) > 0.001, w, 0), b) for w, b in run.weights()]
 
-    residual = pruned(quick(epochs=30))
+    residual = pruned(source := quick(epochs=30))
+    assert digitlab.train(start_from=residual, **STILL).network == source.network
+    for run in digitlab.runs():
+        digitlab.delete(run.id)
     with pytest.raises(SettingError, match="clearly better with residual=True"):
         digitlab.train(start_from=residual, **STILL)
-    assert digitlab.train(start_from=residual, residual=True, **STILL).test.final.accuracy > 0.7
+    told = digitlab.train(start_from=residual, residual=True, **STILL)
+    assert told.test.final.accuracy > 0.7
+    assert "not known whether the starting weights" in told.warnings[0]
     plain = quick(preset="classic")
     assert digitlab.train(start_from=pruned(plain), **STILL).network == plain.network
 
@@ -66,10 +71,10 @@ def test_a_module_brings_its_activation(activation, name):
 
 def test_a_module_that_no_built_in_network_equals_needs_its_code():
     def make(height, width, classes):
-        return layers_with(nn.LeakyReLU(0.3))
+        return layers_with(nn.LeakyReLU())
 
     trained = quick(preset="classic", model=make)
-    for given in (make(28, 28, 10), trained.module(), trained.weights()):
+    for given in (make(28, 28, 10), layers_with(nn.ReLU6()), trained.module(), trained.weights()):
         with pytest.raises(SettingError, match="name its code with model"):
             digitlab.train(start_from=given, **STILL)
     again = digitlab.train(model=make, start_from=trained.module(), **STILL)
@@ -116,6 +121,21 @@ def test_the_images_of_a_start_are_known_through_weights_and_after_it_is_deleted
     digitlab.delete(memoriser.id)
     run = digitlab.train(data=REORDERED, start_from=other, epochs=1)
     assert not judging_images(run) & seen
+
+
+@pytest.mark.parametrize("form", ["weights of a deleted run", "pruned", "a run of version 0.2"])
+def test_the_images_of_a_start_are_known_in_any_form(memoriser, form):
+    seen, start = trained_images(memoriser), memoriser.weights()
+    if form == "pruned":
+        start = [(1.1 * w * (abs(w) > 0.05), b) for w, b in start]
+    elif form == "a run of version 0.2":
+        start = digitlab.train(data=digits(100, 1000), start_from=start, epochs=1)
+        (start.folder / "inherited.npz").unlink()
+    else:
+        digitlab.delete(memoriser.id)
+    run = digitlab.train(data=REORDERED, start_from=start, epochs=1)
+    assert not judging_images(run) & seen
+    assert not any("not known" in warning for warning in run.warnings)
 
 
 def test_a_larger_validation_part_of_mnist_shrinks_to_what_the_start_left():

@@ -36,6 +36,9 @@ if TYPE_CHECKING:
     from digitlab.engines.pytorch.engine import TorchEngine
 
 MAX_BRANCHES_FOR_EACH = 8
+CHECKED_IMAGES = (
+    256  # as many as the user's model is given at once, in case its answers depend on that
+)
 
 
 class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
@@ -136,16 +139,16 @@ class Model:
 
     def _check_repeats_its_test(self, engine: Engine) -> None:
         """Other code may take the same weights. A model that answers at random is let pass."""
-        images, gains = self.run.test_part().images[:64], self.network.gains_without()
+        images, gains = self.run.test_part().images[:CHECKED_IMAGES], self.network.gains_without()
         first, second = (
             scoring.probabilities(engine.logits(images, gains) / self._temperature)
             for _ in range(2)
         )
-        stored = self.run.probabilities(self.checkpoint)[:64]
+        stored = self.run.probabilities(self.checkpoint)[:CHECKED_IMAGES]
         if np.allclose(first, second, atol=1e-3) and np.abs(first - stored).max() > 0.02:
             raise InputError(
                 f"this code does not repeat the answers of run {self.record.id}; name the code "
-                "that trained it, and keep whatever it draws at random in a parameter or a buffer"
+                "that trained it, and keep all of its state in its state_dict"
             )
 
     def logits(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
@@ -186,7 +189,7 @@ class Model:
         else:
             module = modules.built_in(self.network, spec.dropout, spec.drop_rates)
             modules.load_into(module, self._parameters)
-        vars(module)["origin"] = self.record.origin
+        vars(module)["origin"] = self.run.origin
         return module.eval()
 
     def test(self, removed: tuple[int, ...] = (), new: LabelledImages | None = None) -> Tested:
@@ -228,8 +231,10 @@ class Model:
                 f"score. On the other {unseen.images:,}, its accuracy is {unseen.accuracy:.2%} "
                 f"and its loss {wording.loss(unseen.loss)}."
             )
-        if not self.run.has_data:
-            warnings.append("The run came without its images, so it may have trained on these.")
+        if not self.run.is_traced():
+            warnings.append(
+                "Not all the images that it trained on are known, so these may be some."
+            )
         return {
             "data": new.name,
             "notes": tuple(new.notes),

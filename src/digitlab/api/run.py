@@ -13,7 +13,7 @@ from digitlab.arrays import Floats
 from digitlab.data.new_images import exact_inputs, labelled_images
 from digitlab.errors import SettingError
 from digitlab.exports import documents
-from digitlab.exports.privacy import for_others
+from digitlab.exports.privacy import for_others, record_for_others
 from digitlab.model.weights import Parameters, with_origin
 from digitlab.settings.options import DATA_SETTINGS
 from digitlab.settings.spec import Spec
@@ -58,7 +58,7 @@ class Run(StoredRun, Shareable):
 
     def __repr__(self) -> str:
         outcome = f"test accuracy {self.test.selected.accuracy:.2%}" if self.test else self.status
-        return f"<Run {self.id}: {self.record.title}, {outcome}>"
+        return f"<Run {self.id}: {record_for_others(self.record).title}, {outcome}>"
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `--json` prints."""
@@ -70,7 +70,7 @@ class Run(StoredRun, Shareable):
 
     def weights(self, checkpoint: str = "selected") -> Parameters:
         """Each layer's weight, as (inputs, outputs), and bias; or your own model's state_dict."""
-        return with_origin(super().weights(checkpoint), self.record.origin)
+        return with_origin(super().weights(checkpoint), self.origin)
 
     def logits(self, images: ArrayLike, checkpoint: str = "selected") -> Floats:
         """(count, classes). The images are the model's input, on its training data's scale."""

@@ -98,15 +98,14 @@ def _request(supplied: Supplied, options: dict[str, Any]) -> RunRequest:
     data, _ = take_data(options, supplied.store)
     spec = resolve(settings, data.info.size)
     check_all_have_effect(parsed, [spec])
-    code, start = supplied.code_for(spec.code), supplied.starts.weights_for(spec, data.info)
+    code = supplied.code_for(spec.code)
     data, (spec,) = supplied.starts.withholding(data, [spec])
     selected = select_backend(backend, Requirements.of(spec, data.info))
     if code:
         threads = selected.threads_for_code(threads)
     else:
         threads = selected.threads(data.info.network(spec), threads)
-    inherited = supplied.starts.trained_on(spec, data)
-    request = RunRequest(spec, data, selected, threads, code=code, start=start, inherited=inherited)
+    request = supplied.starts.added_to(RunRequest(spec, data, selected, threads, code=code))
     if code:
         request.try_code()
     return request

@@ -17,8 +17,9 @@ FOLDERS = re.compile(rf"""(?<![^\s=(,"']){ROOT}(?:(?!\s{ROOT})[^"'\n])*[\\/]""")
 # Elsewhere in code, a slash is a division.
 STRINGS_AND_COMMENTS = re.compile(r"""("{3}|'{3})(?s:.*?)\1|"[^"\n]*"|'[^'\n]*'|#.*""")
 WHOLE_HOME = re.compile(r"(?:/home|/Users|[A-Za-z]:\\+Users)[\\/]+[^\s\\/\"']+")
-# A callable's name shows the values that it is bound to, and a long text among them may be a key.
-LONG_TEXT = re.compile(r"""b?('[^']{16,}('|$)|"[^"]{16,}("|$))""")
+# A callable's name shows the texts that it is bound to, of which one may be a key or a path.
+QUOTED = re.compile(r"""b?('[^']*('|$)|"[^"]*("|$))""")
+HARMLESS = re.compile(r"""b?['"][^/\\]{0,15}['"]""")
 LEFT_AS_THEY_ARE = ("class_names", "labels", "withheld", "history", "layers", "slots", "sources")
 
 
@@ -91,6 +92,10 @@ class _Censor:
         return _without_folders(self._known.sub(lambda found: self._names[found[0]], value))
 
 
+def _if_harmless(quoted: re.Match[str]) -> str:
+    return quoted[0] if HARMLESS.fullmatch(quoted[0]) else "…"
+
+
 def _without_folders(text: str) -> str:
     return FOLDERS.sub("", WHOLE_HOME.sub("~", text))
 
@@ -100,7 +105,7 @@ def _public_names(references: Iterable[str]) -> dict[str, str]:
     names: dict[str, str] = {}
     for reference in references:
         if reference.startswith("python:"):
-            private, public = reference, LONG_TEXT.sub("…", _without_folders(reference))
+            private, public = reference, QUOTED.sub(_if_harmless, reference)
             numbered = f"{public}#{len(names) + 1}"
         else:
             private = reference.rpartition(":")[0]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab.arrays import Floats, sha256
+from digitlab.settings.spec import Spec
 
 
 class Linear(NamedTuple):
@@ -19,10 +20,13 @@ Parameters = Weights | Tensors
 
 
 class Origin(NamedTuple):
-    """The run that some weights came from, whose network a run that starts from them gets."""
+    """What a run that starts from some weights must know of them, even if their run is deleted."""
 
-    run: str
-    network: dict[str, Any]  # the settings that fix what the weights compute
+    spec: Spec
+    trained_on: (
+        NDArray[np.uint64] | None
+    )  # the images' hashes; None if MNIST and the spec tell them
+    is_traced: bool  # whether those are all that they were trained on
 
 
 class RunWeights(list[Linear]):

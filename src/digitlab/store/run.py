@@ -4,6 +4,7 @@ A stopped run has resume.npz instead, if it got anywhere. One that began from tr
 has inherited.npz, with the hashes of the images that those had trained on.
 """
 
+import contextlib
 import functools
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,8 @@ from digitlab.data import overlap, split
 from digitlab.data.dataset import Dataset, Part
 from digitlab.data.overlap import NO_IMAGES, ImageHashes
 from digitlab.errors import InputError, StoreError
-from digitlab.model.weights import Linear, Parameters, arrays_of, weights_sha256
+from digitlab.model.weights import Linear, Origin, Parameters, arrays_of, weights_sha256
+from digitlab.settings.kinds import NONE
 from digitlab.settings.options import CHECKPOINT
 from digitlab.store import datasets, files
 from digitlab.training.code import Code
@@ -105,17 +107,45 @@ class StoredRun:
     def test_part(self) -> Part:
         return self.dataset.test.take(self.test_indices())
 
+    @property
+    def origin(self) -> Origin:
+        """What its weights carry with them when they are handed to the user."""
+        record = self.record
+        is_plain = record.data.bundled and record.spec.start_from == NONE
+        return Origin(record.spec, None if is_plain else self.trained_on(), self.is_traced())
+
+    def is_traced(self, at_hand: Dataset | None = None) -> bool:
+        """Whether `trained_on` knows all of its images."""
+        record, start = self.record, self._start()
+        has_own = self.has_data or bool(at_hand and at_hand.info.sha256 == record.data.sha256)
+        if record.spec.start_from == NONE:
+            return has_own
+        if (self.folder / INHERITED).exists():
+            return has_own and record.start_is_traced
+        return has_own and start is not None and start.is_traced(at_hand)
+
+    def _start(self) -> "StoredRun | None":
+        """Find the earlier run that it started from, by its ID or by the hash of its weights."""
+        record, digest = self.record, self.record.spec.start_from.partition("weights:")[2]
+        for folder in self.folder.parent.glob("*" if digest else record.start_id or NONE):
+            with contextlib.suppress(StoreError):
+                other = StoredRun.read(folder)
+                hashes = other.record.weights_sha256, other.record.selected_weights_sha256
+                is_alike = any(str(each).startswith(digest) for each in hashes)
+                if is_alike and other.record.created < record.created:
+                    return other
+        return None
+
     def trained_on(self, at_hand: Dataset | None = None) -> ImageHashes:
         """Hash the images that it trained on, and that the runs which it started from did.
 
         An imported run's own images are known only if its data is in the store, or is `at_hand`.
         """
         record, inherited = self.record, NO_IMAGES
-        start = self.folder.with_name(record.start_id or record.id)
         if (self.folder / INHERITED).exists():
             (inherited,) = files.read_arrays(self.folder / INHERITED)
-        elif start != self.folder and (start / RECORD).exists():
-            inherited = StoredRun.read(start).trained_on(at_hand)
+        elif start := self._start():
+            inherited = start.trained_on(at_hand)
         if at_hand and at_hand.info.sha256 == record.data.sha256:
             is_alike = at_hand.info.withheld == record.data.withheld
             data = at_hand if is_alike else replace(at_hand, info=record.data)

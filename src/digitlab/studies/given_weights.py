@@ -1,9 +1,10 @@
-"""Weights that were given in Python: their arrays, and which built-in network they are for."""
+"""Weights given in Python: their arrays, their network, and the runs that they came from."""
 
+import contextlib
 import copy
 import itertools
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,16 +12,18 @@ import numpy as np
 
 from digitlab.arrays import Floats
 from digitlab.data.dataset import Part
-from digitlab.errors import SettingError
+from digitlab.errors import SettingError, StoreError
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.loss import log_softmax
 from digitlab.model.network import Network, forward
 from digitlab.model.transforms import network_inputs
-from digitlab.model.weights import Linear, Parameters, Weights, as_weights
-from digitlab.training.record import NETWORK_SETTINGS
+from digitlab.model.weights import Linear, Parameters, Weights, as_weights, weights_sha256
+from digitlab.store.run import StoredRun
 
 START = "start_from"
-TOLERANCE = 0.01  # of the logits' spread; it admits GELU without the approximation by tanh
+NETWORK_SETTINGS = ("widths", "residual", "activation", "deskew")
+RELATED = 0.7  # the cosine between two first layers, which is near 0 for unrelated ones
+TOLERANCE = 0.002  # of the logits' spread; it admits GELU without the approximation by tanh
 CLEARLY = 4  # standard errors
 
 
@@ -63,10 +66,41 @@ def sizes_of(layers: Weights) -> tuple[int, ...]:
     return (len(layers[0].weight), *(len(layer.bias) for layer in layers))
 
 
+def sources_of(weights: Parameters, runs: Iterable[StoredRun]) -> list[StoredRun]:
+    """Return the runs that these weights are a copy of, the closest first.
+
+    A built-in network's may have been pruned, scaled, perturbed or averaged on the way.
+    """
+    layers, digest, cosines = None, weights_sha256(weights), {}
+    with contextlib.suppress(SettingError):
+        layers = as_layers(weights)
+    for run in runs:
+        record = run.record
+        if digest in (record.weights_sha256, record.selected_weights_sha256):
+            return [run]
+        if layers and record.test and record.network.sizes[:-1] == sizes_of(layers)[:-1]:
+            with contextlib.suppress(StoreError):
+                theirs = (run.weights(checkpoint) for checkpoint in ("selected", "final"))
+                cosines[run] = max(_cosine(layers, each) for each in theirs)
+    related = [run for run, cosine in cosines.items() if cosine > RELATED]
+    return sorted(related, key=cosines.__getitem__, reverse=True)
+
+
+def _cosine(ours: Weights, theirs: Parameters) -> float:
+    """Compare the first layers, wherever ours has not been pruned."""
+    if not isinstance(theirs, list) or ours[0].weight.shape != theirs[0].weight.shape:
+        return 0.0
+    kept = ours[0].weight != 0
+    one, other = (layers[0].weight[kept].astype(np.float64) for layers in (ours, theirs))
+    return float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-300))
+
+
 def network_of_module(module: Any, layers: Weights) -> dict[str, Any] | None:
     """Return the settings of the built-in network that answers as this module does, if any."""
     inputs, *widths, classes = sizes_of(layers)
+    # Some are far too bright, since some activations differ only for large sums.
     images = np.random.default_rng(0).random((8, inputs), np.float32)
+    images[4:] *= 30
     if (answers := _answers_of(module, images)) is None or answers.shape != (8, classes):
         return None
     ends_in_softmax = answers.min() >= 0 and np.allclose(answers.sum(axis=1), 1)
@@ -74,10 +108,11 @@ def network_of_module(module: Any, layers: Weights) -> dict[str, Any] | None:
 
     def misfit(network: Network) -> float:
         found = log_softmax(forward(network, layers, images, network.gains_without()).logits)
-        return float(np.abs((np.exp(found) if ends_in_softmax else found) - wanted).max())
+        errors = np.abs((np.exp(found) if ends_in_softmax else found) - wanted).max(axis=1)
+        return float((errors / (np.ptp(wanted, axis=1) + 1e-6)).max())
 
     best = min(_variants(Network((1, inputs), tuple(widths), classes), ["deskew"]), key=misfit)
-    if misfit(best) > TOLERANCE * np.ptp(wanted):
+    if misfit(best) > TOLERANCE:
         return None
     return {name: getattr(best, name) for name in NETWORK_SETTINGS}
 

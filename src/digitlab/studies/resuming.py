@@ -84,6 +84,7 @@ def _resumed_run(run: StoredRun, supplied: Supplied, threads: int | None) -> Sin
     # The threads of the user's code can change its last bits.
     threads = record.threads if spec.code else selected.threads(record.network, threads)
     request = RunRequest(spec, run.dataset, selected, threads, code=supplied.code_for(spec.code))
+    request = request._replace(start_is_traced=record.start_is_traced)
     request = request.resuming(resume_file.read(run.folder))
     if record.start_id or (request.resume_from is None and spec.start_from != NONE):
         request = _with_its_start(request, supplied.starts)
@@ -101,12 +102,8 @@ def _with_its_start(request: RunRequest, starts: Starts) -> RunRequest:
             raise
         return request
     data, (spec,) = starts.withholding(request.data, [request.spec])
-    return request._replace(
-        spec=spec,
-        data=data,
-        start=starts.weights_for(spec, data.info),
-        resume_from=request.resume_from if data is request.data else None,
-    )
+    point = request.resume_from if data is request.data else None
+    return starts.added_to(request._replace(spec=spec, data=data, resume_from=point))
 
 
 def _check_code_is_named(subject: Subject, named: list[str]) -> None:

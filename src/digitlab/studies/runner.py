@@ -148,12 +148,11 @@ class Runner:
 
     def _new_request(self, spec: Spec) -> RunRequest:
         info, supplied = self.data.info, self._supplied
-        code, start = supplied.code_for(spec.code), supplied.starts.weights_for(spec, info)
+        code = supplied.code_for(spec.code)
         selected = self._select(
             self._largest._replace(features=Requirements.of(spec, info).features)
         )
-        inherited = supplied.starts.trained_on(spec, self.data)
-        return RunRequest(spec, self.data, selected, code=code, start=start, inherited=inherited)
+        return supplied.starts.added_to(RunRequest(spec, self.data, selected, code=code))
 
     def run(self, stopped: Stopped) -> Iterator[Update | Tuning | Look]:
         """Stores each run as it ends, and a long one on its way too."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from digitlab.data import overlap
+from digitlab.data import mnist, overlap
 from digitlab.data.dataset import DataInfo, Dataset
 from digitlab.data.overlap import NO_IMAGES, ImageHashes
 from digitlab.data.split import split
@@ -20,8 +20,8 @@ from digitlab.settings.spec import SETTINGS, Spec
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue, given_weights
-from digitlab.studies.given_weights import START, as_layers, sizes_of
-from digitlab.studies.record import read_run
+from digitlab.studies.given_weights import NETWORK_SETTINGS, START, as_layers, sizes_of
+from digitlab.training.request import RunRequest
 
 SAMPLED_IMAGES = 1_000  # on which bare weights are tried in other networks
 OTHER_MODULE = {"model": "a module"}  # the network of one that no built-in network equals
@@ -30,7 +30,8 @@ OTHER_MODULE = {"model": "a module"}  # the network of one that no built-in netw
 class Start(NamedTuple):
     weights: Parameters
     network: dict[str, Any]  # what is known of the settings that they were trained with
-    run: StoredRun | None = None  # that they came from
+    runs: Sequence[StoredRun] = ()  # that they came from
+    origin: Origin | None = None  # if they say so themselves
     preset: str | None = None  # A run that is named as such lends its recipe too.
 
 
@@ -41,33 +42,22 @@ class Starts:
         self.store = store
         self._starts: dict[str, Start] = {}
         self._given: set[str] = set()  # the settings that the user gave
-        self._trained_on: dict[str, ImageHashes] = {}
+        self._trained_on: dict[str, ImageHashes] = {NONE: NO_IMAGES}
 
     def name_weights(self, given: Any) -> str:
         """Take weights that were given in Python, and return their name."""
         weights, origin = given_weights.as_parameters(given), getattr(given, "origin", None)
-        if isinstance(origin, Origin):
-            network, run = origin.network, read_run(self.store, origin.run)
-        else:
-            run = self._run_with(weights)
-            network = run.record.origin.network if run else {}
-        if callable(given) and not (isinstance(origin, Origin) and "model" not in network):
+        origin = origin if isinstance(origin, Origin) else None
+        runs = [] if origin else given_weights.sources_of(weights, self.store.runs().found)
+        source = origin or (runs and runs[0].record)
+        network = _network_of(source.spec) if source else {}
+        if callable(given) and not (origin and "model" not in network):
             network = _network_of_module(given, weights) | _only_deskew(network)
         name = f"weights:{weights_sha256(weights)[:16]}"
-        start = Start(weights, network, run)
+        start = Start(weights, network, runs, origin)
         while self._starts.setdefault(name, start).network != network:
             name += "'"  # The same weights have come in another network.
         return name
-
-    def _run_with(self, weights: Parameters) -> StoredRun | None:
-        """Find the stored run of which these are an exact copy, as a saved state_dict is."""
-        digests = {weights_sha256(weights)}
-        with contextlib.suppress(SettingError):
-            digests.add(weights_sha256(as_layers(weights)))
-        for run in self.store.runs().found:
-            if digests & {run.record.weights_sha256, run.record.selected_weights_sha256}:
-                return run
-        return None
 
     def take(self, name: str) -> str:
         """Read a run's weights, and return the name with that run's whole ID."""
@@ -83,8 +73,8 @@ class Starts:
             weights = run.weights("final" if is_final else "selected")
         except InputError as error:
             raise SettingError(START, f"cannot be used: {error}") from error
-        name = run.record.id + (":final" if is_final else "")
-        self._starts[name] = Start(weights, run.record.origin.network, run, run.record.spec.preset)
+        name, spec = run.record.id + (":final" if is_final else ""), run.record.spec
+        self._starts[name] = Start(weights, _network_of(spec), [run], preset=spec.preset)
         return name
 
     def pinned(
@@ -120,20 +110,36 @@ class Starts:
             raise SettingError(START, f"{problem}; use the same widths and the same image size")
         return layers if sizes == wanted else layers[:-1]
 
-    def trained_on(self, spec: Spec, data: Dataset) -> ImageHashes:
-        """Hash the images that a run's starting weights were trained on, as far as is known."""
-        if (name := spec.start_from) == NONE:
-            return NO_IMAGES
+    def added_to(self, request: RunRequest) -> RunRequest:
+        """Give a request its starting weights, with what is known of their past."""
+        if (name := request.spec.start_from) == NONE:
+            return request
+        start, data = self._starts[name], request.data
+        is_traced = bool(start.runs) and all(run.is_traced(data) for run in start.runs)
+        return request._replace(
+            start=self.weights_for(request.spec, data.info),
+            inherited=self._images_of(name, data),
+            start_is_traced=start.origin.is_traced if start.origin else is_traced,
+        )
+
+    def _images_of(self, name: str, data: Dataset) -> ImageHashes:
+        """Hash the images that some starting weights were trained on, as far as is known."""
         if name not in self._trained_on:
-            run = self._starts[name].run
-            self._trained_on[name] = run.trained_on(data) if run else NO_IMAGES
+            _, _, runs, origin, _ = self._starts[name]
+            hashes = NO_IMAGES if origin is None else origin.trained_on
+            if origin and hashes is None:
+                hashes = overlap.trained_on(mnist.load(), origin.spec)
+            assert hashes is not None
+            for run in runs:
+                hashes = np.union1d(hashes, run.trained_on(data))
+            self._trained_on[name] = hashes
         return self._trained_on[name]
 
     def withholding(self, data: Dataset, specs: Sequence[Spec]) -> tuple[Dataset, list[Spec]]:
         """Keep what any of these runs' starts trained on from validating or testing them all."""
         for spec in specs:
             self._check_bare_weights(spec, data)
-        seen = {spec.start_from: self.trained_on(spec, data) for spec in specs}
+        seen = {spec.start_from: self._images_of(spec.start_from, data) for spec in specs}
         return overlap.withholding(data, specs, np.concatenate(list(seen.values())))
 
     def _check_same_network(self, start: Start, spec: Spec) -> None:
@@ -155,7 +161,15 @@ class Starts:
         if changes := given_weights.likelier_settings(network, layers, sample, self._given):
             asked = ", ".join(f"{name}={value!r}" for name, value in changes.items())
             problem = f"has weights that name no network, and read clearly better with {asked}"
-            raise SettingError(START, f"{problem}; give that, or the values that you mean")
+            raise SettingError(
+                START,
+                f"{problem}; give the residual, activation and deskew that they were trained with",
+            )
+
+
+def _network_of(spec: Spec) -> dict[str, Any]:
+    known = ("model", "deskew") if spec.has_own_model else NETWORK_SETTINGS
+    return {name: getattr(spec, name) for name in known}
 
 
 def _network_of_module(module: Any, weights: Parameters) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from digitlab.training import imports
+
 SIMPLE = (bool, int, float, str, bytes, type(None))
 UNKNOWN = "# digitlab cannot see all of this code, so its runs are never reused"
 DEEPEST = 24
@@ -148,6 +150,8 @@ class _Walk:
 def _imported_in(code: types.CodeType) -> Iterator[str]:
     """Yield what the import statements inside a function name."""
     module = ""
+    if imports.BY_NAME & set(code.co_names):
+        yield from imports.named_in(code.co_consts)
     for instruction in dis.get_instructions(code):
         if instruction.opname == "IMPORT_NAME":
             yield (module := instruction.argval)

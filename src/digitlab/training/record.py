@@ -13,8 +13,9 @@ from digitlab.arrays import Floats
 from digitlab.data.dataset import DataInfo
 from digitlab.engines.qualification import Qualification
 from digitlab.model.network import Network
-from digitlab.model.weights import Origin, Parameters
+from digitlab.model.weights import Parameters
 from digitlab.settings.description import described
+from digitlab.settings.kinds import NONE
 from digitlab.settings.spec import OPTIMIZERS, Spec
 
 T = TypeVar("T")
@@ -25,7 +26,6 @@ Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 
 FORMAT = 2  # of stored runs and studies
 BLOWN_UP_LOSS = 20.0  # nats; guessing among 10 classes scores 2.3
-NETWORK_SETTINGS = ("widths", "residual", "activation", "deskew")
 CHECKPOINTS = ("selected", "final")
 
 
@@ -115,6 +115,7 @@ class Record(msgspec.Struct, kw_only=True):
     # By setting too, a hash of each of the user's modules that the code imports. Version 0.2 kept
     # none, so its runs of such code never pass for today's.
     imports: dict[str, dict[str, str]] = {}
+    start_is_traced: bool = False  # whether all that its starting weights trained on was withheld
     data: DataInfo
     versions: Versions
     backend: str
@@ -152,9 +153,13 @@ class Record(msgspec.Struct, kw_only=True):
         return start_id(self.spec)
 
     @property
-    def origin(self) -> Origin:
-        known = ("model", "deskew") if self.spec.has_own_model else NETWORK_SETTINGS
-        return Origin(self.id, {name: getattr(self.spec, name) for name in known})
+    def start_doubt(self) -> str | None:
+        if self.spec.start_from == NONE or self.start_is_traced:
+            return None
+        return (
+            "It is not known whether the starting weights were trained on any of the validation or "
+            "test images, which would flatter the scores."
+        )
 
     @property
     def selected(self) -> Epoch:
@@ -181,7 +186,7 @@ class Record(msgspec.Struct, kw_only=True):
 
     @property
     def warnings(self) -> list[str]:
-        found = [*self.data.cautions, *filter(None, [self.fallback])]
+        found = [*self.data.cautions, *filter(None, [self.start_doubt, self.fallback])]
         if self.unknown_settings:
             found.append(f"This version of digitlab lacks {wording.listed(self.unknown_settings)}.")
         collapsed = [name for name in CHECKPOINTS if self.test and self.test[name].collapsed]

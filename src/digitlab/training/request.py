@@ -43,6 +43,7 @@ class RunRequest(NamedTuple):
     code: Mapping[str, Code] = {}  # by the setting that names it
     start: Parameters | None = None  # the weights that `start_from` names
     inherited: ImageHashes = NO_IMAGES  # the images that those were trained on
+    start_is_traced: bool = False  # whether those are all
     resume_from: ResumePoint | None = None
     frame_steps: Sequence[int] = ()  # after which to yield a Frame
 
@@ -51,6 +52,7 @@ class RunRequest(NamedTuple):
             spec=self.spec,
             sources={setting: code.source for setting, code in self.code.items()},
             imports={setting: code.imports for setting, code in self.code.items()},
+            start_is_traced=self.start_is_traced,
             data=self.data.info,
             versions=Versions(VERSION, NUMERICS, platform.python_version(), np.__version__),
             backend=self.selected.backend.name,

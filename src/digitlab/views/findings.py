@@ -184,6 +184,7 @@ def _caveats(study: StudyRuns) -> list[str]:
     caveats = [
         f"{each.configuration}: {text}" for each in tunings if (text := _tuning_remark(each))
     ]
+    caveats += {record.start_doubt for record in study.run_records() if record.start_doubt}
     if study.record.extends:
         caveats.append(
             f"This study shares runs with study {study.record.extends}, which was already seen. "
