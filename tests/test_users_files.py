@@ -102,7 +102,7 @@ def test_a_store_leaves_alone_what_was_in_its_folder(home, command):
     assert command("delete", "2024010112").status == 2
     assert "stored copy of arrays" in command("delete", "latest").err
     assert not run.folder.exists()
-    (home / ".digitlab-locks/store").unlink(missing_ok=True)
+    shutil.rmtree(home / ".digitlab-locks")
     assert contents(home) == before
     assert [path.stat().st_mode for path in (home, home / "runs")] == modes
 
