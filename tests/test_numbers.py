@@ -127,11 +127,19 @@ def in_two_inks(first):
     return written(ink), text
 
 
+def beside_a_border(first):
+    ink, text, _ = sheet(rows_of(first, 2), 40, 4, corner=(90, 75), shape=(220, 150))
+    ink[:, 140:142] = ink[8:10, 85:140] = 0.8
+    picture = written(ink, paper=(200, 200, 200))
+    picture[:, :55] = 8
+    return picture, text
+
+
 SCENES = {
     "in a white margin": lambda n: in_a_margin(n, 0),
     "turned in an editor": lambda n: in_a_margin(n, -9),
     "between dividers": lambda n: with_marks(n, divider),
-    "between plus signs": lambda n: with_marks(n, plus),
+    "between plus signs": lambda n: (with_marks(n, plus)[0], "+".join(one_row(n)[1]) + "+"),
     "in two inks": in_two_inks,
     "rows that all but touch": lambda n: on_paper(*plain(n, pitch=50)),
     "rows": lambda n: on_paper(*plain(n)),
@@ -150,6 +158,7 @@ SCENES = {
     "on a line": lambda n: underlined(n, -3),
     "in boxes": lambda n: in_boxes(n, 10),
     "in a comb of boxes": lambda n: in_boxes(n, 0),
+    "beside a scan's black border": beside_a_border,
     "on a desk": on_a_desk,
     "small on a page": small_on_a_page,
     "two sizes": of_two_sizes,
@@ -157,9 +166,9 @@ SCENES = {
 
 
 @pytest.mark.parametrize("scene", SCENES)
-def test_the_digits_are_read_in_order(scene, reader):
+def test_the_digits_are_read_in_order(scene):
     pictures, texts = zip(*map(SCENES[scene], range(0, 96, 16)), strict=True)
-    found = [each.label or "" for each in reader.predict(list(pictures))]
+    found = [(each.label or "").replace(" ", "") for each in digitlab.predict(list(pictures))]
     right = sum(
         sum(map(str.__eq__, label, text)) * (len(label) == len(text))
         for label, text in zip(found, texts, strict=True)
@@ -176,16 +185,16 @@ def test_boxes_are_in_the_files_own_pixels(reader, tmp_path, command):
     assert (found.label, found.probabilities) == (text, None)
     assert [digit.label for digit in found.digits] == list(text.replace("\n", ""))
     np.testing.assert_allclose([digit.box for digit in found.digits], 10 * np.array(boxes), atol=25)
-    assert min(digit.probability for digit in found.digits) == found.confidence > 0.5
+    assert np.prod([digit.probability for digit in found.digits]) >= found.confidence > 0.5
 
     script = reader.export(tmp_path / "model.onnx").with_name("predict.py")
     (exported,) = json.loads(subprocess.check_output([sys.executable, script, photo, "--json"]))
-    assert exported["label"] == text
+    assert (exported["label"], exported["confidence"]) == (text, pytest.approx(found.confidence, 1e-3))
     assert [tuple(each["box"]) for each in exported["digits"]] == [d.box for d in found.digits]
 
     id = digitlab.import_file(reader.export(tmp_path / "reader.digitlab")).id
     shown = command("predict", photo, "--run", id).out.splitlines()[1:]
-    assert [line.split()[-2] for line in shown] == text.split()
+    assert [shown[0].split()[-2], shown[1].strip()] == text.split()
 
 
 def touching(first):
@@ -200,23 +209,23 @@ def touching(first):
     raise AssertionError("they never met")
 
 
-def test_digits_that_touch_are_parted_or_declined(reader):
+def test_digits_that_touch_are_parted_or_doubted():
     firsts, labels = range(0, 200, 2), mnist.load().test.labels
-    found = [each.label or "" for each in reader.predict(map(touching, firsts))]
-    assert (
-        sum(label == f"{labels[n]}{labels[n + 1]}" for label, n in zip(found, firsts, strict=True))
-        >= 70
-    )
+    found = digitlab.predict(map(touching, firsts))
+    is_right = [each.label == f"{labels[n]}{labels[n + 1]}" for each, n in zip(found, firsts, strict=True)]
+    assert sum(is_right) >= 80
     # Bold strokes that merge can make a true digit: a 1 against a 3 is an 8.
-    assert sum(len(label) == 1 for label in found) <= 12
+    sure = [right for right, each in zip(is_right, found, strict=True) if (each.confidence or 0) > 0.9]
+    assert sure.count(False) <= 3
 
 
-def test_a_page_on_its_side_is_declined(reader):
+@pytest.mark.parametrize(("quarters", "says"), [(1, "on its side"), (2, "upside down"), (3, "on its side")])
+def test_a_page_that_is_turned_is_declined(quarters, says):
     picture, _ = SCENES["rows"](0)
-    assert "on its side" in reader.predict(np.rot90(picture))[0].problem
+    assert says in digitlab.predict(np.rot90(picture, quarters))[0].problem
 
 
-def test_a_one_with_an_upstroke_is_no_seven(reader):
+def test_a_one_with_an_upstroke_is_no_seven():
     def drawn(*points):
         picture = Image.new("L", (200, 200), 255)
         ImageDraw.Draw(picture).line(points, 0, 7, "curve")
@@ -224,7 +233,7 @@ def test_a_one_with_an_upstroke_is_no_seven(reader):
 
     ones = [drawn((110 - reach, 30 + reach), (110, 30), (105, 170)) for reach in (25, 40, 55)]
     sevens = [drawn((50, 30 + droop), (140, 30), (90, 170)) for droop in (-5, 5, 15)]
-    assert [each.label for each in reader.predict(ones + sevens)] == list("111777")
+    assert [each.label for each in digitlab.predict(ones + sevens)] == list("111777")
 
 
 def test_many_pictures_are_shared_among_processes_with_the_same_result(

@@ -18,7 +18,7 @@ from digitlab.data import mnist
 from digitlab.pictures import filters
 from digitlab.pictures.decode import decode
 from digitlab.pictures.prepare import network_input
-from digitlab.pictures.strokes import NoDigit
+from digitlab.pictures.pieces import NoDigit
 
 COUNT = 30
 RANDOM = np.random.default_rng(0)
@@ -109,8 +109,8 @@ QUIRKS = {
 
 
 @pytest.mark.parametrize("quirk", QUIRKS)
-def test_a_digit_is_read_despite(quirk, reader):
-    predictions = reader.predict([QUIRKS[quirk](number) for number in range(COUNT)])
+def test_a_digit_is_read_despite(quirk):
+    predictions = digitlab.predict([QUIRKS[quirk](number) for number in range(COUNT)])
     labels = mnist.load().test.labels[:COUNT]
     wrong = [
         (n, p.label or p.problem) for n, p in enumerate(predictions) if p.label != str(labels[n])
@@ -178,8 +178,9 @@ BLANKS = {
 
 @pytest.mark.parametrize("blank", BLANKS)
 def test_a_blank_picture_is_never_a_guess(blank):
-    with pytest.raises(NoDigit, match="no digit found"):
-        prepare(BLANKS[blank])
+    (found,) = digitlab.predict(BLANKS[blank], prepare=True)
+    assert (found.label, found.confidence, found.digits) == (None, None, [])
+    assert "digit" in found.problem
 
 
 @pytest.mark.parametrize("gap", [10, 30, 200])
@@ -280,11 +281,7 @@ def test_arrays_in_the_networks_own_form_pass_untouched(reader):
             reader.predict(nonsense)
 
 
-def test_the_command_trains_a_good_model_once_and_names_each_bad_file(command, tmp_path):
-    digitlab.train(epochs=1)
-    digitlab.train(
-        epochs=1, train_images=3000, validation_images=1
-    )  # a perfect score, on one image
+def test_the_command_trains_nothing_and_names_each_bad_file(command, tmp_path):
     folder = tmp_path / "pictures"
     folder.mkdir()
     Image.fromarray(QUIRKS["pen on paper"](0)).save(folder / "1.png")
@@ -297,10 +294,8 @@ def test_the_command_trains_a_good_model_once_and_names_each_bad_file(command, t
     )
     answer = command("predict", folder, tmp_path / "absent.png", "--json")
     assert (answer.status, [p["label"] for p in answer.json]) == (2, ["7", None, None, None, None])
-    good = digitlab.load()
-    assert good.record.selected.validation_accuracy >= 0.99
-    assert "one is being trained" in answer.err
-    assert f"Run {good.id} answered" in answer.err
+    assert (answer.json[0]["run"], digitlab.runs()) == ("built-in", [])
+    assert answer.json[0]["confidence"] > 0.9
     for text in (
         "3.png: it cannot be read",
         "10.png: it has over",
@@ -309,4 +304,4 @@ def test_the_command_trains_a_good_model_once_and_names_each_bad_file(command, t
         assert text in answer.err
     again = command("predict", folder / "2.png")
     assert "no digit found" in again.out
-    assert again.err.startswith(f"Run {good.id} answered")
+    assert again.err.startswith("The built-in reader answered")

@@ -13,8 +13,11 @@ import msgspec
 import numpy as np
 
 from digitlab.analysis.model import Model
+from digitlab.arrays import Floats, Pixels
+from digitlab.data import mnist
+from digitlab.data.dataset import DataInfo
 from digitlab.data.files import pictures_under, printable
-from digitlab.data.new_images import array_source, as_array, as_input, readings_of, rows_in
+from digitlab.data.new_images import array_source, answer_for, as_array, as_input, rows_in
 from digitlab.data.readers import pictures_in_archive
 from digitlab.data.readers.archives import SUFFIXES
 from digitlab.data.readers.entries import is_data
@@ -23,34 +26,32 @@ from digitlab.errors import InputError
 from digitlab.parallel import in_parallel
 from digitlab.pictures.filters import Array
 from digitlab.pictures.locating import Box
-from digitlab.pictures.reading import as_text
-from digitlab.pictures.strokes import NoDigit
+from digitlab.pictures.reading import BUILT_IN_CLASSIFIER
+from digitlab.settings.kinds import BUILT_IN
 
 T = TypeVar("T")
 
 
 class Digit(msgspec.Struct, frozen=True, gc=False):
-    label: str  # "?" for digits that touch and could not be parted
-    probability: float | None
+    """One mark of a picture's text."""
+
+    label: str  # a class's name, a sign, or ? for any other mark
+    probability: float
     box: Box  # left, top, right and bottom, in the upright picture's pixels
 
 
 class Prediction(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     file: str | None = None
     row: str | None = None  # of a table: its ID, or its number counted from 1
-    label: str | None = None  # for several digits their text, with a newline between rows
+    label: str | None = None  # for several marks their text, with a newline between rows
+    confidence: float | None = None  # that the whole label is right
     probabilities: list[float] | None = None  # of a single digit, in the order of the run's classes
     digits: list[Digit] = []  # in reading order
     prepared: bool = False  # whether it was treated as a picture, and not as the model's input
     note: str | None = None  # what was converted in the table or the array that it came in
     problem: str | None = None  # why there is no label
     unreadable: bool = False
-    run: str
-
-    @property
-    def confidence(self) -> float | None:
-        """That of its least sure digit."""
-        return min((digit.probability or 0 for digit in self.digits), default=None)
+    run: str  # its ID, or "built-in"
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,16 @@ class Predictor:
     `prepare` overrides that. `transpose` is for rows and arrays, and by default is as in training.
     """
 
-    model: Model
+    model: Model | None = None  # by default, the built-in reader
     prepare: bool | None = None
     transpose: bool | None = None
+
+    @property
+    def data(self) -> DataInfo:
+        return self.model.record.data if self.model else mnist.INFO
+
+    def probabilities(self, images: Pixels) -> Floats:
+        return (self.model or BUILT_IN_CLASSIFIER).probabilities(images)
 
     def predict(self, given: Any) -> Iterator[Prediction]:
         """For a path, a picture, an array or a stack of them, or a list of any of these."""
@@ -84,7 +92,8 @@ class Predictor:
         self, read: Callable[[Sequence[T]], list[Prediction]], items: Sequence[T]
     ) -> Iterable[Prediction]:
         """The user's own code stays in this process."""
-        return read(items) if self.model.record.spec.has_own_model else in_parallel(read, items)
+        has_code = self.model and self.model.record.spec.has_own_model
+        return read(items) if has_code else in_parallel(read, items)
 
     def _read_object(self, given: Any) -> Iterable[Prediction]:
         if _is_picture(given):
@@ -104,7 +113,7 @@ class Predictor:
         return [self._read_picture(picture, self._blank()) for picture in pictures]
 
     def _blank(self, file: Path | None = None) -> Prediction:
-        return Prediction(file=printable(str(file)) if file else None, run=self.model.record.id)
+        return Prediction(file=printable(str(file)) if file else None, run=self.model.record.id if self.model else BUILT_IN)
 
     def _read_file(self, path: Path, shown: Path | None = None) -> list[Prediction]:
         """`shown` is the name of an archive's member."""
@@ -117,7 +126,7 @@ class Predictor:
             if shown or not (is_archive or path.is_dir() or is_data(DataFile.at(path))):
                 picture, scale = decode(path)
                 return [self._read_picture(picture, blank, scale)]
-            source = rows_in(path, self.model.record.data, self.transpose)
+            source = rows_in(path, self.data, self.transpose)
             rows = source.ids or [str(row + 1) for row in range(len(source.pixels))]
             return self._read_rows(source, blank, rows)
         except (UnreadablePicture, DataError) as error:
@@ -136,25 +145,26 @@ class Predictor:
         kind = array.dtype.kind
         if kind not in "biuf" or (kind == "f" and not np.isfinite(array).all()):
             raise InputError("predict takes paths, pictures, or arrays of finite grey levels")
-        if (source := array_source(array, self.model.record.data, self.transpose)) is None:
+        if (source := array_source(array, self.data, self.transpose)) is None:
             return self._shared(self._read_pictures, _pictures_of(array))
         return self._read_rows(source, self._blank(), [None] * len(source.pixels))
 
     def _read_rows(
         self, source: Source, blank: Prediction, rows: Sequence[str | None]
     ) -> list[Prediction]:
-        images = as_input(source, self.model.record.data, exactly=self.prepare is not None)
+        images = as_input(source, self.data, exactly=self.prepare is not None)
         note = " ".join(source.warnings) or None
         if self.prepare:
             blanks = [msgspec.structs.replace(blank, row=row, note=note) for row in rows]
             return list(map(self._read_picture, images, blanks))
-        chances, names = self.model.probabilities(images), self.model.record.data.class_names
+        chances, names = self.probabilities(images), self.data.class_names
         whole, file, run = (0, 0, images.shape[2], images.shape[1]), blank.file, blank.run
         return [
             Prediction(
                 file=file,
                 row=row,
                 label=names[answer],
+                confidence=each[answer],
                 probabilities=each,
                 digits=[Digit(names[answer], each[answer], whole)],
                 note=note,
@@ -167,19 +177,17 @@ class Predictor:
 
     def _read_picture(self, picture: Array, blank: Prediction, scale: float = 1.0) -> Prediction:
         blank = msgspec.structs.replace(blank, prepared=self.prepare is not False)
-        data = self.model.record.data
-        try:
-            rows = readings_of(picture, data, self.model.probabilities, prepare=blank.prepared)
-        except NoDigit as error:
-            return msgspec.structs.replace(blank, problem=str(error))
-        found, names = [each for row in rows for each in row], data.class_names
-        chances = found[0].probabilities if len(found) == 1 else None
+        answer = answer_for(picture, self.data, self.probabilities, prepare=blank.prepared)
+        if answer.problem:
+            return msgspec.structs.replace(blank, problem=answer.problem)
+        first, *others = answer.symbols
         return msgspec.structs.replace(
             blank,
-            label=as_text(rows, names),
-            probabilities=None if chances is None else chances.tolist(),
+            label=answer.text,
+            confidence=answer.confidence,
+            probabilities=None if others else first.probabilities.tolist(),
             digits=[
-                Digit(each.label(names), each.confidence, each.box_at(scale)) for each in found
+                Digit(each.label, each.probability, each.box_at(scale)) for each in answer.symbols
             ],
         )
 

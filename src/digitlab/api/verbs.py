@@ -1,6 +1,5 @@
 """The same verbs as the command line's."""
 
-import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
@@ -11,7 +10,7 @@ import msgspec
 import numpy as np
 
 from digitlab.analysis.model import Evaluation
-from digitlab.analysis.prediction import Prediction
+from digitlab.analysis.prediction import Prediction, Predictor
 from digitlab.api import reader
 from digitlab.api.data import take_data
 from digitlab.api.interrupt import deferred_interrupt
@@ -24,8 +23,8 @@ from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import SettingError
 from digitlab.exports.bundles import importing
 from digitlab.settings.declaration import Setting
-from digitlab.settings.kinds import is_code
-from digitlab.settings.options import BACKEND, DATA_SETTINGS, FRESH, JOBS, NAME, THREADS
+from digitlab.settings.kinds import BUILT_IN, is_code
+from digitlab.settings.options import BACKEND, CHECKPOINT, DATA_SETTINGS, FRESH, JOBS, NAME, THREADS
 from digitlab.settings.resolving import check_all_have_effect, parse_settings, resolve
 from digitlab.settings.spec import SETTINGS
 from digitlab.store import Store
@@ -272,18 +271,14 @@ def report(
     return load(id).report(path, checkpoint=checkpoint, image=image, with_code=with_code)
 
 
-def predictor(
-    id: str | None = None,
-    model: Code | None = None,
-    say: Callable[[str], None] = lambda text: print(text, file=sys.stderr),
-) -> Run:
-    """The named run; or else the best stored MNIST run, which is first trained if none is good."""
+def reading_run(id: str | None = None, model: Code | None = None) -> Run | None:
+    """Return the run that is to read pictures, or None for the built-in reader."""
+    if isinstance(id, str) and id.strip().lower() == BUILT_IN and not model:
+        return None
     if id or model:
         return load_run(id or "latest", model)
-    if found := reader.best_reader(Store()):
-        return Run.of(found)
-    say(reader.WHY_TRAINING)
-    return train(**reader.RECIPE)
+    found = reader.better_reader(Store())
+    return found and Run.of(found)
 
 
 def predict(
@@ -295,8 +290,11 @@ def predict(
     transpose: bool | None = None,
     model: Code | None = None,
 ) -> list[Prediction]:
-    """See Run.predict. Each Prediction names the run that answered."""
-    return predictor(run, model).predict(pictures, checkpoint, prepare=prepare, transpose=transpose)
+    """See Run.predict. By default the built-in reader answers, unless a stored run is better."""
+    if chosen := reading_run(run, model):
+        return chosen.predict(pictures, checkpoint, prepare=prepare, transpose=transpose)
+    CHECKPOINT.parse(checkpoint)
+    return list(Predictor(None, prepare, transpose).predict(pictures))
 
 
 def rename(id: str, name: str | None) -> Run | Study:

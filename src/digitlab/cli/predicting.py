@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import digitlab
 from digitlab import wording
 from digitlab.cli.console import complain, note, print_json, print_table
 from digitlab.cli.options import Checkpoint, Json, OwnModel
 from digitlab.errors import InputError
+from digitlab.settings.kinds import BUILT_IN
 
 if TYPE_CHECKING:
     from digitlab.analysis.prediction import Prediction
@@ -25,7 +27,7 @@ def predict(
     ],
     run: Annotated[
         str | None,
-        typer.Option(metavar="ID", help="By default the best MNIST run, trained if need be."),
+        typer.Option(metavar="ID", help="By default built-in, unless you have a better one."),
     ] = None,
     own_model: OwnModel = None,
     checkpoint: Checkpoint = "selected",
@@ -44,9 +46,9 @@ def predict(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Read your own handwriting: a digit, a number, or a sheet of them."""
-    from digitlab.api.verbs import predictor
-    from digitlab.data import fingerprints
+    """Read your own handwriting: a digit, a number with its signs, or a sheet of them."""
+    from digitlab.api.verbs import reading_run
+    from digitlab.data import fingerprints, mnist
     from digitlab.exports.writing import check_not_input
 
     if output and fingerprints.is_at(output, files):
@@ -55,17 +57,20 @@ def predict(
         raise InputError(f"-o writes CSV; for JSON, use --json > {output}")
     if run is None and not any(file.expanduser().exists() for file in files):
         raise InputError(f"{files[0]}: it cannot be read: there is no such file")
-    model = predictor(run, own_model, note)
+    chosen = reading_run(run, own_model)
     if output:
-        check_not_input(output, model.record.data)
-    predictions = model.predict(files, checkpoint, prepare=prepare, transpose=transpose)
-    assert model.test
-    accuracy = model.test[checkpoint.lower()].accuracy
-    note(
-        f"Run {model.id} answered: {model.record.name or model.record.description}, "
-        f"{checkpoint} checkpoint, test accuracy {accuracy:.2%}",
-        "dim",
-    )
+        check_not_input(output, chosen.record.data if chosen else mnist.INFO)
+    if chosen is None:
+        predictions = digitlab.predict(files, BUILT_IN, checkpoint, prepare=prepare, transpose=transpose)
+        note("The built-in reader answered.", "dim")
+    else:
+        predictions = chosen.predict(files, checkpoint, prepare=prepare, transpose=transpose)
+        assert chosen.test
+        note(
+            f"Run {chosen.id} answered: {chosen.record.name or chosen.record.description}, "
+            f"{checkpoint} checkpoint, test accuracy {chosen.test[checkpoint.lower()].accuracy:.2%}",
+            "dim",
+        )
     for text in dict.fromkeys(each.note for each in predictions if each.note):
         note(text, "yellow")
     read = [each for each in predictions if not each.unreadable]
@@ -101,14 +106,9 @@ def _place(prediction: "Prediction") -> str:
 
 
 def _rows(prediction: "Prediction") -> list[tuple[str, str, str]]:
-    """One for each row of the writing, with the confidence of its least sure digit."""
+    """Return a line for each row of the writing. The first has the confidence in all of it."""
     if prediction.label is None:
         return [(_place(prediction), str(prediction.problem), "")]
-    if len(prediction.digits) == 1:
-        return [(_place(prediction), prediction.label, f"{prediction.confidence:.1%}")]
-    rows, digits = list[tuple[str, str, str]](), iter(prediction.digits)
-    for text in prediction.label.splitlines():
-        least = min(next(digits).probability or 0 for _ in text)
-        remark = f"{least:.1%}" if least else "? stands for digits that touch"
-        rows.append(("" if rows else _place(prediction), text, remark))
-    return rows
+    first, *others = prediction.label.split("\n")
+    confidence = f"{min(prediction.confidence or 0, 0.999):.1%}"
+    return [(_place(prediction), first, confidence), *(("", text, "") for text in others)]

@@ -1,6 +1,7 @@
 """Labelled grey images, in a pool for training and validation and a part for testing."""
 
 import hashlib
+import string
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from digitlab.arrays import Flags, Indices, Pixels, sha256
 from digitlab.model.network import Network
-from digitlab.pictures.prepare import BOX
+from digitlab.pictures.fitting import BOX
 from digitlab.settings.resolving import DataSize
 from digitlab.settings.spec import Spec
 
@@ -73,6 +74,11 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     def reuse_key(self) -> tuple[object, ...]:
         """Files that give the same images in different ways give runs that predict differently."""
         return self.sha256, self.pixel_range, self.inverted, self.transposed, self.withheld
+
+    @property
+    def has_digits(self) -> bool:
+        """Whether it is digits in MNIST's form, so that its runs can read numbers."""
+        return self.preparation.kind == "digit" and set(self.class_names) <= set(string.digits)
 
     @property
     def cautions(self) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,9 +19,9 @@ from digitlab.data.given import check_usable, label_choice, parts_of, unused
 from digitlab.data.readers.arrays import as_images
 from digitlab.data.readers.source import DataError, Reading, Source
 from digitlab.errors import InputError
-from digitlab.pictures import reading
 from digitlab.pictures.filters import Array
 from digitlab.pictures.prepare import network_input, resized
+from digitlab.pictures.reading import Answer, Classifier, read, read_whole
 
 CONVERSION = re.compile("transposed|turned|brought to")  # among the notes on how data was read
 
@@ -42,17 +43,15 @@ def input_for(picture: Array, data: DataInfo, *, prepare: bool = True) -> Pixels
     return ~image if data.inverted else image
 
 
-def readings_of(
-    picture: Array, data: DataInfo, classify: reading.Classify, *, prepare: bool = True
-) -> list[list[reading.Reading]]:
-    """Of everything that is written in a picture, row by row. May raise NoDigit."""
-    if not prepare:
-        return [[reading.read_whole(picture, input_for(picture, data, prepare=False), classify)]]
-    picture, preparation = (
-        _at_full_brightness(picture, data),
-        msgspec.structs.asdict(data.preparation),
-    )
-    return reading.read(picture, classify, (data.height, data.width), **preparation)
+def answer_for(
+    picture: Array, data: DataInfo, probabilities: Callable[[Array], Array], *, prepare: bool = True
+) -> Answer:
+    """Read all that is written in a picture, with a network that was trained on this data."""
+    preparation = msgspec.structs.asdict(data.preparation)
+    classifier = Classifier(probabilities, data.class_names, (data.height, data.width), **preparation)
+    if prepare:
+        return read(_at_full_brightness(picture, data), classifier)
+    return read_whole(picture, input_for(picture, data, prepare=False), classifier)
 
 
 def _at_full_brightness(picture: Array, data: DataInfo) -> Array:

@@ -22,13 +22,14 @@ from digitlab.model.optimisers import OPTIMISERS, Hyperparameters
 from digitlab.model.schedules import SCHEDULES
 from digitlab.model.upstrokes import add_upstrokes
 from digitlab.model.weights import as_tensors
+from digitlab.pictures import marks
 from digitlab.store.run import StoredRun
 from digitlab.training.record import Record
 
 Files = dict[str, bytes]
 PICTURE_MODULES = (
-    *("filters", "ink", "components", "clutter", "rows", "strokes", "locating"),
-    *("prepare", "touching", "reading", "decode"),
+    *("filters", "ink", "components", "clutter", "lines", "pieces", "locating", "fitting", "marks"),
+    *("joining", "rows", "touching", "layout", "prepare", "meaning", "spacing", "reading", "decode"),
 )
 POLARITY = {
     "dark": "light marks on a dark ground",
@@ -91,10 +92,10 @@ def as_onnx(run: StoredRun, checkpoint: str, stem: str) -> Files:
 
     graph = serialised(run.record.network, weights, describe(run.record, checkpoint))
     code = _code_of(Path(pictures.__file__).parent, PICTURE_MODULES)
-    return {
-        f"{stem}.onnx": graph,
-        "predict.py": _script("predict.py", model=f"{stem}.onnx", **code),
-    }
+    files = {f"{stem}.onnx": graph, "predict.py": _script("predict.py", model=f"{stem}.onnx", **code)}
+    if run.record.data.preparation.kind == "digit":
+        files[marks.WEIGHTS.name] = marks.WEIGHTS.read_bytes()
+    return files
 
 
 def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:

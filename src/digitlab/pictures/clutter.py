@@ -1,64 +1,43 @@
-"""Tells what was written from what lies around it: edges, rules, boxes, and the sheet itself."""
+"""Tells what was written from what lies around it: edges, folds, and the sheet itself."""
 
 import numpy as np
 
-from digitlab.pictures.components import Component, components_of, typical
+from digitlab.pictures.components import Component, components_of
 from digitlab.pictures.filters import Array, dilate
-from digitlab.pictures.ink import LINE_SLOPES
 
 INKED = 0.4
-MOST_SURROUNDINGS = 40  # boxes and lines
 
 
-def marks_in(ink: Array, *, keep_boxes: bool) -> list[Component]:
-    """Return the pieces of ink that are no rules, edges or boxes, largest first."""
-    found = components_of(ink > INKED)
+def without_surroundings(found: list[Component]) -> list[Component]:
+    """Return the pieces of ink that are no folds or edges, largest first."""
+    found = sorted(found, key=lambda piece: -piece.area)
     pieces = [piece for piece in found if not _is_rule(piece)]
     pieces = [p for p in pieces if not _is_edge(p)] or [p for p in pieces if not _is_sliver(p)]
-    if pieces and pieces[0].height > 0.75 * len(ink):  # In so tight a crop, a 1 is at the edge.
+    if pieces and pieces[0].height > 0.75 * pieces[0].frame[0]:  # In so tight a crop, a 1 is at the edge.
         kept = set(map(id, pieces))
         pieces += [p for p in found if id(p) not in kept and _is_one_beside(p, pieces[0])]
-    large = [piece for piece in pieces[:MOST_SURROUNDINGS] if piece.size > pieces[0].size / 12]
-    gone = {
-        id(p)
-        for p in large
-        if (not keep_boxes and _is_box(p, large))
-        or (p.is_bar() and any(_is_beside(p, o) for o in large if o is not p))
-    }
-    return [piece for piece in pieces if id(piece) not in gone]
+    return pieces
 
 
-def without_lines(pieces: list[Component]) -> list[Component]:
-    """Takes away the lines that a row of digits is written on, whether or not they touch it."""
-    longest_stroke, kept = 2.2 * typical(pieces).height, []
-    for piece in pieces:
-        if piece.width < longest_stroke:
-            kept.append(piece)
-        elif (rest := _off_its_line(piece)).any():
-            parts = components_of(rest)
-            kept += [
-                part._replace(
-                    top=piece.top + part.top, left=piece.left + part.left, frame=piece.frame
-                )
-                for part in parts
-                if part.width < 5 * part.height or part.crossings() > 3
-            ]
-    return kept
+def page_in(grey: Array) -> tuple[slice, slice]:
+    """Return the rows and the columns that lie within any black border of a scan."""
+    black, white = np.percentile(grey, (5, 95))
+    spans = []
+    for image in (grey.T, grey):
+        is_light = image > (black + white) / 2
+        ends = is_light[len(image) // 25], is_light[-1 - len(image) // 25]
+        on_paper = np.flatnonzero((is_light.mean(axis=0) > 0.8) & ends[0] & ends[1])
+        first, last = 0, image.shape[1]
+        if black < white / 3 and len(on_paper) > last / 5:
+            first = on_paper[0] * _is_border(image[:, : on_paper[0]], white)
+            last -= (last - 1 - on_paper[-1]) * _is_border(image[:, : on_paper[-1] : -1], white)
+        spans.append(slice(int(first), int(last)))
+    return spans[0], spans[1]
 
 
-def _off_its_line(piece: Component) -> Array:
-    """Its pixels but for a straight line along most of it. Strokes keep their hold on that."""
-    rows, columns = np.nonzero(piece.patch)
-    levels = max(
-        (np.rint(rows - slope * columns + piece.width).astype(int) for slope in LINE_SLOPES),
-        key=lambda levels: np.square(np.bincount(levels)).sum(),
-    )
-    is_full = np.bincount(levels) > 0.8 * piece.width
-    rest = piece.patch.copy()
-    rest[rows, columns] = ~dilate(is_full[:, None], 1)[levels, 0]
-    return np.asarray(
-        piece.patch & dilate(rest, 1 + int(is_full.sum()) // 2) if is_full.any() else rest
-    )
+def _is_border(band: Array, white: float) -> bool:
+    """Whether the outer half of a band is black throughout, with nothing written on it."""
+    return band.shape[1] > 2 and bool(np.percentile(band[:, : band.shape[1] * 2 // 3], 99.5) < white / 3)
 
 
 def photo_in(grey: Array) -> Component | None:
@@ -131,29 +110,6 @@ def _is_rule(piece: Component) -> bool:
         and piece.area < 0.03 * height**2
         and width > 0.6 * height
         and piece.is_bar()
-    )
-
-
-def _is_box(piece: Component, others: list[Component]) -> bool:
-    """A rectangle or a circle around something, or an empty rectangle."""
-    if piece.solidity > 0.25 or piece.width < 0.6 * piece.height:
-        return False
-    whole = piece.filled()
-    holds = any(o is not piece and o.height > piece.height / 4 and whole.covers(o) for o in others)
-    is_rectangle = whole.solidity > 0.95 or abs(whole.area / np.prod(whole.axes()) - 1) < 0.006
-    return is_rectangle or (holds and (whole.solidity > 0.85 or piece.width > 0.85 * piece.height))
-
-
-def _is_beside(piece: Component, digit: Component) -> bool:
-    """The line that a digit is written on, or a pen that reaches into the picture."""
-    if digit.area < 0.1 * piece.area or digit.height < 0.15 * piece.size:
-        return False
-    under = (
-        piece.width > max(4 * piece.height, 1.1 * digit.size)
-        and piece.top > digit.bottom - digit.height / 4
-    )
-    return under or (
-        piece.touches_border and not digit.touches_border and piece.size > 1.3 * digit.size
     )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.pictures.filters import Array, bounds, connected, dilate, stretches
+from digitlab.pictures.filters import Array, bounds, connected, dilate, outline
 
 MOST_COMPONENTS = 3_000
 
@@ -60,6 +60,10 @@ class Component(NamedTuple):
     def window(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
+    def within(self, other: "Component") -> tuple[slice, slice]:
+        """Return its window in the patch of a piece that holds it."""
+        return self._replace(top=self.top - other.top, left=self.left - other.left).window
+
     def mask(self) -> Array:
         """Of the whole picture."""
         mask = np.zeros(self.frame, bool)
@@ -89,9 +93,27 @@ class Component(NamedTuple):
         height, width = self.frame
         return min(self.top, self.left, height - self.bottom, width - self.right) == 0
 
-    def crossings(self) -> float:
-        """How many strokes an average row meets. A ragged edge or a pinhole adds none."""
-        return stretches(dilate(self.patch, self.height // 60)) / self.height
+    @property
+    def pen(self) -> float:
+        """The width of its strokes."""
+        return 2 * self.area / outline(self.patch)
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        """The middle of its box: down, and across."""
+        return (self.top + self.bottom) / 2, (self.left + self.right) / 2
+
+    def lean(self) -> float:
+        """Return how far its ink lies to the right for each pixel that it rises."""
+        (down, both), _ = np.cov(np.nonzero(self.patch), bias=True)
+        return float(-both / (down + 1))
+
+    def parts(self, patch: Array) -> list["Component"]:
+        """Return the connected pieces of other pixels within the same box."""
+        return [
+            part._replace(top=self.top + part.top, left=self.left + part.left, frame=self.frame)
+            for part in components_of(patch)
+        ]
 
     def axes(self) -> tuple[float, float]:
         """The thickness and length of the rectangle with the same spread, at any slant."""

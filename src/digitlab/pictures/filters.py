@@ -32,14 +32,15 @@ def shrink(image: Array, factor: int) -> Array:
     return image
 
 
-def dilate(image: Array, radius: int) -> Array:
-    """The largest value in the square around each pixel, by windows that double in length."""
-    for _ in range(2 if radius else 0):
-        edges = image[:1].repeat(radius, axis=0), image[-1:].repeat(radius, axis=0)
-        image, length = np.concatenate([edges[0], image, edges[1]]), 1
-        while length < 2 * radius + 1:
-            step = min(length, 2 * radius + 1 - length)
-            image, length = np.maximum(image[:-step], image[step:]), length + step
+def dilate(image: Array, radius: int, axis: int | None = None) -> Array:
+    """Return the largest value in the square around each pixel, or in a line along one axis."""
+    for along in (0, 1):
+        if radius and axis in (None, along):
+            edges = image[:1].repeat(radius, axis=0), image[-1:].repeat(radius, axis=0)
+            image, length = np.concatenate([edges[0], image, edges[1]]), 1
+            while length < 2 * radius + 1:  # The window doubles in length.
+                step = min(length, 2 * radius + 1 - length)
+                image, length = np.maximum(image[:-step], image[step:]), length + step
         image = image.T
     return image
 

@@ -100,7 +100,8 @@ def _without_ruling(ink: Array) -> Array:
 
 def _ruling(ink: Array, fewest: int) -> Array:
     """The ink of thin parallel lines that run right across the picture."""
-    if (ink.max(axis=0) > FAINTEST).mean() < 0.9:  # nothing runs right across
+    # Lines that end within the picture are a form's, and must keep their dividers with them.
+    if (ink.max(axis=0) > ink.max() / 10).mean() < 0.98:
         return np.zeros_like(ink)
     height, width = ink.shape
     spread = dilate(ink, 1 + height // 200)  # forgives a little perspective

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.pictures.clutter import photo_in, sheet_in
+from digitlab.pictures.clutter import page_in, photo_in, sheet_in
 from digitlab.pictures.components import Component, typical
 from digitlab.pictures.filters import Array, bounds, dilate, shrink
 from digitlab.pictures.ink import ink_of
-from digitlab.pictures.strokes import NoDigit
+from digitlab.pictures.lines import LEGIBLE
+from digitlab.pictures.pieces import NoDigit, Picked
 
 WORKING_SIDE = 400
 CLEAR_SIZE = 60  # pixels that a mark needs for its strokes to be told apart
 Box = tuple[int, int, int, int]  # left, top, right and bottom
-Picker = Callable[[Array], list[Component]]
+Picker = Callable[[Array], Picked]
 
 
 class View(NamedTuple):
@@ -29,7 +30,8 @@ class View(NamedTuple):
 
 
 class Writing(NamedTuple):
-    marks: list[Component]
+    pieces: list[Component]
+    dividers: list[Component]
     ink: Array
     view: View
     factor: int  # the picture's pixels to one of the ink's
@@ -53,39 +55,44 @@ class Writing(NamedTuple):
 
 def writing_in(grey: Array, pick: Picker) -> Writing:
     found = _overview(View(grey), pick)
-    size = max(typical(found.marks).height, min(mark.size for mark in found.marks))
-    if len(found.marks) > 1 or (found.factor > 1 and size < CLEAR_SIZE):
-        found = _closer(found, size * found.factor, pick)
-    if max(mark.size for mark in found.marks) < 7:
+    size = max(typical(found.pieces).height, min(piece.size for piece in found.pieces))
+    large = [piece for piece in found.pieces if piece.size >= size / 4]
+    if len(large) > 1 or (found.factor > 1 and size < CLEAR_SIZE):
+        found = _closer(found._replace(pieces=large), size * found.factor, pick)
+    if max(piece.size for piece in found.pieces) < LEGIBLE:
         raise NoDigit("no digit found")
     return found
 
 
 def _overview(view: View, pick: Picker, sheets: int = 2) -> Writing:
     factor = int(np.ceil(np.sqrt(view.grey.size) / WORKING_SIDE))
-    if sheets and (photo := photo_in(shrink(view.grey, factor))):
+    small = shrink(view.grey, factor)
+    if sheets and small[page := page_in(small)].shape != small.shape:
+        spans = (slice(span.start * factor, span.stop * factor) for span in page)
+        return _overview(view.cropped(*spans), pick, sheets - 1)
+    if sheets and (photo := photo_in(small)):
         return _overview(_only(view, photo, factor), pick, sheets - 1)
-    ink = _ink(view, factor)
+    ink = _ink(small)
     if sheets and (sheet := sheet_in(ink)):
         return _overview(_only(view, sheet, factor), pick, sheets - 1)
-    return Writing(pick(ink), ink, view, factor)
+    return Writing(*pick(ink), ink, view, factor)
 
 
 def _closer(found: Writing, size: int, pick: Picker) -> Writing:
     """Knowing the digits' size, it can tell their strokes from narrower shadows too."""
-    everything, is_one = Component.joined(found.marks), len(found.marks) == 1
+    everything, is_one = Component.joined(found.pieces + found.dividers), len(found.pieces) == 1
     margin = size // 2 + 2 * found.factor if is_one else 2 * size
     rows, columns = (
         slice(max(0, span.start * found.factor - margin), span.stop * found.factor + margin)
         for span in everything.window
     )
     view, factor = found.view.cropped(rows, columns), max(1, size // (CLEAR_SIZE * (1 + is_one)))
-    ink = _ink(view, factor, radius=size // factor // 3)
-    return Writing(pick(ink), ink, view, factor)
+    ink = _ink(shrink(view.grey, factor), radius=size // factor // 3)
+    return Writing(*pick(ink), ink, view, factor)
 
 
-def _ink(view: View, factor: int, radius: int | None = None) -> Array:
-    if (ink := ink_of(shrink(view.grey, factor), radius)) is None:
+def _ink(grey: Array, radius: int | None = None) -> Array:
+    if (ink := ink_of(grey, radius)) is None:
         raise NoDigit("no digit found")
     return ink
 

@@ -1,21 +1,19 @@
-"""Makes a picture into an image like MNIST's: light ink, fitted to a box, centred by mass."""
+"""Makes a picture of one thing into a network's input."""
 
 import numpy as np
 
-from digitlab.pictures.filters import Array, bounds, outline, resample, shrink, thicken
+from digitlab.pictures.filters import Array, bounds, resample, shrink
+from digitlab.pictures.fitting import BOX, as_bytes, centre_of_mass, fitted
 from digitlab.pictures.ink import grey_levels
+from digitlab.pictures.layout import rows_in
 from digitlab.pictures.locating import writing_in
-from digitlab.pictures.strokes import WIDEST, NoDigit, digits_in, drawing_in
+from digitlab.pictures.pieces import NoDigit, drawing_in, pieces_in
 
 PICTURE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".gif", ".bmp", ".tif", ".tiff", ".webp"),
     *(".pgm", ".ppm", ".pbm", ".avif", ".heic", ".heif"),
 )
-BOX = 20 / 28  # of the image's side
-# The thinnest pen, as a share of the box's side. MNIST's usual 2.7 / 20 would close small loops.
-PEN = 1.6 / 20
 BLANK = 0.06  # of the range from black to white
-DRAWING_SIDE = 100
 
 
 def network_input(
@@ -29,11 +27,13 @@ def network_input(
     grey = grey_levels(picture)
     if (image := as_it_is(grey, height, width, kind, ground)) is not None:
         return image
-    writing = writing_in(grey, digits_in if kind == "digit" else drawing_in)
-    mark, *others = writing.marks
-    if others or (kind == "digit" and mark.width > WIDEST * mark.height):
-        raise NoDigit("several digits found")
-    return fitted(writing.strokes(mark), height, width, box)
+    writing = writing_in(grey, pieces_in if kind == "digit" else drawing_in)
+    pieces = writing.pieces
+    if kind == "digit":
+        pieces = [mark.piece for row in rows_in(writing).rows for mark in row.full_sized]
+    if len(pieces) != 1:
+        raise NoDigit("several digits found" if pieces else "no digit found")
+    return fitted(writing.strokes(pieces[0]), height, width, box)
 
 
 def as_it_is(grey: Array, height: int, width: int, kind: str, ground: str) -> Array | None:
@@ -47,12 +47,11 @@ def as_it_is(grey: Array, height: int, width: int, kind: str, ground: str) -> Ar
             raise NoDigit("the picture is blank")
         return image
     if fits and (is_prepared(grey) or (kind == "drawing" and border_level(grey) == 0 < grey.max())):
-        return _bytes(grey)
+        return as_bytes(grey)
     return None
 
 
-def fitted(strokes: Array, height: int, width: int, box: float) -> Array:
-    return _centred(_with_enough_ink(strokes), height, width, box)
+
 
 
 def resized(picture: Array, height: int, width: int) -> Array:
@@ -77,22 +76,11 @@ def _is_blank(image: Array) -> bool:
     return bool(np.abs(rest).max() < BLANK * 255)
 
 
-def _centred(strokes: Array, height: int, width: int, box: float) -> Array:
-    scale = box * min(height / strokes.shape[0], width / strokes.shape[1])
-    small = resample(strokes, *(max(1, round(scale * side)) for side in strokes.shape))
-    image = np.zeros((height, width), np.float32)
-    top, left = (
-        int(np.clip(round(side / 2 - centre), 0, side - length))
-        for side, centre, length in zip(
-            image.shape, _centre_of_mass(small), small.shape, strict=True
-        )
-    )
-    image[top : top + small.shape[0], left : left + small.shape[1]] = small / small.max()
-    return _bytes(image)
+
 
 
 def _resized(grey: Array, height: int, width: int) -> Array:
-    return _bytes(
+    return as_bytes(
         resample(shrink(grey, min(grey.shape) // (4 * max(height, width))), height, width)
     )
 
@@ -127,24 +115,13 @@ def is_prepared(grey: Array) -> bool:
     """Whether an image already has a black ground, the box's size and its mass in the middle."""
     if grey.max() < 0.5 or np.median(grey) > 0:
         return False
-    off_centre = np.abs(_centre_of_mass(grey) / grey.shape - 0.5).max()
+    off_centre = np.abs(centre_of_mass(grey) / grey.shape - 0.5).max()
     return bool(0.85 * BOX < extent(grey) < 1.05 * BOX and off_centre < 0.03)
 
 
-def _bytes(image: Array) -> Array:
-    return np.asarray(np.rint(255 * np.clip(image, 0, 1)), np.uint8)
 
 
-def _centre_of_mass(image: Array) -> Array:
-    return np.asarray((np.indices(image.shape) * image).sum(axis=(1, 2)) / image.sum())
 
 
-def _with_enough_ink(strokes: Array) -> Array:
-    """A hairline would fade to nothing at 20 pixels, so thin strokes are widened first."""
-    scale = DRAWING_SIDE / max(strokes.shape)
-    drawing = resample(strokes, *(max(1, round(scale * side)) for side in strokes.shape))
-    drawing = drawing / np.percentile(drawing[drawing > drawing.max() / 4], 75)
-    pen = 2 * np.count_nonzero(drawing > 0.5) / outline(drawing > 0.5)
-    if (lacking := PEN * DRAWING_SIDE - pen) > 2:
-        drawing = thicken(np.clip(2 * drawing - 0.4, 0, 1), lacking / (2 - 2 * PEN))
-    return np.asarray(np.minimum(drawing, 1))
+
+

@@ -1,92 +1,82 @@
-"""Parts digits that touch. The model's confidence chooses among the cuts that shape allows."""
+"""Parts digits that touch. The network says whether to cut, and which of the seams is right."""
 
-from collections.abc import Callable
+from collections import defaultdict
 from itertools import combinations
 
 import numpy as np
 
 from digitlab.pictures.components import Component
-from digitlab.pictures.filters import Array, outline, resample, stretches
-from digitlab.pictures.strokes import WIDEST
+from digitlab.pictures.filters import Array, resample, stretches
+from digitlab.pictures.locating import Writing
+from digitlab.pictures.marks import DIGITS, SEVERAL, Mark, classified
 
 SEAM_ROWS = 32  # that cuts are sought on
 SIDESTEP = 0.6  # the cost of a cut's step to the side, in pixels of ink
 MOST_STROKES_CUT = 6
 CUTS_APART = 0.15  # in the ink between them, as a share of one upright stroke
-MOST_CUTS_WITHIN = 20  # one digit
-SHORTEST_PART, SLIMMEST_PAIR = 0.5, 0.62  # as shares of the height
-# Doubts, in nats like the model's own. They were fitted to validation digits, alone and in pairs.
-PER_CUT, PER_FURTHER_PLACE = 2.0, 7.0  # The second is for each place beyond one where it meets ink.
-SUREST = 4e-4  # the least chance of being wrong that a model is believed about
-PLAIN, ODD_SHAPE, TOO_DOUBTFUL = 6.0, 6.5, 18.0  # Below the first, no cut is worth trying.
+WIDEST, LONGEST_RUN = 1.5, 8  # a digit, and digits that run together, in digit heights
+PER_STROKE_CUT = 0.3  # the odds of each place where a cut meets ink
+UNREADABLE = 0.02  # the odds that marks which run together are not all digits
 
-Confidence = Callable[[list[Component]], Array]
+Way = tuple[float, list[Mark]]  # a way to cut: its odds, and the parts
 
 
-def parted(mark: Component, usual_height: int, confidence: Confidence) -> list[Component]:
-    """The digits in it from left to right, or none if there may be several but no cut is sure."""
-    height = int(np.clip(usual_height, mark.height, 1.5 * mark.height))
-    if mark.width < height and _may_be_one(mark, height):
-        (chance,) = confidence([mark])
-        if mark.width < SLIMMEST_PAIR * height or _doubt(mark, chance, height) < PLAIN:
-            return [mark]
-    cuts = _cuts(mark)
-    lefts = [np.zeros_like(mark.patch), *(left for left, _ in cuts), mark.patch]
-    cut_doubts, end = [0, *(doubt for _, doubt in cuts), 0], len(cuts) + 1
+def parted(writing: Writing, mark: Mark, height: float) -> list[Mark]:
+    """Return the digits in a mark from left to right; or the mark, unless a cut is likelier."""
+    several = mark.chance(SEVERAL)
+    if not mark.is_likely(SEVERAL) or mark.piece.width > LONGEST_RUN * height:
+        return [mark]
+    if mark.piece.height > WIDEST * height and mark.piece.height > mark.piece.width:
+        return _unstacked(writing, mark, height)
+    ways = _ways_to_cut(writing, mark.piece, max(height, mark.piece.height))
+    total = UNREADABLE + sum(odds for each in ways.values() for odds, _ in each)
+    likeliest = max(ways.values(), key=lambda each: sum(odds for odds, _ in each), default=[])
+    chance = several * sum(odds for odds, _ in likeliest) / total
+    if chance < 1 / 3:
+        return [mark]
+    first, *others = max(likeliest, key=lambda way: way[0])[1]
+    return [first.doubted(chance * mark.certainty), *others]
+
+
+def _unstacked(writing: Writing, mark: Mark, height: float) -> list[Mark]:
+    """Cut digits of two rows apart where there is least ink."""
+    piece, first = mark.piece, round(0.75 * height)
+    waist = first + piece.patch[first : first + round(height / 2) + 1].sum(axis=1).argmin()
+    is_above = np.arange(piece.height)[:, None] < min(waist, piece.height - 1)
+    halves = [piece.with_patch(piece.patch & side) for side in (is_above, ~is_above)]
+    above, below = classified(writing, halves)
+    return [above.doubted(mark.chance(SEVERAL)), *parted(writing, below, height)]
+
+
+def _ways_to_cut(writing: Writing, piece: Component, height: float) -> dict[str, list[Way]]:
+    """Return the likeliest ways to cut a piece into digits, by the text that each reads as."""
+    cuts = _cuts(piece)
+    lefts = [np.zeros_like(piece.patch), *(left for left, _ in cuts), piece.patch]
+    cut_odds, end = [1, *(odds for _, odds in cuts), 1], len(cuts) + 1
     parts = {}
-    for first, last in combinations(range(end + 1), 2):
-        if last - first <= MOST_CUTS_WITHIN and (patch := lefts[last] & ~lefts[first]).any():
-            part = mark.with_patch(patch)
-            if part.height >= SHORTEST_PART * mark.height and _may_be_one(part, height):
-                parts[first, last] = part
-    chances = confidence(list(parts.values())) if parts else ()
-    doubts = {
-        span: _doubt(part, chance, height) + cut_doubts[span[1]]
-        for (span, part), chance in zip(parts.items(), chances, strict=True)
-    }
-    as_one = doubts.pop((0, end), np.inf)
-    # The least doubt with which everything left of each cut can be read, and how.
-    best: dict[int, tuple[float, list[Component]]] = {0: (0.0, [])}
-    for (first, last), doubt in doubts.items():
-        if first in best and best[first][0] + doubt < best.get(last, (np.inf,))[0]:
-            best[last] = best[first][0] + doubt, [*best[first][1], parts[first, last]]
-    as_several, digits = best.get(end, (np.inf, []))
-    if as_several < min(as_one, TOO_DOUBTFUL * len(digits)):
-        return digits
-    # A weak model doubts everything, so the shape alone must speak against it too.
-    is_odd = mark.width > height and _doubt(mark, 1, height) > ODD_SHAPE
-    return [] if (0, end) not in parts or (is_odd and as_one > TOO_DOUBTFUL) else [parts[0, end]]
-
-
-def _may_be_one(part: Component, height: int) -> bool:
-    """No digit has so many strokes across it, or down it, as a block of digits has."""
-    turned = part._replace(patch=part.patch.T)
-    return part.width <= WIDEST * height and part.crossings() < 3.3 and turned.crossings() < 4.3
-
-
-def _doubt(part: Component, chance: float, height: int) -> float:
-    """That this is one whole digit. Being broad, short or much crossed speaks against it."""
-    chance, tallness = np.clip(chance, SUREST, 1 - SUREST), part.height / height
-    return float(
-        2.2 * np.log((1 - chance) / chance / SUREST)
-        - np.log(chance)
-        + 7.5 * max(0, _upright_breadth(part) * tallness - 0.37)
-        + 8.5 * max(0, 0.95 - tallness)
-        + 31 * max(0, part.crossings() - 1.6) * max(0, part.width / height - 0.58)
-    )
-
-
-def _upright_breadth(part: Component) -> float:
-    """Its width over its height, by the spread of its ink once its slant is taken out."""
-    (down, both), (_, across) = np.cov(np.nonzero(part.patch), bias=True) + np.eye(2) / 12
-    return float(np.sqrt((across - both**2 / down) / down))
+    for span in combinations(range(end + 1), 2):
+        if span != (0, end) and (patch := lefts[span[1]] & ~lefts[span[0]]).any():
+            part = piece.with_patch(patch)
+            if part.height > piece.height / 2 and part.width < WIDEST * height:
+                parts[span] = part
+    reaching: dict[int, list[Way]] = defaultdict(list, {0: [(1.0, [])]})
+    for (first, last), mark in zip(parts, classified(writing, list(parts.values())), strict=True):
+        if not mark.is_likely(*DIGITS):
+            continue
+        odds = cut_odds[last] * mark.digit_chances.max() * mark.piece.height / piece.height
+        likeliest = sorted(reaching[first], key=lambda way: -way[0])[:4]
+        reaching[last] += [(odds * so_far, [*marks, mark]) for so_far, marks in likeliest]
+    by_text = defaultdict(list)
+    for way in reaching[end]:
+        by_text["".join(str(mark.digit_chances.argmax()) for mark in way[1])].append(way)
+    return by_text
 
 
 def _cuts(mark: Component) -> list[tuple[Array, float]]:
-    """From left to right: the pixels left of each, and the doubt in making it."""
+    """Return the cuts from left to right: the pixels left of each, and the odds of making it."""
     scale = SEAM_ROWS / mark.height
     ink = resample(mark.patch.astype(np.float32), SEAM_ROWS, max(1, round(mark.width * scale)))
-    pen = 2 * mark.area * scale / outline(mark.patch)
+    pen = mark.pen * scale
     seams, costs = _seams(ink)
     before = np.cumsum(ink, axis=1) - ink / 2
     masses = before[np.arange(SEAM_ROWS), seams].sum(axis=1) / (pen * SEAM_ROWS)
@@ -101,8 +91,7 @@ def _cuts(mark: Component) -> list[tuple[Array, float]]:
         edge = (seams[at][rows, None] + 0.5) * mark.width / ink.shape[1]
         left = mark.patch & (np.arange(mark.width) + 0.5 < edge)
         met = ink[np.arange(SEAM_ROWS), seams[at]]
-        further = max(0, stretches(met[None] > 0.3) - 1)
-        cuts.append((left, PER_CUT + PER_FURTHER_PLACE * further))
+        cuts.append((left, PER_STROKE_CUT ** max(1, 2 * stretches(met[None] > 0.3) - 1)))
     return cuts
 
 

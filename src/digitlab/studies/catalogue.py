@@ -20,7 +20,7 @@ from digitlab.studies.record import (
 from digitlab.training.record import Record, start_id
 
 SHORTEST_TO_DELETE = 4  # characters of an ID, so that a stray key deletes nothing
-READER = "handwriting reader"  # the name of the run that `predict` trains for itself
+READER = "handwriting reader"  # the run that version 0.2's `predict` trained and stored
 
 
 def locate(store: Store, name: object, *, runs_only: bool = False) -> Path:

@@ -13,7 +13,7 @@ from digitlab.data.readers.source import MAX_PIXELS, DataError, Reading, Shape, 
 from digitlab.parallel import in_parallel
 from digitlab.pictures.filters import Array
 from digitlab.pictures.prepare import network_input, resized
-from digitlab.pictures.strokes import NoDigit
+from digitlab.pictures.pieces import NoDigit
 
 LARGEST_KEPT_SIDE = 128  # pictures of one size up to this are taken as they are
 PREPARED_SHAPE = (28, 28)

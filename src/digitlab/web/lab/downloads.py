@@ -12,6 +12,7 @@ from digitlab.errors import InputError
 from digitlab.exports import models
 from digitlab.exports.privacy import for_others
 from digitlab.exports.writing import zipped
+from digitlab.pictures import marks
 from digitlab.settings.options import SIZE
 from digitlab.store.run import StoredRun
 from digitlab.views import report
@@ -81,7 +82,7 @@ def source_files() -> dict[str, bytes]:
         f"{name}/{path.relative_to(folder).as_posix()}": path.read_bytes()
         for name, folder in folders.items()
         for path in sorted(folder.rglob("*"))
-        if path.suffix in SOURCE_SUFFIXES
+        if path.suffix in SOURCE_SUFFIXES or path == marks.WEIGHTS
     }
 
 

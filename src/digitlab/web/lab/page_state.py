@@ -10,7 +10,7 @@ import numpy as np
 
 from digitlab.data.dataset import Dataset
 from digitlab.pictures.filters import Array
-from digitlab.pictures.strokes import NoDigit
+from digitlab.pictures.pieces import NoDigit
 from digitlab.store import Store
 from digitlab.studies.layout import Cell
 from digitlab.web.lab.films import Film
@@ -43,6 +43,7 @@ class View(msgspec.Struct, frozen=True):
     explain: Literal["test", "picture"] = "test"
     layer: Count = 0
     unit: Count | None = None
+    reader: Literal["built-in", "run"] = "built-in"  # of the pad
     prepare: bool = True
     digit: Count = 0  # of those in the picture
     truth: Count | None = None  # the class that the visitor says that digit is

@@ -1,59 +1,64 @@
-"""Reads the visitor's own drawing or picture."""
+"""Reads the visitor's own drawing or picture, with the built-in reader or with their own run."""
 
 import functools
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from digitlab.analysis.model import Model
-from digitlab.data.new_images import readings_of
-from digitlab.pictures.reading import Reading, as_text
-from digitlab.pictures.strokes import NoDigit
+from digitlab.data import mnist
+from digitlab.data.new_images import answer_for
+from digitlab.pictures.pieces import NoDigit
+from digitlab.pictures.reading import BUILT_IN_CLASSIFIER, Answer, Symbol
 from digitlab.views import digits
 from digitlab.web.lab.page_state import PageState
 
 
 class OwnPicture(NamedTuple):
-    rows: Sequence[list[Reading]] = ()
+    answer: Answer = Answer([], 0)
     shape: tuple[int, ...] = ()
-    problem: str | None = None
 
-    @property
-    def readings(self) -> list[Reading]:
-        return [each for row in self.rows for each in row]
-
-    def chosen(self, number: int) -> Reading | None:
-        """That one if it was read, or else the first that was."""
-        candidates = self.readings[number : number + 1] + self.readings
-        return next((each for each in candidates if each.image is not None), None)
+    def chosen(self, number: int) -> Symbol | None:
+        """Return the mark with that number, or else the first."""
+        symbols = self.answer.symbols
+        return next(iter(symbols[number:] or symbols), None)
 
 
-def own_picture(page: PageState, model: Model) -> OwnPicture:
+def own_picture(page: PageState, model: Model | None) -> OwnPicture:
+    """Read what is on the pad. Without a model, the built-in reader does."""
     if page.picture is None:
         return OwnPicture()
-    classify = functools.partial(model.probabilities, removed=page.removed)
     try:
         picture = page.picture.array()
-        rows = readings_of(picture, model.record.data, classify, prepare=page.view.prepare)
     except NoDigit as error:
-        return OwnPicture(problem=str(error))
-    return OwnPicture(rows, picture.shape)
+        return OwnPicture(Answer([], 0, str(error)))
+    data, probabilities = mnist.INFO, BUILT_IN_CLASSIFIER.probabilities
+    if model:
+        data = model.record.data
+        probabilities = functools.partial(model.probabilities, removed=page.removed)
+    answer = answer_for(picture, data, probabilities, prepare=page.view.prepare)
+    return OwnPicture(answer, picture.shape)
 
 
 def values(page: PageState) -> dict[str, Any] | None:
-    opened, cell = page.opened, page.cell
-    if opened is None or cell is None or opened.running:
-        return None
-    if not opened.run(cell).is_self_contained:
-        return None
-    model = opened.model(cell, page.view.checkpoint)
-    data, own = model.record.data, own_picture(page, model)
-    found = {"record": model.record, "title": opened.label(cell), "own": own, "chosen": None}
-    chosen = own.chosen(page.view.digit)
-    if chosen is None or chosen.image is None or chosen.probabilities is None:
+    opened, cell, title, model, has_choice = page.opened, page.cell, None, None, False
+    if opened and cell is not None and not opened.running and opened.run(cell).is_self_contained:
+        # The built-in reader knows digits alone, so it is no choice beside a run of other classes.
+        title, has_choice = opened.label(cell), opened.study.record.data.has_digits
+        if page.view.reader == "run" or not has_choice:
+            model = opened.model(cell, page.view.checkpoint)
+    data, own = model.record.data if model else mnist.INFO, own_picture(page, model)
+    found = {
+        "data": data,
+        "record": model and model.record,
+        "title": title,
+        "has_choice": has_choice,
+        "own": own,
+        "answer": own.answer,
+        "chosen": (chosen := own.chosen(page.view.digit)),
+    }
+    if chosen is None:
         return found
     return found | {
-        "chosen": chosen,
-        "text": as_text(own.rows, data.class_names),
         "picture": digits.picture(data, chosen.image),
         "bars": digits.bars(data, chosen.probabilities),
+        "likeliest": data.class_names[chosen.probabilities.argmax()],
     }

@@ -14,6 +14,7 @@ const DEPENDENTS = {
   image: ["digits", "explain"],
   prepare: ["explain", "pad"],
   digit: ["explain", "pad"],
+  reader: ["pad"],
   part: ["explain"],
   unit: ["explain"],
   truth: ["explain"],

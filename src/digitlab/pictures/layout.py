@@ -1,0 +1,115 @@
+"""Arranges a picture's marks in rows, and says where each lies against the digits beside it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from digitlab.pictures.components import Component, typical
+from digitlab.pictures.joining import marks_in
+from digitlab.pictures.lines import LEGIBLE, LONGEST_STROKE
+from digitlab.pictures.locating import Writing
+from digitlab.pictures.marks import DIGITS, Mark, digit_height
+from digitlab.pictures.rows import in_rows
+from digitlab.pictures.touching import parted
+
+NEIGHBOURS = 4  # digits, by which a mark's size and place are judged
+
+
+class Place(NamedTuple):
+    """Where a mark lies in its row. Lengths are in the heights of the digits beside it."""
+
+    height: float
+    drop: float  # of its middle below theirs
+    lean: float  # beyond theirs
+    digit_height: float  # in pixels
+
+
+class Row(NamedTuple):
+    marks: list[Mark]  # from left to right
+    full_sized: list[Mark]  # those among them that have about a digit's height
+
+    def places(self) -> list[Place]:
+        guides = [mark for mark in self.full_sized if mark.is_plainly_a_digit]
+        if len(guides) < len(self.full_sized) / 3:
+            guides = [mark for mark in self.full_sized if mark.is_likely(*DIGITS)]
+        facts = np.array(
+            [(*g.piece.centre, g.piece.height, g.piece.lean()) for g in guides or self.full_sized]
+        )
+        # A small digit may be an exponent, and is no guide to the row.
+        facts, places = facts[facts[:, 2] > np.percentile(facts[:, 2], 75) * 2 / 3], []
+        for mark in self.marks:
+            middle, across = mark.piece.centre
+            nearest = facts[np.argsort(np.abs(facts[:, 1] - across))[:NEIGHBOURS]]
+            level, (height, lean) = nearest[:2, 0].mean(), np.median(nearest[:, 2:], axis=0)
+            shape = mark.piece.height / height, (middle - level) / height, mark.piece.lean() - lean
+            places.append(Place(*shape, height))
+        return places
+
+
+class Layout(NamedTuple):
+    rows: list[Row]
+    left_out: list[Mark]  # in no row
+    height: float  # of a usual digit
+
+
+def rows_in(writing: Writing) -> Layout:
+    marks = marks_in(writing)
+    height = digit_height(marks)
+    marks = [part for mark in marks for part in parted(writing, mark, height)]
+    # What stands around a table is its title, or its neighbour on the page.
+    tables = [grid for grid in writing.dividers if grid.height > 2 * LONGEST_STROKE * height]
+    outside = [mark for mark in marks if tables and all(max(mark.piece.gaps(t)) > 0 for t in tables)]
+    outside = outside if len(outside) < len(marks) / 2 else []
+    rows, rest = _rows_of([mark for mark in marks if all(mark is not o for o in outside)], height)
+    rest += outside
+    small = [mark.piece for mark in rest if mark.is_likely(*DIGITS) and LEGIBLE < mark.piece.height < height]
+    if len(small) > 1:  # A second size of writing makes rows of its own, if it is clearly digits.
+        more, _ = _rows_of(rest, typical(small).height)
+        more = [row for row in more if _is_number(row)]
+        taken = {id(mark) for row in more for mark in row.marks}
+        rows, rest = rows + more, [mark for mark in rest if id(mark) not in taken]
+        rows.sort(key=lambda row: Component.joined([m.piece for m in row.full_sized]).centre)
+    if any(mark.is_plainly_a_digit for row in rows for mark in row.marks):
+        rest += [mark for row in rows if _is_stray(row) for mark in row.marks]
+        rows = [row for row in rows if not _is_stray(row)]
+    return Layout(rows, rest, height)
+
+
+def _is_stray(row: Row) -> bool:
+    """Whether it lies in the picture's margin, and shows no digit but for bars at the very edge."""
+    whole = Component.joined([mark.piece for mark in row.marks])
+    to_edge = min(*whole.centre, *np.subtract(whole.frame, whole.centre))
+    return to_edge < min(whole.frame) / 5 and not any(
+        mark.is_plainly_a_digit or (mark.is_likely(*DIGITS) and not mark.piece.touches_border)
+        for mark in row.full_sized
+    )
+
+
+def _is_number(row: Row) -> bool:
+    return len(row.full_sized) > 1 and min(mark.digit_chance for mark in row.full_sized) > 0.9
+
+
+def _rows_of(marks: list[Mark], height: float) -> tuple[list[Row], list[Mark]]:
+    """Return the rows of writing of this height, and the marks that belong to none."""
+    is_full = [
+        height / 2 <= mark.piece.height <= (1 + LONGEST_STROKE) * height
+        and (not mark.is_likely("-") or len(marks) == 1)
+        for mark in marks
+    ]
+    full = [mark for mark, flag in zip(marks, is_full, strict=True) if flag]
+    if not full:
+        return [], marks
+    rows, row_of = [], {}
+    for places in in_rows([mark.piece for mark in full]):
+        rows.append(Row([full[at] for at in places], [full[at] for at in places]))
+        row_of |= dict.fromkeys(places, rows[-1])
+    centres = np.array([mark.piece.centre for mark in full])
+    heights, rest = np.array([mark.piece.height for mark in full]), []
+    for mark in (mark for mark, flag in zip(marks, is_full, strict=True) if not flag):
+        down, across = np.abs(centres - mark.piece.centre).T / heights
+        nearest = int(np.hypot(down, across / 3).argmin())
+        is_in_row = down[nearest] < 0.8 and across[nearest] < LONGEST_STROKE and mark.piece.height <= height
+        (row_of[nearest].marks if is_in_row else rest).append(mark)
+    for row in rows:
+        row.marks.sort(key=lambda mark: mark.piece.centre[1])
+    return rows, rest
