@@ -62,13 +62,19 @@ def score(folder: Path, run: str | None) -> list[Outcome]:
     for group, own in groups.items():
         print(f"  {group}: {sum(each.is_right for each in own)} of {len(own)} right")
         for found in (each.prediction for each in own if not each.is_right):
-            answer = f"{found.label!r:.60} at {found.confidence:.2f}" if found.label else found.problem
+            answer = (
+                f"{found.label!r:.60} at {found.confidence:.2f}" if found.label else found.problem
+            )
             print(f"    {Path(found.file or '').relative_to(folder)}: {answer}")
     return outcomes
 
 
 def report_confidence(outcomes: list[Outcome]) -> None:
-    answers = [(each.is_right, each.prediction.confidence or 0) for each in outcomes if each.prediction.label]
+    answers = [
+        (each.is_right, each.prediction.confidence or 0)
+        for each in outcomes
+        if each.prediction.label
+    ]
     is_right, is_sure = np.array([(right, confidence > SURE) for right, confidence in answers]).T
     print(
         f"Of the {is_sure.sum()} answers above {SURE}, {is_right[is_sure].mean():.1%} are right. "

@@ -104,8 +104,9 @@ def training_images() -> Part:
 def trained_on(images: Part) -> Weights:
     with tempfile.TemporaryDirectory() as store:
         os.environ["DIGITLAB_HOME"] = store
-        run = digitlab.train(data=images, test_data=mnist_parts()[1], **SETTINGS)
-        print(f"Validation accuracy over all {len(marks.CLASSES)} classes: {run.history[-1].validation_accuracy:.2%}")
+        options: TrainOptions = {**SETTINGS, "data": images, "test_data": mnist_parts()[1]}
+        run = digitlab.train(**options)
+        print(f"Validation accuracy over all classes: {run.history[-1].validation_accuracy:.2%}")
         weights = run.weights()
     assert isinstance(weights, list)
     return weights
@@ -113,7 +114,7 @@ def trained_on(images: Part) -> Weights:
 
 def as_bytes(weights: Weights) -> dict[str, Array]:
     """Round each unit's weights to 255 levels on a scale of its own, for a quarter of the size."""
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for index, (weight, bias) in enumerate(weights):
         scale = np.abs(weight).max(axis=0) / 127
         levels = np.rint(weight / scale).astype(np.int8)

@@ -34,7 +34,10 @@ def traced(path: str, random: Generator, shake: float) -> Strokes:
 @functools.cache
 def _parsed(path: str) -> list[list[Array]]:
     return [
-        [np.array([list(map(int, point)) for point in curve.split()]) for curve in stroke.split(",")]
+        [
+            np.array([list(map(int, point)) for point in curve.split()])
+            for curve in stroke.split(",")
+        ]
         for stroke in path.split(";")
     ]
 
@@ -51,7 +54,7 @@ def curved(points: Array) -> Array:
 
 
 def polygon(random: Generator) -> Strokes:
-    """Draw a triangle, a rectangle or a figure of more sides, with corners that are a little off."""
+    """Draw a triangle, a rectangle or a figure of more sides, with its corners a little off."""
     sides = random.choice([3, 3, 3, 4, 4, 4, 4, 5, 6])
     if sides == 4:
         corners = np.array([[0, 0], [9, 0], [9, 9], [0, 9]]) + random.normal(0, 0.45, (4, 2))
@@ -63,7 +66,9 @@ def polygon(random: Generator) -> Strokes:
     ends = np.roll(corners, -1, axis=0)
     ends[-1] += random.normal(0, 0.5, 2)
     middles = (corners + ends) / 2 + random.normal(0, 0.25, corners.shape)
-    outline = np.concatenate([curved(np.array(side)) for side in zip(corners, middles, ends, strict=True)])
+    outline = np.concatenate(
+        [curved(np.array(side)) for side in zip(corners, middles, ends, strict=True)]
+    )
     stretch = np.exp(random.normal(0, 0.6))
     turn = random.uniform(0, 7) if random.random() < 0.3 else random.normal(0, 0.06)
     return transformed([outline], stretch, turn=turn)
@@ -96,7 +101,9 @@ def inked(strokes: Strokes, size: float, pen: float) -> Array:
         points = ((stroke - corner) * scale + radius + 1).tolist()
         draw.line([tuple(point) for point in points], 255, round(2 * radius))
         for x, y in points:
-            draw.ellipse((x - radius + 0.5, y - radius + 0.5, x + radius - 0.5, y + radius - 0.5), 255)
+            draw.ellipse(
+                (x - radius + 0.5, y - radius + 0.5, x + radius - 0.5, y + radius - 0.5), 255
+            )
     return cropped(np.asarray(canvas.reduce(OVERSAMPLING)) / 255)
 
 

@@ -49,7 +49,9 @@ class Hand(NamedTuple):
         """Break the strokes here and there, as a pen that skips does."""
         broken, (rows, columns) = ink.copy(), np.indices(ink.shape)
         places = np.argwhere(ink > ink.max() / 2)
-        for row, column in places[self.random.integers(len(places), size=self.random.integers(1, 4))]:
+        for row, column in places[
+            self.random.integers(len(places), size=self.random.integers(1, 4))
+        ]:
             radius = self.pen / 2 + self.height * self.random.uniform(0.02, 0.06)
             broken[np.hypot(rows - row, columns - column) < radius] = 0
         return pen.cropped(broken) if broken.sum() > 0.7 * ink.sum() else ink
@@ -102,7 +104,9 @@ def digit_with_a_stub(hand: Hand) -> Sample:
     """Return a digit that was cut from its neighbour, and has kept a little of it."""
     (ink, label), (neighbour, _) = digit(hand), digit(hand)
     is_first = hand.random.random() < 0.5
-    one, other = _side_by_side(hand, *((ink, neighbour) if is_first else (neighbour, ink)), gap=-0.03)
+    one, other = _side_by_side(
+        hand, *((ink, neighbour) if is_first else (neighbour, ink)), gap=-0.03
+    )
     own, foreign = (one, other) if is_first else (other, one)
     rows, columns = np.indices(own.shape)
     row, column = np.unravel_index((own * foreign).argmax(), own.shape)
@@ -144,7 +148,10 @@ def shape(hand: Hand) -> Sample:
         strokes = pen.scribble(random)
     else:
         turn = random.uniform(0, 7) if random.random() < 0.5 else 0
-        strokes = pen.transformed(hand.trace(glyphs.SHAPES[hand.pick([*glyphs.SHAPES, "heart", "heart", "moon"])]), turn=turn)
+        strokes = pen.transformed(
+            hand.trace(glyphs.SHAPES[hand.pick([*glyphs.SHAPES, "heart", "heart", "moon"])]),
+            turn=turn,
+        )
     return pen.inked(strokes, 1.4 * hand.height, hand.pen * random.uniform(0.5, 1)), OTHER
 
 
@@ -176,7 +183,11 @@ def several(hand: Hand) -> Sample:
     if random.random() < 0.15:
         return _stacked(hand), SEVERAL
     are_digits = random.random() < 0.55
-    makers = [digit, digit] if are_digits else [digit, [sign, sign, sign, letter, symbol][random.integers(5)]]
+    makers = (
+        [digit, digit]
+        if are_digits
+        else [digit, [sign, sign, sign, letter, symbol][random.integers(5)]]
+    )
     if not are_digits and random.random() < 0.2:
         makers[0] = letter
     if random.random() < 0.12:
@@ -197,8 +208,13 @@ def _in_its_row(hand: Hand, ink: Array, label: str) -> Array:
 
 def _side_by_side(hand: Hand, left: Array, right: Array, gap: float) -> tuple[Array, Array]:
     """Put two marks on canvases of one size, with that share of a digit's height between them."""
-    height = max(len(left), len(right)) + 2 * (shift := abs(round(hand.random.normal(0, 0.07 * hand.height))))
-    tops = (height - len(left)) // 2, (height - len(right)) // 2 + hand.random.choice([-shift, shift])
+    height = max(len(left), len(right)) + 2 * (
+        shift := abs(round(hand.random.normal(0, 0.07 * hand.height)))
+    )
+    tops = (
+        (height - len(left)) // 2,
+        (height - len(right)) // 2 + hand.random.choice([-shift, shift]),
+    )
     left, right = (
         np.pad(ink, ((top, height - top - len(ink)), (0, 0)))
         for ink, top in zip((left, right), tops, strict=True)

@@ -195,9 +195,24 @@ def test_the_explanation_follows_the_image_the_unit_and_the_branches(page, serve
     assert b"test image 3 as" in downloaded(page, button(page, "Report on this run"))
 
 
+def test_draw_works_on_a_first_visit(page, server):
+    page.goto(server.url)
+    go(page, "Draw")
+    draw(page, (0.15, 0.42), (0.3, 0.42))
+    draw(page, (0.4, 0.2), (0.6, 0.2), (0.45, 0.65))
+    expect(page.locator("#reading")).to_contain_text("Read as -7")
+    assert digitlab.runs() == []
+
+
 def test_a_digit_drawn_with_the_mouse_or_dropped_is_read(page, server, tmp_path):
     run = digitlab.train(epochs=2)
     page.goto(f"{server.url}id={run.id}&tab=draw")
+    button(page, "Your network").click()
+    draw(page, (0.3, 0.3), (0.5, 0.7))
+    draw(page, (0.5, 0.3), (0.3, 0.7))
+    expect(page.locator("#reading")).to_contain_text("This does not look like a digit")
+    expect(page.locator("#forced")).to_contain_text("knows only 10 answers, and would have said")
+    page.click("#clear")
     draw(page, (0.2, 0.2), (0.5, 0.2), (0.3, 0.6))
     expect(page.locator("#reading")).to_contain_text("Read as 7")
     button(page, "Explain this reading").click()

@@ -189,7 +189,10 @@ def test_boxes_are_in_the_files_own_pixels(reader, tmp_path, command):
 
     script = reader.export(tmp_path / "model.onnx").with_name("predict.py")
     (exported,) = json.loads(subprocess.check_output([sys.executable, script, photo, "--json"]))
-    assert (exported["label"], exported["confidence"]) == (text, pytest.approx(found.confidence, 1e-3))
+    assert (exported["label"], exported["confidence"]) == (
+        text,
+        pytest.approx(found.confidence, 1e-3),
+    )
     assert [tuple(each["box"]) for each in exported["digits"]] == [d.box for d in found.digits]
 
     id = digitlab.import_file(reader.export(tmp_path / "reader.digitlab")).id
@@ -212,14 +215,20 @@ def touching(first):
 def test_digits_that_touch_are_parted_or_doubted():
     firsts, labels = range(0, 200, 2), mnist.load().test.labels
     found = digitlab.predict(map(touching, firsts))
-    is_right = [each.label == f"{labels[n]}{labels[n + 1]}" for each, n in zip(found, firsts, strict=True)]
+    is_right = [
+        each.label == f"{labels[n]}{labels[n + 1]}" for each, n in zip(found, firsts, strict=True)
+    ]
     assert sum(is_right) >= 80
     # Bold strokes that merge can make a true digit: a 1 against a 3 is an 8.
-    sure = [right for right, each in zip(is_right, found, strict=True) if (each.confidence or 0) > 0.9]
+    sure = [
+        right for right, each in zip(is_right, found, strict=True) if (each.confidence or 0) > 0.9
+    ]
     assert sure.count(False) <= 3
 
 
-@pytest.mark.parametrize(("quarters", "says"), [(1, "on its side"), (2, "upside down"), (3, "on its side")])
+@pytest.mark.parametrize(
+    ("quarters", "says"), [(1, "on its side"), (2, "upside down"), (3, "on its side")]
+)
 def test_a_page_that_is_turned_is_declined(quarters, says):
     picture, _ = SCENES["rows"](0)
     assert says in digitlab.predict(np.rot90(picture, quarters))[0].problem

@@ -17,8 +17,8 @@ import digitlab
 from digitlab.data import mnist
 from digitlab.pictures import filters
 from digitlab.pictures.decode import decode
-from digitlab.pictures.prepare import network_input
 from digitlab.pictures.pieces import NoDigit
+from digitlab.pictures.prepare import network_input
 
 COUNT = 30
 RANDOM = np.random.default_rng(0)

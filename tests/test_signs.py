@@ -138,7 +138,9 @@ def test_a_model_of_other_classes_says_when_it_is_given_several_marks():
     assert "several marks" in several.problem
 
 
-def test_a_named_run_reads_the_digits_and_only_a_better_one_is_chosen(monkeypatch, command, tmp_path):
+def test_a_named_run_reads_the_digits_and_only_a_better_one_is_chosen(
+    monkeypatch, command, tmp_path
+):
     weak = quick(lr=1e-9, upstrokes=0.1)
     Image.fromarray(line_of("12+7")).save(path := tmp_path / "sum.png")
     (found,) = weak.predict(path)
@@ -175,4 +177,6 @@ def test_its_script_names_every_setting_and_repeats_to_the_bit(tmp_path, monkeyp
         images = build.Part(*map(np.concatenate, zip(*batches, strict=True)))
         build.write(tmp_path / name, build.as_bytes(build.trained_on(images)))
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
-    assert marks.MarkNetwork(tmp_path / "a").probabilities(images.images).shape[1] == len(marks.CLASSES)
+    assert marks.MarkNetwork(tmp_path / "a").probabilities(images.images).shape[1] == len(
+        marks.CLASSES
+    )

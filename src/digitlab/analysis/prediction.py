@@ -17,7 +17,7 @@ from digitlab.arrays import Floats, Pixels
 from digitlab.data import mnist
 from digitlab.data.dataset import DataInfo
 from digitlab.data.files import pictures_under, printable
-from digitlab.data.new_images import array_source, answer_for, as_array, as_input, rows_in
+from digitlab.data.new_images import answer_for, array_source, as_array, as_input, rows_in
 from digitlab.data.readers import pictures_in_archive
 from digitlab.data.readers.archives import SUFFIXES
 from digitlab.data.readers.entries import is_data
@@ -113,7 +113,10 @@ class Predictor:
         return [self._read_picture(picture, self._blank()) for picture in pictures]
 
     def _blank(self, file: Path | None = None) -> Prediction:
-        return Prediction(file=printable(str(file)) if file else None, run=self.model.record.id if self.model else BUILT_IN)
+        return Prediction(
+            file=printable(str(file)) if file else None,
+            run=self.model.record.id if self.model else BUILT_IN,
+        )
 
     def _read_file(self, path: Path, shown: Path | None = None) -> list[Prediction]:
         """`shown` is the name of an archive's member."""

@@ -278,7 +278,7 @@ def reading_run(id: str | None = None, model: Code | None = None) -> Run | None:
     if id or model:
         return load_run(id or "latest", model)
     found = reader.better_reader(Store())
-    return found and Run.of(found)
+    return Run.of(found) if found else None
 
 
 def predict(

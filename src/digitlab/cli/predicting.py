@@ -61,14 +61,17 @@ def predict(
     if output:
         check_not_input(output, chosen.record.data if chosen else mnist.INFO)
     if chosen is None:
-        predictions = digitlab.predict(files, BUILT_IN, checkpoint, prepare=prepare, transpose=transpose)
+        predictions = digitlab.predict(
+            files, BUILT_IN, checkpoint, prepare=prepare, transpose=transpose
+        )
         note("The built-in reader answered.", "dim")
     else:
         predictions = chosen.predict(files, checkpoint, prepare=prepare, transpose=transpose)
         assert chosen.test
+        accuracy = chosen.test[checkpoint.lower()].accuracy
         note(
             f"Run {chosen.id} answered: {chosen.record.name or chosen.record.description}, "
-            f"{checkpoint} checkpoint, test accuracy {chosen.test[checkpoint.lower()].accuracy:.2%}",
+            f"{checkpoint} checkpoint, test accuracy {accuracy:.2%}",
             "dim",
         )
     for text in dict.fromkeys(each.note for each in predictions if each.note):

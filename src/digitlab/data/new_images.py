@@ -48,7 +48,9 @@ def answer_for(
 ) -> Answer:
     """Read all that is written in a picture, with a network that was trained on this data."""
     preparation = msgspec.structs.asdict(data.preparation)
-    classifier = Classifier(probabilities, data.class_names, (data.height, data.width), **preparation)
+    classifier = Classifier(
+        probabilities, data.class_names, (data.height, data.width), **preparation
+    )
     if prepare:
         return read(_at_full_brightness(picture, data), classifier)
     return read_whole(picture, input_for(picture, data, prepare=False), classifier)

@@ -10,8 +10,8 @@ from digitlab import wording
 from digitlab.arrays import Flags, Floats, Pixels
 from digitlab.data.dataset import DataInfo, Preparation
 from digitlab.data.readers.source import DataError, Source
+from digitlab.pictures.fitting import BOX
 from digitlab.pictures.prepare import (
-    BOX,
     border_level,
     border_of,
     extent,

@@ -29,7 +29,17 @@ from digitlab.training.record import Record
 Files = dict[str, bytes]
 PICTURE_MODULES = (
     *("filters", "ink", "components", "clutter", "lines", "pieces", "locating", "fitting", "marks"),
-    *("joining", "rows", "touching", "layout", "prepare", "meaning", "spacing", "reading", "decode"),
+    *(
+        "joining",
+        "rows",
+        "touching",
+        "layout",
+        "prepare",
+        "meaning",
+        "spacing",
+        "reading",
+        "decode",
+    ),
 )
 POLARITY = {
     "dark": "light marks on a dark ground",
@@ -92,7 +102,10 @@ def as_onnx(run: StoredRun, checkpoint: str, stem: str) -> Files:
 
     graph = serialised(run.record.network, weights, describe(run.record, checkpoint))
     code = _code_of(Path(pictures.__file__).parent, PICTURE_MODULES)
-    files = {f"{stem}.onnx": graph, "predict.py": _script("predict.py", model=f"{stem}.onnx", **code)}
+    files = {
+        f"{stem}.onnx": graph,
+        "predict.py": _script("predict.py", model=f"{stem}.onnx", **code),
+    }
     if run.record.data.preparation.kind == "digit":
         files[marks.WEIGHTS.name] = marks.WEIGHTS.read_bytes()
     return files

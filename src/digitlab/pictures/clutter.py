@@ -13,7 +13,9 @@ def without_surroundings(found: list[Component]) -> list[Component]:
     found = sorted(found, key=lambda piece: -piece.area)
     pieces = [piece for piece in found if not _is_rule(piece)]
     pieces = [p for p in pieces if not _is_edge(p)] or [p for p in pieces if not _is_sliver(p)]
-    if pieces and pieces[0].height > 0.75 * pieces[0].frame[0]:  # In so tight a crop, a 1 is at the edge.
+    if (
+        pieces and pieces[0].height > 0.75 * pieces[0].frame[0]
+    ):  # In so tight a crop, a 1 is at the edge.
         kept = set(map(id, pieces))
         pieces += [p for p in found if id(p) not in kept and _is_one_beside(p, pieces[0])]
     return pieces
@@ -37,7 +39,9 @@ def page_in(grey: Array) -> tuple[slice, slice]:
 
 def _is_border(band: Array, white: float) -> bool:
     """Whether the outer half of a band is black throughout, with nothing written on it."""
-    return band.shape[1] > 2 and bool(np.percentile(band[:, : band.shape[1] * 2 // 3], 99.5) < white / 3)
+    return band.shape[1] > 2 and bool(
+        np.percentile(band[:, : band.shape[1] * 2 // 3], 99.5) < white / 3
+    )
 
 
 def photo_in(grey: Array) -> Component | None:

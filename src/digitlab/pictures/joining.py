@@ -54,7 +54,7 @@ def _neighbours(marks: list[Mark], first: int, height: int) -> list[tuple[int, i
 
 
 def _prior_odds(one: Mark, other: Mark, height: int) -> float:
-    """Pieces are seldom one mark if each passes for a digit, one is a point, or a gap parts them."""
+    """Pieces are seldom one mark if both pass for digits, one is a point, or a gap parts them."""
     sizes = [min(1, each.piece.height / height / 0.8) ** 2 for each in (one, other)]
     are_plain = one.is_plainly_a_digit and other.is_plainly_a_digit  # Then one may be an exponent.
     both = one.digit_chance * other.digit_chance * (max(sizes) if are_plain else math.prod(sizes))

@@ -58,11 +58,17 @@ def rows_in(writing: Writing) -> Layout:
     marks = [part for mark in marks for part in parted(writing, mark, height)]
     # What stands around a table is its title, or its neighbour on the page.
     tables = [grid for grid in writing.dividers if grid.height > 2 * LONGEST_STROKE * height]
-    outside = [mark for mark in marks if tables and all(max(mark.piece.gaps(t)) > 0 for t in tables)]
+    outside = [
+        mark for mark in marks if tables and all(max(mark.piece.gaps(t)) > 0 for t in tables)
+    ]
     outside = outside if len(outside) < len(marks) / 2 else []
     rows, rest = _rows_of([mark for mark in marks if all(mark is not o for o in outside)], height)
     rest += outside
-    small = [mark.piece for mark in rest if mark.is_likely(*DIGITS) and LEGIBLE < mark.piece.height < height]
+    small = [
+        mark.piece
+        for mark in rest
+        if mark.is_likely(*DIGITS) and LEGIBLE < mark.piece.height < height
+    ]
     if len(small) > 1:  # A second size of writing makes rows of its own, if it is clearly digits.
         more, _ = _rows_of(rest, typical(small).height)
         more = [row for row in more if _is_number(row)]
@@ -99,16 +105,18 @@ def _rows_of(marks: list[Mark], height: float) -> tuple[list[Row], list[Mark]]:
     full = [mark for mark, flag in zip(marks, is_full, strict=True) if flag]
     if not full:
         return [], marks
-    rows, row_of = [], {}
+    rows, rest, row_of = list[Row](), list[Mark](), dict[int, Row]()
     for places in in_rows([mark.piece for mark in full]):
         rows.append(Row([full[at] for at in places], [full[at] for at in places]))
         row_of |= dict.fromkeys(places, rows[-1])
     centres = np.array([mark.piece.centre for mark in full])
-    heights, rest = np.array([mark.piece.height for mark in full]), []
+    heights = np.array([mark.piece.height for mark in full])
     for mark in (mark for mark, flag in zip(marks, is_full, strict=True) if not flag):
         down, across = np.abs(centres - mark.piece.centre).T / heights
         nearest = int(np.hypot(down, across / 3).argmin())
-        is_in_row = down[nearest] < 0.8 and across[nearest] < LONGEST_STROKE and mark.piece.height <= height
+        is_in_row = (
+            down[nearest] < 0.8 and across[nearest] < LONGEST_STROKE and mark.piece.height <= height
+        )
         (row_of[nearest].marks if is_in_row else rest).append(mark)
     for row in rows:
         row.marks.sort(key=lambda mark: mark.piece.centre[1])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from digitlab.pictures.components import Component, components_of, typical
+from digitlab.pictures.components import Component, typical
 from digitlab.pictures.filters import Array, dilate
 from digitlab.pictures.ink import LINE_SLOPES
 
@@ -12,19 +12,21 @@ MOST_FRAMES = 40
 
 
 def without_frames(pieces: list[Component]) -> tuple[list[Component], list[Component]]:
-    """Return the pieces without any box, ring or grid around them, and each grid's upright lines."""
+    """Return the pieces without any box, ring or grid, and the upright lines of each grid."""
     kept, dividers = [], []
     for number, piece in enumerate(pieces):
         cells = _cells_of(piece) if number < MOST_FRAMES else []
         holds_ink = bool(cells) and _holds_another(piece, pieces)
         if cells := list(filter(_is_rectangle, cells)):
             cell = np.median([each.patch.shape for each in cells], axis=0)
-            # The cells' area gives the grid's sides, which a slant would not lengthen as it does its box.
+            # A slant lengthens the grid's box, so its sides are worked out from the cells' area.
             sides = sum(each.patch.size for each in cells) / np.array([piece.width, piece.height])
             down, across = 0.9 * np.clip(sides, cell, LONGEST_STROKE * cell)
             upright = _on_lines(piece.patch.T, down).T
             rest = _what_is_left(piece, upright | _on_lines(piece.patch, across))
-            rest = [each for each in rest if each.size > cell.min() / 4 and _reaches_into(each, cells)]
+            rest = [
+                each for each in rest if each.size > cell.min() / 4 and _reaches_into(each, cells)
+            ]
             # An empty frame of one or two cells may be a square 0 or 8, which its shape will tell.
             if holds_ink or rest or len(cells) > 2:
                 kept += rest
@@ -78,7 +80,9 @@ def without_lines(pieces: list[Component]) -> list[Component]:
     longest, kept = LONGEST_STROKE * usual.height, []
     for piece in pieces:
         lines = np.zeros_like(piece.patch)
-        if piece.width > longest and (piece.width > LONGEST_STROKE * piece.height + LEGIBLE or len(written) > 1):
+        if piece.width > longest and (
+            piece.width > LONGEST_STROKE * piece.height + LEGIBLE or len(written) > 1
+        ):
             lines |= _on_lines(piece.patch, max(longest, piece.width / 2))
         if piece.height > longest and (len(written) > 2 or _is_aside(piece)) and _runs_down(piece):
             lines |= _on_lines(piece.patch.T, longest).T
@@ -128,4 +132,6 @@ def _what_is_left(piece: Component, lines: Array) -> list[Component]:
     beside = dilate(lines, 2 * reach)
     parts = piece.parts(piece.patch & dilate(rest, reach))
     # What hugs a line is its ragged edge.
-    return [part for part in parts if (part.patch & ~beside[part.within(piece)]).sum() > part.area / 5]
+    return [
+        part for part in parts if (part.patch & ~beside[part.within(piece)]).sum() > part.area / 5
+    ]

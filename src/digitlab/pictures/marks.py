@@ -1,4 +1,4 @@
-"""The built-in network, which tells from a mark's shape whether it is a digit, a sign or neither."""
+"""The built-in network, which tells by its shape whether a mark is a digit, a sign or neither."""
 
 import functools
 from collections.abc import Sequence
@@ -76,7 +76,7 @@ class Mark(NamedTuple):
 
 
 def digit_height(marks: Sequence[Mark]) -> int:
-    """Return the height of a usual digit. A 1 counts last, since any upright line passes for one."""
+    """Return the height of a usual digit. A 1 counts last, as any upright line passes for one."""
     height = typical([mark.piece for mark in marks]).height
     digits = [mark.piece for mark in marks if mark.is_plainly_a_digit]
     if digits and (len(digits) > 2 or typical(digits).height > height / 2):

@@ -23,7 +23,9 @@ class Picked(NamedTuple):
 def drawing_in(ink: Array) -> Picked:
     """Pick every large stroke and the small ones among them, as one piece."""
     pieces = _more_than_dots(without_surroundings(components_of(ink > INKED)))
-    pieces = [piece for piece in pieces if not any(_underlines(piece, other) for other in pieces[:2])]
+    pieces = [
+        piece for piece in pieces if not any(_underlines(piece, other) for other in pieces[:2])
+    ]
     large = Component.joined([p for p in pieces if p.area >= 0.08 * pieces[0].area])
     return Picked([Component.joined([p for p in pieces if max(p.gaps(large)) <= 0])], [])
 

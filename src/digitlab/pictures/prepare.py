@@ -51,9 +51,6 @@ def as_it_is(grey: Array, height: int, width: int, kind: str, ground: str) -> Ar
     return None
 
 
-
-
-
 def resized(picture: Array, height: int, width: int) -> Array:
     """(height, width) bytes, with nothing done but turning to grey and resizing."""
     if picture.shape == (height, width) and picture.dtype == np.uint8:
@@ -74,9 +71,6 @@ def _is_blank(image: Array) -> bool:
     # So few pixels could be fitted whatever they showed.
     rest = image.ravel() - (smooth if image.size > 50 else image.mean())
     return bool(np.abs(rest).max() < BLANK * 255)
-
-
-
 
 
 def _resized(grey: Array, height: int, width: int) -> Array:
@@ -117,11 +111,3 @@ def is_prepared(grey: Array) -> bool:
         return False
     off_centre = np.abs(centre_of_mass(grey) / grey.shape - 0.5).max()
     return bool(0.85 * BOX < extent(grey) < 1.05 * BOX and off_centre < 0.03)
-
-
-
-
-
-
-
-

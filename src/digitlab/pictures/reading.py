@@ -85,7 +85,9 @@ def read(picture: Array, classifier: Classifier = BUILT_IN_CLASSIFIER) -> Answer
     except NoDigit as error:
         return Answer([], 0, str(error))
     answer = read_whole(picture, image, classifier)
-    return _if_a_digit(answer) if classifier.reads_numbers and image.shape == (SIDE, SIDE) else answer
+    return (
+        _if_a_digit(answer) if classifier.reads_numbers and image.shape == (SIDE, SIDE) else answer
+    )
 
 
 def read_whole(picture: Array, image: Array, classifier: Classifier) -> Answer:
@@ -98,7 +100,10 @@ def read_whole(picture: Array, image: Array, classifier: Classifier) -> Answer:
 def _if_a_digit(answer: Answer) -> Answer:
     """Check the answer for a picture that came in MNIST's own form."""
     (symbol,) = answer.symbols
-    piece, (chances,) = Component.of(symbol.image > 0), mark_network().probabilities(symbol.image[None])
+    piece, (chances,) = (
+        Component.of(symbol.image > 0),
+        mark_network().probabilities(symbol.image[None]),
+    )
     alone = Place(1, 0, 0, piece.height)
     chance = meanings(Mark(piece, symbol.image, chances), alone, piece.pen, Company())[DIGIT]
     if chance < 0.5:
@@ -111,7 +116,7 @@ def _if_a_digit(answer: Answer) -> Answer:
 def _check_is_one(drawing: Component) -> None:
     """Refuse things of one size that stand side by side, or one above the other."""
     for patch in (drawing.patch, drawing.patch.T):
-        bands = components_of(patch.any(axis=0)[None])
+        bands = components_of(patch.max(axis=0, keepdims=True))
         sides = [Component.of(patch[:, band.left : band.right]) for band in bands]
         whole = sum(min(side.patch.shape) > len(patch) / 2 for side in sides)
         if whole > 1 and patch.shape[1] > 1.5 * len(patch):
@@ -143,7 +148,9 @@ def _read_numbers(writing: Writing, classifier: Classifier) -> Answer:
         return Answer(symbols, confidence)
     if any(mark.is_likely(SEVERAL) for mark, _, _ in written):
         return Answer(symbols, 0, "the marks run together, and could not be parted into digits")
-    return Answer(symbols, 0, NOT_A_DIGIT if len(symbols) == 1 else "none of the marks looks like a digit")
+    return Answer(
+        symbols, 0, NOT_A_DIGIT if len(symbols) == 1 else "none of the marks looks like a digit"
+    )
 
 
 Decided = tuple[Mark, str, float]  # a mark, its likeliest meaning, and the chance of that
@@ -186,11 +193,13 @@ def _spaces(rows: list[list[Decided]], writing: Writing) -> list[Space]:
     pieces = [[mark.piece for mark, _, _ in row] for row in rows]
     columns = [cells_of(row, writing.dividers) for row in pieces]
     in_grid = iter(spaces_by_cells(list(filter(None, columns))) if any(columns) else ())
-    found = []
+    found: list[Space] = []
     for row, own, cells in zip(rows, pieces, columns, strict=True):
         are_digits = [meaning == DIGIT for _, meaning, _ in row]
         height = float(np.percentile([piece.height for piece in own], 75))
-        (first, chance), *others = next(in_grid) if cells else spaces_by_gaps(own, are_digits, height)
+        (first, chance), *others = (
+            next(in_grid) if cells else spaces_by_gaps(own, are_digits, height)
+        )
         found += [("\n" * bool(found) + first, chance), *others]
     return found
 

@@ -12,8 +12,8 @@ from digitlab.arrays import Pixels
 from digitlab.data.readers.source import MAX_PIXELS, DataError, Reading, Shape, Source, check_size
 from digitlab.parallel import in_parallel
 from digitlab.pictures.filters import Array
-from digitlab.pictures.prepare import network_input, resized
 from digitlab.pictures.pieces import NoDigit
+from digitlab.pictures.prepare import network_input, resized
 
 LARGEST_KEPT_SIDE = 128  # pictures of one size up to this are taken as they are
 PREPARED_SHAPE = (28, 28)
