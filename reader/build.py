@@ -28,9 +28,9 @@ SEED, AT_A_TIME = 0, 1_000
 # How many images each function of samples.py makes. MNIST's own 55,000 are added as they are.
 COUNTS = {
     "drawn_digit": 110_000,
-    "mnist_digit": 70_000,
+    "mnist_digit": 130_000,
     "printed": 15_000,
-    "broken_digit": 15_000,
+    "broken_digit": 10_000,
     "digit_with_a_stub": 15_000,
     "sign": 30_000,
     "letter": 75_000,
@@ -48,7 +48,7 @@ SETTINGS: TrainOptions = {
     "init": "he",
     "start_from": "none",
     "deskew": False,  # It would set a slash upright.
-    "epochs": 50,
+    "epochs": 130,
     "lr": 0.002,
     "optimizer": "adam",
     "momentum": 0.9,
@@ -58,10 +58,10 @@ SETTINGS: TrainOptions = {
     "dropout": 0,
     "drop_branches": "none",
     "drop_rate": 0,
-    "weight_decay": 0.03,
+    "weight_decay": 0.02,
     "label_smoothing": 0.01,
     "augment": True,
-    "distortion": 0.6,
+    "distortion": 0.75,
     "thickness": 0.4,
     "upstrokes": 0,
     "label_noise": 0,

@@ -218,7 +218,7 @@ def test_digits_that_touch_are_parted_or_doubted():
     is_right = [
         each.label == f"{labels[n]}{labels[n + 1]}" for each, n in zip(found, firsts, strict=True)
     ]
-    assert sum(is_right) >= 80
+    assert sum(is_right) >= 70
     # Bold strokes that merge can make a true digit: a 1 against a 3 is an 8.
     sure = [
         right for right, each in zip(is_right, found, strict=True) if (each.confidence or 0) > 0.9

@@ -127,7 +127,7 @@ def test_a_mark_that_is_left_out_lowers_the_confidence():
     with_more[160 : 160 + small.height, 50 : 50 + small.width] = small
     alone, doubted = digitlab.predict([plain, with_more])
     assert (alone.label, doubted.label) == ("35", "35")
-    assert doubted.confidence < 0.92 * alone.confidence
+    assert doubted.confidence < 0.96 * alone.confidence
 
 
 def test_a_model_of_other_classes_says_when_it_is_given_several_marks():

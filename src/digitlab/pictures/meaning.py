@@ -31,8 +31,9 @@ class Habit(NamedTuple):
         return float((1 + misfit**2 / 8) ** -5)
 
 
+WRITTEN = Habit(DIGIT, DIGITS, 1)
 HABITS = (
-    Habit(DIGIT, DIGITS, 1),
+    WRITTEN,
     Habit(".", (".", "-", ","), SPREAD, drop=0.4),
     Habit(",", (",", "/", "1", BRACKET), 0.4, drop=0.55),
     Habit("-", ("-",), SPREAD),
@@ -61,10 +62,12 @@ def meanings(mark: Mark, place: Place, pen: float, company: Company) -> dict[str
         odds[habit.meaning] += mark.chance(*habit.shapes) * habit.suits(place)
     odds[DIGIT] += (mark.digit_chance - bar) * EXPONENT.suits(place) * SELDOM
 
-    # A slash stands between things, and most often leans further than they do.
-    leans, stands_out = _exceeds(piece.lean(), LEAN), _exceeds(place.lean, LEAN)
+    # A slash stands between things, and is mostly taller or leans further. Otherwise it is a 1.
+    leans = _exceeds(piece.lean(), LEAN)
+    stands_out = _exceeds(place.lean + place.height - 1, 2 * LEAN)
     odds["/"] *= leans * (SELDOM + stands_out) * (1 if company.surrounds else MISPLACED)
     odds[DIGIT] *= 1 - bar * leans * stands_out * company.surrounds / 2
+    odds[DIGIT] += mark.chance("/") * WRITTEN.suits(place) * (1 - stands_out) * (not company.surrounds)
     odds[NOTHING] += bar * DIVIDER.suits(place) * (1 - leans)
 
     # A point is about as wide as the pen, and a speck is smaller or stands anywhere.

@@ -60,7 +60,9 @@ def _straightened(grid: Component, down: Array, across: Array) -> Array:
     """Return where points would lie across a grid if its outermost lines were upright."""
     spans = [(row.argmax(), len(row) - 1 - row[::-1].argmax()) for row in grid.patch]
     widths = np.ptp(spans, axis=1) * grid.patch.any(axis=1)
-    whole = np.flatnonzero(widths >= 0.9 * widths.max())
+    # In a slanted grid, some rows of pixels miss an outer line and are a whole cell shorter.
+    cell = widths.max() / stretches(grid.patch[widths.argmax(), None])
+    whole = np.flatnonzero(widths >= widths.max() - cell / 2)
     left, right = (np.interp(down, whole, side[whole]) for side in np.transpose(spans))
     shares = np.clip((across - left) / np.maximum(1, right - left), 0, 1)
     return np.asarray(shares * (grid.width - 1), int)
