@@ -15,8 +15,8 @@ from digitlab.data import mnist
 from digitlab.data.split import split
 from digitlab.settings.spec import Spec
 from digitlab.store import Store
-from digitlab.studies.parsing import parse_design
-from digitlab.studies.plans import lay_out
+from digitlab.studies.design.parsing import parse_design
+from digitlab.studies.design.plans import lay_out
 from digitlab.training.record import new_id
 
 OPTIONS = {"preset": "small", "plan": "subsets", "train_images": 4_000}

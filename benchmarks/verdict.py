@@ -12,8 +12,8 @@ from timing import Action, announce, medians
 
 from digitlab import machine
 from digitlab.data import mnist
-from digitlab.studies.parsing import parse_design
-from digitlab.studies.plans import lay_out
+from digitlab.studies.design.parsing import parse_design
+from digitlab.studies.design.plans import lay_out
 
 COMMAND = ("study", "--preset=small", "--plan=baseline", "--seeds=auto")
 LARGE = (

@@ -14,7 +14,7 @@ from conftest import QUICK_FLAGS, hashes, quick_study
 from datafiles import digits
 from distributed import Client
 
-from digitlab.studies import cluster
+from digitlab.runs.executors import cluster
 from digitlab.studies.runner import Update
 
 

@@ -8,9 +8,9 @@ import typer
 import digitlab
 from digitlab import cli
 from digitlab.data.mnist import INFO
-from digitlab.studies.parsing import parse_design
-from digitlab.studies.plans import lay_out
-from digitlab.studies.study_file import with_study_file
+from digitlab.studies.design.parsing import parse_design
+from digitlab.studies.design.plans import lay_out
+from digitlab.studies.design.study_file import with_study_file
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from digitlab.studies.decisions import decide_at_a_look, decide_once, looks_up_to
-from digitlab.studies.differences import Differences
+from digitlab.studies.stats.decisions import decide_at_a_look, decide_once, looks_up_to
+from digitlab.studies.stats.differences import Differences
 
 STUDIES = 300
 MOST_FALSE = 0.05 + 2 * (0.05 * 0.95 / STUDIES) ** 0.5

@@ -25,7 +25,7 @@ from PIL import Image
 from sklearn.datasets import dump_svmlight_file
 
 from digitlab.data import own
-from digitlab.data.readers import archives
+from digitlab.data.readers.formats import archives
 from digitlab.errors import InputError
 
 (X, Y), (X_TEST, Y_TEST) = TRAIN, TEST = digits(60), digits(20, 60)

@@ -18,10 +18,10 @@ from digitlab.analysis.model import Model
 from digitlab.data.mnist import INFO
 from digitlab.data.split import split
 from digitlab.errors import InputError
+from digitlab.runs import replaying
 from digitlab.settings.description import as_flags
 from digitlab.store import Store
-from digitlab.studies import replaying
-from digitlab.training.frames import frame_steps
+from digitlab.training.observers.frames import frame_steps
 from digitlab.views import film, sketches
 from digitlab.views.figures import Key
 from digitlab.web.lab import Lab, lessons

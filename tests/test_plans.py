@@ -7,9 +7,9 @@ from conftest import QUICK_FLAGS
 import digitlab
 from digitlab.data.mnist import INFO
 from digitlab.errors import InputError
-from digitlab.studies.parsing import parse_design
-from digitlab.studies.plans import lay_out
-from digitlab.studies.study_file import with_study_file
+from digitlab.studies.design.parsing import parse_design
+from digitlab.studies.design.plans import lay_out
+from digitlab.studies.design.study_file import with_study_file
 
 
 def layout(**options):

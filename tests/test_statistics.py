@@ -4,8 +4,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
-from digitlab.studies import statistics
-from digitlab.studies.differences import Differences
+from digitlab.studies.stats import statistics
+from digitlab.studies.stats.differences import Differences
 
 samples = st.lists(
     st.integers(-500, 500).map(lambda count: count / 10_000), min_size=2, max_size=60

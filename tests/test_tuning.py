@@ -10,7 +10,7 @@ from datafiles import digits
 
 import digitlab
 from digitlab.studies import tuning
-from digitlab.studies.runner import Look
+from digitlab.studies.runner import InterimAnalysis
 
 TRAIN, (X_TEST, Y_TEST) = digits(900), digits(300, 900)
 
@@ -109,7 +109,7 @@ AUTOMATIC = {
 def test_automatic_seeds_stop_at_the_first_look_that_settles_for_any_jobs():
     looks = []
     study = quick_study(
-        **AUTOMATIC, jobs=1, on_event=lambda e: isinstance(e, Look) and looks.append(e)
+        **AUTOMATIC, jobs=1, on_event=lambda e: isinstance(e, InterimAnalysis) and looks.append(e)
     )
     *before, last = [look.judgements[0].outcome for look in looks]
     assert (set(before), last) == ({"not resolved"}, "worse")
@@ -122,7 +122,7 @@ def test_automatic_seeds_stop_at_the_first_look_that_settles_for_any_jobs():
 
 def test_a_stopped_study_resumes_by_its_command(command):
     def press(event):
-        if isinstance(event, Look):
+        if isinstance(event, InterimAnalysis):
             signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):

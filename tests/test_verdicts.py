@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 import digitlab
 from digitlab.data.mnist import INFO
-from digitlab.studies.decisions import decide_once
-from digitlab.studies.differences import Estimate
-from digitlab.studies.parsing import parse_design
-from digitlab.studies.plans import lay_out
+from digitlab.studies.design.parsing import parse_design
+from digitlab.studies.design.plans import lay_out
 from digitlab.studies.record import Slot, StudyRecord, StudyRuns
-from digitlab.studies.statistics import Interval
-from digitlab.studies.verdicts import judge
+from digitlab.studies.stats.decisions import decide_once
+from digitlab.studies.stats.differences import Estimate
+from digitlab.studies.stats.statistics import Interval
+from digitlab.studies.stats.verdicts import judge
 from digitlab.training.record import Checkpoints, Score
 from digitlab.views import study_tables
 from digitlab.views.findings import explain

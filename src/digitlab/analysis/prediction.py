@@ -19,8 +19,8 @@ from digitlab.data.dataset import DataInfo
 from digitlab.data.files import pictures_under, printable
 from digitlab.data.new_images import answer_for, array_source, as_array, as_input, rows_in
 from digitlab.data.readers import pictures_in_archive
-from digitlab.data.readers.archives import SUFFIXES
 from digitlab.data.readers.entries import is_data
+from digitlab.data.readers.formats.archives import SUFFIXES
 from digitlab.data.readers.source import DataError, DataFile, Source
 from digitlab.errors import InputError
 from digitlab.parallel import in_parallel

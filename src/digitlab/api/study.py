@@ -11,7 +11,7 @@ from digitlab.exports.privacy import for_others
 from digitlab.store import Store
 from digitlab.studies.catalogue import as_it_stands
 from digitlab.studies.record import Results, StudyRecord, StudyRuns
-from digitlab.studies.summary import Comparison, ConfigurationSummary
+from digitlab.studies.stats.summary import Comparison, ConfigurationSummary
 from digitlab.studies.tuning import Tuning
 from digitlab.training.record import Status
 from digitlab.views.findings import Findings, Verdict, findings_of

@@ -22,6 +22,8 @@ from digitlab.data import mnist as bundled
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import SettingError
 from digitlab.exports.bundles import importing
+from digitlab.runs.executors import Executor, LocalExecutor
+from digitlab.runs.user_objects import UserObjects
 from digitlab.settings.declaration import Setting
 from digitlab.settings.kinds import BUILT_IN, is_code
 from digitlab.settings.options import BACKEND, CHECKPOINT, DATA_SETTINGS, FRESH, JOBS, NAME, THREADS
@@ -30,21 +32,19 @@ from digitlab.settings.spec import SETTINGS
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue, resuming
-from digitlab.studies.executors import Executor, LocalExecutor
-from digitlab.studies.parsing import parse_design
-from digitlab.studies.plans import lay_out
-from digitlab.studies.runner import Look, Runner, Update
+from digitlab.studies.design.parsing import parse_design
+from digitlab.studies.design.plans import lay_out
+from digitlab.studies.design.study_file import with_study_file
+from digitlab.studies.runner import InterimAnalysis, Runner, Update
 from digitlab.studies.single_run import SingleRun
-from digitlab.studies.study_file import with_study_file
-from digitlab.studies.supplied import Supplied
 from digitlab.studies.tuning import Tuning
 from digitlab.training import loop
-from digitlab.training.frames import Frame
+from digitlab.training.observers.frames import Frame
 from digitlab.training.record import Epoch
 from digitlab.training.request import RunRequest
 
 TrainingEvent = RunRequest | loop.Progress | Epoch | Run
-StudyEvent = Runner | Update | Tuning | Look | Study
+StudyEvent = Runner | Update | Tuning | InterimAnalysis | Study
 
 
 @showing(TrainOptions)
@@ -60,7 +60,7 @@ def train(
     """
     store, given = Store(), _given(options)
     name = _take(given, NAME)
-    request = _request(Supplied(store), given)
+    request = _request(UserObjects(store), given)
     record = msgspec.structs.replace(request.new_record(), name=name)
     return _train_run(SingleRun(request, record, store), on_event)
 
@@ -90,21 +90,21 @@ def _without_data(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name not in DATA_SETTINGS}
 
 
-def _request(supplied: Supplied, options: dict[str, Any]) -> RunRequest:
+def _request(objects: UserObjects, options: dict[str, Any]) -> RunRequest:
     backend, threads = _take(options, BACKEND) or "auto", _take(options, THREADS)
-    parsed = parse_settings(supplied.named(_without_data(options)), DATA_SETTINGS)
-    settings, _ = supplied.starts.pinned(parsed, {})
-    data, _ = take_data(options, supplied.store)
+    parsed = parse_settings(objects.named(_without_data(options)), DATA_SETTINGS)
+    settings, _ = objects.starts.pinned(parsed, {})
+    data, _ = take_data(options, objects.store)
     spec = resolve(settings, data.info.size)
     check_all_have_effect(parsed, [spec])
-    code = supplied.code_for(spec.code)
-    data, (spec,) = supplied.starts.withholding(data, [spec])
+    code = objects.code_for(spec.code)
+    data, (spec,) = objects.starts.withholding(data, [spec])
     selected = select_backend(backend, Requirements.of(spec, data.info))
     if code:
         threads = selected.threads_for_code(threads)
     else:
         threads = selected.threads(data.info.network(spec), threads)
-    request = supplied.starts.added_to(RunRequest(spec, data, selected, threads, code=code))
+    request = objects.starts.added_to(RunRequest(spec, data, selected, threads, code=code))
     if code:
         request.try_code()
     return request
@@ -121,22 +121,22 @@ def study(
 
     It takes the options of `train` and its own, as in `study(configurations={"adam": {}, "sgd":
     {"optimizer": "sgd"}}, seeds="auto")`. They override those in a TOML `file`. `on_event` hears of
-    the Runner, its Updates, each Tuning and Look, and the Study.
+    the Runner, its Updates, each Tuning and InterimAnalysis, and the Study.
     """
-    supplied = Supplied(Store())
-    given = supplied.named(_given(options))
+    objects = UserObjects(Store())
+    given = objects.named(_given(options))
     if file:
         given = with_study_file(Path(file), given)
     backend, scheduler = _take(given, BACKEND) or "auto", given.pop("scheduler", None)
     jobs, threads, fresh = _take(given, JOBS), _take(given, THREADS), bool(_take(given, FRESH))
     name = _take(given, NAME)
-    design = supplied.pinned_design(parse_design(_without_data(given)))
-    data, origin = take_data(given, supplied.store)
+    design = objects.pinned_design(parse_design(_without_data(given)))
+    data, origin = take_data(given, objects.store)
     design = msgspec.structs.replace(design, data=origin)
     layout = lay_out(design, data.info.size)
     with _executor(scheduler, jobs, threads) as executor:
         runner = Runner(
-            design, layout, data, supplied, executor, backend=backend, fresh=fresh, name=name
+            design, layout, data, objects, executor, backend=backend, fresh=fresh, name=name
         )
         return _train_study(runner, on_event)
 
@@ -166,16 +166,16 @@ def resume(
     `code` names again each model, optimiser and loss of your own that it has. `on_event` hears
     what it would from `train` or from `study`.
     """
-    supplied, given = Supplied(Store()), _given({"jobs": jobs, "threads": threads})
-    subject = catalogue.find(supplied.store, id)
+    objects, given = UserObjects(Store()), _given({"jobs": jobs, "threads": threads})
+    subject = catalogue.find(objects.store, id)
     if isinstance(subject, StoredRun):
-        if studies := catalogue.studies_using(supplied.store, subject.record.id):
-            subject = catalogue.find(supplied.store, studies[-1])
+        if studies := catalogue.studies_using(objects.store, subject.record.id):
+            subject = catalogue.find(objects.store, studies[-1])
         elif jobs or scheduler:
             raise SettingError("jobs" if jobs else "scheduler", "is for a study, and this is a run")
     named = code if isinstance(code, list | tuple) else [code]
     with _executor(scheduler, _take(given, JOBS), _take(given, THREADS)) as executor:
-        resumed = resuming.resumed(subject, supplied, executor, named)
+        resumed = resuming.resumed(subject, objects, executor, named)
         if isinstance(resumed, SingleRun):
             return _train_run(resumed, on_event)
         return _train_study(resumed, on_event)
@@ -188,7 +188,7 @@ def _executor(
         return nullcontext(LocalExecutor(jobs, threads))
     if jobs:
         raise SettingError("jobs", "is for this machine; on a cluster, the workers' threads set it")
-    from digitlab.studies import cluster
+    from digitlab.runs.executors import cluster
 
     return cluster.connect(scheduler, threads)
 
@@ -205,14 +205,14 @@ def load(id: str = "latest", *, model: Code | None = None) -> Run | Study:
 
 
 def load_run(id: str = "latest", model: Code | None = None) -> Run:
-    supplied = Supplied(Store())
-    run = Run.of(catalogue.find_run(supplied.store, id))
+    objects = UserObjects(Store())
+    run = Run.of(catalogue.find_run(objects.store, id))
     run.model_code = getattr(id, "model_code", None)
     if model is not None:
-        reference = SETTINGS["model"].parse(supplied.named({"model": model})["model"])
+        reference = SETTINGS["model"].parse(objects.named({"model": model})["model"])
         if not (run.spec.has_own_model and is_code(reference)):
             raise SettingError("model", "is for a run of your own model, as FILE.py:NAME")
-        run.model_code = supplied.code_for({"model": reference})["model"]
+        run.model_code = objects.code_for({"model": reference})["model"]
     return run
 
 

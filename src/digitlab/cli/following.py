@@ -7,7 +7,7 @@ from digitlab.cli.progress import ProgressBar
 from digitlab.cli.run_text import print_reading, print_summary
 from digitlab.cli.study_text import print_look, print_plan, print_study, print_tuning
 from digitlab.store.run import StoredRun
-from digitlab.studies.runner import Look, Runner, Update
+from digitlab.studies.runner import InterimAnalysis, Runner, Update
 from digitlab.studies.tuning import Tuning
 from digitlab.training.loop import Progress
 from digitlab.training.record import Epoch
@@ -41,7 +41,7 @@ class Follower:
                 self._bar.show(event.fraction, f"{event.stage}: {counted(self._ended, 'run')} done")
             case Tuning():
                 print_tuning(event)
-            case Look():
+            case InterimAnalysis():
                 print_look(event)
             case _:
                 self.close()

@@ -10,7 +10,7 @@ from digitlab.settings.description import as_text
 from digitlab.studies import resuming
 from digitlab.studies.design import as_range
 from digitlab.studies.record import StudyRecord
-from digitlab.studies.runner import Look, Runner
+from digitlab.studies.runner import InterimAnalysis, Runner
 from digitlab.studies.tuning import RUNS_PER_TUNING, Tuning
 from digitlab.training.request import RunRequest
 from digitlab.views import findings, study_tables, tables
@@ -58,7 +58,7 @@ def print_tuning(tuning: Tuning) -> None:
         note(f"{tuning.configuration}: chose {tuning.setting}={as_text(tuning.value)}", "dim")
 
 
-def print_look(look: Look) -> None:
+def print_look(look: InterimAnalysis) -> None:
     note(findings.look_in_words(look), "dim")
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from digitlab import wording
 from digitlab.data import readers
 from digitlab.data.classes import is_labelled
-from digitlab.data.readers.arrays import as_images, as_labels
 from digitlab.data.readers.entries import DATA_NAME
-from digitlab.data.readers.joining import attach
+from digitlab.data.readers.formats.arrays import as_images, as_labels
+from digitlab.data.readers.labels.joining import attach
 from digitlab.data.readers.source import DataError, LabelChoice, Parts, Reading, Source
 from digitlab.errors import SettingError
 

@@ -16,7 +16,7 @@ from digitlab.data import pixels, readers
 from digitlab.data.classes import NO_LABEL, can_test, distinct_labels, without_unlabelled
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
-from digitlab.data.readers.arrays import as_images
+from digitlab.data.readers.formats.arrays import as_images
 from digitlab.data.readers.source import DataError, Reading, Source
 from digitlab.errors import InputError
 from digitlab.pictures.filters import Array

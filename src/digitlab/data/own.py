@@ -15,7 +15,7 @@ from digitlab.data.files import printable
 from digitlab.data.fingerprints import fingerprints
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
 from digitlab.data.names import is_minus_one_a_class, name_classes, names_file
-from digitlab.data.readers.joining import check_same_size, label_alike
+from digitlab.data.readers.labels.joining import check_same_size, label_alike
 from digitlab.data.readers.roles import role_of
 from digitlab.data.readers.source import (
     FEWEST_IMAGES,

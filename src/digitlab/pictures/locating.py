@@ -18,22 +18,22 @@ Box = tuple[int, int, int, int]  # left, top, right and bottom
 Picker = Callable[[Array], Picked]
 
 
-class View(NamedTuple):
+class Crop(NamedTuple):
     """A part of the picture, and where its corner lies in the whole."""
 
     grey: Array
     top: int = 0
     left: int = 0
 
-    def cropped(self, rows: slice, columns: slice) -> "View":
-        return View(self.grey[rows, columns], self.top + rows.start, self.left + columns.start)
+    def cropped(self, rows: slice, columns: slice) -> "Crop":
+        return Crop(self.grey[rows, columns], self.top + rows.start, self.left + columns.start)
 
 
 class Writing(NamedTuple):
     pieces: list[Component]
     dividers: list[Component]
     ink: Array
-    view: View
+    view: Crop
     factor: int  # the picture's pixels to one of the ink's
 
     def strokes(self, mark: Component) -> Array:
@@ -54,7 +54,7 @@ class Writing(NamedTuple):
 
 
 def writing_in(grey: Array, pick: Picker) -> Writing:
-    found = _overview(View(grey), pick)
+    found = _overview(Crop(grey), pick)
     size = max(typical(found.pieces).height, min(piece.size for piece in found.pieces))
     large = [piece for piece in found.pieces if piece.size >= size / 4]
     if len(large) > 1 or (found.factor > 1 and size < CLEAR_SIZE):
@@ -64,7 +64,7 @@ def writing_in(grey: Array, pick: Picker) -> Writing:
     return found
 
 
-def _overview(view: View, pick: Picker, sheets: int = 2) -> Writing:
+def _overview(view: Crop, pick: Picker, sheets: int = 2) -> Writing:
     factor = int(np.ceil(np.sqrt(view.grey.size) / WORKING_SIDE))
     small = shrink(view.grey, factor)
     if sheets and small[page := page_in(small)].shape != small.shape:
@@ -97,7 +97,7 @@ def _ink(grey: Array, radius: int | None = None) -> Array:
     return ink
 
 
-def _only(view: View, sheet: Component, factor: int) -> View:
+def _only(view: Crop, sheet: Component, factor: int) -> Crop:
     """The sheet, with its own colour in place of all around it."""
     grey = view.grey
     inside = sheet.mask().repeat(factor, 0).repeat(factor, 1)[: grey.shape[0], : grey.shape[1]]

@@ -67,7 +67,9 @@ def meanings(mark: Mark, place: Place, pen: float, company: Company) -> dict[str
     stands_out = _exceeds(place.lean + place.height - 1, 2 * LEAN)
     odds["/"] *= leans * (SELDOM + stands_out) * (1 if company.surrounds else MISPLACED)
     odds[DIGIT] *= 1 - bar * leans * stands_out * company.surrounds / 2
-    odds[DIGIT] += mark.chance("/") * WRITTEN.suits(place) * (1 - stands_out) * (not company.surrounds)
+    odds[DIGIT] += (
+        mark.chance("/") * WRITTEN.suits(place) * (1 - stands_out) * (not company.surrounds)
+    )
     odds[NOTHING] += bar * DIVIDER.suits(place) * (1 - leans)
 
     # A point is about as wide as the pen, and a speck is smaller or stands anywhere.

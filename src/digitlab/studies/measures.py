@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab.store.run import StoredRun
-from digitlab.studies.statistics import Interval
+from digitlab.studies.stats.statistics import Interval
 from digitlab.training.record import Record
 
 USUAL_MARGINS = {"accuracy": 0.2, "loss": 0.01}  # in points and in nats

@@ -13,7 +13,7 @@ from digitlab.settings.description import changes_from_preset
 from digitlab.store import Listing, Store, files
 from digitlab.store.run import StoredRun
 from digitlab.studies.design import Design
-from digitlab.studies.layout import Cell, Configuration, Layout
+from digitlab.studies.design.layout import Cell, Configuration, Layout
 from digitlab.studies.measures import Measure
 from digitlab.studies.tuning import Tuning
 from digitlab.training.record import FORMAT, Moment, Record, Status, new_id, now

@@ -9,16 +9,16 @@ from digitlab import wording
 from digitlab._version import NUMERICS
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import InputError, SettingError
+from digitlab.runs.executors import Executor
+from digitlab.runs.starts import Starts
+from digitlab.runs.user_objects import UserObjects
 from digitlab.settings.kinds import NONE
 from digitlab.settings.python_text import call_text
 from digitlab.store import datasets, resume_file
 from digitlab.store.run import StoredRun
-from digitlab.studies.executors import Executor
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.runner import Runner
 from digitlab.studies.single_run import SingleRun
-from digitlab.studies.starts import Starts
-from digitlab.studies.supplied import Supplied
 from digitlab.training.record import Record
 from digitlab.training.request import RunRequest
 
@@ -47,27 +47,27 @@ def code_needed(subject: Subject) -> list[str]:
 
 
 def resumed(
-    subject: Subject, supplied: Supplied, executor: Executor, code: Sequence[object] = ()
+    subject: Subject, objects: UserObjects, executor: Executor, code: Sequence[object] = ()
 ) -> Runner | SingleRun:
     """`code` names again whatever it has of the user's, since stored code is never run."""
     if problem := obstacle(subject):
         raise InputError(f"{subject.record.id} {problem}")
-    _check_code_is_named(subject, [supplied.name_of_code(each) for each in code])
+    _check_code_is_named(subject, [objects.name_of_code(each) for each in code])
     if isinstance(subject, StoredRun):
-        return _resumed_run(subject, supplied, executor.threads)
+        return _resumed_run(subject, objects, executor.threads)
     record = subject.record
     for run in subject.run_records():
-        _check_code_is_unchanged(run, supplied)
+        _check_code_is_unchanged(run, objects)
     for name in {each.spec.start_from for each in record.layout.configurations} - {NONE}:
-        supplied.starts.take(name)
+        objects.starts.take(name)
     first_seeds = record.layout.seeds[: record.design.looks[0]]
     layout = msgspec.structs.replace(record.layout, seeds=first_seeds)
-    data = datasets.load(supplied.store.root, record.data)
+    data = datasets.load(objects.store.root, record.data)
     return Runner(
         record.design,
         layout,
         data,
-        supplied,
+        objects,
         executor,
         backend=record.backend,
         fresh=record.fresh,
@@ -75,22 +75,22 @@ def resumed(
     )
 
 
-def _resumed_run(run: StoredRun, supplied: Supplied, threads: int | None) -> SingleRun:
+def _resumed_run(run: StoredRun, objects: UserObjects, threads: int | None) -> SingleRun:
     record, spec = run.record, run.record.spec
-    _check_code_is_unchanged(record, supplied)
+    _check_code_is_unchanged(record, objects)
     needs = Requirements.of(spec, record.data)
     selected = select_backend(record.backend, needs, record.instruction_set)
     selected = selected._replace(fallback=record.fallback, note=record.engine_note)
     # The threads of the user's code can change its last bits.
     threads = record.threads if spec.code else selected.threads(record.network, threads)
-    request = RunRequest(spec, run.dataset, selected, threads, code=supplied.code_for(spec.code))
+    request = RunRequest(spec, run.dataset, selected, threads, code=objects.code_for(spec.code))
     request = request._replace(start_is_traced=record.start_is_traced)
     request = request.resuming(resume_file.read(run.folder))
     if record.start_id or (request.resume_from is None and spec.start_from != NONE):
-        request = _with_its_start(request, supplied.starts)
+        request = _with_its_start(request, objects.starts)
     if request.data.info != record.data:  # It is scored on other images now, so it starts over.
         record = msgspec.structs.replace(request.new_record(), id=record.id, name=record.name)
-    return SingleRun(request, record, supplied.store)
+    return SingleRun(request, record, objects.store)
 
 
 def _with_its_start(request: RunRequest, starts: Starts) -> RunRequest:
@@ -124,9 +124,9 @@ def command_to_resume(subject: Subject) -> str:
     return shlex.join(["digitlab", "resume", id, *(f"--code={each}" for each in needed)])
 
 
-def _check_code_is_unchanged(record: Record, supplied: Supplied) -> None:
+def _check_code_is_unchanged(record: Record, objects: UserObjects) -> None:
     references: Mapping[str, str] = record.spec.code
-    for setting, code in supplied.code_for(references).items():
+    for setting, code in objects.code_for(references).items():
         earlier = record.imports.get(setting, {})
         changed = [
             f"the module {name}, which {code.reference} imports,"

@@ -10,23 +10,23 @@ import msgspec
 
 from digitlab.data.dataset import Dataset
 from digitlab.engines.selection import Requirements
+from digitlab.runs.executors import Executor, Stopped
+from digitlab.runs.trainer import Stage, on_this_machine
+from digitlab.runs.user_objects import UserObjects
 from digitlab.settings.resolving import with_value
 from digitlab.settings.spec import Spec
 from digitlab.store import locks
 from digitlab.store.run import StoredRun
 from digitlab.studies import tuning
 from digitlab.studies.design import Design
-from digitlab.studies.executors import Executor, Stopped
-from digitlab.studies.layout import Cell, Layout
+from digitlab.studies.design.layout import Cell, Layout
 from digitlab.studies.measures import Measure
 from digitlab.studies.record import Slot, StudyRecord, StudyRuns, read_run
 from digitlab.studies.reuse import Reusable, is_repeatable, seen_before, unfinished_twin
-from digitlab.studies.stage import Stage, on_this_machine
-from digitlab.studies.supplied import Supplied
+from digitlab.studies.stats.verdicts import Judgement, judge
 from digitlab.studies.tuning import Trial, Tuning
-from digitlab.studies.verdicts import Judgement, judge
-from digitlab.training.frames import Frame, frame_steps
 from digitlab.training.loop import Progress
+from digitlab.training.observers.frames import Frame, frame_steps
 from digitlab.training.record import Epoch, Status, now
 from digitlab.training.request import RunRequest
 from digitlab.training.resuming import ResumePoint
@@ -41,7 +41,7 @@ class Update(NamedTuple):
     stage: str
 
 
-class Look(NamedTuple):
+class InterimAnalysis(NamedTuple):
     """What `--seeds auto` has found so far."""
 
     seeds: int
@@ -57,7 +57,7 @@ class Runner:
         design: Design,
         layout: Layout,
         data: Dataset,
-        supplied: Supplied,
+        objects: UserObjects,
         executor: Executor,
         *,
         backend: str,
@@ -71,10 +71,10 @@ class Runner:
         The run in the `filmed` cell yields Frames.
         """
         self.filmed = filmed
-        data, specs = supplied.starts.withholding(data, [c.spec for c in layout.configurations])
+        data, specs = objects.starts.withholding(data, [c.spec for c in layout.configurations])
         layout = layout.with_specs(specs)
-        self.store, self.executor, self.data = supplied.store, executor, data
-        self._supplied = supplied
+        self.store, self.executor, self.data = objects.store, executor, data
+        self._objects = objects
         self._select = functools.cache(functools.partial(executor.select, backend))
         self._request_for_any_seed = functools.cache(self._new_request)
         needs = [Requirements.of(each.spec, data.info) for each in layout.configurations]
@@ -147,17 +147,17 @@ class Runner:
         return self._request_for_any_seed(spec.changed(seed=0))._replace(spec=spec)
 
     def _new_request(self, spec: Spec) -> RunRequest:
-        info, supplied = self.data.info, self._supplied
-        code = supplied.code_for(spec.code)
+        info, objects = self.data.info, self._objects
+        code = objects.code_for(spec.code)
         selected = self._select(
             self._largest._replace(features=Requirements.of(spec, info).features)
         )
-        return supplied.starts.added_to(RunRequest(spec, self.data, selected, code=code))
+        return objects.starts.added_to(RunRequest(spec, self.data, selected, code=code))
 
-    def run(self, stopped: Stopped) -> Iterator[Update | Tuning | Look]:
+    def run(self, stopped: Stopped) -> Iterator[Update | Tuning | InterimAnalysis]:
         """Stores each run as it ends, and a long one on its way too."""
         started = perf_counter()
-        step: Stage | Tuning | Look | None = self.stage
+        step: Stage | Tuning | InterimAnalysis | None = self.stage
         while step:
             if isinstance(step, Stage):
                 self.stage = step
@@ -169,7 +169,7 @@ class Runner:
             step = next(self._script, None)
         self._finish(perf_counter() - started)
 
-    def _steps(self) -> Iterator[Stage | Tuning | Look]:
+    def _steps(self) -> Iterator[Stage | Tuning | InterimAnalysis]:
         """Each Stage is trained before this goes on."""
         for setting in self.record.layout.ranges:
             yield from self._tune(setting)
@@ -178,7 +178,7 @@ class Runner:
             yield self._seeds(done, count)
             done = count
             if design.is_automatic:
-                yield (look := Look(count, judge(self.study), self.study.measure))
+                yield (look := InterimAnalysis(count, judge(self.study), self.study.measure))
                 if all(judgement.is_final for judgement in look.judgements):
                     return
 

@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Iterator
 
+from digitlab.runs.executors import Stopped
 from digitlab.store import Store, locks
-from digitlab.studies.executors import Stopped
-from digitlab.studies.layout import Cell
+from digitlab.studies.design.layout import Cell
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.runner import Update
 from digitlab.training import loop

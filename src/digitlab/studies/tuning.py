@@ -9,7 +9,7 @@ import numpy as np
 
 from digitlab.settings.spec import MAX_SEED, SETTINGS
 from digitlab.store.run import StoredRun
-from digitlab.studies.layout import Range
+from digitlab.studies.design.layout import Range
 from digitlab.studies.measures import Measure
 
 USUAL_RATES = (1e-4, 1.0)

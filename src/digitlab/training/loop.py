@@ -14,8 +14,9 @@ from digitlab.engines.protocol import Minibatches
 from digitlab.errors import CodeError, DigitlabError, InputError
 from digitlab.model.loss import best_temperature
 from digitlab.model.weights import Linear, Parameters, all_finite, weights_sha256
-from digitlab.training import health, resuming, scoring
-from digitlab.training.frames import Camera, Frame
+from digitlab.training import resuming, scoring
+from digitlab.training.observers import health
+from digitlab.training.observers.frames import Frame, FrameRecorder
 from digitlab.training.record import Checkpoints, Epoch, Hashes, Record, Result, Score, advice
 from digitlab.training.request import RunRequest
 from digitlab.training.resuming import ResumePoint
@@ -101,7 +102,7 @@ class _Training:
         self.selected: Parameters | None = None
         self.final: Parameters | None = None  # once testing has begun
         self.has_begun = False
-        self.camera: Camera | None = None  # The user's own model has no known layers.
+        self.camera: FrameRecorder | None = None  # The user's own model has no known layers.
 
     def events(self) -> Iterator[Event]:
         record, streams = self.record, self.streams
@@ -140,7 +141,7 @@ class _Training:
             sha256(*self.split), weights_sha256(weights), *self.streams.hashes()
         )
         if isinstance(weights, list):
-            self.camera = Camera(self.spec, self.request.data, self.pool)
+            self.camera = FrameRecorder(self.spec, self.request.data, self.pool)
             if not record.layers:
                 self._measure_layers(weights, 0)
         self.has_begun = True

@@ -11,10 +11,10 @@ from digitlab.arrays import Floats, Indices
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import InputError
 from digitlab.model.network import Network
+from digitlab.runs import replaying
 from digitlab.settings.spec import Spec
-from digitlab.studies import replaying
 from digitlab.training import scoring
-from digitlab.training.frames import Camera, Frame
+from digitlab.training.observers.frames import Frame, FrameRecorder
 from digitlab.training.record import LayerHealth, Record, dead_layers
 from digitlab.views import digits, images, sketches
 from digitlab.views.figures import PALETTE, Key, style_of
@@ -155,6 +155,6 @@ def a_few_frames(model: Model) -> list[FrameView]:
     except InputError:  # The run that it started from may be gone, or it has the user's code.
         return []
     frames.append(
-        Camera(spec, run.dataset, run.dataset.pool).frame(last, model.engine, model.weights)
+        FrameRecorder(spec, run.dataset, run.dataset.pool).frame(last, model.engine, model.weights)
     )
     return [frame_view(frame, spec, model.record.data) for frame in frames]

@@ -11,11 +11,11 @@ from digitlab.settings.spec import DEFAULTS, SETTINGS
 from digitlab.studies.design import Design
 from digitlab.studies.measures import Measure
 from digitlab.studies.record import StudyRuns
-from digitlab.studies.runner import Look
-from digitlab.studies.statistics import ALPHA, Interval
-from digitlab.studies.summary import Summary, summarise
+from digitlab.studies.runner import InterimAnalysis
+from digitlab.studies.stats.statistics import ALPHA, Interval
+from digitlab.studies.stats.summary import Summary, summarise
+from digitlab.studies.stats.verdicts import Judgement, judge
 from digitlab.studies.tuning import Tuning
-from digitlab.studies.verdicts import Judgement, judge
 
 TRY_AUTOMATIC_SEEDS = "With --seeds auto, it trains until there is an answer."
 
@@ -150,7 +150,7 @@ def _about_intervals(verdicts: list[Verdict], design: Design) -> str:
     return sentence + (f"; the p-values allow for {wording.listed(reasons)}." if reasons else ".")
 
 
-def look_in_words(look: Look) -> str:
+def look_in_words(look: InterimAnalysis) -> str:
     """Of many verdicts, it shows the one that is still widest open."""
     open_ones = [each for each in look.judgements if not each.is_final]
     shown = max(

@@ -9,11 +9,11 @@ import numpy as np
 
 from digitlab.errors import SettingError, suggestion
 from digitlab.settings.description import as_text, assignments
-from digitlab.studies.layout import Cell, Layout
+from digitlab.studies.design.layout import Cell, Layout
+from digitlab.studies.design.parsing import setting_name
 from digitlab.studies.measures import Measure
-from digitlab.studies.parsing import setting_name
 from digitlab.studies.record import StudyRuns
-from digitlab.studies.statistics import Interval
+from digitlab.studies.stats.statistics import Interval
 from digitlab.views import figures
 from digitlab.views.figures import NEUTRAL, Figure, History, Series, Trace, frame, style_of, wrapped
 from digitlab.views.findings import Findings

@@ -7,8 +7,8 @@ from digitlab.errors import SettingError
 from digitlab.settings.description import as_text
 from digitlab.studies.measures import Measure
 from digitlab.studies.record import StudyRuns
-from digitlab.studies.statistics import Interval
-from digitlab.studies.summary import ConfigurationSummary, Summary
+from digitlab.studies.stats.statistics import Interval
+from digitlab.studies.stats.summary import ConfigurationSummary, Summary
 from digitlab.training.record import CHECKPOINTS
 from digitlab.views.findings import TRY_AUTOMATIC_SEEDS, Findings
 from digitlab.views.tables import Table

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from digitlab import wording
 from digitlab.data.files import is_picture, natural_order, printable, walk
-from digitlab.data.readers import archives, entries
+from digitlab.data.readers import entries
 from digitlab.data.readers.entries import DATA_NAME, Entry
-from digitlab.data.readers.folders import read_folders
-from digitlab.data.readers.pairing import holds_images, pair
+from digitlab.data.readers.formats import archives
+from digitlab.data.readers.labels.folders import read_folders
+from digitlab.data.readers.labels.pairing import holds_images, pair
 from digitlab.data.readers.roles import SHARD, role_of
 from digitlab.data.readers.source import FEWEST_IMAGES, FORMATS, DataError, DataFile, Parts, Reading
 

@@ -10,10 +10,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from digitlab.data.files import is_picture
-from digitlab.data.readers import archives, arrays, remedies, table
-from digitlab.data.readers.columns import Table
+from digitlab.data.readers.formats import archives, arrays, remedies, table
+from digitlab.data.readers.formats.columns import DataTable
+from digitlab.data.readers.formats.rows import images_in, labels_in
 from digitlab.data.readers.roles import Role, role_of
-from digitlab.data.readers.rows import images_in, labels_in
 from digitlab.data.readers.source import FORMATS, DataError, DataFile, Labels, Reading, Source
 
 DATA_NAME = re.compile(
@@ -34,7 +34,7 @@ class Entry:
     file: DataFile
     format: str
     width: int  # how many numbers each of its rows has
-    content: Callable[[], Table | NDArray[Any]]
+    content: Callable[[], DataTable | NDArray[Any]]
     key: str = ""  # an array's name in an .npz file
     is_divided: bool = False  # whether that file's arrays name their parts themselves
 
@@ -55,17 +55,17 @@ class Entry:
         # A column that goes with a file of labels is that file's.
         label = None if reading.labels.file else reading.labels.column
         if self.format == "parquet":
-            from digitlab.data.readers import parquet
+            from digitlab.data.readers.formats import parquet
 
             return parquet.read_images(self.file, label, reading)
         content = self.content()
-        if isinstance(content, Table):
+        if isinstance(content, DataTable):
             return images_in(content, label, reading.stored_shape)
         return arrays.as_images(self.name, content, None, reading.stored_shape)
 
     def labels(self, column: str | None) -> Labels:
         content = self.content()
-        if isinstance(content, Table):
+        if isinstance(content, DataTable):
             return labels_in(content, column)
         if self.format == "idx" and self.width == QMNIST_COLUMNS:
             column = column or "1"
@@ -115,7 +115,7 @@ def entries_of(file: DataFile) -> list[Entry]:
     if start.startswith(b"\x93NUMPY"):
         return [_npy_entry(file, None)]
     if start.startswith(b"PAR1"):
-        from digitlab.data.readers import parquet
+        from digitlab.data.readers.formats import parquet
 
         width = math.prod(parquet.shape_of(file)[1:])
         return [Entry(file, "parquet", width, functools.partial(parquet.read_table, file))]
@@ -144,7 +144,7 @@ def _npy_entry(file: DataFile, member: str | None) -> Entry:
 def broken_entry(file: DataFile, error: DataError) -> Entry:
     """In a folder, a broken file is an error only if it turns out to be needed."""
 
-    def content() -> Table:
+    def content() -> DataTable:
         raise error
 
     is_labels = role_of(file.name).kind == "labels"

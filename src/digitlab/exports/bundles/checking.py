@@ -21,7 +21,7 @@ from digitlab.settings.options import MAX_RUNS, NAME
 from digitlab.settings.spec import SETTINGS, Spec
 from digitlab.store import ID, Store, datasets, files
 from digitlab.store.run import INDICES, LABELS, StoredRun
-from digitlab.studies.plans import most_runs
+from digitlab.studies.design.plans import most_runs
 from digitlab.studies.record import StudyRecord, StudyRuns, read_study
 from digitlab.training.record import CHECKPOINTS, Record, Score
 from digitlab.training.scoring import calibration, has_collapsed

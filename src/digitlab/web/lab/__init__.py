@@ -12,12 +12,12 @@ from digitlab import wording
 from digitlab.data import mnist
 from digitlab.errors import DigitlabError, InputError
 from digitlab.exports.bundles import importing
+from digitlab.runs.user_objects import UserObjects
 from digitlab.settings.options import STORED
 from digitlab.store import Store
 from digitlab.studies import catalogue, resuming
 from digitlab.studies.runner import Runner
 from digitlab.studies.single_run import SingleRun
-from digitlab.studies.supplied import Supplied
 from digitlab.web.lab import downloads, panels
 from digitlab.web.lab.films import Replay
 from digitlab.web.lab.form import FIELDS, read_form
@@ -219,7 +219,9 @@ class Lab:
             opened = self._open(id)
             layout, data = opened.study.layout, opened.study.record.data
             self.host.require_for([each.spec for each in layout.configurations], data)
-            self._begin(resuming.resumed(opened.subject, Supplied(self.store), self.host.executor))
+            self._begin(
+                resuming.resumed(opened.subject, UserObjects(self.store), self.host.executor)
+            )
 
     def _rename(self, id: str, name: str) -> None:
         with self._changing:
@@ -241,7 +243,7 @@ class Lab:
             form.design,
             form.layout,
             page.data,
-            form.supplied,
+            form.objects,
             executor,
             backend=form.backend,
             fresh=True,

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from digitlab.runs import replaying
 from digitlab.settings.spec import Spec
 from digitlab.store.run import StoredRun
-from digitlab.studies import replaying
 from digitlab.training import loop
-from digitlab.training.frames import Frame, frame_steps
+from digitlab.training.observers.frames import Frame, frame_steps
 from digitlab.training.record import Result, new_id
 
 

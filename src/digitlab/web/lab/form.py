@@ -11,6 +11,7 @@ import msgspec
 from digitlab import wording
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import InputError, SettingError
+from digitlab.runs.user_objects import UserObjects
 from digitlab.settings.description import as_text
 from digitlab.settings.kinds import is_code
 from digitlab.settings.options import BACKEND, STORED, STUDY_SETTINGS
@@ -18,10 +19,9 @@ from digitlab.settings.resolving import preset_for, resolve
 from digitlab.settings.spec import SETTINGS, Spec
 from digitlab.store import Store
 from digitlab.studies.design import Design, as_line, as_range, as_values
-from digitlab.studies.layout import Layout
-from digitlab.studies.parsing import parse_configurations, parse_design
-from digitlab.studies.plans import lay_out, most_runs
-from digitlab.studies.supplied import Supplied
+from digitlab.studies.design.layout import Layout
+from digitlab.studies.design.parsing import parse_configurations, parse_design
+from digitlab.studies.design.plans import lay_out, most_runs
 from digitlab.studies.tuning import USUAL_RATES
 
 # A setting without a title is not for the lab. `vary` is a setting's name, with its `values`,
@@ -66,7 +66,7 @@ class Experiment:
     values: dict[str, str]  # as the form shows them, and as the parser gets them
     preset: Spec  # for placeholders
     spec: Spec  # the network to draw, as far as the fields make sense
-    supplied: Supplied
+    objects: UserObjects
     errors: dict[str, str] = field(default_factory=dict)  # by field, or "" for the whole form
     design: Design | None = None
     layout: Layout | None = None
@@ -163,20 +163,20 @@ def read_form(
             errors[name] = error.problem
     recipe = {"preset": preset_for(parsed).preset} | _only(parsed, "optimizer")
     preset = resolve(recipe, data.size)
-    experiment = Experiment(given, values, preset, preset, Supplied(store), errors)
+    experiment = Experiment(given, values, preset, preset, UserObjects(store), errors)
     options = _options(experiment, parsed)
     try:
         # The configurations may complete a network that makes no sense without them.
         with contextlib.suppress(SettingError):
             experiment.spec = resolve(_only(options, "preset", "widths", "residual"), data.size)
-        design = experiment.supplied.pinned_design(parse_design(options))
+        design = experiment.objects.pinned_design(parse_design(options))
         origin: dict[str, str | bool] = {} if data.bundled else {"data": STORED + data.id}
         design = msgspec.structs.replace(design, data=origin)
         layout = lay_out(design, data.size)
         for configuration in layout.configurations:
             if code := configuration.spec.code:
                 raise SettingError("configurations" if configuration.name else min(code), NO_CODE)
-            experiment.supplied.starts.weights_for(configuration.spec, data)
+            experiment.objects.starts.weights_for(configuration.spec, data)
         check([each.spec for each in layout.configurations], data, most_runs(design, layout))
     except SettingError as error:
         fields = {

@@ -9,8 +9,8 @@ from digitlab.arrays import Indices
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import DigitlabError
 from digitlab.exports import bundles
+from digitlab.runs.executors import Executor, LocalExecutor
 from digitlab.settings.spec import Spec
-from digitlab.studies.executors import Executor, LocalExecutor
 from digitlab.web.lab.form import SUGGESTED, SUGGESTIONS
 
 FOLDER = Path(__file__).parent

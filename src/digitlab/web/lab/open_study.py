@@ -9,7 +9,7 @@ from digitlab.arrays import Floats
 from digitlab.store import Store, record_in
 from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue
-from digitlab.studies.layout import Cell
+from digitlab.studies.design.layout import Cell
 from digitlab.studies.record import StudyRuns
 from digitlab.training.record import Epoch, Score
 from digitlab.views.findings import Findings, findings_of

@@ -12,7 +12,7 @@ from digitlab.data.dataset import Dataset
 from digitlab.pictures.filters import Array
 from digitlab.pictures.pieces import NoDigit
 from digitlab.store import Store
-from digitlab.studies.layout import Cell
+from digitlab.studies.design.layout import Cell
 from digitlab.web.lab.films import Film
 from digitlab.web.lab.form import Experiment
 from digitlab.web.lab.host import Host

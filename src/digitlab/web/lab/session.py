@@ -6,11 +6,11 @@ from time import perf_counter
 
 from digitlab.errors import DigitlabError
 from digitlab.store.run import StoredRun
-from digitlab.studies.layout import Cell
-from digitlab.studies.runner import Look, Runner, Update
+from digitlab.studies.design.layout import Cell
+from digitlab.studies.runner import InterimAnalysis, Runner, Update
 from digitlab.studies.single_run import SingleRun
-from digitlab.training.frames import Frame
 from digitlab.training.loop import Progress
+from digitlab.training.observers.frames import Frame
 from digitlab.training.record import Epoch
 from digitlab.web.lab.films import Film
 
@@ -30,7 +30,7 @@ class Session:
         )
         self.running, self.stopping = True, False
         self.error: str | None = None
-        self.look: Look | None = None  # the latest
+        self.look: InterimAnalysis | None = None  # the latest
         self.ended = len(self.study.run_records())  # runs, with the trials of tuning
         self.watched: Cell | None = None  # whose gates are shown
         self.gates: list[list[bool]] = []  # (recent steps, layers)
@@ -73,7 +73,7 @@ class Session:
         else:
             if isinstance(update, Update):
                 self._record(update)
-            elif isinstance(update, Look):
+            elif isinstance(update, InterimAnalysis):
                 self.look = update
         return self.running
 

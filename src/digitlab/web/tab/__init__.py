@@ -14,10 +14,10 @@ from digitlab.data.dataset import DataInfo
 from digitlab.data.mnist.pieces import Assembly, Catalogue, Piece
 from digitlab.data.split import split
 from digitlab.errors import InputError
+from digitlab.runs import cost
+from digitlab.runs.executors import LocalExecutor
 from digitlab.settings.spec import DEFAULTS, Spec
 from digitlab.store import Store, locks
-from digitlab.studies import cost
-from digitlab.studies.executors import LocalExecutor
 from digitlab.web.lab import Lab, Work
 from digitlab.web.lab.host import DIFFERING_FIELDS, NONE, Host, ImagesMissing
 from digitlab.web.lab.lessons import Lesson

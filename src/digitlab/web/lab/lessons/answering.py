@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.studies.parsing import configuration_pairs
+from digitlab.studies.design.parsing import configuration_pairs
 from digitlab.studies.record import StudyRuns
 from digitlab.views import sketches
 from digitlab.views.figures import DASHES, Key, style_of

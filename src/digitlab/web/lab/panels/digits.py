@@ -7,7 +7,7 @@ import numpy as np
 from digitlab.analysis.answers import changes
 from digitlab.arrays import Flags, Indices
 from digitlab.data.split import split
-from digitlab.studies.layout import Cell
+from digitlab.studies.design.layout import Cell
 from digitlab.views import digits
 from digitlab.web.lab.open_study import OpenStudy
 from digitlab.web.lab.page_state import PageState, View

@@ -9,7 +9,7 @@ from digitlab.settings.kinds import SWITCH
 from digitlab.settings.options import DATA_SETTINGS, STORED
 from digitlab.settings.presets import PRESETS
 from digitlab.settings.spec import Spec
-from digitlab.studies.parsing import TUNABLE, VARIABLE
+from digitlab.studies.design.parsing import TUNABLE, VARIABLE
 from digitlab.web.lab.form import IN_FORM, UPLOAD_FIELDS
 from digitlab.web.lab.page_state import PageState
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from digitlab.studies.layout import Cell
+from digitlab.studies.design.layout import Cell
 from digitlab.web.lab.page_state import PageState
 
 

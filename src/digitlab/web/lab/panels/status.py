@@ -6,7 +6,7 @@ from typing import Any
 from digitlab.settings.options import STORED
 from digitlab.store.run import StoredRun
 from digitlab.studies import resuming
-from digitlab.studies.layout import Cell
+from digitlab.studies.design.layout import Cell
 from digitlab.studies.record import StudyRuns
 from digitlab.views.findings import look_in_words
 from digitlab.web.lab.form import fields_of

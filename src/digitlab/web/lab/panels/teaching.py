@@ -3,7 +3,7 @@
 from typing import Any
 
 from digitlab.data import mnist
-from digitlab.studies.layout import Layout
+from digitlab.studies.design.layout import Layout
 from digitlab.studies.record import StudyRuns
 from digitlab.web.lab.form import read_form
 from digitlab.web.lab.lessons import Lesson, answering

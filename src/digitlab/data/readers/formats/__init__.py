@@ -1,0 +1,1 @@
+"""Turns the bytes of each format into arrays, tables or pictures."""

@@ -1,0 +1,209 @@
+"""A table of any format, and what its header says of its columns."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from digitlab import wording
+from digitlab.data.readers.roles import role_of
+from digitlab.data.readers.source import DataError, place_in
+
+PLAINEST_LABEL_NAME = re.compile(r"labels?")
+LABEL_NAME = re.compile(
+    r"labels?|class(es|name|id|label)?|labelid|targets?|y|digit|category|letter|character"
+)
+INDEX_NAME = re.compile(r"|index|idx|row|unnamed\d*|indexlevel\d*")
+ID_NAME = re.compile(r".*id|.*file(name|path)?|(im(a?ge?)?)?(name|path)|im(a?ge?)")
+SPLIT_NAME = re.compile(r"split|(sub|data)?set|part(ition)?|usage|phase|mode")
+TRUTHS = {"true": 1.0, "false": 0.0}
+
+
+def number(cell: str) -> float | None:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def counts_up(cells: Sequence[str]) -> bool:
+    first = number(cells[0]) or 0
+    return len(cells) > 2 and all(number(cell) == first + step for step, cell in enumerate(cells))
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def is_known_name(cell: str) -> bool:
+    """Whether this could only stand in a header. A y may be a letter's label."""
+    name = _plain(cell)
+    is_id = name in ("id", "imageid") or (ID_NAME.fullmatch(name) and not name.endswith("id"))
+    return name != "y" and bool(LABEL_NAME.fullmatch(name) or is_id)
+
+
+def pixel_columns(header: Sequence[str], columns: Sequence[int]) -> list[int]:
+    """Pixels have names like pixel0 and pixel1, so whatever is named otherwise is not one."""
+    names = {column: _plain(header[column]) for column in columns}
+    stems = {column: re.sub(r"\d", "", name) for column, name in names.items()}
+    stem, count = Counter(stems.values()).most_common(1)[0] if stems else ("", 0)
+    patterned = count >= max(4, len(columns) / 2)
+    return [
+        column
+        for column, name in names.items()
+        if (stems[column] == stem or not patterned)
+        and not any(known.fullmatch(name) for known in (LABEL_NAME, INDEX_NAME, ID_NAME))
+    ]
+
+
+@dataclass
+class DataTable:
+    """One stretch of its columns is a block of numbers, and each of the others is an array."""
+
+    name: str
+    header: list[str] | None
+    block: NDArray[Any]  # (rows, columns from `first` on)
+    first: int = 0
+    others: dict[int, NDArray[Any]] = field(default_factory=dict)
+    lines: list[int] | None = None
+
+    def __len__(self) -> int:
+        return len(self.block)
+
+    @property
+    def columns(self) -> list[int]:
+        """Those that hold anything."""
+        filled = (column for column, cells in self.others.items() if (cells != "").any())
+        return sorted([*range(self.first, self.first + self.block.shape[1]), *filled])
+
+    def place(self, row: int) -> str:
+        return place_in(self.name, self.lines, row)
+
+    def cells(self, column: int) -> NDArray[Any]:
+        if column in self.others:
+            return self.others[column]
+        return np.asarray(self.block[:, column - self.first])
+
+    def text(self, column: int) -> list[str]:
+        return [str(cell) for cell in self.cells(column).tolist()]
+
+    def values(self, column: int) -> NDArray[Any]:
+        """As numbers, with NaN for a cell that is none."""
+        cells = self.cells(column)
+        if cells.dtype.kind in "biuf":
+            return cells
+        distinct, inverse = np.unique(cells, return_inverse=True)
+        parsed = [TRUTHS.get(cell.lower(), number(cell)) for cell in distinct.tolist()]
+        return np.asarray(np.array(parsed, float)[inverse])
+
+    def pixels(self, columns: Sequence[int]) -> NDArray[Any]:
+        """(rows, columns), in the order given."""
+        apart = {at: self._pixel(c) for at, c in enumerate(columns) if c in self.others}
+        pixels = np.empty((len(self), len(columns)), np.result_type(self.block, *apart.values()))
+        places = [at for at in range(len(columns)) if at not in apart]
+        sources = [columns[at] - self.first for at in places]
+        pixels[:, _as_index(places)] = self.block[:, _as_index(sources)]
+        for at, values in apart.items():
+            pixels[:, at] = values
+        return pixels
+
+    def _pixel(self, column: int) -> NDArray[Any]:
+        values = self.values(column)
+        if np.isnan(values).any():
+            row = int(np.isnan(values).argmax())
+            raise self.no_pixel(self.place(row), column, str(self.cells(column)[row]))
+        is_byte = (values >= 0) & (values <= 255) & (values == values.round())
+        with np.errstate(over="ignore"):
+            return values.astype(np.uint8 if is_byte.all() else np.float32)
+
+    @staticmethod
+    def no_pixel(row: str, column: int, cell: str) -> DataError:
+        found = f"{cell[:40]!r} is no number" if cell else "the cell is empty"
+        return DataError(f"{row}, column {column + 1}", f"{found}, but it should be a pixel")
+
+    def title(self, column: int) -> str:
+        name = self.header[column] if self.header else ""
+        return f"column {column + 1}" + (f" ({name})" if name else "")
+
+    def titles(self, columns: Sequence[int]) -> str:
+        return wording.some([self.title(column) for column in columns], 3)
+
+    def named(self, pattern: re.Pattern[str]) -> list[int]:
+        header = self.header
+        return [c for c in self.columns if header and pattern.fullmatch(_plain(header[c]))]
+
+    def index(self) -> list[str] | None:
+        """The row numbers that pandas or R wrote."""
+        return next((self.text(column) for column in self.named(INDEX_NAME)), None)
+
+    def split_column(self) -> int | None:
+        """The one that says which part each row is in."""
+        for column in self.named(SPLIT_NAME):
+            if all(role_of(cell).part for cell in set(self.text(column))):
+                return column
+        return None
+
+    def parts(self) -> list[str | None] | None:
+        column = self.split_column()
+        return None if column is None else [role_of(cell).part for cell in self.text(column)]
+
+    def label_column(self, wanted: str | None) -> int | None:
+        """The one that the user chose, by name or by number; or else that the header calls so."""
+        if wanted is None:
+            found = self.named(PLAINEST_LABEL_NAME) or self.named(LABEL_NAME)
+            if len(found) > 1:
+                raise self.several_labels(found)
+            return next(iter(found), None)
+        names = [name.casefold() for name in self.header or ()]
+        is_number = wanted.isdecimal() and int(wanted) - 1 in self.columns
+        # Where pandas has numbered the columns, its numbers are their names.
+        if wanted.casefold() in names:
+            return names.index(wanted.casefold())
+        if is_number:
+            return int(wanted) - 1
+        raise DataError(
+            self.name,
+            f"--labels {wanted} is neither a file nor one of its columns, which are "
+            f"{self.titles(self.columns)}",
+        )
+
+    def several_labels(self, columns: Sequence[int]) -> DataError:
+        problem = f"each of {self.titles(columns)} could be the label"
+        return DataError(self.name, f"{problem}; name the right one with --labels")
+
+    def one_hot(self, columns: Sequence[int]) -> NDArray[Any] | None:
+        """The labels, if these columns have a single 1 in each row and zeros beside it."""
+        if len(columns) < 2:
+            return None
+        values = np.column_stack([self.values(column) for column in columns])
+        if not (np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()):
+            return None
+        names = [self.header[column] for column in columns] if self.header else []
+        # For want of names, pandas numbers these columns on from the pixels.
+        if not names or (columns[0] > 2 and (number(names[0]) or 0) >= columns[0] - 2):
+            return np.asarray(values.argmax(axis=1))
+        return np.asarray(np.take(without_shared_words(names), values.argmax(axis=1)))
+
+
+def _as_index(places: list[int]) -> slice | list[int]:
+    """NumPy copies a slice several times as fast."""
+    is_unbroken = places and places == list(range(places[0], places[-1] + 1))
+    return slice(places[0], places[-1] + 1) if is_unbroken else places
+
+
+def without_shared_words(names: Sequence[str]) -> list[str]:
+    """Such as cat and dog, from label_cat and label_dog."""
+    before = re.sub(r"[^\W_]*$", "", "".join(shared_start(names)))
+    after = re.sub(r"[^\W_]*$", "", "".join(shared_start([name[::-1] for name in names])))[::-1]
+    short = [name.removeprefix(before).removesuffix(after) for name in names]
+    return short if all(short) else list(names)
+
+
+def shared_start(sequences: Sequence[Sequence[str]]) -> list[str]:
+    places = zip(*sequences, strict=False)
+    return [items[0] for items in itertools.takewhile(lambda items: len(set(items)) == 1, places)]

@@ -1,0 +1,214 @@
+"""What a table's rows are: images with their labels, or labels for images elsewhere."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from digitlab.data.files import natural_order
+from digitlab.data.readers.formats import remedies, summaries
+from digitlab.data.readers.formats.columns import (
+    ID_NAME,
+    INDEX_NAME,
+    TRUTHS,
+    DataTable,
+    counts_up,
+    pixel_columns,
+)
+from digitlab.data.readers.formats.layout import FEWEST_PIXELS
+from digitlab.data.readers.source import DataError, Labels, Shape, Source, check_size, shape_of
+
+MOST_ONE_HOT_COLUMNS = 200
+
+
+def images_in(table: DataTable, label: str | None, shape: Shape | None) -> Source:
+    """`label` is the column that the user chose, if any."""
+    columns = _without_strays(table)
+    labelling = [] if (named := table.label_column(label)) is None else [named]
+    summaries.check_no_summary_word(table, named)
+    ids = [column for column in table.named(ID_NAME) if column not in labelling]
+    rest = [column for column in columns if column not in labelling]
+    numeric = [c for c in rest if c not in table.others or not _is_worded(table, c)]
+    pixels = pixel_columns(table.header, numeric) if table.header else numeric
+    if len(pixels) < FEWEST_PIXELS:
+        problem = f"its {len(columns)} columns hold no pixels; each row must be one image"
+        raise DataError(table.name, problem)
+    unexplained = sorted(
+        set(rest) - {*pixels, *ids, *table.named(INDEX_NAME), table.split_column()}
+    )
+    if not labelling and unexplained:
+        labelling = _among(table, unexplained)
+
+    shape = shape or _shape_in(table.header)
+    if not shape_of(len(pixels), shape) and _is_index(table, pixels, bool(labelling), shape):
+        pixels = pixels[1:]
+    if not labelling and not shape_of(len(pixels), shape):
+        labelling = _at_an_end(table, pixels, shape)
+        pixels = [column for column in pixels if column not in labelling]
+    if (found := shape_of(len(pixels), shape)) is None:
+        raise _no_image(table, pixels, labelling, shape)
+    check_size(table.name, len(table), len(pixels))
+
+    ordered = _in_order(table.header, pixels)
+    values = table.pixels(ordered)
+    summaries.check_no_summary_values(table, values)
+    source = Source(table.name, values.reshape(-1, *found), lines=table.lines)
+    source.ids = table.text(ids[0]) if ids else None
+    source.index, source.parts = table.index(), table.parts()
+    if labelling:
+        source.labels, origin = _labels_from(table, labelling)
+        source.notes.append(f"labels from {origin}")
+    if spare := sorted(set(columns) - {*pixels, *labelling, *ids[:1], table.split_column()}):
+        source.notes.append(f"not used: {table.titles(spare)}")
+    if ordered != pixels:
+        source.notes.append("pixels put in the order of their names")
+    return source
+
+
+def labels_in(table: DataTable, label: str | None, key: int | None = None) -> Labels:
+    """`key` is the column that names each label's image. By default the header says which."""
+    named = table.label_column(label)
+    if key is None:
+        key = next((column for column in table.named(ID_NAME) if column != named), None)
+    rest = [column for column in table.columns if column not in (key, table.split_column())]
+    if len(table) == 1 and len(rest) >= FEWEST_PIXELS and key is None:  # They are in one row.
+        return Labels(table.name, np.array([table.text(column)[0] for column in rest]))
+    indexes = table.named(INDEX_NAME) if len(rest) > 1 else []
+    candidates = [column for column in rest if column not in indexes]
+    if not candidates:
+        raise DataError(table.name, "it has no column of labels")
+    labelling = _among(table, candidates) if named is None else [named]
+    values, origin = _labels_from(table, labelling)
+    notes = [origin] if len(table.columns) > 1 else []
+    if spare := [column for column in rest if column not in labelling]:
+        notes.append(f"not used: {table.titles(spare)}")
+    keys = None if key is None else table.text(key)
+    return Labels(table.name, values, keys, table.lines, notes, table.index(), table.parts())
+
+
+def _labels_from(table: DataTable, columns: list[int]) -> tuple[NDArray[Any], str]:
+    if (decoded := table.one_hot(columns)) is not None:
+        return decoded, f"the one-hot columns {columns[0] + 1} to {columns[-1] + 1}"
+    return table.cells(columns[0]), table.title(columns[0])
+
+
+def _without_strays(table: DataTable) -> list[int]:
+    """A value in a column that is nameless and otherwise empty means that its row has slipped."""
+    columns = table.columns
+    last = columns[-1]
+    if last in table.others and not (table.header and table.header[last]):
+        filled = np.flatnonzero(table.cells(last) != "")
+        if len(filled) < len(table) / 2:
+            problem = f"it has a value in column {last + 1}, which is empty in most rows"
+            raise DataError(table.place(filled[0]), problem)
+    return columns
+
+
+def _is_worded(table: DataTable, column: int) -> bool:
+    cells = table.cells(column)
+    if cells.dtype.kind in "biuf":
+        return False
+    return bool(np.isnan(table.values(column)).mean() > 0.05 or cells[0].lower() in TRUTHS)
+
+
+def _among(table: DataTable, columns: list[int]) -> list[int]:
+    """The one column that can hold classes, or all of them if they are one-hot."""
+    if len(columns) == 1 or table.one_hot(columns) is not None:
+        return columns
+
+    def could_be_classes(column: int) -> bool:
+        distinct = {cell.lower() for cell in table.text(column)}
+        return 1 < len(distinct) < len(table) and not distinct <= TRUTHS.keys()
+
+    likely = list(filter(could_be_classes, columns))
+    if len(likely) != 1:
+        raise table.several_labels(likely or columns)
+    return likely
+
+
+def _is_index(table: DataTable, pixels: list[int], labelled: bool, shape: Shape | None) -> bool:
+    """Whether a first column without a telling name numbers the rows."""
+    cells = table.text(pixels[0])
+    if shape_of(len(pixels) - (1 if labelled else 2), shape):
+        return len(set(cells)) == len(cells)
+    return len(cells) > 20 and counts_up(cells)
+
+
+def _at_an_end(table: DataTable, columns: list[int], shape: Shape | None) -> list[int]:
+    """The label's column or one-hot columns, where they leave an image's worth beside them."""
+    if shape_of(len(columns) - 1, shape) or _colour_shape(len(columns) - 1, shape):
+        return [_likelier_end(table, columns)]
+    one_hot = (end for end in _ends(columns, shape) if table.one_hot(end) is not None)
+    return next(one_hot, [])
+
+
+def _ends(columns: list[int], shape: Shape | None) -> Iterator[list[int]]:
+    for count in range(2, min(MOST_ONE_HOT_COLUMNS, len(columns) // 2)):
+        if shape_of(len(columns) - count, shape):
+            yield columns[-count:]
+            yield columns[:count]
+
+
+def _likelier_end(table: DataTable, columns: list[int]) -> int:
+    first = _label_likeness(table.values(columns[0]), table.values(columns[1]))
+    last = _label_likeness(table.values(columns[-1]), table.values(columns[-2]))
+    if max(first, last) < 0.4:
+        problem = "look like pixels, so there is one class or none"
+    elif abs(first - last) < 0.15:
+        problem = "each could be the label"
+    else:
+        return columns[0] if first > last else columns[-1]
+    remedy = f"say which with --labels {columns[0] + 1} or --labels {columns[-1] + 1}"
+    raise DataError(table.name, f"the first and the last column {problem}; {remedy}")
+
+
+def _label_likeness(values: NDArray[Any], neighbour: NDArray[Any]) -> float:
+    """Labels are whole, spread over a few values, and unlike the pixel next to them."""
+    values = np.nan_to_num(values.astype(float))
+    _, counts = np.unique(values, return_counts=True)
+    if (values != values.round()).any() or len(counts) == 1:
+        return 0.0
+    spread, repeats = 1 - counts.max() / len(values), 1 - (len(counts) - 1) / 256
+    with np.errstate(all="ignore"):
+        alike = np.nan_to_num(np.corrcoef(values, neighbour)[0, 1]) if len(values) > 30 else 0
+    return float(min(1, 3 * spread) * max(0.3, repeats) * (1 - max(0, alike)))
+
+
+def _colour_shape(count: int, shape: Shape | None) -> Shape | None:
+    return None if count % 3 else shape_of(count // 3, shape)
+
+
+def _no_image(
+    table: DataTable, pixels: list[int], labelling: list[int], shape: Shape | None
+) -> DataError:
+    if (size := _colour_shape(len(pixels), shape)) and len(labelling) == 1:
+        return remedies.colour_table(table, pixels, labelling[0], size)
+    if shape:
+        problem = f"make no {shape[0]} × {shape[1]} image; remove any other columns"
+    else:
+        side = math.isqrt(len(pixels))
+        problem = (
+            f"make no square image, as {side * side:,} would; remove any other columns, "
+            "or give the size, as in --image-size 16x8"
+        )
+    return DataError(table.name, f"its {len(pixels):,} columns of pixels {problem}")
+
+
+def _in_order(header: list[str] | None, pixels: list[int]) -> list[int]:
+    """Sorting columns by name puts pixel10 before pixel2."""
+    if not header or len({re.sub(r"\d+", "0", header[column]) for column in pixels}) > 1:
+        return pixels
+    numbers = [[int(digits) for digits in re.findall(r"\d+", header[column])] for column in pixels]
+    if numbers == sorted(numbers, key=lambda each: each[::-1]):  # as x0y0, x1y0 and so on
+        return pixels
+    return sorted(pixels, key=lambda column: natural_order(header[column]))
+
+
+def _shape_in(header: list[str] | None) -> Shape | None:
+    """From names like 1x1 to 28x28."""
+    matches = (re.fullmatch(r"(\d+)[xX](\d+)", name) for name in header or ())
+    found = [(int(match[1]), int(match[2])) for match in matches if match]
+    return max(found) if (1, 1) in found and (0, 0) not in found else None

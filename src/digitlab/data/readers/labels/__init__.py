@@ -1,0 +1,1 @@
+"""Gives images their labels, whatever their formats."""

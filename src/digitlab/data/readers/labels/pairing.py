@@ -1,0 +1,226 @@
+"""The one way in which images get their labels, whatever the formats.
+
+Labels that stand among the images come first. Then comes the list that the user named, or else
+the one whose name matches the images'. A list is joined by ID if both sides have IDs, and
+otherwise in order. Files of images with no list at all are each one class.
+"""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from digitlab import wording
+from digitlab.data.files import natural_order
+from digitlab.data.readers.entries import Entry, entries_of
+from digitlab.data.readers.formats.columns import without_shared_words
+from digitlab.data.readers.formats.layout import FEWEST_PIXELS
+from digitlab.data.readers.labels.joining import assembled, attach, joined
+from digitlab.data.readers.labels.published import recognise
+from digitlab.data.readers.roles import SHARD, role_of
+from digitlab.data.readers.source import (
+    DataError,
+    DataFile,
+    LabelChoice,
+    Parts,
+    Reading,
+    Source,
+)
+
+NAMES_KEYS = ("class_names", "classes", "label_names", "target_names")
+
+
+def holds_images(entry: Entry, entries: Sequence[Entry]) -> bool:
+    """One-hot labels are wide too, but are called labels and stand beside wider images."""
+    role = entry.role
+    beside_images = any(
+        other.width != entry.width and other.width >= FEWEST_PIXELS and other.role.kind != "labels"
+        for other in entries
+        if other.role.set == role.set
+    )
+    is_labels = role.kind == "labels" and (beside_images or entry.format == "idx")
+    return entry.width >= FEWEST_PIXELS and not is_labels
+
+
+def pair(origin: str, entries: Sequence[Entry], reading: Reading) -> Parts:
+    images = [entry for entry in entries if holds_images(entry, entries)]
+    lists = [entry for entry in entries if entry not in images]
+    if not images:
+        raise _no_images(origin, entries)
+    per_class = _is_one_per_class(images, lists, reading)
+    chosen = _parts_by_class(images) if per_class else _parts(origin, images)
+    used = [entry for part in chosen.values() for entry in part]
+
+    sources = {}
+    for part, files in chosen.items():
+        read = [_upright(entry, reading) for entry in files]
+        if per_class:
+            _label_by_file_name(read, files)
+        source = sources[part] = joined(read)
+        choice = reading.test_labels if part == "test" else reading.labels
+        if part == "validation" or not choice.file:
+            choice = LabelChoice(None, choice.column or reading.labels.column)
+        if partner := _partner(files[0], source, lists, choice):
+            used.append(partner)
+            is_array_name = (choice.column or "").casefold() == partner.key.casefold()
+            attach(source, partner.labels(None if is_array_name else choice.column))
+        recognise(source, files[0].file.name)
+    for entry in lists:
+        if entry.key.lower() in NAMES_KEYS and entry not in used and (names := _list_in(entry)):
+            used.append(entry)
+            _name_classes(sources["train"], names)
+    left_out = [entry.relative for entry in entries if entry not in used]
+    return assembled(sources, [entry.file for entry in used], left_out)
+
+
+def _upright(entry: Entry, reading: Reading) -> Source:
+    source = entry.images(reading)
+    is_emnist = entry.file.name.lower().startswith("emnist") and entry.format in ("idx", "table")
+    if reading.transpose is None and is_emnist and source.pixels.shape[1:] == (28, 28):
+        source.transpose("EMNIST's images turned upright")
+    return source
+
+
+def _no_images(origin: str, entries: Sequence[Entry]) -> DataError:
+    if entries and all(entry.format == "jsonl" for entry in entries):
+        problem = "JSON Lines is read only as a list of labels, and no images were found with it"
+        return DataError(entries[0].name, f"{problem}; name the images, or the folder of both")
+    if entries and all(entry.format == "table" for entry in entries):
+        problem = "its columns hold no pixels, and no images were found to go with it"
+        return DataError(entries[0].name, f"{problem}; name the images, or the folder of both")
+    names = wording.some([entry.relative for entry in entries])
+    return DataError(origin, f"it holds no images, only {names or 'other things'}")
+
+
+def _parts(origin: str, images: list[Entry]) -> dict[str, list[Entry]]:
+    """The one file, or the shards of one, for each part."""
+    groups: dict[str | None, dict[str, list[Entry]]] = {}
+    for entry in sorted(images, key=lambda entry: natural_order(entry.relative)):
+        whole = "/".join([*entry.file.folders, SHARD.sub("", entry.file.name), entry.key])
+        groups.setdefault(entry.role.part, {}).setdefault(whole, []).append(entry)
+    first = next(part for part in ("train", None, "test", "validation") if part in groups)
+    train, *others = _plainest(list(groups.pop(first).values()))
+    if others:
+        count = len(others) + 1
+        if train[0].key and train[0].file == others[0][0].file:
+            names = wording.some([files[0].key for files in (train, *others)])
+            remedy = "save them as x_train, y_train, x_test and y_test"
+            raise DataError(origin, f"each of {names} could be the training images; {remedy}")
+        raise DataError(origin, f"it holds {count} data sets; name one, such as {train[0].file}")
+    chosen = {"train": train}
+    for part in ("validation", "test"):
+        candidates = list(groups.get(part, {}).values())
+        alike = [files for files in candidates if files[0].role.set == train[0].role.set]
+        if len(found := alike or candidates) > 1:
+            names = wording.some([files[0].relative for files in found])
+            remedy = "name the training file, and the test file with --test-data"
+            raise DataError(origin, f"each of {names} could be the {part} part; {remedy}")
+        if found:
+            chosen[part] = found[0]
+    return chosen
+
+
+def _plainest(candidates: list[list[Entry]]) -> list[list[Entry]]:
+    """Of one file's arrays, those that are called images, as x is beside mean."""
+    called_so = [files for files in candidates if role_of(files[0].key).kind == "images"]
+    in_one_file = len({files[0].file for files in candidates}) == 1
+    return called_so if called_so and in_one_file else candidates
+
+
+def _is_one_per_class(images: list[Entry], lists: list[Entry], reading: Reading) -> bool:
+    """As Quick, Draw! comes."""
+    has_list = reading.labels.file or any(entry.format == "npy" for entry in lists)
+    is_plain = all(entry.format == "npy" and not entry.key for entry in images)
+    return is_plain and not has_list and len(_parts_by_class(images)["train"]) > 1
+
+
+def _parts_by_class(images: list[Entry]) -> dict[str, list[Entry]]:
+    # Among other classes, a file called train.npy holds pictures of trains.
+    is_divided = all(entry.role.part for entry in images)
+    parts: dict[str, list[Entry]] = {"train": []}
+    for entry in sorted(images, key=lambda entry: natural_order(entry.relative)):
+        parts.setdefault((is_divided and entry.role.part) or "train", []).append(entry)
+    return parts
+
+
+def _label_by_file_name(sources: list[Source], entries: list[Entry]) -> None:
+    names = without_shared_words([entry.file.name.rpartition(".npy")[0] for entry in entries])
+    if all(role_of(name).part for name in names):  # They are called as in train0 and test0.
+        names = [re.sub(r"^[a-zA-Z]+(?=\d+$)", "", name) for name in names]
+    if len(set(names)) < len(names):  # The files are called alike, each in its class's folder.
+        names = ["".join(entry.file.folders[-1:]) for entry in entries]
+    for source, name in zip(sources, names, strict=True):
+        source.labels = np.full(len(source.pixels), name)
+        source.notes.append("classes from file names")
+
+
+def _partner(
+    images: Entry, source: Source, lists: list[Entry], choice: LabelChoice
+) -> Entry | None:
+    if choice.file:
+        return chosen_list(choice, lists)
+    role = images.role
+    named = [entry for entry in lists if choice.column and entry.key == choice.column]
+    if named and role.part == named[0].role.part:
+        return named[0]
+    if source.labels is not None:
+        return None
+    same_part = [
+        entry
+        for entry in lists
+        if entry.role.part == role.part and entry.key.lower() not in NAMES_KEYS
+    ]
+    alike = [entry for entry in same_part if entry.role.set == role.set]
+    called_labels = [entry for entry in alike if entry.role.kind == "labels"]
+    # A bare labels.csv may go with digits.csv, but y_predicted.npy does not go with x.npy.
+    plainer = [
+        entry for entry in same_part if entry.role.kind == "labels" and entry.role.set < role.set
+    ]
+    found = (
+        called_labels
+        or [entry for entry in alike if entry.format not in ("table", "jsonl")]
+        or plainer
+    )
+    if len(found) > 1:
+        names = wording.some([entry.key or entry.relative for entry in found])
+        problem = f"each of {names} could hold its labels; name the right one with --labels"
+        raise DataError(images.name, problem)
+    return next(iter(found), None)
+
+
+def chosen_list(choice: LabelChoice, found_in_data: Sequence[Entry]) -> Entry:
+    """The file that the user named, which may lie in the data's own folder or archive."""
+    assert choice.file
+    places = {str(choice.file), str(choice.file.resolve())}
+    entries = [
+        entry
+        for entry in found_in_data
+        if places & {entry.file.relative, str(entry.file), str(Path(entry.file.path).resolve())}
+    ] or entries_of(DataFile.at(choice.file))
+    named = [entry for entry in entries if choice.column and entry.key == choice.column]
+    labels = [entry for entry in entries if entry.role.kind == "labels"]
+    if len(found := named or labels or entries) != 1:
+        keys = wording.some([entry.key for entry in found])
+        problem = f"it holds the arrays {keys}; name one, as in --labels {choice.file}:NAME"
+        raise DataError(choice.file, problem)
+    return found[0]
+
+
+def _list_in(entry: Entry) -> list[str]:
+    """An array called classes may also hold just their number."""
+    content = entry.content()
+    return (
+        content.astype(str).tolist()
+        if isinstance(content, np.ndarray) and content.ndim == 1
+        else []
+    )
+
+
+def _name_classes(source: Source, names: list[str]) -> None:
+    """A file lists names in the labels' rising order, or by label if some classes are absent."""
+    labels = [] if source.labels is None else np.unique(source.labels).tolist()
+    if not all(isinstance(label, int | float) for label in labels):
+        return
+    keys = labels if len(labels) == len(names) else range(len(names))
+    source.class_names = {f"{key:g}": name for key, name in zip(keys, names, strict=True)}

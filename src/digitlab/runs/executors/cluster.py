@@ -1,0 +1,261 @@
+"""Runs a study on Dask distributed. Results come back over the wire, so no disk is shared."""
+
+import contextlib
+import logging
+import pickle
+import time
+from collections import Counter, deque
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from digitlab._version import NUMERICS
+from digitlab.data import mnist
+from digitlab.data.dataset import Dataset
+from digitlab.engines.protocol import Engine, EngineConfig
+from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
+from digitlab.errors import DigitlabError, EngineError, SettingError, needs_extra
+from digitlab.runs.executors import Demand, Events, Stopped
+from digitlab.training import loop
+from digitlab.training.record import Result
+from digitlab.training.request import RunRequest
+
+with needs_extra("cluster", "a scheduler"):
+    import cloudpickle
+    import distributed
+
+CONNECT_SECONDS = 5
+WAIT_FOR_WORKER_SECONDS = 20
+POLL_SECONDS = 0.05
+MOST_ATTEMPTS, MOST_FETCHES = 3, 16
+# The client may drop its connection while we ask.
+LOST = (OSError, AttributeError, distributed.CancelledError)
+
+
+@contextlib.contextmanager
+def connect(scheduler: Any, threads: int | None) -> Iterator["ClusterExecutor"]:
+    """`scheduler` is an address, or a cluster such as dask-jobqueue makes."""
+    try:
+        client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        remedy = "start one with `dask scheduler` and give its address, such as tcp://host:8786"
+        raise SettingError(
+            "scheduler", f"{scheduler} cannot be reached ({error}); {remedy}"
+        ) from error
+    log = logging.getLogger("distributed.client")
+    log.disabled = True  # it reports a lost scheduler with tracebacks, and we do so in a sentence
+    try:
+        with contextlib.closing(client):
+            yield ClusterExecutor(client, threads)
+    finally:
+        log.disabled = False
+
+
+class ClusterExecutor:
+    def __init__(self, client: Any, threads: int | None) -> None:
+        self.client, self.threads = client, threads
+
+    def select(self, backend: str, needs: Requirements) -> SelectedBackend:
+        try:
+            self.client.wait_for_workers(1, timeout=WAIT_FOR_WORKER_SECONDS)
+            choices: dict[str, SelectedBackend] = self.client.run(
+                _describe_worker, NUMERICS, backend, needs
+            )
+        except TimeoutError as error:
+            raise SettingError(
+                "scheduler", "has no workers; start some with `dask worker`, then try again"
+            ) from error
+        except DigitlabError:
+            raise
+        except Exception as error:
+            raise EngineError(
+                f"a worker cannot run digitlab ({error}); install this version on each"
+            ) from error
+        builds = [(each.backend.name, each.backend.instruction_set) for each in choices.values()]
+        commonest, _ = Counter(builds).most_common(1)[0]
+        return list(choices.values())[builds.index(commonest)]
+
+    def share(self, selected: SelectedBackend, demand: Demand) -> tuple[int, int]:
+        places = sum(self.client.nthreads().values())
+        return max(1, min(demand.runs, places)), selected.threads(demand.largest, self.threads or 1)
+
+    def run(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> Events:
+        dispatcher = _Dispatcher(self.client, requests)
+        unstaffed = 0.0  # seconds, without any that were spent waiting on a dead worker
+        try:
+            while dispatcher.unfinished and not stopped():
+                threads = self._threads_by_worker()
+                if threads is not None:
+                    unstaffed = 0 if dispatcher.hand_out(threads) else unstaffed + POLL_SECONDS
+                    yield from dispatcher.collect(threads)
+                if threads is None or unstaffed > WAIT_FOR_WORKER_SECONDS:
+                    cause = "the scheduler is gone" if threads is None else "it has no workers left"
+                    yield from (
+                        (each, _failed(requests[each], cause)) for each in dispatcher.unfinished
+                    )
+                    return
+                time.sleep(POLL_SECONDS)
+        finally:
+            dispatcher.release()
+
+    def _threads_by_worker(self) -> dict[str, int] | None:
+        """None once the scheduler is lost."""
+        try:
+            return dict(self.client.nthreads()) if self.client.status == "running" else None
+        except LOST:
+            return None
+
+
+class _Worker(NamedTuple):
+    places: int  # for runs; none if it cannot run the study's engine
+    data: Any = None  # the future of its own copy of the user's data
+
+
+class _Dispatcher:
+    """Gives each run to one worker, and to another if that one dies.
+
+    Left to itself, Dask would lose scattered data with its worker, fill a GPU with a run for each
+    core, and use workers whose engine gives other bits.
+    """
+
+    def __init__(self, client: Any, requests: Mapping[int, RunRequest]) -> None:
+        self.client, self.requests = client, requests
+        self._waiting = deque(requests)
+        self._sent: dict[int, tuple[str, Any]] = {}  # each run's worker and future
+        self._workers: dict[str, _Worker] = {}
+        self._losses: Counter[int] = Counter()
+        self._fetcher = ThreadPoolExecutor(MOST_FETCHES)
+        self._fetches: dict[int, Future[Result | None]] = {}
+
+    @property
+    def unfinished(self) -> list[int]:
+        return [*self._sent, *self._waiting]
+
+    def release(self) -> None:
+        for _, future in self._sent.values():
+            future.release()
+        self._fetcher.shutdown(wait=False, cancel_futures=True)
+
+    def collect(self, alive: Collection[str]) -> Events:
+        """It fetches in the background, since a result whose worker has just died never comes."""
+        for number, (address, future) in list(self._sent.items()):
+            if future.done() and number not in self._fetches:
+                self._fetches[number] = self._fetcher.submit(
+                    _result_of, future, self.requests[number]
+                )
+            is_fetched = number in self._fetches and self._fetches[number].done()
+            if address in alive and not is_fetched:
+                continue
+            fetch = self._fetches.pop(number, None)
+            result = fetch.result() if fetch and is_fetched else None
+            del self._sent[number]
+            future.release()
+            self._losses[number] += result is None
+            if result:
+                yield number, result
+            elif self._losses[number] == MOST_ATTEMPTS:
+                yield (
+                    number,
+                    _failed(self.requests[number], f"{MOST_ATTEMPTS} workers died with it"),
+                )
+            else:
+                self._workers.pop(address, None)
+                self._waiting.appendleft(number)
+
+    def hand_out(self, threads_by_worker: Mapping[str, int]) -> bool:
+        """Returns whether any worker can take runs."""
+        for address, threads in threads_by_worker.items():
+            with contextlib.suppress(*LOST):  # It has just died, which the next round will show.
+                if address not in self._workers:
+                    self._workers[address] = self._enlist(address, threads)
+                self._fill(address)
+        return any(self._workers.get(address, _Worker(0)).places for address in threads_by_worker)
+
+    def _enlist(self, address: str, threads: int) -> _Worker:
+        request = next(iter(self.requests.values()))
+        wanted, needs = request.selected.backend, Requirements.of(request.spec, request.data.info)
+        arguments = NUMERICS, wanted.name, needs, wanted.instruction_set
+        found = self.client.run(_describe_worker, *arguments, workers=[address], on_error="return")
+        if not isinstance(selected := found.get(address), SelectedBackend):
+            return _Worker(0)
+        # Only a GPU limits its jobs. Otherwise spare runs keep a worker busy between our polls.
+        on_a_gpu = selected.backend.usual_jobs if selected.backend.most_jobs else None
+        places = on_a_gpu or 2 * threads
+        if request.data.info.bundled:
+            return _Worker(places)
+        data = self.client.scatter(request.data, [address], hash=False, timeout=CONNECT_SECONDS)
+        return _Worker(places, data)
+
+    def _fill(self, address: str) -> None:
+        worker = self._workers[address]
+        busy = sum(place == address for place, _ in self._sent.values())
+        for _ in range(min(worker.places - busy, len(self._waiting))):
+            packed = _packed(self.requests[self._waiting[0]])
+            future = self.client.submit(
+                _train_on_worker, NUMERICS, packed, worker.data, pure=False, workers=[address]
+            )
+            self._sent[self._waiting.popleft()] = address, future
+
+
+def _result_of(future: Any, request: RunRequest) -> Result | None:
+    """None if it was lost with its worker, so that it must be trained again."""
+    try:
+        result: Result = future.result(timeout=3 * WAIT_FOR_WORKER_SECONDS)
+    except (TimeoutError, distributed.CancelledError, distributed.KilledWorker):
+        return None
+    except Exception as error:  # whatever a worker or the network did
+        return _failed(request, str(error).partition("\n")[0])
+    return result
+
+
+def _failed(request: RunRequest, cause: str) -> Result:
+    result = Result(request.new_record())
+    result.record.message = f"Failed on the cluster: {cause}."
+    return result
+
+
+def _packed(request: RunRequest) -> bytes:
+    """We unpack it ourselves, so that a module which a worker lacks is named plainly."""
+    try:
+        return bytes(cloudpickle.dumps((request._replace(data=None), request.data.info)))  # type: ignore[arg-type]
+    except (TypeError, pickle.PicklingError) as error:
+        raise SettingError(
+            "scheduler", f"cannot be sent your code ({error}); give it as FILE.py:NAME"
+        ) from error
+
+
+def _select_on_worker(
+    numerics: int, backend: str, needs: Requirements, instruction_set: str | None = None
+) -> SelectedBackend:
+    if numerics != NUMERICS:
+        remedy = "install one version everywhere"
+        raise EngineError(f"a worker's digitlab computes other numbers; {remedy}")
+    return select_backend(backend, needs, instruction_set)
+
+
+def _describe_worker(
+    numerics: int, backend: str, needs: Requirements, instruction_set: str | None = None
+) -> SelectedBackend:
+    """Leaves the worker's way of making engines behind, since we may lack its PyTorch."""
+    selected = _select_on_worker(numerics, backend, needs, instruction_set)
+    return selected._replace(backend=selected.backend._replace(create=_only_on_a_worker))
+
+
+def _only_on_a_worker(config: EngineConfig) -> Engine:
+    raise EngineError("this engine runs on the cluster")
+
+
+def _train_on_worker(numerics: int, packed: bytes, data: Dataset | None) -> Result:
+    without_data, info = pickle.loads(packed)
+    data = data or mnist.load()
+    request: RunRequest = without_data._replace(
+        data=data if data.info == info else replace(data, info=info)
+    )
+    wanted, needs = request.selected.backend, Requirements.of(request.spec, request.data.info)
+    here = _select_on_worker(numerics, wanted.name, needs, wanted.instruction_set)
+    request = request._replace(selected=here._replace(fallback=request.selected.fallback))
+    worker = distributed.get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    events = loop.train(request, stopped=lambda: task.state == "cancelled")
+    return next(event for event in events if isinstance(event, Result))

@@ -1,0 +1,197 @@
+"""The weights that `start_from` names, with their network and the images that they trained on."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from digitlab.data import mnist, overlap
+from digitlab.data.dataset import DataInfo, Dataset
+from digitlab.data.overlap import NO_IMAGES, ImageHashes
+from digitlab.data.split import split
+from digitlab.errors import InputError, SettingError
+from digitlab.model.weights import Origin, Parameters, weights_sha256
+from digitlab.runs import given_weights
+from digitlab.runs.given_weights import NETWORK_SETTINGS, START, as_layers, sizes_of
+from digitlab.settings.description import as_text
+from digitlab.settings.kinds import NONE, is_code
+from digitlab.settings.presets import PRESETS
+from digitlab.settings.resolving import preset_for
+from digitlab.settings.spec import SETTINGS, Spec
+from digitlab.store import Store
+from digitlab.store.run import StoredRun
+from digitlab.studies import catalogue
+from digitlab.training.request import RunRequest
+
+SAMPLED_IMAGES = 1_000  # on which bare weights are tried in other networks
+OTHER_MODULE = {"model": "a module"}  # the network of one that no built-in network equals
+
+
+class Start(NamedTuple):
+    weights: Parameters
+    network: dict[str, Any]  # what is known of the settings that they were trained with
+    runs: Sequence[StoredRun] = ()  # that they came from
+    origin: Origin | None = None  # if they say so themselves
+    preset: str | None = None  # A run that is named as such lends its recipe too.
+
+
+class Starts:
+    """The starting weights of one command, each by the name that stands for it in a Spec."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._starts: dict[str, Start] = {}
+        self._given: set[str] = set()  # the settings that the user gave
+        self._trained_on: dict[str, ImageHashes] = {NONE: NO_IMAGES}
+
+    def name_weights(self, given: Any) -> str:
+        """Take weights that were given in Python, and return their name."""
+        weights, origin = given_weights.as_parameters(given), getattr(given, "origin", None)
+        origin = origin if isinstance(origin, Origin) else None
+        runs = [] if origin else given_weights.sources_of(weights, self.store.runs().found)
+        source = origin or (runs and runs[0].record)
+        network = _network_of(source.spec) if source else {}
+        if callable(given) and not (origin and "model" not in network):
+            network = _network_of_module(given, weights) | _only_deskew(network)
+        name = f"weights:{weights_sha256(weights)[:16]}"
+        start = Start(weights, network, runs, origin)
+        while self._starts.setdefault(name, start).network != network:
+            name += "'"  # The same weights have come in another network.
+        return name
+
+    def take(self, name: str) -> str:
+        """Read a run's weights, and return the name with that run's whole ID."""
+        if name == NONE or name in self._starts:
+            return name
+        if name.startswith("weights:"):
+            raise SettingError(START, "names weights that were given in Python; give them again")
+        id = name.lower().removesuffix(":final").removesuffix(":selected")
+        is_final = name.lower().endswith(":final")
+        try:
+            run = catalogue.find_run(self.store, id)
+            run.check_runnable()
+            weights = run.weights("final" if is_final else "selected")
+        except InputError as error:
+            raise SettingError(START, f"cannot be used: {error}") from error
+        name, spec = run.record.id + (":final" if is_final else ""), run.record.spec
+        self._starts[name] = Start(weights, _network_of(spec), [run], preset=spec.preset)
+        return name
+
+    def pinned(
+        self, settings: Mapping[str, Any], vary: Mapping[str, list[Any]]
+    ) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+        """Give parsed settings each starting run's whole ID, and by default its network."""
+        settings, vary = dict(settings), dict(vary)
+        if START in settings:
+            settings[START] = self.take(settings[START])
+        if START in vary:
+            vary[START] = list(map(self.take, vary[START]))
+        self._given |= {*settings, *vary}
+        names = [settings.get(START, NONE), *vary.get(START, ())]
+        first = next((self._starts[name] for name in names if name != NONE), None)
+        inherited = _inherited(first, settings) if first else {}
+        return {k: value for k, value in inherited.items() if k not in vary} | settings, vary
+
+    def weights_for(self, spec: Spec, data: DataInfo) -> Parameters | None:
+        """Return a run's starting weights, without a last layer that has other classes."""
+        if spec.start_from == NONE:
+            return None
+        start = self._starts[spec.start_from]
+        if "model" in start.network and not spec.has_own_model:
+            problem = "has your own model, and no built-in network is known to equal it"
+            raise SettingError(START, f"{problem}; name its code with model too")
+        self._check_same_network(start, spec)
+        if spec.has_own_model:
+            return start.weights
+        layers, wanted = as_layers(start.weights), data.network(spec).sizes
+        sizes = sizes_of(layers)
+        if sizes[:-1] != wanted[:-1]:
+            problem = f"has the layers {as_text(sizes)}, but this network has {as_text(wanted)}"
+            raise SettingError(START, f"{problem}; use the same widths and the same image size")
+        return layers if sizes == wanted else layers[:-1]
+
+    def added_to(self, request: RunRequest) -> RunRequest:
+        """Give a request its starting weights, with what is known of their past."""
+        if (name := request.spec.start_from) == NONE:
+            return request
+        start, data = self._starts[name], request.data
+        is_traced = bool(start.runs) and all(run.is_traced(data) for run in start.runs)
+        return request._replace(
+            start=self.weights_for(request.spec, data.info),
+            inherited=self._images_of(name, data),
+            start_is_traced=start.origin.is_traced if start.origin else is_traced,
+        )
+
+    def _images_of(self, name: str, data: Dataset) -> ImageHashes:
+        """Hash the images that some starting weights were trained on, as far as is known."""
+        if name not in self._trained_on:
+            _, _, runs, origin, _ = self._starts[name]
+            hashes = NO_IMAGES if origin is None else origin.trained_on
+            if origin and hashes is None:
+                hashes = overlap.trained_on(mnist.load(), origin.spec)
+            assert hashes is not None
+            for run in runs:
+                hashes = np.union1d(hashes, run.trained_on(data))
+            self._trained_on[name] = hashes
+        return self._trained_on[name]
+
+    def withholding(self, data: Dataset, specs: Sequence[Spec]) -> tuple[Dataset, list[Spec]]:
+        """Keep what any of these runs' starts trained on from validating or testing them all."""
+        for spec in specs:
+            self._check_bare_weights(spec, data)
+        seen = {spec.start_from: self._images_of(spec.start_from, data) for spec in specs}
+        return overlap.withholding(data, specs, np.concatenate(list(seen.values())))
+
+    def _check_same_network(self, start: Start, spec: Spec) -> None:
+        """Refuse a start whose network was not taken over, as only the first of several is."""
+        for name, value in start.network.items() if self._given else ():
+            is_meant = name in {*self._given, "widths", "model"} or SETTINGS[name].unmet(spec)
+            if value != getattr(spec, name) and not is_meant:
+                problem = f"{spec.start_from} has {name} {as_text(value)}, unlike the first start"
+                raise SettingError(START, f"{problem}; give each start a named configuration")
+
+    def _check_bare_weights(self, spec: Spec, data: Dataset) -> None:
+        """Refuse weights that name no network, if they plainly belong to another than this."""
+        if spec.start_from == NONE or spec.has_own_model or self._starts[spec.start_from].network:
+            return
+        layers, network = self.weights_for(spec, data.info), data.info.network(spec)
+        if not isinstance(layers, list) or len(layers) < network.depth:
+            return
+        sample = data.pool.take(split(data, spec).train[:SAMPLED_IMAGES])
+        if changes := given_weights.likelier_settings(network, layers, sample, self._given):
+            asked = ", ".join(f"{name}={value!r}" for name, value in changes.items())
+            problem = f"has weights that name no network, and read clearly better with {asked}"
+            raise SettingError(
+                START,
+                f"{problem}; give the residual, activation and deskew that they were trained with",
+            )
+
+
+def _network_of(spec: Spec) -> dict[str, Any]:
+    known = ("model", "deskew") if spec.has_own_model else NETWORK_SETTINGS
+    return {name: getattr(spec, name) for name in known}
+
+
+def _network_of_module(module: Any, weights: Parameters) -> dict[str, Any]:
+    with contextlib.suppress(SettingError):
+        return given_weights.network_of_module(module, as_layers(weights)) or OTHER_MODULE
+    return OTHER_MODULE
+
+
+def _only_deskew(network: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in network.items() if name == "deskew"}
+
+
+def _inherited(start: Start, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fewest settings that give a run the network which these weights are for."""
+    network = start.network
+    if is_code(settings.get("model")) or "model" in network:
+        network = {"deskew": network.get("deskew", False)}
+    elif not network:
+        network = {"widths": sizes_of(as_layers(start.weights))[1:-1]}
+    inherited: dict[str, Any] = {"preset": start.preset} if start.preset in PRESETS else {}
+    preset = preset_for(inherited | network | dict(settings))
+    if network.get("residual"):
+        inherited["preset"] = preset.preset
+    return inherited | {k: value for k, value in network.items() if value != getattr(preset, k)}

@@ -1,0 +1,117 @@
+"""The code and the starting weights that settings name. A Spec holds only their names."""
+
+import itertools
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from digitlab.engines import gpus
+from digitlab.errors import SettingError, how_to_install
+from digitlab.runs.given_weights import START
+from digitlab.runs.starts import Starts
+from digitlab.settings.kinds import CODE
+from digitlab.settings.spec import CODE_SETTINGS
+from digitlab.store import Store
+from digitlab.store.run import StoredRun
+from digitlab.studies.design import Design
+from digitlab.training.code import Code
+
+TAKES_A_FUNCTION = {
+    "model": (
+        "state_dict",
+        "a function that makes a new module, as make_model(height, width, classes)",
+    ),
+    "optimizer": (
+        "zero_grad",
+        "a function of the module and the rate, as make_optimizer(model, lr)",
+    ),
+}
+
+
+class UserObjects:
+    """One for each call of a verb. Code runs only through `code_for`, which the lab never calls."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._code: dict[str, Code] = {}
+        self.starts = Starts(store)
+
+    def named(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The same options, with a name in place of each Python object."""
+        named = {setting: self._name(setting, value) for setting, value in options.items()}
+        if isinstance(vary := options.get("vary"), Mapping):
+            named["vary"] = {
+                setting: [self._name(setting, value) for value in values]
+                if isinstance(values, list | tuple)
+                else values
+                for setting, values in vary.items()
+            }
+        if isinstance(configurations := options.get("configurations"), Mapping):
+            named["configurations"] = {
+                name: self.named(own) if isinstance(own, Mapping) else own
+                for name, own in configurations.items()
+            }
+        return named
+
+    def _name(self, setting: str, value: Any) -> Any:
+        if setting in CODE_SETTINGS and callable(value):
+            return self._name_callable(setting, value)
+        if setting in CODE_SETTINGS and (match := CODE.fullmatch(str(value))) and match["file"]:
+            return f"{os.path.normpath(match['file'])}:{match['name']}"
+        if setting != START or isinstance(value, str | None):
+            return value
+        if isinstance(value, StoredRun):
+            return value.record.id
+        return self.starts.name_weights(value)
+
+    def name_of_code(self, given: object) -> str:
+        """Of a model, an optimiser or a loss, without knowing which."""
+        if callable(given):
+            return self._name_callable("code", given)
+        return str(self._name("model", given))
+
+    def _name_callable(self, setting: str, given: Callable[..., Any]) -> str:
+        attribute, wanted = TAKES_A_FUNCTION.get(setting, ("", ""))
+        is_module_class = setting == "model" and isinstance(getattr(given, "func", given), type)
+        is_loss_class = setting == "loss" and isinstance(given, type)
+        if is_loss_class or (
+            hasattr(getattr(given, "func", given), attribute) and not is_module_class
+        ):
+            raise SettingError(
+                setting, f"must be {wanted or 'a function or an instance, not a class'}"
+            )
+        code = Code.of_callable(given)
+        numbered = (f"{code.reference}#{count}" for count in itertools.count(2))
+        for reference in itertools.chain([code.reference], numbered):
+            if self._code.setdefault(reference, replace(code, reference=reference)).given == given:
+                break
+        return reference
+
+    def pinned_design(self, design: Design) -> Design:
+        settings, vary = self.starts.pinned(design.settings, design.vary)
+        configurations = {}
+        for name, own in design.configurations.items():
+            whole, _ = (
+                self.starts.pinned(design.settings | own, design.vary)
+                if START in own
+                else (own, {})
+            )
+            configurations[name] = {
+                k: v for k, v in whole.items() if k in own or k not in design.settings
+            }
+        return msgspec.structs.replace(
+            design, settings=settings, vary=vary, configurations=configurations
+        )
+
+    def code_for(self, references: Mapping[str, str]) -> dict[str, Code]:
+        """By setting. This runs any file that is named."""
+        for setting, reference in references.items():
+            if not gpus.has_torch():
+                problem = "needs PyTorch, which is not installed"
+                raise SettingError(setting, f"{problem}; {how_to_install('gpu')}")
+            if reference not in self._code:
+                self._code[reference] = Code.in_file(setting, reference)
+        return {setting: self._code[reference] for setting, reference in references.items()}

@@ -1,0 +1,123 @@
+"""What a study asks, as the user gave it; and the command that asks it again."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from digitlab import wording
+from digitlab.settings.description import as_flags, as_text, in_words
+from digitlab.settings.options import USUAL_MOST_SEEDS
+from digitlab.settings.python_text import GIVEN_IN_PYTHON, call_text
+from digitlab.settings.spec import SETTINGS
+from digitlab.studies.design.layout import Range
+from digitlab.studies.measures import USUAL_MARGINS, Measure
+from digitlab.studies.stats.decisions import looks_up_to
+
+
+class Design(msgspec.Struct, frozen=True, kw_only=True):
+    settings: dict[str, Any]
+    configurations: dict[str, dict[str, Any]] = {}  # each one's own settings, by its name
+    plan: str = "single"
+    order: tuple[int, ...] = ()
+    vary: dict[str, list[Any]] = {}
+    tune: dict[str, Range] = {}
+    seeds: int | str = 3  # or auto
+    max_seeds: int | None = None
+    measure: str = "accuracy"
+    margin: float | None = None  # in points or in nats
+    data: dict[str, str | bool] = {}  # the options that name a user's own
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.seeds == "auto"
+
+    @property
+    def looks(self) -> list[int]:
+        """The numbers of seeds at which it may be judged."""
+        if isinstance(self.seeds, int):
+            return [self.seeds]
+        return looks_up_to(self.max_seeds or USUAL_MOST_SEEDS)
+
+    @property
+    def stored_margin(self) -> float:
+        """On the scale of the records, where an accuracy is a fraction."""
+        measure = Measure.named(self.measure)
+        return (self.margin or USUAL_MARGINS[measure.quantity]) / measure.scale
+
+    def values(self) -> Iterator[Any]:
+        """Every value that it gives to any setting."""
+        for settings in (self.settings, *self.configurations.values()):
+            yield from settings.values()
+        for choices in self.vary.values():
+            yield from choices
+
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments that make this design again."""
+        own = msgspec.structs.asdict(self)
+        del own["settings"], own["data"]
+        if self.measure == "accuracy":
+            del own["measure"]
+        if self.configurations:
+            del own["plan"]
+        return self.data | self.settings | {name: value for name, value in own.items() if value}
+
+    def description(self) -> str:
+        settings = dict(self.settings)
+        is_implied = "preset" in self.vary or self.configurations or settings.get("residual")
+        preset = settings.pop("preset", "" if is_implied else "classic")
+        if self.plan != "single" and settings.get("drop_branches") == "all":
+            del settings["drop_branches"]
+        parts = (
+            wording.some(list(self.configurations), 4, " / "),
+            in_words(preset, settings),
+            "" if self.plan == "single" else f"{self.plan} plan",
+            f"varying {wording.listed(self.vary)}" if self.vary else "",
+            f"tuning {wording.listed(self.tune)}" if self.tune else "",
+            wording.counted(self.seeds, "seed")
+            if isinstance(self.seeds, int)
+            else "automatic seeds",
+        )
+        return ", ".join(filter(None, parts))
+
+    def call(self, **computing: object) -> str:
+        return call_text("digitlab.study", **self.options() | computing)
+
+    def command(self, **computing: object) -> str:
+        """For the command line; or for Python, if it has functions that only Python can give."""
+        options: dict[str, Any] = self.options() | computing
+        if any(str(value).startswith(GIVEN_IN_PYTHON) for value in self.values()):
+            return self.call(**computing)
+        repeated = {
+            "--config": [as_line(*each) for each in options.pop("configurations", {}).items()],
+            "--vary": [
+                f"{n}={as_values(n, values)}" for n, values in options.pop("vary", {}).items()
+            ],
+            "--tune": [
+                f"{name}={as_range(ends)}" for name, ends in options.pop("tune", {}).items()
+            ],
+        }
+        words = [
+            word for flag, texts in repeated.items() for text in texts for word in (flag, text)
+        ]
+        return shlex.join(["digitlab", "study", *as_flags(options), *words])
+
+
+def as_values(name: str, values: Iterable[object]) -> str:
+    texts = [as_text(value) for value in values]
+    has_lists = SETTINGS[name].kind.is_list or any("," in text for text in texts)
+    return ("/" if has_lists else ",").join(texts)
+
+
+def as_range(ends: Range) -> str:
+    return "..".join(map(as_text, ends))
+
+
+def as_line(name: str, settings: Mapping[str, object]) -> str:
+    """A configuration, as `--config` takes it."""
+    words = [name, *(f"{setting}={as_text(value)}" for setting, value in settings.items())]
+    return " ".join(
+        '"{}"'.format(word.replace('"', '""')) if " " in word or '"' in word else word
+        for word in words
+    )

@@ -1,0 +1,147 @@
+"""Expands a design into the configurations to train, and says which are to be compared."""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
+
+from digitlab.errors import InputError, SettingError
+from digitlab.settings.description import assignments
+from digitlab.settings.options import MAX_RUNS
+from digitlab.settings.resolving import DataSize, check_all_have_effect, resolve
+from digitlab.settings.spec import MAX_SEED, SETTINGS, Spec
+from digitlab.studies import tuning
+from digitlab.studies.design import Design, branch_plans
+from digitlab.studies.design.layout import Configuration, Contrast, Layout, Range, Variant
+
+
+class _Candidate(NamedTuple):
+    """A configuration, before those that would train alike are merged."""
+
+    label: str
+    spec: Spec
+    name: str
+    variant: str
+    tuned: tuple[str, ...]
+
+
+def lay_out(design: Design, size: DataSize) -> Layout:
+    combinations = math.prod(map(len, design.vary.values())) * max(1, len(design.configurations))
+    _check_count(combinations * design.looks[-1])
+    ranges = design.tune
+    candidates = list(_candidates(design, ranges, size))
+    has_rate = "lr" in {*design.settings, *design.vary, *ranges}
+    # At one rate, an optimiser would be judged by how well that rate happens to suit it.
+    if len({each.spec.optimizer for each in candidates}) > 1 and not has_rate:
+        ranges = {"lr": tuning.USUAL_RATES} | ranges
+        candidates = list(_candidates(design, ranges, size))
+    _check_effects(design, candidates)
+
+    configurations, variants = _merged(design, candidates)
+    first = configurations[0].spec.seed
+    if first + design.looks[-1] - 1 > MAX_SEED:
+        problem = f"leaves no room for {design.looks[-1]} seeds; they end at {MAX_SEED:,}"
+        raise SettingError("seed", problem)
+    in_use = {name for each in configurations for name in each.tuned}
+    ranges = {name: ends for name, ends in ranges.items() if name in in_use}
+    layout = Layout(configurations, list(range(first, first + design.looks[0])), variants, ranges)
+    _check_count(most_runs(design, layout))
+    if len(configurations) == 1 and (design.vary or design.plan != "single"):
+        problem = "nothing differs between this plan's configurations"
+        raise InputError(f"{problem}; vary a setting that has an effect")
+    if design.is_automatic and not layout.comparisons:
+        raise SettingError("seeds", "auto needs a verdict to wait for; compare two configurations")
+    return layout
+
+
+def most_runs(design: Design, layout: Layout) -> int:
+    tunings = sum(len(each.tuned) for each in layout.configurations)
+    return len(layout.configurations) * design.looks[-1] + tunings * tuning.RUNS_PER_TUNING
+
+
+def _candidates(design: Design, ranges: dict[str, Range], size: DataSize) -> Iterator[_Candidate]:
+    count = 0
+    for values in product(*design.vary.values()):
+        varied = dict(zip(design.vary, values, strict=True))
+        for name, own in (design.configurations or {"": {}}).items():
+            settings = design.settings | own | varied
+            open_ranges = {key: ends for key, ends in ranges.items() if key not in settings}
+            tops = {key: SETTINGS[key].parse(high) for key, (_, high) in open_ranges.items()}
+            for label, spec in _labelled_specs(design, name, varied, settings | tops, size):
+                tuned = tuple(key for key in open_ranges if not SETTINGS[key].unmet(spec))
+                yield _Candidate(label, spec, name, assignments(varied), tuned)
+                _check_count(count := count + 1)
+
+
+def _labelled_specs(
+    design: Design, name: str, varied: dict[str, Any], settings: dict[str, Any], size: DataSize
+) -> list[tuple[str, Spec]]:
+    if design.plan != "single":
+        specs = branch_plans.specs(design, settings, size)
+        return [(branch_plans.label(varied, spec), spec) for spec in specs]
+    try:
+        spec = resolve(settings, size)
+    except SettingError as error:
+        raise _in_configuration(name, error) from None
+    return [(f"{name} {assignments(varied)}".strip() or spec.title, spec)]
+
+
+def _in_configuration(name: str, error: SettingError) -> SettingError:
+    return SettingError("configurations", f"{name}: {error}") if name else error
+
+
+def _merged(
+    design: Design, candidates: list[_Candidate]
+) -> tuple[list[Configuration], list[Variant]]:
+    """A named configuration's baseline is the first one with the same varied values."""
+    configurations: list[Configuration] = []
+    places: dict[tuple[Spec, tuple[str, ...]], int] = {}
+    variants: dict[str, Variant] = {}
+    for each in candidates:
+        place = places.setdefault((each.spec.reuse_key(), each.tuned), len(places))
+        cells = variants.setdefault(each.variant, Variant(each.variant, [])).cells
+        cells.append((each.spec.drop_branches, place))
+        if place == len(configurations):
+            _, first_alike = cells[0]
+            baseline = first_alike if len(design.configurations) > 1 else 0
+            configurations.append(
+                Configuration(each.label, each.spec, baseline, each.name, each.tuned)
+            )
+    if lost := design.configurations.keys() - {each.name for each in configurations}:
+        problem = (
+            f"{min(lost)} would train just as an earlier one does; give it a setting of its own"
+        )
+        raise SettingError("configurations", problem)
+    return configurations, list(variants.values()) if design.plan != "single" else []
+
+
+def _check_effects(design: Design, candidates: list[_Candidate]) -> None:
+    specs = [each.spec for each in candidates]
+    check_all_have_effect(design.settings, specs)
+    for name, choices in design.vary.items():
+        for value in choices:
+            check_all_have_effect({name: value}, specs)
+    for name, own in design.configurations.items():
+        try:
+            check_all_have_effect(own, [each.spec for each in candidates if each.name == name])
+        except SettingError as error:
+            raise _in_configuration(name, error) from None
+    for name in design.tune:
+        if not any(name in each.tuned for each in candidates):
+            raise SettingError("tune", f"names {name}, which each configuration sets or ignores")
+
+
+def _check_count(runs: int) -> None:
+    if runs > MAX_RUNS:
+        problem = f"this plan has at least {runs:,} runs, and the limit is {MAX_RUNS:,}"
+        raise InputError(f"{problem}; vary less or use fewer seeds")
+
+
+def contrasts_of(design: Design, layout: Layout) -> list[Contrast]:
+    if design.plan == "subsets":
+        return branch_plans.subset_contrasts(layout)
+    labels = [configuration.label for configuration in layout.configurations]
+    return [
+        Contrast(f"{labels[index]} against {labels[baseline]}", [index], [baseline])
+        for index, baseline in layout.comparisons
+    ]

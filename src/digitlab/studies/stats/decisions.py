@@ -1,0 +1,66 @@
+"""From estimates to outcomes, so that a false one comes up in at most one study in twenty."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from digitlab.studies.stats.differences import Estimate
+from digitlab.studies.stats.statistics import ALPHA, Interval, holm
+
+LOOKS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+USUAL_LOOKS = 9
+LEVEL_OF_A_LOOK = 0.008  # By simulation, nine such looks err about as often as one at 5%.
+Finding = Literal["higher", "lower", "equivalent", "not resolved"]
+
+
+class Decision(NamedTuple):
+    finding: Finding
+    interval: Interval
+    level: float  # of that interval
+    adjusted_p_value: float
+    needs_more_images: bool
+
+    @property
+    def is_final(self) -> bool:
+        return self.finding != "not resolved" or self.needs_more_images
+
+
+def looks_up_to(most_seeds: int) -> list[int]:
+    """The numbers of seeds at which `--seeds auto` judges."""
+    return [*(count for count in LOOKS if count < most_seeds), most_seeds]
+
+
+def decide_once(estimates: Sequence[Estimate | None], margin: float) -> list[Decision | None]:
+    """Decide by Holm's method, and give every interval the level at which that method stopped.
+
+    So equal estimates get equal intervals, and just those that it rejects exclude zero.
+    """
+    adjusted = holm([each and each.p_value for each in estimates])
+    level = ALPHA / max(1, sum(p is None or p >= ALPHA for p in adjusted))
+    return [
+        None if estimate is None or p is None else _decide(estimate, level, p, margin)
+        for estimate, p in zip(estimates, adjusted, strict=True)
+    ]
+
+
+def decide_at_a_look(
+    estimates: Sequence[Estimate | None], margin: float, looks: int
+) -> list[Decision | None]:
+    """At one of that many looks. The verdicts share its level equally."""
+    level = LEVEL_OF_A_LOOK * min(1, USUAL_LOOKS / looks) / max(1, len(estimates))
+    return [
+        each and _decide(each, level, min(1, each.p_value * ALPHA / level), margin)
+        for each in estimates
+    ]
+
+
+def _decide(estimate: Estimate, level: float, adjusted_p_value: float, margin: float) -> Decision:
+    interval = estimate.interval(level)
+    assert interval.low is not None
+    assert interval.high is not None
+    finding: Finding = "not resolved"
+    if adjusted_p_value < ALPHA:
+        finding = "higher" if estimate.mean > 0 else "lower"
+    elif -margin < interval.low and interval.high < margin:
+        finding = "equivalent"
+    is_hopeless = finding == "not resolved" and estimate.needs_more_images(level, margin)
+    return Decision(finding, interval, level, adjusted_p_value, is_hopeless)

@@ -1,0 +1,145 @@
+"""A study's numbers, computed from its runs. views/findings.py adds the sentences."""
+
+from collections import Counter
+
+import msgspec
+import numpy as np
+
+from digitlab.analysis.answers import changes
+from digitlab.settings.spec import Spec
+from digitlab.studies.design.branch_plans import (
+    BestOrder,
+    CountPoint,
+    accuracy_by_count,
+    best_orders,
+)
+from digitlab.studies.measures import Measure
+from digitlab.studies.record import StudyRuns
+from digitlab.studies.stats import pairing
+from digitlab.studies.stats.statistics import Interval, interval
+from digitlab.training.record import CHECKPOINTS, Checkpoints, Record
+
+
+class Scores(msgspec.Struct, frozen=True):
+    accuracy: Interval
+    loss: Interval
+
+
+class ConfigurationSummary(msgspec.Struct, frozen=True, kw_only=True):
+    label: str
+    spec: Spec
+    runs: dict[str, int]  # by status
+    reused: int
+    collapsed: int
+    validation: Checkpoints[Scores]
+    test: Checkpoints[Scores]
+    train_seconds: Interval
+
+
+class Change(msgspec.Struct, frozen=True, kw_only=True):
+    """From the baseline at one checkpoint. Counts of images are means over the paired seeds."""
+
+    accuracy_difference: Interval
+    loss_difference: Interval
+    newly_wrong: float | None
+    repaired: float | None
+    per_class_change: dict[str, float]  # repaired minus newly wrong
+
+
+class Comparison(Change, frozen=True, kw_only=True):
+    """The change at the selected checkpoint, with the one at the final checkpoint inside."""
+
+    configuration: str
+    baseline: str
+    final: Change
+    train_seconds_difference: Interval
+    timings_comparable: bool
+    unpaired: list[str]
+
+    def at(self, checkpoint: str) -> Change:
+        return self.final if checkpoint == "final" else self
+
+
+class Summary(msgspec.Struct, frozen=True, kw_only=True):
+    configurations: list[ConfigurationSummary]
+    comparisons: list[Comparison]
+    by_droppable_branches: list[CountPoint]
+    best_orders: list[BestOrder]
+    timings_comparable: bool
+
+
+def summarise(study: StudyRuns) -> Summary:
+    layout = study.layout
+    return Summary(
+        configurations=[_configuration(study, at) for at in range(len(layout.configurations))],
+        comparisons=[_comparison(study, *pair) for pair in layout.comparisons],
+        by_droppable_branches=accuracy_by_count(study),
+        best_orders=best_orders(study),
+        timings_comparable=pairing.timings_comparable(study.run_records()),
+    )
+
+
+def _train_seconds(record: Record) -> float:
+    return record.train_seconds
+
+
+def _configuration(study: StudyRuns, index: int) -> ConfigurationSummary:
+    configuration, cells = study.layout.configurations[index], study.layout.cells([index])
+    spec, records = configuration.spec, [run.record for (run,) in study.complete_seeds([index])]
+
+    def scores(checkpoint: str, *, on_test: bool) -> Scores:
+        accuracy, loss = (
+            [measure.on_test(each) if on_test else measure.on_validation(each) for each in records]
+            for measure in (Measure(checkpoint, "accuracy"), Measure(checkpoint, "loss"))
+        )
+        images = spec.test_images if on_test else spec.validation_images
+        return Scores(interval(accuracy, floor=1 / images), interval(loss))
+
+    tests = [record.test for record in records if record.test]
+    return ConfigurationSummary(
+        label=configuration.label,
+        spec=spec,
+        runs=dict(Counter(map(study.state, cells))),
+        reused=sum(study.record.slot(cell).reused for cell in cells),
+        collapsed=sum(test.selected.collapsed or test.final.collapsed for test in tests),
+        validation=Checkpoints(*(scores(each, on_test=False) for each in CHECKPOINTS)),
+        test=Checkpoints(*(scores(each, on_test=True) for each in CHECKPOINTS)),
+        train_seconds=interval(list(map(_train_seconds, records))),
+    )
+
+
+def _change(study: StudyRuns, index: int, baseline: int, checkpoint: str) -> Change:
+    names, pairs = study.record.data.class_names, study.complete_seeds([index, baseline])
+    totals = np.zeros((2, len(names)))  # newly wrong and repaired, by class
+    for run, other in pairs:
+        labels = run.test_labels()
+        changed = changes(labels, run.answers(checkpoint), other.answers(checkpoint))
+        totals += [np.bincount(labels[flags], minlength=len(names)) for flags in changed]
+    newly_wrong, repaired = totals / max(1, len(pairs))
+    by_class = dict(zip(names, (repaired - newly_wrong).tolist(), strict=True))
+    accuracy, loss = (
+        study.differences([index], [baseline], Measure(checkpoint, quantity).on_test)
+        for quantity in ("accuracy", "loss")
+    )
+    return Change(
+        accuracy_difference=interval(accuracy, floor=1 / study.layout.test_images),
+        loss_difference=interval(loss),
+        newly_wrong=float(newly_wrong.sum()) if pairs else None,
+        repaired=float(repaired.sum()) if pairs else None,
+        per_class_change=by_class if pairs else {},
+    )
+
+
+def _comparison(study: StudyRuns, index: int, baseline: int) -> Comparison:
+    pairs = [(run.record, other.record) for run, other in study.complete_seeds([index, baseline])]
+    comparable = pairing.timings_comparable(record for pair in pairs for record in pair)
+    seconds = study.differences([index], [baseline], _train_seconds) if comparable else []
+    return Comparison(
+        configuration=study.layout.configurations[index].label,
+        baseline=study.layout.configurations[baseline].label,
+        **msgspec.structs.asdict(_change(study, index, baseline, "selected")),
+        final=_change(study, index, baseline, "final"),
+        train_seconds_difference=interval(seconds),
+        timings_comparable=comparable,
+        unpaired=list(dict.fromkeys(part for pair in pairs for part in pairing.unshared(*pair))),
+    )
