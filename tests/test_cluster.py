@@ -15,7 +15,7 @@ from datafiles import digits
 from distributed import Client
 
 from digitlab.runs.executors import cluster
-from digitlab.studies.runner import Update
+from digitlab.runs.trainer import Update
 
 
 class Cluster(NamedTuple):

@@ -159,7 +159,7 @@ def test_no_step_is_taken_on_the_blank_image_of_a_run_without_its_data(tmp_path)
 
 def test_the_explained_step_is_pytorchs():
     run = quick()
-    image, model = run.test_part().images[0], Model(run)
+    image, model = run.test_part().images[0], Model.of(run)
     step, module = inside.training_step(model, image, 3, ()), run.module()
     pixels = torch.tensor(image.reshape(1, 1, 28, 28)) / 255
     torch.nn.functional.cross_entropy(module(pixels), torch.tensor([3])).backward()

@@ -91,7 +91,7 @@ def test_the_numbers_follow_from_the_weights(network, checkpoint, tmp_path):
 
 def test_influence_and_excitement_match_pytorch():
     run = quick(preset="small", epochs=3)
-    model, images = Model(run), run.test_part().images
+    model, images = Model.of(run), run.test_part().images
     x = torch.tensor(images / 255, requires_grad=True)
     _, hidden, logits = layers(run, "selected", x, removed=(2,))
     lead = logits[0].topk(2).values

@@ -15,9 +15,10 @@ import digitlab
 from digitlab import machine
 from digitlab.engines.native import NativeEngine
 from digitlab.errors import InputError
+from digitlab.runs.trainer import Update
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
-from digitlab.studies.runner import Runner, Update
+from digitlab.studies.runner import Runner
 
 
 def reused(study):

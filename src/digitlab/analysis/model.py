@@ -1,144 +1,192 @@
-"""A stored checkpoint, ready to answer, with any of its branches removed."""
+"""One interface to a trained model, whether it is built in or the user's own, and stored or not."""
 
 import functools
 import os
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import replace
-from itertools import combinations
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, cast
 
-import msgspec
 import numpy as np
 
-from digitlab import wording
-from digitlab.analysis.answers import per_class_accuracy
 from digitlab.arrays import Floats, Pixels
-from digitlab.data import overlap
-from digitlab.data.new_images import LabelledImages
+from digitlab.data.overlap import ImageHashes
 from digitlab.engines.features import features_of
 from digitlab.engines.protocol import Engine, EngineConfig
 from digitlab.engines.selection import Requirements, select_backend
-from digitlab.errors import InputError, SettingError
+from digitlab.errors import InputError
 from digitlab.model.network import Network, forward
 from digitlab.model.transforms import network_inputs
 from digitlab.model.weights import Parameters, Weights
-from digitlab.settings.options import CHECKPOINT, REMOVE_BRANCHES
-from digitlab.settings.resolving import branch_numbers
-from digitlab.settings.spec import Spec
+from digitlab.settings.options import CHECKPOINT
 from digitlab.store.run import StoredRun
 from digitlab.training import scoring
-from digitlab.training.record import Score
+from digitlab.training.code import Code
+from digitlab.training.record import Record
 
 if TYPE_CHECKING:
     from torch import nn
 
     from digitlab.engines.pytorch.engine import TorchEngine
 
-MAX_BRANCHES_FOR_EACH = 8
-CHECKED_IMAGES = (
-    256  # as many as the user's model is given at once, in case its answers depend on that
-)
+CHECKED_IMAGES = 256  # as many as the user's model is given at once, in case that matters to it
 
 
-class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
-    run: str
-    checkpoint: str
-    removed_branches: tuple[int, ...]
-    accuracy: float
-    loss: float
-    correct: int
-    images: int
-    collapsed: bool
-    calibration_error: float | None
-    per_class_accuracy: dict[str, float | None]
-    data: str | None = None  # the new data that was scored, in place of the run's test images
-    notes: tuple[str, ...] = ()  # on what was read and converted
-    warnings: tuple[str, ...] = ()  # on why the score may mislead
-    trained_on: int = 0  # how many of the new images the run has trained on
-    unseen: Score | None = None  # on the other images, if there are some of both
+class Model(ABC):
+    """Weights that answer. Get one with `Model.of` a stored run, or `Model.trained` in memory."""
 
+    can_answer = True  # without being given any more code
+    is_portable = True  # whether another process can load it
 
-class Tested(NamedTuple):
-    evaluation: Evaluation
-    probabilities: Floats
-
-
-def engine_for(network: Network, weights: Parameters, backend: str = "auto") -> Engine:
-    """For inference with a built-in network."""
-    config = EngineConfig(network)
-    selected = select_backend(backend, Requirements(features_of(config), network.parameters))
-    engine = selected.backend.create(replace(config, threads=selected.threads(network)))
-    engine.set_weights(weights)
-    return engine
-
-
-def needs_code(run: StoredRun) -> InputError:
-    return InputError(
-        f"run {run.record.id} has your own model, {run.record.spec.model}, and this needs its "
-        "code. digitlab never runs stored code: name it with --model FILE.py:NAME, or in Python "
-        "with digitlab.load(id, model=make_model)"
-    )
-
-
-def built_in_weights(run: StoredRun, checkpoint: str) -> Weights:
-    run.check_runnable()
-    return _as_layers(run, run.weights(checkpoint))
-
-
-def _as_layers(run: StoredRun, weights: Parameters) -> Weights:
-    if isinstance(weights, dict):
-        problem = f"run {run.record.id} has your own model, whose layers only its code knows"
-        raise InputError(f"{problem}; use run.module() in Python, or export it as safetensors")
-    return weights
-
-
-class Model:
-    def __init__(self, run: StoredRun, checkpoint: str = "selected") -> None:
-        run.check_runnable()
-        self.run, self.record, self.network = run, run.record, run.record.network
+    def __init__(
+        self,
+        record: Record,
+        parameters: Parameters,
+        checkpoint: str = "selected",
+        code: Code | None = None,
+        run: StoredRun | None = None,
+    ) -> None:
+        self.record, self.network, self.parameters = record, record.network, parameters
         self.checkpoint: str = CHECKPOINT.parse(checkpoint)
-        self._parameters = run.weights(checkpoint)
+        self._code, self._run = code, run
         self._in_use, self._all_gains = threading.Lock(), self.network.gains_without()
 
+    @staticmethod
+    def trained(record: Record, *arguments: Any) -> "Model":
+        """Return the kind of model that a record describes, with the constructor's arguments."""
+        return (OwnModel if record.spec.has_own_model else BuiltInModel)(record, *arguments)
+
+    @staticmethod
+    def of(run: StoredRun, checkpoint: str = "selected") -> "Model":
+        run.check_runnable()
+        return Model.trained(run.record, run.weights(checkpoint), checkpoint, run.model_code, run)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process reads the weights from the store."""
-        return Model, (self.run, self.checkpoint)
+        """Pickle it without its engine. Another process reads stored weights for itself."""
+        if self._run:
+            return Model.of, (self._run, self.checkpoint)
+        return Model.trained, (self.record, self.parameters, self.checkpoint, self._code)
 
     @property
-    def weights(self) -> Weights:
-        return _as_layers(self.run, self._parameters)
+    def run(self) -> StoredRun:
+        if self._run is None:
+            raise InputError("this needs a stored run, and the model has none")
+        return self._run
 
     @functools.cached_property
-    def _temperature(self) -> float:
-        """A built-in network has it in its last layer already."""
-        if self.record.temperatures and self.record.spec.has_own_model:
-            return self.record.temperatures[self.checkpoint]
-        return 1.0
+    def trained_on(self) -> ImageHashes:
+        return self.run.trained_on()
+
+    @property
+    @abstractmethod
+    def weights(self) -> Weights:
+        """The linear layers, or an error if only the user's code knows them."""
 
     @functools.cached_property
     def engine(self) -> Engine:
-        if self.record.spec.has_own_model:
-            return self._own_engine()
+        return self._new_engine()
+
+    @abstractmethod
+    def _new_engine(self) -> Engine: ...
+
+    @abstractmethod
+    def _new_module(self) -> "nn.Module": ...
+
+    @abstractmethod
+    def activations(self, images: Pixels) -> list[Floats]:
+        """Return each hidden layer's output; or for the user's model, each innermost module's."""
+
+    def logits(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
+        gains = self.network.gains_without(removed) if removed else self._all_gains
+        with self._in_use:  # The lab answers several requests at once.
+            pieces = list(scoring.logits_in_pieces(self.engine, self.network, images, gains))
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    def probabilities(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
+        """Return the classes' probabilities, for images of any shape that holds their pixels."""
+        return scoring.probabilities(self.logits(images.reshape(len(images), -1), removed))
+
+    def inputs(self, images: Pixels) -> Floats:
+        """Return the images as the first layer gets them."""
+        return network_inputs(images, self.network.image_shape, None, self.network.deskew)
+
+    def module(self) -> "nn.Module":
+        """Return it as a new PyTorch module, on the CPU and in evaluation mode."""
+        module = self._new_module()
+        vars(module)["origin"] = self._run and self._run.origin
+        return module.eval()
+
+
+class BuiltInModel(Model):
+    @property
+    def weights(self) -> Weights:
+        return cast(Weights, self.parameters)
+
+    def _new_engine(self) -> Engine:
         # The engine that trained a run repeats its scores to the bit.
         backend = "reference" if self.record.backend == "reference" else "auto"
-        return engine_for(self.network, self._parameters, backend)
+        return engine_for(self.network, self.parameters, backend)
 
-    def _own_engine(self) -> "TorchEngine":
-        if self.run.model_code is None:
-            raise needs_code(self.run)
+    def _new_module(self) -> "nn.Module":
+        from digitlab.engines.pytorch import modules
+
+        spec = self.record.spec
+        module = modules.built_in(self.network, spec.dropout, spec.drop_rates)
+        modules.load_into(module, self.parameters)
+        return module
+
+    def activations(self, images: Pixels) -> list[Floats]:
+        pieces = [
+            forward(self.network, self.weights, self.inputs(piece), self._all_gains).inputs[1:]
+            for piece in np.split(images, range(4096, len(images), 4096))
+        ]
+        return [np.concatenate(layer) for layer in zip(*pieces, strict=True)]
+
+
+class OwnModel(Model):
+    """The user's PyTorch module, which answers only once they have named its code."""
+
+    is_portable = False
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.can_answer, temperatures = self._code is not None, self.record.temperatures
+        self._temperature = temperatures[self.checkpoint] if temperatures else 1.0
+
+    @property
+    def weights(self) -> Weights:
+        problem = f"run {self.record.id} has your own model, whose layers only its code knows"
+        raise InputError(f"{problem}; use run.module() in Python, or export it as safetensors")
+
+    def logits(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
+        return super().logits(images, removed) / np.float32(self._temperature)
+
+    def activations(self, images: Pixels) -> list[Floats]:
+        from digitlab.engines.pytorch.modules import innermost_outputs
+
+        return innermost_outputs(self.module(), images.reshape(-1, *self.network.image_shape))
+
+    def _new_module(self) -> "nn.Module":
+        from digitlab.engines.pytorch import modules
+
+        return modules.whole(self._new_engine().module, self.record.spec.deskew, self._temperature)
+
+    def _new_engine(self) -> "TorchEngine":
+        if self._code is None:
+            raise needs_code(self.record)
         from digitlab.engines import pytorch
 
-        code, spec = {"model": self.run.model_code.function}, self.record.spec
+        code, spec = {"model": self._code.function}, self.record.spec
         config = EngineConfig(self.network, code=code, seed=spec.seed, threads=self.record.threads)
         engine = pytorch.backend().create(config)
-        engine.set_weights(self._parameters)
-        if self.run.has_data:
+        engine.set_weights(self.parameters)
+        if self._run and self._run.has_data:
             self._check_repeats_its_test(engine)
         return cast("TorchEngine", engine)
 
     def _check_repeats_its_test(self, engine: Engine) -> None:
-        """Other code may take the same weights. A model that answers at random is let pass."""
+        """Refuse other code that takes the same weights, unless the model answers at random."""
         images, gains = self.run.test_part().images[:CHECKED_IMAGES], self.network.gains_without()
         first, second = (
             scoring.probabilities(engine.logits(images, gains) / self._temperature)
@@ -151,121 +199,29 @@ class Model:
                 "that trained it, and keep all of its state in its state_dict"
             )
 
-    def logits(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
-        gains = self.network.gains_without(removed) if removed else self._all_gains
-        with self._in_use:  # the lab answers several requests at once
-            pieces = list(scoring.logits_in_pieces(self.engine, self.network, images, gains))
-        logits = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-        return logits if self._temperature == 1 else logits / np.float32(self._temperature)
 
-    def probabilities(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
-        """The images may have any shape that holds their pixels."""
-        return scoring.probabilities(self.logits(images.reshape(len(images), -1), removed))
+def engine_for(network: Network, weights: Parameters, backend: str = "auto") -> Engine:
+    """Return an engine for inference with a built-in network."""
+    config = EngineConfig(network)
+    selected = select_backend(backend, Requirements(features_of(config), network.parameters))
+    engine = selected.backend.create(replace(config, threads=selected.threads(network)))
+    engine.set_weights(weights)
+    return engine
 
-    def inputs(self, images: Pixels) -> Floats:
-        """What the first layer gets."""
-        return network_inputs(images, self.network.image_shape, None, self.network.deskew)
 
-    def activations(self, images: Pixels) -> list[Floats]:
-        """Each hidden layer's output; or for the user's own model, each innermost module's."""
-        if self.record.spec.has_own_model:
-            from digitlab.engines.pytorch.modules import innermost_outputs
-
-            return innermost_outputs(self.module(), images.reshape(-1, *self.network.image_shape))
-        gains = self.network.gains_without()
-        pieces = [
-            forward(self.network, self.weights, self.inputs(piece), gains).inputs[1:]
-            for piece in np.split(images, range(4096, len(images), 4096))
-        ]
-        return [np.concatenate(layer) for layer in zip(*pieces, strict=True)]
-
-    def module(self) -> "nn.Module":
-        """A new one, on the CPU and in evaluation mode."""
-        from digitlab.engines.pytorch import modules
-
-        spec = self.record.spec
-        if spec.has_own_model:
-            module = modules.whole(self._own_engine().module, spec.deskew, self._temperature)
-        else:
-            module = modules.built_in(self.network, spec.dropout, spec.drop_rates)
-            modules.load_into(module, self._parameters)
-        vars(module)["origin"] = self.run.origin
-        return module.eval()
-
-    def test(self, removed: tuple[int, ...] = (), new: LabelledImages | None = None) -> Tested:
-        """On the run's own test images, unless there are new ones."""
-        images, labels = new.part if new else self.run.test_part()
-        if self.record.test and self.record.spec.has_own_model and not (new or self.run.model_code):
-            score = self.record.test[self.checkpoint]
-            probabilities = self.run.probabilities(self.checkpoint)
-        else:
-            logits = self.logits(images, removed)
-            score, probabilities = scoring.score(logits, labels)
-        names = self.record.data.class_names
-        per_class = per_class_accuracy(labels, probabilities.argmax(axis=1), len(names))
-        evaluation = Evaluation(
-            run=self.record.id,
-            checkpoint=self.checkpoint,
-            removed_branches=removed,
-            per_class_accuracy=dict(zip(names, per_class, strict=True)),
-            **(self._about(new, logits) if new else {}),
-            **msgspec.structs.asdict(score),
-        )
-        return Tested(evaluation, probabilities)
-
-    @functools.cached_property
-    def _trained_on(self) -> overlap.ImageHashes:
-        return self.run.trained_on()
-
-    def _about(self, new: LabelledImages, logits: Floats) -> dict[str, Any]:
-        """Return the fields of an Evaluation that only new data has."""
-        images, labels = new.part
-        is_seen = overlap.is_among(overlap.hashes_of(images), self._trained_on)
-        seen, unseen, warnings = int(is_seen.sum()), None, list(new.doubts)
-        if seen == len(labels):
-            warnings.append("The run trained on every one of these images, so this is no test.")
-        elif seen:
-            unseen, _ = scoring.score(logits[~is_seen], labels[~is_seen])
-            warnings.append(
-                f"The run trained on {seen:,} of these {len(labels):,} images, which flatters the "
-                f"score. On the other {unseen.images:,}, its accuracy is {unseen.accuracy:.2%} "
-                f"and its loss {wording.loss(unseen.loss)}."
-            )
-        if not self.run.is_traced():
-            warnings.append(
-                "Not all the images that it trained on are known, so these may be some."
-            )
-        return {
-            "data": new.name,
-            "notes": tuple(new.notes),
-            "warnings": tuple(warnings),
-            "trained_on": seen,
-            "unseen": unseen,
-        }
+def needs_code(record: Record) -> InputError:
+    return InputError(
+        f"run {record.id} has your own model, {record.spec.model}, and this needs its "
+        "code. digitlab never runs stored code: name it with --model FILE.py:NAME, or in Python "
+        "with digitlab.load(id, model=make_model)"
+    )
 
 
 @functools.lru_cache(maxsize=4)
 def ready_model(run: StoredRun, checkpoint: str) -> Model:
-    """Loading a model takes a hundred times as long as reading one image with it."""
-    return Model(run, checkpoint)
+    """Return a run's model, kept at hand: loading it takes as long as reading a hundred images."""
+    return Model.of(run, checkpoint)
 
 
 if hasattr(os, "register_at_fork"):  # A child has none of the engines' threads.
     os.register_at_fork(after_in_child=ready_model.cache_clear)
-
-
-def subsets(branches: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """Every subset, smallest first."""
-    return [subset for size in range(len(branches) + 1) for subset in combinations(branches, size)]
-
-
-def removed_branches(wanted: object, spec: Spec) -> tuple[int, ...]:
-    return branch_numbers(REMOVE_BRANCHES.name, REMOVE_BRANCHES.parse(wanted), spec)
-
-
-def every_removal(spec: Spec) -> list[tuple[int, ...]]:
-    branches = removed_branches("all", spec)
-    if len(branches) > MAX_BRANCHES_FOR_EACH:
-        problem = f"each takes at most {MAX_BRANCHES_FOR_EACH} branches; name those to remove"
-        raise SettingError(REMOVE_BRANCHES.name, problem)
-    return subsets(branches)

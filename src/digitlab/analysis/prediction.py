@@ -73,7 +73,7 @@ class Predictor:
         return (self.model or BUILT_IN_CLASSIFIER).probabilities(images)
 
     def predict(self, given: Any) -> Iterator[Prediction]:
-        """For a path, a picture, an array or a stack of them, or a list of any of these."""
+        """Read a path, a picture, an array or a stack of them, or a list of any of these."""
         is_one = _is_path(given) or _is_picture(given) or _is_array(given)
         if is_one or isinstance(given, bytes | io.IOBase) or not isinstance(given, Iterable):
             given = [given]
@@ -91,9 +91,9 @@ class Predictor:
     def _shared(
         self, read: Callable[[Sequence[T]], list[Prediction]], items: Sequence[T]
     ) -> Iterable[Prediction]:
-        """The user's own code stays in this process."""
-        has_code = self.model and self.model.record.spec.has_own_model
-        return read(items) if has_code else in_parallel(read, items)
+        """Read the items on every core, or in this process if the model cannot leave it."""
+        is_portable = self.model is None or self.model.is_portable
+        return in_parallel(read, items) if is_portable else read(items)
 
     def _read_object(self, given: Any) -> Iterable[Prediction]:
         if _is_picture(given):
@@ -137,7 +137,7 @@ class Predictor:
             return [msgspec.structs.replace(blank, problem=problem, unreadable=True)]
 
     def _read_archive(self, path: Path) -> list[Prediction]:
-        """Of its pictures, if it has any."""
+        """Read an archive's pictures, if it has any."""
         with pictures_in_archive(path) as files:
             members = [(Path(file.path), Path(str(file))) for file in files]
             return list(

@@ -6,19 +6,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from digitlab.analysis.model import engine_for
+from digitlab.analysis.model import Model
 from digitlab.arrays import Floats, Pixels
 from digitlab.data.dataset import DataInfo, Dataset, Part
 from digitlab.data.readers.source import shape_of
-from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import DigitlabError, SettingError, needs_extra
 from digitlab.model.initialisers import initial_weights
 from digitlab.model.network import Network
 from digitlab.model.weights import Linear, Weights
+from digitlab.runs.executors import LocalExecutor
+from digitlab.runs.prepare import prepare
+from digitlab.runs.trainer import Batch
 from digitlab.settings.options import BACKEND, THREADS
 from digitlab.settings.resolving import spec_for
 from digitlab.settings.spec import Spec
-from digitlab.training import loop, scoring
 from digitlab.training.record import Result
 from digitlab.training.request import RunRequest
 
@@ -77,7 +78,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             setattr(self, name, given[name])
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """A tenth of the rows validates, unless `validation_images` says otherwise."""
+        """Train on the rows, of which by default a tenth validates."""
         rows, shape = _as_rows(X)
         rows, y = validate_data(self, rows, y, dtype=FLOATS_AND_BYTES, ensure_min_samples=2)
         check_classification_targets(y)
@@ -87,9 +88,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.low_, self.span_ = _range_of(rows)
         pool = Part(self._as_bytes(rows), labels.astype(np.int32))
         request = self._request(pool, shape or shape_of(rows.shape[1], None) or (1, rows.shape[1]))
-        result = next(event for event in loop.train(request) if isinstance(event, Result))
+        executor = LocalExecutor(threads=self.threads and THREADS.parse(self.threads))
+        *_, (_, result, _, _) = Batch([request], executor).run()
+        assert isinstance(result, Result)
         if result.weights is None:
             raise DigitlabError(result.record.message)
+        self._model = Model.trained(result.record, result.weights.selected)
         self.network_, self.weights_ = result.record.network, result.weights.selected
         self.history_ = result.record.history
         return self
@@ -97,8 +101,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         rows = validate_data(self, _as_rows(X)[0], dtype=FLOATS_AND_BYTES, reset=False)
-        engine, gains = engine_for(self.network_, self.weights_), self.network_.gains_without()
-        return scoring.probabilities(engine.logits(self._as_bytes(rows), gains))
+        return self._model.probabilities(self._as_bytes(rows))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         answers = self.predict_proba(X).argmax(axis=1)
@@ -116,18 +119,16 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             bundled=False,
         )
         settings = self.get_params()
-        backend, threads = BACKEND.parse(settings.pop("backend")), settings.pop("threads")
+        backend, _ = BACKEND.parse(settings.pop("backend")), settings.pop("threads")
         spec = spec_for(settings, info.size)
         if spec.code:
             raise SettingError("optimizer", "must be built in; for your own, use digitlab.train")
-        selected = select_backend(backend, Requirements.of(spec, info))
-        threads = selected.threads(info.network(spec), threads and THREADS.parse(threads))
         # The loop ends in a test, whose score is of no use here.
         data = Dataset(info, pool, pool.take(np.arange(1)))
         start = (
             _standardising(info.network(spec), spec, pool.images) if np.ndim(self.span_) else None
         )
-        return RunRequest(spec, data, selected, threads, start=start)
+        return prepare(spec, data, backend)._replace(start=start)
 
     def _as_bytes(self, rows: NDArray[Any]) -> Pixels:
         if rows.dtype == np.uint8 and np.ndim(self.span_) == 0 and self.span_ == 255:
@@ -140,7 +141,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _standardising(network: Network, spec: Spec, rows: Pixels) -> Weights:
-    """Initial weights that see each feature centred and with unit variance, as bytes cannot be."""
+    """Return initial weights that standardise each feature, which bytes cannot hold."""
     (weight, bias), *others = initial_weights(network, spec.initialiser, spec.seed)
     sample = rows[:: max(1, len(rows) // 2000)] / np.float32(255)
     weight = weight / np.maximum(sample.std(axis=0), np.float32(0.1))[:, None]
@@ -156,7 +157,7 @@ def _as_rows(given: Any) -> tuple[Any, tuple[int, int] | None]:
 
 
 def _range_of(rows: NDArray[Any]) -> tuple[Any, Any]:
-    """The value that becomes 0, and the distance to the one that becomes 255."""
+    """Return the value that becomes 0, and the distance to the one that becomes 255."""
     low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
     is_whole = (high == high.round()).all()
     # In a table of flags and one age, the columns do not share a scale as pixels do.

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from digitlab.analysis.model import Evaluation, Model, every_removal, ready_model, removed_branches
+from digitlab.analysis.evaluation import Evaluation, evaluate, every_removal, removed_branches
+from digitlab.analysis.model import Model, ready_model
 from digitlab.analysis.prediction import Prediction, Predictor
 from digitlab.api.sharing import Shareable
 from digitlab.arrays import Floats
@@ -82,7 +83,7 @@ class Run(StoredRun, Shareable):
 
     def module(self, checkpoint: str = "selected") -> "nn.Module":
         """A new PyTorch module, from images of (batch, 1, height, width) in 0 to 1 to logits."""
-        return Model(self, checkpoint).module()
+        return Model.of(self, checkpoint).module()
 
     def evaluate(
         self,
@@ -107,11 +108,11 @@ class Run(StoredRun, Shareable):
         for name, value in {"labels": labels, "transpose": transpose, "prepare": prepare}.items():
             if data is None and value is not None:
                 raise SettingError(name, "is for new data; name that with data too")
-        model, new = Model(self, checkpoint), None
+        model, new = Model.of(self, checkpoint), None
         if data is not None:
             where = None if labels is None else DATA_SETTINGS["labels"].parse(labels)
             new = labelled_images(data, self.record.data, where, transpose, prepare)
-        evaluations = [model.test(removed, new).evaluation for removed in removals]
+        evaluations = [evaluate(model, removed, new).evaluation for removed in removals]
         for text in evaluations[0].warnings:
             warnings.warn(text, stacklevel=2)
         return evaluations if is_each else evaluations[0]

@@ -8,6 +8,7 @@ from digitlab.errors import DigitlabError, InputError, SettingError
 from digitlab.exports import images, printing
 from digitlab.exports.privacy import for_others
 from digitlab.exports.writing import check_not_input, write
+from digitlab.runs.replaying import early_frames
 from digitlab.settings.options import CHECKPOINT, SIZE
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
@@ -47,7 +48,7 @@ class Shareable:
             return exports.export(subject, path, format, checkpoint, table, with_data, with_code)[0]
         suffix, inches = _suffix(path, *images.SUFFIXES), SIZE.parse(size) if size else None
         check_not_input(path, subject.record.data)
-        usual = subject.measure.checkpoint if isinstance(subject, StudyRuns) else "selected"
+        usual = subject.criterion.checkpoint if isinstance(subject, StudyRuns) else "selected"
         chosen = report.figure_named(
             for_others(subject), figure, CHECKPOINT.parse(checkpoint or usual), x, by
         )
@@ -93,7 +94,7 @@ class Shareable:
         }
 
     def _repr_html_(self) -> str:
-        return report.fragment(for_others(self._subject))
+        return report.fragment(for_others(self._subject), early_frames(self._subject, "selected"))
 
 
 def _suffix(path: Path, *allowed: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import msgspec
 import numpy as np
 
-from digitlab.analysis.model import Evaluation
+from digitlab.analysis.evaluation import Evaluation
 from digitlab.analysis.prediction import Prediction, Predictor
 from digitlab.api import reader
 from digitlab.api.data import take_data
@@ -19,10 +19,12 @@ from digitlab.api.settings import Code, ExportOptions, StudyOptions, TrainOption
 from digitlab.api.study import Study
 from digitlab.arrays import Pixels
 from digitlab.data import mnist as bundled
-from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import SettingError
 from digitlab.exports.bundles import importing
 from digitlab.runs.executors import Executor, LocalExecutor
+from digitlab.runs.finding import find_run
+from digitlab.runs.prepare import prepare_alone
+from digitlab.runs.trainer import Batch, Update
 from digitlab.runs.user_objects import UserObjects
 from digitlab.settings.declaration import Setting
 from digitlab.settings.kinds import BUILT_IN, is_code
@@ -32,18 +34,16 @@ from digitlab.settings.spec import SETTINGS
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue, resuming
-from digitlab.studies.design.parsing import parse_design
+from digitlab.studies.design.parsing import parse_design, with_pinned_starts
 from digitlab.studies.design.plans import lay_out
 from digitlab.studies.design.study_file import with_study_file
-from digitlab.studies.runner import InterimAnalysis, Runner, Update
-from digitlab.studies.single_run import SingleRun
+from digitlab.studies.runner import InterimAnalysis, Runner
 from digitlab.studies.tuning import Tuning
-from digitlab.training import loop
-from digitlab.training.observers.frames import Frame
+from digitlab.training.observers import Progress
 from digitlab.training.record import Epoch
 from digitlab.training.request import RunRequest
 
-TrainingEvent = RunRequest | loop.Progress | Epoch | Run
+TrainingEvent = RunRequest | Progress | Epoch | Run
 StudyEvent = Runner | Update | Tuning | InterimAnalysis | Study
 
 
@@ -59,21 +59,26 @@ def train(
     fails is returned with that status. Ctrl-C stores the run as stopped, then raises.
     """
     store, given = Store(), _given(options)
-    name = _take(given, NAME)
-    request = _request(UserObjects(store), given)
-    record = msgspec.structs.replace(request.new_record(), name=name)
-    return _train_run(SingleRun(request, record, store), on_event)
+    name, backend, threads = (_take(given, each) for each in (NAME, BACKEND, THREADS))
+    objects = UserObjects(store)
+    parsed = parse_settings(objects.named(_without_data(given)), DATA_SETTINGS)
+    settings, _ = objects.starts.pinned(parsed, {})
+    data, _ = take_data(given, store)
+    spec = resolve(settings, data.info.size)
+    check_all_have_effect(parsed, [spec])
+    request = prepare_alone(spec, data, backend or "auto", objects)
+    return _train_run(Batch([request], LocalExecutor(threads=threads), store).claim(name), on_event)
 
 
-def _train_run(single: SingleRun, on_event: Callable[[TrainingEvent], None]) -> Run:
-    with deferred_interrupt() as interrupted, closing(single):
-        on_event(*single.requests)
-        for _, event, _, _ in single.run(interrupted):
+def _train_run(batch: Batch, on_event: Callable[[TrainingEvent], None]) -> Run:
+    with deferred_interrupt() as interrupted, closing(batch):
+        on_event(*batch.requests)
+        for _, event, _, _ in batch.run(interrupted):
             if isinstance(event, StoredRun):
                 if event.record.status == "stopped":
-                    single.close()  # It would otherwise still count as training.
+                    batch.close()  # It would otherwise still count as training.
                 on_event(run := Run.of(event))
-            elif not isinstance(event, Frame):
+            elif isinstance(event, Progress | Epoch):
                 on_event(event)
     return run
 
@@ -88,26 +93,6 @@ def _take(options: dict[str, Any], setting: Setting) -> Any:
 
 def _without_data(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name not in DATA_SETTINGS}
-
-
-def _request(objects: UserObjects, options: dict[str, Any]) -> RunRequest:
-    backend, threads = _take(options, BACKEND) or "auto", _take(options, THREADS)
-    parsed = parse_settings(objects.named(_without_data(options)), DATA_SETTINGS)
-    settings, _ = objects.starts.pinned(parsed, {})
-    data, _ = take_data(options, objects.store)
-    spec = resolve(settings, data.info.size)
-    check_all_have_effect(parsed, [spec])
-    code = objects.code_for(spec.code)
-    data, (spec,) = objects.starts.withholding(data, [spec])
-    selected = select_backend(backend, Requirements.of(spec, data.info))
-    if code:
-        threads = selected.threads_for_code(threads)
-    else:
-        threads = selected.threads(data.info.network(spec), threads)
-    request = objects.starts.added_to(RunRequest(spec, data, selected, threads, code=code))
-    if code:
-        request.try_code()
-    return request
 
 
 @showing(StudyOptions)
@@ -130,7 +115,7 @@ def study(
     backend, scheduler = _take(given, BACKEND) or "auto", given.pop("scheduler", None)
     jobs, threads, fresh = _take(given, JOBS), _take(given, THREADS), bool(_take(given, FRESH))
     name = _take(given, NAME)
-    design = objects.pinned_design(parse_design(_without_data(given)))
+    design = with_pinned_starts(parse_design(_without_data(given)), objects.starts)
     data, origin = take_data(given, objects.store)
     design = msgspec.structs.replace(design, data=origin)
     layout = lay_out(design, data.info.size)
@@ -138,7 +123,7 @@ def study(
         runner = Runner(
             design, layout, data, objects, executor, backend=backend, fresh=fresh, name=name
         )
-        return _train_study(runner, on_event)
+        return _train_study(runner.claim(), on_event)
 
 
 def _train_study(runner: Runner, on_event: Callable[[StudyEvent], None]) -> Study:
@@ -176,7 +161,7 @@ def resume(
     named = code if isinstance(code, list | tuple) else [code]
     with _executor(scheduler, _take(given, JOBS), _take(given, THREADS)) as executor:
         resumed = resuming.resumed(subject, objects, executor, named)
-        if isinstance(resumed, SingleRun):
+        if isinstance(resumed, Batch):
             return _train_run(resumed, on_event)
         return _train_study(resumed, on_event)
 
@@ -194,7 +179,7 @@ def _executor(
 
 
 def load(id: str = "latest", *, model: Code | None = None) -> Run | Study:
-    """A stored run or study, by its name, its ID, any unique prefix of it, or "latest".
+    """Load a stored run or study, by its name, its ID, any unique prefix of it, or "latest".
 
     A run of your own model can answer only if you name its code again as `model`.
     """
@@ -206,7 +191,7 @@ def load(id: str = "latest", *, model: Code | None = None) -> Run | Study:
 
 def load_run(id: str = "latest", model: Code | None = None) -> Run:
     objects = UserObjects(Store())
-    run = Run.of(catalogue.find_run(objects.store, id))
+    run = Run.of(find_run(objects.store, id))
     run.model_code = getattr(id, "model_code", None)
     if model is not None:
         reference = SETTINGS["model"].parse(objects.named({"model": model})["model"])
@@ -217,7 +202,7 @@ def load_run(id: str = "latest", model: Code | None = None) -> Run:
 
 
 def mnist() -> tuple[tuple[Pixels, Pixels], tuple[Pixels, Pixels]]:
-    """(x_train, y_train), (x_test, y_test) as bytes, with images of (count, 28, 28)."""
+    """Return (x_train, y_train), (x_test, y_test) as bytes, with images of (count, 28, 28)."""
     data = bundled.load()
     train, test = (
         (images.reshape(-1, 28, 28).copy(), labels.astype(np.uint8))
@@ -227,7 +212,7 @@ def mnist() -> tuple[tuple[Pixels, Pixels], tuple[Pixels, Pixels]]:
 
 
 def runs() -> list[Run]:
-    """Every stored run, newest first. Each one that cannot be read is named in a warning."""
+    """List every stored run, newest first. Each one that cannot be read is named in a warning."""
     listing = Store().runs()
     for problem in listing.problems:
         warnings.warn(problem, stacklevel=2)
@@ -245,7 +230,7 @@ def evaluate(
     prepare: bool | None = None,
     model: Code | None = None,
 ) -> Evaluation | list[Evaluation]:
-    """See Run.evaluate."""
+    """Score a stored run again, on its test images or on new data; see Run.evaluate."""
     run = load_run(id, model)
     return run.evaluate(
         remove_branches, checkpoint, data=data, labels=labels, transpose=transpose, prepare=prepare
@@ -255,7 +240,7 @@ def evaluate(
 def export(
     id: str, path: str | Path, format: str | None = None, **options: Unpack[ExportOptions]
 ) -> Path:
-    """See Run.export."""
+    """Write a stored run or study to a file; see Run.export."""
     return load(id).export(path, format, **options)
 
 
@@ -267,7 +252,7 @@ def report(
     image: int | None = None,
     with_code: bool = False,
 ) -> Path:
-    """See Run.report."""
+    """Write a report that explains a stored run or study; see Run.report."""
     return load(id).report(path, checkpoint=checkpoint, image=image, with_code=with_code)
 
 
@@ -290,7 +275,7 @@ def predict(
     transpose: bool | None = None,
     model: Code | None = None,
 ) -> list[Prediction]:
-    """See Run.predict. By default the built-in reader answers, unless a stored run is better."""
+    """Read pictures, by default with the built-in reader or a better run; see Run.predict."""
     if chosen := reading_run(run, model):
         return chosen.predict(pictures, checkpoint, prepare=prepare, transpose=transpose)
     CHECKPOINT.parse(checkpoint)

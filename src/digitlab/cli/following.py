@@ -6,10 +6,11 @@ from digitlab.cli.console import note, print_json
 from digitlab.cli.progress import ProgressBar
 from digitlab.cli.run_text import print_reading, print_summary
 from digitlab.cli.study_text import print_look, print_plan, print_study, print_tuning
+from digitlab.runs.trainer import Update
 from digitlab.store.run import StoredRun
-from digitlab.studies.runner import InterimAnalysis, Runner, Update
+from digitlab.studies.runner import InterimAnalysis, Runner
 from digitlab.studies.tuning import Tuning
-from digitlab.training.loop import Progress
+from digitlab.training.observers import Progress
 from digitlab.training.record import Epoch
 from digitlab.training.request import RunRequest
 from digitlab.wording import counted
@@ -50,7 +51,7 @@ class Follower:
                 elif isinstance(event, Run):
                     print_summary(event)
                 else:
-                    print_study(event, event.measure.checkpoint)
+                    print_study(event, event.criterion.checkpoint)
 
     def _begin_run(self, request: RunRequest) -> None:
         print_reading(request.data)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from digitlab import wording
-from digitlab.analysis.model import Evaluation
+from digitlab.analysis.evaluation import Evaluation
 from digitlab.cli.console import note, print_table, say
 from digitlab.cli.preview import print_preview
 from digitlab.data.dataset import DataInfo, Dataset

@@ -22,7 +22,7 @@ def _where(requests: list[RunRequest]) -> str:
 
 
 def print_plan(runner: Runner) -> None:
-    design, layout, stage = runner.record.design, runner.record.layout, runner.stage
+    design, layout, batch = runner.record.design, runner.record.layout, runner.batch
     if runner.is_resumed:
         note(f"Carrying on with study {runner.record.id}", "bold")
     configurations = wording.counted(len(layout.configurations), "configuration")
@@ -43,13 +43,13 @@ def print_plan(runner: Runner) -> None:
         )
         why = "" if name in design.tune else ", since optimisers are compared"
         note(f"  {name} is tuned over {as_range(ends)}{whom}, in {RUNS_PER_TUNING} runs each{why}")
-    if reused := len(stage.runs) - len(stage.to_train):
+    if reused := len(batch.runs) - len(batch.to_train):
         how = "done" if runner.is_resumed else "reused"
-        note(f"  {reused:,} of the first {wording.counted(len(stage.runs), 'run')} {how}")
-    if stage.to_train:
-        where = " and ".join(_where(list(group.values())) for group in stage.groups)
+        note(f"  {reused:,} of the first {wording.counted(len(batch.runs), 'run')} {how}")
+    if batch.to_train:
+        where = " and ".join(_where(list(group.values())) for group in batch.groups)
         lead = "First training" if layout.ranges or design.is_automatic else "Training"
-        note(f"{lead} {where}, should take about {wording.roughly(stage.estimated_seconds())}.")
+        note(f"{lead} {where}, should take about {wording.roughly(batch.estimated_seconds())}.")
     note("")
 
 

@@ -10,6 +10,7 @@ from digitlab.exports.latex import latex
 from digitlab.exports.markdown import markdown
 from digitlab.exports.privacy import for_others
 from digitlab.exports.writing import check_not_input, write, write_model
+from digitlab.runs.replaying import early_frames
 from digitlab.settings.options import CHECKPOINT, FORMAT, TABLE
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
@@ -93,7 +94,7 @@ def _one_table(
 ) -> str:
     """By default at the checkpoint that the verdicts judge."""
     if isinstance(subject, StudyRuns):
-        at = checkpoint or subject.measure.checkpoint
+        at = checkpoint or subject.criterion.checkpoint
         table = study_tables.named(findings_of(subject), name, at)
         notes = for_a_caption(subject)
     else:
@@ -126,7 +127,8 @@ def report(
     subject: StoredRun | StudyRuns, checkpoint: str, image: int | None, *, with_code: bool = False
 ) -> str:
     """Return a report as HTML."""
-    return reports.report(for_others(subject, with_code=with_code), checkpoint, image)
+    shared = for_others(subject, with_code=with_code)
+    return reports.report(shared, checkpoint, image, early_frames(subject, checkpoint))
 
 
 def _check_not_code(path: Path, subject: StoredRun | StudyRuns) -> None:

@@ -14,6 +14,7 @@ from digitlab.analysis.answers import confusion
 from digitlab.analysis.prediction import Prediction
 from digitlab.arrays import Floats
 from digitlab.errors import SettingError
+from digitlab.measures import MEASURES, shown
 from digitlab.settings.description import as_text
 from digitlab.settings.options import TABLE
 from digitlab.settings.spec import Spec
@@ -23,7 +24,8 @@ from digitlab.training.record import CHECKPOINTS, LayerHealth, Record
 from digitlab.views.findings import Findings
 
 Document = dict[str, Any]
-SCORE_COLUMNS = ("accuracy", "loss", "correct", "calibration_error")
+SCORE_COLUMNS = tuple(dict.fromkeys(["accuracy", "loss", "correct", *MEASURES]))
+VALIDATION_COLUMNS = [f"validation_{measure.name}" for measure in shown()]
 NUMBERS_AT_A_TIME = 5_000
 FORMULA = re.compile(r" *[-=+@\t\r]")
 HARMLESS = re.compile(r"[-+]\d+(\.\d+)?|[-=+@<>*/]+")
@@ -58,7 +60,7 @@ def study_document(study: StudyRuns, summary: Findings) -> Document:
 
 
 def whole_run(run: StoredRun) -> Document:
-    """The run's document, with arrays of every test image's label, prediction and probabilities."""
+    """Return a run's document, with every test image's label, prediction and probabilities."""
     document = run_document(run.record)
     if run.record.test:
         labels, classes = run.test_labels(), len(run.record.data.class_names)
@@ -74,20 +76,20 @@ def whole_run(run: StoredRun) -> Document:
 
 
 def _significant(values: Floats) -> Floats:
-    """Nine digits, which is all that float32 needs to read back the same."""
+    """Round to nine digits, which is all that float32 needs to read back the same."""
     exact = values.astype(np.float64)
     scale = 10.0 ** (8 - np.floor(np.log10(np.maximum(exact, 1e-45))))
     return np.asarray(np.round(exact * scale) / scale)
 
 
 def whole_study(study: StudyRuns, summary: Findings) -> Document:
-    """Its runs are read one at a time, since hundreds of runs' probabilities would fill memory."""
+    """Return a study's document, whose runs are read one at a time to spare memory."""
     runs = (whole_run(run) | place for run, place in _placed_runs(study))
     return _study_head(study, summary) | {"runs": runs}
 
 
 def json_pieces(value: object) -> Iterator[bytes]:
-    """JSON for a document with long arrays and iterators in it, none of which is held as text."""
+    """Yield a document's JSON in pieces, so that no long array is ever held as text."""
     if isinstance(value, dict):
         for count, (key, each) in enumerate(value.items()):
             yield (b"," if count else b"{") + msgspec.json.encode(key) + b":"
@@ -113,7 +115,7 @@ def _items(values: NDArray[Any] | Iterator[object]) -> Iterator[Iterable[bytes]]
 
 
 def run_records(record: Record, table: str = "results") -> list[Document]:
-    """`results` has a row per checkpoint, `history` one per epoch, and `layers` one per measure."""
+    """Return a row for each checkpoint (`results`), epoch (`history`) or probe (`layers`)."""
     head = {
         "run": record.id,
         "name": record.name,
@@ -129,7 +131,7 @@ def run_records(record: Record, table: str = "results") -> list[Document]:
     if table == "layers":
         return [head | _layer_row(record, each) for each in record.layers]
     if table == "history":
-        return [head | msgspec.structs.asdict(epoch) for epoch in record.history]
+        return [head | epoch.as_row() for epoch in record.history]
     rows = []
     for checkpoint, epoch in zip(
         CHECKPOINTS, (record.selected_epoch, record.spec.epochs), strict=True
@@ -139,11 +141,8 @@ def run_records(record: Record, table: str = "results") -> list[Document]:
         rows.append(
             head
             | {"checkpoint": checkpoint, "epoch": then and then.epoch}
-            | {name: score and getattr(score, name) for name in SCORE_COLUMNS}
-            | {
-                name: then and getattr(then, name)
-                for name in ("validation_accuracy", "validation_loss")
-            }
+            | {name: score and score.as_row().get(name) for name in SCORE_COLUMNS}
+            | {name: then and then.as_row().get(name) for name in VALIDATION_COLUMNS}
             | {
                 name: getattr(record, name)
                 for name in ("train_seconds", "backend", "instruction_set", "threads", "jobs")
@@ -186,8 +185,10 @@ def study_records(study: StudyRuns, table: str = "results") -> list[Document]:
 def as_csv(records: list[Document]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerows(records[:1])
-    writer.writerows([inert(value) for value in record.values()] for record in records)
+    # An older run's rows lack the measures that came later.
+    columns = list(dict.fromkeys(name for record in records for name in record))
+    writer.writerows([columns] if records else [])
+    writer.writerows([inert(record.get(name)) for name in columns] for record in records)
     return text.getvalue().encode()
 
 
@@ -198,7 +199,7 @@ def inert(value: object) -> object:
 
 
 def submission(predictions: Sequence[Prediction], *, confidence: bool = False) -> bytes:
-    """Answers as Kaggle takes them."""
+    """Write answers as the CSV that Kaggle takes."""
     several = len({each.file for each in predictions}) > 1
     rows = []
     for each in predictions:

@@ -14,7 +14,7 @@ import numpy as np
 
 from digitlab import model, pictures
 from digitlab._version import VERSION
-from digitlab.analysis.model import built_in_weights
+from digitlab.analysis.model import Model
 from digitlab.model import transforms
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.initialisers import INITIALISERS
@@ -97,7 +97,7 @@ def as_safetensors(run: StoredRun, checkpoint: str, stem: str) -> Files:
 
 
 def as_onnx(run: StoredRun, checkpoint: str, stem: str) -> Files:
-    weights = built_in_weights(run, checkpoint)
+    weights = Model.of(run, checkpoint).weights
     from digitlab.exports.onnx_model import serialised
 
     graph = serialised(run.record.network, weights, describe(run.record, checkpoint))
@@ -113,7 +113,7 @@ def as_onnx(run: StoredRun, checkpoint: str, stem: str) -> Files:
 
 def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:
     record, spec, weights = run.record, run.record.spec, io.BytesIO()
-    np.savez(weights, allow_pickle=False, **as_tensors(built_in_weights(run, checkpoint)))
+    np.savez(weights, allow_pickle=False, **as_tensors(Model.of(run, checkpoint).weights))
     optimizer = None
     if not spec.code:
         form = OPTIMISERS[spec.optimizer].torch(Hyperparameters(spec.momentum, spec.weight_decay))

@@ -57,12 +57,20 @@ def weights_sha256(parameters: Parameters) -> str:
     return sha256(*arrays_of(parameters))
 
 
-def all_finite(weights: Weights) -> bool:
+def all_finite(weights: Parameters) -> bool:
     return all(np.isfinite(array).all() for array in arrays_of(weights))
 
 
+def with_temperature(parameters: Parameters, temperature: float) -> tuple[Parameters, float]:
+    """Fold a temperature into the last layer, if that is known, and say what is left of it."""
+    if isinstance(parameters, dict):
+        return parameters, temperature
+    last = Linear(*(array / np.float32(temperature) for array in parameters[-1]))
+    return [*parameters[:-1], last], 1.0
+
+
 def as_tensors(parameters: Parameters) -> Tensors:
-    """Named and shaped as in the built-in module's state_dict: (outputs, inputs)."""
+    """Name and shape them as a module's state_dict does: (outputs, inputs)."""
     if isinstance(parameters, dict):
         return parameters
     return {
@@ -73,7 +81,7 @@ def as_tensors(parameters: Parameters) -> Tensors:
 
 
 def as_weights(tensors: Tensors) -> Weights:
-    """From a state_dict of Linear layers alone, whatever they are called."""
+    """Read a state_dict of Linear layers alone, whatever they are called."""
     arrays = list(tensors.values())
     pairs = zip(arrays[0::2], arrays[1::2], strict=True)
     return [Linear(np.ascontiguousarray(weight.T), bias) for weight, bias in pairs]

@@ -8,7 +8,7 @@ import numpy as np
 from digitlab.data.dataset import DataInfo
 from digitlab.data.split import split
 from digitlab.settings.spec import Spec
-from digitlab.training.loop import WATCHED_TRAINING_IMAGES
+from digitlab.training.observers.scores import WATCHED_TRAINING_IMAGES
 from digitlab.training.request import RunRequest
 from digitlab.training.streams import Streams
 
@@ -22,7 +22,7 @@ def _parameters(spec: Spec, data: DataInfo) -> int:
 
 
 def work(spec: Spec, data: DataInfo) -> float:
-    """In images trained on, times parameters."""
+    """Return a run's work, in images trained on times parameters."""
     network = data.network(spec)
     parameters = _parameters(spec, data)
     skipped = sum(math.prod(network.shapes[b]) * rate for b, rate in spec.drop_rates.items())
@@ -34,7 +34,7 @@ def work(spec: Spec, data: DataInfo) -> float:
 
 
 def memory(spec: Spec, data: DataInfo) -> int:
-    """Bytes for every copy of the weights, a batch's activations, and the images to score."""
+    """Return the bytes for the weights' copies, a batch's activations, and the images to score."""
     network, batch = data.network(spec), min(spec.batch_size, spec.train_images)
     scored = max(spec.validation_images, spec.test_images) * (network.inputs + 40 * network.classes)
     return 48 * network.parameters + 12 * batch * sum(network.sizes) + scored

@@ -1,15 +1,18 @@
 """Trains a stored run again to see it learn. Runs repeat to the bit, so no frame is stored."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
-from digitlab.engines.selection import Requirements, select_backend
+from digitlab.analysis.model import ready_model
 from digitlab.errors import InputError
-from digitlab.runs.starts import Starts
+from digitlab.runs.prepare import prepare
+from digitlab.runs.trainer import Batch, Update
+from digitlab.runs.user_objects import UserObjects
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
-from digitlab.training import loop
-from digitlab.training.observers.frames import Frame
-from digitlab.training.request import RunRequest
+from digitlab.training.observers.frames import Frame, FrameRecorder
+
+EARLY_STEPS = (0, 5, 50)
 
 
 def obstacle(run: StoredRun) -> str | None:
@@ -18,28 +21,31 @@ def obstacle(run: StoredRun) -> str | None:
     return None if run.has_data else "it came without its images"
 
 
-def request_for(run: StoredRun, frame_steps: Sequence[int]) -> RunRequest:
+def replay(run: StoredRun, frame_steps: Sequence[int]) -> Iterator[Update]:
+    """Train it again without storing anything, with a Frame after each of these steps."""
     if problem := obstacle(run):
         raise InputError(f"run {run.record.id} cannot be replayed: {problem}")
     run.check_runnable()
-    record, spec, starts = run.record, run.record.spec, Starts(Store(run.folder.parents[1]))
-    starts.take(spec.start_from)
+    record, objects = run.record, UserObjects(Store(run.folder.parents[1]))
+    objects.starts.take(record.spec.start_from)
     backend = "reference" if record.backend == "reference" else "auto"
-    selected = select_backend(backend, Requirements.of(spec, record.data))
-    return RunRequest(
-        spec,
-        run.dataset,
-        selected,
-        selected.threads(record.network),
-        start=starts.weights_for(spec, record.data),
-        frame_steps=frame_steps,
-    )
+    request = prepare(record.spec, run.dataset, backend, objects)
+    return Batch([request._replace(frame_steps=frame_steps)]).run()
 
 
-def frames_at(run: StoredRun, steps: Sequence[int]) -> Iterator[Frame]:
-    """It trains no further than the last of these."""
-    for event in loop.train(request_for(run, steps)):
-        if isinstance(event, Frame):
-            yield event
-            if event.step == steps[-1]:
-                return
+def early_frames(run: object, checkpoint: str) -> list[Frame]:
+    """Return a completed run's first steps, trained again, and then its checkpoint; or nothing."""
+    if not (isinstance(run, StoredRun) and run.record.test):
+        return []
+    spec = run.record.spec
+    epoch = run.record.selected.epoch if checkpoint == "selected" else spec.epochs
+    last = epoch * spec.steps_per_epoch
+    steps = [step for step in EARLY_STEPS if step < last]
+    try:
+        events = (update.event for update in replay(run, steps))
+        frames = list(islice((each for each in events if isinstance(each, Frame)), len(steps)))
+    except InputError:  # The run that it started from may be gone, or it has the user's code.
+        return []
+    model = ready_model(run, checkpoint)
+    recorder = FrameRecorder(spec, run.dataset, run.dataset.pool)
+    return [*frames, recorder.frame(last, model.logits, model.weights)]

@@ -13,6 +13,7 @@ from digitlab.data.split import split
 from digitlab.errors import InputError, SettingError
 from digitlab.model.weights import Origin, Parameters, weights_sha256
 from digitlab.runs import given_weights
+from digitlab.runs.finding import find_run
 from digitlab.runs.given_weights import NETWORK_SETTINGS, START, as_layers, sizes_of
 from digitlab.settings.description import as_text
 from digitlab.settings.kinds import NONE, is_code
@@ -21,7 +22,6 @@ from digitlab.settings.resolving import preset_for
 from digitlab.settings.spec import SETTINGS, Spec
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
-from digitlab.studies import catalogue
 from digitlab.training.request import RunRequest
 
 SAMPLED_IMAGES = 1_000  # on which bare weights are tried in other networks
@@ -69,7 +69,7 @@ class Starts:
         id = name.lower().removesuffix(":final").removesuffix(":selected")
         is_final = name.lower().endswith(":final")
         try:
-            run = catalogue.find_run(self.store, id)
+            run = find_run(self.store, id)
             run.check_runnable()
             weights = run.weights("final" if is_final else "selected")
         except InputError as error:

@@ -1,48 +1,63 @@
-"""Runs that can all train at once: a grid of tuning, or the seeds up to the next look."""
+"""The one driver of training. A run alone, a replay and each stage of a study are all batches."""
 
 import contextlib
 from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
 
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import DigitlabError
 from digitlab.runs import cost
-from digitlab.runs.executors import Demand, Executor, LocalExecutor, NumberedEvent, Stopped
+from digitlab.runs.executors import Demand, Executor, LocalExecutor, Stopped
+from digitlab.store import Store, locks
 from digitlab.store.run import StoredRun
-from digitlab.studies.design.layout import Cell
-from digitlab.studies.reuse import Reusable
-from digitlab.training.loop import Progress
-from digitlab.training.record import Result
+from digitlab.training.observers import Progress
+from digitlab.training.observers.frames import Frame
+from digitlab.training.record import Epoch, Result, new_id
 from digitlab.training.request import RunRequest
+from digitlab.training.resuming import ResumePoint
 
 
-class Stage:
+class Update(NamedTuple):
+    """Something that has happened to one run. Its last is the StoredRun, or unstored the Result."""
+
+    run: str  # its ID
+    event: Progress | Frame | Epoch | StoredRun | Result
+    fraction: float  # of the batch's work that is done
+    stage: str  # the batch's title
+
+
+class Batch:
+    """Runs that can all train at once. With a store, each is saved on its way and as it ends."""
+
     def __init__(
         self,
-        title: str,
-        requests: Sequence[RunRequest],
-        executor: Executor,
-        reusable: Reusable,
-        cells: Sequence[Cell] = (),
+        work: Sequence[RunRequest | StoredRun],
+        executor: Executor | None = None,
+        store: Store | None = None,
+        title: str = "Training",
     ) -> None:
-        """`cells` has each request's place in the study. The trials of tuning have none."""
-        self.title, self.executor, self.cells = title, executor, cells
-        self.runs: list[StoredRun | None] = list(map(reusable.find, requests))
-        # They are known beforehand, so that a study's record need not be written after each run.
-        self.ids: list[str] = []
+        """Take a request for each run, or the stored run that makes training it needless."""
+        self.title, self.executor, self.store = title, executor or LocalExecutor(), store
+        self.runs = [each if isinstance(each, StoredRun) else None for each in work]
+        # IDs are known beforehand, so that a study's record need not be written after each run.
+        self.ids = [
+            each.record.id if isinstance(each, StoredRun) else each.id or new_id() for each in work
+        ]
         # Each engine's runs go in a group of their own, since each shares the machine differently.
         groups: dict[str, dict[int, RunRequest]] = {}
-        for number, (request, run) in enumerate(zip(requests, self.runs, strict=True)):
-            id, request = (run.record.id, request) if run else reusable.carrying_on(request)
-            self.ids.append(id)
-            if run is None:
-                groups.setdefault(request.selected.backend.name, {})[number] = request
+        for number, each in enumerate(work):
+            if isinstance(each, RunRequest):
+                group = groups.setdefault(each.selected.backend.name, {})
+                group[number] = each._replace(id=self.ids[number])
         self.groups = [self._shared(group) for group in groups.values()]
         self.to_train = {number: each for group in self.groups for number, each in group.items()}
         self._work = {n: cost.work(each.spec, each.data.info) for n, each in self.to_train.items()}
-        self.fraction = 0.0 if self.to_train else 1.0  # of the work that is done
+        self._claims = contextlib.ExitStack()
 
     def _shared(self, group: dict[int, RunRequest]) -> dict[int, RunRequest]:
-        """With the number of runs that go side by side, and the threads of each."""
+        """Tell each request how many runs go side by side, and its share of the threads."""
         largest = max(group.values(), key=lambda each: cost.memory(each.spec, each.data.info))
         spec, info = largest.spec, largest.data.info
         demand = Demand(len(group), info.network(spec), cost.memory(spec, info))
@@ -54,11 +69,15 @@ class Stage:
         }
 
     @property
+    def requests(self) -> list[RunRequest]:
+        return list(self.to_train.values())
+
+    @property
     def is_done(self) -> bool:
         return all(run and run.record.status != "stopped" for run in self.runs)
 
     def estimated_seconds(self) -> float:
-        """On a cluster, this takes each worker to be as fast as this machine."""
+        """Time a few steps, and scale up. A cluster's workers count as machines like this one."""
         kinds: dict[Hashable, list[int]] = {}
         for number, request in self.to_train.items():
             kinds.setdefault((request.selected.backend.name, request.spec.model), []).append(number)
@@ -71,8 +90,24 @@ class Stage:
                 seconds += rate * max(self._work[longest], work / request.jobs)
         return seconds
 
-    def events(self, stopped: Stopped) -> Iterator[NumberedEvent]:
-        shares, total = dict.fromkeys(self.to_train, 0.0), sum(self._work.values())
+    def claim(self, name: str | None = None) -> "Batch":
+        """Store its runs and mark them as training, until it is closed. A study marks itself."""
+        assert self.store
+        self.store.check_writable()
+        with locks.exclusive(self.store.root), contextlib.ExitStack() as claims:
+            for number, request in self.to_train.items():
+                claims.enter_context(locks.training(self.store.root, request.id))
+                self.store.save_data(request.data, repair=True)
+                record = msgspec.structs.replace(request.new_record().as_stopped(), name=name)
+                self._save(number, Result(record))
+            self._claims = claims.pop_all()
+        return self
+
+    def close(self) -> None:
+        self._claims.close()
+
+    def run(self, stopped: Stopped = lambda: False) -> Iterator[Update]:
+        shares, total, fraction = dict.fromkeys(self.to_train, 0.0), sum(self._work.values()), 0.0
         for group in self.groups:
             with contextlib.closing(self.executor.run(group, stopped)) as events:
                 for number, event in events:
@@ -81,8 +116,20 @@ class Stage:
                         shares[number] = event.step / event.steps
                     elif isinstance(event, Result):
                         shares[number] = 1.0
-                    self.fraction += (shares[number] - before) * self._work[number] / total
-                    yield number, event
+                    fraction += (shares[number] - before) * self._work[number] / total
+                    if not isinstance(event, ResumePoint):
+                        told = self._save(number, event) if isinstance(event, Result) else event
+                        yield Update(self.ids[number], told, fraction, self.title)
+                    elif self.store:
+                        self.store.save_resume_point(event)
+
+    def _save(self, number: int, result: Result) -> StoredRun | Result:
+        if self.store is None:
+            return result
+        request = self.to_train[number]
+        run = self.runs[number] = self.store.save_run(result, request.data, request.inherited)
+        run.model_code = request.code.get("model")
+        return run
 
 
 def on_this_machine(request: RunRequest, executor: Executor) -> RunRequest:

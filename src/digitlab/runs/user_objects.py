@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import msgspec
-
 from digitlab.engines import gpus
 from digitlab.errors import SettingError, how_to_install
 from digitlab.runs.given_weights import START
@@ -16,7 +14,6 @@ from digitlab.settings.kinds import CODE
 from digitlab.settings.spec import CODE_SETTINGS
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
-from digitlab.studies.design import Design
 from digitlab.training.code import Code
 
 TAKES_A_FUNCTION = {
@@ -32,7 +29,7 @@ TAKES_A_FUNCTION = {
 
 
 class UserObjects:
-    """One for each call of a verb. Code runs only through `code_for`, which the lab never calls."""
+    """The code and starting weights of one call of a verb. Code runs only through `code_for`."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -40,7 +37,7 @@ class UserObjects:
         self.starts = Starts(store)
 
     def named(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        """The same options, with a name in place of each Python object."""
+        """Return the same options, with a name in place of each Python object."""
         named = {setting: self._name(setting, value) for setting, value in options.items()}
         if isinstance(vary := options.get("vary"), Mapping):
             named["vary"] = {
@@ -68,7 +65,7 @@ class UserObjects:
         return self.starts.name_weights(value)
 
     def name_of_code(self, given: object) -> str:
-        """Of a model, an optimiser or a loss, without knowing which."""
+        """Name a model, an optimiser or a loss, without knowing which it is."""
         if callable(given):
             return self._name_callable("code", given)
         return str(self._name("model", given))
@@ -90,24 +87,8 @@ class UserObjects:
                 break
         return reference
 
-    def pinned_design(self, design: Design) -> Design:
-        settings, vary = self.starts.pinned(design.settings, design.vary)
-        configurations = {}
-        for name, own in design.configurations.items():
-            whole, _ = (
-                self.starts.pinned(design.settings | own, design.vary)
-                if START in own
-                else (own, {})
-            )
-            configurations[name] = {
-                k: v for k, v in whole.items() if k in own or k not in design.settings
-            }
-        return msgspec.structs.replace(
-            design, settings=settings, vary=vary, configurations=configurations
-        )
-
     def code_for(self, references: Mapping[str, str]) -> dict[str, Code]:
-        """By setting. This runs any file that is named."""
+        """Return the code for each setting. This runs any file that is named."""
         for setting, reference in references.items():
             if not gpus.has_torch():
                 problem = "needs PyTorch, which is not installed"

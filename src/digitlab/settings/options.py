@@ -1,5 +1,6 @@
 """The options that are no part of a run's Spec: of studies, of data, and of the commands."""
 
+from digitlab.measures import MEASURES
 from digitlab.settings.declaration import Setting, by_name
 from digitlab.settings.kinds import (
     AS_GIVEN,
@@ -19,6 +20,7 @@ from digitlab.settings.kinds import (
 
 MAX_RUNS = 10_000
 USUAL_MOST_SEEDS = 64
+MEASURE_NAMES = [when + name.replace("_", "-") for when in ("", "final-") for name in MEASURES]
 BACKENDS = ("auto", "native", "reference", "torch", "webgpu")
 
 
@@ -46,7 +48,7 @@ STUDY_SETTINGS = by_name(
     ),
     option(
         "measure",
-        one_of("accuracy", "loss", "final-accuracy", "final-loss"),
+        one_of(*MEASURE_NAMES),
         "The test measure that verdicts judge.",
     ),
 )

@@ -8,12 +8,12 @@ import contextlib
 import functools
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from digitlab import wording
-from digitlab.arrays import Floats, Indices
+from digitlab.arrays import Flags, Floats, Indices
 from digitlab.data import overlap, split
 from digitlab.data.dataset import Dataset, Part
 from digitlab.data.overlap import NO_IMAGES, ImageHashes
@@ -75,7 +75,7 @@ class StoredRun:
 
     @property
     def has_data(self) -> bool:
-        """An imported run may have come without it."""
+        """Whether its images are at hand. An imported run may have come without them."""
         data = self.record.data
         is_here = data.bundled or datasets.folder_of(self.folder.parents[1], data).exists()
         return is_here or not self.record.imported
@@ -90,7 +90,7 @@ class StoredRun:
         return datasets.load(self.folder.parents[1], self.record.data)
 
     def test_indices(self) -> Indices:
-        """Which of the data's test images this run was tested on, in its probabilities' order."""
+        """Return the numbers of its test images, in the order of its probabilities."""
         if not self.has_data:
             return self._tested_on[0]
         return split.test_indices(self.dataset, self.record.spec.test_images)
@@ -156,7 +156,7 @@ class StoredRun:
         return np.concatenate([inherited, overlap.trained_on(data, record.spec)])
 
     def weights(self, checkpoint: str = "selected") -> Parameters:
-        """Each layer's weight, as (inputs, outputs), and bias; or your own model's state_dict."""
+        """Return each layer's weight, as (inputs, outputs), and bias; or your own state_dict."""
         path = self.folder / f"{self._completed(checkpoint)}.npz"
         weights: Parameters
         if self.record.spec.has_own_model:
@@ -170,11 +170,11 @@ class StoredRun:
         return weights
 
     def probabilities(self, checkpoint: str = "selected") -> Floats:
-        """(test images, classes)."""
+        """Return the probabilities of its test images, as (images, classes)."""
         return files.read_arrays(self.folder / "test.npz", self._completed(checkpoint))[0]
 
     def answers(self, checkpoint: str = "selected") -> Indices:
-        """The most probable class of each test image."""
+        """Return the most probable class of each test image."""
         return np.asarray(self._answers[CHECKPOINTS.index(self._completed(checkpoint))])
 
     @functools.cached_property
@@ -183,7 +183,7 @@ class StoredRun:
         return stored[ANSWERS] if stored else _answers_in(*map(self.probabilities, CHECKPOINTS))
 
     def losses(self, checkpoint: str = "selected") -> Floats:
-        """Of each test image. Those whose probability was stored as 0 share what the rest lack."""
+        """Return each test image's loss. Any with a probability of 0 share what is missing."""
         if checkpoint not in self._losses:
             labels, chances = self.test_labels(), self.probabilities(checkpoint)
             assert self.record.test
@@ -206,7 +206,7 @@ class StoredRun:
             raise InputError(f"run {self.record.id} cannot be run, as {problem}; upgrade it")
 
     def is_intact(self) -> bool:
-        """Reads every array, and so checks every checksum."""
+        """Whether every array can be read, and so passes its checksum."""
         try:
             for checkpoint in CHECKPOINTS if self.record.test else ():
                 self.weights(checkpoint), self.probabilities(checkpoint)
@@ -224,3 +224,26 @@ class StoredRun:
                 remedy = f"finish it with: digitlab resume {id}"
             raise InputError(f"run {id} {status}, so it has no model; {remedy}")
         return str(CHECKPOINT.parse(checkpoint))
+
+
+class StoredAnswers(NamedTuple):
+    """A checkpoint's answers for the test images. Each array is read only if a measure asks."""
+
+    run: StoredRun
+    checkpoint: str
+
+    @property
+    def labels(self) -> Indices:
+        return self.run.test_labels()
+
+    @property
+    def probabilities(self) -> Floats:
+        return self.run.probabilities(self.checkpoint)
+
+    @property
+    def is_right(self) -> Flags:
+        return np.asarray(self.run.answers(self.checkpoint) == self.labels)
+
+    @property
+    def losses(self) -> Floats:
+        return self.run.losses(self.checkpoint)

@@ -6,6 +6,7 @@ import msgspec
 
 from digitlab import wording
 from digitlab.errors import InputError, SettingError
+from digitlab.runs.finding import Rank, latest_of, means_latest, rank_of
 from digitlab.settings.options import NAME, STORED
 from digitlab.store import Listing, Store, locks, names, record_in
 from digitlab.store.run import StoredRun
@@ -20,39 +21,25 @@ from digitlab.studies.record import (
 from digitlab.training.record import Record, start_id
 
 SHORTEST_TO_DELETE = 4  # characters of an ID, so that a stray key deletes nothing
-READER = "handwriting reader"  # the run that version 0.2's `predict` trained and stored
 
 
-def locate(store: Store, name: object, *, runs_only: bool = False) -> Path:
-    """The folder of a run or a study, by its name, its ID, a unique prefix of that, or `latest`."""
+def locate(store: Store, name: object) -> Path:
+    """Find the folder of a run or a study by its name, its ID, a prefix of that, or `latest`."""
     name = str(getattr(name, "id", name))
-    return _latest(store, runs_only)[1] if _means_latest(name) else store.locate(name)
+    return _latest(store)[1] if means_latest(name) else store.locate(name)
 
 
-def _means_latest(name: str) -> bool:
-    return name.strip().lower() == "latest"
-
-
-def _latest(store: Store, runs_only: bool = False) -> tuple[bool, Path]:
-    """Find the user's own newest work, or failing that the newest of all; and say which it is."""
-    runs, studies = store.runs(), Listing([], {}) if runs_only else list_studies(store)
+def _latest(store: Store) -> tuple[Rank, Path]:
+    runs, studies = store.runs(), list_studies(store)
     # A study that was killed is older than its own last run.
     folders: dict[str | None, Path] = {
         each.id: store.root / "studies" / each.id for each in studies.found
     }
-    ranked = [(*_rank(run.record), folders.get(run.record.study, run.folder)) for run in runs.found]
-    ranked += [(*_rank(study), folders[study.id]) for study in studies.found]
-    # If the latest is damaged, the one before it must not be shown, or deleted, in its place.
-    ranked += [(True, each.stat().st_mtime, each) for each in runs.unreadable | studies.unreadable]
-    if not ranked:
-        raise InputError(f"there are no runs in {store.root} yet; make one with: digitlab train")
-    is_own, _, folder = max(ranked)
-    return is_own, folder
-
-
-def _rank(record: Record | StudyRecord) -> tuple[bool, float]:
-    is_own = not record.imported and record.name != READER
-    return is_own, (record.imported or record.created).timestamp()
+    ranked = [
+        (rank_of(run.record), folders.get(run.record.study, run.folder)) for run in runs.found
+    ]
+    ranked += [(rank_of(study), folders[study.id]) for study in studies.found]
+    return latest_of(store, ranked, [*runs.unreadable, *studies.unreadable])
 
 
 def as_it_stands(record: AnyRecord, store: Store) -> AnyRecord:
@@ -71,17 +58,6 @@ def find(store: Store, name: object) -> StoredRun | StudyRuns:
     return (
         StudyRuns.read(store, read_study(folder)) if _is_study(folder) else StoredRun.read(folder)
     )
-
-
-def find_run(store: Store, name: object) -> StoredRun:
-    """Here `latest` is the latest run, even if a study is later."""
-    folder = locate(store, name, runs_only=True)
-    if _is_study(folder):
-        raise InputError(
-            f"{folder.name} is a study; name one of its runs, "
-            f"which `digitlab show {folder.name}` lists"
-        )
-    return StoredRun.read(folder)
 
 
 def rename(store: Store, old: object, new: str | None) -> str:
@@ -131,7 +107,7 @@ def _delete_by_id(
     store: Store, text: str, studies: Listing[StudyRecord], training: list[StudyRecord]
 ) -> list[str]:
     folder = locate(store, text)
-    if _means_latest(text) and not _latest(store)[0]:
+    if means_latest(text) and not _latest(store)[0][0]:
         problem = "latest is your own newest work, and there is none"
         raise InputError(f"{problem}; to delete {folder.name}, type its ID")
     if len(text) < SHORTEST_TO_DELETE and not names.matches(name_of(store, folder.name), text):

@@ -12,9 +12,9 @@ from digitlab.errors import StoreError
 from digitlab.settings.description import changes_from_preset
 from digitlab.store import Listing, Store, files
 from digitlab.store.run import StoredRun
+from digitlab.studies.criterion import Criterion
 from digitlab.studies.design import Design
 from digitlab.studies.design.layout import Cell, Configuration, Layout
-from digitlab.studies.measures import Measure
 from digitlab.studies.tuning import Tuning
 from digitlab.training.record import FORMAT, Moment, Record, Status, new_id, now
 
@@ -56,12 +56,12 @@ class StudyRecord(msgspec.Struct, kw_only=True):
 
     @property
     def size(self) -> int:
-        """In runs, without the trials of tuning."""
+        """The number of its runs, without the trials of tuning."""
         return sum(map(len, self.slots))
 
     @property
     def run_ids(self) -> list[str]:
-        """With the trials of tuning."""
+        """The IDs of its runs, and of the trials of tuning."""
         trials = [id for tuning in self.tunings for trial in tuning.trials for id in trial.runs]
         return [slot.run for slots in self.slots for slot in slots if slot.run] + trials
 
@@ -92,7 +92,7 @@ def list_studies(store: Store) -> Listing[StudyRecord]:
 
 
 def read_run(store: Store, id: str | None) -> StoredRun | None:
-    """None for one that is gone or damaged."""
+    """Read a run, or return None if it is gone or damaged."""
     try:
         return StoredRun.read(store.root / "runs" / id) if id else None
     except StoreError:
@@ -113,7 +113,7 @@ class StudyRuns:
 
     @classmethod
     def of_run(cls, run: StoredRun) -> "StudyRuns":
-        """With the run's own ID, so that the lab has one kind of thing to draw."""
+        """Present a run as a study of one, with its own ID, so that the lab draws one kind."""
         record, spec = run.record, run.record.spec
         study = StudyRecord(
             id=record.id,
@@ -136,12 +136,12 @@ class StudyRuns:
 
     @property
     def is_finished(self) -> bool:
-        """Training it again would change nothing."""
+        """Whether training it again would change nothing."""
         states = {self.record.status, *map(self.state, self.layout.cells())}
         return states <= {"completed", "diverged"}
 
     def snapshot(self) -> "StudyRuns":
-        """For reading a study while another thread trains it."""
+        """Return a copy that can be read while another thread trains the study."""
         layout = self.layout
         count = len(layout.seeds)
         slots = [slots[:count] for slots in self.record.slots]
@@ -153,14 +153,14 @@ class StudyRuns:
         return self.record.layout
 
     @property
-    def measure(self) -> Measure:
-        return Measure.named(self.record.design.measure)
+    def criterion(self) -> Criterion:
+        return Criterion.named(self.record.design.measure)
 
     def __getitem__(self, cell: Cell) -> StoredRun | None:
         return self.results[cell.configuration][cell.seed]
 
     def placed(self) -> Iterator[tuple[Cell, StoredRun]]:
-        """The runs that are there, configuration by configuration."""
+        """Yield the runs that are there, configuration by configuration."""
         return ((cell, run) for cell in self.layout.cells() if (run := self[cell]))
 
     def run_records(self) -> list[Record]:
@@ -172,7 +172,7 @@ class StudyRuns:
         return "not run" if self.record.status in ("stopped", "training") else "missing"
 
     def by_seed(self, configurations: Sequence[int]) -> list[list[StoredRun] | None]:
-        """These configurations' runs, or None for a seed in which any did not complete."""
+        """Return these configurations' runs for each seed, or None where any did not complete."""
         found: list[list[StoredRun] | None] = []
         for seed in range(len(self.layout.seeds)):
             runs = [self.results[index][seed] for index in configurations]
@@ -184,7 +184,7 @@ class StudyRuns:
         return [runs for runs in self.by_seed(configurations) if runs]
 
     def values(self, configurations: Sequence[int], value: Value) -> list[float]:
-        """One per complete seed. Pooled configurations are averaged within the seed."""
+        """Return a value for each complete seed, averaged over these configurations."""
         seeds = self.complete_seeds(configurations)
         return [fmean(value(run.record) for run in runs) for runs in seeds]
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from time import perf_counter
 from typing import NamedTuple
@@ -11,34 +12,27 @@ import msgspec
 from digitlab.data.dataset import Dataset
 from digitlab.engines.selection import Requirements
 from digitlab.runs.executors import Executor, Stopped
-from digitlab.runs.trainer import Stage, on_this_machine
+from digitlab.runs.prepare import prepare
+from digitlab.runs.reuse import EarlierRuns, is_repeatable
+from digitlab.runs.trainer import Batch, Update, on_this_machine
 from digitlab.runs.user_objects import UserObjects
 from digitlab.settings.resolving import with_value
 from digitlab.settings.spec import Spec
 from digitlab.store import locks
 from digitlab.store.run import StoredRun
 from digitlab.studies import tuning
+from digitlab.studies.criterion import Criterion
 from digitlab.studies.design import Design
 from digitlab.studies.design.layout import Cell, Layout
-from digitlab.studies.measures import Measure
+from digitlab.studies.earlier import seen_before, unfinished_twin
 from digitlab.studies.record import Slot, StudyRecord, StudyRuns, read_run
-from digitlab.studies.reuse import Reusable, is_repeatable, seen_before, unfinished_twin
 from digitlab.studies.stats.verdicts import Judgement, judge
 from digitlab.studies.tuning import Trial, Tuning
-from digitlab.training.loop import Progress
-from digitlab.training.observers.frames import Frame, frame_steps
-from digitlab.training.record import Epoch, Status, now
+from digitlab.training.observers.frames import frame_steps
+from digitlab.training.record import Status, now
 from digitlab.training.request import RunRequest
-from digitlab.training.resuming import ResumePoint
 
 WORST_FIRST: tuple[Status, ...] = ("failed", "diverged", "completed")
-
-
-class Update(NamedTuple):
-    cell: Cell | None  # None for a trial of tuning
-    event: Progress | Frame | Epoch | StoredRun
-    fraction: float  # of the work of this stage
-    stage: str
 
 
 class InterimAnalysis(NamedTuple):
@@ -46,11 +40,11 @@ class InterimAnalysis(NamedTuple):
 
     seeds: int
     judgements: list[Judgement]
-    measure: Measure
+    criterion: Criterion
 
 
 class Runner:
-    """From its making until it is closed, the study is in the store and nothing it uses can go."""
+    """Trains a study, one batch after another. Claim it, run it, and close it."""
 
     def __init__(
         self,
@@ -66,11 +60,9 @@ class Runner:
         resumed: StudyRecord | None = None,
         filmed: Cell | None = None,
     ) -> None:
-        """Unless it is fresh, it also resumes a study that the same options began.
-
-        The run in the `filmed` cell yields Frames.
-        """
-        self.filmed = filmed
+        """Prepare the study, and refuse one that cannot train. The `filmed` run yields Frames."""
+        self.filmed, self._resumed = filmed, resumed
+        self.cells: dict[str, Cell] = {}  # by the run's ID; the trials of tuning have none
         data, specs = objects.starts.withholding(data, [c.spec for c in layout.configurations])
         layout = layout.with_specs(specs)
         self.store, self.executor, self.data = objects.store, executor, data
@@ -84,7 +76,6 @@ class Runner:
         for request in requests:
             if request.code:
                 on_this_machine(request, executor).try_code()
-        self.store.check_writable()
         names = {request.selected.backend.name for request in requests}
         self.record = StudyRecord(
             name=name,
@@ -96,24 +87,38 @@ class Runner:
             slots=[[Slot()] * len(layout.seeds) for _ in layout.configurations],
         )
         self.study = StudyRuns(self.record, [[None] * len(slots) for slots in self.record.slots])
-        can_resume = not fresh and all(is_repeatable(each.new_record()) for each in requests)
-        with locks.exclusive(self.store.root), contextlib.ExitStack() as claim:
-            resumed = resumed or (unfinished_twin(self.record, self.store) if can_resume else None)
+        self._can_resume = not fresh and all(is_repeatable(each.new_record()) for each in requests)
+
+    def claim(self) -> "Runner":
+        """Store the study, and keep all that it uses from being deleted until it is closed.
+
+        Unless it is fresh, it takes over an unfinished study that the same options began.
+        """
+        record, store = self.record, self.store
+        store.check_writable()
+        with locks.exclusive(store.root), contextlib.ExitStack() as claim:
+            resumed = self._resumed or (
+                unfinished_twin(record, store) if self._can_resume else None
+            )
             self.is_resumed = resumed is not None
             if resumed:
                 self._take_over(resumed)
-            claim.enter_context(locks.training(self.store.root, self.record.id))
-            self.store.save_data(data, repair=True)
-            stored = self.store.runs().found if resumed or not fresh else []
-            self._reusable = Reusable(stored, resumed or self.record)
+            claim.enter_context(locks.training(store.root, record.id))
+            store.save_data(self.data, repair=True)
+            stored = store.runs().found if resumed or not record.fresh else []
+            # A run that is older than the study's measure has no such value to tune by.
+            stored = [run for run in stored if not _lacks(run, self.study.criterion)]
+            listed = set((resumed or record).run_ids)
+            self._earlier = EarlierRuns(stored, record.id, listed, only_own=record.fresh)
             self._script = self._steps()
             first = next(self._script)
             self._claim = claim.pop_all()
-        assert isinstance(first, Stage)
-        self.stage = first
+        assert isinstance(first, Batch)
+        self.batch = first
+        return self
 
     def _take_over(self, earlier: StudyRecord) -> None:
-        """The study goes through all its steps again, and finds the runs that it has."""
+        """Become an earlier study, which goes through its steps again and finds its own runs."""
         record = self.record
         record.id, record.seconds, record.fresh = earlier.id, earlier.seconds, earlier.fresh
         if record.name:
@@ -124,43 +129,43 @@ class Runner:
 
     @property
     def requests(self) -> list[RunRequest]:
-        """Those that the stage under way has to train."""
-        return list(self.stage.to_train.values())
+        return self.batch.requests
 
-    def _new_stage(self, title: str, specs: Iterable[Spec], cells: Sequence[Cell] = ()) -> Stage:
-        """Its runs are on record before another process could delete any that it reuses."""
-        record, requests = self.record, list(map(self._request, specs))
+    def _new_batch(self, title: str, specs: Iterable[Spec], cells: Sequence[Cell] = ()) -> Batch:
+        """Put a batch's runs on record, before another process can delete any that it reuses."""
+        record = self.record
+        requests = [self._request(spec)._replace(study=record.id) for spec in specs]
         if self.filmed in cells:
             at = cells.index(self.filmed)
             requests[at] = requests[at]._replace(frame_steps=frame_steps(requests[at].spec))
         with locks.exclusive(self.store.root):
-            stage = Stage(title, requests, self.executor, self._reusable, cells)
-            for cell, id, run in zip(cells, stage.ids, stage.runs, strict=False):
+            work = list(map(self._earlier.applied_to, requests))
+            batch = Batch(work, self.executor, self.store, title)
+            for cell, id, run in zip(cells, batch.ids, batch.runs, strict=False):
                 is_anothers = run is not None and run.record.study != record.id
                 record.slots[cell.configuration][cell.seed] = Slot(id, reused=is_anothers)
-                self.study.results[cell.configuration][cell.seed] = run
+                self.study.results[cell.configuration][cell.seed], self.cells[id] = run, cell
             self.store.save_study(record.id, record)
-        return stage
+        return batch
 
     def _request(self, spec: Spec) -> RunRequest:
-        """A configuration's seeds share one copy of its starting weights."""
+        """Return a request that shares its starting weights with the other seeds'."""
         return self._request_for_any_seed(spec.changed(seed=0))._replace(spec=spec)
 
     def _new_request(self, spec: Spec) -> RunRequest:
-        info, objects = self.data.info, self._objects
-        code = objects.code_for(spec.code)
-        selected = self._select(
-            self._largest._replace(features=Requirements.of(spec, info).features)
-        )
-        return objects.starts.added_to(RunRequest(spec, self.data, selected, code=code))
+        needs = self._largest._replace(features=Requirements.of(spec, self.data.info).features)
+        self._objects.code_for(
+            spec.code
+        )  # A fault in the code is a plainer reason than an engine's.
+        return prepare(spec, self.data, self._select(needs), self._objects)
 
     def run(self, stopped: Stopped) -> Iterator[Update | Tuning | InterimAnalysis]:
-        """Stores each run as it ends, and a long one on its way too."""
+        """Train until the study is settled or stopped, and store it."""
         started = perf_counter()
-        step: Stage | Tuning | InterimAnalysis | None = self.stage
+        step: Batch | Tuning | InterimAnalysis | None = self.batch
         while step:
-            if isinstance(step, Stage):
-                self.stage = step
+            if isinstance(step, Batch):
+                self.batch = step
                 yield from self._train(step, stopped)
                 if not step.is_done:
                     break
@@ -169,8 +174,8 @@ class Runner:
             step = next(self._script, None)
         self._finish(perf_counter() - started)
 
-    def _steps(self) -> Iterator[Stage | Tuning | InterimAnalysis]:
-        """Each Stage is trained before this goes on."""
+    def _steps(self) -> Iterator[Batch | Tuning | InterimAnalysis]:
+        """Yield each batch and finding. A batch is trained before this goes on."""
         for setting in self.record.layout.ranges:
             yield from self._tune(setting)
         design, done = self.record.design, 0
@@ -178,12 +183,12 @@ class Runner:
             yield self._seeds(done, count)
             done = count
             if design.is_automatic:
-                yield (look := InterimAnalysis(count, judge(self.study), self.study.measure))
+                yield (look := InterimAnalysis(count, judge(self.study), self.study.criterion))
                 if all(judgement.is_final for judgement in look.judgements):
                     return
 
-    def _tune(self, setting: str) -> Iterator[Stage | Tuning]:
-        layout, measure = self.record.layout, self.study.measure
+    def _tune(self, setting: str) -> Iterator[Batch | Tuning]:
+        layout, measure = self.record.layout, self.study.criterion
         coarse = tuning.coarse_grid(setting, layout.ranges[setting])
         grids = {
             at: coarse for at, each in enumerate(layout.configurations) if setting in each.tuned
@@ -214,8 +219,8 @@ class Runner:
 
     def _trials(
         self, title: str, setting: str, grids: dict[int, list[float]]
-    ) -> Generator[Stage, None, dict[int, list[Trial]]]:
-        """From the values to try for each configuration, to how they did."""
+    ) -> Generator[Batch, None, dict[int, list[Trial]]]:
+        """Train the values that each configuration is to try, and return how they did."""
         layout = self.record.layout
         seeds = tuning.seeds_for(layout.seeds[0])
         specs = [
@@ -224,17 +229,18 @@ class Runner:
             for value in values
             for seed in seeds
         ]
-        yield (stage := self._new_stage(title, specs))
-        runs = filter(None, stage.runs)
+        yield (batch := self._new_batch(title, specs))
+        runs = filter(None, batch.runs)
         return {
             index: [
-                tuning.trial_of(v, [next(runs) for _ in seeds], self.study.measure) for v in values
+                tuning.trial_of(v, [next(runs) for _ in seeds], self.study.criterion)
+                for v in values
             ]
             for index, values in grids.items()
         }
 
     def _starting_point(self, index: int, setting: str) -> Spec:
-        """Settings whose turn has not come wait in the middle of their range."""
+        """Return a spec in which each setting yet to be tuned is in the middle of its range."""
         configuration = self.record.layout.configurations[index]
         spec, tuned = configuration.spec, configuration.tuned
         for name in tuned[tuned.index(setting) + 1 :]:
@@ -242,7 +248,7 @@ class Runner:
             spec = with_value(spec, name, grid[len(grid) // 2])
         return spec
 
-    def _seeds(self, done: int, count: int) -> Stage:
+    def _seeds(self, done: int, count: int) -> Batch:
         record, first = self.record, self.record.layout.seeds[0]
         # The lists grow before the layout does, since the lab reads them meanwhile.
         for slots, runs in zip(record.slots, self.study.results, strict=True):
@@ -252,24 +258,13 @@ class Runner:
         record.layout = layout
         cells = [cell for cell in layout.cells_by_seed() if cell.seed >= done]
         title = f"Going on to {count} seeds" if done else "Training"
-        return self._new_stage(title, map(layout.spec, cells), cells)
+        return self._new_batch(title, map(layout.spec, cells), cells)
 
-    def _train(self, stage: Stage, stopped: Stopped) -> Iterator[Update]:
-        for number, event in stage.events(stopped):
-            cell = stage.cells[number] if stage.cells else None
-            if isinstance(event, Progress | Frame | Epoch):
-                yield Update(cell, event, stage.fraction, stage.title)
-                continue
-            event.record.id, event.record.study = stage.ids[number], self.record.id
-            if isinstance(event, ResumePoint):
-                self.store.save_resume_point(event)
-                continue
-            request = stage.to_train[number]
-            run = stage.runs[number] = self.store.save_run(event, self.data, request.inherited)
-            run.model_code = request.code.get("model")
-            if cell:
-                self.study.results[cell.configuration][cell.seed] = run
-            yield Update(cell, run, stage.fraction, stage.title)
+    def _train(self, batch: Batch, stopped: Stopped) -> Iterator[Update]:
+        for update in batch.run(stopped):
+            if isinstance(update.event, StoredRun) and (cell := self.cells.get(update.run)):
+                self.study.results[cell.configuration][cell.seed] = update.event
+            yield update
 
     def _finish(self, seconds: float) -> None:
         record = self.record
@@ -285,3 +280,7 @@ class Runner:
         record.seconds, record.extends = record.seconds + seconds, seen_before(record, self.store)
         record.created = now()  # so that `latest` is the study, not its last run
         self.store.save_study(record.id, record)
+
+
+def _lacks(run: StoredRun, criterion: Criterion) -> bool:
+    return bool(run.record.test) and math.isnan(criterion.on_validation(run.record))

@@ -7,10 +7,11 @@ from statistics import fmean
 import msgspec
 import numpy as np
 
+from digitlab.measures import MEASURES
 from digitlab.settings.spec import MAX_SEED, SETTINGS
 from digitlab.store.run import StoredRun
+from digitlab.studies.criterion import Criterion
 from digitlab.studies.design.layout import Range
-from digitlab.studies.measures import Measure
 
 USUAL_RATES = (1e-4, 1.0)
 COARSE_VALUES, FINE_VALUES, SEEDS = 9, 4, 2
@@ -38,22 +39,22 @@ def seeds_for(first: int) -> list[int]:
     return [(first + SEED_OFFSET + count) % (MAX_SEED + 1) for count in range(SEEDS)]
 
 
-def trial_of(value: float, runs: Sequence[StoredRun], measure: Measure) -> Trial:
+def trial_of(value: float, runs: Sequence[StoredRun], criterion: Criterion) -> Trial:
     records, ids = [run.record for run in runs], [run.record.id for run in runs]
     if any(record.status != "completed" for record in records):
         return Trial(value, None, None, ids, any(record.status == "failed" for record in records))
-    loss = measure._replace(quantity="loss")
-    score, tie_breaker = (fmean(map(each.on_validation, records)) for each in (measure, loss))
+    loss = criterion._replace(measure=MEASURES["loss"])
+    score, tie_breaker = (fmean(map(each.on_validation, records)) for each in (criterion, loss))
     return Trial(value, score, tie_breaker, ids)
 
 
-def best(trials: Sequence[Trial], measure: Measure) -> Trial:
+def best(trials: Sequence[Trial], criterion: Criterion) -> Trial:
     """A trial that diverged counts as the worst. Of equals, the lowest value wins."""
 
     def merit(trial: Trial) -> tuple[float, float, float]:
         if trial.score is None or trial.loss is None:
             return -math.inf, -math.inf, -trial.value
-        return measure.sign * trial.score, -trial.loss, -trial.value
+        return criterion.measure.sign * trial.score, -trial.loss, -trial.value
 
     return max(trials, key=merit)
 
@@ -65,7 +66,7 @@ def coarse_grid(setting: str, ends: Range) -> list[float]:
 
 
 def fine_grid(setting: str, coarse: Sequence[float], best_value: float) -> list[float]:
-    """Between the best value and its neighbours, of which it has one at an edge."""
+    """Return values between the best one and its neighbours in the coarse grid."""
     place = coarse.index(best_value)
     neighbours = [coarse[other] for other in (place - 1, place + 1) if 0 <= other < len(coarse)]
     count, is_logarithmic = FINE_VALUES // len(neighbours), coarse[0] > 0

@@ -18,7 +18,7 @@ DEEPEST = 24
 
 
 def name_of(given: Any) -> str:
-    """With the plain values that it has been bound to."""
+    """Name a callable, with the plain values that it has been bound to."""
     values: dict[str, Any] = {}
     unnamed: tuple[Any, ...] = ()
     if isinstance(given, functools.partial):

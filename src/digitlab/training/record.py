@@ -1,10 +1,11 @@
 """What a run leaves behind."""
 
+import math
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Generic, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 import msgspec
 
@@ -12,6 +13,7 @@ from digitlab import wording
 from digitlab.arrays import Floats
 from digitlab.data.dataset import DataInfo
 from digitlab.engines.qualification import Qualification
+from digitlab.measures import MEASURES
 from digitlab.model.network import Network
 from digitlab.model.weights import Parameters
 from digitlab.settings.description import described
@@ -47,7 +49,29 @@ class Checkpoints(msgspec.Struct, Generic[T], frozen=True):
         return {"selected": self.selected, "final": self.final}[checkpoint]
 
 
-class Score(msgspec.Struct, frozen=True):
+class Measured(msgspec.Struct, frozen=True, kw_only=True):
+    """Values by name. Those that version 0.2 stored have fields, and others are in `measures`."""
+
+    measures: dict[str, float] = {}
+
+    @classmethod
+    def of(cls, values: Mapping[str, float], **facts: Any) -> Self:
+        fields = {name: value for name, value in values.items() if name in cls.__struct_fields__}
+        others = {name: value for name, value in values.items() if name not in fields}
+        return cls(**facts, **fields, measures=others)
+
+    def __getitem__(self, name: str) -> float:
+        """Return a value, or NaN if the run is older than that measure."""
+        value = getattr(self, name) if name in self.__struct_fields__ else self.measures.get(name)
+        return math.nan if value is None else value
+
+    def as_row(self) -> dict[str, Any]:
+        row = msgspec.structs.asdict(self)
+        others: dict[str, float] = row.pop("measures")
+        return row | others
+
+
+class Score(Measured, frozen=True):
     accuracy: float
     loss: float
     correct: int
@@ -56,7 +80,7 @@ class Score(msgspec.Struct, frozen=True):
     calibration_error: float | None = None  # Runs of version 0.1 have none.
 
 
-class Epoch(msgspec.Struct, frozen=True, kw_only=True):
+class Epoch(Measured, frozen=True, kw_only=True):
     epoch: int
     batch_loss: float  # as the optimiser saw it, with dropout and dropped branches
     train_loss: float  # on a fixed part of the training images, with both off
@@ -68,13 +92,10 @@ class Epoch(msgspec.Struct, frozen=True, kw_only=True):
     gates_hash: str
 
     def merit(self, select: str) -> float:
-        """Higher is better, by the recipe's rule."""
-        merits = {
-            "accuracy": self.validation_accuracy,
-            "loss": -self.validation_loss,
-            "last": self.epoch,
-        }
-        return merits[select]
+        """Return the number by which the best epoch is selected, where higher is better."""
+        return (
+            self.epoch if select == "last" else MEASURES[select].sign * self[f"validation_{select}"]
+        )
 
 
 class LayerHealth(msgspec.Struct, frozen=True):
@@ -145,7 +166,7 @@ class Record(msgspec.Struct, kw_only=True):
 
     @property
     def network(self) -> Network:
-        """For the user's own model, only its image and its classes mean anything."""
+        """The network's shape. Of the user's own model, it knows only the image and the classes."""
         return self.data.network(self.spec)
 
     @property
@@ -174,14 +195,14 @@ class Record(msgspec.Struct, kw_only=True):
         return self.name or self.spec.title
 
     def as_stopped(self) -> "Record":
-        """A copy, which training goes on without changing."""
+        """Return a copy with the status stopped, which further training does not change."""
         message = f"Stopped after {len(self.history)} of {self.spec.epochs} epochs."
         history = list(self.history)
         return msgspec.structs.replace(self, status="stopped", message=message, history=history)
 
     @property
     def dead_layers(self) -> str:
-        """As last measured."""
+        """Sentences on the layers that were mostly dead when last measured."""
         return dead_layers(self.layers[-self.network.depth :], self.network)
 
     @property
@@ -217,7 +238,7 @@ def start_id(spec: Spec) -> str | None:
 
 
 def dead_layers(layers: Sequence[LayerHealth], network: Network) -> str:
-    """Names those in which most units have stopped learning."""
+    """Name the layers in which most units have stopped learning."""
     return " ".join(
         f"{network.layer_title(each.layer)} is mostly dead: "
         f"{each.dead_units:,} of its {width:,} units have stopped learning."
@@ -227,7 +248,7 @@ def dead_layers(layers: Sequence[LayerHealth], network: Network) -> str:
 
 
 def advice(spec: Spec) -> str:
-    """What to try when training has gone wrong."""
+    """Say what to try when training has gone wrong."""
     if spec.initialiser == "zeros" and spec.widths:
         return "Hidden units that start at zero cannot come to differ; try another init."
     if spec.optimizer in OPTIMIZERS and spec.lr > (usual := OPTIMIZERS[spec.optimizer].usual_rate):

@@ -24,7 +24,7 @@ from digitlab.model.weights import Parameters, weights_sha256
 from digitlab.settings.spec import Spec
 from digitlab.training import resuming
 from digitlab.training.code import Code
-from digitlab.training.record import Record, Versions
+from digitlab.training.record import Record, Versions, new_id
 from digitlab.training.resuming import ResumePoint
 from digitlab.training.streams import Streams
 
@@ -46,9 +46,13 @@ class RunRequest(NamedTuple):
     start_is_traced: bool = False  # whether those are all
     resume_from: ResumePoint | None = None
     frame_steps: Sequence[int] = ()  # after which to yield a Frame
+    id: str = ""  # By default it gets a new one.
+    study: str | None = None  # the ID of the study that trains it
 
     def new_record(self) -> Record:
         record = Record(
+            id=self.id or new_id(),
+            study=self.study,
             spec=self.spec,
             sources={setting: code.source for setting, code in self.code.items()},
             imports={setting: code.imports for setting, code in self.code.items()},
@@ -71,7 +75,7 @@ class RunRequest(NamedTuple):
         return msgspec.structs.replace(record, **so_far)
 
     def training_pool(self) -> Part:
-        """With any label noise and upstrokes, which touch only the images that are trained on."""
+        """Return the pool with any label noise and upstrokes, which touch only training images."""
         spec, (images, labels) = self.spec, self.data.pool
         train, info = split(self.data, spec).train, self.data.info
         if spec.label_noise:
@@ -82,7 +86,7 @@ class RunRequest(NamedTuple):
         return Part(images, labels)
 
     def new_engine(self, pool: Part) -> tuple[Engine, Parameters]:
-        """An engine that holds the initial weights, and those weights."""
+        """Return an engine that holds the initial weights, and those weights."""
         spec, weights = self.spec, self.start
         functions = {setting: code.function for setting, code in self.code.items()}
         config = EngineConfig.of(
@@ -97,7 +101,7 @@ class RunRequest(NamedTuple):
         return engine, engine.weights() if spec.has_own_model else weights
 
     def _completed(self, start: Parameters | None, config: EngineConfig) -> Parameters:
-        """Weights for other classes come without their last layer, which then starts afresh."""
+        """Draw the layers that the starting weights lack: all, or the last for other classes."""
         assert not isinstance(start, dict)
         given = start or []
         new = initial_weights(config.network, self.spec.initialiser, self.spec.seed, len(given))
@@ -114,13 +118,13 @@ class RunRequest(NamedTuple):
             engine.weights()
 
     def resuming(self, point: ResumePoint | None) -> "RunRequest":
-        """It starts over if the user's code keeps state where it cannot be saved."""
+        """Go on from a resume point, unless the user's code keeps state that cannot be saved."""
         is_alike = point and point.record.imports == self.new_record().imports
         is_usable = is_alike and (not self.code or self._code_resumes_exactly())
         return self._replace(resume_from=point) if is_usable else self
 
     def _code_resumes_exactly(self) -> bool:
-        """Tries it on a few small steps. A run may have been stopped in the middle of scoring."""
+        """Whether a few small steps end alike with and without a break in the midst of scoring."""
         spec = self.spec.changed(train_images=min(6, self.spec.train_images), batch_size=2)
         request, pool = self._replace(spec=spec), self.data.pool
         streams = Streams(spec, split(self.data, spec).train)

@@ -17,7 +17,7 @@ class Streams:
         self.order_hash, self.gates_hash = hashlib.sha256(), hashlib.sha256()
 
     def hashes(self) -> tuple[str, str]:
-        """Of the order and of the gates, so far."""
+        """Return the hashes of the order and of the gates so far."""
         return self.order_hash.hexdigest(), self.gates_hash.hexdigest()
 
     def epoch(self, index: int) -> Minibatches:

@@ -7,12 +7,12 @@ import numpy as np
 from digitlab.analysis import inside
 from digitlab.analysis.model import Model
 from digitlab.arrays import Floats, Indices, Pixels
+from digitlab.measures import Calibration
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.initialisers import INITIALISERS
 from digitlab.model.optimisers import OPTIMISERS, Equations, Hyperparameters
 from digitlab.settings.kinds import NONE
 from digitlab.store.run import StoredRun
-from digitlab.training import scoring
 from digitlab.training.record import Record
 from digitlab.views import digits, figures, flow, images
 
@@ -46,7 +46,7 @@ class StepView(NamedTuple):
 
 
 class Explanation:
-    """Of how one model, perhaps with branches removed, reads one image."""
+    """How one model, perhaps with branches removed, reads one image."""
 
     def __init__(
         self,
@@ -191,7 +191,7 @@ def results_view(run: StoredRun, probabilities: Floats) -> ResultsView:
 
 def calibration_figure(labels: Indices, probabilities: Floats) -> figures.Figure:
     is_right = probabilities.argmax(axis=1) == labels
-    return figures.calibration(scoring.calibration(probabilities.max(axis=1), is_right))
+    return figures.calibration(Calibration.of(probabilities.max(axis=1), is_right))
 
 
 def training_figures(record: Record) -> list[figures.Figure]:

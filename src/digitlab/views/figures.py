@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from digitlab import measures
 from digitlab.arrays import Indices
+from digitlab.measures import Calibration
 from digitlab.training.record import Epoch
-from digitlab.training.scoring import Calibration
+from digitlab.views.tables import PARTS
 
 Trace = dict[str, Any]
 History = Sequence[Epoch]
@@ -25,9 +27,9 @@ DASHES = ("solid", "dash", "dot", "dashdot")
 SOLID_LINES = 8  # Hue alone tells no more apart.
 USUAL_LOSS_CEILING = 5.0  # nats, about twice that of guessing among ten classes
 CURVES = {
-    "validation-accuracy": ("Validation accuracy", "Accuracy (%)", 100),
-    "validation-loss": ("Validation loss", "Loss (nats)", 1),
-    "train-loss": ("Training loss", "Loss (nats)", 1),
+    f"{part}-{measure.name.replace('_', '-')}": (part, measure)
+    for measure in measures.shown()
+    for part in (("train", "validation") if measure.name == "loss" else ("validation",))
 }
 
 
@@ -49,7 +51,7 @@ class Figure(NamedTuple):
 
     @property
     def plot(self) -> dict[str, Any]:
-        """Without a legend. A page writes that as text, which wraps and never scrolls."""
+        """Return it for Plotly without a legend, which a page writes as text that wraps."""
         return {"data": self.data, "layout": self.layout}
 
     @property
@@ -116,9 +118,7 @@ def _translucent(colour: str) -> str:
 def _curve_traces(series: Series, quantity: str, scale: float) -> list[Trace]:
     """Seeds that got equally far fold into a mean and a band. Any other is drawn by itself."""
     seeds = [
-        [scale * getattr(epoch, quantity) for epoch in history]
-        for history in series.histories
-        if history
+        [scale * epoch[quantity] for epoch in history] for history in series.histories if history
     ]
     if not seeds:
         return []
@@ -151,7 +151,9 @@ def _curve_traces(series: Series, quantity: str, scale: float) -> list[Trace]:
 
 
 def curve(name: str, series: Sequence[Series], epochs: int, selected: int | None = None) -> Figure:
-    title, axis, scale = CURVES[name]
+    part, measure = CURVES[name]
+    title, scale = f"{PARTS[part]} {measure.title}", measure.scale
+    axis = f"{measure.title.capitalize()} ({measure.value_unit})"
     traces = [t for each in series for t in _curve_traces(each, name.replace("-", "_"), scale)]
     layout = frame("Epoch", axis)
     layout["xaxis"] |= {"range": [0.8, epochs + 0.2], "showgrid": False} | (
@@ -181,8 +183,9 @@ def curve(name: str, series: Sequence[Series], epochs: int, selected: int | None
 
 
 def curves(series: Sequence[Series], epochs: int, selected: int | None = None) -> list[Figure]:
-    """The two losses share one scale, so that the gap between them shows."""
-    accuracy, *losses = (curve(name, series, epochs, selected) for name in CURVES)
+    """Return a curve for each measure. The two losses share a scale, so that their gap shows."""
+    figures = {name: curve(name, series, epochs, selected) for name in CURVES}
+    losses = [figures["train-loss"], figures["validation-loss"]]
     runs = [
         [loss for epoch in history for loss in (epoch.train_loss, epoch.validation_loss)]
         for each in series
@@ -195,10 +198,8 @@ def curves(series: Sequence[Series], epochs: int, selected: int | None = None) -
         figure.layout["yaxis"]["range"] = [0, 1.05 * top]
     if any(max(run) > ceiling for run in runs):
         remark = " A loss that blew up runs off the chart."
-        return [
-            each._replace(caption=(each.caption + remark).strip()) for each in (accuracy, *losses)
-        ]
-    return [accuracy, *losses]
+        return [each._replace(caption=(each.caption + remark).strip()) for each in figures.values()]
+    return list(figures.values())
 
 
 def confusion(counts: Indices, names: Sequence[str]) -> Figure:

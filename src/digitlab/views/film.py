@@ -6,15 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from digitlab.analysis.model import Model
 from digitlab.arrays import Floats, Indices
 from digitlab.data.dataset import DataInfo
-from digitlab.errors import InputError
 from digitlab.model.network import Network
-from digitlab.runs import replaying
 from digitlab.settings.spec import Spec
 from digitlab.training import scoring
-from digitlab.training.observers.frames import Frame, FrameRecorder
+from digitlab.training.observers.frames import Frame
 from digitlab.training.record import LayerHealth, Record, dead_layers
 from digitlab.views import digits, images, sketches
 from digitlab.views.figures import PALETTE, Key, style_of
@@ -23,7 +20,6 @@ from digitlab.views.sketches import Line, Sketch
 STRIP, UNITS_ACROSS = 12, 8
 MAP_RADIUS, MOST_NAMED = 122, 16
 SOFTNESS = 0.5  # of the spread of an image's logits, so that sure answers do not all coincide
-EARLY_STEPS = (0, 5, 50)
 
 
 class Cluster(NamedTuple):
@@ -143,18 +139,3 @@ def _health(layers: Sequence[LayerHealth], network: Network, x: sketches.Axis) -
         dead, y = lines("dead_units", len(network.widths)), sketches.plain_axis(0, 100, "%")
         charts.append(sketches.sketch("Dead or saturated units", "Step", dead, x, y))
     return charts
-
-
-def a_few_frames(model: Model) -> list[FrameView]:
-    """Its first steps, which take a moment to train again, and then the checkpoint itself."""
-    run, spec = model.run, model.record.spec
-    epoch = model.record.selected.epoch if model.checkpoint == "selected" else spec.epochs
-    last = epoch * spec.steps_per_epoch
-    try:
-        frames = list(replaying.frames_at(run, [step for step in EARLY_STEPS if step < last]))
-    except InputError:  # The run that it started from may be gone, or it has the user's code.
-        return []
-    frames.append(
-        FrameRecorder(spec, run.dataset, run.dataset.pool).frame(last, model.engine, model.weights)
-    )
-    return [frame_view(frame, spec, model.record.data) for frame in frames]

@@ -1,15 +1,14 @@
 """A study's numbers with their sentences: the verdicts, what they hold for, and the notes."""
 
-import math
 from collections import Counter
 
 import msgspec
 
 from digitlab import wording
+from digitlab.measures import Measure
 from digitlab.settings.description import as_text
 from digitlab.settings.spec import DEFAULTS, SETTINGS
 from digitlab.studies.design import Design
-from digitlab.studies.measures import Measure
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.runner import InterimAnalysis
 from digitlab.studies.stats.statistics import ALPHA, Interval
@@ -49,19 +48,17 @@ def findings_of(study: StudyRuns) -> Findings:
 
 def _number(value: float, measure: Measure, sign: str = "") -> str:
     shown = measure.scale * value
-    digits = 2 if measure.quantity == "accuracy" else 4
+    digits = 2 if measure.is_share else 4
     return f"{shown:{sign}.{digits}f}" if abs(shown) < 1e5 else f"{shown:{sign}.3g}"
 
 
 def amount(value: float, measure: Measure, sign: str = "") -> str:
-    return (
-        f"{_number(value, measure, sign)} {'points' if measure.quantity == 'accuracy' else 'nats'}"
-    )
+    return f"{_number(value, measure, sign)} {measure.unit}"
 
 
 def ends(interval: Interval, measure: Measure, *, signed: bool = True) -> str:
-    """Cut off at what is possible. Without signs, they are those of the difference's size."""
-    most = 1 if measure.quantity == "accuracy" else math.inf
+    """Write an interval's ends, within what is possible; without signs, those of its size."""
+    most = measure.most
     values = [max(-most, min(most, end or 0)) for end in (interval.low, interval.high)]
     low, high = values if signed else sorted(map(abs, values))
     return " to ".join(_number(end, measure, "+" if signed else "") for end in (low, high))
@@ -70,7 +67,7 @@ def ends(interval: Interval, measure: Measure, *, signed: bool = True) -> str:
 def explain(verdict: Judgement, study: StudyRuns) -> str:
     if verdict.outcome == "withheld":
         return _withheld(verdict.runs)
-    sentences = [_outcome(verdict, study.measure)]
+    sentences = [_outcome(verdict, study.criterion.measure)]
     if verdict.outcome == "not resolved":
         sentences.append(_way_on(verdict, study.record.design, study.layout.test_images))
     if verdict.collapsed:
@@ -121,8 +118,8 @@ def _withheld(runs: dict[str, int]) -> str:
 
 
 def _scope(study: StudyRuns, verdicts: list[Verdict]) -> str:
-    """What the verdicts hold for."""
-    (checkpoint, quantity), seeds = study.measure, study.layout.seeds
+    """Say what the verdicts hold for."""
+    (checkpoint, measure), seeds = study.criterion, study.layout.seeds
 
     def each(name: str) -> str:
         values = {
@@ -133,8 +130,9 @@ def _scope(study: StudyRuns, verdicts: list[Verdict]) -> str:
     epochs = "1 epoch" if each("epochs") == "1" else f"{each('epochs')} epochs"
     which = f"seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds[0]} alone"
     scope = (
-        f"Verdicts judge test {quantity} at the {checkpoint} checkpoint on {each('test_images')} "
-        f"test images, after {epochs} on {each('train_images')} training images, with {which}."
+        f"Verdicts judge test {measure.title} at the {checkpoint} checkpoint on "
+        f"{each('test_images')} test images, after {epochs} on {each('train_images')} training "
+        f"images, with {which}."
     )
     return f"{scope} {_about_intervals(verdicts, study.record.design)}" if len(seeds) > 1 else scope
 
@@ -151,7 +149,7 @@ def _about_intervals(verdicts: list[Verdict], design: Design) -> str:
 
 
 def look_in_words(look: InterimAnalysis) -> str:
-    """Of many verdicts, it shows the one that is still widest open."""
+    """Describe an interim analysis by the verdict that is still widest open."""
     open_ones = [each for each in look.judgements if not each.is_final]
     shown = max(
         open_ones or look.judgements,
@@ -159,7 +157,8 @@ def look_in_words(look: InterimAnalysis) -> str:
     )
     found = f"{shown.subject}: {shown.outcome}"
     if (mean := shown.difference.mean) is not None:
-        found += f", {amount(mean, look.measure, '+')} ({ends(shown.difference, look.measure)})"
+        measure = look.criterion.measure
+        found += f", {amount(mean, measure, '+')} ({ends(shown.difference, measure)})"
     count = len(look.judgements)
     settled = f"{count - len(open_ones)} of {count} settled; " if count > 1 else ""
     return f"After {look.seeds} seeds, {settled}{found}."

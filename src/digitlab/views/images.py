@@ -23,7 +23,7 @@ def _chunk(kind: bytes, content: bytes) -> bytes:
 
 
 def data_uri(pixels: Pixels, palette: Pixels | None = None) -> str:
-    """From (height, width) grey or (height, width, 3) colour.
+    """Encode (height, width) grey or (height, width, 3) colour as a data URI.
 
     With a palette of (colours, 3), the pixels are places in it, and the one beyond it is clear.
     """

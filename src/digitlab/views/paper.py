@@ -17,7 +17,7 @@ LETTER_WIDTH, LINE_HEIGHT, AXIS_HEIGHT, LEAST_PLOT_HEIGHT = 6, 13, 60, 110
 
 
 def plot_for_paper(figure: Figure, inches: tuple[float, float] | None = None) -> dict[str, Any]:
-    """By default it is one column wide, and as tall as its legend and its rows need."""
+    """Lay a figure out for print: by default one column wide, and as tall as it needs."""
     layout = copy.deepcopy(figure.layout)
     width = round(inches[0] * PIXELS_PER_INCH) if inches else COLUMN_WIDTH
     columns = _legend_columns(figure, width)

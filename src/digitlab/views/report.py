@@ -3,6 +3,7 @@
 import base64
 import functools
 import gzip
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from digitlab.data import mnist
 from digitlab.errors import SettingError, suggestion
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
+from digitlab.training.observers.frames import Frame
 from digitlab.views import (
     digits,
     explanation,
@@ -64,9 +66,9 @@ def figure_named(
     return known[name]
 
 
-def report(subject: Subject, checkpoint: str = "selected", image: int | None = None) -> str:
-    """`image` is the number of the test image to explain; by default the first."""
-    body = _body(subject, checkpoint, image, charts=True)
+def report(subject: Subject, checkpoint: str, image: int | None, frames: Sequence[Frame]) -> str:
+    """Return a report as HTML. It explains test image number `image`, or else the first."""
+    body = _body(subject, checkpoint, image, frames, charts=True)
     return document(
         subject.record.name or f"digitlab {subject.record.id}",
         body,
@@ -74,9 +76,9 @@ def report(subject: Subject, checkpoint: str = "selected", image: int | None = N
     )
 
 
-def fragment(subject: Subject) -> str:
-    """The report without its charts, since a notebook may not run scripts."""
-    body = _body(subject, "selected", None, charts=False)
+def fragment(subject: Subject, frames: Sequence[Frame]) -> str:
+    """Return the report without its charts, since a notebook may not run scripts."""
+    body = _body(subject, "selected", None, frames, charts=False)
     styles = _static("base.css", "explanation.css", "film.css")
     frame = "color-scheme: light; max-width: 1040px"
     return (
@@ -94,7 +96,7 @@ def document(title: str, body: Markup, styles: str) -> str:
 
 @functools.cache
 def _packed_plotly() -> str:
-    """Gzipped and in Base64, it takes two fifths of the room."""
+    """Return Plotly gzipped and in Base64, which takes two fifths of the room."""
     return base64.b64encode(gzip.compress(html.plotly_script().read_bytes(), 4, mtime=0)).decode()
 
 
@@ -102,9 +104,14 @@ def _static(*names: str) -> str:
     return "".join((html.FOLDER / "static" / name).read_text("utf-8") for name in names)
 
 
-def _body(subject: Subject, checkpoint: str, image: int | None, *, charts: bool) -> Markup:
+def _body(
+    subject: Subject, checkpoint: str, image: int | None, frames: Sequence[Frame], *, charts: bool
+) -> Markup:
     if isinstance(subject, StoredRun):
         name, values = "run.html", _run_values(subject, checkpoint, image)
+        values["frames"] = [
+            film.frame_view(each, subject.record.spec, subject.record.data) for each in frames
+        ]
     else:
         name, values = "study.html", _study_values(subject, checkpoint)
     if not charts:
@@ -120,7 +127,6 @@ def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str,
         "e": None,
         "has_data": run.has_data,
         "test": None,
-        "frames": [],
         "health": film.health_of(run.record),
         "checkpoint": checkpoint,
         "tables": tables.run_tables(run.record),
@@ -136,12 +142,13 @@ def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str,
         )
     place = 0 if image is None else numbers.index(image)
     if run.is_self_contained and run.has_data:
-        values["e"] = explanation.Explanation.of_test_image(model := Model(run, checkpoint), place)
+        values["e"] = explanation.Explanation.of_test_image(
+            model := Model.of(run, checkpoint), place
+        )
         # A step on an image that it reads well would show next to nothing.
         mistakes = np.flatnonzero(run.answers(checkpoint) != run.test_labels()).tolist()
         taught = mistakes[0] if mistakes and image is None else place
         values["taught"] = explanation.Explanation.of_test_image(model, taught)
-        values["frames"] = film.a_few_frames(model)
     return values | {
         "test": explanation.results_view(run, run.probabilities(checkpoint)),
         "figures": explanation.training_figures(run.record),
@@ -155,7 +162,7 @@ def _curves(study: StudyRuns) -> list[figures.Figure]:
 
 
 def _changed_images(run: StoredRun, baseline: StoredRun, checkpoint: str) -> list[tuple[Any, ...]]:
-    """For each kind of change: its name, its count, and the first few images."""
+    """List each kind of change with its name, its count, and the first few images."""
     kinds = changes(run.test_labels(), run.answers(checkpoint), baseline.answers(checkpoint))
     sides = []
     for kind, flags, mistaken in zip(

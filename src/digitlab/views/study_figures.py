@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from digitlab.errors import SettingError, suggestion
+from digitlab.measures import Measure
 from digitlab.settings.description import as_text, assignments
+from digitlab.studies.criterion import Criterion
 from digitlab.studies.design.layout import Cell, Layout
 from digitlab.studies.design.parsing import setting_name
-from digitlab.studies.measures import Measure
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.stats.statistics import Interval
 from digitlab.views import figures
@@ -31,7 +32,7 @@ def curves(layout: Layout, histories: Mapping[Cell, History]) -> list[Figure]:
 
 
 def comparisons(study: StudyRuns, findings: Findings, checkpoint: str) -> list[Figure]:
-    """Those that have a point to show."""
+    """Return the charts that compare configurations and have a point to show."""
     found = [
         tuning(study, setting) for setting in dict.fromkeys(t.setting for t in findings.tunings)
     ]
@@ -48,11 +49,11 @@ def comparisons(study: StudyRuns, findings: Findings, checkpoint: str) -> list[F
 
 
 def _axis_title(what: str, measure: Measure) -> str:
-    return f"{what} {measure.quantity} ({'%' if measure.quantity == 'accuracy' else 'nats'})"
+    return f"{what} {measure.title} ({measure.value_unit})"
 
 
 def _with_errors(intervals: Sequence[Interval], axis: str, colour: str, scale: float) -> Trace:
-    """A point with no mean is left as a gap."""
+    """Return points with error bars. One with no mean is left as a gap."""
     points = [np.array([each.mean, each.low, each.high], float) * scale for each in intervals]
     means, lows, highs = np.transpose(points)
     means, below, above = (
@@ -109,28 +110,27 @@ def _fit_losses(layout: dict[str, Any], traces: list[Trace], axis: str) -> None:
 
 
 def _band(axis: str, margin: float) -> dict[str, Any]:
-    """Behind the data, the differences that count as none."""
+    """Return the grey band of differences that count as none."""
     other = "y" if axis == "x" else "x"
     across = {f"{other}ref": "paper", f"{other}0": 0, f"{other}1": 1}
     look = {"fillcolor": figures.GRID, "opacity": 0.6, "line": {"width": 0}, "layer": "below"}
     return {"type": "rect", f"{axis}0": -margin, f"{axis}1": margin, **across, **look}
 
 
-def _difference_title(measure: Measure) -> str:
-    unit = "points" if measure.quantity == "accuracy" else "nats"
-    test = "Final test" if measure.checkpoint == "final" else "Test"
-    return f"{test} {measure.quantity} difference ({unit})"
+def _difference_title(criterion: Criterion) -> str:
+    test = "Final test" if criterion.checkpoint == "final" else "Test"
+    return f"{test} {criterion.measure.title} difference ({criterion.measure.unit})"
 
 
 def differences(study: StudyRuns, findings: Findings) -> Figure:
-    """The verdicts' own measure and intervals."""
-    measure, verdicts = study.measure, findings.verdicts
+    """Chart the verdicts, with their own measure and intervals."""
+    measure, verdicts = study.criterion.measure, findings.verdicts
     labels, against = [verdict.subject for verdict in verdicts], findings.configurations[0].label
-    title = _difference_title(measure)
+    title = _difference_title(study.criterion)
     if all(label.endswith(f" against {against}") for label in labels):
         labels = [label.removesuffix(f" against {against}") for label in labels]
         title += f"<br>{wrapped(f'from {against}', LABEL_LENGTH)}"
-    intervals = [measure.possible(verdict.difference) for verdict in verdicts]
+    intervals = [study.criterion.possible(verdict.difference) for verdict in verdicts]
     trace = _with_errors(intervals, "x", figures.PALETTE[0], measure.scale)
     trace |= {
         "y": list(range(len(labels))),
@@ -148,20 +148,22 @@ def differences(study: StudyRuns, findings: Findings) -> Figure:
     layout["yaxis"]["range"] = [len(labels) - 0.5, -0.5]
     layout["shapes"] = [_band("x", measure.scale * study.record.design.stored_margin)]
     caption = "Each verdict’s own interval. The grey band is the margin of equivalence."
-    if measure.quantity == "loss":
+    if not measure.is_share:
         _fit_losses(layout, [trace], "x")
     return Figure("differences", "Paired differences", caption, [trace], layout)
 
 
 def narrowing(study: StudyRuns, findings: Findings) -> Figure:
-    measure, traces = study.measure, []
+    measure, traces = study.criterion.measure, []
     for index, verdict in enumerate(findings.verdicts):
         nudge = 1 + 0.08 * ((index + 0.5) / len(findings.verdicts) - 0.5)  # keeps the bars apart
         seeds = [nudge * look.seeds for look in verdict.looks]
         if seeds:
-            looks = [measure.possible(look) for look in verdict.looks]
+            looks = [study.criterion.possible(look) for look in verdict.looks]
             traces.append(_line(verdict.subject, index, seeds, looks, measure.scale))
-    layout = frame("Seeds", _difference_title(measure).replace(" difference", "<br>difference"))
+    layout = frame(
+        "Seeds", _difference_title(study.criterion).replace(" difference", "<br>difference")
+    )
     layout["xaxis"] |= {"type": "log", "tickvals": study.record.design.looks, "showgrid": False}
     layout["yaxis"] |= {"zeroline": True, "zerolinecolor": NEUTRAL}
     layout["shapes"] = [_band("y", measure.scale * study.record.design.stored_margin)]
@@ -191,7 +193,7 @@ def _on_a_log_axis(layout: dict[str, Any], values: Sequence[float]) -> None:
 
 
 def tuning(study: StudyRuns, setting: str) -> Figure:
-    measure, traces = study.measure, []
+    measure, traces = study.criterion.measure, []
     places = {each.label: at for at, each in enumerate(study.layout.configurations)}
     tunings = [each for each in study.record.tunings if each.setting == setting]
     scores = [[Interval(trial.score, None, None, 0) for trial in each.trials] for each in tunings]
@@ -208,7 +210,7 @@ def tuning(study: StudyRuns, setting: str) -> Figure:
     layout = frame(setting.replace("_", " "), _axis_title("Validation", measure))
     _on_a_log_axis(layout, [trial.value for each in tunings for trial in each.trials])
     caption = "A star marks the value chosen, and a gap a trial that diverged."
-    if measure.quantity == "loss":
+    if not measure.is_share:
         _fit_losses(layout, traces, "y")
     is_first = setting == study.record.tunings[0].setting
     name = "tuning" if is_first else f"tuning-{setting.replace('_', '-')}"
@@ -234,7 +236,7 @@ def by_droppable_branches(findings: Findings, checkpoint: str) -> Figure:
 
 
 def _as_number(value: object) -> float | None:
-    """One hidden layer is known by its width."""
+    """Return a setting's value as a number, if it is one or a single layer's width."""
     value = value[0] if isinstance(value, tuple) and len(value) == 1 else value
     return value if isinstance(value, int | float) and not isinstance(value, bool) else None
 
@@ -269,8 +271,8 @@ def _differing(study: StudyRuns, option: str, typed: str | None) -> str:
 def sweep(
     study: StudyRuns, findings: Findings, checkpoint: str, x: str | None, by: str | None = None
 ) -> Figure:
-    """Nothing is pooled: whatever else differs gets lines of its own."""
-    x, measure = _differing(study, "x", x), study.measure._replace(checkpoint=checkpoint)
+    """Chart the test score against a setting. Whatever else differs gets lines of its own."""
+    x, measure = _differing(study, "x", x), study.criterion.measure
     if by and (by := _differing(study, "by", by)) == x:
         raise SettingError("by", "must be another setting than the one along the axis")
     design, lines = study.record.design, dict[str, dict[Any, Interval]]()
@@ -283,10 +285,8 @@ def sweep(
         label = f"{name} {rest}".strip() if x in design.vary else rest
         if getattr(spec, x) in lines.setdefault(label, {}):
             label = configuration.label
-        score = getattr(scores.test[checkpoint], measure.quantity)
-        lines.setdefault(label, {})[getattr(spec, x)] = score.within(
-            1 if measure.sign > 0 else math.inf
-        )
+        score = scores.test[checkpoint][measure.name]
+        lines.setdefault(label, {})[getattr(spec, x)] = score.within(measure.most)
 
     numbers = {value: _as_number(value) for points in lines.values() for value in points}
     is_numeric, traces = None not in numbers.values(), []
@@ -305,8 +305,8 @@ def sweep(
     else:
         layout["xaxis"]["type"] = "category"
     caption = f"At the {checkpoint} checkpoint, with uncorrected 95% intervals over seeds."
-    if measure.quantity == "loss":
+    if not measure.is_share:
         _fit_losses(layout, traces, "y")
     return Figure(
-        "sweep", f"Test {measure.quantity} by {x.replace('_', ' ')}", caption, traces, layout
+        "sweep", f"Test {measure.title} by {x.replace('_', ' ')}", caption, traces, layout
     )

@@ -1,11 +1,13 @@
 """A study's tables."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from digitlab import wording
 from digitlab.errors import SettingError
+from digitlab.measures import MEASURES, Measure
 from digitlab.settings.description import as_text
-from digitlab.studies.measures import Measure
+from digitlab.studies.criterion import Criterion
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.stats.statistics import Interval
 from digitlab.studies.stats.summary import ConfigurationSummary, Summary
@@ -45,15 +47,35 @@ def _run_counts(configuration: ConfigurationSummary, *, with_reused: bool) -> st
     return ", ".join([done, *(f"{count} {state}" for state, count in counts.items() if count)])
 
 
+def _measures_of(summary: Summary) -> list[Measure]:
+    names = ["accuracy", "loss", *summary.configurations[0].test.selected.others]
+    return [MEASURES[name] for name in names]
+
+
+def _style(measure: Measure) -> str:
+    return ".2f" if measure.is_share else ".3f"
+
+
+def _heading(part: str, measure: Measure) -> str:
+    title = "" if measure.name == "accuracy" else f" {measure.title}"
+    return f"{part}{title}{' (%)' * measure.is_share}"
+
+
 def configurations(summary: Summary, checkpoint: str, *, timed: bool = True) -> Table:
-    """Validation stands beside the test, so that people can choose without looking at that."""
+    """Tabulate each configuration's scores, with validation's for people to choose by."""
     time = "Training (s)" if summary.timings_comparable else "Training (s, not comparable)"
+
+    def validation(measure: Measure, own: ConfigurationSummary) -> str:
+        return _mean(own.validation[checkpoint][measure.name], _style(measure), measure.scale)
+
+    def test(measure: Measure, own: ConfigurationSummary) -> str:
+        score = own.test[checkpoint][measure.name].within(measure.most)
+        return estimate(score, _style(measure), measure.scale)
+
     columns: dict[str, Callable[[ConfigurationSummary], str]] = {
         "Configuration": lambda c: c.label,
-        "Val. (%)": lambda c: _mean(c.validation[checkpoint].accuracy, ".2f", 100),
-        "Val. loss": lambda c: _mean(c.validation[checkpoint].loss, ".3f"),
-        "Test (%)": lambda c: estimate(c.test[checkpoint].accuracy.within(1), ".2f", 100),
-        "Test loss": lambda c: estimate(c.test[checkpoint].loss.within(), ".3f"),
+        **{_heading("Val.", each): partial(validation, each) for each in _measures_of(summary)},
+        **{_heading("Test", each): partial(test, each) for each in _measures_of(summary)},
         time: lambda c: _mean(c.train_seconds, ".2f"),
         "Runs": lambda c: _run_counts(c, with_reused=timed),
     }
@@ -77,18 +99,27 @@ def differences(summary: Summary, checkpoint: str) -> Table:
                 comparison.configuration
                 + (f" against {comparison.baseline}" if len(baselines) > 1 else "")
                 + ("" if pairs == seeds else f" ({pairs} of {seeds} seeds)"),
-                estimate(change.accuracy_difference.within(1, lowest=-1), "+.2f", 100),
-                estimate(change.loss_difference, "+.3f"),
+                *(
+                    estimate(
+                        change.differences[each.name].within(each.most, lowest=-each.most),
+                        f"+{_style(each)}",
+                        each.scale,
+                    )
+                    for each in _measures_of(summary)
+                ),
                 *(
                     "–" if count is None else f"{count:.1f}"
                     for count in (change.newly_wrong, change.repaired)
                 ),
             )
         )
-    headers = ("Configuration", "Accuracy (points)", "Loss", "Newly wrong", "Repaired")
+    titles = [
+        each.title.capitalize() + " (points)" * each.is_share for each in _measures_of(summary)
+    ]
+    headers = ("Configuration", *titles, "Newly wrong", "Repaired")
     origin = f" from {baselines.pop()}" if len(baselines) == 1 else ""
     title = f"Paired differences{origin} at the {checkpoint} checkpoint"
-    return Table(title, headers, rows, "<>>>>", _about_intervals(summary))
+    return Table(title, headers, rows, "<".ljust(len(headers), ">"), _about_intervals(summary))
 
 
 def class_changes(summary: Summary, checkpoint: str) -> Table:
@@ -143,11 +174,10 @@ def verdicts(findings: Findings, *, advising: bool = True) -> Table:
 
 
 def tuning(findings: Findings, *, with_curves: bool = True) -> Table:
-    measure, rows = Measure.named(findings.measure), []
-    unit, style = ("%", ".2f") if measure.quantity == "accuracy" else ("nats", ".3f")
+    measure, rows = Criterion.named(findings.measure).measure, []
     for each in findings.tunings:
         scores = {
-            trial.value: _mean(Interval(trial.score, None, None, 0), style, measure.scale)
+            trial.value: _mean(Interval(trial.score, None, None, 0), _style(measure), measure.scale)
             for trial in each.trials
         }
         chosen = f"{each.setting}={as_text(each.value)}" + (
@@ -157,7 +187,7 @@ def tuning(findings: Findings, *, with_curves: bool = True) -> Table:
         rows.append(
             [each.configuration, chosen, scores[each.value], *([curve] if with_curves else [])]
         )
-    headers = ["Configuration", "Chosen", f"Validation {measure.quantity} ({unit})"]
+    headers = ["Configuration", "Chosen", f"Validation {measure.title} ({measure.value_unit})"]
     headers += ["Each value tried"] if with_curves else []
     note = "Chosen on validation alone, on seeds that nothing else here uses."
     return Table("Tuning", headers, rows, "<<><"[: len(headers)], note)
@@ -193,7 +223,7 @@ def every_table(
 
 
 def named(findings: Findings, name: str, checkpoint: str) -> Table:
-    """For a paper, so with nothing that depends on the machine."""
+    """Return a table by its name, for a paper: with nothing that depends on the machine."""
     tables = {
         "results": configurations(findings, checkpoint, timed=False),
         "differences": differences(findings, checkpoint),

@@ -1,13 +1,17 @@
 """Tables of plain text, for whichever format will show them; and those of a run."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from digitlab import wording
+from digitlab import measures, wording
 from digitlab.errors import SettingError
+from digitlab.measures import MEASURES, Measure
 from digitlab.settings.description import recipe
 from digitlab.studies.record import StudyRecord
 from digitlab.training.record import CHECKPOINTS, Record
+
+PARTS = {"train": "Training", "validation": "Validation"}
 
 
 class Table(NamedTuple):
@@ -16,6 +20,12 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str]]
     align: str  # a < or > for each column
     note: str = ""
+
+
+def written(value: float, measure: Measure) -> str:
+    if math.isnan(value):  # The run is older than the measure.
+        return "–"
+    return f"{value:.2%}" if measure.is_share else wording.loss(value)
 
 
 def _network_in_words(record: Record) -> str:
@@ -59,29 +69,32 @@ def run_facts(record: Record) -> Table:
 
 def run_scores(record: Record) -> Table:
     rows = [
-        (name, str(epoch), f"{score.accuracy:.2%}", wording.loss(score.loss))
+        (name, str(epoch), *(written(score[each.name], each) for each in measures.shown()))
         for name, epoch in zip(
             CHECKPOINTS, (record.selected_epoch, record.spec.epochs), strict=True
         )
         if (score := record.test and record.test[name])
     ]
-    return Table("Test results", ("Checkpoint", "Epoch", "Accuracy", "Loss"), rows, "<>>>")
+    headers = ("Checkpoint", "Epoch", *(each.title.capitalize() for each in measures.shown()))
+    return Table("Test results", headers, rows, "<".ljust(len(headers), ">"))
 
 
 def history(record: Record) -> Table:
+    columns = [
+        ("train", MEASURES["loss"]),
+        *(("validation", m) for m in reversed(measures.shown())),
+    ]
     rows = [
         (
             str(epoch.epoch),
-            wording.loss(epoch.train_loss),
-            wording.loss(epoch.validation_loss),
-            f"{epoch.validation_accuracy:.2%}",
+            *(written(epoch[f"{part}_{each.name}"], each) for part, each in columns),
             wording.duration(epoch.train_seconds),
             "selected" if epoch.epoch == record.selected_epoch else "",
         )
         for epoch in record.history
     ]
-    headers = ("Epoch", "Training loss", "Validation loss", "Validation accuracy", "Time", "")
-    return Table("History", headers, rows, ">>>>><")
+    headers = ("Epoch", *(f"{PARTS[part]} {each.title}" for part, each in columns), "Time", "")
+    return Table("History", headers, rows, "<".rjust(len(headers), ">"))
 
 
 def run_tables(record: Record) -> list[Table]:
@@ -91,10 +104,10 @@ def run_tables(record: Record) -> list[Table]:
 
 
 def named(record: Record, name: str) -> Table:
-    """For a paper, so without the times."""
+    """Return a table by its name, for a paper: without the times."""
     timed = history(record)
     untimed = timed._replace(
-        headers=timed.headers[:4], rows=[row[:4] for row in timed.rows], align=">>>>"
+        headers=timed.headers[:-2], rows=[row[:-2] for row in timed.rows], align=timed.align[:-2]
     )
     tables = {"results": run_scores(record), "history": untimed}
     if name not in (filled := [key for key, table in tables.items() if table.rows]):

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from digitlab.analysis.model import MAX_BRANCHES_FOR_EACH
+from digitlab.analysis.evaluation import MAX_BRANCHES_FOR_EACH
 from digitlab.arrays import Floats, Indices
 from digitlab.data import mnist
 from digitlab.data.classes import MAX_CLASSES
 from digitlab.data.dataset import DataInfo, Part, identity
 from digitlab.errors import DamagedError, DigitlabError, StoreError
+from digitlab.measures import Calibration
 from digitlab.model.weights import arrays_of
 from digitlab.settings.description import as_text
 from digitlab.settings.kinds import MAX_IMAGE_PIXELS
@@ -24,7 +25,7 @@ from digitlab.store.run import INDICES, LABELS, StoredRun
 from digitlab.studies.design.plans import most_runs
 from digitlab.studies.record import StudyRecord, StudyRuns, read_study
 from digitlab.training.record import CHECKPOINTS, Record, Score
-from digitlab.training.scoring import calibration, has_collapsed
+from digitlab.training.scoring import has_collapsed
 from digitlab.views.findings import findings_of
 
 LONGEST_HEADER, LONGEST_LABEL = 512, 5_000  # characters
@@ -186,7 +187,7 @@ def _check_score(score: Score, chances: Floats, labels: Indices) -> None:
     """Every part of a score must follow from the stored probabilities."""
     answers, count = chances.argmax(axis=1), len(labels)
     correct = int((answers == labels).sum())
-    error = calibration(chances.max(axis=1), answers == labels).error
+    error = Calibration.of(chances.max(axis=1), answers == labels).error
     least_loss, most_loss = _loss_bounds(chances[np.arange(count), labels])
     earned = {
         "accuracy": (score.correct, score.accuracy) == (correct, correct / count),

@@ -138,7 +138,7 @@ class _Dispatcher:
         self._fetcher.shutdown(wait=False, cancel_futures=True)
 
     def collect(self, alive: Collection[str]) -> Events:
-        """It fetches in the background, since a result whose worker has just died never comes."""
+        """Yield the finished runs, fetched in the background in case their worker has died."""
         for number, (address, future) in list(self._sent.items()):
             if future.done() and number not in self._fetches:
                 self._fetches[number] = self._fetcher.submit(

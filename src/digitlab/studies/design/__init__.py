@@ -11,8 +11,8 @@ from digitlab.settings.description import as_flags, as_text, in_words
 from digitlab.settings.options import USUAL_MOST_SEEDS
 from digitlab.settings.python_text import GIVEN_IN_PYTHON, call_text
 from digitlab.settings.spec import SETTINGS
+from digitlab.studies.criterion import Criterion
 from digitlab.studies.design.layout import Range
-from digitlab.studies.measures import USUAL_MARGINS, Measure
 from digitlab.studies.stats.decisions import looks_up_to
 
 
@@ -42,9 +42,9 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def stored_margin(self) -> float:
-        """On the scale of the records, where an accuracy is a fraction."""
-        measure = Measure.named(self.measure)
-        return (self.margin or USUAL_MARGINS[measure.quantity]) / measure.scale
+        """The margin on the scale of the records, where an accuracy is a fraction."""
+        measure = Criterion.named(self.measure).measure
+        return (self.margin or measure.usual_margin) / measure.scale
 
     def values(self) -> Iterator[Any]:
         """Every value that it gives to any setting."""
@@ -85,7 +85,7 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
         return call_text("digitlab.study", **self.options() | computing)
 
     def command(self, **computing: object) -> str:
-        """For the command line; or for Python, if it has functions that only Python can give."""
+        """Return the command that repeats it, or the Python call if it has Python's objects."""
         options: dict[str, Any] = self.options() | computing
         if any(str(value).startswith(GIVEN_IN_PYTHON) for value in self.values()):
             return self.call(**computing)

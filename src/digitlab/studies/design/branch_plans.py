@@ -7,14 +7,15 @@ from typing import Any
 
 import msgspec
 
-from digitlab.analysis.model import MAX_BRANCHES_FOR_EACH, subsets
+from digitlab.analysis.evaluation import MAX_BRANCHES_FOR_EACH, subsets
 from digitlab.errors import SettingError
+from digitlab.measures import MEASURES
 from digitlab.settings.description import as_text, assignments
 from digitlab.settings.resolving import DataSize, as_drop_rate, branch_numbers, resolve
 from digitlab.settings.spec import Spec
+from digitlab.studies.criterion import Criterion
 from digitlab.studies.design import Design
 from digitlab.studies.design.layout import Contrast, Layout, Variant
-from digitlab.studies.measures import Measure
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.stats.statistics import Interval, interval
 from digitlab.training.record import CHECKPOINTS, Checkpoints
@@ -98,7 +99,10 @@ def accuracy_by_count(study: StudyRuns) -> list[CountPoint]:
     for variant in study.layout.variants if study.record.design.plan != "single" else ():
         for count in sorted({len(branches) for branches, _ in variant.cells}):
             pooled = [place for branches, place in variant.cells if len(branches) == count]
-            values = (study.values(pooled, Measure(c, "accuracy").on_test) for c in CHECKPOINTS)
+            values = (
+                study.values(pooled, Criterion(c, MEASURES["accuracy"]).on_test)
+                for c in CHECKPOINTS
+            )
             accuracy = Checkpoints(*(interval(each, floor) for each in values))
             points.append(CountPoint(variant.label, count, len(pooled), accuracy))
     return points
@@ -115,9 +119,10 @@ def _best_order(study: StudyRuns, variant: Variant) -> BestOrder | None:
     if len(set(places)) < 4 or None in study.by_seed(places):
         return None
     select = study.layout.configurations[places[0]].spec.select
-    measure = Measure("selected", "accuracy" if select == "last" else select)
+    measure = MEASURES["accuracy" if select == "last" else select]
+    on_validation = Criterion("selected", measure).on_validation
     merit = {
-        frozenset(branches): measure.sign * fmean(study.values([place], measure.on_validation))
+        frozenset(branches): measure.sign * fmean(study.values([place], on_validation))
         for branches, place in variant.cells
     }
 
@@ -125,4 +130,4 @@ def _best_order(study: StudyRuns, variant: Variant) -> BestOrder | None:
         return sum(merit[frozenset(order[:count])] for count in range(1, len(order)))
 
     best = max(permutations(_all_branches(variant)), key=along)
-    return BestOrder(variant.label, best, f"validation {measure.quantity}")
+    return BestOrder(variant.label, best, f"validation {measure.title}")

@@ -19,7 +19,7 @@ class Configuration(msgspec.Struct, frozen=True):
 
 
 class Variant(msgspec.Struct, frozen=True):
-    """For a branch plan, one combination of the varied settings."""
+    """One combination of the varied settings, in a branch plan."""
 
     label: str
     cells: list[tuple[tuple[int, ...], int]]  # each set of branches, and its configuration
@@ -61,12 +61,12 @@ class Layout(msgspec.Struct, frozen=True):
         return [(index, baseline) for index, baseline in pairs if index != baseline]
 
     def cells(self, configurations: Iterable[int] | None = None) -> list[Cell]:
-        """Configuration by configuration; by default, of all."""
+        """List the cells of some configurations, or of all, configuration by configuration."""
         wanted = range(len(self.configurations)) if configurations is None else configurations
         return [Cell(index, seed) for index in wanted for seed in range(len(self.seeds))]
 
     def cells_by_seed(self) -> list[Cell]:
-        """The order of training, in which pairs finish early."""
+        """List the cells in the order of training, in which pairs finish early."""
         return sorted(self.cells(), key=lambda cell: cell.seed)
 
     def spec(self, cell: Cell) -> Spec:

@@ -5,7 +5,11 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import msgspec
+
 from digitlab.errors import InputError, SettingError, suggestion
+from digitlab.runs.given_weights import START
+from digitlab.runs.starts import Starts
 from digitlab.settings.kinds import LONGEST_NAME, SWITCH
 from digitlab.settings.options import DATA_SETTINGS, STUDY_SETTINGS
 from digitlab.settings.resolving import parse_settings
@@ -72,7 +76,7 @@ def setting_name(typed: object) -> str:
 
 
 def _by_setting(option: str, given: Any, allowed: tuple[str, ...], example: str) -> dict[str, Any]:
-    """From a mapping, or from texts like NAME=VALUES."""
+    """Read values by setting from a mapping, or from texts like NAME=VALUES."""
     if isinstance(given, Mapping):
         pairs = list(given.items())
     else:
@@ -194,3 +198,20 @@ def parse_configurations(given: Any) -> dict[str, dict[str, Any]]:
                 "configurations", f"{name}: cannot set {min(shared)}, as {SHARED[min(shared)]}"
             )
     return found
+
+
+def with_pinned_starts(design: Design, starts: Starts) -> Design:
+    """Give each starting run its whole ID, and by default let it lend its network."""
+    settings, vary = starts.pinned(design.settings, design.vary)
+    configurations = dict(design.configurations)
+    for name, own in design.configurations.items():
+        if START in own:
+            merged, _ = starts.pinned(design.settings | own, design.vary)
+            configurations[name] = {
+                key: value
+                for key, value in merged.items()
+                if key in own or key not in design.settings
+            }
+    return msgspec.structs.replace(
+        design, settings=settings, vary=vary, configurations=configurations
+    )

@@ -45,7 +45,7 @@ def decide_once(estimates: Sequence[Estimate | None], margin: float) -> list[Dec
 def decide_at_a_look(
     estimates: Sequence[Estimate | None], margin: float, looks: int
 ) -> list[Decision | None]:
-    """At one of that many looks. The verdicts share its level equally."""
+    """Decide at one of that many interim analyses. The verdicts share its level equally."""
     level = LEVEL_OF_A_LOOK * min(1, USUAL_LOOKS / looks) / max(1, len(estimates))
     return [
         each and _decide(each, level, min(1, each.p_value * ALPHA / level), margin)

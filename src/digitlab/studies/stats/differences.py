@@ -17,7 +17,7 @@ MOST_DEGREES = 1_000  # Beyond these, t is as good as normal.
 
 
 class Estimate(NamedTuple):
-    """From two seeds or more."""
+    """A mean difference and its uncertainty, from two seeds or more."""
 
     mean: float
     seeds: int

@@ -19,7 +19,7 @@ class Interval(msgspec.Struct, frozen=True):
     seeds: int
 
     def within(self, highest: float = math.inf, lowest: float = 0.0) -> "Interval":
-        """For showing: a t-interval on few seeds can run past what is possible."""
+        """Cut it off for showing, since a t-interval on few seeds can run past what is possible."""
         if self.low is None or self.high is None:
             return self
         return Interval(self.mean, max(lowest, self.low), min(highest, self.high), self.seeds)

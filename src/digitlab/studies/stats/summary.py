@@ -1,19 +1,22 @@
 """A study's numbers, computed from its runs. views/findings.py adds the sentences."""
 
+import math
 from collections import Counter
+from collections.abc import Callable
 
 import msgspec
 import numpy as np
 
+from digitlab import measures
 from digitlab.analysis.answers import changes
 from digitlab.settings.spec import Spec
+from digitlab.studies.criterion import Criterion
 from digitlab.studies.design.branch_plans import (
     BestOrder,
     CountPoint,
     accuracy_by_count,
     best_orders,
 )
-from digitlab.studies.measures import Measure
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.stats import pairing
 from digitlab.studies.stats.statistics import Interval, interval
@@ -23,6 +26,14 @@ from digitlab.training.record import CHECKPOINTS, Checkpoints, Record
 class Scores(msgspec.Struct, frozen=True):
     accuracy: Interval
     loss: Interval
+    others: dict[str, Interval] = {}  # by the measure's name
+
+    @classmethod
+    def of(cls, intervals: dict[str, Interval]) -> "Scores":
+        return cls(intervals.pop("accuracy"), intervals.pop("loss"), intervals)
+
+    def __getitem__(self, name: str) -> Interval:
+        return {"accuracy": self.accuracy, "loss": self.loss, **self.others}[name]
 
 
 class ConfigurationSummary(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,13 +48,18 @@ class ConfigurationSummary(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Change(msgspec.Struct, frozen=True, kw_only=True):
-    """From the baseline at one checkpoint. Counts of images are means over the paired seeds."""
+    """The change from the baseline at one checkpoint, as means over the paired seeds."""
 
     accuracy_difference: Interval
     loss_difference: Interval
+    other_differences: dict[str, Interval]
     newly_wrong: float | None
     repaired: float | None
     per_class_change: dict[str, float]  # repaired minus newly wrong
+
+    @property
+    def differences(self) -> Scores:
+        return Scores(self.accuracy_difference, self.loss_difference, self.other_differences)
 
 
 class Comparison(Change, frozen=True, kw_only=True):
@@ -83,17 +99,25 @@ def _train_seconds(record: Record) -> float:
     return record.train_seconds
 
 
+def _scores(
+    study: StudyRuns, checkpoint: str, images: int, by_seed: Callable[[Criterion], list[float]]
+) -> Scores:
+    """Return an interval over seeds for each measure that the study shows."""
+    intervals = {}
+    for measure in measures.shown(also=study.criterion.measure.name):
+        values = [each for each in by_seed(Criterion(checkpoint, measure)) if not math.isnan(each)]
+        intervals[measure.name] = interval(values, floor=measure.is_count / images)
+    return Scores.of(intervals)
+
+
 def _configuration(study: StudyRuns, index: int) -> ConfigurationSummary:
     configuration, cells = study.layout.configurations[index], study.layout.cells([index])
     spec, records = configuration.spec, [run.record for (run,) in study.complete_seeds([index])]
 
     def scores(checkpoint: str, *, on_test: bool) -> Scores:
-        accuracy, loss = (
-            [measure.on_test(each) if on_test else measure.on_validation(each) for each in records]
-            for measure in (Measure(checkpoint, "accuracy"), Measure(checkpoint, "loss"))
-        )
+        value = Criterion.on_test if on_test else Criterion.on_validation
         images = spec.test_images if on_test else spec.validation_images
-        return Scores(interval(accuracy, floor=1 / images), interval(loss))
+        return _scores(study, checkpoint, images, lambda each: [value(each, r) for r in records])
 
     tests = [record.test for record in records if record.test]
     return ConfigurationSummary(
@@ -117,13 +141,16 @@ def _change(study: StudyRuns, index: int, baseline: int, checkpoint: str) -> Cha
         totals += [np.bincount(labels[flags], minlength=len(names)) for flags in changed]
     newly_wrong, repaired = totals / max(1, len(pairs))
     by_class = dict(zip(names, (repaired - newly_wrong).tolist(), strict=True))
-    accuracy, loss = (
-        study.differences([index], [baseline], Measure(checkpoint, quantity).on_test)
-        for quantity in ("accuracy", "loss")
+    differences = _scores(
+        study,
+        checkpoint,
+        study.layout.test_images,
+        lambda each: study.differences([index], [baseline], each.on_test),
     )
     return Change(
-        accuracy_difference=interval(accuracy, floor=1 / study.layout.test_images),
-        loss_difference=interval(loss),
+        accuracy_difference=differences.accuracy,
+        loss_difference=differences.loss,
+        other_differences=differences.others,
         newly_wrong=float(newly_wrong.sum()) if pairs else None,
         repaired=float(repaired.sum()) if pairs else None,
         per_class_change=by_class if pairs else {},

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from digitlab.settings.spec import SETTINGS
 from digitlab.store.run import StoredRun
+from digitlab.studies.criterion import Criterion
 from digitlab.studies.design.layout import Contrast, Layout
 from digitlab.studies.design.plans import contrasts_of
-from digitlab.studies.measures import Measure
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.stats import statistics
 from digitlab.studies.stats.decisions import Decision, decide_at_a_look, decide_once
@@ -66,21 +66,21 @@ def judge(study: StudyRuns) -> list[Judgement]:
 
 
 def _estimates(study: StudyRuns, contrast: Contrast, counts: list[int]) -> list[Estimate | None]:
-    """From that many of the first seeds, if there are several and all their runs completed."""
-    measure, images = study.measure, study.layout.test_images
-    differences, found = Differences(images, measure.resolution(images)), {}
+    """Estimate from each count of seeds, where there are several and all their runs completed."""
+    criterion, images = study.criterion, study.layout.test_images
+    differences, found = Differences(images, criterion.measure.resolution(images)), {}
     for count, runs in enumerate(study.by_seed(contrast.configurations), 1):
         if runs is None:
             break
         changed, baseline = runs[: len(contrast.changed)], runs[len(contrast.changed) :]
-        differences.add(_pooled(changed, measure) - _pooled(baseline, measure))
+        differences.add(_pooled(changed, criterion) - _pooled(baseline, criterion))
         if count in counts and count > 1:
             found[count] = differences.estimate()
     return [found.get(count) for count in counts]
 
 
-def _pooled(runs: Sequence[StoredRun], measure: Measure) -> NDArray[Any]:
-    return np.asarray(sum(map(measure.by_image, runs)) / len(runs))
+def _pooled(runs: Sequence[StoredRun], criterion: Criterion) -> NDArray[Any]:
+    return np.asarray(sum(map(criterion.by_image, runs)) / len(runs))
 
 
 def _judgement(
@@ -89,7 +89,7 @@ def _judgement(
     estimate: Estimate | None,
     decisions: Sequence[Decision | None],
 ) -> Judgement:
-    measure, cells = study.measure, study.layout.cells(dict.fromkeys(contrast.configurations))
+    criterion, cells = study.criterion, study.layout.cells(dict.fromkeys(contrast.configurations))
     judgement = Judgement(
         subject=contrast.subject,
         outcome="withheld",
@@ -107,14 +107,14 @@ def _judgement(
         for cell in cells
         if (run := study[cell])
         and run.record.test
-        and run.record.test[measure.checkpoint].collapsed
+        and run.record.test[criterion.checkpoint].collapsed
     ]
     if estimate is None or (decision := decisions[-1]) is None:
-        only = study.differences(contrast.changed, contrast.baseline, measure.on_test)
+        only = study.differences(contrast.changed, contrast.baseline, criterion.on_test)
         judgement.outcome, judgement.difference = "not resolved", statistics.interval(only)
         return judgement
     if decision.finding == "higher" or decision.finding == "lower":
-        judgement.outcome = "better" if measure.sign * estimate.mean > 0 else "worse"
+        judgement.outcome = "better" if criterion.measure.sign * estimate.mean > 0 else "worse"
     else:
         judgement.outcome = decision.finding
     judgement.difference, judgement.level = decision.interval, decision.level

@@ -1,17 +1,18 @@
 """Snapshots of a network as it learns, for the lab's film and the report."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from digitlab.arrays import Floats
+from digitlab.arrays import Floats, Pixels
 from digitlab.data.dataset import Dataset, Part
 from digitlab.data.split import split
-from digitlab.engines.protocol import Engine
 from digitlab.model.weights import Weights
 from digitlab.settings.spec import Spec
 from digitlab.training import scoring
-from digitlab.training.observers import health
+from digitlab.training.observers import LiveRun, Observer
+from digitlab.training.observers.health import PROBED_IMAGES, Probe
 from digitlab.training.record import LayerHealth, Score
 
 FRAMES, SHOWN_UNITS = 40, 32
@@ -29,29 +30,24 @@ class Frame(NamedTuple):
 
 
 def frame_steps(spec: Spec) -> tuple[int, ...]:
-    """From the untrained network to the last step. Most of the learning comes early."""
+    """Return the steps to film. They are densest early, where most of the learning comes."""
     steps = np.geomspace(1, spec.epochs * spec.steps_per_epoch, FRAMES)
     return (0, *np.unique(np.rint(steps).astype(int)).tolist())
 
 
 class FrameRecorder:
-    def __init__(self, spec: Spec, data: Dataset, pool: Part) -> None:
-        """`pool` is the data's, as the run trains on it."""
-        self._network, self._pool, self._split = data.info.network(spec), pool, split(data, spec)
-        self.probe = health.Probe(
-            self._network, pool.take(self._split.train[: health.PROBED_IMAGES])
-        )
-        self._watched: list[Part] = []
+    """Makes frames of one run, always from the same images of the pool that it trains on."""
 
-    def frame(self, step: int, engine: Engine, weights: Weights) -> Frame:
-        """The engine holds these weights."""
-        self._watched = self._watched or [
-            self._pool.take(self._split.validation[:VALIDATION_IMAGES]),
-            self._pool.take(self._split.train[:TRAINING_IMAGES]),
-        ]
-        logits = [
-            engine.logits(part.images, self._network.gains_without()) for part in self._watched
-        ]
+    def __init__(self, spec: Spec, data: Dataset, pool: Part) -> None:
+        train, validation, _ = split(data, spec)
+        self._probe = Probe(data.info.network(spec), pool.take(train[:PROBED_IMAGES]))
+        self._watched = (
+            pool.take(validation[:VALIDATION_IMAGES]),
+            pool.take(train[:TRAINING_IMAGES]),
+        )
+
+    def frame(self, step: int, logits_of: Callable[[Pixels], Floats], weights: Weights) -> Frame:
+        logits = [logits_of(part.images) for part in self._watched]
         if not all(np.isfinite(each).all() for each in logits):
             raise FloatingPointError("the loss")
         validation, training = (
@@ -60,6 +56,23 @@ class FrameRecorder:
         )
         first_weights, layers = (
             weights[0].weight.T[:SHOWN_UNITS].copy(),
-            self.probe.measure(weights, step),
+            self._probe.measure(weights, step),
         )
         return Frame(step, first_weights, self._watched[0], logits[0], validation, training, layers)
+
+
+class Filming(Observer):
+    """Yields a frame after each step that the request asks for."""
+
+    def __init__(self, run: LiveRun) -> None:
+        super().__init__(run)
+        self.steps = run.request.frame_steps
+        if self.steps:
+            self._recorder = FrameRecorder(run.spec, run.request.data, run.pool)
+
+    def after_step(self) -> Iterator[Frame]:
+        engine, gains = self.run.engine, self.run.network.gains_without()
+        weights = cast(Weights, engine.weights())
+        yield self._recorder.frame(
+            self.run.progress.step, lambda images: engine.logits(images, gains), weights
+        )

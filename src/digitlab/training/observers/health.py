@@ -1,5 +1,8 @@
 """Measures how each layer is doing: the size of its weights and gradients, and its dead units."""
 
+from time import perf_counter
+from typing import cast
+
 import numpy as np
 
 from digitlab.arrays import Floats
@@ -10,16 +13,42 @@ from digitlab.engines.reference import ReferenceEngine
 from digitlab.errors import EngineError
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.network import Network
-from digitlab.model.weights import Weights
+from digitlab.model.weights import Parameters, Weights, all_finite
+from digitlab.training.observers import Observer, Observing
 from digitlab.training.record import LayerHealth
 
 PROBED_IMAGES = 256
 ALL_BUT = 0.99  # of them, on which a unit must be flat to count as dead
 
 
-def is_due(epoch: int, epochs: int) -> bool:
-    """At 1, 2, 4, 8 and so on, and at the end, which keeps the cost to a few percent."""
-    return epoch == epochs or epoch.bit_count() <= 1
+class FiniteWeights(Observer):
+    """Ends a run whose weights have overflowed. A user's module may hold infinities on purpose."""
+
+    def after_epoch(self, weights: Parameters) -> Observing:
+        if not all_finite(weights):
+            raise FloatingPointError("a weight")
+        return super().after_epoch(weights)
+
+
+class Health(Observer):
+    """Probes the layers before training, after epochs 1, 2, 4, 8 and so on, and at the end."""
+
+    def at_start(self, weights: Parameters) -> None:
+        run = self.run
+        self._probe = Probe(run.network, run.pool.take(run.split.train[:PROBED_IMAGES]))
+        if not run.record.layers:
+            self._record(weights, 0)
+
+    def after_epoch(self, weights: Parameters) -> Observing:
+        epoch = len(self.run.record.history) + 1
+        if epoch == self.run.spec.epochs or epoch.bit_count() == 1:
+            self._record(weights, self.run.progress.step)
+        return super().after_epoch(weights)
+
+    def _record(self, weights: Parameters, step: int) -> None:
+        record, started = self.run.record, perf_counter()
+        record.layers = record.layers + self._probe.measure(cast(Weights, weights), step)
+        record.evaluation_seconds += perf_counter() - started
 
 
 class Probe:
@@ -57,7 +86,7 @@ class Probe:
 
 
 def _size(values: Floats) -> float:
-    """The root mean square, to four digits."""
+    """Return the root mean square, to four digits."""
     with np.errstate(all="ignore"):
         mean_square = np.nan_to_num(np.einsum("ij,ij", values, values) / values.size)
     return float(f"{np.sqrt(mean_square):.4g}")

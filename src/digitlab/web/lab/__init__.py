@@ -10,14 +10,18 @@ import msgspec
 
 from digitlab import wording
 from digitlab.data import mnist
+from digitlab.data.dataset import DataInfo
 from digitlab.errors import DigitlabError, InputError
 from digitlab.exports.bundles import importing
+from digitlab.runs.prepare import prepare_alone
+from digitlab.runs.trainer import Batch
 from digitlab.runs.user_objects import UserObjects
 from digitlab.settings.options import STORED
 from digitlab.store import Store
 from digitlab.studies import catalogue, resuming
+from digitlab.studies.design.layout import Layout
 from digitlab.studies.runner import Runner
-from digitlab.studies.single_run import SingleRun
+from digitlab.training.observers.frames import frame_steps
 from digitlab.web.lab import downloads, panels
 from digitlab.web.lab.films import Replay
 from digitlab.web.lab.form import FIELDS, read_form
@@ -53,7 +57,7 @@ class Reply(NamedTuple):
 
 
 class Lab:
-    """Whoever runs a lab must advance, to its end, the work that `on_start` hands over."""
+    """Answers the page. Its host must advance, to its end, the work that `on_start` hands over."""
 
     def __init__(
         self,
@@ -62,7 +66,7 @@ class Lab:
         host: Host | None = None,
         lessons: Mapping[str, Lesson] = {},
     ) -> None:
-        """`lessons` are a teacher's own, which come before the built-in ones."""
+        """Take a teacher's own `lessons`, which come before the built-in ones."""
         self.lessons = {**lessons, **built_in(), **lessons}
         self._replay: Replay | None = None
         self.store, self.on_start, self.host = store, on_start, host or Host()
@@ -91,7 +95,8 @@ class Lab:
             elif action == "replay":
                 self._begin_replay(self._page_state(target))
             elif action == "prefetch":
-                self._require_images(self._page_state(target))
+                page = self._page_state(target)
+                self._require_images(page.experiment.layout, page.data.info)
             elif action == "rename":
                 self._rename(target.get("id", ""), request.subject)
             elif action == "stop":
@@ -157,7 +162,7 @@ class Lab:
         except DigitlabError as error:
             problem = str(error)
         if opened and "checkpoint" not in state:  # so that the tables match the verdicts
-            view = msgspec.structs.replace(view, checkpoint=opened.study.measure.checkpoint)
+            view = msgspec.structs.replace(view, checkpoint=opened.study.criterion.checkpoint)
         return PageState(
             self.host, self.store, data, experiment, view, session, opened, problem, self.lessons
         )
@@ -167,34 +172,30 @@ class Lab:
             session = self.session
             if id in self._opened and self._opened[id].is_outdated(self.store):
                 del self._opened[id]
-            if (
-                id not in self._opened
-                and session
-                and session.running
-                and id == session.study.record.id
-            ):
-                self._keep_open(id, OpenStudy(session.study, session))
-            elif id not in self._opened:
-                self._keep_open(id, OpenStudy.stored(self.store, id))
+            if id not in self._opened:
+                if session and session.running and id == session.study.record.id:
+                    opened = OpenStudy(session.study, session)
+                else:
+                    opened = OpenStudy.stored(self.store, id)
+                self._keep_open(id, opened)
             return self._opened[id]
 
     def _start(self, state: dict[str, str]) -> str:
-        """Starts the form's study, and returns its ID."""
+        """Start the form's run or study, and return its ID."""
         with self._changing:
             self._check_idle()
-            runner = self._runner(self._page_state(state))
-            self._begin(runner)
-            return runner.study.record.id
+            return self._begin(self._runner(self._page_state(state)))
 
     def _check_idle(self) -> None:
         if self.session and self.session.running:
             raise InputError("another experiment is training; stop it, or wait for it")
 
-    def _begin(self, runner: Runner | SingleRun) -> None:
+    def _begin(self, runner: Runner | Batch) -> str:
         self.stop()  # A replay gives way.
-        self.session = Session(runner)
-        self._keep_open(runner.study.record.id, OpenStudy(runner.study, self.session))
-        self.on_start(self.session)
+        session = self.session = Session(runner)
+        self._keep_open(session.study.record.id, OpenStudy(session.study, session))
+        self.on_start(session)
+        return session.study.record.id
 
     def _keep_open(self, id: str, opened: OpenStudy) -> None:
         self._opened.pop(id, None)
@@ -217,8 +218,7 @@ class Lab:
         with self._changing:
             self._check_idle()
             opened = self._open(id)
-            layout, data = opened.study.layout, opened.study.record.data
-            self.host.require_for([each.spec for each in layout.configurations], data)
+            self._require_images(opened.study.layout, opened.study.record.data)
             self._begin(
                 resuming.resumed(opened.subject, UserObjects(self.store), self.host.executor)
             )
@@ -229,16 +229,20 @@ class Lab:
             catalogue.rename(self.store, opened.id, name)
             opened.study.record.name = catalogue.name_of(self.store, opened.id)
 
-    def _require_images(self, page: PageState) -> None:
-        """Those that the form's experiment would use."""
-        if layout := page.experiment.layout:
-            self.host.require_for([each.spec for each in layout.configurations], page.data.info)
+    def _require_images(self, layout: Layout | None, data: DataInfo) -> None:
+        if layout:
+            self.host.require_for([each.spec for each in layout.configurations], data)
 
-    def _runner(self, page: PageState) -> Runner:
+    def _runner(self, page: PageState) -> Runner | Batch:
         form, executor = page.experiment, self.host.executor
         if form.design is None or form.layout is None:
             raise InputError(" ".join(map(form.sentence, form.errors)))
-        self._require_images(page)
+        self._require_images(form.layout, page.data.info)
+        spec, *others = form.layout.specs()
+        if not (others or form.layout.ranges):
+            request = prepare_alone(spec, page.data, form.backend, form.objects)
+            filmed = request._replace(frame_steps=frame_steps(request.spec))
+            return Batch([filmed], executor, self.store).claim()
         return Runner(
             form.design,
             form.layout,
@@ -248,7 +252,7 @@ class Lab:
             backend=form.backend,
             fresh=True,
             filmed=FILMED,
-        )
+        ).claim()
 
     def _delete(self, id: str, state: dict[str, str]) -> tuple[dict[str, str], str]:
         """Returns the state without what is gone, and what the user should know."""
@@ -266,7 +270,7 @@ class Lab:
 
 
 def _read_view(state: Mapping[str, str]) -> View:
-    """A link may have been edited by hand, so a part that makes no sense takes its default."""
+    """Read the view from a link. A part that makes no sense takes its default."""
     parts = {}
     for name in View.__struct_fields__:
         with contextlib.suppress(msgspec.ValidationError, KeyError):

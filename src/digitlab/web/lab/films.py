@@ -1,11 +1,8 @@
 """The frames of one run, as they arrive from its training or from training it again."""
 
-from collections.abc import Iterator
-
 from digitlab.runs import replaying
 from digitlab.settings.spec import Spec
 from digitlab.store.run import StoredRun
-from digitlab.training import loop
 from digitlab.training.observers.frames import Frame, frame_steps
 from digitlab.training.record import Result, new_id
 
@@ -20,17 +17,16 @@ class Film:
 
 
 class Replay:
-    """Whoever runs the lab advances it, as they do a Session."""
+    """A stored run that trains again for its film. It is advanced as a Session is."""
 
     def __init__(self, run: StoredRun) -> None:
         self.film, self.stopping = Film(run.record.spec), False
         self._stored = run.record
-        request = replaying.request_for(run, self.film.steps)
-        self._events: Iterator[loop.Event] = loop.train(request)
+        self._updates = replaying.replay(run, self.film.steps)
 
     def advance(self) -> bool:
         """Returns whether more will come."""
-        event = None if self.stopping else next(self._events)
+        event = None if self.stopping else next(self._updates).event
         if isinstance(event, Frame):
             self.film.frames.append(event)
         elif isinstance(event, Result):

@@ -20,7 +20,7 @@ from digitlab.settings.spec import SETTINGS, Spec
 from digitlab.store import Store
 from digitlab.studies.design import Design, as_line, as_range, as_values
 from digitlab.studies.design.layout import Layout
-from digitlab.studies.design.parsing import parse_configurations, parse_design
+from digitlab.studies.design.parsing import parse_configurations, parse_design, with_pinned_starts
 from digitlab.studies.design.plans import lay_out, most_runs
 from digitlab.studies.tuning import USUAL_RATES
 
@@ -112,7 +112,7 @@ class Experiment:
 
     @property
     def size(self) -> str:
-        """In runs."""
+        """The number of runs that it would train."""
         if self.design is None or self.layout is None:
             return ""
         most = wording.counted(most_runs(self.design, self.layout), "run")
@@ -169,7 +169,7 @@ def read_form(
         # The configurations may complete a network that makes no sense without them.
         with contextlib.suppress(SettingError):
             experiment.spec = resolve(_only(options, "preset", "widths", "residual"), data.size)
-        design = experiment.objects.pinned_design(parse_design(options))
+        design = with_pinned_starts(parse_design(options), experiment.objects.starts)
         origin: dict[str, str | bool] = {} if data.bundled else {"data": STORED + data.id}
         design = msgspec.structs.replace(design, data=origin)
         layout = lay_out(design, data.size)

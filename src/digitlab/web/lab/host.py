@@ -21,7 +21,7 @@ NONE = np.zeros(0, np.int32)
 
 
 class ImagesMissing(DigitlabError):
-    """Some images have not been downloaded yet."""
+    """Raised when images are needed that have not been downloaded yet."""
 
 
 class Host:
@@ -39,7 +39,7 @@ class Host:
         """Raises ImagesMissing unless these images are here."""
 
     def require_for(self, specs: Sequence[Spec], data: DataInfo) -> None:
-        """Likewise, for every image that these runs would use."""
+        """Raise ImagesMissing unless every image that these runs would use is here."""
 
     def bytes_to_download(self, specs: Sequence[Spec], data: DataInfo) -> int:
         return 0

@@ -4,7 +4,8 @@ import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 
-from digitlab.analysis.model import Evaluation, Model
+from digitlab.analysis.evaluation import Evaluation, evaluate
+from digitlab.analysis.model import Model
 from digitlab.arrays import Floats
 from digitlab.store import Store, record_in
 from digitlab.store.run import StoredRun
@@ -59,7 +60,7 @@ class OpenStudy:
 
     @property
     def findings(self) -> tuple[StudyRuns, Findings]:
-        """With the study as it stood for them, since it may be growing."""
+        """The findings, with the study as it stood for them, since it may be growing."""
         return self._summarised((self.ended, self.running, len(self.study.record.tunings)))
 
     def histories(self) -> Mapping[Cell, Sequence[Epoch]]:
@@ -91,21 +92,21 @@ class OpenStudy:
         return study, findings_of(study)
 
     def _model(self, cell: Cell, checkpoint: str) -> Model:
-        return Model(self.run(cell), checkpoint)
+        return Model.of(self.run(cell), checkpoint)
 
     def _tested(
         self, cell: Cell, checkpoint: str, removed: tuple[int, ...]
     ) -> tuple[Score | Evaluation, Floats]:
         """The stored score and probabilities, or with branches removed, a preview of them."""
         if removed:
-            return self.model(cell, checkpoint).test(removed)
+            return evaluate(self.model(cell, checkpoint), removed)
         run = self.run(cell)
         assert run.record.test
         return run.record.test[checkpoint], run.probabilities(checkpoint)
 
 
 def _state_of(store: Store, id: str) -> object:
-    """While it trains, its runs arrive without its record changing."""
+    """Return something that changes when it does. As it trains, runs come with no new record."""
     for kind in ("studies", "runs"):
         with contextlib.suppress(OSError):
             record = record_in(store.root / kind / id).stat()

@@ -93,7 +93,7 @@ class PageState:
 
     @property
     def cell(self) -> Cell | None:
-        """Of the run being inspected."""
+        """The inspected run's position in the study."""
         return self.opened.inspected(self.view.run) if self.opened else None
 
     @property
@@ -108,7 +108,7 @@ class PageState:
         return None if film is None or film.is_abandoned else film
 
     def require_test_images(self) -> None:
-        """Those of the run being inspected."""
+        """Raise ImagesMissing unless the inspected run's test images are here."""
         if self.opened and self.cell is not None and self.opened.study.record.data.bundled:
             self.host.require(test=self.opened.run(self.cell).test_indices())
 

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from time import perf_counter
 
 from digitlab.errors import DigitlabError
+from digitlab.runs.trainer import Batch, Update
 from digitlab.store.run import StoredRun
 from digitlab.studies.design.layout import Cell
-from digitlab.studies.runner import InterimAnalysis, Runner, Update
-from digitlab.studies.single_run import SingleRun
-from digitlab.training.loop import Progress
+from digitlab.studies.record import StudyRuns
+from digitlab.studies.runner import InterimAnalysis, Runner
+from digitlab.training.observers import Progress
 from digitlab.training.observers.frames import Frame
 from digitlab.training.record import Epoch
 from digitlab.web.lab.films import Film
@@ -19,22 +20,26 @@ FILMED = Cell(0, 0)  # It is the first to train.
 
 
 class Session:
-    """One thread advances it while others read it."""
+    """A run or a study as it trains. One thread advances it while others read it."""
 
-    def __init__(self, runner: Runner | SingleRun) -> None:
-        self.runner, self.study = runner, runner.study
+    def __init__(self, runner: Runner | Batch) -> None:
+        """Take a study, or a batch of one run, that has been claimed."""
+        self.runner, self.fraction = runner, 0.0
+        if isinstance(runner, Runner):
+            self.study, self._cells, self.stage = runner.study, runner.cells, runner.batch.title
+            is_filmed = runner.filmed is not None
+        else:
+            (run,), (request,) = filter(None, runner.runs), runner.requests
+            self.study = StudyRuns(StudyRuns.of_run(run).record, [[None]])
+            self._cells, self.stage = {request.id: FILMED}, runner.title
+            is_filmed = bool(request.frame_steps)
         self.histories: dict[Cell, list[Epoch]] = {}
-        self.stage, self.fraction = (
-            runner.stage.title if isinstance(runner, Runner) else "Training",
-            0.0,
-        )
         self.running, self.stopping = True, False
         self.error: str | None = None
         self.look: InterimAnalysis | None = None  # the latest
         self.ended = len(self.study.run_records())  # runs, with the trials of tuning
         self.watched: Cell | None = None  # whose gates are shown
         self.gates: list[list[bool]] = []  # (recent steps, layers)
-        is_filmed = isinstance(runner, Runner) and runner.filmed
         self.film = Film(self.study.layout.spec(FILMED)) if is_filmed else None
         self._training: set[Cell] = set()
         self._recent: deque[list[bool]] = deque(maxlen=RECENT_STEPS)
@@ -51,7 +56,7 @@ class Session:
 
     @property
     def seconds_left(self) -> float | None:
-        """Of this stage."""
+        """The time that the batch under way still needs, once that can be told."""
         if self._stage_began is None:
             return None
         elapsed, gained = (
@@ -78,11 +83,13 @@ class Session:
         return self.running
 
     def _record(self, update: Update) -> None:
-        cell, event, self.fraction, stage = update
+        id, event, self.fraction, stage = update
+        if isinstance(event, StoredRun) and id == self.study.record.id:
+            self.study.record, self.study.results = StudyRuns.of_run(event).record, [[event]]
         if stage != self.stage or self._stage_began is None:
             self.stage, self._stage_began = stage, (perf_counter(), self.fraction)
         self.ended += isinstance(event, StoredRun)
-        if cell is None:
+        if (cell := self._cells.get(id)) is None:
             return
         if isinstance(event, Epoch):
             self.histories.setdefault(cell, []).append(event)
@@ -95,7 +102,7 @@ class Session:
             self._training.discard(cell)
 
     def _watch(self, cell: Cell, progress: Progress) -> None:
-        """Of the runs side by side, the one with most droppable branches has most to show."""
+        """Follow the gates of the run that has most droppable branches, of those that train."""
         self._training.add(cell)
         if self.watched not in self._training or self._droppable(cell) > self._droppable(
             self.watched

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 
@@ -14,7 +14,7 @@ from digitlab.settings.description import as_text
 from digitlab.store import Store
 from digitlab.web.lab.form import FIELDS, read_form, set_by_every_configuration
 from digitlab.web.lab.host import DIFFERING_FIELDS
-from digitlab.web.lab.lessons.quantities import QUANTITIES
+from digitlab.web.lab.lessons.quantities import CURVES, QUANTITIES
 
 FOLDER = Path(__file__).parent
 USUAL_FIELDS = {"preset": "starter", "seeds": "3", "measure": "final-accuracy", **DIFFERING_FIELDS}
@@ -22,7 +22,6 @@ LESSON_SETTINGS = [name for name in FIELDS if name not in ("data", "vary", "valu
 REFERENCE = r"([^\s.{}]+)\.(\w+)"  # a configuration's name, and one of its quantities
 PLACEHOLDER = re.compile(rf"\{{{REFERENCE}\}}")
 EFFECT = re.compile(rf"\s*{REFERENCE}(?:\s+[-\u2013\u2212]\s+{REFERENCE})?\s*")
-Curve = Literal["validation_accuracy", "train_accuracy", "validation_loss", "train_loss"]
 
 
 class Guess(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -40,7 +39,7 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     answer: str
     why: str = ""  # is shown only when the usual guess is right
     bars: tuple[str, ...] = ("accuracy",)
-    curves: Annotated[tuple[Curve, ...], msgspec.Meta(min_length=1)] = ("validation_accuracy",)
+    curves: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] = ("validation_accuracy",)
     settings: dict[str, str | float | int | bool | list[int | float]] = {}
 
     @property
@@ -110,6 +109,8 @@ def _problem(lesson: Lesson) -> str | None:
     bounds = [guess.below for guess in lesson.guesses[:-1] if guess.below is not None]
     if sorted(set(bounds)) != [g.below for g in lesson.guesses[:-1]] or lesson.guesses[-1].below:
         return "each guess but the last needs below, and those must rise"
+    if strange := set(lesson.curves) - set(CURVES):
+        return f"{min(strange)} is none of the curves {', '.join(CURVES)}"
     names = [each.label for each in form.layout.configurations]
     used = [
         effect.group(1, 2),

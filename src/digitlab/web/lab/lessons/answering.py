@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from digitlab.measures import MEASURES
 from digitlab.studies.design.parsing import configuration_pairs
 from digitlab.studies.record import StudyRuns
 from digitlab.views import sketches
 from digitlab.views.figures import DASHES, Key, style_of
 from digitlab.web.lab.lessons import EFFECT, PLACEHOLDER, Guess, Lesson
-from digitlab.web.lab.lessons.quantities import QUANTITIES
+from digitlab.web.lab.lessons.quantities import CURVES, QUANTITIES
 
 DIVERGED = "no score (it diverged)"
 
@@ -32,7 +33,7 @@ class Answer(NamedTuple):
 
 
 def is_about(lesson: Lesson, study: StudyRuns) -> bool:
-    """The visitor may have changed its settings, but not its configurations."""
+    """Whether a study has the lesson's configurations, whatever its other settings."""
     asked = [name for name, _ in configuration_pairs(lesson.configurations)]
     return asked == [each.label for each in study.layout.configurations]
 
@@ -66,21 +67,23 @@ def answer(lesson: Lesson, study: StudyRuns) -> Answer:
         PLACEHOLDER.sub(lambda found: written(*found.groups()), each)
         for each in (lesson.answer, lesson.why)
     )
-    # Accuracies and losses cannot share an axis.
-    kinds = ([curve for curve in lesson.curves if kind in curve] for kind in ("accuracy", "loss"))
+    # Two measures cannot share an axis.
+    kinds = (
+        [curve for curve in lesson.curves if CURVES[curve] is each] for each in MEASURES.values()
+    )
     charts = [_chart(curves, study) for curves in kinds if curves]
     return Answer(right, text, why if is_usual else "", bars, charts)
 
 
 def _chart(curves: Sequence[str], study: StudyRuns) -> sketches.Sketch:
-    """Means over seeds; or each seed, where there is nothing else to compare."""
+    """Chart the means over seeds; or each seed, where there is nothing else to compare."""
     lines, configurations = [], study.layout.configurations
     by_seed = len(configurations) == len(curves) == 1
     for at, configuration in enumerate(configurations):
         runs = [run.record for (run,) in study.complete_seeds([at])]
         for kind, curve in enumerate(curves if runs else ()):
-            scale, epochs = 100 if "accuracy" in curve else 1, range(1, runs[0].spec.epochs + 1)
-            seeds = [[scale * getattr(epoch, curve) for epoch in run.history] for run in runs]
+            scale, epochs = CURVES[curve].scale, range(1, runs[0].spec.epochs + 1)
+            seeds = [[scale * epoch[curve] for epoch in run.history] for run in runs]
             if by_seed:
                 keys = [Key(f"seed {run.spec.seed}", *style_of(n)) for n, run in enumerate(runs)]
                 lines += [
@@ -96,7 +99,7 @@ def _chart(curves: Sequence[str], study: StudyRuns) -> sketches.Sketch:
         [y for line in lines for y in line.y] or [0],
         max(c.spec.epochs for c in configurations),
     )
-    unit = "%" if "accuracy" in curves[0] else ""
+    unit = "%" if CURVES[curves[0]].is_share else ""
     x = sketches.Axis({n: str(n) for n in (1, (1 + last) // 2, last)}, 1, last)
     title = " and ".join(map(_titled, curves)).capitalize()
     return sketches.sketch(

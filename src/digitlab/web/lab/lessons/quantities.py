@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from digitlab.analysis.evaluation import evaluate
 from digitlab.analysis.model import Model
+from digitlab.measures import MEASURES, Measure
 from digitlab.store.run import StoredRun
-from digitlab.training.record import Score
+from digitlab.studies.criterion import Criterion
 
 
 class Quantity(NamedTuple):
@@ -16,17 +18,26 @@ class Quantity(NamedTuple):
     of_seeds: Callable[[Sequence[float]], float] = fmean
 
 
-def _test(run: StoredRun) -> Score:
-    assert run.record.test
-    return run.record.test.final
+def _quantities_of(measure: Measure) -> dict[str, Quantity]:
+    """Return a measure's value at the end of training, on each part of the images."""
+    name, scale = measure.name, measure.scale
+    form = "{:.1f}%" if measure.is_share else "{:.2f}"
 
+    def last(part: str) -> Callable[[StoredRun], float]:
+        return lambda run: scale * run.record.history[-1][f"{part}_{name}"]
 
-def _accuracy(run: StoredRun) -> float:
-    return 100 * _test(run).accuracy
+    on_test = Criterion("final", measure).on_test
+    return {
+        name: Quantity(f"Test {measure.title}", lambda run: scale * on_test(run.record), form),
+        f"train_{name}": Quantity(f"Training {measure.title}", last("train"), form),
+        f"validation_{name}": Quantity(
+            f"Validation {measure.title} at the end", last("validation"), form
+        ),
+    }
 
 
 def _without_branches(run: StoredRun) -> float:
-    return 100 * Model(run, "final").test(run.record.spec.branches).evaluation.accuracy
+    return 100 * evaluate(Model.of(run, "final"), run.record.spec.branches).evaluation.accuracy
 
 
 def _dead(run: StoredRun) -> float:
@@ -35,18 +46,12 @@ def _dead(run: StoredRun) -> float:
     return 100 * dead / max(1, sum(network.widths))
 
 
-QUANTITIES = {
-    "accuracy": Quantity("Test accuracy", _accuracy),
+MEASURED = {name: each for m in MEASURES.values() for name, each in _quantities_of(m).items()}
+CURVES = {f"{part}_{name}": MEASURES[name] for name in MEASURES for part in ("train", "validation")}
+_accuracy = MEASURED["accuracy"].of_run
+QUANTITIES = MEASURED | {
     "lowest": Quantity("The worst seed’s test accuracy", _accuracy, of_seeds=min),
     "highest": Quantity("The best seed’s test accuracy", _accuracy, of_seeds=max),
-    "loss": Quantity("Test loss", lambda run: _test(run).loss, "{:.2f}"),
-    "train_accuracy": Quantity(
-        "Training accuracy", lambda run: 100 * run.record.history[-1].train_accuracy
-    ),
-    "validation_accuracy": Quantity(
-        "Validation accuracy at the end",
-        lambda run: 100 * run.record.history[-1].validation_accuracy,
-    ),
     "peak": Quantity(
         "Validation accuracy at its best",
         lambda run: 100 * max(epoch.validation_accuracy for epoch in run.record.history),

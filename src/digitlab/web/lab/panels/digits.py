@@ -46,7 +46,7 @@ def training_images(page: PageState) -> dict[str, Any]:
 
 
 def chosen_image(page: PageState) -> int:
-    """Its place among the run's test images: the one clicked, or else the first."""
+    """Return the place among the run's test images of the one clicked, or else of the first."""
     assert page.opened
     assert page.cell is not None
     places = np.flatnonzero(page.opened.run(page.cell).test_indices() == page.view.image)

@@ -17,18 +17,26 @@ def values(page: PageState) -> dict[str, Any] | None:
         for run in runs.found
         if run.record.id not in listed and run.record.study not in ids
     ]
+    by_id = {run.record.id: run.record for run in runs.found}
     our_own = page.session.study.record.id if page.session and page.busy else None
     records: list[Record | StudyRecord] = [*studies.found, *alone]
     records.sort(key=lambda record: record.imported or record.created, reverse=True)
     entries = [
-        (record, _outcome(record), "training elsewhere" if record.id in training else record.status)
+        (
+            record,
+            _outcome(record, by_id),
+            "training elsewhere" if record.id in training else record.status,
+        )
         for record in records
         if record.id != our_own
     ]
     return {"entries": entries, "problems": studies.problems + runs.problems}
 
 
-def _outcome(record: Record | StudyRecord) -> str:
+def _outcome(record: Record | StudyRecord, runs: dict[str, Record]) -> str:
     if isinstance(record, StudyRecord):
-        return wording.counted(record.size, "run")
+        # Version 0.2's lab stored a single run as a study.
+        if record.size > 1 or (only := runs.get(record.slots[0][0].run or "")) is None:
+            return wording.counted(record.size, "run")
+        record = only
     return f"{record.test.selected.accuracy:.2%}" if record.test else "1 run"

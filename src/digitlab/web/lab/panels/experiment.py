@@ -6,9 +6,10 @@ from digitlab import wording
 from digitlab.settings.declaration import Setting
 from digitlab.settings.description import as_text
 from digitlab.settings.kinds import SWITCH
-from digitlab.settings.options import DATA_SETTINGS, STORED
+from digitlab.settings.options import DATA_SETTINGS, MEASURE_NAMES, STORED
 from digitlab.settings.presets import PRESETS
 from digitlab.settings.spec import Spec
+from digitlab.studies.criterion import Criterion
 from digitlab.studies.design.parsing import TUNABLE, VARIABLE
 from digitlab.web.lab.form import IN_FORM, UPLOAD_FIELDS
 from digitlab.web.lab.page_state import PageState
@@ -57,6 +58,10 @@ def values(page: PageState) -> dict[str, Any] | None:
         "comparing": COMPARING,
         "folded": folded,
         "changed": {name for name, text in form.given.items() if text != usual.get(name, "")},
+        "criteria": [
+            ("" if name == "accuracy" else name, _in_words(name)) for name in MEASURE_NAMES
+        ],
+        "measure": Criterion.named(form.design.measure if form.design else "accuracy").measure,
         "presets": PRESETS.values(),
         "backends": [("", "auto"), *((name, name) for name in page.host.backends)],
         "download": page.host.bytes_to_download(specs, data) if specs else 0,
@@ -69,3 +74,8 @@ def values(page: PageState) -> dict[str, Any] | None:
         "parameters": data.network(form.spec).parameters,
         "data": data,
     }
+
+
+def _in_words(name: str) -> str:
+    checkpoint, measure = Criterion.named(name)
+    return f"{measure.title.capitalize()}, {checkpoint} epoch"

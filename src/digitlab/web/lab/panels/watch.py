@@ -42,7 +42,7 @@ def _can_replay(page: PageState) -> bool:
 
 
 def reel(page: PageState, held: tuple[str, int] | None) -> dict[str, Any]:
-    """For the player, which holds that many frames of that film, or is not in view."""
+    """Return the frames that the player lacks, given which film it holds and how many of them."""
     shown, opened = page.film, page.opened
     if shown is None or opened is None:
         run = opened and opened.study[page.filmed_cell]

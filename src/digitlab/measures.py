@@ -1,0 +1,127 @@
+"""The one table of measures. History, tables, curves, verdicts, tuning and lessons all read it.
+
+The settings list these names, so this file imports NumPy only inside the functions that need it.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Array = NDArray[Any]
+
+CALIBRATION_BANDS = 15
+LEAST_ERROR = 1e-9
+
+
+class Answers(Protocol):
+    """What a model said of some labelled images."""
+
+    @property
+    def labels(self) -> "Array": ...
+    @property
+    def probabilities(self) -> "Array": ...  # (images, classes)
+    @property
+    def is_right(self) -> "Array": ...
+    @property
+    def losses(self) -> "Array": ...
+
+
+class Measure(NamedTuple):
+    """A number that says how well a model answers: the mean of a value for each image."""
+
+    name: str
+    by_image: Callable[[Answers], "Array"]
+    sign: int  # +1 if higher is better, and otherwise -1
+    unit: str = (
+        "points"  # of a difference. In points, it is a share that people read as a percentage.
+    )
+    usual_margin: float = 0.2  # the difference that counts as none, in that unit
+    is_count: bool = False  # whether each image's value is 0 or 1
+    always_shown: bool = True  # Otherwise tables and charts have it only if a study judges by it.
+    overall: Callable[[Answers], float] | None = None  # a direct way to its mean
+
+    @property
+    def title(self) -> str:
+        return self.name.replace("_", " ")
+
+    @property
+    def is_share(self) -> bool:
+        return self.unit == "points"
+
+    @property
+    def scale(self) -> int:
+        """The factor from a stored value to one that people read."""
+        return 100 if self.is_share else 1
+
+    @property
+    def most(self) -> float:
+        return 1 if self.is_share else float("inf")
+
+    @property
+    def value_unit(self) -> str:
+        return "%" if self.is_share else self.unit
+
+    def of(self, answers: Answers) -> float:
+        return self.overall(answers) if self.overall else float(self.by_image(answers).mean())
+
+    def resolution(self, images: int) -> float:
+        """Return the least standard error that it can have on that many images."""
+        return 1 / images if self.is_count else LEAST_ERROR
+
+
+class Calibration(NamedTuple):
+    """The answers in each band of confidence that holds any."""
+
+    images: "Array"
+    confidence: "Array"
+    accuracy: "Array"
+
+    @classmethod
+    def of(cls, confidence: "Array", is_right: "Array") -> "Calibration":
+        import numpy as np
+
+        bands = _bands(confidence)
+        images = np.bincount(bands)
+        sums = (np.bincount(bands, each)[images > 0] for each in (confidence, is_right))
+        return cls(images[images > 0], *(each / images[images > 0] for each in sums))
+
+    @property
+    def error(self) -> float:
+        """The expected calibration error (Naeini and others, 2015)."""
+        return float((abs(self.accuracy - self.confidence) * self.images).sum() / self.images.sum())
+
+
+def _bands(confidence: "Array") -> "Array":
+    return (confidence * CALIBRATION_BANDS).clip(max=CALIBRATION_BANDS - 1).astype(int)
+
+
+def _calibration_error(answers: Answers) -> float:
+    return Calibration.of(answers.probabilities.max(axis=1), answers.is_right).error
+
+
+def _miscalibration(answers: Answers) -> "Array":
+    """Return each image's part in the calibration error: its gap, signed as its band's is."""
+    import numpy as np
+
+    confidence = answers.probabilities.max(axis=1)
+    gaps, bands = answers.is_right - confidence.astype(np.float64), _bands(confidence)
+    return np.asarray(gaps * np.sign(np.bincount(bands, gaps))[bands])
+
+
+MEASURES = {
+    measure.name: measure
+    for measure in (
+        Measure("accuracy", lambda answers: answers.is_right, +1, is_count=True),
+        Measure("loss", lambda answers: answers.losses, -1, "nats", usual_margin=0.01),
+        Measure(
+            "calibration_error", _miscalibration, -1, always_shown=False, overall=_calibration_error
+        ),
+    )
+}
+
+
+def shown(also: str = "") -> list[Measure]:
+    """Return the measures that tables and charts have."""
+    return [each for each in MEASURES.values() if each.always_shown or each.name == also]

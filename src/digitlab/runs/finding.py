@@ -1,0 +1,65 @@
+"""Finds a stored run by its name, its ID, a prefix of that, or `latest`."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+
+from digitlab.errors import InputError
+from digitlab.store import Store, files
+from digitlab.store.run import StoredRun
+
+READER = "handwriting reader"  # the run that version 0.2's `predict` trained and stored
+Rank = tuple[bool, float]  # whether it is the user's own work, and when it was made
+
+
+class Entry(Protocol):
+    """The record of a run or a study."""
+
+    name: str | None
+    created: datetime
+    imported: datetime | None
+
+
+class _StudySlots(msgspec.Struct):
+    slots: list[list[dict[str, object]]]
+
+
+def rank_of(record: Entry) -> Rank:
+    is_own = not record.imported and record.name != READER
+    return is_own, (record.imported or record.created).timestamp()
+
+
+def means_latest(name: str) -> bool:
+    return name.strip().lower() == "latest"
+
+
+def latest_of(
+    store: Store, ranked: list[tuple[Rank, Path]], damaged: list[Path]
+) -> tuple[Rank, Path]:
+    """Return the user's own newest work, or failing that the newest of all."""
+    # If the latest is damaged, the one before it must not be shown, or deleted, in its place.
+    ranked = ranked + [((True, folder.stat().st_mtime), folder) for folder in damaged]
+    if not ranked:
+        raise InputError(f"there are no runs in {store.root} yet; make one with: digitlab train")
+    return max(ranked)
+
+
+def find_run(store: Store, name: object) -> StoredRun:
+    """Find a run. `latest` is the latest run, even if a study is later."""
+    name = str(getattr(name, "id", name))
+    if means_latest(name):
+        runs = store.runs()
+        ranked = [(rank_of(run.record), run.folder) for run in runs.found]
+        return StoredRun.read(latest_of(store, ranked, list(runs.unreadable))[1])
+    folder = store.locate(name)
+    if folder.parent.name != "studies":
+        return StoredRun.read(folder)
+    # Version 0.2's lab stored a single run as a study, under the ID and the name that it showed.
+    match files.read_record(folder / "study.json", _StudySlots).slots:
+        case [[{"run": str(id)}]]:
+            return StoredRun.read(store.locate(id))
+    raise InputError(
+        f"{folder.name} is a study; name one of its runs, which `digitlab show {folder.name}` lists"
+    )

@@ -1,0 +1,51 @@
+"""Finds the stored run that a request would only repeat, or a stopped one to go on from."""
+
+from collections.abc import Collection, Hashable
+
+import msgspec
+
+from digitlab.settings.kinds import NONE
+from digitlab.store import resume_file
+from digitlab.store.run import StoredRun
+from digitlab.training.callables import UNKNOWN
+from digitlab.training.record import Record
+from digitlab.training.request import RunRequest
+
+
+class EarlierRuns:
+    """The stored runs that a study may use. It takes back its own even where no other could."""
+
+    def __init__(
+        self, runs: list[StoredRun], study: str, listed: Collection[str], *, only_own: bool
+    ) -> None:
+        self._known: dict[Hashable, list[StoredRun]] = {}
+        own = [run for run in runs if run.record.study == study or run.record.id in listed]
+        others = [run for run in runs if not only_own and is_repeatable(run.record)]
+        for run in [*reversed(own), *reversed(others)]:
+            self._known.setdefault(_reuse_key(run.record), []).append(run)
+
+    def applied_to(self, request: RunRequest) -> RunRequest | StoredRun:
+        """Return the run that has done this work; or the request, from as far as any run got."""
+        alike = self._known.get(_reuse_key(request.new_record()), ())
+        # Divergence repeats to the bit, so it is reused too; a failure may not.
+        ended = (run for run in alike if run.record.status in ("completed", "diverged"))
+        if intact := next(filter(StoredRun.is_intact, ended), None):
+            intact.model_code = request.code.get("model")
+            return intact
+        begun = [run for run in alike if run.record.status in ("stopped", "failed")]
+        id = next((run.record.id for run in begun if run.record.study == request.study), "")
+        point = next(filter(None, (resume_file.read(run.folder) for run in begun)), None)
+        return request._replace(id=id).resuming(point)
+
+
+def is_repeatable(record: Record) -> bool:
+    """Whether a run may be reused. Code can read data unseen, so the user must vouch for it."""
+    is_vouched_for = not record.spec.code or record.spec.code_version != NONE
+    is_seen = not any(UNKNOWN in source for source in record.sources.values())
+    return is_vouched_for and is_seen and not (record.unknown_settings or record.imported)
+
+
+def _reuse_key(record: Record) -> Hashable:
+    engine = record.backend, record.instruction_set, record.versions.numerics
+    code = tuple(record.sources.values()), msgspec.json.encode(record.imports)
+    return record.spec.reuse_key(), record.data.reuse_key, engine, code

@@ -1,0 +1,98 @@
+"""Scores a run after each epoch, and tests it once at its end."""
+
+from collections.abc import Generator
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from digitlab.arrays import Floats
+from digitlab.data.dataset import Part
+from digitlab.measures import MEASURES
+from digitlab.model.loss import best_temperature
+from digitlab.model.weights import Parameters, weights_sha256, with_temperature
+from digitlab.training import scoring
+from digitlab.training.observers import LiveRun, Observer, Observing, Progress
+from digitlab.training.record import Checkpoints, Result, Score
+
+WATCHED_TRAINING_IMAGES = 4_000  # Scoring every one would cost a third of an epoch.
+
+
+class Validation(Observer):
+    """Takes every measure on the validation images, and on a fixed part of the training images."""
+
+    def after_epoch(self, weights: Parameters) -> Observing:
+        run, columns = self.run, dict[str, float]()
+        parts = {
+            "train": run.split.train[:WATCHED_TRAINING_IMAGES],
+            "validation": run.split.validation,
+        }
+        for part, indices in parts.items():
+            score, _ = yield from _score(run, run.pool.take(indices))
+            columns |= {f"{part}_{name}": score[name] for name in MEASURES}
+        return columns
+
+
+class _Tested(NamedTuple):
+    weights: Parameters
+    temperature: float
+    score: Score
+    probabilities: Floats
+
+
+def test(
+    run: LiveRun, selected: Parameters | None, final: Parameters
+) -> Generator[Progress, None, Result]:
+    """Test both checkpoints, and complete the record. The engine holds the final weights."""
+    at_final = at_selected = yield from _test_loaded(run, final)
+    record = run.record
+    if selected and record.selected_epoch != run.spec.epochs:
+        run.engine.set_weights(selected)
+        at_selected = yield from _test_loaded(run, selected)
+    record.test = Checkpoints(at_selected.score, at_final.score)
+    if run.spec.calibrate:
+        record.temperatures = Checkpoints(at_selected.temperature, at_final.temperature)
+    record.weights_sha256 = weights_sha256(at_final.weights)
+    record.selected_weights_sha256 = weights_sha256(at_selected.weights)
+    return Result(
+        record,
+        Checkpoints(at_selected.weights, at_final.weights),
+        Checkpoints(at_selected.probabilities, at_final.probabilities),
+    )
+
+
+def _test_loaded(run: LiveRun, weights: Parameters) -> Generator[Progress, None, _Tested]:
+    """Test the weights that the engine holds. Nothing else in training reads a test image."""
+    temperature = unfolded = 1.0
+    if run.spec.calibrate:
+        validation = run.pool.take(run.split.validation)
+        temperature = best_temperature((yield from _logits(run, validation)), validation.labels)
+        calibrated, unfolded = with_temperature(weights, temperature)
+        if calibrated is not weights:
+            run.engine.set_weights(weights := calibrated)
+    score, probabilities = yield from _score(
+        run, run.request.data.test.take(run.split.test), unfolded
+    )
+    return _Tested(weights, temperature, score, probabilities)
+
+
+def _logits(run: LiveRun, part: Part) -> Generator[Progress, None, Floats]:
+    pieces, started, gains = [], perf_counter(), run.network.gains_without()
+    for piece in scoring.logits_in_pieces(run.engine, run.network, part.images, gains):
+        if not np.isfinite(piece).all():
+            raise FloatingPointError("the loss")
+        pieces.append(piece)
+        run.record.evaluation_seconds += perf_counter() - started
+        yield run.progress._replace(gains=run.progress.gains[:0])
+        started = perf_counter()
+    return np.concatenate(pieces)
+
+
+def _score(
+    run: LiveRun, part: Part, temperature: float = 1.0
+) -> Generator[Progress, None, tuple[Score, Floats]]:
+    logits = yield from _logits(run, part)
+    started = perf_counter()
+    scored = scoring.score(logits / np.float32(temperature), part.labels)
+    run.record.evaluation_seconds += perf_counter() - started
+    return scored
