@@ -13,7 +13,7 @@ from digitlab.data.dataset import Part
 from digitlab.data.split import split
 from digitlab.engines import native
 from digitlab.engines.protocol import EngineConfig
-from digitlab.model.initialisers import initial_weights
+from digitlab.model.initializers import initial_weights
 from digitlab.model.network import Network
 from digitlab.settings.resolving import spec_for
 from digitlab.settings.spec import Spec
@@ -41,7 +41,7 @@ def digitlab_epoch(workload: Workload, threads: int, instruction_set: str | None
     spec, network, train = workload.prepare()
     config = EngineConfig.of(spec, mnist.INFO, pool=train, threads=threads)
     engine = native.backend(instruction_set).create(config)
-    engine.set_weights(initial_weights(network, spec.initialiser, spec.seed))
+    engine.set_weights(initial_weights(network, spec.initializer, spec.seed))
     streams, epochs = Streams(spec, np.arange(spec.train_images, dtype=np.int32)), itertools.count()
     return lambda: engine.train(streams.epoch(next(epochs)))
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from digitlab.data.dataset import Part
-from digitlab.model.initialisers import initial_weights
+from digitlab.model.initializers import initial_weights
 from digitlab.model.network import Network
 from digitlab.settings.spec import Spec
 
@@ -20,7 +20,7 @@ class Trainer:
         self.spec, self.network = spec, network
         self.images = jnp.asarray(train.images, jnp.float32) / 255
         self.labels = jnp.asarray(train.labels)
-        weights = jax.tree.map(jnp.asarray, initial_weights(network, spec.initialiser, spec.seed))
+        weights = jax.tree.map(jnp.asarray, initial_weights(network, spec.initializer, spec.seed))
         moments = [
             jax.tree.map(jnp.zeros_like, weights) for _ in range(1 + (spec.optimizer == "adam"))
         ]

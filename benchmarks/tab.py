@@ -24,7 +24,7 @@ from digitlab.data.dataset import Part
 from digitlab.engines import native
 from digitlab.engines.protocol import EngineConfig
 from digitlab.data.mnist import INFO
-from digitlab.model.initialisers import initial_weights
+from digitlab.model.initializers import initial_weights
 from digitlab.settings.resolving import spec_for
 from digitlab.training.streams import Streams
 
@@ -33,7 +33,7 @@ def trainer(pixels, labels):
     images = np.array(pixels.to_py()).reshape(len(labels), -1)
     pool = Part(images, np.array(labels.to_py(), np.int32))
     engine = native.backend().create(EngineConfig(INFO.network(spec), pool))
-    engine.set_weights(initial_weights(INFO.network(spec), spec.initialiser, 0))
+    engine.set_weights(initial_weights(INFO.network(spec), spec.initializer, 0))
     streams = Streams(spec, np.arange(len(labels)))
     return lambda epoch: len(engine.train(streams.epoch(epoch)))
 trainer

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from digitlab.model.draws import Purpose, Stream, threefry, threshold
-from digitlab.model.initialisers import initial_weights
+from digitlab.model.initializers import initial_weights
 from digitlab.model.network import Network
 
 

@@ -14,10 +14,10 @@ from digitlab.engines.protocol import EngineConfig, Minibatches
 from digitlab.engines.reference import ReferenceEngine
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.draws import Purpose, Stream
-from digitlab.model.initialisers import initial_weights
+from digitlab.model.initializers import initial_weights
 from digitlab.model.loss import best_temperature, cross_entropy, with_noise
 from digitlab.model.network import Network, backward, forward, weight_gradients
-from digitlab.model.optimisers import Hyperparameters
+from digitlab.model.optimizers import Hyperparameters
 from digitlab.model.transforms import Arithmetic, Distortion, network_inputs, skews_of, sources
 from digitlab.model.weights import Linear
 
@@ -141,7 +141,7 @@ def test_twelve_steps_match_pytorch(network, optimizer, settings):
 
 
 @pytest.mark.parametrize(
-    ("initialiser", "in_pytorch"),
+    ("initializer", "in_pytorch"),
     [
         ("he", lambda layer: nn.init.kaiming_normal_(layer.weight)),
         ("glorot", lambda layer: nn.init.xavier_uniform_(layer.weight)),
@@ -149,15 +149,15 @@ def test_twelve_steps_match_pytorch(network, optimizer, settings):
         ("zeros", lambda layer: nn.init.zeros_(layer.weight)),
     ],
 )
-def test_initial_weights_are_distributed_as_pytorchs(initialiser, in_pytorch):
+def test_initial_weights_are_distributed_as_pytorchs(initializer, in_pytorch):
     torch.manual_seed(0)
     theirs = in_pytorch(nn.Linear(784, 500, dtype=torch.float64)).detach().numpy()
-    ours = initial_weights(Network((28, 28), (500,), 10), initialiser, 0)[0]
+    ours = initial_weights(Network((28, 28), (500,), 10), initializer, 0)[0]
     shares = np.linspace(0.01, 0.99, 15)
     np.testing.assert_allclose(
         np.quantile(ours.weight, shares), np.quantile(theirs, shares), atol=theirs.std() / 50
     )
-    assert ours.bias.any() == (initialiser == "uniform")
+    assert ours.bias.any() == (initializer == "uniform")
 
 
 def test_deskewing_matches_pytorchs_affine_resampling():

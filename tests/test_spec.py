@@ -7,8 +7,8 @@ import digitlab
 from digitlab.data.mnist import INFO
 from digitlab.errors import InputError, SettingError
 from digitlab.model.activations import ACTIVATIONS
-from digitlab.model.initialisers import INITIALISERS
-from digitlab.model.optimisers import OPTIMISERS
+from digitlab.model.initializers import INITIALIZERS
+from digitlab.model.optimizers import OPTIMIZERS
 from digitlab.model.schedules import SCHEDULES
 from digitlab.settings.description import as_text
 from digitlab.settings.options import DATA_SETTINGS, STUDY_SETTINGS
@@ -40,8 +40,8 @@ def test_settings_presets_and_the_spec_agree():
 
 def test_the_model_defines_every_name_that_a_setting_offers():
     assert SETTINGS["activation"].kind.choices == tuple(ACTIVATIONS)
-    assert SETTINGS["optimizer"].kind.choices == tuple(OPTIMISERS)
-    assert SETTINGS["init"].kind.choices == ("auto", *INITIALISERS)
+    assert SETTINGS["optimizer"].kind.choices == tuple(OPTIMIZERS)
+    assert SETTINGS["init"].kind.choices == ("auto", *INITIALIZERS)
     assert SETTINGS["schedule"].kind.choices == tuple(SCHEDULES)
 
 

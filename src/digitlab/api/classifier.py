@@ -12,7 +12,7 @@ from digitlab.data.dataset import DataInfo, Dataset, Part
 from digitlab.data.readers.source import shape_of
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import DigitlabError, SettingError, needs_extra
-from digitlab.model.initialisers import initial_weights
+from digitlab.model.initializers import initial_weights
 from digitlab.model.network import Network
 from digitlab.model.weights import Linear, Weights
 from digitlab.settings.options import BACKEND, THREADS
@@ -141,7 +141,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 def _standardising(network: Network, spec: Spec, rows: Pixels) -> Weights:
     """Initial weights that see each feature centred and with unit variance, as bytes cannot be."""
-    (weight, bias), *others = initial_weights(network, spec.initialiser, spec.seed)
+    (weight, bias), *others = initial_weights(network, spec.initializer, spec.seed)
     sample = rows[:: max(1, len(rows) // 2000)] / np.float32(255)
     weight = weight / np.maximum(sample.std(axis=0), np.float32(0.1))[:, None]
     return [Linear(weight, bias - sample.mean(axis=0) @ weight), *others]

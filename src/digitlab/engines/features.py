@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from digitlab.engines.protocol import EngineConfig
 from digitlab.model.activations import ACTIVATIONS
-from digitlab.model.optimisers import OPTIMISERS, Hyperparameters
+from digitlab.model.optimizers import OPTIMIZERS, Hyperparameters
 
 OWN_CODE = "your own code"
 
@@ -43,7 +43,7 @@ def _optimizer(name: str) -> Feature:
 
 FEATURES = {
     **{f"activation {name}": _activation(name) for name in ACTIVATIONS},
-    **{f"optimizer {name}": _optimizer(name) for name in OPTIMISERS},
+    **{f"optimizer {name}": _optimizer(name) for name in OPTIMIZERS},
     "widths none": Feature(
         lambda config: not config.network.widths,
         lambda config: _with_network(config, widths=(), residual=False),

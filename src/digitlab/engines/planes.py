@@ -7,7 +7,7 @@ import numpy as np
 from digitlab.arrays import Floats
 from digitlab.engines.checks import check_config, check_state
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
-from digitlab.model.optimisers import BETA2
+from digitlab.model.optimizers import BETA2
 from digitlab.model.weights import Parameters, Weights
 
 # The kernel's LayerStep, field by field.

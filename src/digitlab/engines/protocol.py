@@ -9,7 +9,7 @@ import numpy as np
 from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.model.network import Network
-from digitlab.model.optimisers import OPTIMISERS, Hyperparameters
+from digitlab.model.optimizers import OPTIMIZERS, Hyperparameters
 from digitlab.model.transforms import Distortion
 from digitlab.model.weights import Linear, Parameters, Weights
 from digitlab.settings.spec import Spec
@@ -51,7 +51,7 @@ class EngineConfig:
 
     @property
     def moments(self) -> tuple[str, ...]:
-        return OPTIMISERS[self.optimizer].moments
+        return OPTIMIZERS[self.optimizer].moments
 
 
 class Minibatches(NamedTuple):

@@ -18,7 +18,7 @@ from digitlab.engines.features import FEATURES, features_of
 from digitlab.engines.protocol import Backend, Engine, EngineConfig, Minibatches, State
 from digitlab.engines.reference import ReferenceEngine
 from digitlab.model.draws import Purpose, Stream
-from digitlab.model.initialisers import initial_weights
+from digitlab.model.initializers import initial_weights
 from digitlab.model.network import Network
 from digitlab.model.weights import Linear
 

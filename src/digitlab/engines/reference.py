@@ -10,7 +10,7 @@ from digitlab.model import transforms
 from digitlab.model.draws import Purpose, Stream, threshold
 from digitlab.model.loss import cross_entropy
 from digitlab.model.network import Pass, backward, forward, weight_gradients
-from digitlab.model.optimisers import OPTIMISERS, Step
+from digitlab.model.optimizers import OPTIMIZERS, Step
 from digitlab.model.weights import Linear, Parameters, Weights
 
 
@@ -60,7 +60,7 @@ class ReferenceEngine:
         done, labels = self.training_pass(batch), config.pool.labels[batch.order]
         losses, delta = cross_entropy(done.logits, labels, config.label_smoothing)
         deltas = backward(self.network, weights, done, delta)
-        update = OPTIMISERS[config.optimizer].update
+        update = OPTIMIZERS[config.optimizer].update
         for layer, gradients in weight_gradients(done, deltas).items():
             counts[layer] += 1
             step = Step(float(batch.rates[0]), int(counts[layer]))

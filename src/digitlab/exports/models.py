@@ -17,8 +17,8 @@ from digitlab._version import VERSION
 from digitlab.analysis.model import built_in_weights
 from digitlab.model import transforms
 from digitlab.model.activations import ACTIVATIONS
-from digitlab.model.initialisers import INITIALISERS
-from digitlab.model.optimisers import OPTIMISERS, Hyperparameters
+from digitlab.model.initializers import INITIALIZERS
+from digitlab.model.optimizers import OPTIMIZERS, Hyperparameters
 from digitlab.model.schedules import SCHEDULES
 from digitlab.model.upstrokes import add_upstrokes
 from digitlab.model.weights import as_tensors
@@ -116,7 +116,7 @@ def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:
     np.savez(weights, allow_pickle=False, **as_tensors(built_in_weights(run, checkpoint)))
     optimizer = None
     if not spec.code:
-        form = OPTIMISERS[spec.optimizer].torch(Hyperparameters(spec.momentum, spec.weight_decay))
+        form = OPTIMIZERS[spec.optimizer].torch(Hyperparameters(spec.momentum, spec.weight_decay))
         optimizer = form.source("torch.optim", "model.parameters()", "LR")
     script = _script(
         "model.py",
@@ -128,7 +128,7 @@ def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:
         transforms=transforms,
         upstrokes_source=inspect.getsource(add_upstrokes),
         activation=ACTIVATIONS[spec.activation].torch.source("nn"),
-        initialiser=INITIALISERS[spec.initialiser].torch,
+        initializer=INITIALIZERS[spec.initializer].torch,
         optimizer=optimizer,
         schedule=SCHEDULES[spec.schedule].__name__,
         schedule_source=inspect.getsource(SCHEDULES[spec.schedule]),

@@ -26,7 +26,7 @@ MAX_IMAGES = 2_000_000  # Times MAX_EPOCHS, an image's number still fits the gen
 MAX_SEED = 2**32 - 1
 IMAGES = whole(1, MAX_IMAGES)
 UP_TO_ONE = real("a number from 0 to 1", lambda share: 0 <= share <= 1)
-NETWORK, TRAINING, REGULARISATION = "Network", "Training", "Regularisation"
+NETWORK, TRAINING, REGULARIZATION = "Network", "Training", "Regularisation"
 IMAGES_AND_SCORING, OWN_CODE = "Images and scoring", "Your own code"
 
 
@@ -37,7 +37,7 @@ class OptimizerFacts(NamedTuple):
 
 # model/ defines each of these, and a test holds the names equal.
 ACTIVATIONS = ("relu", "sigmoid", "tanh", "gelu", "linear")
-INITIALISERS = ("he", "glorot", "uniform", "zeros")
+INITIALIZERS = ("he", "glorot", "uniform", "zeros")
 OPTIMIZERS = {"sgd": OptimizerFacts("SGD", 0.01), "adam": OptimizerFacts("Adam", 0.001)}
 SCHEDULES = ("constant", "one-cycle")
 PRESET_NAMES = (
@@ -116,7 +116,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     init: Annotated[
         str,
         Setting(
-            one_of("auto", *INITIALISERS),
+            one_of("auto", *INITIALIZERS),
             "How the weights start; auto is he for a plain network and uniform for a residual one.",
             title="Initial weights",
             group=NETWORK,
@@ -206,7 +206,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             SHARE,
             "Unit dropout: the chance that a hidden unit is silenced.",
             title="Unit dropout",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             needs=(BUILT_IN_MODEL, HIDDEN_LAYER),
         ),
     ] = 0.0
@@ -216,7 +216,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             kinds.BRANCHES,
             "Stochastic depth: the branches to drop, as 1,3 or all.",
             title="Droppable branches",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             needs=(BUILT_IN_MODEL, HIDDEN_LAYER),
         ),
     ] = ()
@@ -226,7 +226,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             kinds.DROP_RATE,
             "How often a droppable branch sits out a minibatch: one rate, one each, or linear:P.",
             title="Drop rate",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             needs=(DROPPING,),
         ),
     ] = 0.0
@@ -236,7 +236,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             real("a number from 0 to 1,000", lambda decay: 0 <= decay <= 1000),
             "Pulls weights toward zero, as PyTorch's SGD and AdamW do.",
             title="Weight decay",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             older=0.0,
             needs=(BUILT_IN_OPTIMIZER,),
         ),
@@ -247,7 +247,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             SHARE,
             "The share of each training target that is spread over all the classes.",
             title="Label smoothing",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             older=0.0,
             needs=(BUILT_IN_LOSS,),
         ),
@@ -258,7 +258,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             SWITCH,
             "Whether to distort each training image anew whenever it is used.",
             title="Distort images",
-            group=REGULARISATION,
+            group=REGULARIZATION,
         ),
     ] = False
     distortion: Annotated[
@@ -267,7 +267,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             real("a number from 0 to 3", lambda amount: 0 <= amount <= 3),
             "Multiplies the limits of turning, stretching and bending, and turns distortion on.",
             title="Distortion",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             older=1.0,
             needs=(AUGMENTED,),
         ),
@@ -278,7 +278,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             UP_TO_ONE,
             "How many pixels the distortion may add to each side of a stroke. It also thins them.",
             title="Stroke thickness",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             older=0.0,
             needs=(AUGMENTED,),
         ),
@@ -289,7 +289,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             UP_TO_ONE,
             "The share of the training images that gets a leading stroke, as a European 1 has.",
             title="Upstrokes",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             older=0.0,
         ),
     ] = 0.0
@@ -391,7 +391,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         return dict(zip(self.drop_branches, rates, strict=True))
 
     @property
-    def initialiser(self) -> str:
+    def initializer(self) -> str:
         if self.init != "auto":
             return self.init
         return "uniform" if self.residual else "he"
@@ -425,7 +425,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
 
     def reuse_key(self) -> "Spec":
         """Equal for two specs that train alike."""
-        key = self.changed(preset="", init=self.initialiser)
+        key = self.changed(preset="", init=self.initializer)
         if not self.drop_rate:
             key = key.changed(drop_branches=())
         if not (self.distortion or self.thickness):

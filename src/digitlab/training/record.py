@@ -228,7 +228,7 @@ def dead_layers(layers: Sequence[LayerHealth], network: Network) -> str:
 
 def advice(spec: Spec) -> str:
     """What to try when training has gone wrong."""
-    if spec.initialiser == "zeros" and spec.widths:
+    if spec.initializer == "zeros" and spec.widths:
         return "Hidden units that start at zero cannot come to differ; try another init."
     if spec.optimizer in OPTIMIZERS and spec.lr > (usual := OPTIMIZERS[spec.optimizer].usual_rate):
         return f"Try a lower learning rate, such as {usual:g}."

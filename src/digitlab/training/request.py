@@ -17,7 +17,7 @@ from digitlab.data.split import split
 from digitlab.engines.protocol import Engine, EngineConfig
 from digitlab.engines.selection import SelectedBackend
 from digitlab.errors import CodeError, DigitlabError
-from digitlab.model.initialisers import initial_weights
+from digitlab.model.initializers import initial_weights
 from digitlab.model.loss import with_noise
 from digitlab.model.upstrokes import with_upstrokes
 from digitlab.model.weights import Parameters, weights_sha256
@@ -100,7 +100,7 @@ class RunRequest(NamedTuple):
         """Weights for other classes come without their last layer, which then starts afresh."""
         assert not isinstance(start, dict)
         given = start or []
-        new = initial_weights(config.network, self.spec.initialiser, self.spec.seed, len(given))
+        new = initial_weights(config.network, self.spec.initializer, self.spec.seed, len(given))
         return [*given, *new]
 
     def try_code(self) -> None:

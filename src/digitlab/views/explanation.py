@@ -8,8 +8,8 @@ from digitlab.analysis import inside
 from digitlab.analysis.model import Model
 from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.model.activations import ACTIVATIONS
-from digitlab.model.initialisers import INITIALISERS
-from digitlab.model.optimisers import OPTIMISERS, Equations, Hyperparameters
+from digitlab.model.initializers import INITIALIZERS
+from digitlab.model.optimizers import OPTIMIZERS, Equations, Hyperparameters
 from digitlab.settings.kinds import NONE
 from digitlab.store.run import StoredRun
 from digitlab.training import scoring
@@ -111,17 +111,17 @@ class Explanation:
 
     def update_equations(self) -> Equations:
         spec = self.record.spec
-        if spec.optimizer not in OPTIMISERS:
+        if spec.optimizer not in OPTIMIZERS:
             return [("w = step(w, g)", f"your own optimiser, {spec.optimizer}")]
         rate = f"{spec.lr:g}" if spec.schedule == "constant" else "rate"
         hyperparameters = Hyperparameters(spec.momentum, spec.weight_decay)
-        return OPTIMISERS[spec.optimizer].equations(hyperparameters, rate)
+        return OPTIMIZERS[spec.optimizer].equations(hyperparameters, rate)
 
     def initial_weights(self) -> str:
         spec = self.record.spec
         if spec.start_from != NONE:
             return f"from {spec.start_from}"
-        return INITIALISERS[spec.initialiser].about
+        return INITIALIZERS[spec.initializer].about
 
     def features(self) -> list[tuple[int, str]]:
         weight = self.model.weights[0].weight

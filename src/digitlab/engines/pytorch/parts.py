@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from digitlab.engines.protocol import EngineConfig
 from digitlab.errors import CodeError, DigitlabError, SettingError
-from digitlab.model.optimisers import OPTIMISERS
+from digitlab.model.optimizers import OPTIMIZERS
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 
@@ -82,7 +82,7 @@ class Optimizers:
     @classmethod
     def built_in(cls, config: EngineConfig, module: nn.Module, lr: float | Tensor) -> "Optimizers":
         """A graph reads its rate from a tensor, and needs the state to exist before it is made."""
-        form = OPTIMISERS[config.optimizer].torch(config.hyperparameters)
+        form = OPTIMIZERS[config.optimizer].torch(config.hyperparameters)
         parameters = list(module.parameters())
         accepted = inspect.signature(getattr(torch.optim, form.name)).parameters
         # The fused steps walk raw memory as float32, and go wrong on anything else without a word.

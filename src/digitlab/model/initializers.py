@@ -10,7 +10,7 @@ from digitlab.model.network import Network
 from digitlab.model.weights import Linear, Weights
 
 
-class Initialiser(NamedTuple):
+class Initializer(NamedTuple):
     about: str  # ends the sentence "The weights started ..."
     draw: Callable[[Stream, int, int], Linear]  # given the layer's inputs and outputs
     torch: tuple[str, ...]  # the lines that give an nn.Linear called `layer` the same distribution
@@ -38,19 +38,19 @@ def zeros(_: Stream, inputs: int, outputs: int) -> Linear:
 
 
 ZERO_BIAS = "nn.init.zeros_(layer.bias)"
-INITIALISERS = {
-    "he": Initialiser(
+INITIALIZERS = {
+    "he": Initializer(
         "normally distributed, with a variance of 2 / inputs (He’s rule)",
         he,
         ("nn.init.kaiming_normal_(layer.weight)", ZERO_BIAS),
     ),
-    "glorot": Initialiser(
+    "glorot": Initializer(
         "uniform within ±√(6 / (inputs + outputs)) (Glorot’s rule)",
         glorot,
         ("nn.init.xavier_uniform_(layer.weight)", ZERO_BIAS),
     ),
-    "uniform": Initialiser("uniform within ±1 / √inputs", uniform, ("layer.reset_parameters()",)),
-    "zeros": Initialiser(
+    "uniform": Initializer("uniform within ±1 / √inputs", uniform, ("layer.reset_parameters()",)),
+    "zeros": Initializer(
         "at zero, so the units of a hidden layer cannot come to differ by gradients alone",
         zeros,
         ("nn.init.zeros_(layer.weight)", ZERO_BIAS),
@@ -58,11 +58,11 @@ INITIALISERS = {
 }
 
 
-def initial_weights(network: Network, initialiser: str, seed: int, first: int = 0) -> Weights:
+def initial_weights(network: Network, initializer: str, seed: int, first: int = 0) -> Weights:
     """Of the layers from `first` on."""
     weights = []
     for layer in range(first, network.depth):
         # The classifier's stream is 0 at any depth, so adding a layer leaves its weights alone.
         stream = Stream(seed, Purpose.WEIGHTS, (layer + 1) % network.depth)
-        weights.append(INITIALISERS[initialiser].draw(stream, *network.shapes[layer]))
+        weights.append(INITIALIZERS[initializer].draw(stream, *network.shapes[layer]))
     return weights

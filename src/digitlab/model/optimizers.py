@@ -23,7 +23,7 @@ class Step(NamedTuple):
     number: int  # counts the steps in which this layer has run, from 1
 
 
-class Optimiser(NamedTuple):
+class Optimizer(NamedTuple):
     # Its arrays of state for each parameter, which start at zero. These are PyTorch's names.
     moments: tuple[str, ...]
     # Changes w and its moments in place, given the gradient g.
@@ -77,14 +77,14 @@ def adam_equations(p: Hyperparameters, rate: str) -> Equations:
     ]
 
 
-OPTIMISERS = {
-    "sgd": Optimiser(
+OPTIMIZERS = {
+    "sgd": Optimizer(
         moments=("momentum_buffer",),
         update=sgd,
         equations=sgd_equations,
         torch=lambda p: TorchForm("SGD", {"momentum": p.momentum, "weight_decay": p.weight_decay}),
     ),
-    "adam": Optimiser(
+    "adam": Optimizer(
         moments=("exp_avg", "exp_avg_sq"),
         update=adam,
         equations=adam_equations,
