@@ -125,7 +125,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # The loop ends in a test, whose score is of no use here.
         data = Dataset(info, pool, pool.take(np.arange(1)))
         start = (
-            _standardising(info.network(spec), spec, pool.images) if np.ndim(self.span_) else None
+            _standardizing(info.network(spec), spec, pool.images) if np.ndim(self.span_) else None
         )
         return RunRequest(spec, data, selected, threads, start=start)
 
@@ -139,7 +139,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return images
 
 
-def _standardising(network: Network, spec: Spec, rows: Pixels) -> Weights:
+def _standardizing(network: Network, spec: Spec, rows: Pixels) -> Weights:
     """Initial weights that see each feature centred and with unit variance, as bytes cannot be."""
     (weight, bias), *others = initial_weights(network, spec.initializer, spec.seed)
     sample = rows[:: max(1, len(rows) // 2000)] / np.float32(255)

@@ -181,7 +181,7 @@ def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, 
     black, white = data.pixel_range
     low, high = _without_rounding(*_finite_ends(source, (1, 2)))
     if black < 0 and data.pixel_range not in FIXED_RANGES:
-        _check_standardised(source, data)
+        _check_standardized(source, data)
         return {}
     slack = 1e-5 if data.pixel_range in FIXED_RANGES else SLACK * white
     outside = (low < black - slack) | (high > white + slack)
@@ -213,7 +213,7 @@ def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, 
     return {levels: rows for levels, rows in others.items() if rows.any()}
 
 
-def _check_standardised(source: Source, data: DataInfo) -> None:
+def _check_standardized(source: Source, data: DataInfo) -> None:
     """Such values have no fixed ends, so they are clipped unless the scale is plainly another."""
     (black, white), pixels = data.pixel_range, source.pixels
     slack = SLACK * (white - black)

@@ -13,7 +13,7 @@ from digitlab.studies.measures import Measure
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.runner import InterimAnalysis
 from digitlab.studies.stats.statistics import ALPHA, Interval
-from digitlab.studies.stats.summary import Summary, summarise
+from digitlab.studies.stats.summary import Summary, summarize
 from digitlab.studies.stats.verdicts import Judgement, judge
 from digitlab.studies.tuning import Tuning
 
@@ -33,7 +33,7 @@ class Findings(Summary, frozen=True, kw_only=True):
 
 
 def findings_of(study: StudyRuns) -> Findings:
-    summary, design = summarise(study), study.record.design
+    summary, design = summarize(study), study.record.design
     verdicts = [
         Verdict(**msgspec.structs.asdict(each), text=explain(each, study)) for each in judge(study)
     ]

@@ -68,7 +68,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     timings_comparable: bool
 
 
-def summarise(study: StudyRuns) -> Summary:
+def summarize(study: StudyRuns) -> Summary:
     layout = study.layout
     return Summary(
         configurations=[_configuration(study, at) for at in range(len(layout.configurations))],

@@ -24,7 +24,7 @@ class OpenStudy:
         self.films = {FILMED: session.film} if session and session.film else {}
         self._seen: object = None  # the state of its folder when it was read
         self.is_elsewhere = False  # Another process is training it.
-        self._summarised = functools.lru_cache(maxsize=1)(self._summarise)
+        self._summarized = functools.lru_cache(maxsize=1)(self._summarize)
         self.model = functools.lru_cache(maxsize=2)(self._model)
         self.tested = functools.lru_cache(maxsize=16)(self._tested)
 
@@ -60,7 +60,7 @@ class OpenStudy:
     @property
     def findings(self) -> tuple[StudyRuns, Findings]:
         """With the study as it stood for them, since it may be growing."""
-        return self._summarised((self.ended, self.running, len(self.study.record.tunings)))
+        return self._summarized((self.ended, self.running, len(self.study.record.tunings)))
 
     def histories(self) -> Mapping[Cell, Sequence[Epoch]]:
         live = self.session.histories.copy() if self.session else {}
@@ -86,7 +86,7 @@ class OpenStudy:
         other = Cell(self.study.layout.configurations[cell.configuration].baseline, cell.seed)
         return other if other != cell and self.study.state(other) == "completed" else None
 
-    def _summarise(self, progress: object) -> tuple[StudyRuns, Findings]:
+    def _summarize(self, progress: object) -> tuple[StudyRuns, Findings]:
         study = self.study.snapshot()
         return study, findings_of(study)
 

@@ -17,7 +17,7 @@ from digitlab.data.readers.entries import Entry, entries_of
 from digitlab.data.readers.formats.columns import without_shared_words
 from digitlab.data.readers.formats.layout import FEWEST_PIXELS
 from digitlab.data.readers.labels.joining import assembled, attach, joined
-from digitlab.data.readers.labels.published import recognise
+from digitlab.data.readers.labels.published import recognize
 from digitlab.data.readers.roles import SHARD, role_of
 from digitlab.data.readers.source import (
     DataError,
@@ -65,7 +65,7 @@ def pair(origin: str, entries: Sequence[Entry], reading: Reading) -> Parts:
             used.append(partner)
             is_array_name = (choice.column or "").casefold() == partner.key.casefold()
             attach(source, partner.labels(None if is_array_name else choice.column))
-        recognise(source, files[0].file.name)
+        recognize(source, files[0].file.name)
     for entry in lists:
         if entry.key.lower() in NAMES_KEYS and entry not in used and (names := _list_in(entry)):
             used.append(entry)
