@@ -17,9 +17,9 @@ from digitlab.model.draws import Purpose, Stream
 from digitlab.model.initializers import initial_weights
 from digitlab.model.loss import best_temperature, cross_entropy, with_noise
 from digitlab.model.network import Network, backward, forward, weight_gradients
-from digitlab.model.optimizers import Hyperparameters
 from digitlab.model.transforms import Arithmetic, Distortion, network_inputs, skews_of, sources
 from digitlab.model.weights import Linear
+from digitlab.settings.optimizers import Hyperparameters
 
 PLAIN = Network((1, 11), (9, 13, 6), 4)
 RESIDUAL = Network((1, 11), (9, 9, 7, 6, 3), 4, residual=True)

@@ -8,9 +8,9 @@ from digitlab.data.mnist import INFO
 from digitlab.errors import InputError, SettingError
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.initializers import INITIALIZERS
-from digitlab.model.optimizers import OPTIMIZERS
 from digitlab.model.schedules import SCHEDULES
 from digitlab.settings.description import as_text
+from digitlab.settings.optimizers import OPTIMIZERS
 from digitlab.settings.options import DATA_SETTINGS, STUDY_SETTINGS
 from digitlab.settings.presets import PRESETS
 from digitlab.settings.resolving import spec_for

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from digitlab.engines.protocol import EngineConfig
 from digitlab.model.activations import ACTIVATIONS
-from digitlab.model.optimizers import OPTIMIZERS, Hyperparameters
+from digitlab.settings.optimizers import OPTIMIZERS, Hyperparameters
 
 OWN_CODE = "your own code"
 

@@ -12,8 +12,8 @@ BLOCK = 64
 COUNTER_BYTES = 128
 FOLDER = Path(__file__).with_name("libraries")
 WEBASSEMBLY = FOLDER / "simd128.wasm"  # the site renames it to .so, as Pyodide expects
-ACTIVATIONS = {"relu": 0, "sigmoid": 1, "tanh": 2, "gelu": 3, "linear": 4}
-OPTIMIZERS = {"sgd": 1, "adam": 2}
+ACTIVATION_CODES = {"relu": 0, "sigmoid": 1, "tanh": 2, "gelu": 3, "linear": 4}
+OPTIMIZER_CODES = {"sgd": 1, "adam": 2}
 X86_LEVELS = ("sse2", "avx2", "avx512")
 
 

@@ -22,8 +22,8 @@ from digitlab.model.weights import Linear, Weights
 
 FEATURES = frozenset(
     {
-        *(f"activation {name}" for name in kernel.ACTIVATIONS),
-        *(f"optimizer {name}" for name in kernel.OPTIMIZERS),
+        *(f"activation {name}" for name in kernel.ACTIVATION_CODES),
+        *(f"optimizer {name}" for name in kernel.OPTIMIZER_CODES),
         *("widths none", "momentum", "weight decay", "label smoothing"),
         *("augment", "distortion", "thickness", "deskew"),
     }
@@ -196,8 +196,8 @@ class NativeEngine(PlanarEngine):
         return kernel.Network(
             depth=network.depth,
             capacity=self._capacity,
-            activation=kernel.ACTIVATIONS[network.activation],
-            optimizer=kernel.OPTIMIZERS[config.optimizer],
+            activation=kernel.ACTIVATION_CODES[network.activation],
+            optimizer=kernel.OPTIMIZER_CODES[config.optimizer],
             seed=config.seed,
             dropout_below=threshold(config.dropout),
             dropout_scale=1 / (1 - config.dropout),

@@ -7,8 +7,8 @@ import numpy as np
 from digitlab.arrays import Floats
 from digitlab.engines.checks import check_config, check_state
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
-from digitlab.model.optimizers import BETA2
 from digitlab.model.weights import Parameters, Weights
+from digitlab.settings.optimizers import BETA2
 
 # The kernel's LayerStep, field by field.
 GAIN, RATE, CORRECTION, MOMENTUM, INTAKE, DECAY = STEP_FIELDS = range(6)

@@ -9,9 +9,9 @@ import numpy as np
 from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.model.network import Network
-from digitlab.model.optimizers import OPTIMIZERS, Hyperparameters
 from digitlab.model.transforms import Distortion
 from digitlab.model.weights import Linear, Parameters, Weights
+from digitlab.settings.optimizers import OPTIMIZERS, Hyperparameters
 from digitlab.settings.spec import Spec
 
 

@@ -10,8 +10,8 @@ from digitlab.model import transforms
 from digitlab.model.draws import Purpose, Stream, threshold
 from digitlab.model.loss import cross_entropy
 from digitlab.model.network import Pass, backward, forward, weight_gradients
-from digitlab.model.optimizers import OPTIMIZERS, Step
 from digitlab.model.weights import Linear, Parameters, Weights
+from digitlab.settings.optimizers import OPTIMIZERS, Step
 
 
 class ReferenceEngine:

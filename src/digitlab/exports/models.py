@@ -18,11 +18,11 @@ from digitlab.analysis.model import built_in_weights
 from digitlab.model import transforms
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.initializers import INITIALIZERS
-from digitlab.model.optimizers import OPTIMIZERS, Hyperparameters
 from digitlab.model.schedules import SCHEDULES
 from digitlab.model.upstrokes import add_upstrokes
 from digitlab.model.weights import as_tensors
 from digitlab.pictures import marks
+from digitlab.settings.optimizers import OPTIMIZERS, Hyperparameters
 from digitlab.store.run import StoredRun
 from digitlab.training.record import Record
 

@@ -1,1 +1,1 @@
-"""What a network is and how it learns. Each activation and optimiser is defined here, once."""
+"""The network in NumPy: its layers, activations, initial weights, loss and input transforms."""

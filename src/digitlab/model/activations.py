@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from digitlab.arrays import Floats
-from digitlab.model.forms import OnnxGraph, TorchForm
+from digitlab.model.onnx_graph import OnnxGraph
+from digitlab.settings.torch_form import TorchForm
 
 GELU_SCALE, GELU_CUBIC = float(np.sqrt(2 / np.pi)), 0.044715
 

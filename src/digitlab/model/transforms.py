@@ -11,7 +11,7 @@ import numpy as np
 
 from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.model.draws import Purpose, Stream
-from digitlab.model.forms import OnnxGraph
+from digitlab.model.onnx_graph import OnnxGraph
 
 GRID = 7  # The elastic field is smooth, so noise at GRID x GRID points is enough to make it.
 ROTATION, SCALE, SHEAR = 0.2, 0.12, 0.1

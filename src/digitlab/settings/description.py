@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from digitlab.settings.kinds import NONE
+from digitlab.settings.optimizers import OPTIMIZERS
 from digitlab.settings.presets import PRESETS
-from digitlab.settings.spec import DEFAULTS, OPTIMIZERS, SETTINGS, Spec
+from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec
 from digitlab.wording import counted
 
 # The recipe has phrases of its own for these, or leaves them to the lines beside it.

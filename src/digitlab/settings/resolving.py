@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from digitlab.errors import InputError, SettingError, suggestion
 from digitlab.settings.description import as_text
+from digitlab.settings.optimizers import OPTIMIZERS
 from digitlab.settings.presets import PRESETS
-from digitlab.settings.spec import DEFAULTS, OPTIMIZERS, SETTINGS, Spec, count_parameters
+from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec, count_parameters
 
 MAX_PARAMETERS = 100_000_000
 MAX_BATCH_UNITS = 250_000_000  # batch size times units: the activations that a step must hold

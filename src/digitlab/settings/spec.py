@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import Annotated, Any, NamedTuple, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 import msgspec
 
@@ -20,6 +20,7 @@ from digitlab.settings.kinds import (
     real,
     whole,
 )
+from digitlab.settings.optimizers import OPTIMIZERS
 
 MAX_EPOCHS = 2_000
 MAX_IMAGES = 2_000_000  # Times MAX_EPOCHS, an image's number still fits the generator's 32 bits.
@@ -30,16 +31,11 @@ NETWORK, TRAINING, REGULARIZATION = "Network", "Training", "Regularisation"
 IMAGES_AND_SCORING, OWN_CODE = "Images and scoring", "Your own code"
 
 
-class OptimizerFacts(NamedTuple):
-    title: str
-    usual_rate: float
-
-
-# model/ defines each of these, and a test holds the names equal.
-ACTIVATIONS = ("relu", "sigmoid", "tanh", "gelu", "linear")
-INITIALIZERS = ("he", "glorot", "uniform", "zeros")
-OPTIMIZERS = {"sgd": OptimizerFacts("SGD", 0.01), "adam": OptimizerFacts("Adam", 0.001)}
-SCHEDULES = ("constant", "one-cycle")
+# The tables in model/ need NumPy, and the presets need the Spec, so only their names are here.
+# A test holds the names equal.
+ACTIVATION_NAMES = ("relu", "sigmoid", "tanh", "gelu", "linear")
+INITIALIZER_NAMES = ("he", "glorot", "uniform", "zeros")
+SCHEDULE_NAMES = ("constant", "one-cycle")
 PRESET_NAMES = (
     "starter",
     "classic",
@@ -105,7 +101,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     activation: Annotated[
         str,
         Setting(
-            one_of(*ACTIVATIONS),
+            one_of(*ACTIVATION_NAMES),
             "The function that follows each hidden layer.",
             title="Activation",
             group=NETWORK,
@@ -116,7 +112,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     init: Annotated[
         str,
         Setting(
-            one_of("auto", *INITIALIZERS),
+            one_of("auto", *INITIALIZER_NAMES),
             "How the weights start; auto is he for a plain network and uniform for a residual one.",
             title="Initial weights",
             group=NETWORK,
@@ -182,7 +178,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     schedule: Annotated[
         str,
         Setting(
-            one_of(*SCHEDULES),
+            one_of(*SCHEDULE_NAMES),
             "How the learning rate changes.",
             title="Rate schedule",
             group=TRAINING,

@@ -16,7 +16,8 @@ from digitlab.model.network import Network
 from digitlab.model.weights import Parameters
 from digitlab.settings.description import described
 from digitlab.settings.kinds import NONE
-from digitlab.settings.spec import OPTIMIZERS, Spec
+from digitlab.settings.optimizers import OPTIMIZERS
+from digitlab.settings.spec import Spec
 
 T = TypeVar("T")
 # What is training is stored as stopped, which it is once its process has gone.

@@ -9,8 +9,8 @@ from digitlab.analysis.model import Model
 from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.initializers import INITIALIZERS
-from digitlab.model.optimizers import OPTIMIZERS, Equations, Hyperparameters
 from digitlab.settings.kinds import NONE
+from digitlab.settings.optimizers import OPTIMIZERS, Equations, Hyperparameters
 from digitlab.store.run import StoredRun
 from digitlab.training import scoring
 from digitlab.training.record import Record

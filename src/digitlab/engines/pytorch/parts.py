@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from digitlab.engines.protocol import EngineConfig
 from digitlab.errors import CodeError, DigitlabError, SettingError
-from digitlab.model.optimizers import OPTIMIZERS
+from digitlab.settings.optimizers import OPTIMIZERS
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 

@@ -1,12 +1,18 @@
-"""The optimisers. An entry is all that any engine but the kernel, or any view or export, needs."""
+"""The table of optimisers, which the settings, the engines, the views and the exports all read.
+
+`--help` loads this module, so the updates use only the arrays' own operators and never import
+NumPy. The kernel and the WebGPU shader have their own copies of SGD and Adam.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
+from digitlab.settings.torch_form import TorchForm
 
-from digitlab.arrays import Floats
-from digitlab.model.forms import TorchForm
+if TYPE_CHECKING:
+    from digitlab.arrays import Floats
 
 BETA2, EPSILON = 0.999, 1e-8
 SMALLEST_MOMENT = 1e-30
@@ -24,6 +30,8 @@ class Step(NamedTuple):
 
 
 class Optimizer(NamedTuple):
+    title: str
+    usual_rate: float  # replaces the learning rate of a preset that has another optimiser
     # Its arrays of state for each parameter, which start at zero. These are PyTorch's names.
     moments: tuple[str, ...]
     # Changes w and its moments in place, given the gradient g.
@@ -33,8 +41,9 @@ class Optimizer(NamedTuple):
 
 
 def flush_tiny(moment: Floats) -> Floats:
-    """A moment left to decay would become denormal, and slow every later step."""
-    return np.where(np.abs(moment) < SMALLEST_MOMENT, 0, moment)
+    """Zero a moment's tiny values in place, before they become denormal and slow every step."""
+    moment[abs(moment) < SMALLEST_MOMENT] = 0
+    return moment
 
 
 def sgd(w: Floats, moments: Sequence[Floats], g: Floats, p: Hyperparameters, step: Step) -> None:
@@ -64,7 +73,7 @@ def adam(w: Floats, moments: Sequence[Floats], g: Floats, p: Hyperparameters, st
     first[:] = flush_tiny(p.momentum * first + (1 - p.momentum) * g)
     second[:] = flush_tiny(BETA2 * second + (1 - BETA2) * g * g)
     mean, square = first / (1 - p.momentum**step.number), second / (1 - BETA2**step.number)
-    w -= step.rate * mean / (np.sqrt(square) + EPSILON)
+    w -= step.rate * mean / (square**0.5 + EPSILON)
 
 
 def adam_equations(p: Hyperparameters, rate: str) -> Equations:
@@ -79,12 +88,16 @@ def adam_equations(p: Hyperparameters, rate: str) -> Equations:
 
 OPTIMIZERS = {
     "sgd": Optimizer(
+        title="SGD",
+        usual_rate=0.01,
         moments=("momentum_buffer",),
         update=sgd,
         equations=sgd_equations,
         torch=lambda p: TorchForm("SGD", {"momentum": p.momentum, "weight_decay": p.weight_decay}),
     ),
     "adam": Optimizer(
+        title="Adam",
+        usual_rate=0.001,
         moments=("exp_avg", "exp_avg_sq"),
         update=adam,
         equations=adam_equations,

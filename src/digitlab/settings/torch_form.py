@@ -1,11 +1,11 @@
-"""How an entry says what it is in PyTorch and in ONNX, without importing either."""
+"""Names the PyTorch class of an activation or an optimiser, without importing PyTorch."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 
 class TorchForm(NamedTuple):
-    """A class of PyTorch's, and its keyword arguments."""
+    """The name of a PyTorch class, and its keyword arguments."""
 
     name: str
     options: Mapping[str, Any] = {}
@@ -14,11 +14,6 @@ class TorchForm(NamedTuple):
         return getattr(namespace, self.name)(*arguments, **self.options, **more)
 
     def source(self, namespace: str, *arguments: str) -> str:
-        """The same call as `build`, as text for an exported script."""
+        """Write the call that `build` makes, as text for an exported script."""
         options = (f"{name}={value!r}" for name, value in self.options.items())
         return f"{namespace}.{self.name}({', '.join([*arguments, *options])})"
-
-
-class OnnxGraph(Protocol):
-    def node(self, operator: str, *inputs: object, **attributes: object) -> str:
-        """Adds a node, and returns its output's name. An input that is no name is a constant."""
