@@ -107,6 +107,13 @@ class Engine(Protocol):
     def set_state(self, state: State) -> None: ...
 
 
+class InspectableEngine(Engine, Protocol):
+    """An engine that can also show its hidden layers' outputs."""
+
+    def hidden_outputs(self, batch: Minibatches) -> list[Floats]:
+        """Return each hidden layer's output, after a step of rate zero on this minibatch."""
+
+
 class Backend(NamedTuple):
     """One kind of engine on one kind of hardware. Within it, results repeat to the bit."""
 

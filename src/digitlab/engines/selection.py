@@ -8,7 +8,7 @@ from digitlab import machine, wording
 from digitlab.data.dataset import DataInfo
 from digitlab.engines import gpus, native, reference, webgpu
 from digitlab.engines.features import OWN_CODE, features_of
-from digitlab.engines.protocol import Backend, EngineConfig
+from digitlab.engines.protocol import Backend, EngineConfig, InspectableEngine
 from digitlab.engines.qualification import Qualification, qualify
 from digitlab.errors import EngineError, SettingError
 from digitlab.model.network import Network
@@ -88,6 +88,15 @@ def select_backend(
         passed_over = _why_not_a_gpu(needs) if name == "auto" and candidate != "torch" else None
         return SelectedBackend(backend, qualification, fallback, backend.note or passed_over)
     raise SettingError("backend", reasons[0] + ("" if name == "auto" else "; try auto"))
+
+
+def inspectable_engine(config: EngineConfig) -> InspectableEngine:
+    """Create the fastest engine that supports this config and can show its hidden layers."""
+    try:
+        backend = _supporting("native", Requirements(features_of(config)), None, named=True)
+        return native.NativeEngine(backend.instruction_set, config)
+    except EngineError:
+        return reference.ReferenceEngine(config)
 
 
 def _fastest_first(needs: Requirements) -> tuple[list[str], list[str]]:

@@ -4,10 +4,8 @@ import numpy as np
 
 from digitlab.arrays import Floats
 from digitlab.data.dataset import Part
-from digitlab.engines import native
 from digitlab.engines.protocol import EngineConfig, Minibatches
-from digitlab.engines.reference import ReferenceEngine
-from digitlab.errors import EngineError
+from digitlab.engines.selection import inspectable_engine
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.network import Network
 from digitlab.model.weights import Weights
@@ -30,12 +28,7 @@ class Probe:
 
     def __init__(self, network: Network, images: Part) -> None:
         count = len(images.labels)
-        config = EngineConfig(network, pool=images, batch_size=count)
-        self._engine: native.NativeEngine | ReferenceEngine
-        try:
-            self._engine = native.NativeEngine(native.backend().instruction_set, config)
-        except EngineError:
-            self._engine = ReferenceEngine(config)
+        self._engine = inspectable_engine(EngineConfig(network, pool=images, batch_size=count))
         self._is_flat = ACTIVATIONS[network.activation].is_flat
         gains, rates = network.gains_without()[None], np.zeros(1, np.float32)
         self._step = Minibatches(np.arange(count, dtype=np.int32), 0, gains, rates)
