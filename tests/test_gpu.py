@@ -16,7 +16,7 @@ from digitlab.data.mnist import INFO
 from digitlab.engines import gpus, pytorch, selection
 from digitlab.engines.features import FEATURES
 from digitlab.engines.protocol import Backend, EngineConfig
-from digitlab.engines.pytorch.device import MOST_STREAMS, Device, Devices
+from digitlab.engines.pytorch.device import MAX_STREAMS, Device, Devices
 from digitlab.engines.pytorch.engine import TorchEngine
 from digitlab.engines.pytorch.precision import cuda_arithmetic
 from digitlab.errors import EngineError
@@ -142,9 +142,9 @@ def test_the_backend_torch_says_when_it_is_on_the_cpu(command, monkeypatch, verb
 
 def test_living_engines_never_share_a_stream(monkeypatch):
     monkeypatch.setattr(torch.cuda, "Stream", lambda name: object())
-    held = [Device("cuda:7", EngineConfig(NARROW)) for _ in range(MOST_STREAMS + 1)]
+    held = [Device("cuda:7", EngineConfig(NARROW)) for _ in range(MAX_STREAMS + 1)]
     streams = [device._stream for device in held[:-1]]
-    assert len(set(streams)) == MOST_STREAMS < 32
+    assert len(set(streams)) == MAX_STREAMS < 32
     with pytest.raises(EngineError, match="use fewer at once"):
         _ = held[-1]._stream
     del held[4]

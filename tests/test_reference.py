@@ -17,7 +17,7 @@ from digitlab.model.draws import Purpose, Stream
 from digitlab.model.initializers import initial_weights
 from digitlab.model.loss import best_temperature, cross_entropy, with_noise
 from digitlab.model.network import Network, backward, forward, weight_gradients
-from digitlab.model.transforms import Arithmetic, Distortion, network_inputs, skews_of, sources
+from digitlab.model.transforms import ArrayOps, Distortion, network_inputs, sampling_grid, skews_of
 from digitlab.model.weights import Linear
 from digitlab.settings.optimizers import Hyperparameters
 
@@ -183,7 +183,7 @@ def test_distortion_multiplies_every_limit_and_resamples_as_pytorch(amount):
     draws = Distortion(amount).draws(0, numbers, (28, 28))
     np.testing.assert_allclose(draws, amount * Distortion(1).draws(0, numbers, (28, 28)), rtol=1e-6)
     draws = draws.astype(np.float64)
-    grid = torch.tensor(np.stack(sources((28, 28), draws, None, Arithmetic()), -1)) / 13.5 - 1
+    grid = torch.tensor(np.stack(sampling_grid((28, 28), draws, None, ArrayOps()), -1)) / 13.5 - 1
     pictures = torch.tensor(images.reshape(8, 1, 28, 28) / 255)
     theirs = functional.grid_sample(pictures, grid, align_corners=True).flatten(1)
     ours = network_inputs(images, (28, 28), draws, False, np.float64)

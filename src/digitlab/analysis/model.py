@@ -169,9 +169,9 @@ class Model:
     def activations(self, images: Pixels) -> list[Floats]:
         """Each hidden layer's output; or for the user's own model, each innermost module's."""
         if self.record.spec.has_own_model:
-            from digitlab.engines.pytorch.modules import innermost_outputs
+            from digitlab.engines.pytorch.modules import leaf_outputs
 
-            return innermost_outputs(self.module(), images.reshape(-1, *self.network.image_shape))
+            return leaf_outputs(self.module(), images.reshape(-1, *self.network.image_shape))
         gains = self.network.gains_without()
         pieces = [
             forward(self.network, self.weights, self.inputs(piece), gains).inputs[1:]
@@ -185,7 +185,9 @@ class Model:
 
         spec = self.record.spec
         if spec.has_own_model:
-            module = modules.whole(self._own_engine().module, spec.deskew, self._temperature)
+            module = modules.wrap_for_inference(
+                self._own_engine().module, spec.deskew, self._temperature
+            )
         else:
             module = modules.built_in(self.network, spec.dropout, spec.drop_rates)
             modules.load_into(module, self._parameters)

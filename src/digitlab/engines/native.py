@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 from digitlab.arrays import Floats, Pixels
 from digitlab.engines import kernel
 from digitlab.engines.checks import check_gains, check_images, check_steps
+from digitlab.engines.fused import STEP_FIELDS, FusedOptimizerEngine
 from digitlab.engines.kernel import BLOCK
 from digitlab.engines.memory import Arena
-from digitlab.engines.planes import STEP_FIELDS, PlanarEngine
 from digitlab.engines.protocol import Backend, EngineConfig, Minibatches
 from digitlab.errors import EngineError
 from digitlab.model import transforms
@@ -28,7 +28,9 @@ FEATURES = frozenset(
         *("augment", "distortion", "thickness", "deskew"),
     }
 )
-PRODUCTS_FOR_A_TEAM = 8_000_000  # With fewer, waking the other threads takes longer than the work.
+MIN_THREADED_PRODUCTS = (
+    8_000_000  # With fewer, waking the other threads takes longer than the work.
+)
 
 
 def _blocks(count: int) -> int:
@@ -42,22 +44,22 @@ class Panels:
         self.inputs = inputs
         self.outputs = outputs
         self.rows = -(-inputs // 16) * 16 + 1
-        self.planes = arena.zeros(3, _blocks(outputs), self.rows, BLOCK)
+        self.slots = arena.zeros(3, _blocks(outputs), self.rows, BLOCK)
 
-    def write(self, plane: int, layer: Linear) -> None:
-        for panel, first in zip(self.planes[plane], range(0, self.outputs, BLOCK), strict=True):
+    def write(self, slot: int, layer: Linear) -> None:
+        for panel, first in zip(self.slots[slot], range(0, self.outputs, BLOCK), strict=True):
             width = min(BLOCK, self.outputs - first)
             panel[: self.inputs, :width] = layer.weight[:, first : first + width]
             panel[-1, :width] = layer.bias[first : first + width]
 
-    def read(self, plane: int) -> Linear:
+    def read(self, slot: int) -> Linear:
         firsts = range(0, self.outputs, BLOCK)
-        panels = [self.planes[plane, first // BLOCK, :, : self.outputs - first] for first in firsts]
+        panels = [self.slots[slot, first // BLOCK, :, : self.outputs - first] for first in firsts]
         weight = np.concatenate([panel[: self.inputs] for panel in panels], axis=1)
         return Linear(weight, np.concatenate([panel[-1] for panel in panels]))
 
 
-class NativeEngine(PlanarEngine):
+class NativeEngine(FusedOptimizerEngine):
     def __init__(self, instruction_set: str, config: EngineConfig) -> None:
         super().__init__(config)
         self._library = kernel.library(instruction_set)
@@ -70,7 +72,7 @@ class NativeEngine(PlanarEngine):
         self._counters = self._arena.zeros(1 + config.threads, kernel.COUNTER_BYTES, dtype=np.uint8)
         self._team = self._describe_team()
         self._gains = self._gains_table = np.zeros(0, np.float32)  # the latest, known to be valid
-        self._helpers = ThreadPoolExecutor(config.threads - 1) if config.threads > 1 else None
+        self._workers = ThreadPoolExecutor(config.threads - 1) if config.threads > 1 else None
 
     def train(self, steps: Minibatches) -> Floats:
         pool = check_steps(self.config, steps)
@@ -84,7 +86,7 @@ class NativeEngine(PlanarEngine):
             batch_size=self.config.batch_size,
             seen=steps.seen,
         )
-        self._enter(self._library.train, call, self._layer_steps(steps), losses)
+        self._call_kernel(self._library.train, call, self._layer_steps(steps), losses)
         return losses
 
     def logits(self, images: Pixels, gains: Floats) -> Floats:
@@ -96,8 +98,10 @@ class NativeEngine(PlanarEngine):
         images, count = np.ascontiguousarray(images), len(images)
         logits = np.empty((count, self.network.classes), np.float32)
         call = kernel.Call(pixels=images.ctypes.data, count=count, batch_size=BLOCK)
-        is_brief = count * self.network.parameters < PRODUCTS_FOR_A_TEAM
-        self._enter(self._library.evaluate, call, self._gains_table, logits, alone=is_brief)
+        is_small = count * self.network.parameters < MIN_THREADED_PRODUCTS
+        self._call_kernel(
+            self._library.evaluate, call, self._gains_table, logits, single_threaded=is_small
+        )
         return logits
 
     def hidden_outputs(self, batch: Minibatches) -> list[Floats]:
@@ -107,36 +111,36 @@ class NativeEngine(PlanarEngine):
             for sheet, width in zip(self._sheets[1:], self.network.widths, strict=False)
         ]
 
-    def _read(self, plane: int) -> Weights:
-        return [panels.read(plane) for panels in self._panels]
+    def _read(self, slot: int) -> Weights:
+        return [panels.read(slot) for panels in self._panels]
 
-    def _write(self, plane: int, weights: Weights) -> None:
+    def _write(self, slot: int, weights: Weights) -> None:
         for panels, layer in zip(self._panels, weights, strict=True):
-            panels.write(plane, layer)
+            panels.write(slot, layer)
 
-    def _enter(
+    def _call_kernel(
         self,
         entry: Callable[..., None],
         call: kernel.Call,
         steps: Floats,
         results: Floats,
         *,
-        alone: bool = False,
+        single_threaded: bool = False,
     ) -> None:
         call.steps, call.results = steps.ctypes.data, results.ctypes.data
         self._counters.fill(0)
-        self._team.size = 1 if alone else self.config.threads
-        enter = functools.partial(entry, self._description, call, self._team)
-        if self._helpers is None or alone:
-            enter(0)
+        self._team.size = 1 if single_threaded else self.config.threads
+        run_rank = functools.partial(entry, self._description, call, self._team)
+        if self._workers is None or single_threaded:
+            run_rank(0)
             return
-        helpers = []
+        workers = []
         try:
             for rank in range(1, self.config.threads):
-                helpers.append(self._helpers.submit(enter, rank))
-            enter(0)
+                workers.append(self._workers.submit(run_rank, rank))
+            run_rank(0)
         finally:
-            wait(helpers)  # even on Ctrl-C: they are still using our arrays
+            wait(workers)  # even on Ctrl-C: they are still using our arrays
 
     def _allocate(self, *shape: int, dtype: DTypeLike = np.float32) -> int:
         return self._arena.zeros(*shape, dtype=dtype).ctypes.data
@@ -156,12 +160,12 @@ class NativeEngine(PlanarEngine):
     def _describe_team(self) -> kernel.Team:
         size, (height, width) = self.config.threads, self.network.image_shape
         # Two images of floats, one of pixel pairs, and three of the widest vectors for each row.
-        room = BLOCK * max(BLOCK, 2 + _blocks((height + 2) * (3 * (width + 3) + 48)))
+        scratch_size = BLOCK * max(BLOCK, 2 + _blocks((height + 2) * (3 * (width + 3) + 48)))
         return kernel.Team(
             size=size,
-            scratch_size=room,
+            scratch_size=scratch_size,
             counters=self._counters.ctypes.data,
-            scratch=self._allocate(size, room),
+            scratch=self._allocate(size, scratch_size),
             yield_=kernel.yield_function() if size > 1 else None,
         )
 
@@ -183,9 +187,9 @@ class NativeEngine(PlanarEngine):
                 outputs=panels.outputs,
                 bypass=network.is_branch(index),
                 rows=panels.rows,
-                weights=panels.planes[0].ctypes.data,
-                first=panels.planes[1].ctypes.data,
-                second=panels.planes[2].ctypes.data,
+                weights=panels.slots[0].ctypes.data,
+                first=panels.slots[1].ctypes.data,
+                second=panels.slots[2].ctypes.data,
                 input=sheets[index],
                 output=sheets[index + 1],
                 delta=self._sheet(panels.outputs),

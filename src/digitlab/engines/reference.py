@@ -9,7 +9,7 @@ from digitlab.engines.protocol import Backend, EngineConfig, Minibatches, State
 from digitlab.model import transforms
 from digitlab.model.draws import Purpose, Stream, threshold
 from digitlab.model.loss import cross_entropy
-from digitlab.model.network import Pass, backward, forward, weight_gradients
+from digitlab.model.network import ForwardPass, backward, forward, weight_gradients
 from digitlab.model.weights import Linear, Parameters, Weights
 from digitlab.settings.optimizers import OPTIMIZERS, Step
 
@@ -28,20 +28,20 @@ class ReferenceEngine:
             return forward(self.network, self._state.weights, self._inputs(images), gains).logits
 
     def weights(self) -> Weights:
-        return _copy(self._state.weights)
+        return _copy_weights(self._state.weights)
 
     def set_weights(self, weights: Parameters) -> None:
         assert isinstance(weights, list)
         self.set_state(State.initial(weights, self.config))
 
     def state(self) -> State:
-        return _copied(self._state)
+        return _copy_state(self._state)
 
     def set_state(self, state: State) -> None:
-        self._state = _copied(state)
+        self._state = _copy_state(state)
         self._float = state.weights[0].weight.dtype.type
 
-    def training_pass(self, batch: Minibatches) -> Pass:
+    def training_pass(self, batch: Minibatches) -> ForwardPass:
         """The forward pass of one minibatch, with its distortion, gates and unit dropout."""
         config = self.config
         assert config.pool is not None
@@ -57,11 +57,11 @@ class ReferenceEngine:
     def _step(self, batch: Minibatches) -> Floats:
         config, (weights, moments, counts) = self.config, self._state
         assert config.pool is not None
-        done, labels = self.training_pass(batch), config.pool.labels[batch.order]
-        losses, delta = cross_entropy(done.logits, labels, config.label_smoothing)
-        deltas = backward(self.network, weights, done, delta)
+        forward_pass, labels = self.training_pass(batch), config.pool.labels[batch.order]
+        losses, delta = cross_entropy(forward_pass.logits, labels, config.label_smoothing)
+        deltas = backward(self.network, weights, forward_pass, delta)
         update = OPTIMIZERS[config.optimizer].update
-        for layer, gradients in weight_gradients(done, deltas).items():
+        for layer, gradients in weight_gradients(forward_pass, deltas).items():
             counts[layer] += 1
             step = Step(float(batch.rates[0]), int(counts[layer]))
             for part, gradient in enumerate(gradients):  # the weight, then the bias
@@ -82,12 +82,14 @@ class ReferenceEngine:
         return masks
 
 
-def _copy(weights: Weights) -> Weights:
+def _copy_weights(weights: Weights) -> Weights:
     return [Linear(weight.copy(), bias.copy()) for weight, bias in weights]
 
 
-def _copied(state: State) -> State:
-    return State(_copy(state.weights), list(map(_copy, state.moments)), state.counts.copy())
+def _copy_state(state: State) -> State:
+    return State(
+        _copy_weights(state.weights), list(map(_copy_weights, state.moments)), state.counts.copy()
+    )
 
 
 def backend() -> Backend:

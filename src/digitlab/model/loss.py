@@ -5,7 +5,10 @@ import numpy as np
 from digitlab.arrays import Floats, Indices
 from digitlab.model.draws import Purpose, Stream
 
-COLDEST, HOTTEST = 0.1, 100.0  # A validation set without a mistake would ask for zero.
+MIN_TEMPERATURE, MAX_TEMPERATURE = (
+    0.1,
+    100.0,
+)  # A validation set without a mistake would ask for zero.
 
 
 def log_softmax(logits: Floats) -> Floats:
@@ -29,7 +32,7 @@ def best_temperature(logits: Floats, labels: Indices) -> float:
     """
     logits = np.asfortranarray(logits, np.float64)
     right = logits[np.arange(len(labels)), labels].sum()
-    low, high = COLDEST, HOTTEST
+    low, high = MIN_TEMPERATURE, MAX_TEMPERATURE
     for _ in range(20):
         middle = float(np.sqrt(low * high))
         expected = (np.exp(log_softmax(logits / middle)) * logits).sum()

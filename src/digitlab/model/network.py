@@ -64,7 +64,7 @@ class Network:
         return np.array([layer not in removed for layer in range(self.depth)], np.float32)
 
 
-class Pass(NamedTuple):
+class ForwardPass(NamedTuple):
     """A batch's way through a network. Each array is (batch, its layer's width)."""
 
     inputs: list[Floats]  # of each layer: the pixels, then each hidden layer's output
@@ -76,7 +76,7 @@ class Pass(NamedTuple):
 
 def forward(
     network: Network, weights: Weights, x: Floats, gains: Floats, masks: Sequence[Floats] = ()
-) -> Pass:
+) -> ForwardPass:
     inputs, sums = [x], []
     for layer, (weight, bias) in enumerate(weights[:-1]):
         h = inputs[-1]
@@ -87,17 +87,19 @@ def forward(
         sums.append(np.asarray(z))
         inputs.append(active * masks[layer] if masks else active)
     logits = inputs[-1] @ weights[-1].weight + weights[-1].bias
-    return Pass(inputs, sums, logits, gains, masks)
+    return ForwardPass(inputs, sums, logits, gains, masks)
 
 
-def backward(network: Network, weights: Weights, done: Pass, delta: Floats) -> list[Floats]:
+def backward(
+    network: Network, weights: Weights, forward_pass: ForwardPass, delta: Floats
+) -> list[Floats]:
     """Each layer's delta, which is the gradient at its sums, from the delta of the logits."""
     deltas = [delta]
     for layer in reversed(range(network.depth - 1)):
-        above = input_gradient(network, weights, layer + 1, deltas[0], done.gains)
-        if done.masks:
-            above = above * done.masks[layer]
-        deltas.insert(0, above * ACTIVATIONS[network.activation].slope(done.sums[layer]))
+        above = input_gradient(network, weights, layer + 1, deltas[0], forward_pass.gains)
+        if forward_pass.masks:
+            above = above * forward_pass.masks[layer]
+        deltas.insert(0, above * ACTIVATIONS[network.activation].slope(forward_pass.sums[layer]))
     return deltas
 
 
@@ -114,10 +116,12 @@ def input_gradient(
     return gradient
 
 
-def weight_gradients(done: Pass, deltas: list[Floats]) -> dict[int, Linear]:
+def weight_gradients(forward_pass: ForwardPass, deltas: list[Floats]) -> dict[int, Linear]:
     """Of the layers that ran."""
     gradients = {}
-    for layer, (h, delta, gain) in enumerate(zip(done.inputs, deltas, done.gains, strict=True)):
+    for layer, (h, delta, gain) in enumerate(
+        zip(forward_pass.inputs, deltas, forward_pass.gains, strict=True)
+    ):
         if gain:
             through = gain * delta  # (batch, outputs)
             gradients[layer] = Linear(h.T @ through, through.sum(axis=0))

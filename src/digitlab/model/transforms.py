@@ -17,7 +17,7 @@ GRID = 7  # The elastic field is smooth, so noise at GRID x GRID points is enoug
 ROTATION, SCALE, SHEAR = 0.2, 0.12, 0.1
 SHIFT, ELASTIC, SMOOTHNESS = 0.8 / 28, 1.0 / 28, 5 / 28  # as shares of the image's side
 DRAWS = 6 + 2 * GRID * GRID + 1  # the affine ones, the two fields, and the thickness
-LEAST_VARIANCE = 0.01  # of the ink's rows, so that a flat stroke is not sheared without bound
+MIN_VARIANCE = 0.01  # of the ink's rows, so that a flat stroke is not sheared without bound
 Shape = tuple[int, int]
 
 
@@ -64,61 +64,61 @@ def skews_of(images: Pixels, shape: Shape) -> Floats:
     powers = np.array([np.ones_like(x), x, y, x * y, y * y], np.float64).T
     sums = np.concatenate([images[at : at + 4096] @ powers for at in range(0, len(images), 4096)])
     _, mean_x, mean_y, mean_xy, mean_yy = (sums / np.maximum(sums[:, :1], 1)).T
-    slant = (mean_xy - mean_x * mean_y) / np.maximum(mean_yy - mean_y**2, LEAST_VARIANCE)
+    slant = (mean_xy - mean_x * mean_y) / np.maximum(mean_yy - mean_y**2, MIN_VARIANCE)
     return np.column_stack([mean_x, mean_y, slant])
 
 
-class Arithmetic:
+class ArrayOps:
     """NumPy's. The torch engine has its own, so that `sources` is written once for both."""
 
     library: Any = np
     array: Callable[[Floats], Any] = staticmethod(np.asarray)
 
-    def spread(self, down: Any, noise: Any, across: Any) -> Any:
+    def upsample(self, down: Any, noise: Any, across: Any) -> Any:
         return down.T @ noise @ across
 
-    def bordered(self, images: Any) -> Any:
+    def pad(self, images: Any) -> Any:
         return np.pad(images, ((0, 0), (1, 1), (1, 1)))
 
 
-def sources(
-    shape: Shape, draws: Floats | None, skews: Floats | None, using: Arithmetic
+def sampling_grid(
+    shape: Shape, draws: Floats | None, skews: Floats | None, ops: ArrayOps
 ) -> tuple[Any, Any]:
     """The column and the row that each pixel of each image is taken from."""
     height, width = shape
-    x, y = map(using.array, centred_axes(shape))
+    x, y = map(ops.array, centred_axes(shape))
     if draws is not None:
-        drawn = using.array(draws)
+        drawn = ops.array(draws)
         angle, scale_x, scale_y, shear, shift_x, shift_y = drawn.T[:6, :, None, None]
         noise = drawn[:, 6:-1].reshape(-1, 2, GRID, GRID)
-        field = using.spread(using.array(blur(height)), noise, using.array(blur(width)))
+        field = ops.upsample(ops.array(blur(height)), noise, ops.array(blur(width)))
         u, v = (1 + scale_x) * x + shear * y, (1 + scale_y) * y
-        cos, sin = using.library.cos(angle), using.library.sin(angle)
+        cos, sin = ops.library.cos(angle), ops.library.sin(angle)
         x = cos * u - sin * v + shift_x + field[:, 0]
         y = sin * u + cos * v + shift_y + field[:, 1]
     if skews is not None:
-        mean_x, mean_y, slant = using.array(skews).T[:, :, None, None]
+        mean_x, mean_y, slant = ops.array(skews).T[:, :, None, None]
         x, y = x + slant * y + mean_x, y + mean_y
     return x + (width - 1) / 2, y + (height - 1) / 2
 
 
-def thickened(images: Any, draws: Floats, using: Arithmetic) -> Any:
+def thickened(images: Any, draws: Floats, ops: ArrayOps) -> Any:
     """Moves each pixel toward the lightest of itself and its four neighbours, by the draw.
 
     A negative draw moves it toward the darkest, by half as much, since thin strokes soon vanish.
     """
     drawn = draws[:, -1, None, None]
     sign, share = np.sign(drawn), np.where(drawn < 0, drawn / 2, drawn)
-    own = using.array(sign) * images
-    around, lightest = using.bordered(own), own
+    own = ops.array(sign) * images
+    around, lightest = ops.pad(own), own
     for shifted in (
         around[:, :-2, 1:-1],
         around[:, 2:, 1:-1],
         around[:, 1:-1, :-2],
         around[:, 1:-1, 2:],
     ):
-        lightest = using.library.maximum(lightest, shifted)
-    return images + using.array(share) * (lightest - own)
+        lightest = ops.library.maximum(lightest, shifted)
+    return images + ops.array(share) * (lightest - own)
 
 
 def network_inputs(
@@ -129,9 +129,9 @@ def network_inputs(
     if draws is None and not deskew:
         return x
     skews: Floats | None = skews_of(images, shape).astype(precision) if deskew else None
-    resampled = _bilinear(x.reshape(-1, *shape), *sources(shape, draws, skews, Arithmetic()))
+    resampled = _bilinear(x.reshape(-1, *shape), *sampling_grid(shape, draws, skews, ArrayOps()))
     if draws is not None:
-        resampled = thickened(resampled, draws, Arithmetic())
+        resampled = thickened(resampled, draws, ArrayOps())
     return resampled.reshape(x.shape)
 
 
@@ -162,7 +162,7 @@ def deskew_onnx(graph: OnnxGraph, images: str, shape: Shape) -> str:
 
     mean_x, mean_y = mean(x), mean(y)
     across, down = node("Sub", x, mean_x), node("Sub", y, mean_y)
-    variance = node("Max", mean(node("Mul", down, down)), LEAST_VARIANCE)
+    variance = node("Max", mean(node("Mul", down, down)), MIN_VARIANCE)
     slant = node("Div", mean(node("Mul", across, down)), variance)
     # GridSample's coordinates run from -1 to 1 across the image.
     source_x = node("Div", node("Add", node("Add", x, node("Mul", slant, y)), mean_x), width / 2)

@@ -5,7 +5,7 @@ import numpy as np
 from digitlab.arrays import Indices, Pixels
 from digitlab.model.draws import Purpose, Stream
 
-AT_A_TIME = 128  # images, so that the work stays in the cache
+CHUNK_SIZE = 128  # images, so that the work stays in the cache
 
 
 def with_upstrokes(images: Pixels, train: Indices, share: float, seed: int) -> Pixels:
@@ -13,8 +13,8 @@ def with_upstrokes(images: Pixels, train: Indices, share: float, seed: int) -> P
     stream, changed = Stream(seed, Purpose.UPSTROKES), images.copy()
     chosen = train[stream.permutation(0, len(train))[: round(share * len(train))]]
     draws = stream.symmetric(1 + chosen, 2)
-    for first in range(0, len(chosen), AT_A_TIME):
-        some = slice(first, first + AT_A_TIME)
+    for first in range(0, len(chosen), CHUNK_SIZE):
+        some = slice(first, first + CHUNK_SIZE)
         changed[chosen[some]] = add_upstrokes(images[chosen[some]], draws[some])
     return changed
 

@@ -9,7 +9,7 @@ from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec
 from digitlab.wording import counted
 
 # The recipe has phrases of its own for these, or leaves them to the lines beside it.
-_TOLD_APART = (
+_DESCRIBED_SEPARATELY = (
     *("preset", "widths", "residual", "model", "optimizer", "lr", "schedule", "batch_size"),
     *("epochs", "augment", "dropout", "drop_branches", "drop_rate", "seed", "select"),
     *("train_images", "validation_images", "test_images"),
@@ -93,6 +93,6 @@ def recipe(spec: Spec) -> str:
     if spec.drop_branches:
         parts.append(f"branches {as_text(spec.drop_branches)} dropped at {as_text(spec.drop_rate)}")
     for name, value in spec.to_dict().items():
-        if name not in _TOLD_APART and value != DEFAULTS[name]:
+        if name not in _DESCRIBED_SEPARATELY and value != DEFAULTS[name]:
             parts.append(_phrase(name, value))
     return ", ".join([*parts, f"seed {spec.seed}"])

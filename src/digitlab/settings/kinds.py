@@ -28,7 +28,7 @@ class Kind:
     number: type | None = None  # int or float, if it can be tuned over a range
 
 
-def whole(low: int, high: int) -> Kind:
+def integer(low: int, high: int) -> Kind:
     def parse(value: object) -> int:
         text = str(value).strip()
         if re.fullmatch(r"\d{1,3}(,\d{3})+", text):
@@ -101,11 +101,11 @@ def _widths(value: object) -> tuple[int, ...]:
     is_garbled = any(re.match(r"0\d", str(item)) for item in items)
     if is_garbled or len(items) > MAX_LAYERS or not str(value).strip():
         raise ValueError
-    return tuple(map(whole(1, MAX_WIDTH).parse, items))
+    return tuple(map(integer(1, MAX_WIDTH).parse, items))
 
 
 def _branches(value: object) -> tuple[int, ...]:
-    return tuple(map(whole(0, MAX_WIDTH).parse, _items(value)))
+    return tuple(map(integer(0, MAX_WIDTH).parse, _items(value)))
 
 
 def _drop_rate(value: object) -> float | tuple[float, ...] | str:
@@ -141,7 +141,7 @@ def _name(value: object) -> str:
 
 def _image_size(value: object) -> tuple[int, int]:
     sides = _items(re.sub("[xX×]", ",", value) if isinstance(value, str) else value)
-    height, width = map(whole(1, MAX_IMAGE_PIXELS).parse, sides * 2 if len(sides) == 1 else sides)
+    height, width = map(integer(1, MAX_IMAGE_PIXELS).parse, sides * 2 if len(sides) == 1 else sides)
     if height * width > MAX_IMAGE_PIXELS:
         raise ValueError
     return height, width

@@ -11,10 +11,10 @@ from digitlab.settings.kinds import (
     SWITCH,
     TEXT,
     Kind,
+    integer,
     one_of,
     or_word,
     real,
-    whole,
 )
 
 MAX_RUNS = 10_000
@@ -35,10 +35,10 @@ STUDY_SETTINGS = by_name(
     option("order", BRANCHES, "For the plan order: the branches to add one at a time, as 4,1,3,2."),
     option(
         "seeds",
-        or_word("auto", whole(1, 1_000)),
+        or_word("auto", integer(1, 1_000)),
         "How many seeds, 3 by default; or auto, to train until each verdict is settled.",
     ),
-    option("max_seeds", whole(4, 256), f"The budget of auto; {USUAL_MOST_SEEDS} by default."),
+    option("max_seeds", integer(4, 256), f"The budget of auto; {USUAL_MOST_SEEDS} by default."),
     option(
         "margin",
         real("a number above 0, up to 100", lambda margin: 0 < margin <= 100),
@@ -81,10 +81,10 @@ DATA_SETTINGS = by_name(
 # These say how or where to compute, not what.
 NAME = option("name", NAME_TEXT, "A name to show it by, which also serves as its ID.")
 BACKEND = option("backend", one_of(*BACKENDS), "The engine; auto takes the fastest that qualifies.")
-THREADS = option("threads", whole(1, 256), "Threads for one run. They never change a result.")
-PORT = option("port", whole(0, 65_535), "By default 8784, or a free one if that is taken.")
+THREADS = option("threads", integer(1, 256), "Threads for one run. They never change a result.")
+PORT = option("port", integer(0, 65_535), "By default 8784, or a free one if that is taken.")
 FRESH = option("fresh", SWITCH, "Whether to train every run again, reusing none.")
-JOBS = option("jobs", whole(1, 1_024), "Runs side by side; by default, one for each core.")
+JOBS = option("jobs", integer(1, 1_024), "Runs side by side; by default, one for each core.")
 FORMAT = option(
     "format",
     one_of("json", "csv", "markdown", "latex", "safetensors", "onnx", "pytorch", "digitlab"),

@@ -52,7 +52,7 @@ def resolve(changes: Changes, size: DataSize) -> Spec:
     """The spec that parsed settings mean for data of this size, or a SettingError."""
     preset = preset_for(changes)
     spec = preset.changed(**_implied(changes, preset) | dict(changes))
-    spec = _without_idle(spec.changed(**_image_counts(changes, preset, size)))
+    spec = _reset_ineffective(spec.changed(**_image_counts(changes, preset, size)))
     _check_network(spec, size)
     named = branch_numbers("drop_branches", spec.drop_branches, spec)
     # Rates go with the branches in the order in which those were typed.
@@ -84,7 +84,7 @@ def _implied(changes: Changes, preset: Spec) -> dict[str, Any]:
     return implied
 
 
-def _without_idle(spec: Spec) -> Spec:
+def _reset_ineffective(spec: Spec) -> Spec:
     """In the order of declaration, since one setting's loss of effect may end a later one's."""
     for name, setting in SETTINGS.items():
         if setting.unmet(spec):

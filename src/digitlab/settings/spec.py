@@ -13,19 +13,19 @@ from digitlab.settings.kinds import (
     NONE,
     SHARE,
     SWITCH,
+    integer,
     is_code,
     one_of,
     or_all,
     or_code,
     real,
-    whole,
 )
 from digitlab.settings.optimizers import OPTIMIZERS
 
 MAX_EPOCHS = 2_000
 MAX_IMAGES = 2_000_000  # Times MAX_EPOCHS, an image's number still fits the generator's 32 bits.
 MAX_SEED = 2**32 - 1
-IMAGES = whole(1, MAX_IMAGES)
+IMAGES = integer(1, MAX_IMAGES)
 UP_TO_ONE = real("a number from 0 to 1", lambda share: 0 <= share <= 1)
 NETWORK, TRAINING, REGULARIZATION = "Network", "Training", "Regularisation"
 IMAGES_AND_SCORING, OWN_CODE = "Images and scoring", "Your own code"
@@ -143,7 +143,10 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     epochs: Annotated[
         int,
         Setting(
-            whole(1, MAX_EPOCHS), "Passes over the training images.", title="Epochs", group=TRAINING
+            integer(1, MAX_EPOCHS),
+            "Passes over the training images.",
+            title="Epochs",
+            group=TRAINING,
         ),
     ]
     lr: Annotated[
@@ -185,12 +188,12 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         ),
     ] = "constant"
     batch_size: Annotated[
-        int, Setting(whole(1, 65_536), "Images per step.", title="Batch size", group=TRAINING)
+        int, Setting(integer(1, 65_536), "Images per step.", title="Batch size", group=TRAINING)
     ] = 64
     seed: Annotated[
         int,
         Setting(
-            whole(0, MAX_SEED),
+            integer(0, MAX_SEED),
             "Fixes the initial weights, the image order and every draw.",
             title="First seed",
             group=TRAINING,

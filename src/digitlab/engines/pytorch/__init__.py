@@ -12,7 +12,7 @@ from digitlab.errors import EngineError, needs_extra
 with needs_extra("gpu", "the backend torch"):
     import torch
 
-from digitlab.engines.pytorch.device import MOST_ENGINES, Devices, has_tf32
+from digitlab.engines.pytorch.device import MAX_ENGINES, Devices, has_tf32
 from digitlab.engines.pytorch.engine import TorchEngine
 
 RUNS_PER_GPU = 3  # a step is many small kernels, so one run leaves a large GPU mostly idle
@@ -52,7 +52,7 @@ def _backend(name: str, why_on_the_cpu: str | None = None) -> Backend:
             each = [device for device in present if device.startswith("cuda:")]
             names = [device for device in each if torch.cuda.get_device_name(device) == model]
         hardware = f"cuda {model}" + (", TF32" if has_tf32(torch.device(first)) else "")
-        jobs, most_jobs = RUNS_PER_GPU * len(names), MOST_ENGINES * len(names)
+        jobs, most_jobs = RUNS_PER_GPU * len(names), MAX_ENGINES * len(names)
     elif name == "cpu":
         hardware = f"cpu {torch.backends.cpu.get_cpu_capability().lower()}"
         threads = min(torch.get_num_threads(), machine.usable_cores())

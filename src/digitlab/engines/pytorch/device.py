@@ -15,10 +15,10 @@ from digitlab.engines.protocol import EngineConfig
 from digitlab.engines.pytorch.precision import cuda_arithmetic
 from digitlab.errors import EngineError
 
-MOST_GRAPHS = 64  # four branches need 32: one for each set of gates, full batch and short
+MAX_GRAPHS = 64  # four branches need 32: one for each set of gates, full batch and short
 # PyTorch deals out 32 streams for each device in turn, so the 33rd would be the first again.
-MOST_STREAMS = 30
-MOST_ENGINES = 24  # that train at once, which leaves streams for some that only answer
+MAX_STREAMS = 30
+MAX_ENGINES = 24  # that train at once, which leaves streams for some that only answer
 
 # A process can capture only one graph at a time, and precision, threads and the random generator
 # are global. So threads take turns to queue their work, and wait for it outside the lock, which is
@@ -41,8 +41,8 @@ def _take_stream(name: str) -> Any:
     """
     if idle := _idle_streams.get(name):
         return idle.pop()
-    if _streams_made[name] == MOST_STREAMS:
-        raise EngineError(f"{name} has {MOST_STREAMS} models on it already; use fewer at once")
+    if _streams_made[name] == MAX_STREAMS:
+        raise EngineError(f"{name} has {MAX_STREAMS} models on it already; use fewer at once")
     _streams_made[name] += 1
     return torch.cuda.Stream(name)  # type: ignore[no-untyped-call]
 
@@ -78,7 +78,7 @@ class Device:
         return stream
 
     @contextlib.contextmanager
-    def working(self, *, exact: bool = False) -> Iterator[None]:
+    def in_use(self, *, exact: bool = False) -> Iterator[None]:
         """All use of the device goes inside. On leaving, the work is done."""
         is_cuda = self.torch.type == "cuda"
         try:
@@ -127,7 +127,7 @@ class Device:
 
     def replay(self, key: Hashable, step: Callable[[], None], changed: Sequence[Tensor]) -> None:
         """Steps with equal keys must do the same to the same tensors, and alter only `changed`."""
-        if key not in self._replays and len(self._replays) < MOST_GRAPHS:
+        if key not in self._replays and len(self._replays) < MAX_GRAPHS:
             saved = [tensor.detach().clone() for tensor in changed]
             step()  # Libraries set themselves up on first use, which cannot be captured.
             self._replays[key] = self.capture(step)

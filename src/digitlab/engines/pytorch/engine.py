@@ -13,9 +13,9 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from digitlab.arrays import Floats, Pixels
 from digitlab.engines import checks
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
-from digitlab.engines.pytorch import modules, parts, saving
+from digitlab.engines.pytorch import modules, optimization, saving
 from digitlab.engines.pytorch.device import Devices
-from digitlab.engines.pytorch.inputs import Inputs, Staged
+from digitlab.engines.pytorch.inputs import DeviceBatch, Inputs
 from digitlab.engines.pytorch.replay import Replayer
 from digitlab.model.module import FullyConnected
 from digitlab.model.weights import Linear, Parameters, Weights, as_weights
@@ -24,8 +24,8 @@ STAGED_VALUES = {
     "cpu": 1 << 20,
     "gpu": 1 << 24,
 }  # that are made ready at once; a CPU's fit its cache
-MOST_STAGED_STEPS = 128
-SCORED_AT_ONCE = 256  # by the user's model, whose activations may be large
+MAX_STAGED_STEPS = 128
+SCORING_BATCH_SIZE = 256  # by the user's model, whose activations may be large
 
 
 class TorchEngine:
@@ -34,15 +34,17 @@ class TorchEngine:
         self.config, self.network = config, config.network
         self.device = devices.take(config)
         self._inputs = Inputs(config, self.device.torch)
-        self._loss = parts.loss_of(config)
+        self._loss = optimization.loss_of(config)
         self._counts = np.zeros(self.network.depth, np.int64)
-        self._is_own = "model" in config.code
+        self._has_own_model = "model" in config.code
         values = STAGED_VALUES["cpu" if self.device.name == "cpu" else "gpu"]
         steps = values // (config.batch_size * sum(self.network.sizes))
-        self._staged_steps = int(np.clip(steps, 1, MOST_STAGED_STEPS))
-        with self.device.working(), parts.blaming_code(config):
-            if self._is_own:
-                self.module = modules.own(config.code["model"], self.network, self.device.torch)
+        self._staged_steps = int(np.clip(steps, 1, MAX_STAGED_STEPS))
+        with self.device.in_use(), optimization.reporting_code_errors(config):
+            if self._has_own_model:
+                self.module = modules.from_code(
+                    config.code["model"], self.network, self.device.torch
+                )
             else:
                 self.module = modules.built_in(self.network).to(self.device.torch)
             self._replayer = None
@@ -51,16 +53,20 @@ class TorchEngine:
         self._parameters = list(self.module.parameters())
 
     @functools.cached_property
-    def _optimizers(self) -> parts.Optimizers:
+    def _optimizers(self) -> optimization.Optimizers:
         """Made when first needed, since the user's may look at the initial weights."""
         if "optimizer" in self.config.code:
-            return parts.Optimizers.own(self.config, self.module)
+            return optimization.Optimizers.from_code(self.config, self.module)
         rate = self._replayer.rate if self._replayer else 1.0
-        return parts.Optimizers.built_in(self.config, self.module, rate)
+        return optimization.Optimizers.built_in(self.config, self.module, rate)
 
     def train(self, steps: Minibatches) -> Floats:
         checks.check_steps(self.config, steps)
-        with self.device.working(), parts.blaming_code(self.config), torch.enable_grad():
+        with (
+            self.device.in_use(),
+            optimization.reporting_code_errors(self.config),
+            torch.enable_grad(),
+        ):
             self.module.train()
             self._optimizers.set_mode(training=True)
             groups = steps.in_groups(self._staged_steps, self.config.batch_size)
@@ -72,20 +78,24 @@ class TorchEngine:
         checks.check_images(self.network, images)
         checks.check_gains(self.network, gains[None])
         # Scoring is exact, so that exported models repeat the scores.
-        with self.device.working(exact=True), parts.blaming_code(self.config), torch.no_grad():
-            self._leave_training()
+        with (
+            self.device.in_use(exact=True),
+            optimization.reporting_code_errors(self.config),
+            torch.no_grad(),
+        ):
+            self._set_eval_mode()
             inputs = self._inputs.for_scoring(images)
-            pieces = torch.split(inputs, SCORED_AT_ONCE) if self._is_own else [inputs]
+            pieces = torch.split(inputs, SCORING_BATCH_SIZE) if self._has_own_model else [inputs]
             logits = torch.cat([self._forward(piece, gains.tolist(), ()) for piece in pieces])
         return self._download(logits)
 
     def weights(self) -> Parameters:
-        with self.device.working(), parts.blaming_code(self.config):
-            self._leave_training()
+        with self.device.in_use(), optimization.reporting_code_errors(self.config):
+            self._set_eval_mode()
             tensors = modules.tensors_of(self.module.state_dict())
-        return tensors if self._is_own else as_weights(tensors)
+        return tensors if self._has_own_model else as_weights(tensors)
 
-    def _leave_training(self) -> None:
+    def _set_eval_mode(self) -> None:
         self.module.eval()
         if "_optimizers" in vars(self):
             self._optimizers.set_mode(training=False)
@@ -94,19 +104,19 @@ class TorchEngine:
         if not self.config.code and isinstance(weights, list):
             self.set_state(State.initial(weights, self.config))
             return
-        with self.device.working(), parts.blaming_code(self.config):
+        with self.device.in_use(), optimization.reporting_code_errors(self.config):
             modules.load_into(self.module, weights)
         self.__dict__.pop("_optimizers", None)
 
     def state(self) -> State:
         """Of a built-in network and optimiser."""
-        with self.device.working():
+        with self.device.in_use():
             moments = [self._as_weights(self._state_of(name)) for name in self.config.moments]
             return State(self._as_weights(self._parameters), moments, self._counts.copy())
 
     def set_state(self, state: State) -> None:
         checks.check_state(self.config, state)
-        with self.device.working():
+        with self.device.in_use():
             targets: list[Sequence[Tensor]] = [
                 self._parameters,
                 *map(self._state_of, self.config.moments),
@@ -122,18 +132,18 @@ class TorchEngine:
 
     def state_with_code(self) -> Any:
         """Return the state of a run with the user's own model, optimiser or loss, as plain data."""
-        with self.device.working(), parts.blaming_code(self.config):
+        with self.device.in_use(), optimization.reporting_code_errors(self.config):
             holders: list[Any] = [self.module, *self._optimizers.all]
             state = {
                 "tensors": [holder.state_dict() for holder in holders],
-                "counters": saving.counters_of(self._stateful_objects()),
+                "counters": saving.numeric_attributes(self._stateful_objects()),
                 "random": list(self.device.random_states.values()),
             }
             return saving.as_plain(state)
 
     def set_state_with_code(self, plain: Any) -> None:
         state = saving.from_plain(plain)
-        with self.device.working(), parts.blaming_code(self.config):
+        with self.device.in_use(), optimization.reporting_code_errors(self.config):
             holders: list[Any] = [self.module, *self._optimizers.all]
             for holder, tensors in zip(holders, state["tensors"], strict=True):
                 holder.load_state_dict(tensors)
@@ -156,7 +166,7 @@ class TorchEngine:
 
     def _download(self, tensor: Tensor) -> Floats:
         """Apart from the work that made it, so that other runs can queue theirs meanwhile."""
-        with self.device.working():
+        with self.device.in_use():
             return tensor.to("cpu", torch.float32).numpy()
 
     def _train_group(self, steps: Minibatches) -> Tensor:
@@ -174,37 +184,37 @@ class TorchEngine:
                 batches, steps.gains.tolist(), steps.rates.tolist(), strict=True
             ):
                 self._optimizers.set_rate(rate)
-                answers.append(self._step(Staged(*batch), gains))
+                answers.append(self._step(DeviceBatch(*batch), gains))
             logits = torch.cat(answers)
         return functional.cross_entropy(logits.float(), staged.labels, reduction="none")
 
-    def _step(self, batch: Staged, gains: Sequence[float]) -> Tensor:
+    def _step(self, batch: DeviceBatch, gains: Sequence[float]) -> Tensor:
         """Returns the logits that the batch had."""
         masks = batch.masks.split_with_sizes(self.network.widths, 1) if batch.masks.numel() else ()
         answers = []
 
         def gradients() -> Tensor:
-            self._forget_gradients()
+            self._clear_gradients()
             logits = self._forward(batch.images, gains, masks)
             answers.append(logits.detach())
             loss = self._loss(logits, batch.labels)
             torch.autograd.backward(loss)
             return loss
 
-        if self._is_own and len(batch.labels) == 1:
+        if self._has_own_model and len(batch.labels) == 1:
             _use_running_statistics(self.module)
         self._optimizers.step(gradients)
         if self._replayer:  # A graph must keep nothing that it allocates.
-            self._forget_gradients()
+            self._clear_gradients()
         return answers[0]
 
-    def _forget_gradients(self) -> None:
+    def _clear_gradients(self) -> None:
         """A closed branch then has no gradient, so the optimiser leaves it alone."""
         for parameter in self._parameters:
             parameter.grad = None
 
     def _forward(self, images: Tensor, gains: Sequence[float], masks: Sequence[Tensor]) -> Tensor:
-        if self._is_own:
+        if self._has_own_model:
             logits: Tensor = self.module(images)
             return logits
         assert isinstance(self.module, FullyConnected)

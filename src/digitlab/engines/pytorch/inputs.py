@@ -31,7 +31,7 @@ def words(stream: Stream, rows: Tensor, columns: int) -> Tensor:
     return torch.stack([a, b], dim=2).flatten(1)[:, :columns]
 
 
-class Staged(NamedTuple):
+class DeviceBatch(NamedTuple):
     """Each has a row for every image of some minibatches."""
 
     images: Tensor  # (images, 1, height, width), from 0 to 1
@@ -39,7 +39,7 @@ class Staged(NamedTuple):
     masks: Tensor  # (images, all hidden units) of unit dropout, or with no columns
 
 
-class Inputs(transforms.Arithmetic):
+class Inputs(transforms.ArrayOps):
     library = torch
 
     def __init__(self, config: EngineConfig, device: torch.device) -> None:
@@ -48,14 +48,14 @@ class Inputs(transforms.Arithmetic):
     def array(self, values: NDArray[Any]) -> Tensor:
         return torch.tensor(np.ascontiguousarray(values), device=self.device)
 
-    def spread(self, down: Tensor, noise: Tensor, across: Tensor) -> Any:
+    def upsample(self, down: Tensor, noise: Tensor, across: Tensor) -> Any:
         """Term by term, since a matrix product's last bits depend on how many images it has."""
         points = range(transforms.GRID)
         rows = sum(noise[..., point, None] * across[point] for point in points)
         assert isinstance(rows, Tensor)
         return sum(down[point, :, None] * rows[..., point, None, :] for point in points)
 
-    def bordered(self, images: Tensor) -> Tensor:
+    def pad(self, images: Tensor) -> Tensor:
         return functional.pad(images, (1, 1, 1, 1))
 
     @functools.cached_property
@@ -75,19 +75,23 @@ class Inputs(transforms.Arithmetic):
         skews = self._skews(images) if self.network.deskew else None
         return self._transformed(self.array(images), None, skews)
 
-    def for_training(self, steps: Minibatches) -> Staged:
+    def for_training(self, steps: Minibatches) -> DeviceBatch:
         config, order = self.config, self.array(steps.order).long()
         draws = config.distortion.draws(config.seed, steps.numbers, self.network.image_shape)
         skews = self._pool_skews[steps.order] if self.network.deskew else None
         images, labels = (resident.index_select(0, order) for resident in self._pool)
-        return Staged(self._transformed(images, draws, skews), labels, self._masks(steps.numbers))
+        return DeviceBatch(
+            self._transformed(images, draws, skews), labels, self._masks(steps.numbers)
+        )
 
     def _transformed(self, pixels: Tensor, draws: Floats | None, skews: Floats | None) -> Tensor:
         height, width = shape = self.network.image_shape
         images = pixels.float().div_(255).view(-1, 1, height, width)
         if draws is None and skews is None:
             return images
-        x, y = (axis.expand(-1, *shape) for axis in transforms.sources(shape, draws, skews, self))
+        x, y = (
+            axis.expand(-1, *shape) for axis in transforms.sampling_grid(shape, draws, skews, self)
+        )
         # grid_sample's coordinates run from -1 to 1 across the image.
         grid = torch.stack([(2 * x + 1) / width - 1, (2 * y + 1) / height - 1], dim=3)
         images = functional.grid_sample(images, grid, align_corners=False)

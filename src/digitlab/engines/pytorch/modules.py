@@ -18,7 +18,7 @@ from digitlab.model.weights import Parameters, Tensors, as_tensors
 
 PACKED = ".packed"  # ends the name of a state_dict's entry that was no tensor
 
-_handed_over: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+_seen_parameters: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
 
 def built_in(
@@ -37,16 +37,16 @@ def built_in(
     return module.to_empty(device="cpu")
 
 
-def own(make_model: Callable[..., Any], network: Network, device: torch.device) -> nn.Module:
+def from_code(make_model: Callable[..., Any], network: Network, device: torch.device) -> nn.Module:
     """A first pass checks its output, and gives any lazy layers their weights."""
     module = make_model(*network.image_shape, network.classes)
     if not isinstance(module, nn.Module):
         raise SettingError("model", f"must return an nn.Module, not {type(module).__name__}")
     trainable = [each for each in module.parameters() if each.requires_grad]
-    if any(id(each) in _handed_over for each in trainable):
+    if any(id(each) in _seen_parameters for each in trainable):
         problem = "must make a new module each time, or each run would go on from the last"
         raise SettingError("model", f"{problem}; to begin from a module's weights, use start_from")
-    _handed_over.update({id(each): each for each in trainable})
+    _seen_parameters.update({id(each): each for each in trainable})
     module.to(device).eval()
     images = torch.zeros(3, 1, *network.image_shape, device=device)
     with torch.no_grad():
@@ -96,14 +96,14 @@ class Temperature(nn.Module):
         return logits / self.temperature
 
 
-def whole(module: nn.Module, deskew: bool, temperature: float) -> nn.Module:
+def wrap_for_inference(module: nn.Module, deskew: bool, temperature: float) -> nn.Module:
     """The user's module, with whatever digitlab put before it and after it."""
     before = [Deskew()] if deskew else []
     after = [] if temperature == 1 else [Temperature(temperature)]
     return (nn.Sequential(*before, module, *after) if before or after else module).cpu().eval()
 
 
-def innermost_outputs(module: nn.Module, images: Pixels) -> list[Floats]:
+def leaf_outputs(module: nn.Module, images: Pixels) -> list[Floats]:
     """Of each module that has none inside it, in the order in which they run."""
     pieces: list[list[Floats]] = []
 

@@ -12,9 +12,11 @@ from torch import Tensor
 
 from digitlab.engines.protocol import EngineConfig, Minibatches
 from digitlab.engines.pytorch.device import Device
-from digitlab.engines.pytorch.inputs import Staged
+from digitlab.engines.pytorch.inputs import DeviceBatch
 
-Step = Callable[[Staged, Sequence[float]], Tensor]  # from a minibatch and its gains to its logits
+Step = Callable[
+    [DeviceBatch, Sequence[float]], Tensor
+]  # from a minibatch and its gains to its logits
 
 
 class Replayer:
@@ -22,7 +24,7 @@ class Replayer:
         self._device, self._size = device, config.batch_size
         network, rows = config.network, (most_steps, config.batch_size)
         zeros = functools.partial(torch.zeros, device=device.torch)
-        self._staged = Staged(
+        self._staged = DeviceBatch(
             zeros(*rows, 1, *network.image_shape),
             zeros(rows, dtype=torch.int64),
             zeros(*rows, sum(network.widths) if config.dropout else 0),
@@ -31,7 +33,9 @@ class Replayer:
         self._cursor = zeros(1, dtype=torch.int64)
         self.rate = zeros(())  # The optimiser reads it.
 
-    def run(self, steps: Minibatches, staged: Staged, step: Step, changed: list[Tensor]) -> Tensor:
+    def run(
+        self, steps: Minibatches, staged: DeviceBatch, step: Step, changed: list[Tensor]
+    ) -> Tensor:
         """Returns each image's logits. `changed` is all that a step alters."""
         count = len(steps.order)
         for buffer, values in zip(self._staged, staged, strict=True):
@@ -45,7 +49,9 @@ class Replayer:
         return self._logits.flatten(0, 1)[:count]
 
     def _step_at_cursor(self, step: Step, gains: Sequence[float], size: int) -> None:
-        batch = Staged(*(part.index_select(0, self._cursor)[0, :size] for part in self._staged))
+        batch = DeviceBatch(
+            *(part.index_select(0, self._cursor)[0, :size] for part in self._staged)
+        )
         self.rate.copy_(self._rates.index_select(0, self._cursor)[0])
         self._logits[:, :size].index_copy_(0, self._cursor, step(batch, gains)[None])
         self._cursor += 1

@@ -75,7 +75,7 @@ def unpacked(array: NDArray[np.uint8]) -> Any:
     return from_plain(plain)
 
 
-def counters_of(objects: Iterable[object]) -> list[dict[str, Any]]:
+def numeric_attributes(objects: Iterable[object]) -> list[dict[str, Any]]:
     """Return each object's numeric attributes, such as a warm-up's count of its steps."""
     return [
         {name: value for name, value in vars(each).items() if type(value) in (bool, int, float)}

@@ -12,7 +12,7 @@ import numpy as np
 
 from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.engines.checks import check_gains, check_images, check_steps
-from digitlab.engines.planes import CORRECTION, GAIN, RATE, PlanarEngine
+from digitlab.engines.fused import CORRECTION, GAIN, RATE, FusedOptimizerEngine
 from digitlab.engines.protocol import Backend, EngineConfig, Minibatches
 from digitlab.errors import EngineError
 from digitlab.model import transforms
@@ -22,7 +22,7 @@ from digitlab.model.weights import Linear, Weights
 FEATURES = frozenset({"activation relu", "optimizer sgd", "optimizer adam", "augment"})
 SHADERS = ("load_images", "forward", "cross_entropy", "backward", "update")
 TILE, STEP_WORDS = 32, 64  # a uniform's offset must be a multiple of 256 bytes
-GIVEN_BYTES, MOST_STEPS = 1 << 24, 256  # in one submission
+MAX_SUBMITTED_BYTES, MAX_SUBMITTED_STEPS = 1 << 24, 256  # in one submission
 
 
 def _awaited(promise: Any) -> Any:
@@ -44,23 +44,27 @@ def _tiles(count: int) -> int:
     return -(-count // TILE)
 
 
-class WebGpuEngine(PlanarEngine):
+class WebGpuEngine(FusedOptimizerEngine):
     def __init__(self, gpu: Any, config: EngineConfig) -> None:
         super().__init__(config)
         per_step = config.batch_size * (self.network.inputs + 4 * self.network.classes + 4)
-        self._room = int(np.clip(GIVEN_BYTES // per_step, 1, MOST_STEPS))  # steps
-        given = self._room * (per_step + 12 * self.network.depth) + 16
+        self._max_steps = int(
+            np.clip(MAX_SUBMITTED_BYTES // per_step, 1, MAX_SUBMITTED_STEPS)
+        )  # steps
+        given = self._max_steps * (per_step + 12 * self.network.depth) + 16
         uniforms, constants, floats = self._lay_out()
-        planes = [12 * (inputs + 1) * outputs for inputs, outputs in self.network.shapes]
+        slots = [12 * (inputs + 1) * outputs for inputs, outputs in self.network.shapes]
         self._memory = _awaited(
-            gpu.allocate(*map(_to_js, (uniforms, planes, constants)), 4 * floats, given, self._room)
+            gpu.allocate(
+                *map(_to_js, (uniforms, slots, constants)), 4 * floats, given, self._max_steps
+            )
         )
         weakref.finalize(self, self._memory.destroy)
 
     def train(self, steps: Minibatches) -> Floats:
         pool = check_steps(self.config, steps)
         losses = []
-        for group in steps.in_groups(self._room, self.config.batch_size):
+        for group in steps.in_groups(self._max_steps, self.config.batch_size):
             table = self._layer_steps(group)[..., [GAIN, RATE, CORRECTION]]
             losses.append(self._submit(*pool.take(group.order), table, group.seen))
         return np.concatenate(losses)
@@ -68,23 +72,23 @@ class WebGpuEngine(PlanarEngine):
     def logits(self, images: Pixels, gains: Floats) -> Floats:
         check_images(self.network, images)
         check_gains(self.network, gains[None])
-        table = np.tile(gains.astype(np.float32)[:, None], (self._room, 1, 3))
-        most = self._room * self.config.batch_size
+        table = np.tile(gains.astype(np.float32)[:, None], (self._max_steps, 1, 3))
+        max_images = self._max_steps * self.config.batch_size
         pieces = [
-            self._submit(images[first : first + most], None, table)
-            for first in range(0, len(images), most)
+            self._submit(images[first : first + max_images], None, table)
+            for first in range(0, len(images), max_images)
         ]
         return np.concatenate(pieces).reshape(len(images), -1)
 
-    def _write(self, plane: int, weights: Weights) -> None:
+    def _write(self, slot: int, weights: Weights) -> None:
         for index, layer in enumerate(weights):
-            self._memory.write(index, plane, _to_js(np.vstack(layer, dtype=np.float32).tobytes()))
+            self._memory.write(index, slot, _to_js(np.vstack(layer, dtype=np.float32).tobytes()))
 
-    def _read(self, plane: int) -> Weights:
+    def _read(self, slot: int) -> Weights:
         found = []
         for index, (_, outputs) in enumerate(self.network.shapes):
             rows = np.frombuffer(
-                _awaited(self._memory.read(index, plane)).to_py(), np.float32
+                _awaited(self._memory.read(index, slot)).to_py(), np.float32
             ).reshape(-1, outputs)
             found.append(Linear(rows[:-1], rows[-1]))
         return found
@@ -105,7 +109,7 @@ class WebGpuEngine(PlanarEngine):
         limits_at, blur_y_at, blur_x_at = [place(each.size) for each in constants]
         outputs = [place(config.batch_size * size) for size in network.sizes]
         deltas = [place(config.batch_size * size) for size in network.sizes]
-        self._results = place(self._room * config.batch_size * network.classes)
+        self._results = place(self._max_steps * config.batch_size * network.classes)
         uniforms = []
         for index, shape in enumerate(network.shapes):
             fields = {  # in the order of step.wgsl's Layer

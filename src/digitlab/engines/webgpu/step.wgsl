@@ -11,7 +11,7 @@ struct Layer {
 struct Step { first: u32, size: u32, seen: u32, training: u32, moves: u32, labels: u32, pixels: u32 }
 
 @group(0) @binding(0) var<uniform> layer: Layer;
-@group(0) @binding(1) var<storage, read_write> planes: array<f32>;  // weights, then both moments
+@group(0) @binding(1) var<storage, read_write> slots: array<f32>;  // weights, then both moments
 @group(0) @binding(2) var<storage, read_write> sheets: array<f32>;
 @group(1) @binding(0) var<uniform> step: Step;
 @group(1) @binding(1) var<storage, read> given: array<u32>;  // this call's moves, labels and pixels
@@ -136,8 +136,8 @@ fn left_at(kind: u32, row: u32, term: u32) -> f32 {
 }
 
 fn right_at(kind: u32, term: u32, column: u32) -> f32 {
-  if (kind == FORWARD) { return planes[term * layer.outputs + column]; }
-  if (kind == BACKWARD) { return planes[column * layer.outputs + term]; }
+  if (kind == FORWARD) { return slots[term * layer.outputs + column]; }
+  if (kind == BACKWARD) { return slots[column * layer.outputs + term]; }
   return delta_at(term, column);
 }
 
@@ -200,16 +200,16 @@ fn deactivate(row: u32, unit: u32, sum: f32) {
 fn flush_tiny(moment: f32) -> f32 { return select(moment, 0.0, abs(moment) < 1e-30); }
 
 fn apply(at: u32, gradient: f32) {
-  let plane = (layer.inputs + 1u) * layer.outputs;
+  let slot_size = (layer.inputs + 1u) * layer.outputs;
   let adam = layer.adam == 1u;
-  var direction = flush_tiny(0.9 * planes[plane + at] + select(1.0, 0.1, adam) * gradient);
-  planes[plane + at] = direction;
+  var direction = flush_tiny(0.9 * slots[slot_size + at] + select(1.0, 0.1, adam) * gradient);
+  slots[slot_size + at] = direction;
   if (adam) {
-    let second = flush_tiny(0.999 * planes[2u * plane + at] + 0.001 * gradient * gradient);
-    planes[2u * plane + at] = second;
+    let second = flush_tiny(0.999 * slots[2u * slot_size + at] + 0.001 * gradient * gradient);
+    slots[2u * slot_size + at] = second;
     direction /= sqrt(second) * move_part(2u) + 1e-8;
   }
-  planes[at] -= move_part(1u) * direction;
+  slots[at] -= move_part(1u) * direction;
 }
 
 @compute @workgroup_size(8, 8)

@@ -85,18 +85,18 @@ class Memory {
   #buffers = [];
 
   /**
-   * @param {Gpu} gpu @param {Bytes[]} uniforms @param {number[]} planeBytes @param {Bytes} constants
+   * @param {Gpu} gpu @param {Bytes[]} uniforms @param {number[]} slotBytes @param {Bytes} constants
    * @param {number} sheetBytes @param {number} givenBytes @param {number} steps
    */
-  constructor(gpu, uniforms, planeBytes, constants, sheetBytes, givenBytes, steps) {
+  constructor(gpu, uniforms, slotBytes, constants, sheetBytes, givenBytes, steps) {
     const { STORAGE, UNIFORM } = GPUBufferUsage;
     this.gpu = gpu;
-    this.planes = planeBytes.map((size) => this.#buffer(STORAGE, size));
+    this.slots = slotBytes.map((size) => this.#buffer(STORAGE, size));
     this.sheets = this.#buffer(STORAGE, sheetBytes, constants);
     this.steps = this.#buffer(UNIFORM, steps * STEP_BYTES);
     this.given = this.#buffer(STORAGE, 4 * Math.ceil(givenBytes / 4));
     this.layerGroups = uniforms.map((uniform, layer) => {
-      const buffers = [this.#buffer(UNIFORM, uniform.length, uniform), this.planes[layer], this.sheets];
+      const buffers = [this.#buffer(UNIFORM, uniform.length, uniform), this.slots[layer], this.sheets];
       return this.#group(
         0,
         buffers.map((buffer) => ({ buffer })),
@@ -120,16 +120,16 @@ class Memory {
     return this.gpu.device.createBindGroup({ layout: this.gpu.layouts[index], entries });
   }
 
-  /** @param {number} layer @param {number} plane @param {Bytes} content */
-  write(layer, plane, content) {
-    this.gpu.device.queue.writeBuffer(this.planes[layer], plane * content.length, content);
+  /** @param {number} layer @param {number} slot @param {Bytes} content */
+  write(layer, slot, content) {
+    this.gpu.device.queue.writeBuffer(this.slots[layer], slot * content.length, content);
   }
 
-  /** @param {number} layer @param {number} plane */
-  read(layer, plane) {
-    const size = this.planes[layer].size / 3;
+  /** @param {number} layer @param {number} slot */
+  read(layer, slot) {
+    const size = this.slots[layer].size / 3;
     return this.gpu.checked(() =>
-      this.#finish(this.gpu.device.createCommandEncoder(), this.planes[layer], plane * size, size),
+      this.#finish(this.gpu.device.createCommandEncoder(), this.slots[layer], slot * size, size),
     );
   }
 

@@ -18,7 +18,7 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 @contextlib.contextmanager
-def blaming_code(config: EngineConfig) -> Iterator[None]:
+def reporting_code_errors(config: EngineConfig) -> Iterator[None]:
     """An exception where the user's code takes part is theirs, and is shown with its traceback."""
     try:
         yield
@@ -64,7 +64,7 @@ class Optimizers:
         self._wants_closure = [bool(p and p.default is inspect.Parameter.empty) for p in closures]
 
     @classmethod
-    def own(cls, config: EngineConfig, module: nn.Module) -> "Optimizers":
+    def from_code(cls, config: EngineConfig, module: nn.Module) -> "Optimizers":
         made = config.code["optimizer"](module, config.lr)
         optimizers = list(made) if isinstance(made, list | tuple) else [made]
         if not optimizers or not all(hasattr(each, "param_groups") for each in optimizers):

@@ -14,7 +14,7 @@ from digitlab.settings.optimizers import BETA2
 GAIN, RATE, CORRECTION, MOMENTUM, INTAKE, DECAY = STEP_FIELDS = range(6)
 
 
-class PlanarEngine(ABC):
+class FusedOptimizerEngine(ABC):
     """Plane 0 holds the weights, and the next two the optimiser's moments."""
 
     def __init__(self, config: EngineConfig) -> None:
@@ -35,8 +35,8 @@ class PlanarEngine(ABC):
 
     def set_state(self, state: State) -> None:
         check_state(self.config, state)
-        for plane, weights in enumerate([state.weights, *state.moments]):
-            self._write(plane, weights)
+        for slot, weights in enumerate([state.weights, *state.moments]):
+            self._write(slot, weights)
         self._counts[:] = state.counts
 
     def _layer_steps(self, steps: Minibatches) -> Floats:
@@ -59,7 +59,7 @@ class PlanarEngine(ABC):
             return table.astype(np.float32)
 
     @abstractmethod
-    def _read(self, plane: int) -> Weights: ...
+    def _read(self, slot: int) -> Weights: ...
 
     @abstractmethod
-    def _write(self, plane: int, weights: Weights) -> None: ...
+    def _write(self, slot: int, weights: Weights) -> None: ...
