@@ -1,1 +1,1 @@
-"""Engines do the arithmetic, and nothing else: see protocol.py."""
+"""The engines, which do the arithmetic of training and inference. protocol.py defines one."""

@@ -22,7 +22,7 @@ def _libraries() -> Any:
 
 
 def description() -> str:
-    """What the reference engine's last bits depend on."""
+    """Name the NumPy version and the BLAS kernel, on which the reference's last bits depend."""
     found = [] if sys.platform == "emscripten" else _libraries().info()[:1]
     kernels = [f"{blas['internal_api']} {blas.get('architecture', '')}".strip() for blas in found]
     return ", ".join([f"numpy {np.__version__}", *kernels])
@@ -30,7 +30,10 @@ def description() -> str:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """The limit is process-wide, so the first thread in sets it and the last one out lifts it."""
+    """Limit BLAS to one thread inside the block.
+
+    The limit is process-wide, so the first thread in sets it and the last one out lifts it.
+    """
     global _holders
     with _lock:
         if not _holders and sys.platform != "emscripten":

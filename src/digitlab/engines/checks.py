@@ -42,7 +42,7 @@ def check_gains(network: Network, gains: Floats) -> None:
 
 
 def check_steps(config: EngineConfig, steps: Minibatches) -> Part:
-    """Returns the pool, now known to hold every image that the steps name."""
+    """Check the steps' shapes and indices, and return the pool that they index."""
     if config.pool is None:
         raise ValueError("the engine needs a pool of images to train on")
     order, count = steps.order, -(-len(steps.order) // config.batch_size)

@@ -1,4 +1,4 @@
-"""The common part of the kernel's and WebGPU's engines, which have SGD and Adam built in."""
+"""The base of the native and WebGPU engines, whose compiled code has SGD and Adam built in."""
 
 from abc import ABC, abstractmethod
 
@@ -15,7 +15,10 @@ GAIN, RATE, CORRECTION, MOMENTUM, INTAKE, DECAY = STEP_FIELDS = range(6)
 
 
 class FusedOptimizerEngine(ABC):
-    """Plane 0 holds the weights, and the next two the optimiser's moments."""
+    """An engine that updates the weights in the same pass that computes their gradients.
+
+    Each layer has three slots of one shape: slot 0 holds the weights, and the others the moments.
+    """
 
     def __init__(self, config: EngineConfig) -> None:
         check_config(config)
@@ -40,7 +43,7 @@ class FusedOptimizerEngine(ABC):
         self._counts[:] = state.counts
 
     def _layer_steps(self, steps: Minibatches) -> Floats:
-        """(steps, layers, STEP_FIELDS), which also advances the layers' counts.
+        """Return the update's coefficients as (steps, layers, STEP_FIELDS), and count the steps.
 
         Adam's bias corrections need powers, so engines without a maths library take them from here.
         """

@@ -36,7 +36,10 @@ def driver_version() -> int | None:
 
 
 def why_no_cuda() -> str | None:
-    """None if PyTorch has CUDA. It is imported only where NVIDIA's driver is installed too."""
+    """Say why PyTorch cannot use CUDA, or return None if it can.
+
+    PyTorch is imported only where NVIDIA's driver is installed too.
+    """
     if not has_torch():
         return f"PyTorch is not installed; {how_to_install('gpu')}"
     if not has_nvidia_driver():

@@ -22,6 +22,8 @@ def _fields(kind: type, names: str) -> list[tuple[str, type]]:
 
 
 class Sheet(Structure):
+    """A batch's values at one layer, with bit masks of where they are not zero."""
+
     _fields_ = _fields(c_void_p, "values by_row by_column")
 
 
@@ -60,6 +62,8 @@ class Call(Structure):
 
 
 class Team(Structure):
+    """The threads that share a call, with their counters and scratch memory."""
+
     _fields_ = (
         *_fields(c_int32, "size scratch_size"),
         *_fields(c_void_p, "counters scratch yield_"),
@@ -76,7 +80,7 @@ def _files() -> dict[str, Path]:
 
 @functools.cache
 def instruction_sets() -> tuple[str, ...]:
-    """The builds of the kernel that this CPU can run, fastest first."""
+    """Return the builds of the kernel that this CPU can run, fastest first."""
     built = _files()
     if not built:
         raise EngineError("this installation has no compiled kernel")
@@ -99,7 +103,7 @@ def library(instruction_set: str) -> ctypes.CDLL:
 
 @functools.cache
 def yield_function() -> int | None:
-    """The address of the system's call for giving the core to another thread."""
+    """Return the address of the system call that gives the core to another thread."""
     if sys.platform == "win32":
         return ctypes.cast(ctypes.windll.kernel32.SwitchToThread, c_void_p).value
     return ctypes.cast(ctypes.CDLL(None).sched_yield, c_void_p).value

@@ -1,4 +1,4 @@
-"""Memory for the kernel, which holds it by address."""
+"""Allocates aligned memory for the kernel, which holds it by address."""
 
 import math
 from typing import Any

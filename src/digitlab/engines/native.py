@@ -105,7 +105,7 @@ class NativeEngine(FusedOptimizerEngine):
         return logits
 
     def hidden_outputs(self, batch: Minibatches) -> list[Floats]:
-        """Each hidden layer's, in the step that was just taken on this minibatch."""
+        """Return each hidden layer's output in the step that was just taken on this minibatch."""
         return [
             np.hstack(list(self._values[sheet.values][:, : len(batch.order)]))[:, :width]
             for sheet, width in zip(self._sheets[1:], self.network.widths, strict=False)
@@ -218,7 +218,7 @@ def _backend(instruction_set: str) -> Backend:
 
 
 def backend(instruction_set: str | None = None) -> Backend:
-    """The named build of the kernel, or $DIGITLAB_INSTRUCTION_SET, or the fastest that can run."""
+    """Return the kernel's backend: the named build, $DIGITLAB_INSTRUCTION_SET, or the fastest."""
     runnable = kernel.instruction_sets()
     wanted = instruction_set or os.environ.get("DIGITLAB_INSTRUCTION_SET") or runnable[0]
     if wanted not in runnable:

@@ -1,4 +1,4 @@
-"""What an engine is. It trains on the minibatches and gates it is given, and returns logits."""
+"""The interface of an engine, which trains on the minibatches it is given, and returns logits."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from digitlab.settings.spec import Spec
 
 @dataclass(frozen=True, eq=False)
 class EngineConfig:
-    """What stays fixed through a run. With only a network, it serves for inference."""
+    """The settings of an engine, which stay fixed through a run. Inference needs only a network."""
 
     network: Network
     pool: Part | None = None
@@ -55,7 +55,7 @@ class EngineConfig:
 
 
 class Minibatches(NamedTuple):
-    """Some consecutive ones. Only the last may be short."""
+    """Consecutive minibatches, of which only the last may be short."""
 
     order: Indices  # (images,) into the pool
     seen: int  # images trained on before these; it numbers their masks and distortions
@@ -67,7 +67,7 @@ class Minibatches(NamedTuple):
         return self.seen + np.arange(len(self.order))
 
     def cut(self, first: int, count: int, batch_size: int) -> "Minibatches":
-        """`count` of them, from number `first` on."""
+        """Return `count` of the minibatches, from number `first` on."""
         chosen, start = slice(first, first + count), first * batch_size
         order = self.order[start : start + count * batch_size]
         return Minibatches(order, self.seen + start, self.gains[chosen], self.rates[chosen])
@@ -89,18 +89,18 @@ class State(NamedTuple):
 
 
 class Engine(Protocol):
-    """Arrays are copied on the way in and out, so an engine shares no state with its caller."""
+    """Trains and runs one network. It copies arrays in and out, so it shares no state."""
 
     def train(self, steps: Minibatches) -> Floats:
-        """Takes the steps, and returns the plain loss that each image had in its step."""
+        """Take the steps, and return the plain loss that each image had in its step."""
 
     def logits(self, images: Pixels, gains: Floats) -> Floats:
-        """(images, classes), without dropout. A layer's gain is 1, or 0 to remove a branch."""
+        """Return (images, classes) logits, without dropout. A gain of 0 removes a branch."""
 
     def weights(self) -> Parameters: ...
 
     def set_weights(self, weights: Parameters) -> None:
-        """The optimiser starts afresh."""
+        """Load the weights, and reset the optimiser."""
 
     def state(self) -> State: ...
 
@@ -120,10 +120,10 @@ class Backend(NamedTuple):
     name: str
     instruction_set: str
     create: Callable[[EngineConfig], Engine]
-    features: frozenset[str]  # that it supports: see features.py
+    features: frozenset[str]  # the names in features.py that it supports
     threaded: bool = False
     emulated: bool = False  # a GPU in software, which auto never takes
     usual_jobs: int | None = None  # runs that go side by side, if the cores do not decide that
     most_jobs: int | None = None
-    threads_for_code: int = 1  # that the user's own code gets by default
-    note: str | None = None  # on the hardware that it took, where that may surprise
+    threads_for_code: int = 1  # the default thread count for the user's own code
+    note: str | None = None  # names the hardware that it took, where that may surprise

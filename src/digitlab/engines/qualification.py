@@ -1,4 +1,4 @@
-"""Holds an engine to the reference before it is trusted with a run.
+"""Checks an engine against the reference before it is trusted with a run.
 
 Nearly every case is one step from identical state. The moments expose the gradients: weights alone
 would let a wrongly scaled gradient through Adam, and many steps would fail on rounding.
@@ -43,7 +43,7 @@ class Case(NamedTuple):
 def make_case(
     name: str, config: EngineConfig, gains: Sequence[Sequence[float]], images: int
 ) -> Case:
-    """A step for each row of gains, on made-up images, with every moment already in motion."""
+    """Make a case with a step for each row of gains, random images, and nonzero moments."""
     network, stream = config.network, Stream(config.seed, Purpose.FIXTURE)
     words = stream.words(np.arange(images + 2), network.inputs + 1)
     pixels = np.where(words >> 8 & 3, 0, words & 255)[:, 1:].astype(np.uint8)
@@ -63,7 +63,7 @@ def make_case(
 
 
 def outcome(engine: Engine, case: Case) -> dict[str, Floats]:
-    """Everything that an engine computes in a case, by name."""
+    """Run a case on an engine, and return everything that it computed, by name."""
     assert case.config.pool is not None
     engine.set_state(case.state)
     results = {"logits": engine.logits(case.config.pool.images, np.sign(case.steps.gains[0]))}
@@ -87,7 +87,7 @@ def worst_error(actual: dict[str, Floats], expected: dict[str, Floats]) -> tuple
 
 
 def cases(features: Collection[str]) -> Iterator[Case]:
-    """Each optimiser among the features on several networks, and then with each other feature.
+    """Yield cases for each optimiser: on several networks, and then with each other feature.
 
     The sizes straddle vectors and blocks. A test keeps these clear of ReLU's kink.
     """
@@ -118,7 +118,7 @@ def cases(features: Collection[str]) -> Iterator[Case]:
 
 @functools.cache
 def qualify(backend: Backend, features: frozenset[str]) -> Qualification:
-    """On the features that a run needs."""
+    """Compare a backend with the reference, on the cases for these features."""
     errors = []
     for case in cases(features):
         expected = outcome(ReferenceEngine(case.config), case)

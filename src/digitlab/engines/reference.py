@@ -1,4 +1,4 @@
-"""The reference engine: the definitions of model/, step by step. It is every other's oracle."""
+"""The reference engine in plain NumPy, against which every other engine is checked."""
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class ReferenceEngine:
         self._float = state.weights[0].weight.dtype.type
 
     def training_pass(self, batch: Minibatches) -> ForwardPass:
-        """The forward pass of one minibatch, with its distortion, gates and unit dropout."""
+        """Run one minibatch forward, with its distortion, gates and unit dropout."""
         config = self.config
         assert config.pool is not None
         draws = config.distortion.draws(config.seed, batch.numbers, self.network.image_shape)
@@ -74,7 +74,7 @@ class ReferenceEngine:
         return transforms.network_inputs(images, shape, draws, deskew, self._float)
 
     def _dropout_masks(self, numbers: Indices) -> list[Floats]:
-        """For each hidden layer, (batch, width): 0 for a dropped unit and 1 / (1 - p) otherwise."""
+        """Draw each hidden layer's (batch, width) mask: 0 for a dropped unit, or 1 / (1 - p)."""
         rate, masks = self.config.dropout, []
         for layer, width in enumerate(self.network.widths if rate else ()):
             words = Stream(self.config.seed, Purpose.DROPOUT, layer).words(numbers, width)

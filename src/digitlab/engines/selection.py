@@ -15,8 +15,7 @@ from digitlab.model.network import Network
 from digitlab.settings.spec import Spec
 
 PARAMETERS_PER_THREAD = 50_000  # with fewer, threads spend more time meeting than working
-# Below these a GPU waits on its launches, or cannot win back the seconds that PyTorch takes to
-# load.
+# Below these a GPU waits on its launches, or cannot win back PyTorch's loading time.
 GPU_PARAMETERS, GPU_WORK = 2_000_000, 2 * 10**12
 WEBGPU_PARAMETERS = 500_000
 
@@ -36,7 +35,7 @@ BACKENDS: dict[str, Callable[[], Backend]] = {
 
 
 class Requirements(NamedTuple):
-    """What an engine is wanted for."""
+    """The features that a run needs of its engine, and the size of its work."""
 
     features: frozenset[str]
     parameters: int = 0
@@ -61,21 +60,24 @@ class SelectedBackend(NamedTuple):
     note: str | None = None  # why it is not on a GPU
 
     def threads(self, network: Network, wanted: int | None = None, jobs: int = 1) -> int:
-        """Threads for one of `jobs` runs of a built-in network that share this machine."""
+        """Choose the threads for one of `jobs` runs of a built-in network on this machine."""
         if not self.backend.threaded:
             return 1
         useful = network.parameters // PARAMETERS_PER_THREAD
         return wanted or max(1, min(useful, machine.usable_cores() // jobs))
 
     def threads_for_code(self, wanted: int | None) -> int:
-        """These can change the last bits, so they do not depend on the number of jobs."""
+        """Choose the threads for a run of the user's code.
+
+        Their number can change the last bits, so it does not depend on the number of jobs.
+        """
         return wanted or self.backend.threads_for_code
 
 
 def select_backend(
     name: str, needs: Requirements, instruction_set: str | None = None
 ) -> SelectedBackend:
-    """A named engine never falls back; auto does, and says why."""
+    """Select a backend that supports the run and qualifies. Only auto falls back, and says why."""
     candidates, reasons = _fastest_first(needs) if name == "auto" else ([name], [])
     for candidate in candidates:
         try:
@@ -100,7 +102,7 @@ def inspectable_engine(config: EngineConfig) -> InspectableEngine:
 
 
 def _fastest_first(needs: Requirements) -> tuple[list[str], list[str]]:
-    """The backends to try, and why any faster one is not among them."""
+    """Return the backends to try, fastest first, and why any faster one is not among them."""
     if OWN_CODE in needs.features:
         return ["torch"], []
     if sys.platform == "emscripten":

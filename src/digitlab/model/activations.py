@@ -1,4 +1,7 @@
-"""The activations. An entry is all that any engine but the kernel, or any view or export, needs."""
+"""The table of activations, which the engines, the views and the exports all read.
+
+The kernel has its own copy of each, and the WebGPU shader has its own ReLU.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -24,12 +27,12 @@ class Activation(NamedTuple):
 
 
 def sigmoid(z: Floats) -> Any:
-    """Through tanh, which cannot overflow."""
+    """Compute the logistic function through tanh, which cannot overflow."""
     return 0.5 + 0.5 * np.tanh(0.5 * z)
 
 
 def gelu(z: Floats) -> Any:
-    """The approximation by tanh, from Hendrycks and Gimpel (2016)."""
+    """Compute GELU's approximation by tanh (Hendrycks and Gimpel, 2016)."""
     return z * sigmoid(2 * GELU_SCALE * (z + GELU_CUBIC * z * z * z))
 
 
@@ -39,7 +42,7 @@ def gelu_slope(z: Floats) -> Any:
 
 
 def gelu_onnx(graph: OnnxGraph, z: str) -> str:
-    """The operator Gelu needs a later opset than many runtimes have."""
+    """Build GELU from simpler nodes, since many runtimes lack the opset that has it."""
     cubic = graph.node("Mul", graph.node("Pow", z, 3.0), GELU_CUBIC)
     gate = graph.node("Sigmoid", graph.node("Mul", graph.node("Add", z, cubic), 2 * GELU_SCALE))
     return graph.node("Mul", z, gate)

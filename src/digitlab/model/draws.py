@@ -32,7 +32,7 @@ class Purpose(IntEnum):
 
 
 def threefry(key: tuple[int, int], a: Words, b: Words) -> tuple[Words, Words]:
-    """Encrypts the counters (a, b), which broadcast against each other."""
+    """Encrypt the counters (a, b), which broadcast against each other."""
     keys = (*key, key[0] ^ key[1] ^ KEY_PARITY)
     a, b = (x.copy() for x in np.broadcast_arrays(a + np.uint32(keys[0]), b + np.uint32(keys[1])))
     for round_ in range(20):
@@ -50,7 +50,7 @@ def threefry(key: tuple[int, int], a: Words, b: Words) -> tuple[Words, Words]:
 
 
 def threshold(probability: float) -> int:
-    """A word lies below this exactly when its uniform number, word / 2**32, is below the rate."""
+    """Return the bound that a random 32-bit word lies below with this probability."""
     return min(math.ceil(probability * 2**32), 2**32 - 1)
 
 
@@ -64,7 +64,7 @@ class Stream(NamedTuple):
         return self.seed, self.purpose << 16 | self.layer
 
     def words(self, rows: ArrayLike, columns: int) -> Words:
-        """(rows, columns). The counter (row, j) gives columns 2j and 2j + 1."""
+        """Draw (rows, columns) 32-bit words. The counter (row, j) gives columns 2j and 2j + 1."""
         numbers = np.asarray(rows, dtype=np.uint32).reshape(-1, 1)
         pairs = np.arange((columns + 1) // 2, dtype=np.uint32)
         table = np.empty((len(numbers), 2 * len(pairs)), np.uint32)
@@ -75,17 +75,17 @@ class Stream(NamedTuple):
         return table[:, :columns]
 
     def symmetric(self, rows: ArrayLike, columns: int) -> Floats:
-        """Uniform between -1 and 1, and exact in float32."""
+        """Draw uniform numbers between -1 and 1, which are exact in float32."""
         top = (self.words(rows, columns) >> np.uint32(8)).astype(np.float32)
         return (top - np.float32(2**23 - 0.5)) * np.float32(2.0**-23)
 
     def normal(self, rows: ArrayLike, columns: int) -> Floats:
-        """Standard normal, by Box and Muller's transform of each pair of words."""
+        """Draw standard normal numbers, by the Box-Muller transform of each pair of words."""
         uniform = (self.words(rows, 2 * columns) + 0.5) / 2**32
         radius, angle = np.sqrt(-2 * np.log(uniform[:, 0::2])), 2 * np.pi * uniform[:, 1::2]
         return np.asarray(radius * np.cos(angle))
 
     def permutation(self, row: int, count: int) -> Indices:
-        """The numbers below count, sorted by their words; ties keep their order."""
+        """Shuffle the numbers below `count` by sorting their words. Ties keep their order."""
         keyed = self.words(row, count)[0].astype(np.uint64) << np.uint64(32)
         return np.sort(keyed | np.arange(count, dtype=np.uint64)).astype(np.int32)

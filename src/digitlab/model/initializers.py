@@ -1,4 +1,4 @@
-"""The rules by which weights start."""
+"""The table of initialisers, which draw a network's first weights."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -59,7 +59,7 @@ INITIALIZERS = {
 
 
 def initial_weights(network: Network, initializer: str, seed: int, first: int = 0) -> Weights:
-    """Of the layers from `first` on."""
+    """Draw the initial weights of the layers from number `first` on."""
     weights = []
     for layer in range(first, network.depth):
         # The classifier's stream is 0 at any depth, so adding a layer leaves its weights alone.

@@ -17,7 +17,7 @@ def log_softmax(logits: Floats) -> Floats:
 
 
 def cross_entropy(logits: Floats, labels: Indices, smoothing: float = 0.0) -> tuple[Floats, Floats]:
-    """Each image's plain loss, and the gradient of the mean smoothed loss at the logits."""
+    """Return each image's plain loss, and the gradient of the mean smoothed loss at the logits."""
     log_probabilities, rows = log_softmax(logits), np.arange(len(labels))
     delta = np.exp(log_probabilities) - smoothing / logits.shape[1]
     delta[rows, labels] -= 1 - smoothing
@@ -25,7 +25,7 @@ def cross_entropy(logits: Floats, labels: Indices, smoothing: float = 0.0) -> tu
 
 
 def best_temperature(logits: Floats, labels: Indices) -> float:
-    """The T for which logits / T have the least loss (Guo and others, 2017).
+    """Find the temperature T for which logits / T have the least loss (Guo and others, 2017).
 
     The loss is convex in 1 / T, so its slope can be bisected. Four digits are enough, and leave
     nothing to one machine's rounding.
@@ -42,7 +42,7 @@ def best_temperature(logits: Floats, labels: Indices) -> float:
 
 
 def with_noise(labels: Indices, train: Indices, classes: int, share: float, seed: int) -> Indices:
-    """A copy in which that share of the training images has another class, drawn uniformly.
+    """Copy the labels, giving a share of the training images another class, drawn uniformly.
 
     With one seed, a larger share changes the same images in the same way, and more.
     """

@@ -16,7 +16,7 @@ class Deskew(nn.Module):
     """Shears each image by cov(row, column) / var(row) of its ink, and centres its mass."""
 
     def forward(self, images: Tensor) -> Tensor:
-        """From (batch, 1, height, width) to the same."""
+        """Deskew images of shape (batch, 1, height, width)."""
         height, width = images.shape[2:]
         x = torch.arange(width).to(images) - (width - 1) / 2
         y = torch.arange(height).to(images)[:, None] - (height - 1) / 2
@@ -33,7 +33,7 @@ class Deskew(nn.Module):
 
 
 class FullyConnected(nn.Module):
-    """From images of (batch, 1, height, width), from 0 to 1, to logits."""
+    """A network that turns images of (batch, 1, height, width), between 0 and 1, into logits."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class FullyConnected(nn.Module):
         return self.run_layers(x, gains, masks)
 
     def run_layers(self, h: Tensor, gains: Sequence[float], masks: Sequence[Tensor] = ()) -> Tensor:
-        """A gain is a branch's gate / (1 - p), and a mask is one layer's unit dropout."""
+        """Compute the logits, given each branch's gate / (1 - p) and each layer's dropout mask."""
         for index, width in enumerate(self.widths):
             if not (self.residual and index):
                 z = self.layers[index](h)

@@ -20,7 +20,10 @@ from digitlab.settings.spec import count_parameters
 
 @dataclass(frozen=True)
 class Network:
-    """Layer 0 reads the pixels and the last gives the logits. Branch n is layer n."""
+    """A network's shape. Layer 0 reads the pixels, and the last gives the logits.
+
+    In a residual network, branch n is layer n.
+    """
 
     image_shape: tuple[int, int]
     widths: tuple[int, ...]
@@ -60,12 +63,12 @@ class Network:
         return f"Hidden layer {layer + 1}"
 
     def gains_without(self, removed: Collection[int] = ()) -> Floats:
-        """Each layer's gain at inference: 1, or 0 for a removed branch."""
+        """Return each layer's gain at inference: 1, or 0 for a removed branch."""
         return np.array([layer not in removed for layer in range(self.depth)], np.float32)
 
 
 class ForwardPass(NamedTuple):
-    """A batch's way through a network. Each array is (batch, its layer's width)."""
+    """The values that a forward pass computed. Each array is (batch, its layer's width)."""
 
     inputs: list[Floats]  # of each layer: the pixels, then each hidden layer's output
     sums: list[Floats]  # of each hidden layer, before its activation
@@ -93,7 +96,7 @@ def forward(
 def backward(
     network: Network, weights: Weights, forward_pass: ForwardPass, delta: Floats
 ) -> list[Floats]:
-    """Each layer's delta, which is the gradient at its sums, from the delta of the logits."""
+    """Return each layer's delta, the gradient at its sums, by backpropagating the logits' delta."""
     deltas = [delta]
     for layer in reversed(range(network.depth - 1)):
         above = input_gradient(network, weights, layer + 1, deltas[0], forward_pass.gains)
@@ -106,7 +109,7 @@ def backward(
 def input_gradient(
     network: Network, weights: Weights, layer: int, delta: Floats, gains: Floats
 ) -> Floats:
-    """(batch, inputs), from one layer's delta."""
+    """Return the gradient at a layer's inputs, as (batch, inputs), from that layer's delta."""
     inputs, outputs = network.shapes[layer]
     gradient = np.zeros((len(delta), inputs), delta.dtype)
     if gains[layer]:
@@ -117,7 +120,7 @@ def input_gradient(
 
 
 def weight_gradients(forward_pass: ForwardPass, deltas: list[Floats]) -> dict[int, Linear]:
-    """Of the layers that ran."""
+    """Return the gradient of the weights and bias of each layer that was not skipped."""
     gradients = {}
     for layer, (h, delta, gain) in enumerate(
         zip(forward_pass.inputs, deltas, forward_pass.gains, strict=True)

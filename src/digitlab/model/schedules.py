@@ -1,4 +1,4 @@
-"""How the learning rate changes. Each gives its share of `lr` by the share of steps done."""
+"""Learning-rate schedules. Each maps the share of the steps done to a multiple of `lr`."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ def constant(done: np.ndarray) -> np.ndarray:
 
 
 def one_cycle(done: np.ndarray) -> np.ndarray:
-    """Rises from a 25th of the rate and then falls to nothing, each along a cosine."""
+    """Raise the rate from a 25th of its peak, then lower it to zero, each along a cosine."""
     warm_up = 0.15
     rising = 1 - (1 - 1 / 25) * (1 + np.cos(np.pi * done / warm_up)) / 2
     falling = (1 + np.cos(np.pi * (done - warm_up) / (1 - warm_up))) / 2

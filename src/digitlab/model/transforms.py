@@ -22,13 +22,13 @@ Shape = tuple[int, int]
 
 
 class Distortion(NamedTuple):
-    """The settings `distortion` and `thickness`. With both at zero, there is none."""
+    """The strength of augmentation, from the settings `distortion` and `thickness`."""
 
     amount: float = 0.0
     thickness: float = 0.0
 
     def limits(self, shape: Shape) -> Floats:
-        """What each draw between -1 and 1 is multiplied by."""
+        """Return the limit of each random parameter, by which its draw from -1 to 1 is scaled."""
         height, width = shape
         affine = [ROTATION, SCALE, SCALE, SHEAR, SHIFT * width, SHIFT * height]
         fields = np.repeat([width, height], GRID * GRID) * ELASTIC * np.sqrt(3)
@@ -36,27 +36,33 @@ class Distortion(NamedTuple):
         return np.append(of_the_map, self.thickness).astype(np.float32)
 
     def draws(self, seed: int, numbers: Indices, shape: Shape) -> Floats | None:
-        """(images, DRAWS). An image's number counts the images trained on before it."""
+        """Draw each image's distortion as (images, DRAWS), or return None if there is none.
+
+        An image's number counts the images trained on before it.
+        """
         if not any(self):
             return None
         return Stream(seed, Purpose.DISTORTION).symmetric(numbers, DRAWS) * self.limits(shape)
 
 
 def blur(side: int) -> Floats:
-    """(GRID, side): each point's Gaussian weight at each pixel, scaled to keep the variance."""
+    """Return each grid point's Gaussian weight at each pixel, scaled to keep the variance.
+
+    The shape is (GRID, side).
+    """
     points, pixels = ((np.arange(count) + 0.5) / count for count in (GRID, side))
     weights = np.exp(-0.5 * ((points[:, None] - pixels) / SMOOTHNESS) ** 2)
     return np.asarray(weights / np.linalg.norm(weights, axis=0), np.float32)
 
 
 def centred_axes(shape: Shape) -> tuple[Floats, Floats]:
-    """Each pixel's x and y from the image's centre, shaped to broadcast."""
+    """Return each pixel's x and y from the image's centre, shaped to broadcast."""
     y, x = (np.arange(side, dtype=np.float32) - (side - 1) / 2 for side in shape)
     return x, y[:, None]
 
 
 def skews_of(images: Pixels, shape: Shape) -> Floats:
-    """(images, 3): the centre of mass as x and y from the image's centre, and the slant.
+    """Return each image's centre of mass, as x and y from its centre, and its slant: (images, 3).
 
     The slant is cov(row, column) / var(row) of the ink. A blank image has zeros.
     """
@@ -69,7 +75,7 @@ def skews_of(images: Pixels, shape: Shape) -> Floats:
 
 
 class ArrayOps:
-    """NumPy's. The torch engine has its own, so that `sources` is written once for both."""
+    """The array operations that the transforms need, in NumPy. The torch engine overrides them."""
 
     library: Any = np
     array: Callable[[Floats], Any] = staticmethod(np.asarray)
@@ -84,7 +90,7 @@ class ArrayOps:
 def sampling_grid(
     shape: Shape, draws: Floats | None, skews: Floats | None, ops: ArrayOps
 ) -> tuple[Any, Any]:
-    """The column and the row that each pixel of each image is taken from."""
+    """Return the column and the row that each pixel of each image is sampled from."""
     height, width = shape
     x, y = map(ops.array, centred_axes(shape))
     if draws is not None:
@@ -103,7 +109,7 @@ def sampling_grid(
 
 
 def thickened(images: Any, draws: Floats, ops: ArrayOps) -> Any:
-    """Moves each pixel toward the lightest of itself and its four neighbours, by the draw.
+    """Thicken strokes by moving each pixel toward the lightest of itself and its four neighbours.
 
     A negative draw moves it toward the darkest, by half as much, since thin strokes soon vanish.
     """
@@ -124,7 +130,7 @@ def thickened(images: Any, draws: Floats, ops: ArrayOps) -> Any:
 def network_inputs(
     images: Pixels, shape: Shape, draws: Floats | None, deskew: bool, precision: type = np.float32
 ) -> Floats:
-    """(images, pixels) from 0 to 1, distorted by the draws if there are any."""
+    """Return the first layer's inputs: (images, pixels) from 0 to 1, deskewed and distorted."""
     x: Floats = images.astype(precision) / 255
     if draws is None and not deskew:
         return x
@@ -136,7 +142,7 @@ def network_inputs(
 
 
 def _bilinear(images: Floats, x: Floats, y: Floats) -> Floats:
-    """Black lies beyond the edges."""
+    """Sample the images bilinearly at (x, y), with black beyond the edges."""
     count, height, width = images.shape
     padded = np.pad(images, ((0, 0), (1, 2), (1, 2)))
     right, left = np.modf(np.clip(x + 1, 0, width + 1))
@@ -151,7 +157,7 @@ def _bilinear(images: Floats, x: Floats, y: Floats) -> Floats:
 
 
 def deskew_onnx(graph: OnnxGraph, images: str, shape: Shape) -> str:
-    """From (batch, 1, height, width) to the same."""
+    """Add the nodes that deskew images of shape (batch, 1, height, width)."""
     node, (height, width) = graph.node, shape
     x, y = np.broadcast_arrays(*centred_axes(shape))
     both_axes = np.array([2, 3])

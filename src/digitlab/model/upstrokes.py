@@ -1,4 +1,4 @@
-"""The stroke with which much of the world begins a 1, and which MNIST's writers nearly all omit."""
+"""Adds the stroke with which much of the world begins a 1, and which MNIST nearly always lacks."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ CHUNK_SIZE = 128  # images, so that the work stays in the cache
 
 
 def with_upstrokes(images: Pixels, train: Indices, share: float, seed: int) -> Pixels:
-    """A copy in which that share of the training images has one."""
+    """Copy the images, adding an upstroke to a share of the training images."""
     stream, changed = Stream(seed, Purpose.UPSTROKES), images.copy()
     chosen = train[stream.permutation(0, len(train))[: round(share * len(train))]]
     draws = stream.symmetric(1 + chosen, 2)
@@ -20,7 +20,7 @@ def with_upstrokes(images: Pixels, train: Indices, share: float, seed: int) -> P
 
 
 def add_upstrokes(images: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """Adds a line that rises to each (height, width) image's top right ink.
+    """Add a line that rises to each (height, width) image's top right ink.
 
     Every class gets it, so it says nothing of the label. `draws` is (images, 2), from -1 to 1.
     """

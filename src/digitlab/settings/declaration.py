@@ -11,7 +11,7 @@ ALWAYS_RECORDED = object()
 
 
 class Condition(NamedTuple):
-    """When a setting has any effect."""
+    """A condition that a spec must meet for a setting to have any effect."""
 
     holds: Callable[[Any], bool]  # of a Spec
     otherwise: str  # ends the sentence "It has no effect ..."

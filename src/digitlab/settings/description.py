@@ -17,14 +17,14 @@ _DESCRIBED_SEPARATELY = (
 
 
 def as_text(value: object) -> str:
-    """A value as a person would type it, which its parser reads back unchanged."""
+    """Write a value as a person would type it, so that its parser reads it back unchanged."""
     if isinstance(value, tuple | list):
         return ",".join(map(as_text, value)) or NONE
     return value if isinstance(value, str) else str(value).lower().removesuffix(".0")
 
 
 def flag(name: str, on: bool = True) -> str:
-    """A setting's name on the command line, or the name that switches it off."""
+    """Return a setting's command-line flag, or the flag that switches it off."""
     if name == "configurations":
         return "--config"
     if not on:
@@ -44,7 +44,7 @@ def assignments(settings: Mapping[str, object]) -> str:
 
 
 def changes_from_preset(spec: Spec) -> dict[str, object]:
-    """The settings that would make this spec again."""
+    """Return the settings in which a spec differs from its preset."""
     preset = PRESETS.get(spec.preset, PRESETS["classic"]).to_dict()
     if spec.optimizer in OPTIMIZERS and spec.optimizer != preset["optimizer"]:
         preset["lr"] = OPTIMIZERS[spec.optimizer].usual_rate
@@ -63,13 +63,16 @@ def _phrase(name: str, value: object) -> str:
 
 
 def in_words(preset: str, settings: Mapping[str, object]) -> str:
-    """Such as "small, epochs 4, train images 1,000"."""
+    """Describe a preset and its changes, as in "small, epochs 4, train images 1,000"."""
     phrases = [_phrase(name, value) for name, value in settings.items()]
     return ", ".join([preset, *phrases] if preset else phrases)
 
 
 def described(spec: Spec, data: str | None = None) -> str:
-    """`data` names a user's own, for which the preset's image counts mean nothing."""
+    """Describe a spec by its preset and its changes.
+
+    `data` names the user's own data set, for which the preset's image counts mean nothing.
+    """
     changes = {
         name: value
         for name, value in changes_from_preset(spec).items()

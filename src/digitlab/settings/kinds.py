@@ -75,7 +75,10 @@ def is_code(value: object) -> bool:
 
 
 def or_code(kind: Kind) -> Kind:
-    """Parsing never runs the code. With one built-in choice, None and "none" mean it too."""
+    """Extend a kind to accept the name of the user's code, which parsing never runs.
+
+    If there is only one built-in choice, None and "none" mean that choice too.
+    """
 
     def parse(value: object) -> object:
         if is_code(value):
@@ -129,7 +132,7 @@ def _text(value: object) -> str:
 
 
 def _name(value: object) -> str:
-    """It must not be mistaken for anything else that may stand where an ID does."""
+    """Parse the name of a run or a study, and refuse one that could be mistaken for an ID."""
     text = " ".join(str(value).split())
     is_taken = re.fullmatch(
         r"latest|none|[0-9a-f]{10}|(stored|weights):.*|.*:(final|selected)", text.lower()

@@ -66,7 +66,7 @@ def sgd_equations(p: Hyperparameters, rate: str) -> Equations:
 
 
 def adam(w: Floats, moments: Sequence[Floats], g: Floats, p: Hyperparameters, step: Step) -> None:
-    """Kingma and Ba (2015), with epsilon outside the root. The decay is AdamW's."""
+    """Take an Adam step (Kingma and Ba, 2015), with epsilon outside the root and AdamW's decay."""
     first, second = moments
     if p.weight_decay:
         w *= 1 - step.rate * p.weight_decay

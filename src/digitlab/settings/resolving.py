@@ -1,4 +1,4 @@
-"""From the settings that a user gave to a Spec: the preset, their changes and the checks."""
+"""Turns the settings that a user gave into a Spec: the preset, their changes and the checks."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
@@ -17,7 +17,7 @@ Changes = Mapping[str, Any]  # settings that have been parsed
 
 
 class DataSize(NamedTuple):
-    """What settings must fit."""
+    """The sizes of a data set, which the settings are checked against."""
 
     inputs: int
     classes: int
@@ -27,7 +27,10 @@ class DataSize(NamedTuple):
 
 
 def parse_settings(given: Mapping[str, object], also: Iterable[str] = ()) -> dict[str, Any]:
-    """Checks each setting by itself. None means not given. `also` has other names to suggest."""
+    """Parse each setting by itself, and skip any that is None.
+
+    `also` has other names to suggest for a misspelt one.
+    """
     known = [*SETTINGS, *also]
     for name in given:
         if name not in SETTINGS:
@@ -37,7 +40,7 @@ def parse_settings(given: Mapping[str, object], also: Iterable[str] = ()) -> dic
 
 
 def spec_for(given: Mapping[str, object], size: DataSize) -> Spec:
-    """For one run, from settings as they were typed."""
+    """Return the spec of a single run, from settings as they were typed."""
     changes = parse_settings(given)
     spec = resolve(changes, size)
     check_all_have_effect(changes, [spec])
@@ -49,7 +52,7 @@ def preset_for(changes: Changes) -> Spec:
 
 
 def resolve(changes: Changes, size: DataSize) -> Spec:
-    """The spec that parsed settings mean for data of this size, or a SettingError."""
+    """Return the spec that parsed settings mean for data of this size, or raise SettingError."""
     preset = preset_for(changes)
     spec = preset.changed(**_implied(changes, preset) | dict(changes))
     spec = _reset_ineffective(spec.changed(**_image_counts(changes, preset, size)))
@@ -62,12 +65,15 @@ def resolve(changes: Changes, size: DataSize) -> Spec:
 
 
 def with_value(spec: Spec, name: str, value: float) -> Spec:
-    """For a number that is no larger than one with which the spec was resolved."""
+    """Copy a spec with one numeric setting changed, without checking the spec as a whole.
+
+    The value must be no larger than one with which the spec was resolved.
+    """
     return spec.changed(**{name: SETTINGS[name].parse(value)})
 
 
 def check_all_have_effect(changes: Changes, specs: Sequence[Spec]) -> None:
-    """Refuses a setting that would be ignored in every one of these runs."""
+    """Refuse a setting that would be ignored in every one of these runs."""
     for name, value in changes.items():
         unmet = [SETTINGS[name].unmet(spec) for spec in specs]
         if all(unmet) and unmet[0] and value != DEFAULTS[name]:
@@ -85,7 +91,10 @@ def _implied(changes: Changes, preset: Spec) -> dict[str, Any]:
 
 
 def _reset_ineffective(spec: Spec) -> Spec:
-    """In the order of declaration, since one setting's loss of effect may end a later one's."""
+    """Reset each setting that has no effect to its default.
+
+    They go in the order of declaration, since resetting one may end a later one's effect.
+    """
     for name, setting in SETTINGS.items():
         if setting.unmet(spec):
             spec = spec.changed(**{name: DEFAULTS[name]})
@@ -93,7 +102,7 @@ def _reset_ineffective(spec: Spec) -> Spec:
 
 
 def rates_by_branch(rate: Any, droppable: Sequence[int], spec: Spec) -> dict[int, float]:
-    """From a parsed drop rate. linear:P gives branch k of n the rate P k / n."""
+    """Return each droppable branch's drop rate. linear:P gives branch k of n the rate P k / n."""
     if isinstance(rate, str):
         last = float(rate.removeprefix("linear:"))
         return {branch: round(last * branch / len(spec.branches), 12) for branch in droppable}
@@ -106,13 +115,13 @@ def rates_by_branch(rate: Any, droppable: Sequence[int], spec: Spec) -> dict[int
 
 
 def as_drop_rate(rates: Mapping[int, float], branches: Sequence[int]) -> float | tuple[float, ...]:
-    """One number wherever one will do, so that equal runs have equal specs."""
+    """Return the branches' rates, as one number if they agree, so equal runs have equal specs."""
     each = tuple(rates[branch] for branch in branches)
     return each if len(set(each)) > 1 else next(iter(each), 0.0)
 
 
 def branch_numbers(setting: str, wanted: tuple[int, ...] | str, spec: Spec) -> tuple[int, ...]:
-    """The branches that a parsed setting names, in order, if this network has them."""
+    """Return the branches that a parsed setting names, in order, or refuse any that is missing."""
     if wanted and not spec.residual:
         residual = ", ".join(name for name, preset in PRESETS.items() if preset.residual)
         problem = (

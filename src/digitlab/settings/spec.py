@@ -1,4 +1,4 @@
-"""What a run is. Each field of the Spec declares one setting."""
+"""The Spec, which holds a run's settings. Each of its fields declares one setting."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -383,7 +383,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def drop_rates(self) -> dict[int, float]:
-        """By droppable branch."""
+        """The drop rate of each droppable branch."""
         rates = self.drop_rate
         if not isinstance(rates, tuple):
             rates = (rates,) * len(self.drop_branches)
@@ -423,7 +423,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.structs.replace(self, **changes)
 
     def reuse_key(self) -> "Spec":
-        """Equal for two specs that train alike."""
+        """Return a normalised spec, which is equal for two specs that train alike."""
         key = self.changed(preset="", init=self.initializer)
         if not self.drop_rate:
             key = key.changed(drop_branches=())

@@ -19,7 +19,7 @@ RUNS_PER_GPU = 3  # a step is many small kernels, so one run leaves a large GPU 
 
 
 def backend() -> Backend:
-    """On $DIGITLAB_DEVICE; or else on the GPUs, or failing those on the CPU."""
+    """Return the torch backend, on $DIGITLAB_DEVICE, or else the GPUs, or else the CPU."""
     if named := os.environ.get("DIGITLAB_DEVICE"):
         return _backend(named, "DIGITLAB_DEVICE says so")
     if torch.cuda.is_available():

@@ -18,7 +18,7 @@ from digitlab.errors import EngineError
 MAX_GRAPHS = 64  # four branches need 32: one for each set of gates, full batch and short
 # PyTorch deals out 32 streams for each device in turn, so the 33rd would be the first again.
 MAX_STREAMS = 30
-MAX_ENGINES = 24  # that train at once, which leaves streams for some that only answer
+MAX_ENGINES = 24  # This many may train at once, which leaves some streams for inference.
 
 # A process can capture only one graph at a time, and precision, threads and the random generator
 # are global. So threads take turns to queue their work, and wait for it outside the lock, which is
@@ -30,14 +30,15 @@ Replays = dict[Hashable, Callable[[], None]]
 
 
 def has_tf32(device: torch.device) -> bool:
-    """It came with Ampere."""
+    """Whether this GPU supports TF32, as those since Ampere do."""
     return torch.cuda.get_device_capability(device) >= (8, 0)
 
 
 def _take_stream(name: str) -> Any:
-    """Graphs captured on one stream share cuBLAS's workspace, and destroying any frees it for all.
+    """Return a CUDA stream that no living engine uses.
 
-    That is PyTorch's issue 193402, and it is why no two living engines share a stream.
+    Graphs captured on one stream share cuBLAS's workspace, and destroying any frees it for all
+    (PyTorch's issue 193402).
     """
     if idle := _idle_streams.get(name):
         return idle.pop()
@@ -54,15 +55,12 @@ def _return_stream(name: str, stream: Any, replays: Replays) -> None:
 
 
 class Device:
-    """One engine's hold on a device."""
+    """One engine's device, with its own CUDA stream, graphs and random state."""
 
     def __init__(self, name: str, config: EngineConfig) -> None:
         self.name, self.torch = name, torch.device(name)
-        self._exact, self._threads, self._runs_code = (
-            config.exact,
-            config.threads,
-            bool(config.code),
-        )
+        self._exact, self._threads = config.exact, config.threads
+        self._runs_code = bool(config.code)
         self.has_graphs = self.torch.type == "cuda" and not config.code
         self._replays: Replays = {}
         drawn_on = {torch.device("cpu"), self.torch} if config.code else set()
@@ -79,7 +77,10 @@ class Device:
 
     @contextlib.contextmanager
     def in_use(self, *, exact: bool = False) -> Iterator[None]:
-        """All use of the device goes inside. On leaving, the work is done."""
+        """Lock and set up the device for a block, and wait for its queued work on leaving.
+
+        All use of the device must be inside such a block.
+        """
         is_cuda = self.torch.type == "cuda"
         try:
             with _queueing, self._on_cuda(exact) if is_cuda else self._on_cpu(), self._seeded():
@@ -105,7 +106,10 @@ class Device:
 
     @contextlib.contextmanager
     def _on_cpu(self) -> Iterator[None]:
-        """Decaying moments become denormal and slow. The user's code gets PyTorch's defaults."""
+        """Set PyTorch's thread count, and flush denormals unless the user's code runs.
+
+        Decaying moments would otherwise become denormal and slow.
+        """
         before = torch.get_num_threads()
         torch.set_num_threads(self._threads)
         flushes = not self._runs_code and torch.set_flush_denormal(True)
@@ -118,7 +122,7 @@ class Device:
 
     @contextlib.contextmanager
     def _seeded(self) -> Iterator[None]:
-        """The user's code draws from the global generators, so each run swaps in its own state."""
+        """Swap this run's random state into the global generators, which the user's code uses."""
         outer = _swap_random_states(self.random_states)
         try:
             yield
@@ -126,7 +130,10 @@ class Device:
             self.random_states = _swap_random_states(outer)
 
     def replay(self, key: Hashable, step: Callable[[], None], changed: Sequence[Tensor]) -> None:
-        """Steps with equal keys must do the same to the same tensors, and alter only `changed`."""
+        """Run a step as a CUDA graph, which is captured when its key is first seen.
+
+        Steps with equal keys must do the same to the same tensors, and alter only `changed`.
+        """
         if key not in self._replays and len(self._replays) < MAX_GRAPHS:
             saved = [tensor.detach().clone() for tensor in changed]
             step()  # Libraries set themselves up on first use, which cannot be captured.
@@ -143,7 +150,7 @@ class Device:
 
     @functools.cached_property
     def _graph_memory(self) -> Any:
-        """A step keeps nothing that it allocates, so all the graphs can share one pool."""
+        """The memory pool that all the graphs share, since a step keeps nothing it allocates."""
         return torch.cuda.graph_pool_handle()
 
 
@@ -161,7 +168,7 @@ def _swap_random_states(states: dict[torch.device, Tensor]) -> dict[torch.device
 
 
 class Devices:
-    """Equal devices. Each new engine gets the one with the fewest."""
+    """A set of identical devices. Each new engine gets the one with the fewest engines."""
 
     def __init__(self, names: list[str]) -> None:
         self.names = names

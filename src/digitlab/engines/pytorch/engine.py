@@ -20,12 +20,10 @@ from digitlab.engines.pytorch.replay import Replayer
 from digitlab.model.module import FullyConnected
 from digitlab.model.weights import Linear, Parameters, Weights, as_weights
 
-STAGED_VALUES = {
-    "cpu": 1 << 20,
-    "gpu": 1 << 24,
-}  # that are made ready at once; a CPU's fit its cache
+# How many values are prepared at once. On a CPU, they should fit its cache.
+STAGED_VALUES = {"cpu": 1 << 20, "gpu": 1 << 24}
 MAX_STAGED_STEPS = 128
-SCORING_BATCH_SIZE = 256  # by the user's model, whose activations may be large
+SCORING_BATCH_SIZE = 256  # The user's model may have large activations.
 
 
 class TorchEngine:
@@ -54,7 +52,7 @@ class TorchEngine:
 
     @functools.cached_property
     def _optimizers(self) -> optimization.Optimizers:
-        """Made when first needed, since the user's may look at the initial weights."""
+        """The run's optimisers, made on first use, since the user's may read the first weights."""
         if "optimizer" in self.config.code:
             return optimization.Optimizers.from_code(self.config, self.module)
         rate = self._replayer.rate if self._replayer else 1.0
@@ -109,7 +107,7 @@ class TorchEngine:
         self.__dict__.pop("_optimizers", None)
 
     def state(self) -> State:
-        """Of a built-in network and optimiser."""
+        """Return the state of a run whose network and optimiser are built in."""
         with self.device.in_use():
             moments = [self._as_weights(self._state_of(name)) for name in self.config.moments]
             return State(self._as_weights(self._parameters), moments, self._counts.copy())
@@ -165,7 +163,7 @@ class TorchEngine:
         return as_weights({str(index): array for index, array in enumerate(arrays)})
 
     def _download(self, tensor: Tensor) -> Floats:
-        """Apart from the work that made it, so that other runs can queue theirs meanwhile."""
+        """Copy a tensor to NumPy in a block of its own, so other runs can queue work first."""
         with self.device.in_use():
             return tensor.to("cpu", torch.float32).numpy()
 
@@ -189,7 +187,7 @@ class TorchEngine:
         return functional.cross_entropy(logits.float(), staged.labels, reduction="none")
 
     def _step(self, batch: DeviceBatch, gains: Sequence[float]) -> Tensor:
-        """Returns the logits that the batch had."""
+        """Train on one minibatch, and return its logits from before the update."""
         masks = batch.masks.split_with_sizes(self.network.widths, 1) if batch.masks.numel() else ()
         answers = []
 
@@ -209,7 +207,7 @@ class TorchEngine:
         return answers[0]
 
     def _clear_gradients(self) -> None:
-        """A closed branch then has no gradient, so the optimiser leaves it alone."""
+        """Set the gradients to None, so that the optimiser leaves a skipped branch alone."""
         for parameter in self._parameters:
             parameter.grad = None
 
@@ -222,7 +220,7 @@ class TorchEngine:
 
 
 def _use_running_statistics(module: nn.Module) -> None:
-    """An epoch may end in a batch of one image, which has no statistics of its own."""
+    """Switch BatchNorm to its running statistics, since a batch of one has none of its own."""
     for part in module.modules():
         if isinstance(part, _BatchNorm):
             part.eval()

@@ -18,7 +18,7 @@ WORD = 2**32 - 1
 
 
 def words(stream: Stream, rows: Tensor, columns: int) -> Tensor:
-    """Stream.words in int64, since PyTorch has no unsigned arithmetic."""
+    """Compute `Stream.words` on the device, in int64, since PyTorch has no unsigned arithmetic."""
     keys = (*stream.key, stream.key[0] ^ stream.key[1] ^ KEY_PARITY)
     a, b = rows[:, None] + keys[0], torch.arange((columns + 1) // 2, device=rows.device) + keys[1]
     for round_ in range(20):
@@ -32,7 +32,7 @@ def words(stream: Stream, rows: Tensor, columns: int) -> Tensor:
 
 
 class DeviceBatch(NamedTuple):
-    """Each has a row for every image of some minibatches."""
+    """The tensors of one or more minibatches, each with a row for every image."""
 
     images: Tensor  # (images, 1, height, width), from 0 to 1
     labels: Tensor
@@ -49,7 +49,10 @@ class Inputs(transforms.ArrayOps):
         return torch.tensor(np.ascontiguousarray(values), device=self.device)
 
     def upsample(self, down: Tensor, noise: Tensor, across: Tensor) -> Any:
-        """Term by term, since a matrix product's last bits depend on how many images it has."""
+        """Interpolate the grid's noise to every pixel.
+
+        It adds term by term, since a matrix product's last bits depend on how many images it has.
+        """
         points = range(transforms.GRID)
         rows = sum(noise[..., point, None] * across[point] for point in points)
         assert isinstance(rows, Tensor)
@@ -107,10 +110,8 @@ class Inputs(transforms.ArrayOps):
         return torch.cat(kept, dim=1) / (1 - rate)
 
     def _kept(self, numbers: Indices, layer: int, width: int) -> Tensor:
-        stream, below = (
-            Stream(self.config.seed, Purpose.DROPOUT, layer),
-            threshold(self.config.dropout),
-        )
+        stream = Stream(self.config.seed, Purpose.DROPOUT, layer)
+        below = threshold(self.config.dropout)
         if self.device.type == "cpu":  # There NumPy's 32-bit words are several times as fast.
             return torch.from_numpy(stream.words(numbers, width) >= below)
         return words(stream, self.array(numbers), width) >= below

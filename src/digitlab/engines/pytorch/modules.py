@@ -24,7 +24,7 @@ _seen_parameters: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDi
 def built_in(
     network: Network, dropout: float = 0.0, drop_rates: Mapping[int, float] | None = None
 ) -> FullyConnected:
-    """With its weights unset."""
+    """Make the built-in network's module, with uninitialised weights."""
     with torch.device("meta"):
         module = FullyConnected(
             network.sizes,
@@ -38,7 +38,7 @@ def built_in(
 
 
 def from_code(make_model: Callable[..., Any], network: Network, device: torch.device) -> nn.Module:
-    """A first pass checks its output, and gives any lazy layers their weights."""
+    """Make the user's module, and run it once to check its output and set up any lazy layers."""
     module = make_model(*network.image_shape, network.classes)
     if not isinstance(module, nn.Module):
         raise SettingError("model", f"must return an nn.Module, not {type(module).__name__}")
@@ -97,14 +97,14 @@ class Temperature(nn.Module):
 
 
 def wrap_for_inference(module: nn.Module, deskew: bool, temperature: float) -> nn.Module:
-    """The user's module, with whatever digitlab put before it and after it."""
+    """Wrap the user's module in its run's deskewing and temperature, on the CPU in eval mode."""
     before = [Deskew()] if deskew else []
     after = [] if temperature == 1 else [Temperature(temperature)]
     return (nn.Sequential(*before, module, *after) if before or after else module).cpu().eval()
 
 
 def leaf_outputs(module: nn.Module, images: Pixels) -> list[Floats]:
-    """Of each module that has none inside it, in the order in which they run."""
+    """Return the output of each module that has no children, in the order in which they run."""
     pieces: list[list[Floats]] = []
 
     def keep(_: nn.Module, __: object, output: object) -> None:

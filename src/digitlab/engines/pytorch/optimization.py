@@ -19,7 +19,7 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 
 @contextlib.contextmanager
 def reporting_code_errors(config: EngineConfig) -> Iterator[None]:
-    """An exception where the user's code takes part is theirs, and is shown with its traceback."""
+    """Turn an exception into a CodeError with its traceback, if the run has the user's code."""
     try:
         yield
     except (DigitlabError, MemoryError, torch.OutOfMemoryError):
@@ -53,7 +53,7 @@ def loss_of(config: EngineConfig) -> Loss:
 
 
 class Optimizers:
-    """One or several, stepped together. The schedule scales each group's own rate."""
+    """A run's optimisers, stepped together. The schedule scales each group's own rate."""
 
     def __init__(self, optimizers: list[torch.optim.Optimizer], lr: float) -> None:
         self.all = optimizers
@@ -81,7 +81,10 @@ class Optimizers:
 
     @classmethod
     def built_in(cls, config: EngineConfig, module: nn.Module, lr: float | Tensor) -> "Optimizers":
-        """A graph reads its rate from a tensor, and needs the state to exist before it is made."""
+        """Make the PyTorch optimiser that stands for a built-in one, with its state at zero.
+
+        A CUDA graph reads its rate from a tensor, and needs the state to exist before its capture.
+        """
         form = OPTIMIZERS[config.optimizer].torch(config.hyperparameters)
         parameters = list(module.parameters())
         accepted = inspect.signature(getattr(torch.optim, form.name)).parameters
@@ -111,14 +114,14 @@ class Optimizers:
                         state[name] = torch.empty_like(parameter, dtype=moment.dtype).copy_(moment)
 
     def set_mode(self, *, training: bool) -> None:
-        """A schedule-free optimiser keeps other weights for scoring than for training."""
+        """Call each optimiser's `train()` or `eval()`, if it has them, as schedule-free ones do."""
         for optimizer in self.all if training != self._training else ():
             if switch := getattr(optimizer, "train" if training else "eval", None):
                 switch()
         self._training = training
 
     def set_rate(self, rate: float) -> None:
-        """Under a constant schedule, nothing is touched."""
+        """Scale each group's learning rate to the schedule's rate, if that has changed."""
         if rate == self._rate:
             return
         for group in (group for each in self.all for group in each.param_groups):
@@ -127,7 +130,7 @@ class Optimizers:
         self._rate = rate
 
     def step(self, closure: Callable[[], Tensor]) -> None:
-        """The closure computes the gradients, and returns the loss."""
+        """Step each optimiser. The closure computes the gradients, and returns the loss."""
         if not all(self._wants_closure):
             closure()
         for optimizer, wants_closure in zip(self.all, self._wants_closure, strict=True):

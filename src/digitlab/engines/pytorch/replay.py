@@ -36,7 +36,7 @@ class Replayer:
     def run(
         self, steps: Minibatches, staged: DeviceBatch, step: Step, changed: list[Tensor]
     ) -> Tensor:
-        """Returns each image's logits. `changed` is all that a step alters."""
+        """Take the steps, and return each image's logits. `changed` is all that a step alters."""
         count = len(steps.order)
         for buffer, values in zip(self._staged, staged, strict=True):
             buffer.flatten(0, 1)[:count] = values

@@ -94,7 +94,10 @@ class WebGpuEngine(FusedOptimizerEngine):
         return found
 
     def _lay_out(self) -> tuple[list[bytes], bytes, int]:
-        """Each layer's uniform, the constants that begin the sheets, and the sheets' length."""
+        """Lay out the GPU's working buffer.
+
+        Return each layer's uniform, the constants that begin the buffer, and its length in floats.
+        """
         config, network = self.config, self.network
         height, width = network.image_shape if any(config.distortion) else (0, 0)
         limits = np.resize(config.distortion.limits(network.image_shape), 128)
@@ -139,7 +142,7 @@ class WebGpuEngine(FusedOptimizerEngine):
     def _submit(
         self, images: Pixels, labels: Indices | None, table: Floats, seen: int = 0
     ) -> Floats:
-        """Many steps at once. Returns the losses; or without labels, the logits."""
+        """Run many steps in one submission, and return the losses, or without labels the logits."""
         training, count, size = labels is not None, len(images), self.config.batch_size
         given = table.tobytes() + (b"" if labels is None else labels.tobytes())
         firsts = range(0, count, size)
@@ -167,7 +170,7 @@ class WebGpuEngine(FusedOptimizerEngine):
     def _dispatches(
         self, rows: int, gains: Floats, training: bool
     ) -> Iterator[tuple[str, int, int, int]]:
-        """A shader, its layer, and its workgroups in two dimensions."""
+        """Yield one step's dispatches: a shader, its layer, and its workgroups across and down."""
         layers = list(enumerate(self.network.shapes))
         yield "load_images", 0, min(rows, 256), -(-rows // 256)
         for layer, (_, outputs) in layers:
