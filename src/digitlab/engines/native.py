@@ -28,9 +28,8 @@ FEATURES = frozenset(
         *("augment", "distortion", "thickness", "deskew"),
     }
 )
-MIN_THREADED_PRODUCTS = (
-    8_000_000  # With fewer, waking the other threads takes longer than the work.
-)
+# With fewer multiplications, waking the other threads takes longer than the work.
+MIN_THREADED_PRODUCTS = 8_000_000
 
 
 def _blocks(count: int) -> int:

@@ -87,9 +87,8 @@ def _copy_weights(weights: Weights) -> Weights:
 
 
 def _copy_state(state: State) -> State:
-    return State(
-        _copy_weights(state.weights), list(map(_copy_weights, state.moments)), state.counts.copy()
-    )
+    moments = [_copy_weights(moment) for moment in state.moments]
+    return State(_copy_weights(state.weights), moments, state.counts.copy())
 
 
 def backend() -> Backend:

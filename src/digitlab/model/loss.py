@@ -5,10 +5,8 @@ import numpy as np
 from digitlab.arrays import Floats, Indices
 from digitlab.model.draws import Purpose, Stream
 
-MIN_TEMPERATURE, MAX_TEMPERATURE = (
-    0.1,
-    100.0,
-)  # A validation set without a mistake would ask for zero.
+# Without a bound, a validation set that has no mistake would ask for a temperature of zero.
+MIN_TEMPERATURE, MAX_TEMPERATURE = 0.1, 100.0
 
 
 def log_softmax(logits: Floats) -> Floats:

@@ -122,9 +122,8 @@ def input_gradient(
 def weight_gradients(forward_pass: ForwardPass, deltas: list[Floats]) -> dict[int, Linear]:
     """Return the gradient of the weights and bias of each layer that was not skipped."""
     gradients = {}
-    for layer, (h, delta, gain) in enumerate(
-        zip(forward_pass.inputs, deltas, forward_pass.gains, strict=True)
-    ):
+    layers = zip(forward_pass.inputs, deltas, forward_pass.gains, strict=True)
+    for layer, (h, delta, gain) in enumerate(layers):
         if gain:
             through = gain * delta  # (batch, outputs)
             gradients[layer] = Linear(h.T @ through, through.sum(axis=0))

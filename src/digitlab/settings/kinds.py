@@ -142,8 +142,12 @@ def _name(value: object) -> str:
     return text
 
 
+def _sides(value: object) -> list[object]:
+    return _items(re.sub("[xX×]", ",", value) if isinstance(value, str) else value)
+
+
 def _image_size(value: object) -> tuple[int, int]:
-    sides = _items(re.sub("[xX×]", ",", value) if isinstance(value, str) else value)
+    sides = _sides(value)
     height, width = map(integer(1, MAX_IMAGE_PIXELS).parse, sides * 2 if len(sides) == 1 else sides)
     if height * width > MAX_IMAGE_PIXELS:
         raise ValueError
@@ -151,8 +155,7 @@ def _image_size(value: object) -> tuple[int, int]:
 
 
 def _inches(value: object) -> tuple[float, float]:
-    sides = _items(re.sub("[xX×]", ",", value) if isinstance(value, str) else value)
-    width, height = map(real("", lambda side: 1.5 <= side <= 20).parse, sides)
+    width, height = map(real("", lambda side: 1.5 <= side <= 20).parse, _sides(value))
     return width, height
 
 

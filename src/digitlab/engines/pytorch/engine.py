@@ -1,7 +1,8 @@
 """Trains an nn.Module by autograd: the built-in one, or the user's own."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from digitlab.engines.pytorch import modules, optimization, saving
 from digitlab.engines.pytorch.device import Devices
 from digitlab.engines.pytorch.inputs import DeviceBatch, Inputs
 from digitlab.engines.pytorch.replay import Replayer
+from digitlab.errors import CodeError, DigitlabError
 from digitlab.model.module import FullyConnected
 from digitlab.model.weights import Linear, Parameters, Weights, as_weights
 
@@ -38,7 +40,7 @@ class TorchEngine:
         values = STAGED_VALUES["cpu" if self.device.name == "cpu" else "gpu"]
         steps = values // (config.batch_size * sum(self.network.sizes))
         self._staged_steps = int(np.clip(steps, 1, MAX_STAGED_STEPS))
-        with self.device.in_use(), optimization.reporting_code_errors(config):
+        with self._running():
             if self._has_own_model:
                 self.module = modules.from_code(
                     config.code["model"], self.network, self.device.torch
@@ -50,6 +52,19 @@ class TorchEngine:
                 self._replayer = Replayer(config, self.device, self._staged_steps)
         self._parameters = list(self.module.parameters())
 
+    @contextlib.contextmanager
+    def _running(self, *, exact: bool = False) -> Iterator[None]:
+        """Use the device, and report an exception as a CodeError if the user's code takes part."""
+        with self.device.in_use(exact=exact):
+            try:
+                yield
+            except (DigitlabError, MemoryError, torch.OutOfMemoryError):
+                raise
+            except (Exception, SystemExit) as error:
+                if not self.config.code:
+                    raise
+                raise CodeError.of(error) from error
+
     @functools.cached_property
     def _optimizers(self) -> optimization.Optimizers:
         """The run's optimisers, made on first use, since the user's may read the first weights."""
@@ -60,11 +75,7 @@ class TorchEngine:
 
     def train(self, steps: Minibatches) -> Floats:
         checks.check_steps(self.config, steps)
-        with (
-            self.device.in_use(),
-            optimization.reporting_code_errors(self.config),
-            torch.enable_grad(),
-        ):
+        with self._running(), torch.enable_grad():
             self.module.train()
             self._optimizers.set_mode(training=True)
             groups = steps.in_groups(self._staged_steps, self.config.batch_size)
@@ -76,11 +87,7 @@ class TorchEngine:
         checks.check_images(self.network, images)
         checks.check_gains(self.network, gains[None])
         # Scoring is exact, so that exported models repeat the scores.
-        with (
-            self.device.in_use(exact=True),
-            optimization.reporting_code_errors(self.config),
-            torch.no_grad(),
-        ):
+        with self._running(exact=True), torch.no_grad():
             self._set_eval_mode()
             inputs = self._inputs.for_scoring(images)
             pieces = torch.split(inputs, SCORING_BATCH_SIZE) if self._has_own_model else [inputs]
@@ -88,7 +95,7 @@ class TorchEngine:
         return self._download(logits)
 
     def weights(self) -> Parameters:
-        with self.device.in_use(), optimization.reporting_code_errors(self.config):
+        with self._running():
             self._set_eval_mode()
             tensors = modules.tensors_of(self.module.state_dict())
         return tensors if self._has_own_model else as_weights(tensors)
@@ -102,7 +109,7 @@ class TorchEngine:
         if not self.config.code and isinstance(weights, list):
             self.set_state(State.initial(weights, self.config))
             return
-        with self.device.in_use(), optimization.reporting_code_errors(self.config):
+        with self._running():
             modules.load_into(self.module, weights)
         self.__dict__.pop("_optimizers", None)
 
@@ -130,7 +137,7 @@ class TorchEngine:
 
     def state_with_code(self) -> Any:
         """Return the state of a run with the user's own model, optimiser or loss, as plain data."""
-        with self.device.in_use(), optimization.reporting_code_errors(self.config):
+        with self._running():
             holders: list[Any] = [self.module, *self._optimizers.all]
             state = {
                 "tensors": [holder.state_dict() for holder in holders],
@@ -141,7 +148,7 @@ class TorchEngine:
 
     def set_state_with_code(self, plain: Any) -> None:
         state = saving.from_plain(plain)
-        with self.device.in_use(), optimization.reporting_code_errors(self.config):
+        with self._running():
             holders: list[Any] = [self.module, *self._optimizers.all]
             for holder, tensors in zip(holders, state["tensors"], strict=True):
                 holder.load_state_dict(tensors)

@@ -83,9 +83,8 @@ class Inputs(transforms.ArrayOps):
         draws = config.distortion.draws(config.seed, steps.numbers, self.network.image_shape)
         skews = self._pool_skews[steps.order] if self.network.deskew else None
         images, labels = (resident.index_select(0, order) for resident in self._pool)
-        return DeviceBatch(
-            self._transformed(images, draws, skews), labels, self._masks(steps.numbers)
-        )
+        masks = self._masks(steps.numbers)
+        return DeviceBatch(self._transformed(images, draws, skews), labels, masks)
 
     def _transformed(self, pixels: Tensor, draws: Floats | None, skews: Floats | None) -> Tensor:
         height, width = shape = self.network.image_shape

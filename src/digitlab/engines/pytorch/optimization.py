@@ -1,9 +1,8 @@
 """A run's optimiser and loss: built in, or the user's own."""
 
-import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -11,23 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from digitlab.engines.protocol import EngineConfig
-from digitlab.errors import CodeError, DigitlabError, SettingError
+from digitlab.errors import SettingError
 from digitlab.settings.optimizers import OPTIMIZERS
 
 Loss = Callable[[Tensor, Tensor], Tensor]
-
-
-@contextlib.contextmanager
-def reporting_code_errors(config: EngineConfig) -> Iterator[None]:
-    """Turn an exception into a CodeError with its traceback, if the run has the user's code."""
-    try:
-        yield
-    except (DigitlabError, MemoryError, torch.OutOfMemoryError):
-        raise
-    except (Exception, SystemExit) as error:
-        if not config.code:
-            raise
-        raise CodeError.of(error) from error
 
 
 def loss_of(config: EngineConfig) -> Loss:

@@ -14,9 +14,8 @@ from digitlab.engines.protocol import EngineConfig, Minibatches
 from digitlab.engines.pytorch.device import Device
 from digitlab.engines.pytorch.inputs import DeviceBatch
 
-Step = Callable[
-    [DeviceBatch, Sequence[float]], Tensor
-]  # from a minibatch and its gains to its logits
+# A step trains on a minibatch with the given gains, and returns its logits.
+Step = Callable[[DeviceBatch, Sequence[float]], Tensor]
 
 
 class Replayer:
