@@ -163,14 +163,14 @@ class OwnModel(Model):
         return super().logits(images, removed) / np.float32(self._temperature)
 
     def activations(self, images: Pixels) -> list[Floats]:
-        from digitlab.engines.pytorch.modules import innermost_outputs
+        from digitlab.engines.pytorch.modules import leaf_outputs
 
-        return innermost_outputs(self.module(), images.reshape(-1, *self.network.image_shape))
+        return leaf_outputs(self.module(), images.reshape(-1, *self.network.image_shape))
 
     def _new_module(self) -> "nn.Module":
         from digitlab.engines.pytorch import modules
 
-        return modules.whole(self._new_engine().module, self.record.spec.deskew, self._temperature)
+        return modules.wrap_for_inference(self._new_engine().module, self.record.spec.deskew, self._temperature)
 
     def _new_engine(self) -> "TorchEngine":
         if self._code is None:

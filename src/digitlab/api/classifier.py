@@ -11,7 +11,7 @@ from digitlab.arrays import Floats, Pixels
 from digitlab.data.dataset import DataInfo, Dataset, Part
 from digitlab.data.readers.source import shape_of
 from digitlab.errors import DigitlabError, SettingError, needs_extra
-from digitlab.model.initialisers import initial_weights
+from digitlab.model.initializers import initial_weights
 from digitlab.model.network import Network
 from digitlab.model.weights import Linear, Weights
 from digitlab.runs.executors import LocalExecutor
@@ -126,7 +126,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # The loop ends in a test, whose score is of no use here.
         data = Dataset(info, pool, pool.take(np.arange(1)))
         start = (
-            _standardising(info.network(spec), spec, pool.images) if np.ndim(self.span_) else None
+            _standardizing(info.network(spec), spec, pool.images) if np.ndim(self.span_) else None
         )
         return prepare(spec, data, backend)._replace(start=start)
 
@@ -140,9 +140,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return images
 
 
-def _standardising(network: Network, spec: Spec, rows: Pixels) -> Weights:
+def _standardizing(network: Network, spec: Spec, rows: Pixels) -> Weights:
     """Return initial weights that standardise each feature, which bytes cannot hold."""
-    (weight, bias), *others = initial_weights(network, spec.initialiser, spec.seed)
+    (weight, bias), *others = initial_weights(network, spec.initializer, spec.seed)
     sample = rows[:: max(1, len(rows) // 2000)] / np.float32(255)
     weight = weight / np.maximum(sample.std(axis=0), np.float32(0.1))[:, None]
     return [Linear(weight, bias - sample.mean(axis=0) @ weight), *others]

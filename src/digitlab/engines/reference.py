@@ -1,4 +1,4 @@
-"""The reference engine: the definitions of model/, step by step. It is every other's oracle."""
+"""The reference engine in plain NumPy, against which every other engine is checked."""
 
 import numpy as np
 
@@ -9,9 +9,9 @@ from digitlab.engines.protocol import Backend, EngineConfig, Minibatches, State
 from digitlab.model import transforms
 from digitlab.model.draws import Purpose, Stream, threshold
 from digitlab.model.loss import cross_entropy
-from digitlab.model.network import Pass, backward, forward, weight_gradients
-from digitlab.model.optimisers import OPTIMISERS, Step
+from digitlab.model.network import ForwardPass, backward, forward, weight_gradients
 from digitlab.model.weights import Linear, Parameters, Weights
+from digitlab.settings.optimizers import OPTIMIZERS, Step
 
 
 class ReferenceEngine:
@@ -28,21 +28,21 @@ class ReferenceEngine:
             return forward(self.network, self._state.weights, self._inputs(images), gains).logits
 
     def weights(self) -> Weights:
-        return _copy(self._state.weights)
+        return _copy_weights(self._state.weights)
 
     def set_weights(self, weights: Parameters) -> None:
         assert isinstance(weights, list)
         self.set_state(State.initial(weights, self.config))
 
     def state(self) -> State:
-        return _copied(self._state)
+        return _copy_state(self._state)
 
     def set_state(self, state: State) -> None:
-        self._state = _copied(state)
+        self._state = _copy_state(state)
         self._float = state.weights[0].weight.dtype.type
 
-    def training_pass(self, batch: Minibatches) -> Pass:
-        """The forward pass of one minibatch, with its distortion, gates and unit dropout."""
+    def training_pass(self, batch: Minibatches) -> ForwardPass:
+        """Run one minibatch forward, with its distortion, gates and unit dropout."""
         config = self.config
         assert config.pool is not None
         draws = config.distortion.draws(config.seed, batch.numbers, self.network.image_shape)
@@ -57,11 +57,11 @@ class ReferenceEngine:
     def _step(self, batch: Minibatches) -> Floats:
         config, (weights, moments, counts) = self.config, self._state
         assert config.pool is not None
-        done, labels = self.training_pass(batch), config.pool.labels[batch.order]
-        losses, delta = cross_entropy(done.logits, labels, config.label_smoothing)
-        deltas = backward(self.network, weights, done, delta)
-        update = OPTIMISERS[config.optimizer].update
-        for layer, gradients in weight_gradients(done, deltas).items():
+        forward_pass, labels = self.training_pass(batch), config.pool.labels[batch.order]
+        losses, delta = cross_entropy(forward_pass.logits, labels, config.label_smoothing)
+        deltas = backward(self.network, weights, forward_pass, delta)
+        update = OPTIMIZERS[config.optimizer].update
+        for layer, gradients in weight_gradients(forward_pass, deltas).items():
             counts[layer] += 1
             step = Step(float(batch.rates[0]), int(counts[layer]))
             for part, gradient in enumerate(gradients):  # the weight, then the bias
@@ -74,7 +74,7 @@ class ReferenceEngine:
         return transforms.network_inputs(images, shape, draws, deskew, self._float)
 
     def _dropout_masks(self, numbers: Indices) -> list[Floats]:
-        """For each hidden layer, (batch, width): 0 for a dropped unit and 1 / (1 - p) otherwise."""
+        """Draw each hidden layer's (batch, width) mask: 0 for a dropped unit, or 1 / (1 - p)."""
         rate, masks = self.config.dropout, []
         for layer, width in enumerate(self.network.widths if rate else ()):
             words = Stream(self.config.seed, Purpose.DROPOUT, layer).words(numbers, width)
@@ -82,12 +82,13 @@ class ReferenceEngine:
         return masks
 
 
-def _copy(weights: Weights) -> Weights:
+def _copy_weights(weights: Weights) -> Weights:
     return [Linear(weight.copy(), bias.copy()) for weight, bias in weights]
 
 
-def _copied(state: State) -> State:
-    return State(_copy(state.weights), list(map(_copy, state.moments)), state.counts.copy())
+def _copy_state(state: State) -> State:
+    moments = [_copy_weights(moment) for moment in state.moments]
+    return State(_copy_weights(state.weights), moments, state.counts.copy())
 
 
 def backend() -> Backend:

@@ -17,12 +17,12 @@ from digitlab._version import VERSION
 from digitlab.analysis.model import Model
 from digitlab.model import transforms
 from digitlab.model.activations import ACTIVATIONS
-from digitlab.model.initialisers import INITIALISERS
-from digitlab.model.optimisers import OPTIMISERS, Hyperparameters
+from digitlab.model.initializers import INITIALIZERS
 from digitlab.model.schedules import SCHEDULES
 from digitlab.model.upstrokes import add_upstrokes
 from digitlab.model.weights import as_tensors
 from digitlab.pictures import marks
+from digitlab.settings.optimizers import OPTIMIZERS, Hyperparameters
 from digitlab.store.run import StoredRun
 from digitlab.training.record import Record
 
@@ -98,9 +98,9 @@ def as_safetensors(run: StoredRun, checkpoint: str, stem: str) -> Files:
 
 def as_onnx(run: StoredRun, checkpoint: str, stem: str) -> Files:
     weights = Model.of(run, checkpoint).weights
-    from digitlab.exports.onnx_model import serialised
+    from digitlab.exports.onnx_model import serialized
 
-    graph = serialised(run.record.network, weights, describe(run.record, checkpoint))
+    graph = serialized(run.record.network, weights, describe(run.record, checkpoint))
     code = _code_of(Path(pictures.__file__).parent, PICTURE_MODULES)
     files = {
         f"{stem}.onnx": graph,
@@ -116,7 +116,7 @@ def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:
     np.savez(weights, allow_pickle=False, **as_tensors(Model.of(run, checkpoint).weights))
     optimizer = None
     if not spec.code:
-        form = OPTIMISERS[spec.optimizer].torch(Hyperparameters(spec.momentum, spec.weight_decay))
+        form = OPTIMIZERS[spec.optimizer].torch(Hyperparameters(spec.momentum, spec.weight_decay))
         optimizer = form.source("torch.optim", "model.parameters()", "LR")
     script = _script(
         "model.py",
@@ -128,7 +128,7 @@ def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:
         transforms=transforms,
         upstrokes_source=inspect.getsource(add_upstrokes),
         activation=ACTIVATIONS[spec.activation].torch.source("nn"),
-        initialiser=INITIALISERS[spec.initialiser].torch,
+        initializer=INITIALIZERS[spec.initializer].torch,
         optimizer=optimizer,
         schedule=SCHEDULES[spec.schedule].__name__,
         schedule_source=inspect.getsource(SCHEDULES[spec.schedule]),

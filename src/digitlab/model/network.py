@@ -20,7 +20,10 @@ from digitlab.settings.spec import count_parameters
 
 @dataclass(frozen=True)
 class Network:
-    """Layer 0 reads the pixels and the last gives the logits. Branch n is layer n."""
+    """A network's shape. Layer 0 reads the pixels, and the last gives the logits.
+
+    In a residual network, branch n is layer n.
+    """
 
     image_shape: tuple[int, int]
     widths: tuple[int, ...]
@@ -60,12 +63,12 @@ class Network:
         return f"Hidden layer {layer + 1}"
 
     def gains_without(self, removed: Collection[int] = ()) -> Floats:
-        """Each layer's gain at inference: 1, or 0 for a removed branch."""
+        """Return each layer's gain at inference: 1, or 0 for a removed branch."""
         return np.array([layer not in removed for layer in range(self.depth)], np.float32)
 
 
-class Pass(NamedTuple):
-    """A batch's way through a network. Each array is (batch, its layer's width)."""
+class ForwardPass(NamedTuple):
+    """The values that a forward pass computed. Each array is (batch, its layer's width)."""
 
     inputs: list[Floats]  # of each layer: the pixels, then each hidden layer's output
     sums: list[Floats]  # of each hidden layer, before its activation
@@ -76,7 +79,7 @@ class Pass(NamedTuple):
 
 def forward(
     network: Network, weights: Weights, x: Floats, gains: Floats, masks: Sequence[Floats] = ()
-) -> Pass:
+) -> ForwardPass:
     inputs, sums = [x], []
     for layer, (weight, bias) in enumerate(weights[:-1]):
         h = inputs[-1]
@@ -87,24 +90,26 @@ def forward(
         sums.append(np.asarray(z))
         inputs.append(active * masks[layer] if masks else active)
     logits = inputs[-1] @ weights[-1].weight + weights[-1].bias
-    return Pass(inputs, sums, logits, gains, masks)
+    return ForwardPass(inputs, sums, logits, gains, masks)
 
 
-def backward(network: Network, weights: Weights, done: Pass, delta: Floats) -> list[Floats]:
-    """Each layer's delta, which is the gradient at its sums, from the delta of the logits."""
+def backward(
+    network: Network, weights: Weights, forward_pass: ForwardPass, delta: Floats
+) -> list[Floats]:
+    """Return each layer's delta, the gradient at its sums, by backpropagating the logits' delta."""
     deltas = [delta]
     for layer in reversed(range(network.depth - 1)):
-        above = input_gradient(network, weights, layer + 1, deltas[0], done.gains)
-        if done.masks:
-            above = above * done.masks[layer]
-        deltas.insert(0, above * ACTIVATIONS[network.activation].slope(done.sums[layer]))
+        above = input_gradient(network, weights, layer + 1, deltas[0], forward_pass.gains)
+        if forward_pass.masks:
+            above = above * forward_pass.masks[layer]
+        deltas.insert(0, above * ACTIVATIONS[network.activation].slope(forward_pass.sums[layer]))
     return deltas
 
 
 def input_gradient(
     network: Network, weights: Weights, layer: int, delta: Floats, gains: Floats
 ) -> Floats:
-    """(batch, inputs), from one layer's delta."""
+    """Return the gradient at a layer's inputs, as (batch, inputs), from that layer's delta."""
     inputs, outputs = network.shapes[layer]
     gradient = np.zeros((len(delta), inputs), delta.dtype)
     if gains[layer]:
@@ -114,10 +119,11 @@ def input_gradient(
     return gradient
 
 
-def weight_gradients(done: Pass, deltas: list[Floats]) -> dict[int, Linear]:
-    """Of the layers that ran."""
+def weight_gradients(forward_pass: ForwardPass, deltas: list[Floats]) -> dict[int, Linear]:
+    """Return the gradient of the weights and bias of each layer that was not skipped."""
     gradients = {}
-    for layer, (h, delta, gain) in enumerate(zip(done.inputs, deltas, done.gains, strict=True)):
+    layers = zip(forward_pass.inputs, deltas, forward_pass.gains, strict=True)
+    for layer, (h, delta, gain) in enumerate(layers):
         if gain:
             through = gain * delta  # (batch, outputs)
             gradients[layer] = Linear(h.T @ through, through.sum(axis=0))

@@ -11,24 +11,24 @@ import numpy as np
 
 from digitlab.arrays import Floats, Indices, Pixels
 from digitlab.model.draws import Purpose, Stream
-from digitlab.model.forms import OnnxGraph
+from digitlab.model.onnx_graph import OnnxGraph
 
 GRID = 7  # The elastic field is smooth, so noise at GRID x GRID points is enough to make it.
 ROTATION, SCALE, SHEAR = 0.2, 0.12, 0.1
 SHIFT, ELASTIC, SMOOTHNESS = 0.8 / 28, 1.0 / 28, 5 / 28  # as shares of the image's side
 DRAWS = 6 + 2 * GRID * GRID + 1  # the affine ones, the two fields, and the thickness
-LEAST_VARIANCE = 0.01  # of the ink's rows, so that a flat stroke is not sheared without bound
+MIN_VARIANCE = 0.01  # of the ink's rows, so that a flat stroke is not sheared without bound
 Shape = tuple[int, int]
 
 
 class Distortion(NamedTuple):
-    """The settings `distortion` and `thickness`. With both at zero, there is none."""
+    """The strength of augmentation, from the settings `distortion` and `thickness`."""
 
     amount: float = 0.0
     thickness: float = 0.0
 
     def limits(self, shape: Shape) -> Floats:
-        """What each draw between -1 and 1 is multiplied by."""
+        """Return the limit of each random parameter, by which its draw from -1 to 1 is scaled."""
         height, width = shape
         affine = [ROTATION, SCALE, SCALE, SHEAR, SHIFT * width, SHIFT * height]
         fields = np.repeat([width, height], GRID * GRID) * ELASTIC * np.sqrt(3)
@@ -36,27 +36,33 @@ class Distortion(NamedTuple):
         return np.append(of_the_map, self.thickness).astype(np.float32)
 
     def draws(self, seed: int, numbers: Indices, shape: Shape) -> Floats | None:
-        """(images, DRAWS). An image's number counts the images trained on before it."""
+        """Draw each image's distortion as (images, DRAWS), or return None if there is none.
+
+        An image's number counts the images trained on before it.
+        """
         if not any(self):
             return None
         return Stream(seed, Purpose.DISTORTION).symmetric(numbers, DRAWS) * self.limits(shape)
 
 
 def blur(side: int) -> Floats:
-    """(GRID, side): each point's Gaussian weight at each pixel, scaled to keep the variance."""
+    """Return each grid point's Gaussian weight at each pixel, scaled to keep the variance.
+
+    The shape is (GRID, side).
+    """
     points, pixels = ((np.arange(count) + 0.5) / count for count in (GRID, side))
     weights = np.exp(-0.5 * ((points[:, None] - pixels) / SMOOTHNESS) ** 2)
     return np.asarray(weights / np.linalg.norm(weights, axis=0), np.float32)
 
 
 def centred_axes(shape: Shape) -> tuple[Floats, Floats]:
-    """Each pixel's x and y from the image's centre, shaped to broadcast."""
+    """Return each pixel's x and y from the image's centre, shaped to broadcast."""
     y, x = (np.arange(side, dtype=np.float32) - (side - 1) / 2 for side in shape)
     return x, y[:, None]
 
 
 def skews_of(images: Pixels, shape: Shape) -> Floats:
-    """(images, 3): the centre of mass as x and y from the image's centre, and the slant.
+    """Return each image's centre of mass, as x and y from its centre, and its slant: (images, 3).
 
     The slant is cov(row, column) / var(row) of the ink. A blank image has zeros.
     """
@@ -64,79 +70,79 @@ def skews_of(images: Pixels, shape: Shape) -> Floats:
     powers = np.array([np.ones_like(x), x, y, x * y, y * y], np.float64).T
     sums = np.concatenate([images[at : at + 4096] @ powers for at in range(0, len(images), 4096)])
     _, mean_x, mean_y, mean_xy, mean_yy = (sums / np.maximum(sums[:, :1], 1)).T
-    slant = (mean_xy - mean_x * mean_y) / np.maximum(mean_yy - mean_y**2, LEAST_VARIANCE)
+    slant = (mean_xy - mean_x * mean_y) / np.maximum(mean_yy - mean_y**2, MIN_VARIANCE)
     return np.column_stack([mean_x, mean_y, slant])
 
 
-class Arithmetic:
-    """NumPy's. The torch engine has its own, so that `sources` is written once for both."""
+class ArrayOps:
+    """The array operations that the transforms need, in NumPy. The torch engine overrides them."""
 
     library: Any = np
     array: Callable[[Floats], Any] = staticmethod(np.asarray)
 
-    def spread(self, down: Any, noise: Any, across: Any) -> Any:
+    def upsample(self, down: Any, noise: Any, across: Any) -> Any:
         return down.T @ noise @ across
 
-    def bordered(self, images: Any) -> Any:
+    def pad(self, images: Any) -> Any:
         return np.pad(images, ((0, 0), (1, 1), (1, 1)))
 
 
-def sources(
-    shape: Shape, draws: Floats | None, skews: Floats | None, using: Arithmetic
+def sampling_grid(
+    shape: Shape, draws: Floats | None, skews: Floats | None, ops: ArrayOps
 ) -> tuple[Any, Any]:
-    """The column and the row that each pixel of each image is taken from."""
+    """Return the column and the row that each pixel of each image is sampled from."""
     height, width = shape
-    x, y = map(using.array, centred_axes(shape))
+    x, y = map(ops.array, centred_axes(shape))
     if draws is not None:
-        drawn = using.array(draws)
+        drawn = ops.array(draws)
         angle, scale_x, scale_y, shear, shift_x, shift_y = drawn.T[:6, :, None, None]
         noise = drawn[:, 6:-1].reshape(-1, 2, GRID, GRID)
-        field = using.spread(using.array(blur(height)), noise, using.array(blur(width)))
+        field = ops.upsample(ops.array(blur(height)), noise, ops.array(blur(width)))
         u, v = (1 + scale_x) * x + shear * y, (1 + scale_y) * y
-        cos, sin = using.library.cos(angle), using.library.sin(angle)
+        cos, sin = ops.library.cos(angle), ops.library.sin(angle)
         x = cos * u - sin * v + shift_x + field[:, 0]
         y = sin * u + cos * v + shift_y + field[:, 1]
     if skews is not None:
-        mean_x, mean_y, slant = using.array(skews).T[:, :, None, None]
+        mean_x, mean_y, slant = ops.array(skews).T[:, :, None, None]
         x, y = x + slant * y + mean_x, y + mean_y
     return x + (width - 1) / 2, y + (height - 1) / 2
 
 
-def thickened(images: Any, draws: Floats, using: Arithmetic) -> Any:
-    """Moves each pixel toward the lightest of itself and its four neighbours, by the draw.
+def thickened(images: Any, draws: Floats, ops: ArrayOps) -> Any:
+    """Thicken strokes by moving each pixel toward the lightest of itself and its four neighbours.
 
     A negative draw moves it toward the darkest, by half as much, since thin strokes soon vanish.
     """
     drawn = draws[:, -1, None, None]
     sign, share = np.sign(drawn), np.where(drawn < 0, drawn / 2, drawn)
-    own = using.array(sign) * images
-    around, lightest = using.bordered(own), own
+    own = ops.array(sign) * images
+    around, lightest = ops.pad(own), own
     for shifted in (
         around[:, :-2, 1:-1],
         around[:, 2:, 1:-1],
         around[:, 1:-1, :-2],
         around[:, 1:-1, 2:],
     ):
-        lightest = using.library.maximum(lightest, shifted)
-    return images + using.array(share) * (lightest - own)
+        lightest = ops.library.maximum(lightest, shifted)
+    return images + ops.array(share) * (lightest - own)
 
 
 def network_inputs(
     images: Pixels, shape: Shape, draws: Floats | None, deskew: bool, precision: type = np.float32
 ) -> Floats:
-    """(images, pixels) from 0 to 1, distorted by the draws if there are any."""
+    """Return the first layer's inputs: (images, pixels) from 0 to 1, deskewed and distorted."""
     x: Floats = images.astype(precision) / 255
     if draws is None and not deskew:
         return x
     skews: Floats | None = skews_of(images, shape).astype(precision) if deskew else None
-    resampled = _bilinear(x.reshape(-1, *shape), *sources(shape, draws, skews, Arithmetic()))
+    resampled = _bilinear(x.reshape(-1, *shape), *sampling_grid(shape, draws, skews, ArrayOps()))
     if draws is not None:
-        resampled = thickened(resampled, draws, Arithmetic())
+        resampled = thickened(resampled, draws, ArrayOps())
     return resampled.reshape(x.shape)
 
 
 def _bilinear(images: Floats, x: Floats, y: Floats) -> Floats:
-    """Black lies beyond the edges."""
+    """Sample the images bilinearly at (x, y), with black beyond the edges."""
     count, height, width = images.shape
     padded = np.pad(images, ((0, 0), (1, 2), (1, 2)))
     right, left = np.modf(np.clip(x + 1, 0, width + 1))
@@ -151,7 +157,7 @@ def _bilinear(images: Floats, x: Floats, y: Floats) -> Floats:
 
 
 def deskew_onnx(graph: OnnxGraph, images: str, shape: Shape) -> str:
-    """From (batch, 1, height, width) to the same."""
+    """Add the nodes that deskew images of shape (batch, 1, height, width)."""
     node, (height, width) = graph.node, shape
     x, y = np.broadcast_arrays(*centred_axes(shape))
     both_axes = np.array([2, 3])
@@ -162,7 +168,7 @@ def deskew_onnx(graph: OnnxGraph, images: str, shape: Shape) -> str:
 
     mean_x, mean_y = mean(x), mean(y)
     across, down = node("Sub", x, mean_x), node("Sub", y, mean_y)
-    variance = node("Max", mean(node("Mul", down, down)), LEAST_VARIANCE)
+    variance = node("Max", mean(node("Mul", down, down)), MIN_VARIANCE)
     slant = node("Div", mean(node("Mul", across, down)), variance)
     # GridSample's coordinates run from -1 to 1 across the image.
     source_x = node("Div", node("Add", node("Add", x, node("Mul", slant, y)), mean_x), width / 2)

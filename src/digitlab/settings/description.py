@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 
 from digitlab.settings.kinds import NONE
+from digitlab.settings.optimizers import OPTIMIZERS
 from digitlab.settings.presets import PRESETS
-from digitlab.settings.spec import DEFAULTS, OPTIMIZERS, SETTINGS, Spec
+from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec
 from digitlab.wording import counted
 
 # The recipe has phrases of its own for these, or leaves them to the lines beside it.
-_TOLD_APART = (
+_DESCRIBED_SEPARATELY = (
     *("preset", "widths", "residual", "model", "optimizer", "lr", "schedule", "batch_size"),
     *("epochs", "augment", "dropout", "drop_branches", "drop_rate", "seed", "select"),
     *("train_images", "validation_images", "test_images"),
@@ -16,14 +17,14 @@ _TOLD_APART = (
 
 
 def as_text(value: object) -> str:
-    """A value as a person would type it, which its parser reads back unchanged."""
+    """Write a value as a person would type it, so that its parser reads it back unchanged."""
     if isinstance(value, tuple | list):
         return ",".join(map(as_text, value)) or NONE
     return value if isinstance(value, str) else str(value).lower().removesuffix(".0")
 
 
 def flag(name: str, on: bool = True) -> str:
-    """A setting's name on the command line, or the name that switches it off."""
+    """Return a setting's command-line flag, or the flag that switches it off."""
     if name == "configurations":
         return "--config"
     if not on:
@@ -43,7 +44,7 @@ def assignments(settings: Mapping[str, object]) -> str:
 
 
 def changes_from_preset(spec: Spec) -> dict[str, object]:
-    """The settings that would make this spec again."""
+    """Return the settings in which a spec differs from its preset."""
     preset = PRESETS.get(spec.preset, PRESETS["classic"]).to_dict()
     if spec.optimizer in OPTIMIZERS and spec.optimizer != preset["optimizer"]:
         preset["lr"] = OPTIMIZERS[spec.optimizer].usual_rate
@@ -62,13 +63,16 @@ def _phrase(name: str, value: object) -> str:
 
 
 def in_words(preset: str, settings: Mapping[str, object]) -> str:
-    """Such as "small, epochs 4, train images 1,000"."""
+    """Describe a preset and its changes, as in "small, epochs 4, train images 1,000"."""
     phrases = [_phrase(name, value) for name, value in settings.items()]
     return ", ".join([preset, *phrases] if preset else phrases)
 
 
 def described(spec: Spec, data: str | None = None) -> str:
-    """`data` names a user's own, for which the preset's image counts mean nothing."""
+    """Describe a spec by its preset and its changes.
+
+    `data` names the user's own data set, for which the preset's image counts mean nothing.
+    """
     changes = {
         name: value
         for name, value in changes_from_preset(spec).items()
@@ -92,6 +96,6 @@ def recipe(spec: Spec) -> str:
     if spec.drop_branches:
         parts.append(f"branches {as_text(spec.drop_branches)} dropped at {as_text(spec.drop_rate)}")
     for name, value in spec.to_dict().items():
-        if name not in _TOLD_APART and value != DEFAULTS[name]:
+        if name not in _DESCRIBED_SEPARATELY and value != DEFAULTS[name]:
             parts.append(_phrase(name, value))
     return ", ".join([*parts, f"seed {spec.seed}"])

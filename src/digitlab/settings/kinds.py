@@ -28,7 +28,7 @@ class Kind:
     number: type | None = None  # int or float, if it can be tuned over a range
 
 
-def whole(low: int, high: int) -> Kind:
+def integer(low: int, high: int) -> Kind:
     def parse(value: object) -> int:
         text = str(value).strip()
         if re.fullmatch(r"\d{1,3}(,\d{3})+", text):
@@ -75,7 +75,10 @@ def is_code(value: object) -> bool:
 
 
 def or_code(kind: Kind) -> Kind:
-    """Parsing never runs the code. With one built-in choice, None and "none" mean it too."""
+    """Extend a kind to accept the name of the user's code, which parsing never runs.
+
+    If there is only one built-in choice, None and "none" mean that choice too.
+    """
 
     def parse(value: object) -> object:
         if is_code(value):
@@ -101,11 +104,11 @@ def _widths(value: object) -> tuple[int, ...]:
     is_garbled = any(re.match(r"0\d", str(item)) for item in items)
     if is_garbled or len(items) > MAX_LAYERS or not str(value).strip():
         raise ValueError
-    return tuple(map(whole(1, MAX_WIDTH).parse, items))
+    return tuple(map(integer(1, MAX_WIDTH).parse, items))
 
 
 def _branches(value: object) -> tuple[int, ...]:
-    return tuple(map(whole(0, MAX_WIDTH).parse, _items(value)))
+    return tuple(map(integer(0, MAX_WIDTH).parse, _items(value)))
 
 
 def _drop_rate(value: object) -> float | tuple[float, ...] | str:
@@ -129,7 +132,7 @@ def _text(value: object) -> str:
 
 
 def _name(value: object) -> str:
-    """It must not be mistaken for anything else that may stand where an ID does."""
+    """Parse the name of a run or a study, and refuse one that could be mistaken for an ID."""
     text = " ".join(str(value).split())
     is_taken = re.fullmatch(
         r"latest|none|[0-9a-f]{10}|(stored|weights):.*|.*:(final|selected)", text.lower()
@@ -139,17 +142,20 @@ def _name(value: object) -> str:
     return text
 
 
+def _sides(value: object) -> list[object]:
+    return _items(re.sub("[xX×]", ",", value) if isinstance(value, str) else value)
+
+
 def _image_size(value: object) -> tuple[int, int]:
-    sides = _items(re.sub("[xX×]", ",", value) if isinstance(value, str) else value)
-    height, width = map(whole(1, MAX_IMAGE_PIXELS).parse, sides * 2 if len(sides) == 1 else sides)
+    sides = _sides(value)
+    height, width = map(integer(1, MAX_IMAGE_PIXELS).parse, sides * 2 if len(sides) == 1 else sides)
     if height * width > MAX_IMAGE_PIXELS:
         raise ValueError
     return height, width
 
 
 def _inches(value: object) -> tuple[float, float]:
-    sides = _items(re.sub("[xX×]", ",", value) if isinstance(value, str) else value)
-    width, height = map(real("", lambda side: 1.5 <= side <= 20).parse, sides)
+    width, height = map(real("", lambda side: 1.5 <= side <= 20).parse, _sides(value))
     return width, height
 
 

@@ -1,8 +1,8 @@
-"""What a run is. Each field of the Spec declares one setting."""
+"""The Spec, which holds a run's settings. Each of its fields declares one setting."""
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import Annotated, Any, NamedTuple, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 import msgspec
 
@@ -13,33 +13,29 @@ from digitlab.settings.kinds import (
     NONE,
     SHARE,
     SWITCH,
+    integer,
     is_code,
     one_of,
     or_all,
     or_code,
     real,
-    whole,
 )
+from digitlab.settings.optimizers import OPTIMIZERS
 
 MAX_EPOCHS = 2_000
 MAX_IMAGES = 2_000_000  # Times MAX_EPOCHS, an image's number still fits the generator's 32 bits.
 MAX_SEED = 2**32 - 1
-IMAGES = whole(1, MAX_IMAGES)
+IMAGES = integer(1, MAX_IMAGES)
 UP_TO_ONE = real("a number from 0 to 1", lambda share: 0 <= share <= 1)
-NETWORK, TRAINING, REGULARISATION = "Network", "Training", "Regularisation"
+NETWORK, TRAINING, REGULARIZATION = "Network", "Training", "Regularisation"
 IMAGES_AND_SCORING, OWN_CODE = "Images and scoring", "Your own code"
 
 
-class OptimizerFacts(NamedTuple):
-    title: str
-    usual_rate: float
-
-
-# model/ defines each of these, and a test holds the names equal.
-ACTIVATIONS = ("relu", "sigmoid", "tanh", "gelu", "linear")
-INITIALISERS = ("he", "glorot", "uniform", "zeros")
-OPTIMIZERS = {"sgd": OptimizerFacts("SGD", 0.01), "adam": OptimizerFacts("Adam", 0.001)}
-SCHEDULES = ("constant", "one-cycle")
+# The tables in model/ need NumPy, and the presets need the Spec, so only their names are here.
+# A test holds the names equal.
+ACTIVATION_NAMES = ("relu", "sigmoid", "tanh", "gelu", "linear")
+INITIALIZER_NAMES = ("he", "glorot", "uniform", "zeros")
+SCHEDULE_NAMES = ("constant", "one-cycle")
 PRESET_NAMES = (
     "starter",
     "classic",
@@ -105,7 +101,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     activation: Annotated[
         str,
         Setting(
-            one_of(*ACTIVATIONS),
+            one_of(*ACTIVATION_NAMES),
             "The function that follows each hidden layer.",
             title="Activation",
             group=NETWORK,
@@ -116,7 +112,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     init: Annotated[
         str,
         Setting(
-            one_of("auto", *INITIALISERS),
+            one_of("auto", *INITIALIZER_NAMES),
             "How the weights start; auto is he for a plain network and uniform for a residual one.",
             title="Initial weights",
             group=NETWORK,
@@ -147,7 +143,10 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     epochs: Annotated[
         int,
         Setting(
-            whole(1, MAX_EPOCHS), "Passes over the training images.", title="Epochs", group=TRAINING
+            integer(1, MAX_EPOCHS),
+            "Passes over the training images.",
+            title="Epochs",
+            group=TRAINING,
         ),
     ]
     lr: Annotated[
@@ -182,19 +181,19 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     schedule: Annotated[
         str,
         Setting(
-            one_of(*SCHEDULES),
+            one_of(*SCHEDULE_NAMES),
             "How the learning rate changes.",
             title="Rate schedule",
             group=TRAINING,
         ),
     ] = "constant"
     batch_size: Annotated[
-        int, Setting(whole(1, 65_536), "Images per step.", title="Batch size", group=TRAINING)
+        int, Setting(integer(1, 65_536), "Images per step.", title="Batch size", group=TRAINING)
     ] = 64
     seed: Annotated[
         int,
         Setting(
-            whole(0, MAX_SEED),
+            integer(0, MAX_SEED),
             "Fixes the initial weights, the image order and every draw.",
             title="First seed",
             group=TRAINING,
@@ -206,7 +205,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             SHARE,
             "Unit dropout: the chance that a hidden unit is silenced.",
             title="Unit dropout",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             needs=(BUILT_IN_MODEL, HIDDEN_LAYER),
         ),
     ] = 0.0
@@ -216,7 +215,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             kinds.BRANCHES,
             "Stochastic depth: the branches to drop, as 1,3 or all.",
             title="Droppable branches",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             needs=(BUILT_IN_MODEL, HIDDEN_LAYER),
         ),
     ] = ()
@@ -226,7 +225,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             kinds.DROP_RATE,
             "How often a droppable branch sits out a minibatch: one rate, one each, or linear:P.",
             title="Drop rate",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             needs=(DROPPING,),
         ),
     ] = 0.0
@@ -236,7 +235,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             real("a number from 0 to 1,000", lambda decay: 0 <= decay <= 1000),
             "Pulls weights toward zero, as PyTorch's SGD and AdamW do.",
             title="Weight decay",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             older=0.0,
             needs=(BUILT_IN_OPTIMIZER,),
         ),
@@ -247,7 +246,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             SHARE,
             "The share of each training target that is spread over all the classes.",
             title="Label smoothing",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             older=0.0,
             needs=(BUILT_IN_LOSS,),
         ),
@@ -258,7 +257,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             SWITCH,
             "Whether to distort each training image anew whenever it is used.",
             title="Distort images",
-            group=REGULARISATION,
+            group=REGULARIZATION,
         ),
     ] = False
     distortion: Annotated[
@@ -267,7 +266,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             real("a number from 0 to 3", lambda amount: 0 <= amount <= 3),
             "Multiplies the limits of turning, stretching and bending, and turns distortion on.",
             title="Distortion",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             older=1.0,
             needs=(AUGMENTED,),
         ),
@@ -278,7 +277,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             UP_TO_ONE,
             "How many pixels the distortion may add to each side of a stroke. It also thins them.",
             title="Stroke thickness",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             older=0.0,
             needs=(AUGMENTED,),
         ),
@@ -289,7 +288,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             UP_TO_ONE,
             "The share of the training images that gets a leading stroke, as a European 1 has.",
             title="Upstrokes",
-            group=REGULARISATION,
+            group=REGULARIZATION,
             older=0.0,
         ),
     ] = 0.0
@@ -384,14 +383,14 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def drop_rates(self) -> dict[int, float]:
-        """By droppable branch."""
+        """The drop rate of each droppable branch."""
         rates = self.drop_rate
         if not isinstance(rates, tuple):
             rates = (rates,) * len(self.drop_branches)
         return dict(zip(self.drop_branches, rates, strict=True))
 
     @property
-    def initialiser(self) -> str:
+    def initializer(self) -> str:
         if self.init != "auto":
             return self.init
         return "uniform" if self.residual else "he"
@@ -424,8 +423,8 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.structs.replace(self, **changes)
 
     def reuse_key(self) -> "Spec":
-        """Equal for two specs that train alike."""
-        key = self.changed(preset="", init=self.initialiser)
+        """Return a normalised spec, which is equal for two specs that train alike."""
+        key = self.changed(preset="", init=self.initializer)
         if not self.drop_rate:
             key = key.changed(drop_branches=())
         if not (self.distortion or self.thickness):

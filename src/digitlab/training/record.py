@@ -18,7 +18,8 @@ from digitlab.model.network import Network
 from digitlab.model.weights import Parameters
 from digitlab.settings.description import described
 from digitlab.settings.kinds import NONE
-from digitlab.settings.spec import OPTIMIZERS, Spec
+from digitlab.settings.optimizers import OPTIMIZERS
+from digitlab.settings.spec import Spec
 
 T = TypeVar("T")
 # What is training is stored as stopped, which it is once its process has gone.
@@ -249,7 +250,7 @@ def dead_layers(layers: Sequence[LayerHealth], network: Network) -> str:
 
 def advice(spec: Spec) -> str:
     """Say what to try when training has gone wrong."""
-    if spec.initialiser == "zeros" and spec.widths:
+    if spec.initializer == "zeros" and spec.widths:
         return "Hidden units that start at zero cannot come to differ; try another init."
     if spec.optimizer in OPTIMIZERS and spec.lr > (usual := OPTIMIZERS[spec.optimizer].usual_rate):
         return f"Try a lower learning rate, such as {usual:g}."

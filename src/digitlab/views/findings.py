@@ -12,7 +12,7 @@ from digitlab.studies.design import Design
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.runner import InterimAnalysis
 from digitlab.studies.stats.statistics import ALPHA, Interval
-from digitlab.studies.stats.summary import Summary, summarise
+from digitlab.studies.stats.summary import Summary, summarize
 from digitlab.studies.stats.verdicts import Judgement, judge
 from digitlab.studies.tuning import Tuning
 
@@ -32,7 +32,7 @@ class Findings(Summary, frozen=True, kw_only=True):
 
 
 def findings_of(study: StudyRuns) -> Findings:
-    summary, design = summarise(study), study.record.design
+    summary, design = summarize(study), study.record.design
     verdicts = [
         Verdict(**msgspec.structs.asdict(each), text=explain(each, study)) for each in judge(study)
     ]

@@ -1,4 +1,4 @@
-"""The common part of the kernel's and WebGPU's engines, which have SGD and Adam built in."""
+"""The base of the native and WebGPU engines, whose compiled code has SGD and Adam built in."""
 
 from abc import ABC, abstractmethod
 
@@ -7,15 +7,18 @@ import numpy as np
 from digitlab.arrays import Floats
 from digitlab.engines.checks import check_config, check_state
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
-from digitlab.model.optimisers import BETA2
 from digitlab.model.weights import Parameters, Weights
+from digitlab.settings.optimizers import BETA2
 
 # The kernel's LayerStep, field by field.
 GAIN, RATE, CORRECTION, MOMENTUM, INTAKE, DECAY = STEP_FIELDS = range(6)
 
 
-class PlanarEngine(ABC):
-    """Plane 0 holds the weights, and the next two the optimiser's moments."""
+class FusedOptimizerEngine(ABC):
+    """An engine that updates the weights in the same pass that computes their gradients.
+
+    Each layer has three slots of one shape: slot 0 holds the weights, and the others the moments.
+    """
 
     def __init__(self, config: EngineConfig) -> None:
         check_config(config)
@@ -35,12 +38,12 @@ class PlanarEngine(ABC):
 
     def set_state(self, state: State) -> None:
         check_state(self.config, state)
-        for plane, weights in enumerate([state.weights, *state.moments]):
-            self._write(plane, weights)
+        for slot, weights in enumerate([state.weights, *state.moments]):
+            self._write(slot, weights)
         self._counts[:] = state.counts
 
     def _layer_steps(self, steps: Minibatches) -> Floats:
-        """(steps, layers, STEP_FIELDS), which also advances the layers' counts.
+        """Return the update's coefficients as (steps, layers, STEP_FIELDS), and count the steps.
 
         Adam's bias corrections need powers, so engines without a maths library take them from here.
         """
@@ -59,7 +62,7 @@ class PlanarEngine(ABC):
             return table.astype(np.float32)
 
     @abstractmethod
-    def _read(self, plane: int) -> Weights: ...
+    def _read(self, slot: int) -> Weights: ...
 
     @abstractmethod
-    def _write(self, plane: int, weights: Weights) -> None: ...
+    def _write(self, slot: int, weights: Weights) -> None: ...

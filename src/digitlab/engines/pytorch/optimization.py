@@ -1,9 +1,8 @@
 """A run's optimiser and loss: built in, or the user's own."""
 
-import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -11,23 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from digitlab.engines.protocol import EngineConfig
-from digitlab.errors import CodeError, DigitlabError, SettingError
-from digitlab.model.optimisers import OPTIMISERS
+from digitlab.errors import SettingError
+from digitlab.settings.optimizers import OPTIMIZERS
 
 Loss = Callable[[Tensor, Tensor], Tensor]
-
-
-@contextlib.contextmanager
-def blaming_code(config: EngineConfig) -> Iterator[None]:
-    """An exception where the user's code takes part is theirs, and is shown with its traceback."""
-    try:
-        yield
-    except (DigitlabError, MemoryError, torch.OutOfMemoryError):
-        raise
-    except (Exception, SystemExit) as error:
-        if not config.code:
-            raise
-        raise CodeError.of(error) from error
 
 
 def loss_of(config: EngineConfig) -> Loss:
@@ -53,7 +39,7 @@ def loss_of(config: EngineConfig) -> Loss:
 
 
 class Optimizers:
-    """One or several, stepped together. The schedule scales each group's own rate."""
+    """A run's optimisers, stepped together. The schedule scales each group's own rate."""
 
     def __init__(self, optimizers: list[torch.optim.Optimizer], lr: float) -> None:
         self.all = optimizers
@@ -64,7 +50,7 @@ class Optimizers:
         self._wants_closure = [bool(p and p.default is inspect.Parameter.empty) for p in closures]
 
     @classmethod
-    def own(cls, config: EngineConfig, module: nn.Module) -> "Optimizers":
+    def from_code(cls, config: EngineConfig, module: nn.Module) -> "Optimizers":
         made = config.code["optimizer"](module, config.lr)
         optimizers = list(made) if isinstance(made, list | tuple) else [made]
         if not optimizers or not all(hasattr(each, "param_groups") for each in optimizers):
@@ -81,8 +67,11 @@ class Optimizers:
 
     @classmethod
     def built_in(cls, config: EngineConfig, module: nn.Module, lr: float | Tensor) -> "Optimizers":
-        """A graph reads its rate from a tensor, and needs the state to exist before it is made."""
-        form = OPTIMISERS[config.optimizer].torch(config.hyperparameters)
+        """Make the PyTorch optimiser that stands for a built-in one, with its state at zero.
+
+        A CUDA graph reads its rate from a tensor, and needs the state to exist before its capture.
+        """
+        form = OPTIMIZERS[config.optimizer].torch(config.hyperparameters)
         parameters = list(module.parameters())
         accepted = inspect.signature(getattr(torch.optim, form.name)).parameters
         # The fused steps walk raw memory as float32, and go wrong on anything else without a word.
@@ -111,14 +100,14 @@ class Optimizers:
                         state[name] = torch.empty_like(parameter, dtype=moment.dtype).copy_(moment)
 
     def set_mode(self, *, training: bool) -> None:
-        """A schedule-free optimiser keeps other weights for scoring than for training."""
+        """Call each optimiser's `train()` or `eval()`, if it has them, as schedule-free ones do."""
         for optimizer in self.all if training != self._training else ():
             if switch := getattr(optimizer, "train" if training else "eval", None):
                 switch()
         self._training = training
 
     def set_rate(self, rate: float) -> None:
-        """Under a constant schedule, nothing is touched."""
+        """Scale each group's learning rate to the schedule's rate, if that has changed."""
         if rate == self._rate:
             return
         for group in (group for each in self.all for group in each.param_groups):
@@ -127,7 +116,7 @@ class Optimizers:
         self._rate = rate
 
     def step(self, closure: Callable[[], Tensor]) -> None:
-        """The closure computes the gradients, and returns the loss."""
+        """Step each optimiser. The closure computes the gradients, and returns the loss."""
         if not all(self._wants_closure):
             closure()
         for optimizer, wants_closure in zip(self.all, self._wants_closure, strict=True):
