@@ -5,7 +5,7 @@ import math
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 
-BUILT_IN_ACCURACY = 0.993  # on MNIST's validation images, to which a test holds it
+BUILT_IN_ACCURACY = 0.995  # on MNIST's validation images, to which a test holds it
 
 
 def better_reader(store: Store) -> StoredRun | None:
