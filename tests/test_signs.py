@@ -82,6 +82,22 @@ def test_a_picture_with_no_digit_has_no_label_whoever_reads_it(mark, reader):
         assert "digit" in found.problem
 
 
+@pytest.mark.parametrize(
+    ("text", "read"), [("0123456789",) * 2, ("-1,250.75",) * 2, ("12/03/2024",) * 2, ("$12", "?12")]
+)
+def test_print_is_read_too(text, read):
+    picture = Image.new("L", (320, 100), 255)
+    ImageDraw.Draw(picture).text((30, 25), text, 0, ImageFont.load_default(40))
+    assert digitlab.predict(picture)[0].label == read
+
+
+def test_an_exponent_never_runs_on_as_part_of_the_number():
+    picture = Image.new("L", (160, 120), 255)
+    for left, top, size, text in ((30, 30, 60, "3"), (66, 30, 34, "2")):
+        ImageDraw.Draw(picture).text((left, top), text, 0, ImageFont.load_default(size))
+    assert digitlab.predict(picture)[0].label == "3 2"
+
+
 def grid_of(rows, cell=60):
     """Printed digits in ruled cells, which may be empty."""
     picture = Image.new("L", (cell * len(rows[0]) + 60, cell * len(rows) + 60), 255)
@@ -180,3 +196,9 @@ def test_its_script_names_every_setting_and_repeats_to_the_bit(tmp_path, monkeyp
     assert marks.MarkNetwork(tmp_path / "a").probabilities(images.images).shape[1] == len(
         marks.CLASSES
     )
+
+
+def test_a_row_of_ones_at_the_top_of_a_list_is_kept():
+    rows = [np.hstack([ink_of(character, 2) for character in text]) for text in ("11", "25", "37")]
+    column = np.vstack([np.pad(row, ((0, 0), (0, 150 - row.shape[1]))) for row in rows])
+    assert digitlab.predict(written(column))[0].label == "11\n25\n37"

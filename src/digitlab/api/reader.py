@@ -16,7 +16,7 @@ def better_reader(store: Store) -> StoredRun | None:
 
 
 def _may_read(run: StoredRun) -> bool:
-    """Without upstrokes, a network that excels on MNIST still takes a European 1 for a 7."""
+    """Whether a run may read unasked. Without upstrokes, it would take a European 1 for a 7."""
     record = run.record
     is_usable = record.test and record.data.bundled and run.is_self_contained
     return bool(is_usable and record.spec.upstrokes and not record.imported)

@@ -45,7 +45,7 @@ def _is_border(band: Array, white: float) -> bool:
 
 
 def photo_in(grey: Array) -> Component | None:
-    """The inside of a photo that lies on a margin of one exact colour, as an editor leaves it."""
+    """Find a photo that lies on a margin of one exact colour, as an editor leaves it."""
     border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
     differs = np.abs(grey - np.median(border)) > 0.02
     if np.mean(np.abs(border - np.median(border)) < 0.005) < 0.6 or differs.mean() < 0.3:
@@ -58,7 +58,7 @@ def photo_in(grey: Array) -> Component | None:
 
 
 def sheet_in(ink: Array) -> Component | None:
-    """A sheet on a desk, or a disc behind a digit, passes for ink. This finds its inside."""
+    """Find the inside of a sheet on a desk, or of a disc behind a digit, which pass for ink."""
     piece = next(iter(components_of(ink > INKED)), None)
     if piece is None or piece.solidity < 0.5 or not 0.45 < piece.width / piece.height < 2.2:
         return None
@@ -86,14 +86,14 @@ def _inside(piece: Component, margin: int) -> Array:
 
 
 def _is_exact(piece: Component) -> bool:
-    """A rectangle fills the rectangle of its spread exactly, and a disc by pi / 3."""
+    """Whether it fills the rectangle of its spread as a rectangle does, or a disc: by pi / 3."""
     thickness, length = piece.axes()
     filling = piece.area / (thickness * length)
     return abs(filling - 1) < 0.01 or (filling > 1.04 and length < 1.05 * thickness)
 
 
 def _is_convex(piece: Component) -> bool:
-    """Roughly: every row and every column meets it in one stretch."""
+    """Whether nearly every row and every column meets it in one stretch."""
     for axis in (0, 1):
         before = np.cumsum(piece.patch, axis) > 0
         after = np.flip(np.cumsum(np.flip(piece.patch, axis), axis), axis) > 0
@@ -107,7 +107,7 @@ def _is_one_beside(piece: Component, digit: Component) -> bool:
 
 
 def _is_rule(piece: Component) -> bool:
-    """A fold or a margin: thin and straight, from the top of a wide picture to its bottom."""
+    """Whether it is a fold or a margin: thin and straight, and as tall as a wide picture."""
     height, width = piece.frame
     return bool(
         piece.height == height
@@ -118,7 +118,7 @@ def _is_rule(piece: Component) -> bool:
 
 
 def _is_edge(piece: Component) -> bool:
-    """A frame, the paper's edge or a neighbour cut off: it touches the border and stays near it."""
+    """Whether it touches the border and stays near it, as a frame or a cut-off neighbour does."""
     height, width = piece.frame
     if not piece.touches_border:
         return False
@@ -128,6 +128,6 @@ def _is_edge(piece: Component) -> bool:
 
 
 def _is_sliver(piece: Component) -> bool:
-    """Too slight to be a digit that was cropped tightly."""
+    """Whether it is too slight to be a digit that was cropped tightly."""
     height, width = piece.frame
     return bool(piece.height < 0.8 * height or piece.width < 0.8 * width)

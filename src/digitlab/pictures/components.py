@@ -31,7 +31,7 @@ class Component(NamedTuple):
         return cls(patch, top, left, int(patch.sum()), pieces[0].frame)
 
     def with_patch(self, patch: Array) -> "Component":
-        """Other pixels within the same box."""
+        """Return a piece of other pixels within the same box."""
         rows, columns = bounds(patch)
         top, left = int(self.top + rows.start), int(self.left + columns.start)
         return Component(patch[rows, columns], top, left, int(patch.sum()), self.frame)
@@ -65,13 +65,13 @@ class Component(NamedTuple):
         return self._replace(top=self.top - other.top, left=self.left - other.left).window
 
     def mask(self) -> Array:
-        """Of the whole picture."""
+        """Return its pixels as a mask of the whole picture."""
         mask = np.zeros(self.frame, bool)
         mask[self.window] = self.patch
         return mask
 
     def gaps(self, other: "Component") -> tuple[int, int]:
-        """Between the two boxes, across and down; negative where they overlap."""
+        """Return the gaps between two boxes, across and down; negative where they overlap."""
         return (
             max(self.left, other.left) - min(self.right, other.right),
             max(self.top, other.top) - min(self.bottom, other.bottom),
@@ -116,13 +116,13 @@ class Component(NamedTuple):
         ]
 
     def axes(self) -> tuple[float, float]:
-        """The thickness and length of the rectangle with the same spread, at any slant."""
+        """Return the thickness and length of the rectangle with the same spread, at any slant."""
         spread = np.linalg.eigvalsh(np.cov(np.nonzero(self.patch), bias=True))
         thickness, length = np.sqrt(1 + 12 * np.abs(spread))
         return thickness, length
 
     def is_plain(self) -> bool:
-        """Solid and unbent, like a bar or an oval."""
+        """Whether it is solid and unbent, like a bar or an oval."""
         return bool(self.area > 0.8 * np.prod(self.axes()))
 
     def is_bar(self) -> bool:
@@ -130,13 +130,13 @@ class Component(NamedTuple):
         return bool(length > 3 * thickness and self.area > 0.8 * thickness * length)
 
     def filled(self) -> "Component":
-        """With all that it encloses."""
+        """Return it with all that it encloses."""
         regions = connected(~np.pad(self.patch, 1))
         return self.with_patch((regions != regions[0, 0])[1:-1, 1:-1])
 
 
 def components_of(inked: Array, bridge: int = 0) -> list[Component]:
-    """Largest first. Gaps of up to twice `bridge` do not part them."""
+    """Return the connected pieces, largest first. Gaps of up to twice `bridge` do not part them."""
     if not inked.any():
         return []
     whole = Component.of(inked)
@@ -159,7 +159,7 @@ def components_of(inked: Array, bridge: int = 0) -> list[Component]:
 
 
 def typical(pieces: list[Component]) -> Component:
-    """The one of median height, where large ones and those near the middle count for more."""
+    """Return the piece of median height, where large and central ones count for more."""
 
     def prominence(piece: Component) -> float:
         height, width = piece.frame

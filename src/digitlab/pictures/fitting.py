@@ -37,7 +37,7 @@ def centre_of_mass(image: Array) -> Array:
 
 
 def _with_enough_ink(strokes: Array) -> Array:
-    """A hairline would fade to nothing at 20 pixels, so thin strokes are widened first."""
+    """Widen thin strokes, since a hairline would fade to nothing at 20 pixels."""
     scale = DRAWING_SIDE / max(strokes.shape)
     drawing = resample(strokes, *(max(1, round(scale * side)) for side in strokes.shape))
     drawing = drawing / np.percentile(drawing[drawing > drawing.max() / 4], 75)

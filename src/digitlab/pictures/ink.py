@@ -11,7 +11,7 @@ LINE_SLOPES = np.linspace(-0.2, 0.2, 41)
 
 
 def grey_levels(picture: Array) -> Array:
-    """From grey or colour, with or without alpha, to one channel from 0 (black) to 1."""
+    """Turn grey or colour, with or without alpha, into one channel from 0 (black) to 1."""
     picture = np.atleast_3d(picture)
     top = float(picture.max())
     white = 255 if picture.dtype == np.uint8 or 1 < top <= 255 else max(top, 1)
@@ -70,7 +70,7 @@ def _against(paper: Array, image: Array, dark: bool) -> Array | None:
 
 
 def _is_cropped_tightly(ink: Array) -> bool:
-    """Then what is dark along the border is the digit's own stroke."""
+    """Whether the writing fills the picture, so that what is dark at its border is a stroke."""
     rows = (ink > 0.5).any(axis=1)
     return bool(rows.mean() > 0.7 and (ink > 0.5).sum() > (ink[2:-2, 2:-2] > 0.5).sum())
 

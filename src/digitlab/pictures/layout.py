@@ -75,19 +75,20 @@ def rows_in(writing: Writing) -> Layout:
         taken = {id(mark) for row in more for mark in row.marks}
         rows, rest = rows + more, [mark for mark in rest if id(mark) not in taken]
         rows.sort(key=lambda row: Component.joined([m.piece for m in row.full_sized]).centre)
-    if any(mark.is_plainly_a_digit for row in rows for mark in row.marks):
-        rest += [mark for row in rows if _is_stray(row) for mark in row.marks]
-        rows = [row for row in rows if not _is_stray(row)]
+    if digits := [mark.piece for row in rows for mark in row.marks if mark.is_plainly_a_digit]:
+        block = Component.joined(digits)
+        rest += [mark for row in rows if _is_stray(row, block) for mark in row.marks]
+        rows = [row for row in rows if not _is_stray(row, block)]
     return Layout(rows, rest, height)
 
 
-def _is_stray(row: Row) -> bool:
-    """Whether it lies in the picture's margin, and shows no digit but for bars at the very edge."""
+def _is_stray(row: Row, block: Component) -> bool:
+    """Whether it lies in the margin, and has no digit. A 1 counts if it lines up with the rest."""
     whole = Component.joined([mark.piece for mark in row.marks])
     to_edge = min(*whole.centre, *np.subtract(whole.frame, whole.centre))
+    lines_up = whole.gaps(block)[0] < whole.height and not whole.touches_border
     return to_edge < min(whole.frame) / 5 and not any(
-        mark.is_plainly_a_digit or (mark.is_likely(*DIGITS) and not mark.piece.touches_border)
-        for mark in row.full_sized
+        mark.is_plainly_a_digit or (lines_up and mark.is_likely(*DIGITS)) for mark in row.full_sized
     )
 
 

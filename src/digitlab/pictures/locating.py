@@ -37,7 +37,7 @@ class Writing(NamedTuple):
     factor: int  # the picture's pixels to one of the ink's
 
     def strokes(self, mark: Component) -> Array:
-        """Its ink alone, with the soft edges of its strokes, cropped."""
+        """Return one mark's ink, cropped, with the soft edges of its strokes."""
         reach = 1 + mark.size // 40
         top, left = max(0, mark.top - reach), max(0, mark.left - reach)
         ink = self.ink[top : mark.bottom + reach, left : mark.right + reach]
@@ -79,7 +79,7 @@ def _overview(view: View, pick: Picker, sheets: int = 2) -> Writing:
 
 
 def _closer(found: Writing, size: int, pick: Picker) -> Writing:
-    """Knowing the digits' size, it can tell their strokes from narrower shadows too."""
+    """Look again at the writing alone. The digits' size now tells strokes from narrow shadows."""
     everything, is_one = Component.joined(found.pieces + found.dividers), len(found.pieces) == 1
     margin = size // 2 + 2 * found.factor if is_one else 2 * size
     rows, columns = (
@@ -98,7 +98,7 @@ def _ink(grey: Array, radius: int | None = None) -> Array:
 
 
 def _only(view: View, sheet: Component, factor: int) -> View:
-    """The sheet, with its own colour in place of all around it."""
+    """Return the sheet, with its own colour in place of all around it."""
     grey = view.grey
     inside = sheet.mask().repeat(factor, 0).repeat(factor, 1)[: grey.shape[0], : grey.shape[1]]
     plain = view._replace(grey=np.where(inside, grey, np.median(grey[inside])))

@@ -15,6 +15,7 @@ from digitlab.pictures.locating import Writing
 
 WEIGHTS = Path(__file__).with_name("marks.npz")
 SIDE = 28
+SHIFTS = ((0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1))
 DIGITS = tuple("0123456789")
 BRACKET, OTHER, PART, SEVERAL = "bracket", "other", "part", "several"
 CLASSES = (*DIGITS, *".,-+/", BRACKET, OTHER, PART, SEVERAL)
@@ -32,13 +33,17 @@ class MarkNetwork:
 
     def probabilities(self, images: Array, classes: int = len(CLASSES)) -> Array:
         """Return each image's probabilities, given that it is of one of the first `classes`."""
-        h = images.reshape(len(images), SIDE * SIDE) / np.float32(255)
+        # Its views of an unfamiliar mark disagree, so their mean is less sure than any one.
+        squares = images.reshape(-1, SIDE, SIDE)
+        views = [np.roll(squares, shift, (1, 2)) for shift in SHIFTS]
+        h = np.reshape(views, (len(SHIFTS) * len(images), SIDE * SIDE)) / np.float32(255)
         for weight, bias in self.layers[:-1]:
             h = np.maximum(h @ weight + bias, 0)
         weight, bias = self.layers[-1]
         logits = (h @ weight + bias)[:, :classes]
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+        chances = odds / odds.sum(axis=1, keepdims=True)
+        return np.asarray(chances.reshape(len(SHIFTS), len(images), classes).mean(axis=0))
 
 
 mark_network = functools.cache(MarkNetwork)

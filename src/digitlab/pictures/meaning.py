@@ -67,7 +67,9 @@ def meanings(mark: Mark, place: Place, pen: float, company: Company) -> dict[str
     stands_out = _exceeds(place.lean + place.height - 1, 2 * LEAN)
     odds["/"] *= leans * (SELDOM + stands_out) * (1 if company.surrounds else MISPLACED)
     odds[DIGIT] *= 1 - bar * leans * stands_out * company.surrounds / 2
-    odds[DIGIT] += mark.chance("/") * WRITTEN.suits(place) * (1 - stands_out) * (not company.surrounds)
+    odds[DIGIT] += (
+        mark.chance("/") * WRITTEN.suits(place) * (1 - stands_out) * (not company.surrounds)
+    )
     odds[NOTHING] += bar * DIVIDER.suits(place) * (1 - leans)
 
     # A point is about as wide as the pen, and a speck is smaller or stands anywhere.
@@ -80,9 +82,11 @@ def meanings(mark: Mark, place: Place, pen: float, company: Company) -> dict[str
 
     strange = mark.chance(OTHER, SEVERAL, ".") + mark.chance(PART) / 2
     strange += mark.chance("/") * (not company.surrounds) + mark.chance("-", "+") * SELDOM**2
-    # Some digits look just like letters, and a 1 that leans far like a slash.
+    # Beside a letter, some digits may be letters too.
     strange += mark.chance(*LIKE_LETTERS) * company.letter * SELDOM
-    strange += bar * _exceeds(piece.lean(), 2 * LEAN) * (1 - company.digits)
+    # Only the company of digits tells a 1 that leans far from a slash, and a 2 from a z.
+    twin = bar * _exceeds(piece.lean(), 2 * LEAN) + mark.chance("2") * 2 * SELDOM
+    strange += twin * (1 - company.digits)
     # A strange mark may stand anywhere, but seldom does among digits.
     odds[UNREAD] += is_large**2 * (strange * 1.5 * SELDOM**company.digits + MISPLACED)
     total = sum(odds.values())

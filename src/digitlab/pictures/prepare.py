@@ -19,7 +19,7 @@ BLANK = 0.06  # of the range from black to white
 def network_input(
     picture: Array, height: int, width: int, kind: str, box: float = BOX, ground: str = "mixed"
 ) -> Array:
-    """(height, width) bytes from a picture of any size. Raises NoDigit rather than guess.
+    """Return (height, width) bytes from a picture of any size, or raise NoDigit.
 
     `kind` is digit (exactly one), drawing (all the strokes) or resize. `ground` is the training
     images': a picture with the opposite one is inverted, unless its strokes are picked out.
@@ -37,7 +37,7 @@ def network_input(
 
 
 def as_it_is(grey: Array, height: int, width: int, kind: str, ground: str) -> Array | None:
-    """The image, if the picture has no strokes that need picking out."""
+    """Return the network's input, if the picture has no strokes that need picking out."""
     fits = grey.shape == (height, width)
     if (fits or kind == "resize") and _has_other_ground(grey, ground):
         grey = 1 - grey
@@ -52,7 +52,7 @@ def as_it_is(grey: Array, height: int, width: int, kind: str, ground: str) -> Ar
 
 
 def resized(picture: Array, height: int, width: int) -> Array:
-    """(height, width) bytes, with nothing done but turning to grey and resizing."""
+    """Return (height, width) bytes, with nothing done but turning to grey and resizing."""
     if picture.shape == (height, width) and picture.dtype == np.uint8:
         return picture
     return _resized(grey_levels(picture), height, width)

@@ -177,7 +177,7 @@ def _decided(row: Row) -> list[Decided]:
 
 
 def _chance_none_is_missing(layout: Layout) -> float:
-    """A mark that is in no row counts against the answer, as far as it is like the digits."""
+    """Return the chance that no mark outside the rows is a digit of the same writing."""
     sizes = ((mark, mark.piece.height / layout.height) for mark in layout.left_out)
     return math.prod(1 - mark.digit_chance * min(size, 1 / size) ** 2 for mark, size in sizes)
 

@@ -26,7 +26,7 @@ def in_rows(digits: list[Component]) -> list[list[int]]:
 
 
 def _slope(centres: np.ndarray) -> float:
-    """Of the page: the median, from each digit to the next on its right."""
+    """Return the page's slope: the median, from each digit to the next on its right."""
     across, down = (centres[None] - centres[:, None]).transpose(2, 0, 1)
     distances = np.where(across > 2 * np.abs(down), np.hypot(across, 2 * down), np.inf)
     starts = np.flatnonzero(np.isfinite(distances).any(axis=1))

@@ -96,14 +96,14 @@ def _cuts(mark: Component) -> list[tuple[Array, float]]:
 
 
 def _seams(ink: Array) -> tuple[Array, Array]:
-    """The cheapest way from top to bottom through each pixel of the middle row, and its cost."""
+    """Return the cheapest way down through each pixel of the middle row, and its cost."""
     middle = len(ink) // 2
     (upper, above), (lower, below) = _ways_out(ink[middle::-1]), _ways_out(ink[middle:])
     return np.concatenate([upper[:0:-1], lower]).T, above + below - ink[middle]
 
 
 def _ways_out(ink: Array) -> tuple[Array, Array]:
-    """From each pixel of the first row to the last row: the columns (rows, starts), and costs."""
+    """Return the cheapest way down from each pixel of the first row: its columns, and its cost."""
     cost, steps = ink[-1], []
     for row in ink[-2::-1]:
         beside = np.concatenate([[np.inf], cost + SIDESTEP, [np.inf]])
