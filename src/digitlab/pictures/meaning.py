@@ -82,9 +82,11 @@ def meanings(mark: Mark, place: Place, pen: float, company: Company) -> dict[str
 
     strange = mark.chance(OTHER, SEVERAL, ".") + mark.chance(PART) / 2
     strange += mark.chance("/") * (not company.surrounds) + mark.chance("-", "+") * SELDOM**2
-    # Some digits look just like letters, and a 1 that leans far like a slash.
+    # Beside a letter, some digits may be letters too.
     strange += mark.chance(*LIKE_LETTERS) * company.letter * SELDOM
-    strange += bar * _exceeds(piece.lean(), 2 * LEAN) * (1 - company.digits)
+    # Only the company of digits tells a 1 that leans far from a slash, and a 2 from a z.
+    twin = bar * _exceeds(piece.lean(), 2 * LEAN) + mark.chance("2") * 2 * SELDOM
+    strange += twin * (1 - company.digits)
     # A strange mark may stand anywhere, but seldom does among digits.
     odds[UNREAD] += is_large**2 * (strange * 1.5 * SELDOM**company.digits + MISPLACED)
     total = sum(odds.values())
