@@ -14,8 +14,8 @@ from conftest import QUICK_FLAGS, hashes, quick_study
 from datafiles import digits
 from distributed import Client
 
-from digitlab.runs.executors import cluster
-from digitlab.runs.trainer import Update
+from digitlab.running.executors import cluster
+from digitlab.running.trainer import Update
 
 
 class Cluster(NamedTuple):

@@ -18,7 +18,7 @@ from digitlab.analysis.model import Model
 from digitlab.data.mnist import INFO
 from digitlab.data.split import split
 from digitlab.errors import InputError
-from digitlab.runs import replaying
+from digitlab.running import replaying
 from digitlab.settings.description import as_flags
 from digitlab.store import Store
 from digitlab.training.observers.frames import frame_steps

@@ -15,7 +15,7 @@ import digitlab
 from digitlab import machine
 from digitlab.engines.native import NativeEngine
 from digitlab.errors import InputError
-from digitlab.runs.trainer import Update
+from digitlab.running.trainer import Update
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies.runner import Runner

@@ -170,7 +170,9 @@ class OwnModel(Model):
     def _new_module(self) -> "nn.Module":
         from digitlab.engines.pytorch import modules
 
-        return modules.wrap_for_inference(self._new_engine().module, self.record.spec.deskew, self._temperature)
+        return modules.wrap_for_inference(
+            self._new_engine().module, self.record.spec.deskew, self._temperature
+        )
 
     def _new_engine(self) -> "TorchEngine":
         if self._code is None:

@@ -14,9 +14,9 @@ from digitlab.errors import DigitlabError, SettingError, needs_extra
 from digitlab.model.initializers import initial_weights
 from digitlab.model.network import Network
 from digitlab.model.weights import Linear, Weights
-from digitlab.runs.executors import LocalExecutor
-from digitlab.runs.prepare import prepare
-from digitlab.runs.trainer import Batch
+from digitlab.running.executors import LocalExecutor
+from digitlab.running.prepare import prepare
+from digitlab.running.trainer import Batch
 from digitlab.settings.options import BACKEND, THREADS
 from digitlab.settings.resolving import spec_for
 from digitlab.settings.spec import Spec

@@ -8,7 +8,7 @@ from digitlab.errors import DigitlabError, InputError, SettingError
 from digitlab.exports import images, printing
 from digitlab.exports.privacy import for_others
 from digitlab.exports.writing import check_not_input, write
-from digitlab.runs.replaying import early_frames
+from digitlab.running.replaying import early_frames
 from digitlab.settings.options import CHECKPOINT, SIZE
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns

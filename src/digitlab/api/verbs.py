@@ -21,11 +21,11 @@ from digitlab.arrays import Pixels
 from digitlab.data import mnist as bundled
 from digitlab.errors import SettingError
 from digitlab.exports.bundles import importing
-from digitlab.runs.executors import Executor, LocalExecutor
-from digitlab.runs.finding import find_run
-from digitlab.runs.prepare import prepare_alone
-from digitlab.runs.trainer import Batch, Update
-from digitlab.runs.user_objects import UserObjects
+from digitlab.running.executors import Executor, LocalExecutor
+from digitlab.running.finding import find_run
+from digitlab.running.prepare import prepare_alone
+from digitlab.running.trainer import Batch, Update
+from digitlab.running.user_objects import UserObjects
 from digitlab.settings.declaration import Setting
 from digitlab.settings.kinds import BUILT_IN, is_code
 from digitlab.settings.options import BACKEND, CHECKPOINT, DATA_SETTINGS, FRESH, JOBS, NAME, THREADS
@@ -173,7 +173,7 @@ def _executor(
         return nullcontext(LocalExecutor(jobs, threads))
     if jobs:
         raise SettingError("jobs", "is for this machine; on a cluster, the workers' threads set it")
-    from digitlab.runs.executors import cluster
+    from digitlab.running.executors import cluster
 
     return cluster.connect(scheduler, threads)
 

@@ -6,7 +6,7 @@ from digitlab.cli.console import note, print_json
 from digitlab.cli.progress import ProgressBar
 from digitlab.cli.run_text import print_reading, print_summary
 from digitlab.cli.study_text import print_look, print_plan, print_study, print_tuning
-from digitlab.runs.trainer import Update
+from digitlab.running.trainer import Update
 from digitlab.store.run import StoredRun
 from digitlab.studies.runner import InterimAnalysis, Runner
 from digitlab.studies.tuning import Tuning

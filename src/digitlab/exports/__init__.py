@@ -10,7 +10,7 @@ from digitlab.exports.latex import latex
 from digitlab.exports.markdown import markdown
 from digitlab.exports.privacy import for_others
 from digitlab.exports.writing import check_not_input, write, write_model
-from digitlab.runs.replaying import early_frames
+from digitlab.running.replaying import early_frames
 from digitlab.settings.options import CHECKPOINT, FORMAT, TABLE
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns

@@ -6,7 +6,7 @@ import msgspec
 
 from digitlab import wording
 from digitlab.errors import InputError, SettingError
-from digitlab.runs.finding import Rank, latest_of, means_latest, rank_of
+from digitlab.running.finding import Rank, latest_of, means_latest, rank_of
 from digitlab.settings.options import NAME, STORED
 from digitlab.store import Listing, Store, locks, names, record_in
 from digitlab.store.run import StoredRun

@@ -8,10 +8,10 @@ import msgspec
 from digitlab import wording
 from digitlab._version import NUMERICS
 from digitlab.errors import InputError, SettingError
-from digitlab.runs.executors import Executor
-from digitlab.runs.resuming import check_code_is_unchanged, resumed_run
-from digitlab.runs.trainer import Batch
-from digitlab.runs.user_objects import UserObjects
+from digitlab.running.executors import Executor
+from digitlab.running.resuming import check_code_is_unchanged, resumed_run
+from digitlab.running.trainer import Batch
+from digitlab.running.user_objects import UserObjects
 from digitlab.settings.kinds import NONE
 from digitlab.settings.python_text import call_text
 from digitlab.store import datasets

@@ -11,11 +11,11 @@ import msgspec
 
 from digitlab.data.dataset import Dataset
 from digitlab.engines.selection import Requirements
-from digitlab.runs.executors import Executor, Stopped
-from digitlab.runs.prepare import prepare
-from digitlab.runs.reuse import EarlierRuns, is_repeatable
-from digitlab.runs.trainer import Batch, Update, on_this_machine
-from digitlab.runs.user_objects import UserObjects
+from digitlab.running.executors import Executor, Stopped
+from digitlab.running.prepare import prepare
+from digitlab.running.reuse import EarlierRuns, is_repeatable
+from digitlab.running.trainer import Batch, Update, on_this_machine
+from digitlab.running.user_objects import UserObjects
 from digitlab.settings.resolving import with_value
 from digitlab.settings.spec import Spec
 from digitlab.store import locks

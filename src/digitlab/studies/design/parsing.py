@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from digitlab.errors import InputError, SettingError, suggestion
-from digitlab.runs.given_weights import START
-from digitlab.runs.starts import Starts
+from digitlab.running.given_weights import START
+from digitlab.running.starts import Starts
 from digitlab.settings.kinds import LONGEST_NAME, SWITCH
 from digitlab.settings.options import DATA_SETTINGS, STUDY_SETTINGS
 from digitlab.settings.resolving import parse_settings

@@ -13,9 +13,9 @@ from digitlab.data import mnist
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import DigitlabError, InputError
 from digitlab.exports.bundles import importing
-from digitlab.runs.prepare import prepare_alone
-from digitlab.runs.trainer import Batch
-from digitlab.runs.user_objects import UserObjects
+from digitlab.running.prepare import prepare_alone
+from digitlab.running.trainer import Batch
+from digitlab.running.user_objects import UserObjects
 from digitlab.settings.options import STORED
 from digitlab.store import Store
 from digitlab.studies import catalogue, resuming

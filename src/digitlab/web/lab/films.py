@@ -1,6 +1,6 @@
 """The frames of one run, as they arrive from its training or from training it again."""
 
-from digitlab.runs import replaying
+from digitlab.running import replaying
 from digitlab.settings.spec import Spec
 from digitlab.store.run import StoredRun
 from digitlab.training.observers.frames import Frame, frame_steps

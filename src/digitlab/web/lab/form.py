@@ -11,7 +11,7 @@ import msgspec
 from digitlab import wording
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import InputError, SettingError
-from digitlab.runs.user_objects import UserObjects
+from digitlab.running.user_objects import UserObjects
 from digitlab.settings.description import as_text
 from digitlab.settings.kinds import is_code
 from digitlab.settings.options import BACKEND, STORED, STUDY_SETTINGS

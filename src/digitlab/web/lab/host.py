@@ -9,7 +9,7 @@ from digitlab.arrays import Indices
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import DigitlabError
 from digitlab.exports import bundles
-from digitlab.runs.executors import Executor, LocalExecutor
+from digitlab.running.executors import Executor, LocalExecutor
 from digitlab.settings.spec import Spec
 from digitlab.web.lab.form import SUGGESTED, SUGGESTIONS
 

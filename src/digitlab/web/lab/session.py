@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from time import perf_counter
 
 from digitlab.errors import DigitlabError
-from digitlab.runs.trainer import Batch, Update
+from digitlab.running.trainer import Batch, Update
 from digitlab.store.run import StoredRun
 from digitlab.studies.design.layout import Cell
 from digitlab.studies.record import StudyRuns

@@ -14,8 +14,8 @@ from digitlab.data.dataset import DataInfo
 from digitlab.data.mnist.pieces import Assembly, Catalogue, Piece
 from digitlab.data.split import split
 from digitlab.errors import InputError
-from digitlab.runs import cost
-from digitlab.runs.executors import LocalExecutor
+from digitlab.running import cost
+from digitlab.running.executors import LocalExecutor
 from digitlab.settings.spec import DEFAULTS, Spec
 from digitlab.store import Store, locks
 from digitlab.web.lab import Lab, Work

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from digitlab.runs import replaying
+from digitlab.running import replaying
 from digitlab.views import film, html
 from digitlab.web.lab.host import FOLDER
 from digitlab.web.lab.page_state import PageState

@@ -8,8 +8,8 @@ from typing import Any
 
 from digitlab.engines import gpus
 from digitlab.errors import SettingError, how_to_install
-from digitlab.runs.given_weights import START
-from digitlab.runs.starts import Starts
+from digitlab.running.given_weights import START
+from digitlab.running.starts import Starts
 from digitlab.settings.kinds import CODE
 from digitlab.settings.spec import CODE_SETTINGS
 from digitlab.store import Store

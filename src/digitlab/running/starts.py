@@ -12,9 +12,9 @@ from digitlab.data.overlap import NO_IMAGES, ImageHashes
 from digitlab.data.split import split
 from digitlab.errors import InputError, SettingError
 from digitlab.model.weights import Origin, Parameters, weights_sha256
-from digitlab.runs import given_weights
-from digitlab.runs.finding import find_run
-from digitlab.runs.given_weights import NETWORK_SETTINGS, START, as_layers, sizes_of
+from digitlab.running import given_weights
+from digitlab.running.finding import find_run
+from digitlab.running.given_weights import NETWORK_SETTINGS, START, as_layers, sizes_of
 from digitlab.settings.description import as_text
 from digitlab.settings.kinds import NONE, is_code
 from digitlab.settings.presets import PRESETS

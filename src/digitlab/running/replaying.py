@@ -5,9 +5,9 @@ from itertools import islice
 
 from digitlab.analysis.model import ready_model
 from digitlab.errors import InputError
-from digitlab.runs.prepare import prepare
-from digitlab.runs.trainer import Batch, Update
-from digitlab.runs.user_objects import UserObjects
+from digitlab.running.prepare import prepare
+from digitlab.running.trainer import Batch, Update
+from digitlab.running.user_objects import UserObjects
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.training.observers.frames import Frame, FrameRecorder

@@ -16,7 +16,7 @@ from digitlab.data.dataset import Dataset
 from digitlab.engines.protocol import Engine, EngineConfig
 from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
 from digitlab.errors import DigitlabError, EngineError, SettingError, needs_extra
-from digitlab.runs.executors import Demand, Events, Stopped
+from digitlab.running.executors import Demand, Events, Stopped
 from digitlab.training import loop
 from digitlab.training.record import Result
 from digitlab.training.request import RunRequest

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import InputError, SettingError
-from digitlab.runs.executors import LocalExecutor
-from digitlab.runs.prepare import prepare
-from digitlab.runs.trainer import Batch
-from digitlab.runs.user_objects import UserObjects
+from digitlab.running.executors import LocalExecutor
+from digitlab.running.prepare import prepare
+from digitlab.running.trainer import Batch
+from digitlab.running.user_objects import UserObjects
 from digitlab.settings.kinds import NONE
 from digitlab.store import resume_file
 from digitlab.store.run import StoredRun

@@ -8,8 +8,8 @@ import msgspec
 
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import DigitlabError
-from digitlab.runs import cost
-from digitlab.runs.executors import Demand, Executor, LocalExecutor, Stopped
+from digitlab.running import cost
+from digitlab.running.executors import Demand, Executor, LocalExecutor, Stopped
 from digitlab.store import Store, locks
 from digitlab.store.run import StoredRun
 from digitlab.training.observers import Progress

@@ -2,7 +2,7 @@
 
 from digitlab.data.dataset import Dataset
 from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
-from digitlab.runs.user_objects import UserObjects
+from digitlab.running.user_objects import UserObjects
 from digitlab.settings.spec import Spec
 from digitlab.training.request import RunRequest
 
