@@ -9,7 +9,7 @@ import numpy as np
 from digitlab import wording
 from digitlab.arrays import Indices
 from digitlab.data.files import ESCAPED_BYTE, natural_order, printable
-from digitlab.data.readers.formats.columns import number
+from digitlab.data.readers.formats.table import number
 from digitlab.data.readers.source import DataError, Source
 
 MAX_CLASSES = 5_000

@@ -1,8 +1,9 @@
 """Finds files the way a person sees them."""
 
+import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from digitlab.pictures.prepare import PICTURE_SUFFIXES
@@ -31,6 +32,11 @@ def natural_order(text: object) -> list[int | str]:
     parts: list[int | str] = list(DIGITS.split(str(text).lower()))
     parts[1::2] = map(int, parts[1::2])
     return parts
+
+
+def shared_start(sequences: Sequence[Sequence[str]]) -> list[str]:
+    places = zip(*sequences, strict=False)
+    return [items[0] for items in itertools.takewhile(lambda items: len(set(items)) == 1, places)]
 
 
 def walk(folder: Path) -> Iterator[tuple[str, list[str]]]:

@@ -8,7 +8,7 @@ from digitlab import wording
 from digitlab.data import readers
 from digitlab.data.classes import is_labelled
 from digitlab.data.readers.entries import DATA_NAME
-from digitlab.data.readers.formats.arrays import as_images, as_labels
+from digitlab.data.readers.labels.contents import as_images, as_labels
 from digitlab.data.readers.labels.joining import attach
 from digitlab.data.readers.source import DataError, LabelChoice, Parts, Reading, Source
 from digitlab.errors import SettingError
@@ -44,7 +44,7 @@ def parts_of(setting: str, data: Any, reading: Reading) -> Parts:
 
 
 def _source(name: str, pair: Any, reading: Reading) -> Source:
-    source = as_images(name, pair[0], None, reading.stored_shape)
+    source = as_images(name, pair[0], reading.stored_shape)
     if source.labels is not None:
         problem = "its rows are one longer than an image, as if a label were in them"
         raise DataError(name, f"{problem}; remove that column, or give the image size")

@@ -12,7 +12,7 @@ import msgspec
 from digitlab import wording
 from digitlab.data.classes import NO_LABEL, plain_text
 from digitlab.data.files import printable
-from digitlab.data.readers.formats.columns import number
+from digitlab.data.readers.formats.table import number
 from digitlab.errors import SettingError
 
 SETTING = "class_names"

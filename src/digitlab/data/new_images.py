@@ -16,7 +16,7 @@ from digitlab.data import pixels, readers
 from digitlab.data.classes import NO_LABEL, can_test, distinct_labels, without_unlabelled
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
-from digitlab.data.readers.formats.arrays import as_images
+from digitlab.data.readers.labels.contents import as_images
 from digitlab.data.readers.source import DataError, Reading, Source
 from digitlab.errors import InputError
 from digitlab.pictures.filters import Array
@@ -88,7 +88,7 @@ def array_source(array: Array, data: DataInfo, transpose: bool | None = None) ->
     shape = (data.width, data.height) if transpose else (data.height, data.width)
     if (images := _as_stack(array, shape)) is None:
         return None
-    source = as_images("the array", images, None, shape)
+    source = as_images("the array", images, shape)
     if transpose:
         source.transpose()
     return source

@@ -10,11 +10,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from digitlab.data.files import is_picture
-from digitlab.data.readers.formats import archives, arrays, remedies, table
-from digitlab.data.readers.formats.columns import DataTable
-from digitlab.data.readers.formats.rows import images_in, labels_in
+from digitlab.data.readers.formats import archives, arrays, remedies, text
+from digitlab.data.readers.formats.table import DataTable
 from digitlab.data.readers.roles import Role, role_of
-from digitlab.data.readers.source import FORMATS, DataError, DataFile, Labels, Reading, Source
+from digitlab.data.readers.source import FORMATS, DataError, DataFile
 
 DATA_NAME = re.compile(
     r".*(\.(csv|tsv|txt|jsonl|data|dat|tra|tes|trn|tst|npy|npz|parquet)"
@@ -24,7 +23,6 @@ DATA_NAME = re.compile(
 IDX_NAME = re.compile(r"idx\d[-._][a-z]+", re.IGNORECASE)
 CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")  # Text has none of these.
 OTHER_PACKINGS = (b"7z\xbc", b"Rar!", b"\x28\xb5\x2f\xfd")
-QMNIST_COLUMNS = 8  # the class, then facts about the writer
 
 
 @dataclass(eq=False)
@@ -50,26 +48,6 @@ class Entry:
     def role(self) -> Role:
         role = role_of(*self.file.folders, self.file.name, self.key)
         return role._replace(part=role_of(self.key).part) if self.is_divided else role
-
-    def images(self, reading: Reading) -> Source:
-        # A column that goes with a file of labels is that file's.
-        label = None if reading.labels.file else reading.labels.column
-        if self.format == "parquet":
-            from digitlab.data.readers.formats import parquet
-
-            return parquet.read_images(self.file, label, reading)
-        content = self.content()
-        if isinstance(content, DataTable):
-            return images_in(content, label, reading.stored_shape)
-        return arrays.as_images(self.name, content, None, reading.stored_shape)
-
-    def labels(self, column: str | None) -> Labels:
-        content = self.content()
-        if isinstance(content, DataTable):
-            return labels_in(content, column)
-        if self.format == "idx" and self.width == QMNIST_COLUMNS:
-            column = column or "1"
-        return arrays.as_labels(self.name, content, column)
 
 
 def is_data(file: DataFile) -> bool:
@@ -117,8 +95,8 @@ def entries_of(file: DataFile) -> list[Entry]:
     if start.startswith(b"PAR1"):
         from digitlab.data.readers.formats import parquet
 
-        width = math.prod(parquet.shape_of(file)[1:])
-        return [Entry(file, "parquet", width, functools.partial(parquet.read_table, file))]
+        read_parquet = functools.partial(parquet.read_table, file)
+        return [Entry(file, "parquet", parquet.width_of(file), read_parquet)]
     if arrays.is_idx(start) or IDX_NAME.search(file.name):
         width = math.prod(arrays.idx_shape(file)[1:])
         if width == 1 and role_of(file.name).kind == "images":
@@ -128,10 +106,10 @@ def entries_of(file: DataFile) -> list[Entry]:
     if is_picture(file.name) or (len(CONTROL_BYTE.findall(start)) > 2 and not is_utf16):
         raise DataError(file, f"it is no data set; data must be {FORMATS}")
     if ".jsonl" in file.name.lower():
-        return [Entry(file, "jsonl", 1, functools.partial(table.read_json_lines, file))]
-    layout = table.layout_of(file)
-    read = functools.partial(table.read_table, file, layout)
-    return [Entry(file, "table", layout.numbers_per_row, read)]
+        return [Entry(file, "jsonl", 1, functools.partial(text.read_json_lines, file))]
+    dialect = text.dialect_of(file)
+    read = functools.partial(text.read_table, file, dialect)
+    return [Entry(file, "table", dialect.numbers_per_row, read)]
 
 
 def _npy_entry(file: DataFile, member: str | None) -> Entry:

@@ -14,8 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from digitlab.data.files import is_hidden, printable
-from digitlab.data.readers.formats.columns import shared_start
+from digitlab.data.files import is_hidden, printable, shared_start
 from digitlab.data.readers.source import MAX_BYTES, DataError, DataFile
 from digitlab.settings.spec import MAX_IMAGES
 

@@ -13,17 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from digitlab.data.readers.formats.columns import DataTable
-from digitlab.data.readers.formats.rows import images_in, labels_in
-from digitlab.data.readers.source import (
-    DataError,
-    DataFile,
-    Labels,
-    Shape,
-    Source,
-    check_size,
-    shape_of,
-)
+from digitlab.data.readers.source import DataError, DataFile, Source, check_size
 from digitlab.pictures.ink import LUMA
 
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -34,17 +24,9 @@ NPY_DAMAGE = (
 )
 
 
-def as_images(name: str, images: Any, label: str | None, shape: Shape | None) -> Source:
-    """Flat rows that are not one image long may have their labels in a column."""
-    try:
-        pixels = np.asarray(images)
-    except ValueError as error:
-        raise DataError(name, "the images must all have one size") from error
-    if pixels.dtype.kind not in "biuf":
-        raise DataError(name, f"pixels must be numbers, not {pixels.dtype}")
-    check_size(name, len(np.atleast_1d(pixels)), math.prod(pixels.shape[1:]))
-    if pixels.ndim == 2:
-        return _from_rows(name, pixels, label, shape)
+def as_grey(name: str, pixels: NDArray[Any]) -> Source:
+    """Return a stack of images as (count, height, width), whichever axis held its channels."""
+    shape = pixels.shape
     if pixels.ndim == 4 and pixels.shape[3] not in (1, 3):
         pixels = np.moveaxis(pixels, 1, 3)
     if pixels.ndim == 4 and pixels.shape[3] == 3:
@@ -53,34 +35,8 @@ def as_images(name: str, images: Any, label: str | None, shape: Shape | None) ->
         return Source(name, grey, notes=["colour turned to grey"])
     if pixels.ndim == 3 or (pixels.ndim == 4 and pixels.shape[3] == 1):
         return Source(name, pixels.reshape(pixels.shape[:3]))
-    problem = f"an array of shape {np.shape(images)} is no stack of images"
+    problem = f"an array of shape {shape} is no stack of images"
     raise DataError(name, f"{problem}; use (count, height, width)")
-
-
-def _from_rows(name: str, rows: NDArray[Any], label: str | None, shape: Shape | None) -> Source:
-    width = rows.shape[1]
-    if found := shape_of(width, shape):
-        return Source(name, rows.reshape(-1, *found))
-    if shape or label or shape_of(width - 1, None):
-        return images_in(DataTable(name, None, rows), label, shape)
-    if width % 3 == 0 and (found := shape_of(width // 3, None)):
-        problem = (
-            f"its rows of {width:,} may be colour images, whose channels may lie either way; "
-            f"reshape it to (count, {found[0]}, {found[1]}, 3), or give --image-size 1x{width}"
-        )
-        raise DataError(name, problem)
-    note = "the rows make no square, so each is one line of pixels (--image-size can fold them)"
-    return Source(name, rows[:, None], notes=[note])
-
-
-def as_labels(name: str, labels: Any, column: str | None = None) -> Labels:
-    values = np.asarray(labels)
-    if values.ndim == 2 and 1 not in values.shape:
-        return labels_in(DataTable(name, None, values), column)
-    if values.ndim not in (1, 2):
-        problem = f"labels of shape {values.shape} are neither one to an image nor one-hot"
-        raise DataError(name, problem)
-    return Labels(name, values.ravel())
 
 
 def is_idx(start: bytes) -> bool:

@@ -4,21 +4,29 @@ import contextlib
 import io
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from digitlab.data.readers.formats import pictures
-from digitlab.data.readers.formats.arrays import as_images
-from digitlab.data.readers.formats.columns import DataTable
-from digitlab.data.readers.formats.rows import images_in, labels_in
-from digitlab.data.readers.source import DataError, DataFile, Reading, Source, check_size
+from digitlab.data.readers.formats.dialect import FEWEST_PIXELS
+from digitlab.data.readers.formats.pictures import Pictures
+from digitlab.data.readers.formats.table import DataTable
+from digitlab.data.readers.source import DataError, DataFile, check_size
 from digitlab.errors import needs_extra
 
 with needs_extra("parquet", "Parquet"):
     import pyarrow as pa
     import pyarrow.parquet as pq
+
+
+class ImageTable(NamedTuple):
+    """A Parquet file that has a whole image in each cell of a column."""
+
+    images: Pictures | NDArray[Any]
+    unused: list[str]  # the names of any further such columns
+    rest: DataTable
+    class_names: dict[str, dict[str, str]]  # by column, and then by label
 
 
 @contextlib.contextmanager
@@ -39,10 +47,10 @@ def _image_fields(schema: Any) -> list[str]:
     ]
 
 
-def shape_of(file: DataFile) -> tuple[int, ...]:
+def width_of(file: DataFile) -> int:
+    """Return how many numbers a row has. A whole image counts as the fewest that make one."""
     with _opened(file) as opened:
-        schema, rows = opened.schema_arrow, opened.metadata.num_rows
-        return (rows, 2, 2) if _image_fields(schema) else (rows, len(schema))
+        return FEWEST_PIXELS if _image_fields(opened.schema_arrow) else len(opened.schema_arrow)
 
 
 def _read(file: DataFile) -> Any:
@@ -69,43 +77,25 @@ def read_table(file: DataFile) -> DataTable:
     return _as_table(str(file), _read(file))
 
 
-def read_images(file: DataFile, label: str | None, reading: Reading) -> Source:
+def read_images(file: DataFile) -> ImageTable | DataTable:
+    """Read a file with its column of images apart, or as a plain table if it has none."""
     name, frame = str(file), _read(file)
     fields = _image_fields(frame.schema)
     if not fields:
-        return images_in(_as_table(name, frame), label, reading.stored_shape)
-    source = _images(name, frame[fields[0]].combine_chunks(), reading)
-    if fields[1:]:
-        source.notes.append(f"not used: {', '.join(fields[1:])}")
-    rest = _as_table(name, frame.drop_columns(fields))
-    if rest.columns:
-        labels = labels_in(rest, label)
-        rows = list(range(len(rest))) if source.ids is None else _rows(source)
-        source.labels = labels.values[rows]
-        source.parts = labels.parts and [labels.parts[row] for row in rows]
-        source.notes += labels.notes
-        column = rest.label_column(label)
-        source.class_names = _class_names(frame, rest.header[column or 0] if rest.header else "")
-        if source.class_names and source.labels.dtype.kind == "f":  # Nulls have become NaN.
-            source.labels = np.nan_to_num(source.labels, nan=-1).astype(int)
-    source.ids = None
-    return source
+        return _as_table(name, frame)
+    images, rest = _images(name, frame[fields[0]].combine_chunks()), frame.drop_columns(fields)
+    class_names = {column: _class_names(frame, column) for column in rest.column_names}
+    return ImageTable(images, fields[1:], _as_table(name, rest), class_names)
 
 
-def _rows(source: Source) -> list[int]:
-    """Those that are left, since a picture with no strokes is left out."""
-    return [int(name.removeprefix("row ")) - 1 for name in source.ids or ()]
-
-
-def _images(name: str, column: Any, reading: Reading) -> Source:
+def _images(name: str, column: Any) -> Pictures | NDArray[Any]:
     if pa.types.is_struct(column.type) and column.type.get_field_index("bytes") >= 0:
         column = column.field("bytes")
     if column.null_count:
         raise DataError(name, "some rows hold no image, but at most the path of one")
     if "binary" in str(column.type) and not pa.types.is_nested(column.type):
         encoded = (io.BytesIO(content) for content in column.to_pylist())
-        named = {f"row {row}": content for row, content in enumerate(encoded, 1)}
-        return pictures.read_pictures(name, [named], reading)[0]
+        return {f"row {row}": content for row, content in enumerate(encoded, 1)}
     shape = [len(column)]
     while "list" in str(column.type).partition("<")[0]:
         lengths = set(column.value_lengths().to_pylist())
@@ -113,8 +103,7 @@ def _images(name: str, column: Any, reading: Reading) -> Source:
             raise DataError(name, "the images must all have one size")
         shape.append(lengths.pop())
         column = column.flatten()
-    pixels = column.to_numpy(zero_copy_only=False).reshape(shape)
-    return as_images(name, pixels, None, reading.stored_shape)
+    return np.asarray(column.to_numpy(zero_copy_only=False)).reshape(shape)
 
 
 def _class_names(frame: Any, column: str) -> dict[str, str]:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from digitlab.data.readers.formats.columns import DataTable
+from digitlab.data.readers.formats.table import DataTable
 from digitlab.data.readers.source import DataError, DataFile, Shape
 
 

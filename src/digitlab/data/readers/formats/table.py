@@ -1,174 +1,144 @@
-"""Tables in text: CSV and its kin, which NumPy parses, and JSON Lines."""
+"""A table of any format, and what its header says of its columns."""
 
-import csv
-import functools
-import io
-import itertools
-import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, Any
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from digitlab.data.files import printable
-from digitlab.data.readers.formats.columns import LABEL_NAME, DataTable, number
-from digitlab.data.readers.formats.layout import Dialect, Line, cells_of, find_layout
-from digitlab.data.readers.source import FORMATS, DataError, DataFile, check_size
-from digitlab.settings.kinds import MAX_IMAGE_PIXELS
+from digitlab import wording
+from digitlab.data.readers.source import DataError, place_in
 
-SAMPLED_LINES, CELLS_PER_CHUNK = 30, 2_000_000
-LONGEST_LINE = 32 * MAX_IMAGE_PIXELS
-FILLED = re.compile(r'[^\s,;|"]')
-OPEN_QUOTE = re.compile(r'(^|[,;|\t])"[^"]*$')
-MOST_LINES_IN_A_CELL = 20
-DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
-SPREADSHEET_NAME = re.compile(r"\.(csv|tsv|txt)\b", re.IGNORECASE)
-Cells = tuple[NDArray[Any], NDArray[Any]]  # the stretch of numbers, and the other columns' text
+LABEL_NAME = re.compile(
+    r"labels?|class(es|name|id|label)?|labelid|targets?|y|digit|category|letter|character"
+)
+INDEX_NAME = re.compile(r"|index|idx|row|unnamed\d*|indexlevel\d*")
+ID_NAME = re.compile(r".*id|.*file(name|path)?|(im(a?ge?)?)?(name|path)|im(a?ge?)")
+TRUTHS = {"true": 1.0, "false": 0.0}
 
 
-@contextmanager
-def _opened_as_text(file: DataFile) -> Iterator[IO[str]]:
-    with file.opened() as stream, io.TextIOWrapper(stream, "utf-8-sig") as text:
-        try:
-            yield text
-        except UnicodeDecodeError as error:
-            remedy = f"text must be saved as UTF-8, and data must be {FORMATS}"
-            if SPREADSHEET_NAME.search(file.name):
-                remedy = 'in a spreadsheet, save it as "CSV UTF-8"'
-            raise DataError(file, f"it is not UTF-8 text; {remedy}") from error
-
-
-@contextmanager
-def _filled_lines(file: DataFile) -> Iterator[Iterator[Line]]:
-    with _opened_as_text(file) as text:
-        try:
-            yield _lines(file, text)
-        except csv.Error as error:
-            raise DataError(file, f"it is no table ({error})") from error
-
-
-def _numbered_lines(file: DataFile, text: IO[str]) -> Iterator[Line]:
-    for at, line in enumerate(iter(functools.partial(text.readline, LONGEST_LINE), ""), 1):
-        if len(line) == LONGEST_LINE:
-            problem = f"it is longer than the limit of {LONGEST_LINE:,} characters"
-            raise DataError(f"{file}, line {at}", problem)
-        yield at, line
-
-
-def _lines(file: DataFile, text: IO[str]) -> Iterator[Line]:
-    """Yield the lines that are not empty, with a quoted cell's line breaks as spaces."""
-    lines = _numbered_lines(file, text)
-    for at, line in lines:
-        if '"' in line and line.count('"') % 2 and OPEN_QUOTE.search(line):
-            for _, more in itertools.islice(lines, MOST_LINES_IN_A_CELL):
-                line = f"{line.rstrip()} {more}"
-                if line.count('"') % 2 == 0:
-                    break
-            else:
-                raise DataError(f"{file}, line {at}", "a quote is opened and never closed")
-        if FILLED.search(line):
-            yield at, line
-
-
-def read_json_lines(file: DataFile) -> DataTable:
-    """Read one JSON object from each line, as a table with a column for each key."""
-    records = {}
-    with _opened_as_text(file) as text:
-        for at, line in _numbered_lines(file, text):
-            if line.strip():
-                records[at] = _record(f"{file}, line {at}", line)
-                check_size(file, len(records), 1)
-    if not records:
-        raise DataError(file, "it is empty")
-    header = list(dict.fromkeys(key for record in records.values() for key in record))
-    check_size(file, len(records), len(header))
-    cells = {
-        column: np.array([record.get(key, "") for record in records.values()])
-        for column, key in enumerate(header)
-    }
-    return DataTable(
-        str(file), header, np.zeros((len(records), 0), np.uint8), 0, cells, list(records)
-    )
-
-
-def _record(place: str, line: str) -> dict[str, str]:
-    """Return a JSON object's single values as text, without its nulls, lists and objects."""
+def number(cell: str) -> float | None:
     try:
-        record = json.loads(line)
-    except (ValueError, RecursionError):
-        record = None
-    if not isinstance(record, dict):
-        example = '{"file_name": "1.png", "label": "cat"}'
-        raise DataError(place, f"it is no JSON object; each line must be one, such as {example}")
-    cells = {}
-    for key, value in record.items():
-        if isinstance(value, str | int | float):
-            cells[printable(key.strip())] = printable(str(value).strip())
-        elif value is not None and LABEL_NAME.fullmatch(key.lower()):
-            raise DataError(place, f"its {key} holds several values; give each image one class")
-    return cells
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return None
 
 
-def layout_of(file: DataFile) -> Dialect:
-    with _filled_lines(file) as lines:
-        return find_layout(str(file), list(itertools.islice(lines, SAMPLED_LINES)))
+def counts_up(cells: Sequence[str]) -> bool:
+    first = number(cells[0]) or 0
+    return len(cells) > 2 and all(number(cell) == first + step for step, cell in enumerate(cells))
 
 
-def read_table(file: DataFile, layout: Dialect) -> DataTable:
-    name, line_numbers, blocks, texts = str(file), [], [], []
-    with _filled_lines(file) as lines:
-        # Files that were joined repeat their titles and headers.
-        rows = ((at, text) for at, text in lines if text.rstrip() not in layout.above)
-        while chunk := list(itertools.islice(rows, 1 + CELLS_PER_CHUNK // layout.columns)):
-            line_numbers += [at for at, _ in chunk]
-            check_size(name, len(line_numbers), len(layout.numeric))
-            block, text = _parse_quickly(chunk, layout) or _parse_by_cell(name, chunk, layout)
-            blocks.append(block)
-            texts.append(text)
-    others = [column for column in range(layout.columns) if column not in layout.numeric]
-    cells = dict(zip(others, np.strings.strip(np.concatenate(texts).astype(str)).T, strict=True))
-    block = np.concatenate(blocks)
-    return DataTable(name, layout.header, block, layout.numeric.start, cells, line_numbers)
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
 
 
-def _parse_quickly(chunk: list[Line], layout: Dialect) -> Cells | None:
-    """By NumPy's reader, or None if it cannot."""
-    texts, numeric = [text for _, text in chunk], layout.numeric
-    separator = layout.separator.strip(" ") or None
-    for kind in (np.uint8, np.float32) if numeric else ():
-        row = [
-            ("before", object, (numeric.start,)),
-            ("numbers", kind, (len(numeric),)),
-            ("after", object, (layout.columns - numeric.stop,)),
-        ]
-        try:
-            table = np.loadtxt(texts, row, None, separator, quotechar='"', ndmin=1)
-        except ValueError:
-            if separator != ",":
-                texts = [DECIMAL_COMMA.sub(".", text) if "," in text else text for text in texts]
-            continue
-        if len(table) == len(chunk):  # Otherwise a stray quote has swallowed lines.
-            return table["numbers"].copy(), np.hstack([table["before"], table["after"]])
-    return None
+def is_known_name(cell: str) -> bool:
+    """Whether this could only stand in a header. A y may be a letter's label."""
+    name = _plain(cell)
+    is_id = name in ("id", "imageid") or (ID_NAME.fullmatch(name) and not name.endswith("id"))
+    return name != "y" and bool(LABEL_NAME.fullmatch(name) or is_id)
 
 
-def _parse_by_cell(name: str, chunk: list[Line], layout: Dialect) -> Cells:
-    """Slower, but it takes more spellings, and says exactly where a row is wrong."""
-    start, stop, block, texts = layout.numeric.start, layout.numeric.stop, [], []
-    for at, text in chunk:
-        cells = cells_of(text, layout.separator)
-        if len(cells) < layout.fewest_cells or any(cells[layout.columns :]):
-            problem = f"it has {len(cells):,} cells where the other rows have {layout.columns:,}"
-            raise DataError(f"{name}, line {at}", problem)
-        cells += [""] * (layout.columns - len(cells))
-        values = list(map(number, cells[start:stop]))
-        if None in values:
-            column = start + values.index(None)
-            raise DataTable.no_pixel(f"{name}, line {at}", column, cells[column])
-        block.append(values)
-        texts.append(cells[:start] + cells[stop : layout.columns])
-    with np.errstate(over="ignore"):
-        return np.array(block, np.float32), np.array(texts, object)
+def pixel_columns(header: Sequence[str], columns: Sequence[int]) -> list[int]:
+    """Pixels have names like pixel0 and pixel1, so whatever is named otherwise is not one."""
+    names = {column: _plain(header[column]) for column in columns}
+    stems = {column: re.sub(r"\d", "", name) for column, name in names.items()}
+    stem, count = Counter(stems.values()).most_common(1)[0] if stems else ("", 0)
+    patterned = count >= max(4, len(columns) / 2)
+    return [
+        column
+        for column, name in names.items()
+        if (stems[column] == stem or not patterned)
+        and not any(known.fullmatch(name) for known in (LABEL_NAME, INDEX_NAME, ID_NAME))
+    ]
+
+
+@dataclass
+class DataTable:
+    """One stretch of its columns is a block of numbers, and each of the others is an array."""
+
+    name: str
+    header: list[str] | None
+    block: NDArray[Any]  # (rows, columns from `first` on)
+    first: int = 0
+    others: dict[int, NDArray[Any]] = field(default_factory=dict)
+    lines: list[int] | None = None
+
+    def __len__(self) -> int:
+        return len(self.block)
+
+    @property
+    def columns(self) -> list[int]:
+        """Those that hold anything."""
+        filled = (column for column, cells in self.others.items() if (cells != "").any())
+        return sorted([*range(self.first, self.first + self.block.shape[1]), *filled])
+
+    def place(self, row: int) -> str:
+        return place_in(self.name, self.lines, row)
+
+    def cells(self, column: int) -> NDArray[Any]:
+        if column in self.others:
+            return self.others[column]
+        return np.asarray(self.block[:, column - self.first])
+
+    def text(self, column: int) -> list[str]:
+        return [str(cell) for cell in self.cells(column).tolist()]
+
+    def values(self, column: int) -> NDArray[Any]:
+        """As numbers, with NaN for a cell that is none."""
+        cells = self.cells(column)
+        if cells.dtype.kind in "biuf":
+            return cells
+        distinct, inverse = np.unique(cells, return_inverse=True)
+        parsed = [TRUTHS.get(cell.lower(), number(cell)) for cell in distinct.tolist()]
+        return np.asarray(np.array(parsed, float)[inverse])
+
+    def pixels(self, columns: Sequence[int]) -> NDArray[Any]:
+        """(rows, columns), in the order given."""
+        apart = {at: self._pixel(c) for at, c in enumerate(columns) if c in self.others}
+        pixels = np.empty((len(self), len(columns)), np.result_type(self.block, *apart.values()))
+        places = [at for at in range(len(columns)) if at not in apart]
+        sources = [columns[at] - self.first for at in places]
+        pixels[:, _as_index(places)] = self.block[:, _as_index(sources)]
+        for at, values in apart.items():
+            pixels[:, at] = values
+        return pixels
+
+    def _pixel(self, column: int) -> NDArray[Any]:
+        values = self.values(column)
+        if np.isnan(values).any():
+            row = int(np.isnan(values).argmax())
+            raise self.no_pixel(self.place(row), column, str(self.cells(column)[row]))
+        is_byte = (values >= 0) & (values <= 255) & (values == values.round())
+        with np.errstate(over="ignore"):
+            return values.astype(np.uint8 if is_byte.all() else np.float32)
+
+    @staticmethod
+    def no_pixel(row: str, column: int, cell: str) -> DataError:
+        found = f"{cell[:40]!r} is no number" if cell else "the cell is empty"
+        return DataError(f"{row}, column {column + 1}", f"{found}, but it should be a pixel")
+
+    def title(self, column: int) -> str:
+        name = self.header[column] if self.header else ""
+        return f"column {column + 1}" + (f" ({name})" if name else "")
+
+    def titles(self, columns: Sequence[int]) -> str:
+        return wording.some([self.title(column) for column in columns], 3)
+
+    def named(self, pattern: re.Pattern[str]) -> list[int]:
+        header = self.header
+        return [c for c in self.columns if header and pattern.fullmatch(_plain(header[c]))]
+
+    def index(self) -> list[str] | None:
+        """The row numbers that pandas or R wrote."""
+        return next((self.text(column) for column in self.named(INDEX_NAME)), None)
+
+
+def _as_index(places: list[int]) -> slice | list[int]:
+    """NumPy copies a slice several times as fast."""
+    is_unbroken = places and places == list(range(places[0], places[-1] + 1))
+    return slice(places[0], places[-1] + 1) if is_unbroken else places

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from digitlab.data.files import is_picture
+from digitlab.data.files import is_picture, shared_start
 from digitlab.data.readers.entries import Entry
-from digitlab.data.readers.formats.columns import (
+from digitlab.data.readers.formats.table import (
     ID_NAME,
     INDEX_NAME,
     LABEL_NAME,
     DataTable,
-    shared_start,
 )
-from digitlab.data.readers.formats.rows import labels_in
+from digitlab.data.readers.labels.columns import parts_of_rows
 from digitlab.data.readers.labels.pairing import chosen_list
+from digitlab.data.readers.labels.rows import labels_in
 from digitlab.data.readers.roles import role_of
 from digitlab.data.readers.source import DataError, DataFile, LabelChoice, Reading
 
@@ -126,7 +126,7 @@ def _listing(
     """None for a table that gives no labels to these pictures."""
     if not isinstance(table, DataTable) or len(table.columns) < 2:
         return None
-    row_parts = table.parts() or [part] * len(table)
+    row_parts = parts_of_rows(table) or [part] * len(table)
     searched = {part: parts[part]} if part and part in parts and len(parts) > 1 else parts
     finder = _Finder(searched, entry.file.folders)
     matches = {

@@ -14,8 +14,9 @@ import numpy as np
 from digitlab import wording
 from digitlab.data.files import natural_order
 from digitlab.data.readers.entries import Entry, entries_of
-from digitlab.data.readers.formats.columns import without_shared_words
-from digitlab.data.readers.formats.layout import FEWEST_PIXELS
+from digitlab.data.readers.formats.dialect import FEWEST_PIXELS
+from digitlab.data.readers.labels.columns import without_shared_words
+from digitlab.data.readers.labels.contents import read_images, read_labels
 from digitlab.data.readers.labels.joining import assembled, attach, joined
 from digitlab.data.readers.labels.published import recognise
 from digitlab.data.readers.roles import SHARD, role_of
@@ -64,7 +65,7 @@ def pair(origin: str, entries: Sequence[Entry], reading: Reading) -> Parts:
         if partner := _partner(files[0], source, lists, choice):
             used.append(partner)
             is_array_name = (choice.column or "").casefold() == partner.key.casefold()
-            attach(source, partner.labels(None if is_array_name else choice.column))
+            attach(source, read_labels(partner, None if is_array_name else choice.column))
         recognise(source, files[0].file.name)
     for entry in lists:
         if entry.key.lower() in NAMES_KEYS and entry not in used and (names := _list_in(entry)):
@@ -75,7 +76,7 @@ def pair(origin: str, entries: Sequence[Entry], reading: Reading) -> Parts:
 
 
 def _upright(entry: Entry, reading: Reading) -> Source:
-    source = entry.images(reading)
+    source = read_images(entry, reading)
     is_emnist = entry.file.name.lower().startswith("emnist") and entry.format in ("idx", "table")
     if reading.transpose is None and is_emnist and source.pixels.shape[1:] == (28, 28):
         source.transpose("EMNIST's images turned upright")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from digitlab.data.readers.formats.columns import DataTable
+from digitlab.data.readers.formats.table import DataTable
 from digitlab.data.readers.source import FEWEST_IMAGES, DataError
 
 SUMMARY_WORD = re.compile(

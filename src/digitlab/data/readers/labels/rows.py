@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab.data.files import natural_order
-from digitlab.data.readers.formats import remedies, summaries
-from digitlab.data.readers.formats.columns import (
+from digitlab.data.readers.formats import remedies
+from digitlab.data.readers.formats.dialect import FEWEST_PIXELS
+from digitlab.data.readers.formats.table import (
     ID_NAME,
     INDEX_NAME,
     TRUTHS,
@@ -18,7 +19,14 @@ from digitlab.data.readers.formats.columns import (
     counts_up,
     pixel_columns,
 )
-from digitlab.data.readers.formats.layout import FEWEST_PIXELS
+from digitlab.data.readers.labels import summaries
+from digitlab.data.readers.labels.columns import (
+    label_column,
+    one_hot,
+    parts_of_rows,
+    several_labels,
+    split_column,
+)
 from digitlab.data.readers.source import DataError, Labels, Shape, Source, check_size, shape_of
 
 MOST_ONE_HOT_COLUMNS = 200
@@ -27,7 +35,7 @@ MOST_ONE_HOT_COLUMNS = 200
 def images_in(table: DataTable, label: str | None, shape: Shape | None) -> Source:
     """`label` is the column that the user chose, if any."""
     columns = _without_strays(table)
-    labelling = [] if (named := table.label_column(label)) is None else [named]
+    labelling = [] if (named := label_column(table, label)) is None else [named]
     summaries.check_no_summary_word(table, named)
     ids = [column for column in table.named(ID_NAME) if column not in labelling]
     rest = [column for column in columns if column not in labelling]
@@ -36,9 +44,7 @@ def images_in(table: DataTable, label: str | None, shape: Shape | None) -> Sourc
     if len(pixels) < FEWEST_PIXELS:
         problem = f"its {len(columns)} columns hold no pixels; each row must be one image"
         raise DataError(table.name, problem)
-    unexplained = sorted(
-        set(rest) - {*pixels, *ids, *table.named(INDEX_NAME), table.split_column()}
-    )
+    unexplained = sorted(set(rest) - {*pixels, *ids, *table.named(INDEX_NAME), split_column(table)})
     if not labelling and unexplained:
         labelling = _among(table, unexplained)
 
@@ -57,11 +63,11 @@ def images_in(table: DataTable, label: str | None, shape: Shape | None) -> Sourc
     summaries.check_no_summary_values(table, values)
     source = Source(table.name, values.reshape(-1, *found), lines=table.lines)
     source.ids = table.text(ids[0]) if ids else None
-    source.index, source.parts = table.index(), table.parts()
+    source.index, source.parts = table.index(), parts_of_rows(table)
     if labelling:
         source.labels, origin = _labels_from(table, labelling)
         source.notes.append(f"labels from {origin}")
-    if spare := sorted(set(columns) - {*pixels, *labelling, *ids[:1], table.split_column()}):
+    if spare := sorted(set(columns) - {*pixels, *labelling, *ids[:1], split_column(table)}):
         source.notes.append(f"not used: {table.titles(spare)}")
     if ordered != pixels:
         source.notes.append("pixels put in the order of their names")
@@ -70,10 +76,10 @@ def images_in(table: DataTable, label: str | None, shape: Shape | None) -> Sourc
 
 def labels_in(table: DataTable, label: str | None, key: int | None = None) -> Labels:
     """`key` is the column that names each label's image. By default the header says which."""
-    named = table.label_column(label)
+    named = label_column(table, label)
     if key is None:
         key = next((column for column in table.named(ID_NAME) if column != named), None)
-    rest = [column for column in table.columns if column not in (key, table.split_column())]
+    rest = [column for column in table.columns if column not in (key, split_column(table))]
     if len(table) == 1 and len(rest) >= FEWEST_PIXELS and key is None:  # They are in one row.
         return Labels(table.name, np.array([table.text(column)[0] for column in rest]))
     indexes = table.named(INDEX_NAME) if len(rest) > 1 else []
@@ -86,11 +92,11 @@ def labels_in(table: DataTable, label: str | None, key: int | None = None) -> La
     if spare := [column for column in rest if column not in labelling]:
         notes.append(f"not used: {table.titles(spare)}")
     keys = None if key is None else table.text(key)
-    return Labels(table.name, values, keys, table.lines, notes, table.index(), table.parts())
+    return Labels(table.name, values, keys, table.lines, notes, table.index(), parts_of_rows(table))
 
 
 def _labels_from(table: DataTable, columns: list[int]) -> tuple[NDArray[Any], str]:
-    if (decoded := table.one_hot(columns)) is not None:
+    if (decoded := one_hot(table, columns)) is not None:
         return decoded, f"the one-hot columns {columns[0] + 1} to {columns[-1] + 1}"
     return table.cells(columns[0]), table.title(columns[0])
 
@@ -116,7 +122,7 @@ def _is_worded(table: DataTable, column: int) -> bool:
 
 def _among(table: DataTable, columns: list[int]) -> list[int]:
     """The one column that can hold classes, or all of them if they are one-hot."""
-    if len(columns) == 1 or table.one_hot(columns) is not None:
+    if len(columns) == 1 or one_hot(table, columns) is not None:
         return columns
 
     def could_be_classes(column: int) -> bool:
@@ -125,7 +131,7 @@ def _among(table: DataTable, columns: list[int]) -> list[int]:
 
     likely = list(filter(could_be_classes, columns))
     if len(likely) != 1:
-        raise table.several_labels(likely or columns)
+        raise several_labels(table, likely or columns)
     return likely
 
 
@@ -141,8 +147,7 @@ def _at_an_end(table: DataTable, columns: list[int], shape: Shape | None) -> lis
     """The label's column or one-hot columns, where they leave an image's worth beside them."""
     if shape_of(len(columns) - 1, shape) or _colour_shape(len(columns) - 1, shape):
         return [_likelier_end(table, columns)]
-    one_hot = (end for end in _ends(columns, shape) if table.one_hot(end) is not None)
-    return next(one_hot, [])
+    return next((end for end in _ends(columns, shape) if one_hot(table, end) is not None), [])
 
 
 def _ends(columns: list[int], shape: Shape | None) -> Iterator[list[int]]:

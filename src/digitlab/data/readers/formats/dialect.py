@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from digitlab.data.readers.formats.columns import counts_up, is_known_name, number, pixel_columns
+from digitlab.data.readers.formats.table import counts_up, is_known_name, number, pixel_columns
 from digitlab.data.readers.source import DataError
 
 FEWEST_PIXELS, MOST_TITLES = 4, 10
@@ -28,7 +28,7 @@ def cells_of(text: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(rows, [])]
 
 
-def find_layout(name: str, lines: list[Line]) -> Dialect:
+def find_dialect(name: str, lines: list[Line]) -> Dialect:
     if not lines:
         raise DataError(name, "it is empty")
     texts = [text for _, text in lines]

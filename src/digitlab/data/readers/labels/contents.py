@@ -1,0 +1,112 @@
+"""Takes the images and the labels out of an array, a table or a Parquet file."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from digitlab.data.readers.entries import Entry
+from digitlab.data.readers.formats.arrays import as_grey
+from digitlab.data.readers.formats.pictures import read_pictures
+from digitlab.data.readers.formats.table import DataTable
+from digitlab.data.readers.labels.columns import label_column
+from digitlab.data.readers.labels.rows import images_in, labels_in
+from digitlab.data.readers.source import (
+    DataError,
+    DataFile,
+    Labels,
+    Reading,
+    Shape,
+    Source,
+    check_size,
+    shape_of,
+)
+
+QMNIST_COLUMNS = 8  # the class, then facts about the writer
+
+
+def read_images(entry: Entry, reading: Reading) -> Source:
+    """Read an entry as images, with any labels that stand among them."""
+    # A column that goes with a file of labels is that file's.
+    label = None if reading.labels.file else reading.labels.column
+    if entry.format == "parquet":
+        return _from_parquet(entry.file, label, reading)
+    content = entry.content()
+    if isinstance(content, DataTable):
+        return images_in(content, label, reading.stored_shape)
+    return as_images(entry.name, content, reading.stored_shape)
+
+
+def read_labels(entry: Entry, column: str | None) -> Labels:
+    content = entry.content()
+    if isinstance(content, DataTable):
+        return labels_in(content, column)
+    if entry.format == "idx" and entry.width == QMNIST_COLUMNS:
+        column = column or "1"
+    return as_labels(entry.name, content, column)
+
+
+def as_images(name: str, images: Any, shape: Shape | None) -> Source:
+    """Take an array as images. Flat rows that are longer than an image may hold labels too."""
+    try:
+        pixels = np.asarray(images)
+    except ValueError as error:
+        raise DataError(name, "the images must all have one size") from error
+    if pixels.dtype.kind not in "biuf":
+        raise DataError(name, f"pixels must be numbers, not {pixels.dtype}")
+    check_size(name, len(np.atleast_1d(pixels)), math.prod(pixels.shape[1:]))
+    return _from_rows(name, pixels, shape) if pixels.ndim == 2 else as_grey(name, pixels)
+
+
+def _from_rows(name: str, rows: NDArray[Any], shape: Shape | None) -> Source:
+    width = rows.shape[1]
+    if found := shape_of(width, shape):
+        return Source(name, rows.reshape(-1, *found))
+    if shape or shape_of(width - 1, None):
+        return images_in(DataTable(name, None, rows), None, shape)
+    if width % 3 == 0 and (found := shape_of(width // 3, None)):
+        problem = (
+            f"its rows of {width:,} may be colour images, whose channels may lie either way; "
+            f"reshape it to (count, {found[0]}, {found[1]}, 3), or give --image-size 1x{width}"
+        )
+        raise DataError(name, problem)
+    note = "the rows make no square, so each is one line of pixels (--image-size can fold them)"
+    return Source(name, rows[:, None], notes=[note])
+
+
+def as_labels(name: str, labels: Any, column: str | None = None) -> Labels:
+    values = np.asarray(labels)
+    if values.ndim == 2 and 1 not in values.shape:
+        return labels_in(DataTable(name, None, values), column)
+    if values.ndim not in (1, 2):
+        problem = f"labels of shape {values.shape} are neither one to an image nor one-hot"
+        raise DataError(name, problem)
+    return Labels(name, values.ravel())
+
+
+def _from_parquet(file: DataFile, label: str | None, reading: Reading) -> Source:
+    from digitlab.data.readers.formats import parquet
+
+    content = parquet.read_images(file)
+    if isinstance(content, DataTable):
+        return images_in(content, label, reading.stored_shape)
+    images, unused, rest, class_names = content
+    if isinstance(images, np.ndarray):
+        source, rows = as_images(str(file), images, reading.stored_shape), list(range(len(rest)))
+    else:
+        (source,) = read_pictures(str(file), [images], reading)
+        kept = set(source.ids or ())  # A picture with no strokes has been left out.
+        rows = [row for row, name in enumerate(images) if name in kept]
+    source.ids = None
+    if unused:
+        source.notes.append(f"not used: {', '.join(unused)}")
+    if rest.header and rest.columns:
+        labels = labels_in(rest, label)
+        source.labels = labels.values[rows]
+        source.parts = labels.parts and [labels.parts[row] for row in rows]
+        source.notes += labels.notes
+        source.class_names = class_names[rest.header[label_column(rest, label) or 0]]
+        if source.class_names and source.labels.dtype.kind == "f":  # Nulls have become NaN.
+            source.labels = np.nan_to_num(source.labels, nan=-1).astype(int)
+    return source
