@@ -68,6 +68,20 @@ def test_a_runs_input_is_never_replaced(tmp_path, command):
     assert contents(tmp_path) == before
 
 
+def test_labels_replace_neither_an_input_nor_the_runs_code(tmp_path, command, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    table = write_csv(tmp_path, *digits(5))
+    (code := tmp_path / "mine.py").write_text(
+        "from torch.nn import functional\n"
+        "def loss(logits, labels): return functional.cross_entropy(logits, labels)"
+    )
+    run = quick(loss=f"{code}:loss", epochs=1)
+    for output in (table, code):
+        before = output.read_bytes()
+        assert command("predict", f"~/{table.name}", "--run", run.id, "-o", output).status == 2
+        assert output.read_bytes() == before
+
+
 def test_a_site_replaces_only_its_own_unchanged_files(tmp_path, monkeypatch):
     monkeypatch.setattr(site, "_from_npm", lambda _, names, __: dict.fromkeys(names, zipped({})))
     monkeypatch.setattr(site, "_wheels", lambda _: b"old")

@@ -46,7 +46,7 @@ class Shareable:
                 raise SettingError("figure", "must name the chart to draw, such as validation-loss")
             return exports.export(subject, path, format, checkpoint, table, with_data, with_code)[0]
         suffix, inches = _suffix(path, *images.SUFFIXES), SIZE.parse(size) if size else None
-        check_not_input(path, subject.record.data)
+        check_not_input(path, subject)
         usual = subject.measure.checkpoint if isinstance(subject, StudyRuns) else "selected"
         chosen = report.figure_named(
             for_others(subject), figure, CHECKPOINT.parse(checkpoint or usual), x, by
@@ -67,7 +67,7 @@ class Shareable:
         """Writes one self-contained .html or .pdf file. `image` is the test image to explain."""
         path = Path(path).expanduser()
         suffix = _suffix(path, ".html", ".pdf")
-        check_not_input(path, self._subject.record.data)
+        check_not_input(path, self._subject)
         html = exports.report(
             self._subject, CHECKPOINT.parse(checkpoint), image, with_code=with_code
         )

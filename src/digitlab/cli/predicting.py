@@ -48,18 +48,15 @@ def predict(
 ) -> None:
     """Read your own handwriting: a digit, a number with its signs, or a sheet of them."""
     from digitlab.api.verbs import reading_run
-    from digitlab.data import fingerprints, mnist
     from digitlab.exports.writing import check_not_input
 
-    if output and fingerprints.is_at(output, files):
-        raise InputError(f"{output} is also an input; write the labels to another file")
     if output and output.suffix.lower() == ".json":
         raise InputError(f"-o writes CSV; for JSON, use --json > {output}")
     if run is None and not any(file.expanduser().exists() for file in files):
         raise InputError(f"{files[0]}: it cannot be read: there is no such file")
     chosen = reading_run(run, own_model)
     if output:
-        check_not_input(output, chosen.record.data if chosen else mnist.INFO)
+        check_not_input(output, chosen, files)
     if chosen is None:
         predictions = digitlab.predict(
             files, BUILT_IN, checkpoint, prepare=prepare, transpose=transpose

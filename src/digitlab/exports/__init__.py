@@ -129,16 +129,6 @@ def report(
     return reports.report(for_others(subject, with_code=with_code), checkpoint, image)
 
 
-def _check_not_code(path: Path, subject: StoredRun | StudyRuns) -> None:
-    records = [subject.record] if isinstance(subject, StoredRun) else subject.run_records()
-    for record in records if path.suffix == ".py" and path.is_file() else ():
-        files = [Path(reference.rpartition(":")[0]) for reference in record.spec.code.values()]
-        text = path.read_text("utf-8-sig", "replace")
-        is_source = any(source in text for source in record.sources.values())
-        if is_source or path.resolve() in [file.expanduser().resolve() for file in files]:
-            raise InputError(f"{path} is the code that this run was trained by; name another file")
-
-
 def export(
     subject: StoredRun | StudyRuns,
     path: Path,
@@ -150,8 +140,7 @@ def export(
 ) -> list[Path]:
     """A model goes to a folder, or to a file with its companions beside it."""
     format = format_for(path, format)
-    check_not_input(path, subject.record.data)
-    _check_not_code(path, subject)
+    check_not_input(path, subject)
     if format == "digitlab":
         if checkpoint or table:
             raise SettingError("table" if table else "checkpoint", "is not for a .digitlab file")

@@ -1,11 +1,9 @@
 """Builds the static site, in which the lab runs inside the visitor's tab."""
 
-import contextlib
 import functools
 import gzip
 import io
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -23,7 +21,7 @@ from digitlab.data import mnist
 from digitlab.data.mnist import pieces
 from digitlab.engines import kernel
 from digitlab.errors import DigitlabError, InputError
-from digitlab.exports.writing import digest, is_unchanged, write
+from digitlab.exports.writing import digest, replace_files, write
 from digitlab.web.lab import downloads, panels
 from digitlab.web.lab.lessons import Lesson
 
@@ -64,22 +62,8 @@ def build(folder: Path, lessons: Mapping[str, Lesson] = {}) -> int:
     """Writes the site, over an earlier one if that is there. Returns its size in bytes."""
     earlier = _earlier_files(folder)
     files = _site(lessons)
+    replace_files(folder, files, earlier, f"move it out and {KEEP_THE_ADDRESS}")
     digests = {name: digest(content) for name, content in files.items()}
-    for name in files:
-        path, ours = folder / name, (digests[name], earlier.get(name, ""))
-        if os.path.lexists(path) and not is_unchanged(path, ours):
-            problem = f"{path} is in the way, and is not as digitlab wrote it"
-            raise InputError(f"{problem}; move it out and {KEEP_THE_ADDRESS}")
-    for name, content in files.items():
-        write(folder / name, [content])
-    for name in earlier.keys() - files.keys():
-        stale = folder / name
-        if stale.resolve().is_relative_to(folder.resolve()) and is_unchanged(
-            stale, [earlier[name]]
-        ):
-            stale.unlink()
-            with contextlib.suppress(OSError):  # It removes only folders that are empty.
-                os.removedirs(stale.parent)
     write(folder / DIGESTS, [msgspec.json.encode(digests)])
     return sum(map(len, files.values()))
 
