@@ -50,7 +50,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    """Imports NumPy only when a verb is first used, so that `digitlab --help` is instant."""
+    """Import the API, and so NumPy, only on first use, which keeps `digitlab --help` instant."""
     if name == "Classifier":
         return importlib.import_module("digitlab.api.classifier").Classifier
     if name in __all__:

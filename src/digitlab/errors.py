@@ -13,10 +13,12 @@ class DigitlabError(Exception):
 
 
 class InputError(DigitlabError, ValueError):
-    """A setting, an ID or a file cannot be used. Nothing was changed."""
+    """An unusable setting, ID or file. Nothing was changed.
+
+    `script`, if there is one, is Python that would make the input usable.
+    """
 
     def __init__(self, message: str, script: str = "") -> None:
-        """`script` is Python that would make the input usable."""
         super().__init__(message, script)
         self.message, self.script = message, script
 
@@ -46,7 +48,7 @@ class CodeError(DigitlabError):
 
     @classmethod
     def of(cls, error: BaseException) -> "CodeError":
-        """Its traceback begins at the first frame that is neither digitlab's nor a library's."""
+        """Wrap an exception, with a traceback that begins at the user's own first frame."""
         told = traceback.TracebackException.from_exception(error)
         ours = (str(Path(__file__).parent), contextlib.__file__)
         frames = [frame for frame in told.stack if not frame.filename.startswith(ours)]
@@ -75,13 +77,13 @@ class DamagedError(StoreError):
 
 
 def suggestion(typed: str, known: Iterable[str]) -> str:
-    """A "did you mean" to end a message with, or nothing if no name is close."""
+    """Return a "did you mean" to end a message with, or nothing if no name is close."""
     close = difflib.get_close_matches(typed.lower(), list(known), n=1)
     return f" (did you mean {close[0]}?)" if close else ""
 
 
 def how_to_install(extra: str) -> str:
-    """Returns advice that names no path, since a run's record may keep it."""
+    """Return advice on installing an extra. It names no path, since a record may keep it."""
     if Path(sys.prefix, "uv-receipt.toml").exists():  # Each tool of uv's has one.
         return f'repeat your `uv tool install` of digitlab, adding: --with "digitlab[{extra}]"'
     return f'in digitlab\'s folder, run: python -m pip install ".[{extra}]"'
@@ -89,7 +91,7 @@ def how_to_install(extra: str) -> str:
 
 @contextlib.contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
-    """Wraps the import of an optional dependency."""
+    """Turn a failed import of an optional dependency into advice on installing it."""
     try:
         yield
     except ImportError as error:

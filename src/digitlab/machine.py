@@ -12,7 +12,7 @@ CGROUP = Path("/sys/fs/cgroup")
 
 
 def usable_cores() -> int:
-    """The cores that this process may keep busy, which a container can limit."""
+    """Return how many cores this process may keep busy, which a container can limit."""
     if sys.platform == "emscripten":
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -30,7 +30,7 @@ def available_memory() -> int:
 
 @functools.cache
 def name() -> str:
-    """Tells machines apart when timings are compared, without naming the host."""
+    """Describe the processor and the system, to tell timings apart without naming the host."""
     model = platform.machine()
     with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as lines:
         models = (line.split(":")[1].strip() for line in lines if line.startswith("model name"))
@@ -39,7 +39,7 @@ def name() -> str:
 
 
 def _cgroup(limit: str) -> list[int]:
-    """The positive numbers in a Linux control group's limit; none where there is no limit."""
+    """Return the positive numbers in a Linux control group's limit, or none if it has no limit."""
     with contextlib.suppress(OSError):
         return [int(word) for word in (CGROUP / limit).read_text().split() if word.isdigit()]
     return []

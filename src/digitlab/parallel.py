@@ -17,7 +17,10 @@ PIECE_SECONDS = 0.25
 def in_parallel(
     work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]
 ) -> Iterator[Result]:
-    """`work`'s results for pieces of the items, in order. It times the first few to decide how."""
+    """Yield `work`'s results for the items in order, from several processes if that pays.
+
+    The first few items are timed to decide.
+    """
     done, started = 0, perf_counter()
     while done < len(items) and perf_counter() - started < TRIAL_SECONDS:
         some = items[done : done + 1 + done // 4]

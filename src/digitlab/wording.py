@@ -13,7 +13,7 @@ def listed(items: Iterable[object]) -> str:
 
 
 def some(items: Sequence[str], most: int = 5, joint: str = ", ") -> str:
-    """The first few, and how many more there are."""
+    """Join the first few items, and say how many more there are."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return joint.join(items[:most]) + more
 

@@ -58,7 +58,7 @@ def root(
 
 
 def run(arguments: list[str] | None = None) -> int:
-    """Returns the exit status: 2 for bad input, 1 for a failure, 130 for Ctrl-C.
+    """Run a command, and return its exit status: 2 for bad input, 1 for failure, 130 for Ctrl-C.
 
     Given no arguments, Typer takes the process's own, and on Windows expands their wildcards.
     """

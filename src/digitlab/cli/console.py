@@ -13,14 +13,14 @@ MOST_WRAPPED_ROWS = 500  # Rich takes seconds to lay out thousands
 
 
 def console(*, stderr: bool = False) -> Console:
-    """Text is never read as markup, and is never wrapped for a pipe."""
+    """Return a console that never reads text as markup, and never wraps it for a pipe."""
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else 10_000
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
 def printable(text: str) -> str:
-    """Keeps control characters in a name or a path from driving the terminal."""
+    """Escape the control characters in a name or a path, which could drive the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
@@ -53,7 +53,7 @@ def print_json(document: object) -> None:
 
 
 def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[str]], align: str) -> None:
-    """`align` has a < or > for each column."""
+    """Print rows as a table. `align` has a < or > for each column."""
     cells = [list(map(printable, row)) for row in ([headers, *rows] if headers else rows)]
     if not sys.stdout.isatty() or len(cells) > MOST_WRAPPED_ROWS:
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -26,7 +26,7 @@ OwnModel = Annotated[
 
 
 def _with_bare_switches(parameters: list[Any]) -> list[Any]:
-    """In --help, Typer would show a type beside an option that takes no value."""
+    """Hide the type that Typer's --help would show beside an option that takes no value."""
     for parameter in parameters:
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""

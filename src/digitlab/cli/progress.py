@@ -6,7 +6,7 @@ from digitlab.cli.console import console
 
 
 class ProgressBar:
-    """Draws on standard error, if that is a terminal, and leaves nothing behind."""
+    """A progress bar on standard error, drawn only in a terminal and erased at the end."""
 
     def __init__(self) -> None:
         screen, caption = console(stderr=True), TextColumn("{task.description}", markup=False)

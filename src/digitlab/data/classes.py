@@ -1,4 +1,4 @@
-"""From labels as files give them to numbered classes."""
+"""Turns labels as files give them into numbered classes."""
 
 import re
 import unicodedata
@@ -18,12 +18,12 @@ NO_LABEL = "-1"  # Hugging Face and scikit-learn mark an unlabelled image so.
 
 
 def plain_text(text: str) -> str:
-    """Accents and spaces that look alike are made alike."""
+    """Normalise accents and spaces, so that texts which look alike are equal."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def is_labelled(source: Source) -> bool:
-    """A competition's test part may have a column of blanks, or of -1, in place of its labels."""
+    """Whether the images have real labels, and not a column of blanks or of -1."""
     if source.labels is None or not len(source.labels):
         return source.labels is not None
     first = source.labels[0]
@@ -32,7 +32,7 @@ def is_labelled(source: Source) -> bool:
 
 
 def can_test(source: Source) -> bool:
-    """Of a test part that was found and not named. One label throughout is a placeholder too."""
+    """Whether a test part that was found has real labels, and not one throughout."""
     labels = source.labels
     is_one_label = labels is not None and len(labels) > 10 and bool((labels == labels[0]).all())
     return is_labelled(source) and not is_one_label
@@ -60,7 +60,7 @@ def labels_of(sources: Sequence[Source]) -> list[str]:
 
 
 def number_classes(sources: Sequence[Source]) -> tuple[list[Indices], tuple[str, ...]]:
-    """Each source's labels as class numbers, and each class's label."""
+    """Return each source's labels as class numbers, and each class's label."""
     spelt = [distinct_labels(source) for source in sources]
     labels = labels_of(sources)
     first = sources[0]
@@ -98,7 +98,7 @@ def _check_not_shifted(test: Source, its: list[str], trained: list[str]) -> None
 
 
 def _check_spellings(source: Source, labels: list[str]) -> None:
-    """Single characters may differ in case alone, as a and A do."""
+    """Refuse a label that is spelt in two ways. Single characters, as a and A, may differ."""
     seen: dict[str, str] = {}
     for label in (label for label in labels if len(label) > 1 and label[0].isalpha()):
         plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".,;")
@@ -116,7 +116,7 @@ def _order(label: str) -> tuple[object, ...]:
 
 
 def distinct_labels(source: Source) -> tuple[list[str], Indices]:
-    """The labels that occur, with 5, 05 and 5.0 all as 5, and which of them each image has."""
+    """Return the labels that occur, and each image's index in them. 5, 05 and 5.0 are all 5."""
     assert source.labels is not None
     labels = source.labels
     if labels.dtype.kind == "S":

@@ -72,17 +72,17 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def reuse_key(self) -> tuple[object, ...]:
-        """Files that give the same images in different ways give runs that predict differently."""
+        """What must match for a run to be reused: the images, and how their files were read."""
         return self.sha256, self.pixel_range, self.inverted, self.transposed, self.withheld
 
     @property
     def has_digits(self) -> bool:
-        """Whether it is digits in MNIST's form, so that its runs can read numbers."""
+        """Whether the data is digits in MNIST's form, so that its runs can read numbers."""
         return self.preparation.kind == "digit" and set(self.class_names) <= set(string.digits)
 
     @property
     def cautions(self) -> list[str]:
-        """The warnings from reading it, and one for any images that were withheld."""
+        """The warnings from reading the data, and one for any images that were withheld."""
         if self.withheld == Withheld():
             return list(self.warnings)
         in_pool = self.withheld.flags("pool", self.pool_images).sum()
@@ -128,6 +128,6 @@ class Dataset:
 
 
 def identity(info: DataInfo, pool: Part, test: Part) -> str:
-    """The SHA-256 by which a user's data set is known."""
+    """Return the SHA-256 by which a user's data set is known."""
     facts = [sha256(*pool), sha256(*test), info.height, info.width, info.class_names]
     return hashlib.sha256(msgspec.json.encode([*facts, info.preparation])).hexdigest()

@@ -1,4 +1,4 @@
-"""Finds files the way a person sees them."""
+"""Lists and orders files as a file manager would, and makes their names printable."""
 
 import itertools
 import os
@@ -28,7 +28,7 @@ def is_picture(name: str) -> bool:
 
 
 def natural_order(text: object) -> list[int | str]:
-    """A sort key that puts 2 before 10."""
+    """Return a sort key that puts 2 before 10."""
     parts: list[int | str] = list(DIGITS.split(str(text).lower()))
     parts[1::2] = map(int, parts[1::2])
     return parts
@@ -40,7 +40,7 @@ def shared_start(sequences: Sequence[Sequence[str]]) -> list[str]:
 
 
 def walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
-    """Each visible folder at any depth, with its visible files. Links are followed once."""
+    """Yield each visible folder at any depth, with its visible files. Links are followed once."""
     visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:

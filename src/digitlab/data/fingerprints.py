@@ -19,7 +19,7 @@ def _of_content(path: Path) -> str:
 
 
 def fingerprints(paths: Iterable[Path]) -> tuple[str, ...]:
-    """One of the path still fits after an edit, and one of the content after a move."""
+    """Hash each file's path, which survives an edit, and its content, which survives a move."""
     paths = [path for path in paths if path.exists()]
     files = [path for path in paths if path.is_file()]
     return tuple(sorted({*map(_of_path, paths), *map(_of_content, files)}))

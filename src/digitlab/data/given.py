@@ -1,4 +1,4 @@
-"""From data as the user gave it, a path or arrays, to the parts that it holds."""
+"""Reads a path or a pair of arrays into a training part and a test part."""
 
 import os
 from pathlib import Path
@@ -17,7 +17,7 @@ from digitlab.errors import SettingError
 def label_choice(
     given: str | Path | LabelChoice | None, data: object, here: Path = Path()
 ) -> LabelChoice:
-    """FILE, COLUMN or FILE:COLUMN. A file may also be named from within the data's folder."""
+    """Parse --labels as FILE, COLUMN or FILE:COLUMN. A file may be in the data's own folder."""
     if given is None or isinstance(given, LabelChoice):
         return given or LabelChoice()
     if not isinstance(data, str | os.PathLike):
@@ -66,7 +66,7 @@ def check_usable(source: Source, fewest: int, option: str = "--labels") -> None:
 
 
 def unused(parts: Parts, *read_apart: Path | None) -> list[str]:
-    """A warning that names whatever was left out, if anything was."""
+    """Return a warning that names whatever was left out, if anything was."""
     used = {path.name for path in read_apart if path}
     names = [name for name in parts.left_out if name not in used]
     return [f"Not used: {wording.some(names, 10, '; ')}."] if names else []

@@ -33,7 +33,7 @@ def names_file(given: object) -> Path | None:
 
 
 def name_classes(labels: Sequence[str], given: Any, implied: Mapping[str, str]) -> tuple[str, ...]:
-    """`given` is the user's, in any form. `implied` is what the files said, by label."""
+    """Return each label's name, from the user's `given` names or else the files' `implied`."""
     if given is None:
         names = tuple(implied.get(label, "") for label in labels)
         return names if all(names) and len(set(names)) == len(names) else tuple(labels)
@@ -101,7 +101,7 @@ def _from_file(path: Path, labels: Sequence[str]) -> Names:
 
 
 def _from_json(path: Path, labels: Sequence[str]) -> Names:
-    """A list, or a dictionary either way round."""
+    """Read names from a JSON list, or from a dictionary of labels to names or the reverse."""
     try:
         found = msgspec.json.decode(
             path.read_text("utf-8-sig"), type=list[str] | dict[str, str | int]
@@ -116,7 +116,7 @@ def _from_json(path: Path, labels: Sequence[str]) -> Names:
 
 
 def _from_lines(lines: list[str], labels: Sequence[str]) -> Names:
-    """One name to a line, perhaps after its label; or all on one line."""
+    """Read one name from each line, perhaps after its label, or all of them from one line."""
     if len(lines) == 1:
         return _parse(split_names(lines[0]), labels)
     rows = [split_names(line) for line in lines]
@@ -134,7 +134,7 @@ def _from_lines(lines: list[str], labels: Sequence[str]) -> Names:
 
 
 def _from_columns(rows: list[list[str]], labels: Sequence[str]) -> dict[str, str]:
-    """Names by label, if one column holds most of the labels."""
+    """Return names by label, if one column holds most of the labels."""
     columns = list(zip(*rows, strict=False))
     keys = [
         column

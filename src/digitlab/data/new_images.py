@@ -34,7 +34,7 @@ class LabelledImages(NamedTuple):
 
 
 def input_for(picture: Array, data: DataInfo, *, prepare: bool = True) -> Pixels:
-    """What the network gets for a picture of one thing, as (height, width). May raise NoDigit."""
+    """Return the network's (height, width) input for a picture of one thing, or raise NoDigit."""
     picture = _at_full_brightness(picture, data)
     if prepare:
         preparation = msgspec.structs.asdict(data.preparation)
@@ -64,7 +64,7 @@ def _at_full_brightness(picture: Array, data: DataInfo) -> Array:
 
 def _reading(data: DataInfo, transpose: bool | None, *, prepares: bool = True) -> Reading:
     def prepare(picture: Array) -> Pixels:
-        """In a data set, a picture of the model's own size is its input already."""
+        """Prepare a picture, unless it has the model's own size and so is its input already."""
         is_other_size = picture.shape[:2] != (data.height, data.width)
         return input_for(picture, data, prepare=prepares and is_other_size)
 
@@ -74,7 +74,7 @@ def _reading(data: DataInfo, transpose: bool | None, *, prepares: bool = True) -
 
 
 def rows_in(path: Path, data: DataInfo, transpose: bool | None) -> Source:
-    """A data file's images, which need no labels; its test part if it has one."""
+    """Read a data file's images, which need no labels; only its test part if it has one."""
     parts = readers.read(path, _reading(data, transpose)._replace(needs_labels=False))
     source = parts.test or parts.train
     if parts.test:
@@ -83,7 +83,7 @@ def rows_in(path: Path, data: DataInfo, transpose: bool | None) -> Source:
 
 
 def array_source(array: Array, data: DataInfo, transpose: bool | None = None) -> Source | None:
-    """None unless the array holds images of the model's own size."""
+    """Read an array as images of the model's own size, or return None if it holds none such."""
     transpose = data.transposed if transpose is None else transpose
     shape = (data.width, data.height) if transpose else (data.height, data.width)
     if (images := _as_stack(array, shape)) is None:
@@ -95,7 +95,7 @@ def array_source(array: Array, data: DataInfo, transpose: bool | None = None) ->
 
 
 def _as_stack(array: Array, shape: tuple[int, int]) -> Array | None:
-    """The images with an axis that counts them, if they have the model's own size."""
+    """Return the images with an axis that counts them, if they have the model's own size."""
     forms = [shape, (math.prod(shape),), (*shape, 1), (*shape, 3), (1, *shape), (3, *shape)]
     # Three grey images could pass for one in colour, so a stack comes first.
     if array.shape[1:] in forms and array.shape != shape:
@@ -114,7 +114,7 @@ def as_array(images: Any) -> Array:
 
 
 def exact_inputs(images: Any, data: DataInfo) -> Pixels:
-    """(count, pixels) from an array of the model's own size, read as its training arrays were."""
+    """Convert an array of the model's own size to (count, pixels), as its training data was."""
     array = as_array(images)
     if array.dtype.kind not in "biuf":
         raise InputError("the images must be arrays of grey levels; predict takes files too")
@@ -135,7 +135,7 @@ def _if_plain(array: Array, data: DataInfo) -> Pixels | None:
 
 
 def as_input(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixels:
-    """(count, height, width). Whatever was converted is added to the source's warnings."""
+    """Convert images to the model's (count, height, width) bytes, warning of any conversion."""
     if source.pixels.shape[1:] != (data.height, data.width):
         found = "{} × {}".format(*source.pixels.shape[1:])
         problem = f"its images are {found}, but the run takes {data.height} × {data.width}"
@@ -186,7 +186,7 @@ def labelled_images(
 
 
 def _class_numbers(source: Source, data: DataInfo) -> Indices:
-    """By the names that the new files give, by the run's own labels, or by its classes' names."""
+    """Return each image's class, matched by the files' names, the run's labels or its names."""
     labels, inverse = distinct_labels(source)
     named = [source.class_names.get(label, "") for label in labels]
     for ours, theirs in (

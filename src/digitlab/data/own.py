@@ -1,4 +1,4 @@
-"""A user's own data, from whatever form it comes in to a Dataset."""
+"""Loads a user's own data, in whatever form it comes, as a Dataset."""
 
 import os
 from pathlib import Path
@@ -44,7 +44,7 @@ def load(
     transpose: bool | None = None,
     preparation: str | None = None,
 ) -> Dataset:
-    """`data` and `test_data` are each a path or a pair of arrays, (images, labels)."""
+    """Load a user's data set. `data` and `test_data` are each a path, or (images, labels)."""
     reading = Reading(
         label_choice(labels, data),
         label_choice(test_labels, data if test_data is None else test_data),
@@ -117,7 +117,7 @@ def _is_path(given: object) -> TypeGuard[str | os.PathLike[str]]:
 
 
 def _parts(data: Any, test_data: Any, reading: Reading) -> Parts:
-    """The training part, and a labelled test part if there is one."""
+    """Read the training part, and a labelled test part if there is one."""
     own_reading = reading if test_data is None else reading._replace(test_labels=LabelChoice())
     parts = parts_of("data", data, own_reading)
     train = parts.train
@@ -180,7 +180,7 @@ def _check_no_stray_sets_scale(train: Source, levels: pixels.Range) -> None:
 
 
 def _test_reading(train: Source, reading: Reading) -> Reading:
-    """Test pictures are prepared as the training pictures were, and may share their table."""
+    """Return options that read test data like the training data, whose table it may share."""
     table = reading.labels.file
     is_shared = train.from_pictures and table and role_of(table.name).part != "train"
     shared = reading.labels if is_shared else reading.labels._replace(file=None)

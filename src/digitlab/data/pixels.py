@@ -29,7 +29,7 @@ CHUNK = 100_000  # pixels, so that the work stays in the cache
 
 
 def pixel_range(source: Source) -> Range:
-    """The values that stand for black and white in the training part."""
+    """Return the values that stand for black and white in the training part."""
     pixels = source.pixels
     low, high = (float(end) for end in _without_rounding(*_finite_ends(source)))
     if low < 0:
@@ -86,7 +86,7 @@ def as_bytes(pixels: NDArray[Any], levels: Range) -> Pixels:
 
 
 def bytes_if_plain(rows: NDArray[Any]) -> Pixels | None:
-    """A short way for images that plainly all run from 0 to 255, or all from 0 to 1."""
+    """Quickly convert images that all run from 0 to 255, or all from 0 to 1, or return None."""
     white = 1 if rows[0].max() <= 1 else 255
     if rows.dtype == np.uint8 and white == 255:
         return rows if len(rows) == 1 or rows.max(axis=1).min() > 1 else None
@@ -116,7 +116,7 @@ def is_ink_on_light(images: Pixels) -> bool:
 
 
 def as_trained(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixels:
-    """Other images, on the scale and with the polarity of the training part.
+    """Convert images to the scale and the polarity of the training part.
 
     An image that by itself plainly has another scale or the other ground is converted, with a
     note, so none depends on those beside it. `exactly` leaves its ground and its faintness alone.
@@ -177,7 +177,7 @@ def _with_other_ground(images: Pixels, ground: str) -> Flags:
 
 
 def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, Flags]:
-    """The images that are on another of the usual scales. Refuses any that are on none."""
+    """Flag the images that are on another of the usual scales, and refuse any that are on none."""
     black, white = data.pixel_range
     low, high = _without_rounding(*_finite_ends(source, (1, 2)))
     if black < 0 and data.pixel_range not in FIXED_RANGES:
@@ -214,7 +214,10 @@ def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, 
 
 
 def _check_standardised(source: Source, data: DataInfo) -> None:
-    """Such values have no fixed ends, so they are clipped unless the scale is plainly another."""
+    """Refuse images that were plainly not standardised as the training images were.
+
+    Such values have no fixed ends, so any others are only clipped.
+    """
     (black, white), pixels = data.pixel_range, source.pixels
     slack = SLACK * (white - black)
     far = (pixels < black - slack) | (pixels > white + slack)
@@ -228,7 +231,7 @@ def _check_standardised(source: Source, data: DataInfo) -> None:
 
 
 def preparation_for(images: Pixels, class_names: tuple[str, ...], kind: str | None) -> Preparation:
-    """How to make a new picture look like these (count, height, width) images."""
+    """Choose how to make a new picture look like these (count, height, width) images."""
     sample = _sample(images)
     light = np.mean(border_level(sample) > 0.5)
     ground = "dark" if light < 0.05 else "light" if light > 0.95 else "mixed"

@@ -18,14 +18,17 @@ class Split(NamedTuple):
 
 
 def split(data: Dataset, spec: Spec) -> Split:
-    """Validation is the end of one fixed shuffle, and training a balanced start of the rest."""
+    """Split the data for a run.
+
+    Validation is the end of one fixed shuffle, and training a balanced start of the rest.
+    """
     train, validation = _pool_orders(data, spec.validation_images)
     return Split(train[: spec.train_images], validation, test_indices(data, spec.test_images))
 
 
 @functools.lru_cache(maxsize=2)
 def test_indices(data: Dataset, count: int) -> Indices:
-    """The first test images of each class, in their own order."""
+    """Return the indices of the first test images of each class, in their own order."""
     order = balanced_order(data.test.labels)
     is_withheld = data.info.withheld.flags("test", len(order))
     return np.sort(order[~is_withheld[order]][:count])
@@ -39,12 +42,12 @@ def test_labels(data: Dataset, count: int) -> Indices:
 
 
 def balanced_order(labels: Indices) -> Indices:
-    """The first of each class, then the second of each, and so on."""
+    """Return indices that take the first image of each class, then the second, and so on."""
     return np.argsort(_rank_in_class(labels), kind="stable").astype(np.int32)
 
 
 def stratified_shuffle(labels: Indices, row: int = 0) -> Indices:
-    """A fixed shuffle in which every stretch holds the classes in their overall proportions."""
+    """Return a fixed shuffle in which every stretch holds the classes in their proportions."""
     shuffled = Stream(0, Purpose.SPLIT).permutation(row, len(labels))
     labels = labels[shuffled]
     position = (_rank_in_class(labels) + 0.5) / np.bincount(labels)[labels]

@@ -32,7 +32,7 @@ SUFFIXES = {
 
 
 def format_for(path: Path | None, format: str | None) -> str:
-    """The format that was named, or else the one that the path's suffix implies."""
+    """Return the format that was named, or else the one that the path's suffix implies."""
     if format:
         return str(FORMAT.parse(format))
     for name, suffix in SUFFIXES.items():
@@ -91,7 +91,7 @@ def render(
 def _one_table(
     subject: StoredRun | StudyRuns, format: str, checkpoint: str | None, name: str
 ) -> str:
-    """By default at the checkpoint that the verdicts judge."""
+    """Render one table, by default at the checkpoint that the verdicts judge."""
     if isinstance(subject, StudyRuns):
         at = checkpoint or subject.measure.checkpoint
         table = study_tables.named(findings_of(subject), name, at)
@@ -138,7 +138,10 @@ def export(
     with_data: bool | None = None,
     with_code: bool | None = None,
 ) -> list[Path]:
-    """A model goes to a folder, or to a file with its companions beside it."""
+    """Write a run or a study to a path, and return the files that were written.
+
+    A model goes to a folder, or to a file with its companions beside it.
+    """
     format = format_for(path, format)
     check_not_input(path, subject)
     if format == "digitlab":

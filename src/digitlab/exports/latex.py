@@ -29,14 +29,14 @@ class _Column(NamedTuple):
 
     @classmethod
     def of(cls, side: str, texts: Sequence[str]) -> "_Column":
-        """It is no narrower than its longest piece, nor so narrow that long text makes a tower."""
+        """Make a column wide enough for its longest word, and for long text to be readable."""
         cells = list(map(pieces_of, texts))
         longest = max((line_width([piece]) for cell in cells for piece in cell), default=0)
         readable = min(max(map(line_width, cells)) / 3, 11)
         return cls("r" if side == ">" else "l", cells, max(longest, readable))
 
     def width(self, limit: float) -> float:
-        """How wide it is once its cells wrap at that limit, as far as they can."""
+        """Return the column's width once its cells wrap at that limit, as far as they can."""
         lines = (line for cell in self.cells for line in lines_of(cell, max(limit, self.narrowest)))
         return max(map(line_width, lines), default=0)
 
@@ -71,7 +71,7 @@ def _widths(columns: Sequence[_Column], room: float) -> list[float]:
 
 
 def _rows(columns: Sequence[_Column], widths: Sequence[float], index: int) -> Iterator[_Row]:
-    """One row of a table; or several, if it is so tall that a page may have to end within it."""
+    """Yield a table's row, in several parts if it is so tall that a page may end within it."""
     cells = [
         lines_of(each.cells[index], width) for each, width in zip(columns, widths, strict=True)
     ]
@@ -90,7 +90,7 @@ def _rows(columns: Sequence[_Column], widths: Sequence[float], index: int) -> It
 def _tabular(
     columns: Sequence[_Column], width: float, header: Sequence[_Row], rows: Sequence[_Row]
 ) -> list[str]:
-    """Its type gets smaller where the document's lines are shorter than its width."""
+    """Return one tabular, whose type shrinks where the document's lines are too short for it."""
     sizes = ("footnotesize", "scriptsize", "tiny")
     return [
         "  " + "".join(rf"\ifdim\linewidth<{width:.1f}em\{size}\fi" for size in sizes),
@@ -106,7 +106,7 @@ def _tabular(
 
 
 def _pages(table: Table, room: float, caption_height: int) -> list[list[str]]:
-    """The table's tabulars, divided among floats that each fit a page."""
+    """Return the table's tabulars, divided among floats that each fit a page."""
     texts = zip(table.headers, *table.rows, strict=True)
     columns = [_Column.of(*each) for each in zip(table.align, texts, strict=True)]
     groups = [(group, _widths(group, room)) for group in _groups(columns, room)]
@@ -131,7 +131,7 @@ def _pages(table: Table, room: float, caption_height: int) -> list[list[str]]:
 
 
 def latex(tables: Sequence[Table], notes: Sequence[str], label: str = "") -> str:
-    """Tables for \\input in a document that loads booktabs.
+    """Render tables for \\input in a document that loads booktabs.
 
     A table that stands alone has a label, and fits one column of two. Others take a page's width.
     """

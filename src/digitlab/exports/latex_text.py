@@ -75,7 +75,7 @@ _USUAL_WIDTH, _CODE_POINT_WIDTH = 0.85, 5.2
 
 
 def _spelling(character: str) -> str | None:
-    """How to write a character for every TeX engine, if the standard fonts have it."""
+    """Return how to write a character for every TeX engine, if the standard fonts have it."""
     if character in _SPELLINGS:
         return _SPELLINGS[character]
     if " " <= character <= "~":

@@ -54,7 +54,7 @@ INVERTED = "; the training files had a light ground, so invert images like them 
 
 
 def describe(record: Record, checkpoint: str, scale: int = 255) -> dict[str, str]:
-    """What a program needs to know to use the model."""
+    """Return what a program needs to know to use the model, as text by name."""
     data = record.data
     return {
         "class_names": json.dumps(data.class_names),
@@ -138,7 +138,7 @@ def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:
 
 
 def _code_of(folder: Path, names: Sequence[str]) -> dict[str, Any]:
-    """Some of the package's own modules, to stand in one script."""
+    """Return the imports and the bodies of some of the package's modules, to make one script."""
     imports, bodies = set(), []
     for name in names:
         source = (folder / f"{name}.py").read_text("utf-8")
@@ -153,7 +153,7 @@ def _code_of(folder: Path, names: Sequence[str]) -> dict[str, Any]:
 
 
 def _script(name: str, **values: object) -> bytes:
-    """Templates put users' text into code only through `repr`."""
+    """Render a script's template, which may put users' text into code only through `repr`."""
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     environment = jinja2.Environment(
         loader=loader,

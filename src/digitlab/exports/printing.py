@@ -26,7 +26,7 @@ WINDOWS_PROGRAMS = (
 
 
 class NoBrowser(DigitlabError):
-    """Nothing that can print is installed."""
+    """No browser that can print or draw is installed, or the one that was found failed."""
 
 
 def find_browser() -> str:
@@ -52,7 +52,7 @@ def folder_for(browser: str) -> tempfile.TemporaryDirectory[str]:
 
 
 def _is_snap(program: Path) -> bool:
-    """A snap's command links to `snap`. Ubuntu's chromium-browser is a script that runs one."""
+    """Whether a program is a snap: a link to `snap`, or a script that runs one, as on Ubuntu."""
     with program.open("rb") as file:
         return program.resolve().name == "snap" or b"/snap/bin/" in file.read(4096)
 

@@ -58,7 +58,7 @@ def _is_code_of(record: Record, path: Path) -> bool:
 
 
 def write(path: Path, content: Iterable[bytes]) -> Path:
-    """Replaces a file only once its successor is whole."""
+    """Write a file, and replace an earlier one only once the new one is complete."""
     draft = path.parent / f".digitlab-{secrets.token_hex(4)}"
     try:
         if path.exists() and not path.is_file():  # a pipe or a device is written to, not replaced

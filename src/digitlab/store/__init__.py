@@ -43,7 +43,7 @@ class Store:
         self.root = root or _default_root()
 
     def check_writable(self) -> None:
-        """Finds out before training, not after, that nothing can be saved."""
+        """Refuse a store in which nothing can be saved, before any training is wasted."""
         try:
             with files.staged(self.root) as scratch:
                 (scratch / "probe").write_bytes(b"probe")
@@ -94,7 +94,7 @@ class Store:
     def save_run(
         self, result: Result, data: Dataset, inherited: ImageHashes = NO_IMAGES
     ) -> StoredRun:
-        """Replaces any earlier state of it. A finished model that cannot be saved is kept."""
+        """Save a run over any earlier state of it. A finished one is kept even if that fails."""
         self.save_data(data)
         record, folder = result.record, self.root / "runs" / result.record.id
         content = contents(result)
@@ -112,13 +112,13 @@ class Store:
         return StoredRun(folder, record)
 
     def save_resume_point(self, point: ResumePoint) -> None:
-        """If it cannot be saved, training may as well go on."""
+        """Save a point to resume from, and ignore a failure, since training can go on."""
         content = {run.RECORD: point.record, resume_file.NAME: resume_file.as_arrays(point)}
         with contextlib.suppress(OSError):
             self._save(self.root / "runs" / point.record.id, content)
 
     def save_study(self, id: str, record: object) -> None:
-        """Replaces any earlier state of it."""
+        """Save a study's record over any earlier state of it."""
         try:
             self._save(self.root / "studies" / id, {OWN_FILES["studies"][0]: record})
         except OSError as error:
@@ -145,7 +145,7 @@ class Store:
                 ) from error
 
     def _set_aside(self, result: Result, error: OSError) -> StoreError:
-        """The temporary folder is often on another disk."""
+        """Save a run in the temporary folder, often another disk, and return the error to raise."""
         record = result.record
         assert record.test
         problem = f"the run (test accuracy {record.test.selected.accuracy:.2%}) could not be saved"
@@ -174,7 +174,7 @@ class Store:
             raise self._unwritable("the name could not be saved", error) from error
 
     def in_training(self) -> set[str]:
-        """The IDs of the studies, and of the runs outside one, that any process is training."""
+        """Return the IDs of the studies, and of the runs outside one, that are being trained."""
         return locks.in_training(self.root)
 
     def runs(self) -> Listing[StoredRun]:
@@ -187,7 +187,7 @@ class Store:
         return [folder for folder in folders if folder.name.startswith(prefix.lower())]
 
     def locate(self, name: str) -> Path:
-        """The folder of the one run or study that has this name, or whose ID begins with it."""
+        """Return the folder of the one run or study that has this name or this start of an ID."""
         typed, folders = name.strip(), self.begun_by("")
         begun = [folder for folder in folders if typed and folder.name.startswith(typed.lower())]
         if whole := [folder for folder in begun if folder.name == typed.lower()]:
@@ -212,7 +212,7 @@ class Store:
         return folder
 
     def remove(self, folders: Sequence[Path]) -> None:
-        """Removes all of them, or none if any holds a file of the user's."""
+        """Delete all these folders, or none if any holds a file of the user's."""
         for folder in folders:
             own = OWN_FILES[folder.parent.name]
             foreign = [p for p in folder.glob("*") if p.name not in own and not is_hidden(p.name)]
@@ -226,7 +226,7 @@ class Store:
                 raise StoreError(f"{folder} could not be deleted: {error.strerror}") from error
 
     def holds(self, path: Path) -> bool:
-        """Whether this is one of a stored run's, study's or data set's own files."""
+        """Whether a path is one of a stored run's, study's or data set's own files."""
         path = path.resolve()
         kind = path.parent.parent
         is_stored = kind.parent == self.root.resolve() and kind.name in OWN_FILES

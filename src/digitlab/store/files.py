@@ -1,4 +1,4 @@
-"""Folders that appear whole or not at all, and the two kinds of file in them."""
+"""Writes and reads the store's JSON and .npz files. A folder appears whole or not at all."""
 
 import contextlib
 import os
@@ -32,7 +32,7 @@ OWNER_ONLY = 0o700
 
 @contextlib.contextmanager
 def staged(root: Path) -> Iterator[Path]:
-    """A scratch folder on the store's own disk. What a killed process left there is swept up."""
+    """Make a scratch folder on the store's own disk, and remove any that a killed process left."""
     staging = root / STAGING
     root.mkdir(OWNER_ONLY, parents=True, exist_ok=True)
     staging.mkdir(OWNER_ONLY, exist_ok=True)
@@ -69,7 +69,7 @@ def write_draft(draft: Path, files: Mapping[str, Any]) -> Path:
 
 
 def move_in(draft: Path, folder: Path, pauses: Sequence[float] = RENAMING_PAUSES) -> None:
-    """A new folder appears whole. In one that is there, the record changes last."""
+    """Move a draft into the store: a new folder at once, and otherwise its record last."""
     folder.parent.mkdir(OWNER_ONLY, exist_ok=True)
     if not folder.exists():
         _rename_patiently(draft, folder, pauses)
@@ -80,7 +80,7 @@ def move_in(draft: Path, folder: Path, pauses: Sequence[float] = RENAMING_PAUSES
 
 
 def _rename_patiently(old: Path, new: Path, pauses: Sequence[float] = RENAMING_PAUSES) -> None:
-    """Windows refuses while a virus scanner or a reader has a file open."""
+    """Rename, and retry while Windows refuses because a scanner or a reader has the file open."""
     for pause in pauses:
         with contextlib.suppress(PermissionError):
             old.replace(new)
@@ -157,7 +157,7 @@ def read_arrays(path: Path, *names: str) -> list[NDArray[Any]]:
 
 
 def read_named_arrays(path: Path, *names: str, if_there: bool = False) -> dict[str, NDArray[Any]]:
-    """By default all of them. The zip format's checksums catch altered bytes."""
+    """Read arrays of an .npz file, by default all. The zip's checksums catch altered bytes."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             wanted = names or archive.files

@@ -66,7 +66,7 @@ def _has_ended(path: Path) -> bool:
 
 @contextlib.contextmanager
 def exclusive(folder: Path, name: str) -> Iterator[None]:
-    """Waits until it is the only holder of a name. A thread that holds it may enter it again."""
+    """Wait to be the only holder of a name. A thread that holds it may enter again."""
     if (key := (folder / name, threading.get_ident())) in _held_exclusively:
         yield
         return

@@ -26,7 +26,7 @@ in_other_tabs: set[str] = set()
 
 @contextlib.contextmanager
 def exclusive(root: Path) -> Iterator[None]:
-    """Held while something is deleted, and while a study chooses and records what it uses."""
+    """Lock the store, as while deleting, or while a study chooses and records what it uses."""
     if not (IS_SHARED and root.is_dir()):
         yield
         return
@@ -41,7 +41,7 @@ def exclusive(root: Path) -> Iterator[None]:
 
 @functools.cache
 def _has_locks(folder: Path) -> bool:
-    """Asks the system itself, since filelock may take a refusal for a lock that is held."""
+    """Whether the file system has locks. filelock may take a refusal for a lock that is held."""
     if sys.platform == "win32":
         return True
     import fcntl
@@ -56,7 +56,7 @@ def _has_locks(folder: Path) -> bool:
 
 @contextlib.contextmanager
 def training(root: Path, id: str) -> Iterator[None]:
-    """Marks a run or a study. Enter it while holding `exclusive`. Any thread may leave it."""
+    """Mark a run or a study as training. Enter while holding `exclusive`; any thread may leave."""
     if id in in_training(root):
         raise InputError(f"{id} is training already, in another terminal or tab")
     if not IS_SHARED:

@@ -37,7 +37,7 @@ STEPS: dict[int, Callable[[Document], None]] = {1: _from_format_1}
 
 
 def migrate(document: Document) -> Document:
-    """A missing setting takes its declared older value, and never today's default or preset."""
+    """Bring a record to today's format. A missing setting takes its declared older value."""
     for version in range(document["format"], FORMAT):
         STEPS[version](document)
     for spec in specs_in(document):
@@ -51,7 +51,7 @@ def migrate(document: Document) -> Document:
 
 
 def _unknown_settings(spec: Document) -> list[str]:
-    """Those of another version, by name or by value."""
+    """Return the settings whose name or value this version does not know."""
     unknown = [name for name in spec if name not in SETTINGS]
     for name, setting in SETTINGS.items():
         choices = () if name == "preset" else setting.kind.choices

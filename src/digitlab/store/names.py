@@ -19,7 +19,7 @@ def read(record: Path) -> str | None:
 
 
 def renamed(record: Path, name: str | None) -> dict[str, Any]:
-    """It stays in the format that it was written in."""
+    """Return a record with a new name, still in the format that it was written in."""
     return msgspec.json.decode(record.read_bytes(), type=dict) | {"name": name}
 
 

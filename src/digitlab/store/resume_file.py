@@ -29,7 +29,10 @@ def as_arrays(point: ResumePoint) -> dict[str, NDArray[Any]]:
 
 
 def read(folder: Path) -> ResumePoint | None:
-    """None if it is missing or damaged. The run then starts over, which gives the same result."""
+    """Read a run's resume point, or return None if it is missing or damaged.
+
+    The run then starts over, which gives the same result.
+    """
     try:
         arrays = files.read_named_arrays(folder / NAME)
         record, *rest = msgspec.msgpack.decode(

@@ -69,7 +69,7 @@ def build(folder: Path, lessons: Mapping[str, Lesson] = {}) -> int:
 
 
 def _earlier_files(folder: Path) -> dict[str, str]:
-    """The digest of each file of the site that is there. Refuses a folder of other things."""
+    """Return the digest of each file of an earlier site, and refuse a folder of other things."""
     try:
         return msgspec.json.decode((folder / DIGESTS).read_bytes(), type=dict[str, str])
     except (OSError, msgspec.DecodeError):
@@ -84,7 +84,7 @@ def _earlier_files(folder: Path) -> dict[str, str]:
 
 
 def _site(lessons: Mapping[str, Lesson]) -> Files:
-    """Returns every file. All but the page are named by their hash, so no cache is ever stale."""
+    """Return the site's files. All but the page are named by hash, so no cache is ever stale."""
     catalogue, images = pieces.cut(mnist.load())
     with tempfile.TemporaryDirectory() as scratch:
         runtime = _from_npm(PYODIDE, PYODIDE_FILES, Path(scratch))
@@ -126,7 +126,7 @@ def _members(archive: bytes) -> Files:
 
 
 def _plain_zip(files: Files) -> bytes:
-    """Gzip shrinks it whole, which does better than a zip does file by file. It has no dates."""
+    """Zip files with no dates and no compression, since gzip does better on the whole archive."""
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         for name, each in files.items():
             archive.writestr(zipfile.ZipInfo(name), each)
@@ -161,9 +161,9 @@ def _package(catalogue: pieces.Catalogue, lessons: Mapping[str, Lesson]) -> byte
 
 
 def _packed(runtime: Files) -> tuple[Files, bytes]:
-    """Gzipped here, since a server may compress nothing; and the script that says where each is.
+    """Gzip the runtime's files, and return them with the script that says where each is.
 
-    A server might unzip a file that ended in .gz, or refuse to run one that ended in .mjs.
+    A server may compress nothing, unzip a file that ends in .gz, or refuse one that ends in .mjs.
     """
     packed, places = {}, {}
     with ThreadPoolExecutor() as pool:

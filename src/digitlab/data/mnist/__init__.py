@@ -45,7 +45,7 @@ def load() -> Dataset:
 
 
 def load_meanwhile() -> None:
-    """Unzipping needs no Python, so it can go on beside the imports. `load` tells of any error."""
+    """Start loading MNIST in a thread, beside the imports. `load` reports any error."""
 
     def quietly() -> None:
         with contextlib.suppress(StoreError):
@@ -55,7 +55,7 @@ def load_meanwhile() -> None:
 
 
 def supply(data: Dataset) -> None:
-    """For a tab, which has no files and assembles MNIST from pieces."""
+    """Make `load` return this copy, as a tab must, which has no files and downloads pieces."""
     _supplied.append(data)
 
 

@@ -31,14 +31,14 @@ class Catalogue(msgspec.Struct, frozen=True):
 
 
 def _contents(data: Dataset) -> Iterator[tuple[Part, Indices]]:
-    """For each piece, its part and its images there."""
+    """Yield each piece's part of MNIST, and the indices of its images there."""
     for part, order in ((data.pool, stratified_shuffle), (data.test, balanced_order)):
         for indices in order(part.labels).reshape(-1, IMAGES_PER_PIECE):
             yield part, indices
 
 
 def cut(data: Dataset) -> tuple[Catalogue, dict[str, bytes]]:
-    """The catalogue, and each piece by its path."""
+    """Cut MNIST into pieces, and return their catalogue and each one's bytes by its path."""
     packed = [zlib.compress(part.images[indices].tobytes()) for part, indices in _contents(data)]
     pieces = [Piece(hashlib.sha256(content).hexdigest(), len(content)) for content in packed]
     labels = (part.labels.astype(np.uint8).tobytes() for part in (data.pool, data.test))
@@ -62,7 +62,7 @@ class Assembly:
         self._absent = dict(zip(catalogue.pieces, _contents(self.data), strict=True))
 
     def lacking(self, pool: Indices, test: Indices) -> list[Piece]:
-        """The pieces that these images still need."""
+        """Return the pieces that these images still need."""
         wanted_pool = np.zeros(INFO.pool_images, bool)
         wanted_test = np.zeros(INFO.test_images, bool)
         wanted_pool[pool] = wanted_test[test] = True
@@ -73,7 +73,7 @@ class Assembly:
         ]
 
     def add(self, path: str, content: bytes) -> bool:
-        """False if the piece is damaged."""
+        """Put a downloaded piece in its place. Return False if it is damaged."""
         for piece in [piece for piece in self._absent if piece.path == path]:
             if hashlib.sha256(content).hexdigest() != piece.sha256:
                 return False

@@ -67,7 +67,7 @@ def _files_in(folder: Path) -> list[DataFile]:
 
 
 def _read_file(file: DataFile, reading: Reading) -> Parts:
-    """A file that holds only images, or only labels, brings the rest of its set from beside it."""
+    """Read a file and, if it holds only images or only labels, the rest of its set beside it."""
     own = [entry for shard in _shards_of(file) for entry in entries.entries_of(shard)]
     alone = None
     if any(holds_images(entry, own) for entry in own):
@@ -88,7 +88,7 @@ def _shards_of(file: DataFile) -> list[DataFile]:
 
 
 def _files_of_set(file: DataFile) -> list[DataFile]:
-    """Those of the same part, and for training images those of the other parts too."""
+    """Find the set's other files: the same part's, and for training images the other parts'."""
     role, folder = role_of(file.name), Path(file.within)
     # Some unzippers put each IDX file in a folder of its own name.
     if entries.IDX_NAME.search(folder.name):
@@ -119,7 +119,7 @@ def _entries(files: list[DataFile]) -> list[Entry]:
 
 
 def _without_copies(found: list[Entry]) -> list[Entry]:
-    """Downloads leave a file beside its unpacked self, or IDX files beside tables of the same."""
+    """Drop the duplicates in a download: a file beside its unpacked self, or tables beside IDX."""
     if any(entry.format == "idx" and entry.width > 1 for entry in found):
         found = [entry for entry in found if entry.format == "idx"]
     kept: dict[object, Entry] = {}
@@ -177,7 +177,7 @@ def _read_files(
 
 
 def _are_the_data(pictures: list[DataFile], images: list[Entry]) -> bool:
-    """Beside a file of training images, a few pictures are only illustrations."""
+    """Whether the pictures are the data, and not illustrations beside a file of images."""
     has_training_file = any(
         entry.format == "idx" or (entry.role.part == "train" and entry.width > WIDEST_LISTING)
         for entry in images

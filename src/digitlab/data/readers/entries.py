@@ -51,7 +51,7 @@ class Entry:
 
 
 def is_data(file: DataFile) -> bool:
-    """By its name; IDX files, which go by many names, also by their first bytes."""
+    """Whether a file holds data, going by its name or, for IDX, by its first bytes."""
     if DATA_NAME.fullmatch(file.name):
         return True
     try:
@@ -66,7 +66,7 @@ def is_archive(file: DataFile) -> bool:
 
 
 def _zip_kind(file: DataFile, start: bytes) -> str | None:
-    """Other formats are zip files inside."""
+    """Return "npz" or "foreign" for a format that is a zip file inside, and None for an archive."""
     members = archives.zip_members(file)
     if remedies.remedy_for(file.name, start, members):
         return "foreign"
@@ -120,7 +120,7 @@ def _npy_entry(file: DataFile, member: str | None) -> Entry:
 
 
 def broken_entry(file: DataFile, error: DataError) -> Entry:
-    """In a folder, a broken file is an error only if it turns out to be needed."""
+    """Return an entry that raises the file's error only if it turns out to be needed."""
 
     def content() -> DataTable:
         raise error

@@ -38,7 +38,7 @@ def _words(name: str) -> list[str]:
 
 @functools.lru_cache(maxsize=4096)
 def role_of(*names: str) -> Role:
-    """From the names that lead to something, outermost first. The innermost has the last word."""
+    """Work out a role from the names on a path, outermost first. The innermost prevails."""
     part = kind = None
     others: set[str] = set()
     for words in map(_words, names):

@@ -1,4 +1,4 @@
-"""What every reader takes and returns, and the limits and complaints that they share."""
+"""The types that every reader takes and returns, and the limits and errors that they share."""
 
 import bz2
 import contextlib
@@ -60,7 +60,7 @@ class DataFile(NamedTuple):
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[IO[bytes]]:
-        """Its bytes, decompressed if they need it, whatever its name says."""
+        """Open the file's bytes, decompressed if they need it, whatever its name says."""
         try:
             with Path(self.path).open("rb") as stream:
                 start = stream.peek(4)
@@ -77,7 +77,7 @@ class DataFile(NamedTuple):
             raise DataError(self, problem) from error
 
     def start(self) -> bytes:
-        """Enough of its first bytes to tell its format by."""
+        """Return enough of the file's first bytes to tell its format by."""
         with self.opened() as stream:
             start = stream.read(1024)
         if start.lstrip(b"\xef\xbb\xbf \r\n\t").lower().startswith(WEB_PAGES):
@@ -180,7 +180,7 @@ def place_in(name: str, lines: list[int] | None, index: int) -> str:
 
 @dataclass
 class Parts:
-    """All that a file or a folder gave."""
+    """The training and test images of a file or a folder, with what was read and left out."""
 
     train: Source
     test: Source | None = None
@@ -200,7 +200,7 @@ def check_size(place: object, count: int, pixels: int, item_bytes: int = 1) -> N
 
 
 def shape_of(pixels: int, given: Shape | None) -> Shape | None:
-    """The shape of flattened images: the one given if it fits, or else a square."""
+    """Return the given shape, or by default a square, if it has this many pixels."""
     side = math.isqrt(max(0, pixels))
     height, width = given or (side, side)
     return (height, width) if height * width == pixels > 1 else None

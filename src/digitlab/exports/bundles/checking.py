@@ -1,4 +1,4 @@
-"""Hashes catch accidents. These checks catch a file that was edited and given new hashes."""
+"""Checks an unpacked .digitlab file for edits, which its hashes would miss if they were redone."""
 
 import math
 import re
@@ -33,7 +33,7 @@ ROUNDING = 1e-6  # of a score that is computed again from float32 probabilities
 
 
 class Refusal(Exception):
-    """Ends the sentence "It cannot be imported: ..."."""
+    """The reason why a file cannot be imported, worded to follow "cannot be imported:"."""
 
 
 def _require(holds: object, otherwise: str) -> None:
@@ -42,7 +42,7 @@ def _require(holds: object, otherwise: str) -> None:
 
 
 def checked_records(unpacked: Store, id: str) -> dict[Path, Record | StudyRecord]:
-    """By their folders, with any study last."""
+    """Check an unpacked file, and return its records by their folders, with any study last."""
     try:
         return _checked_records(unpacked, id)
     except DamagedError:
@@ -82,7 +82,7 @@ def _checked_records(unpacked: Store, id: str) -> dict[Path, Record | StudyRecor
 
 
 def _check_sizes(path: Path) -> None:
-    """No array may claim more memory than its file has bytes."""
+    """Refuse an .npz file whose arrays claim more memory than it has bytes."""
     try:
         with zipfile.ZipFile(path) as archive:
             claimed = 0
@@ -116,7 +116,7 @@ def _check_info(data: DataInfo) -> None:
 
 
 def _check_data(folder: Path, wanted: DataInfo) -> None:
-    """Later runs here would trust this copy, since it is known by its hash."""
+    """Refuse data that does not match its record and its hash, since later runs will trust it."""
     info = datasets.read_record(folder).data
     arrays = files.read_arrays(folder / datasets.ARRAYS, *datasets.NAMES)
     _require(folder.name == info.id and info.sha256 == wanted.sha256, "its data is a stray")
@@ -138,7 +138,7 @@ def _are_below(numbers: Indices, limit: int) -> bool:
 
 
 def _check_spec(spec: Spec, data: DataInfo) -> None:
-    """It must be within the limits of a run that could be trained here."""
+    """Refuse settings beyond the limits of a run that could be trained here."""
     for name, value in spec.to_dict().items():
         if name != "preset":
             SETTINGS[name].parse(as_text(value))
@@ -183,7 +183,7 @@ def _are_probabilities(chances: Floats) -> bool:
 
 
 def _check_score(score: Score, chances: Floats, labels: Indices) -> None:
-    """Every part of a score must follow from the stored probabilities."""
+    """Refuse a score of which any part does not follow from the stored probabilities."""
     answers, count = chances.argmax(axis=1), len(labels)
     correct = int((answers == labels).sum())
     error = calibration(chances.max(axis=1), answers == labels).error
@@ -211,7 +211,7 @@ def _loss_bounds(right: Floats) -> tuple[float, float]:
 
 
 def _check_plan(study: StudyRecord) -> None:
-    """It must be no larger than one that could be laid out here, or judging it might never end."""
+    """Refuse a plan too large to have been laid out here, since judging it might never end."""
     design, layout = study.design, study.layout
     counts = (
         study.size,

@@ -58,7 +58,7 @@ def import_path(store: Store, path: Path) -> Arrival:
 
 
 def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES) -> Arrival:
-    """`room` is the most that it may hold once unpacked, in bytes."""
+    """Import an open .digitlab file. `room` is the most bytes that it may unpack to."""
     store.check_writable()
     try:
         with files.staged(store.root) as scratch:
@@ -78,7 +78,7 @@ def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES
 
 
 def _unpack(file: IO[bytes], scratch: Path, room: int) -> str:
-    """Returns the ID of the run or the study."""
+    """Unpack a file and check its hashes, and return the ID of its run or study."""
     try:
         packed_bytes = file.seek(0, os.SEEK_END)
         with zipfile.ZipFile(file) as archive:
@@ -122,7 +122,7 @@ def _too_much(name: str) -> Refusal:
 
 
 def _manifest_of(archive: zipfile.ZipFile, room: int) -> Manifest:
-    """A member never unpacks to more than the size that the zip's directory gives it."""
+    """Check the members' declared sizes, which zipfile enforces, and return the manifest."""
     members = archive.infolist()
     if MANIFEST not in archive.namelist():
         inner = [each.filename for each in members if each.filename.endswith(".digitlab")]
@@ -153,7 +153,7 @@ def _manifest_of(archive: zipfile.ZipFile, room: int) -> Manifest:
 
 
 def _take_in(store: Store, scratch: Path, records: dict[Path, Record | StudyRecord]) -> bool:
-    """A study goes in after its runs, and they after their data. Returns whether anything did."""
+    """Move data, then runs, then any study into the store. Return whether anything was new."""
     places = {draft: store.root / draft.relative_to(scratch) for draft in records}
     wanted = [draft for draft, record in records.items() if _is_wanted(record, places[draft])]
     data = [
@@ -170,7 +170,7 @@ def _take_in(store: Store, scratch: Path, records: dict[Path, Record | StudyReco
 
 
 def _is_wanted(new: Record | StudyRecord, place: Path) -> bool:
-    """It replaces only an earlier import of itself that had not got as far."""
+    """Whether a record is new here, or is further along than an earlier import of itself."""
     if place.parents[1].joinpath("studies" if isinstance(new, Record) else "runs", new.id).exists():
         raise Refusal(f"something else here has the ID {new.id}")
     if not place.exists():

@@ -56,18 +56,18 @@ def _members(subject: StoredRun | StudyRuns, with_data: bool) -> Members:
 
 
 def _at_rest(record: AnyRecord) -> AnyRecord:
-    """What is training here will not be training where the file is opened."""
+    """Mark a record that is training as stopped, which it will be where the file is opened."""
     is_live = record.status == "training"
     return msgspec.structs.replace(record, status="stopped") if is_live else record
 
 
 def _runs_of(study: StudyRuns) -> list[StoredRun]:
-    """Without the trials of tuning, whose scores are in the study's record."""
+    """Return a study's runs without the trials of tuning, whose scores are in its record."""
     return list({run.record.id: run for _, run in study.placed()}.values())
 
 
 def _files_of(run: StoredRun) -> dict[str, Any]:
-    """Read and written again, so that every checksum is checked and the format is today's."""
+    """Read a run's files for packing, which checks their checksums and updates their format."""
     if not run.record.test:
         return contents(Result(_at_rest(run.record)))
     weights = Checkpoints(*map(run.weights, CHECKPOINTS))

@@ -99,7 +99,7 @@ def application(store: Store, secret: Secret, lessons: Mapping[str, Lesson] = {}
 
 
 def listen(port: int | None) -> socket.socket:
-    """On the port that was named; or else on the default, or any free one if that is taken."""
+    """Listen on the named port, or else on the default, or on any free one if that is taken."""
     try:
         return socket.create_server((HOST, DEFAULT_PORT if port is None else port))
     except OSError as error:
@@ -114,7 +114,7 @@ def listen(port: int | None) -> socket.socket:
 def serve(
     listener: socket.socket, store: Store, secret: Secret, lessons: Mapping[str, Lesson]
 ) -> None:
-    """Returns after Ctrl-C, `kill`, or the closing of its terminal."""
+    """Serve the lab until Ctrl-C, `kill`, or the closing of its terminal."""
     sys.setswitchinterval(0.0005)  # Training would wait 5 ms for Python while a page is drawn.
     config = uvicorn.Config(
         application(store, secret, lessons),

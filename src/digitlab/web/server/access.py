@@ -25,7 +25,7 @@ HEADERS = [
 
 
 class Secret:
-    """New for each start of the lab."""
+    """The tokens that admit a browser, which are new for each start of the lab."""
 
     def __init__(self) -> None:
         self.token = secrets.token_urlsafe(24)

@@ -27,7 +27,7 @@ LONGEST_NAME = 80
 
 
 class Upload:
-    """Saves each file as it arrives and closes it, since a process may hold only so many open."""
+    """An upload that saves and closes each file as it arrives, since few may be open at once."""
 
     def __init__(self, scratch: Path, content_type: str) -> None:
         self.scratch = scratch
@@ -74,7 +74,7 @@ class Upload:
         self.files.setdefault(setting, []).append(path)
 
     def store_in(self, store: Store) -> str:
-        """Returns the name by which the form chooses it."""
+        """Read the upload into the store, and return the name by which the form chooses it."""
         if "data" not in self.files:
             raise InputError("choose the files or the folder to read")
         try:
@@ -86,7 +86,7 @@ class Upload:
         return STORED + info.id
 
     def _options(self) -> dict[str, Any]:
-        """Typed text is never taken for a path on this machine."""
+        """Return the arguments for `own.load`. Typed text is never taken for a path here."""
         options: dict[str, Any] = {
             name: DATA_SETTINGS[name].parse(self.texts[name])
             for name in ("image_size", "transpose", "preparation")
@@ -115,7 +115,7 @@ class Upload:
         return scratch.sub("", str(InputError(message, error.script)))
 
     def _name(self, store: Store, data: Dataset) -> str:
-        """The typed name, or else the files'; with a number if other data has it."""
+        """Name the data as typed, or else after its files, with a number if that name is taken."""
         paths = self.files["data"]
         is_loose = Path(os.path.commonpath(paths)) == self.scratch / "data"
         of_files = wording.some(sorted(path.name for path in paths), 2)

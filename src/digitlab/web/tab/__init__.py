@@ -93,7 +93,7 @@ class Tab:
         self.lab = Lab(store, self._work.append, self.host, lessons)
 
     def handle(self, action: str, body: str) -> Any:
-        """The reply's content and file name, and the pieces to add before asking again."""
+        """Return a reply's content and file name, and the pieces to add before asking again."""
         from pyodide.ffi import to_js
 
         self.host.wanted.clear()

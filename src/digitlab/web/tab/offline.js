@@ -37,7 +37,7 @@ async function freshPage(url) {
   return response.ok ? new Response(await response.blob(), response) : null;
 }
 
-/** Every other file is named by its hash, so only the page must be asked for again. @param {Request} request */
+/** Answers from the cache, but for the page: only it is not named by its hash. @param {Request} request */
 async function answer(request) {
   const isThePage = request.mode === "navigate";
   const earlier = await (await kept()).match(isThePage ? SITE : request);

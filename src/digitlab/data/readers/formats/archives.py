@@ -53,7 +53,7 @@ def _damaged(file: DataFile, error: Exception) -> DataError:
 
 
 class Unpacker:
-    """All that one reading unpacks counts toward the same limits."""
+    """Unpacks the archives of one data set, which all count toward the same limits."""
 
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
@@ -63,7 +63,7 @@ class Unpacker:
         self._numbers = itertools.count()
 
     def unpack(self, archive: DataFile, folders: tuple[str, ...], within: str) -> list[DataFile]:
-        """Its files, as if they lay in these folders."""
+        """Unpack an archive, and return its files as if they lay in these folders."""
         found, earlier_links = [], len(self.links)
         members = self._in_tar if is_tar(archive.start()) else self._in_zip
         try:

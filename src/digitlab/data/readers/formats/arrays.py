@@ -1,4 +1,4 @@
-"""Arrays from Python, and IDX, .npy and .npz files. Nothing is unpickled."""
+"""Reads IDX, .npy and .npz files, and turns colour arrays grey. Nothing is unpickled."""
 
 import contextlib
 import math
@@ -93,7 +93,7 @@ def _npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
 
 
 def npy_shape(file: DataFile, member: str | None) -> tuple[int, ...]:
-    """Of a .npy file, or of a member of an .npz file."""
+    """Return the shape of a .npy file, or of a member of an .npz file."""
     with _npy_stream(file, member) as stream:
         return _npy_header(stream)[0]
 

@@ -55,7 +55,7 @@ def find_dialect(name: str, lines: list[Line]) -> Dialect:
 
 
 def _separator(texts: list[str]) -> str:
-    """The commonest. A comma counts for less, since it may be a decimal mark."""
+    """Return the commonest separator. A comma counts for less, since it may be a decimal mark."""
     text = QUOTED.sub("0", "".join(texts))
     counts = {separator: float(text.count(separator)) for separator in ";\t|"}
     counts[","] = 0.4 * text.count(",")
@@ -77,7 +77,7 @@ def _numeric_columns(rows: list[list[str]], columns: int) -> list[int]:
 
 
 def _first_data(rows: list[list[str]], numeric: list[int]) -> int:
-    """How many titles and headers stand above the data."""
+    """Return how many titles and headers stand above the data."""
     if len(numeric) >= FEWEST_PIXELS:
         return next((at for at, cells in enumerate(rows) if _has_pixels(cells, numeric)), len(rows))
     # A list of labels may be all words, so a header is best told by a name that nothing repeats.
@@ -105,7 +105,7 @@ def _has_pixels(cells: list[str], numeric: list[int]) -> bool:
 
 
 def _stretch(numeric: list[int]) -> range:
-    """The longest unbroken run, without its ends, where an index or a label may be."""
+    """Return the longest run of adjacent columns, less its ends, which may be an index or label."""
     runs = Counter(column - place for place, column in enumerate(numeric))
     if not runs or (longest := runs.most_common(1)[0])[1] < FEWEST_PIXELS:
         return range(0)

@@ -1,4 +1,4 @@
-"""Parquet, by PyArrow: Hugging Face's encoded pictures, or a table of pixels."""
+"""Reads Parquet with PyArrow: Hugging Face's encoded pictures, or a table of pixels."""
 
 import contextlib
 import io
@@ -39,7 +39,7 @@ def _opened(file: DataFile) -> Iterator[Any]:
 
 
 def _image_fields(schema: Any) -> list[str]:
-    """The columns that hold a whole image in each cell."""
+    """Return the names of the columns that hold a whole image in each cell."""
     return [
         field.name
         for field in schema
@@ -107,7 +107,7 @@ def _images(name: str, column: Any) -> Pictures | NDArray[Any]:
 
 
 def _class_names(frame: Any, column: str) -> dict[str, str]:
-    """Hugging Face keeps them in the file's metadata."""
+    """Return a column's class names by label, from Hugging Face's metadata in the file."""
     try:
         features = json.loads(frame.schema.metadata[b"huggingface"])["info"]["features"]
         return {str(label): str(name) for label, name in enumerate(features[column]["names"])}

@@ -22,7 +22,7 @@ Pictures = Mapping[str, File]  # by the name that the user knows
 
 
 def read_pictures(origin: str, parts: Sequence[Pictures], reading: Reading) -> list[Source]:
-    """A source for each part. Its `ids` name the pictures that are in it."""
+    """Decode each part's pictures into a source, whose `ids` name the pictures that it kept."""
     everything = {name: picture for part in parts for name, picture in part.items()}
     check_size(origin, len(everything), 1)
     # How to prepare them depends on all their sizes. Large ones would fill memory meanwhile, so
@@ -94,7 +94,7 @@ def _converted(
     kind: str | None,
     pictures: Sequence[tuple[str, Array | File]],
 ) -> list[Pixels | None]:
-    """None for a picture in which nothing is found."""
+    """Convert each picture to an image, or to None if nothing is found in it."""
     images: list[Pixels | None] = []
     for name, given in pictures:
         (picture,) = (

@@ -35,7 +35,7 @@ ARFF_START = re.compile(rb"(?i)(\s*%.*\n)*\s*@relation")
 
 
 def remedy_for(name: str, start: bytes, members: list[str]) -> Remedy | None:
-    """By a file's first bytes and, if it is a zip file, its members."""
+    """Recognise a format that needs converting, by a file's name, first bytes and zip members."""
     name = name.lower().removesuffix(".gz")
     if start.startswith(b"MATLAB"):
         return MATLAB_HDF5 if start.startswith(b"MATLAB 7.3") else MATLAB

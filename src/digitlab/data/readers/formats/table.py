@@ -37,14 +37,14 @@ def _plain(name: str) -> str:
 
 
 def is_known_name(cell: str) -> bool:
-    """Whether this could only stand in a header. A y may be a letter's label."""
+    """Whether a cell could only stand in a header. A y could also be a letter's label."""
     name = _plain(cell)
     is_id = name in ("id", "imageid") or (ID_NAME.fullmatch(name) and not name.endswith("id"))
     return name != "y" and bool(LABEL_NAME.fullmatch(name) or is_id)
 
 
 def pixel_columns(header: Sequence[str], columns: Sequence[int]) -> list[int]:
-    """Pixels have names like pixel0 and pixel1, so whatever is named otherwise is not one."""
+    """Return the columns that are named like pixels, as pixel0 and pixel1 are."""
     names = {column: _plain(header[column]) for column in columns}
     stems = {column: re.sub(r"\d", "", name) for column, name in names.items()}
     stem, count = Counter(stems.values()).most_common(1)[0] if stems else ("", 0)
@@ -59,7 +59,7 @@ def pixel_columns(header: Sequence[str], columns: Sequence[int]) -> list[int]:
 
 @dataclass
 class DataTable:
-    """One stretch of its columns is a block of numbers, and each of the others is an array."""
+    """A table held as one block of adjacent numeric columns, and an array for each other column."""
 
     name: str
     header: list[str] | None
@@ -73,7 +73,7 @@ class DataTable:
 
     @property
     def columns(self) -> list[int]:
-        """Those that hold anything."""
+        """The numbers of the columns that hold anything."""
         filled = (column for column, cells in self.others.items() if (cells != "").any())
         return sorted([*range(self.first, self.first + self.block.shape[1]), *filled])
 
@@ -89,7 +89,7 @@ class DataTable:
         return [str(cell) for cell in self.cells(column).tolist()]
 
     def values(self, column: int) -> NDArray[Any]:
-        """As numbers, with NaN for a cell that is none."""
+        """Return a column as numbers, with NaN for a cell that is no number."""
         cells = self.cells(column)
         if cells.dtype.kind in "biuf":
             return cells
@@ -98,7 +98,7 @@ class DataTable:
         return np.asarray(np.array(parsed, float)[inverse])
 
     def pixels(self, columns: Sequence[int]) -> NDArray[Any]:
-        """(rows, columns), in the order given."""
+        """Return these columns as an array of (rows, columns), in the order given."""
         apart = {at: self._pixel(c) for at, c in enumerate(columns) if c in self.others}
         pixels = np.empty((len(self), len(columns)), np.result_type(self.block, *apart.values()))
         places = [at for at in range(len(columns)) if at not in apart]
@@ -134,11 +134,11 @@ class DataTable:
         return [c for c in self.columns if header and pattern.fullmatch(_plain(header[c]))]
 
     def index(self) -> list[str] | None:
-        """The row numbers that pandas or R wrote."""
+        """Return the row numbers that pandas or R wrote, if there are any."""
         return next((self.text(column) for column in self.named(INDEX_NAME)), None)
 
 
 def _as_index(places: list[int]) -> slice | list[int]:
-    """NumPy copies a slice several times as fast."""
+    """Return adjacent places as a slice, which NumPy copies several times as fast."""
     is_unbroken = places and places == list(range(places[0], places[-1] + 1))
     return slice(places[0], places[-1] + 1) if is_unbroken else places

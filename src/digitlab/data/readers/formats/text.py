@@ -1,4 +1,4 @@
-"""Tables in text: CSV and its kin, which NumPy parses, and JSON Lines."""
+"""Reads tables from text: CSV and the like, which NumPy parses, and JSON Lines."""
 
 import csv
 import functools
@@ -135,7 +135,7 @@ def read_table(file: DataFile, dialect: Dialect) -> DataTable:
 
 
 def _parse_quickly(chunk: list[Line], dialect: Dialect) -> Cells | None:
-    """By NumPy's reader, or None if it cannot."""
+    """Parse lines with NumPy's reader, or return None if it cannot."""
     texts, numeric = [text for _, text in chunk], dialect.numeric
     separator = dialect.separator.strip(" ") or None
     for kind in (np.uint8, np.float32) if numeric else ():
@@ -156,7 +156,7 @@ def _parse_quickly(chunk: list[Line], dialect: Dialect) -> Cells | None:
 
 
 def _parse_by_cell(name: str, chunk: list[Line], dialect: Dialect) -> Cells:
-    """Slower, but it takes more spellings, and says exactly where a row is wrong."""
+    """Parse lines cell by cell, which takes more spellings and says where a row is wrong."""
     start, stop, block, texts = dialect.numeric.start, dialect.numeric.stop, [], []
     for at, text in chunk:
         cells = cells_of(text, dialect.separator)

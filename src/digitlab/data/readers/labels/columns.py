@@ -17,7 +17,7 @@ SPLIT_NAME = re.compile(r"split|(sub|data)?set|part(ition)?|usage|phase|mode")
 
 
 def split_column(table: DataTable) -> int | None:
-    """The one that says which part each row is in."""
+    """Return the column that says which part each row is in, if there is one."""
     for column in table.named(SPLIT_NAME):
         if all(role_of(cell).part for cell in set(table.text(column))):
             return column
@@ -30,7 +30,7 @@ def parts_of_rows(table: DataTable) -> list[str | None] | None:
 
 
 def label_column(table: DataTable, wanted: str | None) -> int | None:
-    """The one that the user chose, by name or by number; or else that the header calls so."""
+    """Return the label column that the user chose, or else the one that the header names."""
     if wanted is None:
         found = table.named(PLAINEST_LABEL_NAME) or table.named(LABEL_NAME)
         if len(found) > 1:
@@ -56,7 +56,7 @@ def several_labels(table: DataTable, columns: Sequence[int]) -> DataError:
 
 
 def one_hot(table: DataTable, columns: Sequence[int]) -> NDArray[Any] | None:
-    """The labels, if these columns have a single 1 in each row and zeros beside it."""
+    """Decode these columns as labels, if they have a single 1 in each row and zeros beside it."""
     if len(columns) < 2:
         return None
     values = np.column_stack([table.values(column) for column in columns])
@@ -70,7 +70,7 @@ def one_hot(table: DataTable, columns: Sequence[int]) -> NDArray[Any] | None:
 
 
 def without_shared_words(names: Sequence[str]) -> list[str]:
-    """Such as cat and dog, from label_cat and label_dog."""
+    """Strip the words that all names begin or end with, so that label_cat becomes cat."""
     before = re.sub(r"[^\W_]*$", "", "".join(shared_start(names)))
     after = re.sub(r"[^\W_]*$", "", "".join(shared_start([name[::-1] for name in names])))[::-1]
     short = [name.removeprefix(before).removesuffix(after) for name in names]

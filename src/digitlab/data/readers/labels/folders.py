@@ -1,4 +1,4 @@
-"""Pictures, with their classes in their folders' names or in a table that lists them."""
+"""Labels pictures by their folders' names, or by a table that lists them."""
 
 from collections.abc import Callable, Collection, Sequence
 
@@ -68,7 +68,7 @@ def _namer(origin: str, names: list[str]) -> Callable[[int], str]:
 
 
 def _in_order(files: Collection[DataFile]) -> list[DataFile]:
-    """By name first, so that pictures numbered across the classes keep their order."""
+    """Sort pictures by name and then by folder, so that a numbering across classes is kept."""
     folders = sorted(
         {file.folders for file in files}, key=lambda path: natural_order("/".join(path))
     )
@@ -77,14 +77,14 @@ def _in_order(files: Collection[DataFile]) -> list[DataFile]:
 
 
 def _unwrapped(nested: Nested) -> Nested:
-    """Without the folders that hold everything, as unzipping leaves them."""
+    """Drop the outer folders that hold everything, as unzipping leaves them."""
     while len({path[:1] for path in nested}) == 1 and all(nested):
         nested = {path[1:]: files for path, files in nested.items()}
     return nested
 
 
 def _parts(origin: str, nested: Nested) -> tuple[dict[str, Nested], list[str]]:
-    """The pictures of each part, and the names of any beside the parts."""
+    """Return the pictures of each part, and the names of any beside the parts."""
     tops: dict[str, Nested] = {}
     for path, files in nested.items():
         tops.setdefault("".join(path[:1]), {})[path[1:]] = files

@@ -20,7 +20,10 @@ from digitlab.data.readers.source import (
 
 
 def assembled(sources: dict[str, Source], files: list[DataFile], left_out: list[str]) -> Parts:
-    """Validation is drawn anew for each run, so images set aside for it join the training part."""
+    """Gather sources into a training part and a test part.
+
+    Validation is drawn anew for each run, so images set aside for it join the training part.
+    """
     train, validation, test = sources["train"], sources.get("validation"), sources.get("test")
     is_test = np.array([part == "test" for part in train.parts or ()])
     if test is None and is_test.any() and not is_test.all():
@@ -61,7 +64,7 @@ def _rows(source: Source, labels: Labels) -> list[int]:
 
 
 def _check_order(source: Source, labels: Labels) -> None:
-    """Row numbers that are out of order may, or may not, say which label is whose."""
+    """Refuse row numbers in another order, which may or may not say which label is whose."""
     count, numbers = len(source.pixels), labels.keys or labels.index
     countings = [list(map(str, range(first, first + count))) for first in (0, 1)]
     own = source.ids or source.index
@@ -135,7 +138,7 @@ def check_same_size(source: Source, training: Source) -> None:
 
 
 def label_alike(source: Source, training: Source) -> None:
-    """Where each file names its own classes, the names count and not their numbers."""
+    """Renumber a source's labels to the training part's, where both name their classes."""
     ours, theirs = source.class_names, training.class_names
     if source.labels is None or not (ours and theirs) or ours.items() <= theirs.items():
         return

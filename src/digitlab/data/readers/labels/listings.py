@@ -82,7 +82,7 @@ def _chosen_listing(
 def _found_listing(
     entry: Entry, parts: dict[str, Nested], column: str | None
 ) -> PictureListing | None:
-    """None for a table that lies beside the pictures for some other purpose."""
+    """Read a table beside the pictures as their labels, or return None if it is something else."""
     role = entry.role
     if entry.format not in ("table", "jsonl", "parquet") or role.set & ANSWER_SHEETS:
         return None
@@ -123,7 +123,7 @@ def _check_follows_folders(listing: PictureListing) -> None:
 def _listing(
     entry: Entry, table: object, parts: dict[str, Nested], column: str | None, part: str | None
 ) -> PictureListing | None:
-    """None for a table that gives no labels to these pictures."""
+    """Match a table's rows to the pictures, or return None if it labels none of them."""
     if not isinstance(table, DataTable) or len(table.columns) < 2:
         return None
     row_parts = parts_of_rows(table) or [part] * len(table)
@@ -159,7 +159,7 @@ def _listing(
 def _key_column(
     table: DataTable, matches: dict[int, list[list[DataFile]]], pictures: int
 ) -> int | None:
-    """Row numbers also match numbered pictures, so a column that is more plainly names wins."""
+    """Return the column of file names. Row numbers may match too, so the plainest one wins."""
     found = {key: len({files[0] for files in cells if files}) for key, cells in matches.items()}
 
     def plainness(key: int) -> tuple[bool, bool, bool, int]:
@@ -190,11 +190,11 @@ class _Finder:
 
     @staticmethod
     def _plain(name: str) -> str:
-        """A spreadsheet drops the zeros from 007."""
+        """Normalise a name's case, accents and leading zeros, which spreadsheets drop."""
         return str(int(name)) if name.isdecimal() else unicodedata.normalize("NFC", name).casefold()
 
     def candidates(self, cell: str, wanted: str | None) -> list[DataFile]:
-        """`wanted` is the part that the row is said to be in."""
+        """Return the pictures that best fit a cell. `wanted` is the part that its row is in."""
         *folders, name = cell.replace("\\", "/").split("/")
         in_path = role_of(*folders).part
         found = [

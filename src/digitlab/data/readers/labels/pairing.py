@@ -33,7 +33,7 @@ NAMES_KEYS = ("class_names", "classes", "label_names", "target_names")
 
 
 def holds_images(entry: Entry, entries: Sequence[Entry]) -> bool:
-    """One-hot labels are wide too, but are called labels and stand beside wider images."""
+    """Whether an entry holds images, and not one-hot labels, which are wide too."""
     role = entry.role
     beside_images = any(
         other.width != entry.width and other.width >= FEWEST_PIXELS and other.role.kind != "labels"
@@ -95,7 +95,7 @@ def _no_images(origin: str, entries: Sequence[Entry]) -> DataError:
 
 
 def _parts(origin: str, images: list[Entry]) -> dict[str, list[Entry]]:
-    """The one file, or the shards of one, for each part."""
+    """Choose the one file, or the shards of one, for each part."""
     groups: dict[str | None, dict[str, list[Entry]]] = {}
     for entry in sorted(images, key=lambda entry: natural_order(entry.relative)):
         whole = "/".join([*entry.file.folders, SHARD.sub("", entry.file.name), entry.key])
@@ -123,14 +123,14 @@ def _parts(origin: str, images: list[Entry]) -> dict[str, list[Entry]]:
 
 
 def _plainest(candidates: list[list[Entry]]) -> list[list[Entry]]:
-    """Of one file's arrays, those that are called images, as x is beside mean."""
+    """Prefer, among one file's arrays, those that are called images, as x is beside mean."""
     called_so = [files for files in candidates if role_of(files[0].key).kind == "images"]
     in_one_file = len({files[0].file for files in candidates}) == 1
     return called_so if called_so and in_one_file else candidates
 
 
 def _is_one_per_class(images: list[Entry], lists: list[Entry], reading: Reading) -> bool:
-    """As Quick, Draw! comes."""
+    """Whether each .npy file holds one class, as Quick, Draw!'s do."""
     has_list = reading.labels.file or any(entry.format == "npy" for entry in lists)
     is_plain = all(entry.format == "npy" and not entry.key for entry in images)
     return is_plain and not has_list and len(_parts_by_class(images)["train"]) > 1
@@ -191,7 +191,7 @@ def _partner(
 
 
 def chosen_list(choice: LabelChoice, found_in_data: Sequence[Entry]) -> Entry:
-    """The file that the user named, which may lie in the data's own folder or archive."""
+    """Return the labels that the user named, which may lie in the data's folder or archive."""
     assert choice.file
     places = {str(choice.file), str(choice.file.resolve())}
     entries = [
@@ -209,7 +209,7 @@ def chosen_list(choice: LabelChoice, found_in_data: Sequence[Entry]) -> Entry:
 
 
 def _list_in(entry: Entry) -> list[str]:
-    """An array called classes may also hold just their number."""
+    """Return the names in an array, or none if it holds only the number of classes."""
     content = entry.content()
     return (
         content.astype(str).tolist()
@@ -219,7 +219,7 @@ def _list_in(entry: Entry) -> list[str]:
 
 
 def _name_classes(source: Source, names: list[str]) -> None:
-    """A file lists names in the labels' rising order, or by label if some classes are absent."""
+    """Give a source a file's class names: in the labels' order, or by label if some are absent."""
     labels = [] if source.labels is None else np.unique(source.labels).tolist()
     if not all(isinstance(label, int | float) for label in labels):
         return

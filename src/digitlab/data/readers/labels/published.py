@@ -27,7 +27,7 @@ EMNIST = {
 
 
 def recognise(source: Source, file_name: str) -> None:
-    """Names the classes of EMNIST and of Fashion-MNIST."""
+    """Name the classes of EMNIST and of Fashion-MNIST."""
     if source.pixels.shape[1:] != (28, 28) or source.labels is None or source.class_names:
         return
     file_name, names = file_name.lower(), {}

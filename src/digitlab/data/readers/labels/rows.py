@@ -1,4 +1,4 @@
-"""What a table's rows are: images with their labels, or labels for images elsewhere."""
+"""Reads a table's rows as images with their labels, or as labels for images elsewhere."""
 
 import math
 import re
@@ -33,7 +33,7 @@ MOST_ONE_HOT_COLUMNS = 200
 
 
 def images_in(table: DataTable, label: str | None, shape: Shape | None) -> Source:
-    """`label` is the column that the user chose, if any."""
+    """Read each row as an image. `label` is the label column that the user chose, if any."""
     columns = _without_strays(table)
     labelling = [] if (named := label_column(table, label)) is None else [named]
     summaries.check_no_summary_word(table, named)
@@ -75,7 +75,7 @@ def images_in(table: DataTable, label: str | None, shape: Shape | None) -> Sourc
 
 
 def labels_in(table: DataTable, label: str | None, key: int | None = None) -> Labels:
-    """`key` is the column that names each label's image. By default the header says which."""
+    """Read a table as labels. `key` is the column of images' names, by default from the header."""
     named = label_column(table, label)
     if key is None:
         key = next((column for column in table.named(ID_NAME) if column != named), None)
@@ -102,7 +102,7 @@ def _labels_from(table: DataTable, columns: list[int]) -> tuple[NDArray[Any], st
 
 
 def _without_strays(table: DataTable) -> list[int]:
-    """A value in a column that is nameless and otherwise empty means that its row has slipped."""
+    """Refuse a row that has slipped into a last column which is nameless and mostly empty."""
     columns = table.columns
     last = columns[-1]
     if last in table.others and not (table.header and table.header[last]):
@@ -121,7 +121,7 @@ def _is_worded(table: DataTable, column: int) -> bool:
 
 
 def _among(table: DataTable, columns: list[int]) -> list[int]:
-    """The one column that can hold classes, or all of them if they are one-hot."""
+    """Return the one column that can hold classes, or all of them if they are one-hot."""
     if len(columns) == 1 or one_hot(table, columns) is not None:
         return columns
 
@@ -144,7 +144,7 @@ def _is_index(table: DataTable, pixels: list[int], labelled: bool, shape: Shape 
 
 
 def _at_an_end(table: DataTable, columns: list[int], shape: Shape | None) -> list[int]:
-    """The label's column or one-hot columns, where they leave an image's worth beside them."""
+    """Return the label column or one-hot columns at whichever end leaves an image beside them."""
     if shape_of(len(columns) - 1, shape) or _colour_shape(len(columns) - 1, shape):
         return [_likelier_end(table, columns)]
     return next((end for end in _ends(columns, shape) if one_hot(table, end) is not None), [])
@@ -171,7 +171,10 @@ def _likelier_end(table: DataTable, columns: list[int]) -> int:
 
 
 def _label_likeness(values: NDArray[Any], neighbour: NDArray[Any]) -> float:
-    """Labels are whole, spread over a few values, and unlike the pixel next to them."""
+    """Score from 0 to 1 how much a column looks like labels.
+
+    Labels are whole, spread over a few values, and unlike the pixel next to them.
+    """
     values = np.nan_to_num(values.astype(float))
     _, counts = np.unique(values, return_counts=True)
     if (values != values.round()).any() or len(counts) == 1:
@@ -203,7 +206,7 @@ def _no_image(
 
 
 def _in_order(header: list[str] | None, pixels: list[int]) -> list[int]:
-    """Sorting columns by name puts pixel10 before pixel2."""
+    """Order pixel columns by the numbers in their names, which a sort as text has mixed up."""
     if not header or len({re.sub(r"\d+", "0", header[column]) for column in pixels}) > 1:
         return pixels
     numbers = [[int(digits) for digits in re.findall(r"\d+", header[column])] for column in pixels]
@@ -213,7 +216,7 @@ def _in_order(header: list[str] | None, pixels: list[int]) -> list[int]:
 
 
 def _shape_in(header: list[str] | None) -> Shape | None:
-    """From names like 1x1 to 28x28."""
+    """Return the image shape that column names like 1x1 to 28x28 imply."""
     matches = (re.fullmatch(r"(\d+)[xX](\d+)", name) for name in header or ())
     found = [(int(match[1]), int(match[2])) for match in matches if match]
     return max(found) if (1, 1) in found and (0, 0) not in found else None

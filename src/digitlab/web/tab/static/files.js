@@ -1,7 +1,7 @@
 /** Fetches the site's own files once, and keeps them for later visits. Each is named by its hash. */
 
 export const SITE = new URL("../../../../", import.meta.url);
-/** As in offline.js. Without HTTPS there is none, and the browser's own cache has to do. */
+/** The cache that offline.js also uses. Without HTTPS there is none, and the browser's own has to do. */
 const kept = globalThis.caches?.open(`digitlab ${SITE.pathname}`).catch(() => undefined);
 const LONGEST_SILENCE_MS = 20_000;
 /** When any file last gained bytes. On a slow link, one may wait long for its turn. */
@@ -37,7 +37,7 @@ async function fetched(url, onBytes, cache, signal) {
 }
 
 /**
- * What `take` makes of a file. It gives nothing for a damaged one, which is then fetched past every cache.
+ * Returns what `take` makes of a file. It gives nothing for a damaged one, which is then fetched past every cache.
  * @template T
  * @param {string} path @param {(content: Blob) => Promise<T | false>} take
  * @param {(bytes: number) => void} onBytes @param {AbortSignal} [signal]
@@ -62,7 +62,7 @@ export async function download(path, take, onBytes = () => {}, signal = undefine
   throw new Error(`${path} arrived damaged`);
 }
 
-/** Gzip's checksum tells of damage. @param {Blob} content */
+/** Unzips a file, or gives false if its checksum shows damage. @param {Blob} content */
 export const unzipped = (content) =>
   new Response(content.stream().pipeThrough(new DecompressionStream("gzip")))
     .blob()

@@ -7,7 +7,7 @@ const DISPATCH_WORDS = 5;
 let current;
 
 /**
- * The device, or a new one if the last was lost.
+ * Returns the device, or a new one if the last was lost.
  * @param {string} code @param {string[]} shaders
  */
 export async function connect(code, shaders) {
@@ -31,7 +31,7 @@ export async function connect(code, shaders) {
 class Gpu {
   /** @type {GPUComputePipeline[]} */
   pipelines = [];
-  /** Why, once it is. */
+  /** Why the device was lost, or nothing while it works. */
   lost = "";
 
   /** @param {GPUDevice} device @param {GPUAdapterInfo} info @param {number} serial */

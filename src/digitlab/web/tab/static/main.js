@@ -30,7 +30,7 @@ function giveUp(problem) {
   for (const id of ["#starting", "#failure"]) find(id).hidden = false;
 }
 
-/** Firefox asks the visitor, so this waits until there is work to keep. Even a yes is no backup. */
+/** Asks the browser to keep its storage, only once there is work to keep, since Firefox asks the visitor. */
 function askToKeepStorage() {
   navigator.storage?.persist?.().catch(() => {});
   const [advice, status] = [find("#keeping"), find("#status")];

@@ -16,7 +16,7 @@ export class Neighbours {
     this.channel.onmessage = ({ data: [tab, ids] }) => this.#heard.set(tab, { ids, at: performance.now() });
   }
 
-  /** Their IDs, with spaces between. */
+  /** The IDs that other tabs are training, with spaces between. */
   get training() {
     const recent = [...this.#heard.values()].filter(({ at }) => performance.now() - at < SILENCE_MS);
     return recent.map(({ ids }) => ids).join(" ");

@@ -18,7 +18,7 @@ const tellProgress = (what, done, total) => postMessage({ progress: { what, done
 /** @param {Blob} content */
 const bytesOf = async (content) => new Uint8Array(await content.arrayBuffer());
 
-/** Those under way. At the start there are two: for the page, and for its first experiment. @type {Set<AbortController>} */
+/** The downloads under way: at first, one for the page and one for its experiment. @type {Set<AbortController>} */
 const downloads = new Set();
 let hasCancelled = false;
 
@@ -40,7 +40,7 @@ let queue = booted.catch(() => {});
 let hasToldOfWork = false;
 
 /**
- * Python does one thing at a time, though it may pause in it to wait for the GPU.
+ * Queues a job, since Python does one thing at a time, even while it waits for the GPU.
  * @param {string} method @param {unknown[]} values @returns {Promise<any>}
  */
 function callPython(method, ...values) {
