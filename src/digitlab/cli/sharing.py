@@ -76,18 +76,18 @@ def import_(
     from digitlab.exports.bundles.importing import import_path
     from digitlab.store import Store
 
-    arrivals = []
+    results = []
     for file in files:
         try:
-            arrivals.append(import_path(Store(), file))
+            results.append(import_path(Store(), file))
         except InputError as error:
             complain(str(error))
     if as_json:
-        print_json(arrivals)
+        print_json(results)
     else:
-        for arrival in arrivals:
-            say(arrival.sentence)
-    if len(arrivals) < len(files):
+        for result in results:
+            say(result.sentence)
+    if len(results) < len(files):
         raise typer.Exit(2)
 
 

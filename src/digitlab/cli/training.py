@@ -42,7 +42,7 @@ def _start_loading(options: dict[str, Any]) -> None:
     if not options.get("data"):
         from digitlab.data import mnist
 
-        mnist.load_meanwhile()
+        mnist.load_in_background()
 
 
 def _follow(verb: Callable[..., Any], as_json: bool, **options: Any) -> None:

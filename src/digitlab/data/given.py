@@ -10,7 +10,7 @@ from digitlab.data.classes import is_labelled
 from digitlab.data.readers.entries import DATA_NAME
 from digitlab.data.readers.labels.contents import as_images, as_labels
 from digitlab.data.readers.labels.joining import attach
-from digitlab.data.readers.source import DataError, LabelChoice, Parts, Reading, Source
+from digitlab.data.readers.source import DataError, LabelChoice, Parts, ReadOptions, Source
 from digitlab.errors import SettingError
 
 
@@ -33,23 +33,23 @@ def label_choice(
     return LabelChoice(None, text)
 
 
-def parts_of(setting: str, data: Any, reading: Reading) -> Parts:
+def parts_of(setting: str, data: Any, options: ReadOptions) -> Parts:
     if isinstance(data, str | os.PathLike):
-        return readers.read(Path(data).expanduser(), reading)
+        return readers.read(Path(data).expanduser(), options)
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise SettingError(setting, "must be a path, or a pair of arrays: (images, labels)")
     if all(isinstance(half, tuple) and len(half) == 2 for half in data):  # Keras loads them so.
-        return Parts(_source(setting, data[0], reading), _source("test_data", data[1], reading))
-    return Parts(_source(setting, data, reading))
+        return Parts(_source(setting, data[0], options), _source("test_data", data[1], options))
+    return Parts(_source(setting, data, options))
 
 
-def _source(name: str, pair: Any, reading: Reading) -> Source:
-    source = as_images(name, pair[0], reading.stored_shape)
+def _source(name: str, pair: Any, options: ReadOptions) -> Source:
+    source = as_images(name, pair[0], options.stored_shape)
     if source.labels is not None:
         problem = "its rows are one longer than an image, as if a label were in them"
         raise DataError(name, f"{problem}; remove that column, or give the image size")
     attach(source, as_labels(name, pair[1]))
-    if reading.transpose:
+    if options.transpose:
         source.transpose()
     return source
 

@@ -17,7 +17,7 @@ from digitlab.data.classes import NO_LABEL, can_test, distinct_labels, without_u
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
 from digitlab.data.readers.labels.contents import as_images
-from digitlab.data.readers.source import DataError, Reading, Source
+from digitlab.data.readers.source import DataError, ReadOptions, Source
 from digitlab.errors import InputError
 from digitlab.pictures.filters import Array
 from digitlab.pictures.prepare import network_input, resized
@@ -62,7 +62,7 @@ def _at_full_brightness(picture: Array, data: DataInfo) -> Array:
     return picture / white if is_as_faint_as_in_training else picture
 
 
-def _reading(data: DataInfo, transpose: bool | None, *, prepares: bool = True) -> Reading:
+def _read_options(data: DataInfo, transpose: bool | None, *, prepares: bool = True) -> ReadOptions:
     def prepare(picture: Array) -> Pixels:
         """Prepare a picture, unless it has the model's own size and so is its input already."""
         is_other_size = picture.shape[:2] != (data.height, data.width)
@@ -70,12 +70,12 @@ def _reading(data: DataInfo, transpose: bool | None, *, prepares: bool = True) -
 
     if transpose is None and data.transposed:
         transpose = True
-    return Reading(shape=(data.height, data.width), transpose=transpose, prepare=prepare)
+    return ReadOptions(shape=(data.height, data.width), transpose=transpose, prepare=prepare)
 
 
 def rows_in(path: Path, data: DataInfo, transpose: bool | None) -> Source:
     """Read a data file's images, which need no labels; only its test part if it has one."""
-    parts = readers.read(path, _reading(data, transpose)._replace(needs_labels=False))
+    parts = readers.read(path, _read_options(data, transpose)._replace(needs_labels=False))
     source = parts.test or parts.train
     if parts.test:
         source.warnings.append(f"Only the test part of {path.name} was read.")
@@ -162,7 +162,7 @@ def labelled_images(
     prepare = isinstance(given, str | os.PathLike) if prepare is None else prepare
     choice = label_choice(labels, given)
     parts = parts_of(
-        "data", given, _reading(data, transpose, prepares=prepare)._replace(labels=choice)
+        "data", given, _read_options(data, transpose, prepares=prepare)._replace(labels=choice)
     )
     source, notes = parts.train, []
     if parts.test and can_test(parts.test):

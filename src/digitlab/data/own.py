@@ -15,14 +15,14 @@ from digitlab.data.files import printable
 from digitlab.data.fingerprints import fingerprints
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
 from digitlab.data.names import is_minus_one_a_class, name_classes, names_file
-from digitlab.data.readers.labels.joining import check_same_size, label_alike
+from digitlab.data.readers.labels.joining import check_same_size, match_class_numbers
 from digitlab.data.readers.roles import role_of
 from digitlab.data.readers.source import (
     FEWEST_IMAGES,
     DataError,
     LabelChoice,
     Parts,
-    Reading,
+    ReadOptions,
     Shape,
     Source,
 )
@@ -45,15 +45,15 @@ def load(
     preparation: str | None = None,
 ) -> Dataset:
     """Load a user's data set. `data` and `test_data` are each a path, or (images, labels)."""
-    reading = Reading(
+    options = ReadOptions(
         label_choice(labels, data),
         label_choice(test_labels, data if test_data is None else test_data),
         image_size,
         transpose,
         preparation,
     )
-    parts = _parts(data, test_data, reading)
-    train, test = _labelled(parts.train, parts.test, class_names)
+    parts = _parts(data, test_data, options)
+    train, test = _without_unlabelled(parts.train, parts.test, class_names)
     sources = [train, test] if test else [train]
     if image_size not in (None, train.pixels.shape[1:]):
         own_size = "{} × {}".format(*train.pixels.shape[1:])
@@ -70,12 +70,12 @@ def load(
     if inverted:
         images = ~images
         train.notes.append("dark ink on a light ground turned to light on dark")
-    whole = Part(images.reshape(len(images), -1), classes[0])
-    pool, tested = (whole, None) if test else _hold_out(whole)
+    labelled = Part(images.reshape(len(images), -1), classes[0])
+    pool, tested = (labelled, None) if test else _hold_out(labelled)
 
     _, height, width = images.shape
     kind = train.preparation or preparation
-    paths = [data, test_data, reading.labels.file, reading.test_labels.file]
+    paths = [data, test_data, options.labels.file, options.test_labels.file]
     paths += [names_file(class_names), *(file.path for file in parts.files)]
     info = DataInfo(
         name=printable(Path(data).resolve().name) if _is_path(data) else "arrays",
@@ -102,11 +102,11 @@ def load(
         info,
         sha256=identity(info, pool, tested),
         test_images=len(tested.labels),
-        reading=_reading(train, test, info, len(tested.labels)),
+        reading=_description(train, test, info, len(tested.labels)),
         warnings=(
             *warnings,
-            *unused(parts, names_file(class_names), reading.labels.file),
-            *_doubts(pool, tested, names),
+            *unused(parts, names_file(class_names), options.labels.file),
+            *_test_warnings(pool, tested, names),
         ),
     )
     return Dataset(info, pool, tested)
@@ -116,16 +116,16 @@ def _is_path(given: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(given, str | os.PathLike)
 
 
-def _parts(data: Any, test_data: Any, reading: Reading) -> Parts:
+def _parts(data: Any, test_data: Any, options: ReadOptions) -> Parts:
     """Read the training part, and a labelled test part if there is one."""
-    own_reading = reading if test_data is None else reading._replace(test_labels=LabelChoice())
-    parts = parts_of("data", data, own_reading)
+    own_options = options if test_data is None else options._replace(test_labels=LabelChoice())
+    parts = parts_of("data", data, own_options)
     train = parts.train
     check_usable(train, FEWEST_IMAGES)
     if test_data is not None:
         if parts.test:
             parts.left_out.append(f"{parts.test.short_name}, whose place the test data takes")
-        other = parts_of("test_data", test_data, _test_reading(train, reading))
+        other = parts_of("test_data", test_data, _test_options(train, options))
         if other.test:
             parts.left_out.append(f"{other.train.short_name}, the test data's own training part")
         parts.test = other.test or other.train
@@ -140,11 +140,13 @@ def _parts(data: Any, test_data: Any, reading: Reading) -> Parts:
     if parts.test:
         check_usable(parts.test, 1, "--test-labels")
         check_same_size(parts.test, train)
-        label_alike(parts.test, train)
+        match_class_numbers(parts.test, train)
     return parts
 
 
-def _labelled(train: Source, test: Source | None, class_names: Any) -> tuple[Source, Source | None]:
+def _without_unlabelled(
+    train: Source, test: Source | None, class_names: Any
+) -> tuple[Source, Source | None]:
     """Return both parts without the images labelled -1, unless that is a class to be learnt."""
     if NO_LABEL in labels_of([train]):
         labels = labels_of([train, test] if test else [train])
@@ -179,29 +181,29 @@ def _check_no_stray_sets_scale(train: Source, levels: pixels.Range) -> None:
         raise DataError(train.place(first), f"{problem}, so it would dim them all; {remedy}")
 
 
-def _test_reading(train: Source, reading: Reading) -> Reading:
+def _test_options(train: Source, options: ReadOptions) -> ReadOptions:
     """Return options that read test data like the training data, whose table it may share."""
-    table = reading.labels.file
+    table = options.labels.file
     is_shared = train.from_pictures and table and role_of(table.name).part != "train"
-    shared = reading.labels if is_shared else reading.labels._replace(file=None)
-    labels = shared if reading.test_labels == LabelChoice() else reading.test_labels
+    shared = options.labels if is_shared else options.labels._replace(file=None)
+    labels = shared if options.test_labels == LabelChoice() else options.test_labels
     _, height, width = train.pixels.shape
     is_sized = train.from_pictures or height != width
-    return reading._replace(
+    return options._replace(
         labels=labels,
         labels_option="--test-labels",
-        shape=(height, width) if is_sized else reading.shape,
+        shape=(height, width) if is_sized else options.shape,
         preparation=train.preparation,
     )
 
 
-def _hold_out(whole: Part) -> tuple[Part, Part]:
-    count = max(1, round(TEST_SHARE * len(whole.labels)))
-    tested, rest = np.split(stratified_shuffle(whole.labels, row=1), [count])
-    return whole.take(np.sort(rest)), whole.take(np.sort(tested))
+def _hold_out(labelled: Part) -> tuple[Part, Part]:
+    count = max(1, round(TEST_SHARE * len(labelled.labels)))
+    tested, rest = np.split(stratified_shuffle(labelled.labels, row=1), [count])
+    return labelled.take(np.sort(rest)), labelled.take(np.sort(tested))
 
 
-def _reading(train: Source, test: Source | None, info: DataInfo, tested: int) -> str:
+def _description(train: Source, test: Source | None, info: DataInfo, tested: int) -> str:
     names, (black, white) = info.class_names, info.pixel_range
     facts = [
         f"{len(train.pixels):,} images of {info.height} × {info.width} "
@@ -223,7 +225,7 @@ def _reading(train: Source, test: Source | None, info: DataInfo, tested: int) ->
     return "; ".join(facts) + "."
 
 
-def _doubts(pool: Part, test: Part, names: tuple[str, ...]) -> list[str]:
+def _test_warnings(pool: Part, test: Part, names: tuple[str, ...]) -> list[str]:
     found, known = [], {hash(image.tobytes()) for image in pool.images}
     if repeated := sum(hash(image.tobytes()) in known for image in test.images):
         found.append(

@@ -34,22 +34,22 @@ def pixel_range(source: Source) -> Range:
     low, high = (float(end) for end in _without_rounding(*_finite_ends(source)))
     if low < 0:
         if (pixels < 0).mean() < 0.05:
-            raise _stray(source, pixels < 0, "is negative, unlike most")
+            raise _pixel_error(source, pixels < 0, "is negative, unlike most")
         return (-1, 1) if low >= -1 and 0.5 < high <= 1 else (low, high)
     if high > 255:
         if np.count_nonzero(pixels > 255) < np.count_nonzero(pixels) / 2:
-            raise _stray(source, pixels > 255, "is above 255, unlike most")
+            raise _pixel_error(source, pixels > 255, "is above 255, unlike most")
         return 0, 65_535 if 32_767 < high <= 65_535 else high
     fractional = pixels.dtype.kind == "f"
     if high > 1 and fractional and np.count_nonzero(pixels > 1) < np.count_nonzero(pixels) / 100:
-        raise _stray(source, pixels > 1, "is above 1, unlike most")
+        raise _pixel_error(source, pixels > 1, "is above 1, unlike most")
     return 0, 1 if high <= 1 else high if high <= FEW_LEVELS else 255
 
 
 def _finite_ends(source: Source, axis: tuple[int, int] | None = None) -> tuple[Any, Any]:
     low, high = source.pixels.min(axis), source.pixels.max(axis)
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
-        raise _stray(source, ~np.isfinite(source.pixels), "is no finite number")
+        raise _pixel_error(source, ~np.isfinite(source.pixels), "is no finite number")
     return low, high
 
 
@@ -64,7 +64,7 @@ def _without_rounding(low: Any, high: Any) -> tuple[Any, Any]:
     return low, high
 
 
-def _stray(source: Source, wrong: Flags, problem: str) -> DataError:
+def _pixel_error(source: Source, wrong: Flags, problem: str) -> DataError:
     at = np.unravel_index(wrong.argmax(), wrong.shape)
     return DataError(source.place(int(at[0])), f"the pixel {source.pixels[at]:g} {problem}")
 
@@ -127,8 +127,8 @@ def as_trained(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixe
         images = images.copy() if images is source.pixels else images
         images[rows] = as_bytes(source.pixels[rows], levels)
         source.warnings.append(
-            f"{_some_of(source, rows)} pixels from {levels[0]:g} to {levels[1]:g}, unlike the "
-            "training images, and the scale was converted."
+            f"{_warning_start(source, rows)} pixels from {levels[0]:g} to {levels[1]:g}, "
+            "unlike the training images, and the scale was converted."
         )
     if data.inverted:
         images = ~images
@@ -141,7 +141,7 @@ def on_the_trained_ground(images: Pixels, source: Source, data: DataInfo) -> Pix
     if not rows.any():
         return images
     source.warnings.append(
-        f"{_some_of(source, rows)} the opposite ground to the training images, "
+        f"{_warning_start(source, rows)} the opposite ground to the training images, "
         "and black and white were swapped."
     )
     return np.where(rows[:, None, None], ~images, images)
@@ -162,7 +162,7 @@ def doubts_about(images: Pixels, data: DataInfo) -> list[str]:
     return doubts
 
 
-def _some_of(source: Source, rows: Flags) -> str:
+def _warning_start(source: Source, rows: Flags) -> str:
     count = int(rows.sum())
     return f"In {source.short_name}, {wording.counted(count, 'image')} had"
 
@@ -181,7 +181,7 @@ def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, 
     black, white = data.pixel_range
     low, high = _without_rounding(*_finite_ends(source, (1, 2)))
     if black < 0 and data.pixel_range not in FIXED_RANGES:
-        _check_standardised(source, data)
+        _check_standardized(source, data)
         return {}
     slack = 1e-5 if data.pixel_range in FIXED_RANGES else SLACK * white
     outside = (low < black - slack) | (high > white + slack)
@@ -199,12 +199,12 @@ def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, 
         pixels = source.pixels
         wrong = (outside & ~converted)[:, None, None] & ((pixels < black) | (pixels > white))
         problem = f"is outside the training images' range, {black:g} to {white:g}"
-        raise _stray(source, wrong, f"{problem}; bring the pixels to that range")
+        raise _pixel_error(source, wrong, f"{problem}; bring the pixels to that range")
     # An image from 0 to 1 that some arithmetic has pushed past 1 would otherwise be read as black.
     if white >= 8 and (overshoots := (high > 1) & (high < 2)).any():
         wrong = overshoots[:, None, None] & (source.pixels > 1)
         problem = f"is just above 1, so the image may run from 0 to 1 or from 0 to {white:g}"
-        raise _stray(source, wrong, f"{problem}; clip it to 1, or multiply it by {white:g}")
+        raise _pixel_error(source, wrong, f"{problem}; clip it to 1, or multiply it by {white:g}")
     peak = float(high[~converted].max(initial=0))
     dimmest = DIMMEST_OF_MANY if white == 255 and (~converted).sum() >= MANY else DIMMEST
     if not exactly and black == 0 and 0 < peak <= dimmest * data.usual_peak * white:
@@ -213,7 +213,7 @@ def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, 
     return {levels: rows for levels, rows in others.items() if rows.any()}
 
 
-def _check_standardised(source: Source, data: DataInfo) -> None:
+def _check_standardized(source: Source, data: DataInfo) -> None:
     """Refuse images that were plainly not standardised as the training images were.
 
     Such values have no fixed ends, so any others are only clipped.

@@ -147,8 +147,8 @@ def latex(tables: Sequence[Table], notes: Sequence[str], label: str = "") -> str
         remarks = list(filter(None, [table.note, *(notes if table is tables[-1] else ())]))
         while remarks and height([*caption, remarks[0]]) <= _TALLEST_CAPTION:
             caption.append(remarks.pop(0))
-        short, whole = (as_latex(pieces_of(each)) for each in (table.title, " ".join(caption)))
-        heading = [rf"  \caption[{short}]{{{whole}}}"]
+        short, long = (as_latex(pieces_of(each)) for each in (table.title, " ".join(caption)))
+        heading = [rf"  \caption[{short}]{{{long}}}"]
         heading += [rf"  \label{{{label}}}"] if label else []
         for page in _pages(table, room, height(caption)):
             lines += [rf"\begin{{{environment}}}", r"  \centering\small\frenchspacing"]

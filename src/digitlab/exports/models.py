@@ -98,9 +98,9 @@ def as_safetensors(run: StoredRun, checkpoint: str, stem: str) -> Files:
 
 def as_onnx(run: StoredRun, checkpoint: str, stem: str) -> Files:
     weights = built_in_weights(run, checkpoint)
-    from digitlab.exports.onnx_model import serialised
+    from digitlab.exports.onnx_model import serialized
 
-    graph = serialised(run.record.network, weights, describe(run.record, checkpoint))
+    graph = serialized(run.record.network, weights, describe(run.record, checkpoint))
     code = _code_of(Path(pictures.__file__).parent, PICTURE_MODULES)
     files = {
         f"{stem}.onnx": graph,

@@ -33,7 +33,7 @@ class Graph:
         return name
 
 
-def serialised(network: Network, weights: Weights, facts: dict[str, str]) -> bytes:
+def serialized(network: Network, weights: Weights, facts: dict[str, str]) -> bytes:
     graph = Graph(weights)
     node, h = graph.node, graph.node("Div", "pixels", 255.0)
     if network.deskew:

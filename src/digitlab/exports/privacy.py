@@ -29,25 +29,25 @@ def for_others(subject: StoredRun, *, with_code: bool = False) -> StoredRun: ...
 def for_others(subject: StudyRuns, *, with_code: bool = False) -> StudyRuns: ...
 def for_others(subject: StoredRun | StudyRuns, *, with_code: bool = False) -> StoredRun | StudyRuns:
     """Return a run or a study as it may be shown to other people. Every export begins here."""
-    censor = _Censor(subject.record, with_code)
+    redact = _Redactor(subject.record, with_code)
 
     def public(run: StoredRun) -> StoredRun:
-        record = censor(run.record)
+        record = redact(run.record)
         return run if record is run.record else StoredRun(run.folder, record)
 
     if isinstance(subject, StoredRun):
         return public(subject)
-    record = censor(subject.record)
+    record = redact(subject.record)
     results: Results = [[run and public(run) for run in runs] for runs in subject.results]
     is_unchanged = record is subject.record and results == subject.results
     return subject if is_unchanged else StudyRuns(record, results)
 
 
 def record_for_others(record: AnyRecord) -> AnyRecord:
-    return _Censor(record, with_code=False)(record)
+    return _Redactor(record, with_code=False)(record)
 
 
-class _Censor:
+class _Redactor:
     """Cuts each path down to its file's name, alike in all the records of one run or study."""
 
     def __init__(self, record: Record | StudyRecord, with_code: bool) -> None:

@@ -101,10 +101,10 @@ class Store:
         if len(inherited):
             content[run.INHERITED] = {"images": inherited}
         try:
-            self._save(folder, content, precious=bool(record.test))
+            self._save(folder, content, keep_on_failure=bool(record.test))
         except OSError as error:
             if record.test:
-                raise self._set_aside(result, error) from error
+                raise self._save_elsewhere(result, error) from error
             raise self._unwritable("the run could not be saved", error) from error
         if record.status in ("completed", "diverged"):
             with contextlib.suppress(OSError):
@@ -126,7 +126,9 @@ class Store:
                 "the study's runs are kept, but it could not be saved", error
             ) from error
 
-    def _save(self, folder: Path, content: dict[str, Any], *, precious: bool = False) -> None:
+    def _save(
+        self, folder: Path, content: dict[str, Any], *, keep_on_failure: bool = False
+    ) -> None:
         path = record_in(folder)
         with files.staged(self.root) as scratch, contextlib.ExitStack() as held:
             if path.exists():  # It may have been renamed meanwhile.
@@ -136,7 +138,7 @@ class Store:
             try:
                 files.move_in(draft, folder)
             except OSError as error:
-                if not precious:
+                if not keep_on_failure:
                     raise
                 (scratch / files.KEPT).touch()
                 raise StoreError(
@@ -144,7 +146,7 @@ class Store:
                     f"it is kept in {draft}, and the next command will try again"
                 ) from error
 
-    def _set_aside(self, result: Result, error: OSError) -> StoreError:
+    def _save_elsewhere(self, result: Result, error: OSError) -> StoreError:
         """Save a run in the temporary folder, often another disk, and return the error to raise."""
         record = result.record
         assert record.test
@@ -158,7 +160,7 @@ class Store:
         folder = self.root / "runs" / record.id
         return StoreError(f"{problem} in {self.root}: {error.strerror}; {remedy} {folder}")
 
-    def _take_in_kept_runs(self) -> None:
+    def _move_in_kept_runs(self) -> None:
         for mark in (self.root / files.STAGING).glob(f"*/{files.KEPT}"):
             with contextlib.suppress(OSError):
                 for draft in filter(Path.is_dir, mark.parent.iterdir()):
@@ -190,8 +192,8 @@ class Store:
         """Return the folder of the one run or study that has this name or this start of an ID."""
         typed, folders = name.strip(), self.begun_by("")
         begun = [folder for folder in folders if typed and folder.name.startswith(typed.lower())]
-        if whole := [folder for folder in begun if folder.name == typed.lower()]:
-            return whole[0]
+        if exact := [folder for folder in begun if folder.name == typed.lower()]:
+            return exact[0]
         named = [each for each in folders if names.matches(names.read(record_in(each)), typed)]
         if len(matches := named or begun) > 1:
             some = wording.some([folder.name for folder in matches], 4)
@@ -221,7 +223,7 @@ class Store:
                 raise InputError(f"{problem}; move it out of {folder.name} first")
         for folder in folders:
             try:
-                files.withdraw(self.root, folder)
+                files.delete_folder(self.root, folder)
             except OSError as error:
                 raise StoreError(f"{folder} could not be deleted: {error.strerror}") from error
 
@@ -237,7 +239,7 @@ class Store:
         return bool(ID.fullmatch(folder.name)) and any((folder / name).exists() for name in names)
 
     def _folders(self, kind: str) -> list[Path]:
-        self._take_in_kept_runs()
+        self._move_in_kept_runs()
         return sorted(filter(self._is_own, (self.root / kind).glob("*")))
 
     def listing(self, kind: str, read: Callable[[Path], T]) -> Listing[T]:

@@ -72,14 +72,14 @@ def move_in(draft: Path, folder: Path, pauses: Sequence[float] = RENAMING_PAUSES
     """Move a draft into the store: a new folder at once, and otherwise its record last."""
     folder.parent.mkdir(OWNER_ONLY, exist_ok=True)
     if not folder.exists():
-        _rename_patiently(draft, folder, pauses)
+        _rename_with_retries(draft, folder, pauses)
         return
     for path in sorted(draft.iterdir(), key=lambda each: each.suffix == ".json"):
-        _rename_patiently(path, folder / path.name, pauses)
+        _rename_with_retries(path, folder / path.name, pauses)
     draft.rmdir()
 
 
-def _rename_patiently(old: Path, new: Path, pauses: Sequence[float] = RENAMING_PAUSES) -> None:
+def _rename_with_retries(old: Path, new: Path, pauses: Sequence[float] = RENAMING_PAUSES) -> None:
     """Rename, and retry while Windows refuses because a scanner or a reader has the file open."""
     for pause in pauses:
         with contextlib.suppress(PermissionError):
@@ -100,10 +100,10 @@ def write(file: IO[bytes], name: str, content: Any) -> None:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
-def withdraw(root: Path, folder: Path) -> None:
+def delete_folder(root: Path, folder: Path) -> None:
     """Renames a folder out of view before deleting it, so that none is ever seen half gone."""
     with staged(root) as scratch:
-        _rename_patiently(folder, scratch / folder.name)
+        _rename_with_retries(folder, scratch / folder.name)
 
 
 def damaged(path: Path, cause: object) -> StoreError:
@@ -129,18 +129,18 @@ def parse_record(content: bytes, kind: type[T], path: Path) -> T:
     try:
         document = msgspec.json.decode(content, type=dict)
         if (version := document["format"]) > FORMAT:
-            raise _from_the_future(path, f"is in format {version}")
+            raise _newer_version_error(path, f"is in format {version}")
         return msgspec.convert(migrate(document), kind)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
         cause = str(error)
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         cause = f"it is not laid out as a record: {error}"
     if _is_by_a_later_version(document):
-        raise _from_the_future(path, "holds what this version cannot read")
+        raise _newer_version_error(path, "holds what this version cannot read")
     raise damaged(path, cause)
 
 
-def _from_the_future(path: Path, problem: str) -> StoreError:
+def _newer_version_error(path: Path, problem: str) -> StoreError:
     return StoreError(f"{path.parent.name} {problem}, from a newer digitlab; upgrade to open it")
 
 

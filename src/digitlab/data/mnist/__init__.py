@@ -35,16 +35,16 @@ INFO = DataInfo(
 )
 
 
-_supplied: list[Dataset] = []
+_copies: list[Dataset] = []
 _loading = threading.Lock()
 
 
 def load() -> Dataset:
     with _loading:
-        return _supplied[-1] if _supplied else _from_files()
+        return _copies[-1] if _copies else _from_files()
 
 
-def load_meanwhile() -> None:
+def load_in_background() -> None:
     """Start loading MNIST in a thread, beside the imports. `load` reports any error."""
 
     def quietly() -> None:
@@ -54,9 +54,9 @@ def load_meanwhile() -> None:
     threading.Thread(target=quietly, daemon=True).start()
 
 
-def supply(data: Dataset) -> None:
+def use_copy(data: Dataset) -> None:
     """Make `load` return this copy, as a tab must, which has no files and downloads pieces."""
-    _supplied.append(data)
+    _copies.append(data)
 
 
 @functools.cache

@@ -47,8 +47,8 @@ def cut(data: Dataset) -> tuple[Catalogue, dict[str, bytes]]:
     }
 
 
-class Assembly:
-    """MNIST as far as its pieces have arrived. Ask `lacking` before using any image."""
+class PartialMnist:
+    """MNIST as far as its pieces have arrived. Ask `missing_pieces` before using an image."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         pool, test = (
@@ -61,7 +61,7 @@ class Assembly:
         self.data = Dataset(INFO, pool, test)
         self._absent = dict(zip(catalogue.pieces, _contents(self.data), strict=True))
 
-    def lacking(self, pool: Indices, test: Indices) -> list[Piece]:
+    def missing_pieces(self, pool: Indices, test: Indices) -> list[Piece]:
         """Return the pieces that these images still need."""
         wanted_pool = np.zeros(INFO.pool_images, bool)
         wanted_test = np.zeros(INFO.test_images, bool)

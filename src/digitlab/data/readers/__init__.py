@@ -14,23 +14,30 @@ from digitlab.data.readers.formats import archives
 from digitlab.data.readers.labels.folders import read_folders
 from digitlab.data.readers.labels.pairing import holds_images, pair
 from digitlab.data.readers.roles import SHARD, role_of
-from digitlab.data.readers.source import FEWEST_IMAGES, FORMATS, DataError, DataFile, Parts, Reading
+from digitlab.data.readers.source import (
+    FEWEST_IMAGES,
+    FORMATS,
+    DataError,
+    DataFile,
+    Parts,
+    ReadOptions,
+)
 
 WIDEST_LISTING = 16  # A table with more numbers in a row holds pixels, not facts about pictures.
 DEEPEST_ARCHIVE = 3  # Kaggle packs zip files in a zip file.
 
 
-def read(path: Path, reading: Reading) -> Parts:
+def read(path: Path, options: ReadOptions) -> Parts:
     with tempfile.TemporaryDirectory(prefix="digitlab-") as scratch:
         unpacker = archives.Unpacker(Path(scratch))
         try:
-            parts = _read(path, reading, unpacker)
+            parts = _read(path, options, unpacker)
         except MemoryError:
             raise DataError(path, "it does not fit in memory; use a part of it") from None
     parts.left_out = list(map(unpacker.without_wrappers, parts.left_out))
     for source in filter(None, (parts.train, parts.test)):
         source.warnings = list(map(unpacker.without_wrappers, source.warnings))
-        if reading.transpose and not source.from_pictures:  # Those are turned as they are decoded.
+        if options.transpose and not source.from_pictures:  # Those are turned as they are decoded.
             source.transpose()
     return parts
 
@@ -43,15 +50,15 @@ def pictures_in_archive(path: Path) -> Iterator[list[DataFile]]:
         yield sorted(pictures, key=lambda file: natural_order(file.relative))
 
 
-def _read(path: Path, reading: Reading, unpacker: archives.Unpacker) -> Parts:
+def _read(path: Path, options: ReadOptions, unpacker: archives.Unpacker) -> Parts:
     named = DataFile.at(path)
     if path.is_dir():
         files = _files_in(path)
     elif entries.is_archive(named):
         files = unpacker.unpack(named, (), str(path))
     else:
-        return _read_file(named, reading)
-    parts = _read_files(str(path), files, reading, unpacker)
+        return _read_file(named, options)
+    parts = _read_files(str(path), files, options, unpacker)
     parts.left_out += [f"the link {name}" for name in unpacker.links]
     return parts
 
@@ -66,25 +73,25 @@ def _files_in(folder: Path) -> list[DataFile]:
     return found
 
 
-def _read_file(file: DataFile, reading: Reading) -> Parts:
+def _read_file(file: DataFile, options: ReadOptions) -> Parts:
     """Read a file and, if it holds only images or only labels, the rest of its set beside it."""
     own = [entry for shard in _shards_of(file) for entry in entries.entries_of(shard)]
     alone = None
     if any(holds_images(entry, own) for entry in own):
-        alone = pair(str(file), own, reading)
-        if alone.train.labels is not None or not reading.needs_labels:
+        alone = pair(str(file), own, options)
+        if alone.train.labels is not None or not options.needs_labels:
             return alone
     beside = _entries(_files_of_set(file))
     if alone and not any(entry.role.kind == "labels" for entry in beside):
         return alone
-    return pair(str(file), _without_copies([*own, *beside]), reading)
+    return pair(str(file), _without_copies([*own, *beside]), options)
 
 
 def _shards_of(file: DataFile) -> list[DataFile]:
     if not SHARD.search(file.name):
         return [file]
-    whole, beside = SHARD.sub("", file.name), Path(file.within).glob("*.parquet")
-    return [DataFile.at(path) for path in beside if SHARD.sub("", path.name) == whole]
+    unsharded, beside = SHARD.sub("", file.name), Path(file.within).glob("*.parquet")
+    return [DataFile.at(path) for path in beside if SHARD.sub("", path.name) == unsharded]
 
 
 def _files_of_set(file: DataFile) -> list[DataFile]:
@@ -135,7 +142,7 @@ def _without_copies(found: list[Entry]) -> list[Entry]:
 def _read_files(
     origin: str,
     files: list[DataFile],
-    reading: Reading,
+    options: ReadOptions,
     unpacker: archives.Unpacker,
     depth: int = 1,
 ) -> Parts:
@@ -153,10 +160,10 @@ def _read_files(
         role_of(file.name).part == "train" for file in packed
     )
 
-    if _are_the_data(pictures, images):
-        parts = read_folders(origin, pictures, found, reading)
+    if _pictures_are_the_data(pictures, images):
+        parts = read_folders(origin, pictures, found, options)
     elif images and not (awaits_unpacking and depth < DEEPEST_ARCHIVE):
-        parts = pair(origin, found, reading)
+        parts = pair(origin, found, options)
         if pictures:
             parts.left_out.append(f"pictures such as {pictures[0].relative}")
     elif packed and depth < DEEPEST_ARCHIVE:
@@ -164,11 +171,11 @@ def _read_files(
         for archive in packed:
             folder = () if DATA_NAME.match(archive.name[:-4]) else (archive.name,)
             loose += unpacker.unpack(archive, (*archive.folders, *folder), archive.within)
-        parts = _read_files(origin, loose, reading, unpacker, depth + 1)
+        parts = _read_files(origin, loose, options, unpacker, depth + 1)
         parts.files += packed
         return parts
     elif pictures:
-        parts = read_folders(origin, pictures, found, reading)
+        parts = read_folders(origin, pictures, found, options)
     else:
         raise _nothing_to_read(origin, others)
     in_entries = {entry.file for entry in found}
@@ -176,7 +183,7 @@ def _read_files(
     return parts
 
 
-def _are_the_data(pictures: list[DataFile], images: list[Entry]) -> bool:
+def _pictures_are_the_data(pictures: list[DataFile], images: list[Entry]) -> bool:
     """Whether the pictures are the data, and not illustrations beside a file of images."""
     has_training_file = any(
         entry.format == "idx" or (entry.role.part == "train" and entry.width > WIDEST_LISTING)

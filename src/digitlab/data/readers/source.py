@@ -73,8 +73,10 @@ class DataFile(NamedTuple):
         except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
             if cause := getattr(error, "strerror", None):
                 raise DataError(self, f"it cannot be read: {cause}") from error
-            problem = f"it is cut short or damaged ({error}); download it again"
-            raise DataError(self, problem) from error
+            raise self.damaged(error) from error
+
+    def damaged(self, cause: Exception) -> DataError:
+        return DataError(self, f"it is cut short or damaged ({cause}); download it again")
 
     def start(self) -> bytes:
         """Return enough of the file's first bytes to tell its format by."""
@@ -93,7 +95,7 @@ class LabelChoice(NamedTuple):
     column: str | None = None
 
 
-class Reading(NamedTuple):
+class ReadOptions(NamedTuple):
     """How the user wants the data read."""
 
     labels: LabelChoice = LabelChoice()

@@ -188,7 +188,7 @@ def _check_score(score: Score, chances: Floats, labels: Indices) -> None:
     correct = int((answers == labels).sum())
     error = calibration(chances.max(axis=1), answers == labels).error
     least_loss, most_loss = _loss_bounds(chances[np.arange(count), labels])
-    earned = {
+    agreement = {
         "accuracy": (score.correct, score.accuracy) == (correct, correct / count),
         "number of test images": score.images == count,
         "loss": least_loss - ROUNDING <= score.loss <= most_loss + ROUNDING,
@@ -196,8 +196,8 @@ def _check_score(score: Score, chances: Floats, labels: Indices) -> None:
         "calibration error": score.calibration_error is None
         or abs(score.calibration_error - error) <= ROUNDING,
     }
-    for name, is_earned in earned.items():
-        _require(is_earned, f"the {name} is not that of the stored answers")
+    for name, agrees in agreement.items():
+        _require(agrees, f"the {name} is not that of the stored answers")
 
 
 def _loss_bounds(right: Floats) -> tuple[float, float]:
@@ -225,8 +225,8 @@ def _check_plan(study: StudyRecord) -> None:
     _require(max(map(len, labels)) <= LONGEST_LABEL, "a label is too long")
     for variant in layout.variants if design.plan == "subsets" else ():
         branches = max(len(dropped) for dropped, _ in variant.cells)
-        is_whole = branches <= MAX_BRANCHES_FOR_EACH and len(variant.cells) == 2**branches
-        _require(is_whole, "its subsets are not those of its branches")
+        is_complete = branches <= MAX_BRANCHES_FOR_EACH and len(variant.cells) == 2**branches
+        _require(is_complete, "its subsets are not those of its branches")
 
 
 def _check_study(study: StudyRecord, runs: dict[str, StoredRun]) -> None:

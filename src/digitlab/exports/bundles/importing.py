@@ -35,7 +35,7 @@ GARBLED = (
 )
 
 
-class Arrival(msgspec.Struct):
+class ImportResult(msgspec.Struct):
     id: str
     kind: str  # run or study
     description: str
@@ -48,7 +48,7 @@ class Arrival(msgspec.Struct):
         return f"{self.kind.capitalize()} {self.id} is here already, {self.description}"
 
 
-def import_path(store: Store, path: Path) -> Arrival:
+def import_path(store: Store, path: Path) -> ImportResult:
     try:
         file = path.open("rb")
     except OSError as error:
@@ -57,7 +57,7 @@ def import_path(store: Store, path: Path) -> Arrival:
         return import_file(store, file, str(path))
 
 
-def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES) -> Arrival:
+def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES) -> ImportResult:
     """Import an open .digitlab file. `room` is the most bytes that it may unpack to."""
     store.check_writable()
     try:
@@ -65,7 +65,7 @@ def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES
             id = _unpack(file, scratch, room)
             records = checking.checked_records(Store(scratch), id)
             with locks.exclusive(store.root):
-                is_new = _take_in(store, scratch, records)
+                is_new = _move_into_store(store, scratch, records)
     except (Refusal, DamagedError) as error:
         cause = f"it is damaged ({error.cause})" if isinstance(error, DamagedError) else error
         raise InputError(f"{name} cannot be imported: {cause}") from error
@@ -74,7 +74,7 @@ def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES
     record = _read(store.locate(id))
     kind = "run" if isinstance(record, Record) else "study"
     state = "" if record.status == "completed" else f" ({record.status})"
-    return Arrival(id, kind, tables.with_name(record) + state, is_new)
+    return ImportResult(id, kind, tables.with_name(record) + state, is_new)
 
 
 def _unpack(file: IO[bytes], scratch: Path, room: int) -> str:
@@ -152,7 +152,9 @@ def _manifest_of(archive: zipfile.ZipFile, room: int) -> Manifest:
     return manifest
 
 
-def _take_in(store: Store, scratch: Path, records: dict[Path, Record | StudyRecord]) -> bool:
+def _move_into_store(
+    store: Store, scratch: Path, records: dict[Path, Record | StudyRecord]
+) -> bool:
     """Move data, then runs, then any study into the store. Return whether anything was new."""
     places = {draft: store.root / draft.relative_to(scratch) for draft in records}
     wanted = [draft for draft, record in records.items() if _is_wanted(record, places[draft])]

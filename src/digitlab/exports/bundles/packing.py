@@ -45,7 +45,7 @@ def bundle(subject: StoredRun | StudyRuns, *, with_data: bool) -> Iterator[bytes
 def _members(subject: StoredRun | StudyRuns, with_data: bool) -> Members:
     runs = [subject] if isinstance(subject, StoredRun) else _runs_of(subject)
     if isinstance(subject, StudyRuns):
-        yield f"studies/{subject.record.id}/{RECORD}", _at_rest(subject.record)
+        yield f"studies/{subject.record.id}/{RECORD}", _marked_as_stopped(subject.record)
     for run in runs:
         run.check_runnable()
         for name, content in _files_of(run).items():
@@ -55,7 +55,7 @@ def _members(subject: StoredRun | StudyRuns, with_data: bool) -> Members:
             yield f"data/{subject.record.data.id}/{name}", content
 
 
-def _at_rest(record: AnyRecord) -> AnyRecord:
+def _marked_as_stopped(record: AnyRecord) -> AnyRecord:
     """Mark a record that is training as stopped, which it will be where the file is opened."""
     is_live = record.status == "training"
     return msgspec.structs.replace(record, status="stopped") if is_live else record
@@ -69,7 +69,7 @@ def _runs_of(study: StudyRuns) -> list[StoredRun]:
 def _files_of(run: StoredRun) -> dict[str, Any]:
     """Read a run's files for packing, which checks their checksums and updates their format."""
     if not run.record.test:
-        return contents(Result(_at_rest(run.record)))
+        return contents(Result(_marked_as_stopped(run.record)))
     weights = Checkpoints(*map(run.weights, CHECKPOINTS))
     found = contents(Result(run.record, weights, Checkpoints(*map(run.probabilities, CHECKPOINTS))))
     if not run.record.data.bundled:

@@ -11,7 +11,7 @@ import numpy as np
 from digitlab.arrays import Indices
 from digitlab.data import mnist
 from digitlab.data.dataset import DataInfo
-from digitlab.data.mnist.pieces import Assembly, Catalogue, Piece
+from digitlab.data.mnist.pieces import Catalogue, PartialMnist, Piece
 from digitlab.data.split import split
 from digitlab.errors import InputError
 from digitlab.runs import cost
@@ -33,8 +33,8 @@ class TabHost(Host):
     first_experiment = Host.first_experiment | DIFFERING_FIELDS
     executor = LocalExecutor(jobs=1, threads=1)
 
-    def __init__(self, assembly: Assembly, store: Store) -> None:
-        self.assembly, self.store = assembly, store
+    def __init__(self, images: PartialMnist, store: Store) -> None:
+        self.images, self.store = images, store
         self.wanted: set[Piece] = set()
 
     def check(self, specs: Sequence[Spec], data: DataInfo, runs: int) -> None:
@@ -60,17 +60,17 @@ class TabHost(Host):
         )
 
     def require(self, pool: Indices = NONE, test: Indices = NONE) -> None:
-        if lacking := self.assembly.lacking(pool, test):
-            self.wanted.update(lacking)
+        if missing := self.images.missing_pieces(pool, test):
+            self.wanted.update(missing)
             raise ImagesMissing("These images have not been downloaded.")
 
     def require_for(self, specs: Sequence[Spec], data: DataInfo) -> None:
-        self.require(*self._images(specs, data))
+        self.require(*self._indices(specs, data))
 
     def bytes_to_download(self, specs: Sequence[Spec], data: DataInfo) -> int:
-        return sum(piece.size for piece in self.assembly.lacking(*self._images(specs, data)))
+        return sum(piece.size for piece in self.images.missing_pieces(*self._indices(specs, data)))
 
-    def _images(self, specs: Sequence[Spec], data: DataInfo) -> tuple[Indices, Indices]:
+    def _indices(self, specs: Sequence[Spec], data: DataInfo) -> tuple[Indices, Indices]:
         # Which images may validate a run from trained weights depends on the pixels of them all.
         if any(spec.start_from != DEFAULTS["start_from"] for spec in specs):
             return np.arange(mnist.INFO.pool_images), np.arange(mnist.INFO.test_images)
@@ -78,17 +78,17 @@ class TabHost(Host):
             return NONE, NONE
         distinct = {(s.train_images, s.validation_images, s.test_images): s for s in specs}
         trains, validations, tests = zip(
-            *(split(self.assembly.data, s) for s in distinct.values()), strict=True
+            *(split(self.images.data, s) for s in distinct.values()), strict=True
         )
         return np.concatenate(trains + validations), np.concatenate(tests)
 
 
 class Tab:
     def __init__(self, home: str) -> None:
-        assembly = Assembly(msgspec.json.decode(CATALOGUE.read_bytes(), type=Catalogue))
+        images = PartialMnist(msgspec.json.decode(CATALOGUE.read_bytes(), type=Catalogue))
         store = Store(Path(home))
-        mnist.supply(assembly.data)
-        self.host, self._work = TabHost(assembly, store), list[Work]()
+        mnist.use_copy(images.data)
+        self.host, self._work = TabHost(images, store), list[Work]()
         lessons = msgspec.json.decode(LESSONS.read_bytes(), type=dict[str, Lesson])
         self.lab = Lab(store, self._work.append, self.host, lessons)
 
@@ -109,7 +109,7 @@ class Tab:
         return " ".join(locks.in_this_tab)
 
     def add_piece(self, path: str, content: Any) -> bool:
-        return self.host.assembly.add(path, content.to_bytes())
+        return self.host.images.add(path, content.to_bytes())
 
     def advance(self) -> bool:
         """Trains for a moment. Returns whether there is more to do."""

@@ -32,7 +32,7 @@ def zip_members(file: DataFile) -> list[str]:
         with file.opened() as stream, zipfile.ZipFile(stream) as archive:
             return archive.namelist()
     except (*DAMAGE, NotImplementedError) as error:
-        raise _damaged(file, error) from error
+        raise file.damaged(error) from error
 
 
 def _name_in_zip(member: zipfile.ZipInfo) -> str:
@@ -46,10 +46,6 @@ def _name_in_zip(member: zipfile.ZipInfo) -> str:
 
 def _path_parts(name: str) -> tuple[str, ...]:
     return PurePosixPath(printable(name.replace("\\", "/").lstrip("/"))).parts
-
-
-def _damaged(file: DataFile, error: Exception) -> DataError:
-    return DataError(file, f"it is cut short or damaged ({error}); download it again")
 
 
 class Unpacker:
@@ -80,7 +76,7 @@ class Unpacker:
         except RuntimeError as error:  # This is how zipfile refuses a password or a rare method.
             raise DataError(archive, f"it cannot be unpacked ({error}); unpack it first") from error
         except DAMAGE as error:
-            raise _damaged(archive, error) from error
+            raise archive.damaged(error) from error
         paths = [file.folders[len(folders) :] for file in found]
         paths += [tuple(link.split("/")[:-1]) for link in self.links[earlier_links:]]
         if wrapper := shared_start(paths):

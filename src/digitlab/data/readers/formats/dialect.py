@@ -48,10 +48,10 @@ def find_dialect(name: str, lines: list[Line]) -> Dialect:
         raise DataError(f"{name}, line {lines[first][0]}", problem)
     if header and header[0] and not header[filled[-1]] and header[filled[-1] - 1]:
         header = ["", *header]  # R leaves the index without a name.
-    stretch = _stretch(pixel_columns(header, numeric) if header else numeric)
-    fewest = max(numeric, default=0) + 1 if stretch else 1
+    block = _pixel_block(pixel_columns(header, numeric) if header else numeric)
+    fewest = max(numeric, default=0) + 1 if block else 1
     above = tuple(text.rstrip() for text in texts[:first])
-    return Dialect(separator, header, above, columns, fewest, stretch, len(numeric))
+    return Dialect(separator, header, above, columns, fewest, block, len(numeric))
 
 
 def _separator(texts: list[str]) -> str:
@@ -104,7 +104,7 @@ def _has_pixels(cells: list[str], numeric: list[int]) -> bool:
     return len(numbers) > len(filled) * (2 / 3 if is_short else 1 / 2)
 
 
-def _stretch(numeric: list[int]) -> range:
+def _pixel_block(numeric: list[int]) -> range:
     """Return the longest run of adjacent columns, less its ends, which may be an index or label."""
     runs = Counter(column - place for place, column in enumerate(numeric))
     if not runs or (longest := runs.most_common(1)[0])[1] < FEWEST_PIXELS:

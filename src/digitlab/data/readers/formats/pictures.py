@@ -9,7 +9,14 @@ import numpy as np
 
 from digitlab import wording
 from digitlab.arrays import Pixels
-from digitlab.data.readers.source import MAX_PIXELS, DataError, Reading, Shape, Source, check_size
+from digitlab.data.readers.source import (
+    MAX_PIXELS,
+    DataError,
+    ReadOptions,
+    Shape,
+    Source,
+    check_size,
+)
 from digitlab.parallel import in_parallel
 from digitlab.pictures.filters import Array
 from digitlab.pictures.pieces import NoDigit
@@ -21,7 +28,7 @@ File = str | io.BytesIO  # a path, or the bytes
 Pictures = Mapping[str, File]  # by the name that the user knows
 
 
-def read_pictures(origin: str, parts: Sequence[Pictures], reading: Reading) -> list[Source]:
+def read_pictures(origin: str, parts: Sequence[Pictures], options: ReadOptions) -> list[Source]:
     """Decode each part's pictures into a source, whose `ids` name the pictures that it kept."""
     everything = {name: picture for part in parts for name, picture in part.items()}
     check_size(origin, len(everything), 1)
@@ -30,15 +37,15 @@ def read_pictures(origin: str, parts: Sequence[Pictures], reading: Reading) -> l
     small = _small_ones(origin, everything)
     sizes = Counter((decoded.shape[0], decoded.shape[1]) for decoded in small.values())
     usual, count = sizes.most_common(1)[0] if sizes else (PREPARED_SHAPE, 0)
-    as_they_are = reading.preparation is None and count >= 0.9 * len(everything)
-    upright = (usual[1], usual[0]) if reading.transpose else usual
-    shape = reading.shape or (upright if as_they_are else PREPARED_SHAPE)
-    kind = None if as_they_are or reading.prepare else reading.preparation or "drawing"
+    as_they_are = options.preparation is None and count >= 0.9 * len(everything)
+    upright = (usual[1], usual[0]) if options.transpose else usual
+    shape = options.shape or (upright if as_they_are else PREPARED_SHAPE)
+    kind = None if as_they_are or options.prepare else options.preparation or "drawing"
     check_size(origin, len(everything), shape[0] * shape[1])
 
     odd = [name for name in everything if name not in small or small[name].shape[:2] != usual]
     fitting = {name for name, picture in small.items() if picture.shape[:2] == shape}
-    convert = functools.partial(_converted, origin, reading, shape, kind)
+    convert = functools.partial(_converted, origin, options, shape, kind)
     sources = []
     for part in parts:
         todo = [(name, small.pop(name, file)) for name, file in part.items()]
@@ -47,13 +54,13 @@ def read_pictures(origin: str, parts: Sequence[Pictures], reading: Reading) -> l
         found = dict(zip(part, done, strict=True))
         images = {name: image for name, image in found.items() if image is not None}
         sources.append(_stacked(origin, images, [n for n in part if n not in images], kind))
-        if reading.prepare and (others := len(images.keys() - fitting)):
+        if options.prepare and (others := len(images.keys() - fitting)):
             pictures = wording.counted(others, "picture")
             sources[-1].notes.append(f"{pictures} of another size brought to the model's")
-    if reading.transpose:
+    if options.transpose:
         for source in sources:
             source.notes.append("pictures transposed")
-    if as_they_are and odd and not reading.prepare:
+    if as_they_are and odd and not options.prepare:
         resized_count = wording.counted(len(odd), "picture")
         sources[0].warnings.append(f"Resized {resized_count} of another size, such as {odd[0]}.")
     return sources
@@ -89,7 +96,7 @@ def _decoded(
 
 def _converted(
     origin: str,
-    reading: Reading,
+    options: ReadOptions,
     shape: Shape,
     kind: str | None,
     pictures: Sequence[tuple[str, Array | File]],
@@ -101,11 +108,11 @@ def _converted(
             [given] if isinstance(given, np.ndarray) else _decoded(origin, None, [(name, given)])
         )
         assert picture is not None
-        if reading.transpose:
+        if options.transpose:
             picture = picture.swapaxes(0, 1)
         try:
             images.append(
-                reading.prepare(picture) if reading.prepare else _image(picture, shape, kind)
+                options.prepare(picture) if options.prepare else _image(picture, shape, kind)
             )
         except NoDigit:
             images.append(None)

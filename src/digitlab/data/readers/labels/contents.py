@@ -16,7 +16,7 @@ from digitlab.data.readers.source import (
     DataError,
     DataFile,
     Labels,
-    Reading,
+    ReadOptions,
     Shape,
     Source,
     check_size,
@@ -26,16 +26,16 @@ from digitlab.data.readers.source import (
 QMNIST_COLUMNS = 8  # the class, then facts about the writer
 
 
-def read_images(entry: Entry, reading: Reading) -> Source:
+def read_images(entry: Entry, options: ReadOptions) -> Source:
     """Read an entry as images, with any labels that stand among them."""
     # A column that goes with a file of labels is that file's.
-    label = None if reading.labels.file else reading.labels.column
+    label = None if options.labels.file else options.labels.column
     if entry.format == "parquet":
-        return _from_parquet(entry.file, label, reading)
+        return _from_parquet(entry.file, label, options)
     content = entry.content()
     if isinstance(content, DataTable):
-        return images_in(content, label, reading.stored_shape)
-    return as_images(entry.name, content, reading.stored_shape)
+        return images_in(content, label, options.stored_shape)
+    return as_images(entry.name, content, options.stored_shape)
 
 
 def read_labels(entry: Entry, column: str | None) -> Labels:
@@ -85,17 +85,17 @@ def as_labels(name: str, labels: Any, column: str | None = None) -> Labels:
     return Labels(name, values.ravel())
 
 
-def _from_parquet(file: DataFile, label: str | None, reading: Reading) -> Source:
+def _from_parquet(file: DataFile, label: str | None, options: ReadOptions) -> Source:
     from digitlab.data.readers.formats import parquet
 
     content = parquet.read_images(file)
     if isinstance(content, DataTable):
-        return images_in(content, label, reading.stored_shape)
+        return images_in(content, label, options.stored_shape)
     images, unused, rest, class_names = content
     if isinstance(images, np.ndarray):
-        source, rows = as_images(str(file), images, reading.stored_shape), list(range(len(rest)))
+        source, rows = as_images(str(file), images, options.stored_shape), list(range(len(rest)))
     else:
-        (source,) = read_pictures(str(file), [images], reading)
+        (source,) = read_pictures(str(file), [images], options)
         kept = set(source.ids or ())  # A picture with no strokes has been left out.
         rows = [row for row, name in enumerate(images) if name in kept]
     source.ids = None

@@ -8,30 +8,30 @@ from digitlab import wording
 from digitlab.data.files import natural_order
 from digitlab.data.readers.entries import Entry
 from digitlab.data.readers.formats.pictures import read_pictures
-from digitlab.data.readers.labels.joining import assembled
+from digitlab.data.readers.labels.joining import as_parts
 from digitlab.data.readers.labels.listings import Nested, PictureListing, is_metadata, listings_of
 from digitlab.data.readers.roles import role_of
-from digitlab.data.readers.source import DataError, DataFile, LabelChoice, Parts, Reading
+from digitlab.data.readers.source import DataError, DataFile, LabelChoice, Parts, ReadOptions
 
 Classes = dict[DataFile, str]
 
 
 def read_folders(
-    origin: str, pictures: list[DataFile], entries: Sequence[Entry], reading: Reading
+    origin: str, pictures: list[DataFile], entries: Sequence[Entry], options: ReadOptions
 ) -> Parts:
     nested: Nested = {}
     for file in pictures:
         nested.setdefault(file.folders, []).append(file)
     parts, left_out = _parts(origin, _unwrapped(nested))
-    listings = listings_of(parts, entries, reading)
+    listings = listings_of(parts, entries, options)
     labelled: dict[str, Classes] = {}
     for part, inside in parts.items():
-        classes = _classes(origin, inside, listings, reading)
+        classes = _classes(origin, inside, listings, options)
         unlabelled = [file for files in inside.values() for file in files if file not in classes]
         if part == "train" and not classes:
             problem = "these pictures are in no classes' folders, and no table names them"
             remedy = "put each in a folder named after its class, or name a table with"
-            raise DataError(origin, f"{problem}; {remedy} {reading.labels_option}")
+            raise DataError(origin, f"{problem}; {remedy} {options.labels_option}")
         if unlabelled:
             count = wording.counted(len(unlabelled), "picture")
             left_out.append(f"{count} with no label, such as {unlabelled[0].relative}")
@@ -39,7 +39,7 @@ def read_folders(
             labelled[part] = {file: classes[file] for file in _in_order(classes)}
 
     paths = [{file.relative: file.path for file in classes} for classes in labelled.values()]
-    sources = dict(zip(labelled, read_pictures(origin, paths, reading), strict=True))
+    sources = dict(zip(labelled, read_pictures(origin, paths, options), strict=True))
     listed = {file.relative: row for listing in listings for file, row in listing.rows.items()}
     for part, source in sources.items():
         by_name = {file.relative: label for file, label in labelled[part].items()}
@@ -60,7 +60,7 @@ def read_folders(
             )
     used = [listing.entry for listing in listings]
     left_out += [entry.relative for entry in entries if entry not in used]
-    return assembled(sources, [entry.file for entry in used], left_out)
+    return as_parts(sources, [entry.file for entry in used], left_out)
 
 
 def _namer(origin: str, names: list[str]) -> Callable[[int], str]:
@@ -106,7 +106,7 @@ def _parts(origin: str, nested: Nested) -> tuple[dict[str, Nested], list[str]]:
 
 
 def _classes(
-    origin: str, nested: Nested, listings: list[PictureListing], reading: Reading
+    origin: str, nested: Nested, listings: list[PictureListing], options: ReadOptions
 ) -> Classes:
     listed = {
         file: listing.rows[file].label
@@ -120,7 +120,7 @@ def _classes(
         pairs = {(by_folder[file], label) for file, label in listed.items() if file in by_folder}
         agree = len(pairs) == len(dict(pairs)) == len({label for _, label in pairs})
         rivals = [listing.entry for listing in listings if not is_metadata(listing.entry)]
-        if rivals and not agree and reading.labels == LabelChoice():
+        if rivals and not agree and options.labels == LabelChoice():
             table = rivals[0]
             problem = f"its folders and {table.relative} give different classes"
             remedy = f"to use the table, add --labels {table.file}; to use the folders, move it"

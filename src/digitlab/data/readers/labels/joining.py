@@ -19,7 +19,7 @@ from digitlab.data.readers.source import (
 )
 
 
-def assembled(sources: dict[str, Source], files: list[DataFile], left_out: list[str]) -> Parts:
+def as_parts(sources: dict[str, Source], files: list[DataFile], left_out: list[str]) -> Parts:
     """Gather sources into a training part and a test part.
 
     Validation is drawn anew for each run, so images set aside for it join the training part.
@@ -27,9 +27,9 @@ def assembled(sources: dict[str, Source], files: list[DataFile], left_out: list[
     train, validation, test = sources["train"], sources.get("validation"), sources.get("test")
     is_test = np.array([part == "test" for part in train.parts or ()])
     if test is None and is_test.any() and not is_test.all():
-        whole = train
-        train, test = (whole.take(np.flatnonzero(rows).tolist()) for rows in (~is_test, is_test))
-        train.warnings = whole.warnings
+        both = train
+        train, test = (both.take(np.flatnonzero(rows).tolist()) for rows in (~is_test, is_test))
+        train.warnings = both.warnings
     if validation and validation.labels is None and train.labels is not None:
         left_out.append(f"{Path(validation.name).name} (it has no labels)")
     elif validation:
@@ -101,7 +101,7 @@ def joined(sources: list[Source]) -> Source:
         return first
     for source in sources[1:]:
         check_same_size(source, first)
-        label_alike(source, first)
+        match_class_numbers(source, first)
         if (source.labels is None) != (first.labels is None):
             raise DataError(source.name, f"only one of it and {first.name} has labels")
     counts = [len(source.pixels) for source in sources]
@@ -137,7 +137,7 @@ def check_same_size(source: Source, training: Source) -> None:
         raise DataError(source.name, f"its images are {ours}, but the training images are {theirs}")
 
 
-def label_alike(source: Source, training: Source) -> None:
+def match_class_numbers(source: Source, training: Source) -> None:
     """Renumber a source's labels to the training part's, where both name their classes."""
     ours, theirs = source.class_names, training.class_names
     if source.labels is None or not (ours and theirs) or ours.items() <= theirs.items():

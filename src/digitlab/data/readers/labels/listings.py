@@ -17,13 +17,13 @@ from digitlab.data.readers.labels.columns import parts_of_rows
 from digitlab.data.readers.labels.pairing import chosen_list
 from digitlab.data.readers.labels.rows import labels_in
 from digitlab.data.readers.roles import role_of
-from digitlab.data.readers.source import DataError, DataFile, LabelChoice, Reading
+from digitlab.data.readers.source import DataError, DataFile, LabelChoice, ReadOptions
 
 ANSWER_SHEETS = {"submission", "submissions", "prediction", "predictions", "pred"}
 Nested = dict[tuple[str, ...], list[DataFile]]  # pictures, by the folders that they are in
 
 
-class Row(NamedTuple):
+class ListedLabel(NamedTuple):
     label: str
     part: str | None
     place: str
@@ -33,7 +33,7 @@ class PictureListing(NamedTuple):
     """What a table says of the pictures that it names."""
 
     entry: Entry
-    rows: dict[DataFile, Row]
+    rows: dict[DataFile, ListedLabel]
     note: str
     absent: list[str]
     says_label: bool  # False if its header calls the column something else, such as writer
@@ -45,17 +45,17 @@ def is_metadata(entry: Entry) -> bool:
 
 
 def listings_of(
-    parts: dict[str, Nested], entries: Sequence[Entry], reading: Reading
+    parts: dict[str, Nested], entries: Sequence[Entry], options: ReadOptions
 ) -> list[PictureListing]:
     given = []
-    if reading.labels.file:
-        given.append(_chosen_listing(reading.labels, entries, parts, None))
-    if reading.test_labels.file and reading.test_labels != reading.labels:
-        given.append(_chosen_listing(reading.test_labels, entries, parts, "test"))
+    if options.labels.file:
+        given.append(_chosen_listing(options.labels, entries, parts, None))
+    if options.test_labels.file and options.test_labels != options.labels:
+        given.append(_chosen_listing(options.test_labels, entries, parts, "test"))
     found = [
         listing
         for entry in entries
-        if (listing := _found_listing(entry, parts, reading.labels.column))
+        if (listing := _found_listing(entry, parts, options.labels.column))
         and not any(listing.rows.keys() & each.rows.keys() for each in given)
     ]
     kept: list[PictureListing] = []
@@ -128,7 +128,7 @@ def _listing(
         return None
     row_parts = parts_of_rows(table) or [part] * len(table)
     searched = {part: parts[part]} if part and part in parts and len(parts) > 1 else parts
-    finder = _Finder(searched, entry.file.folders)
+    finder = _PictureFinder(searched, entry.file.folders)
     matches = {
         key: list(map(finder.candidates, table.text(key), row_parts))
         for key in table.others
@@ -137,7 +137,7 @@ def _listing(
     if (key := _key_column(table, matches, finder.count)) is None:
         return None
     labels = labels_in(table, column, key)
-    rows: dict[DataFile, Row] = {}
+    rows: dict[DataFile, ListedLabel] = {}
     absent = []
     for row, (name, files) in enumerate(zip(table.text(key), matches[key], strict=True)):
         if len(files) > 1:
@@ -150,7 +150,7 @@ def _listing(
             problem = f"{name} is labelled a second time; give each image one row"
             raise DataError(table.place(row), problem)
         elif label := str(labels.values[row]):
-            rows[files[0]] = Row(label, row_parts[row], table.place(row))
+            rows[files[0]] = ListedLabel(label, row_parts[row], table.place(row))
     note = ", ".join([f"labels from {entry.file.name}", *labels.notes])
     says_label = not table.header or bool(table.named(LABEL_NAME))
     return PictureListing(entry, rows, note, absent, says_label) if rows else None
@@ -175,7 +175,7 @@ def _key_column(
     return max(enough, key=plainness, default=None)
 
 
-class _Finder:
+class _PictureFinder:
     """Finds a picture by the end of its path, with or without its suffix."""
 
     def __init__(self, parts: dict[str, Nested], table_folders: tuple[str, ...]) -> None:

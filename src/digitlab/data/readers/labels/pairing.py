@@ -17,15 +17,15 @@ from digitlab.data.readers.entries import Entry, entries_of
 from digitlab.data.readers.formats.dialect import FEWEST_PIXELS
 from digitlab.data.readers.labels.columns import without_shared_words
 from digitlab.data.readers.labels.contents import read_images, read_labels
-from digitlab.data.readers.labels.joining import assembled, attach, joined
-from digitlab.data.readers.labels.published import recognise
+from digitlab.data.readers.labels.joining import as_parts, attach, joined
+from digitlab.data.readers.labels.published import name_published_classes
 from digitlab.data.readers.roles import SHARD, role_of
 from digitlab.data.readers.source import (
     DataError,
     DataFile,
     LabelChoice,
     Parts,
-    Reading,
+    ReadOptions,
     Source,
 )
 
@@ -44,41 +44,41 @@ def holds_images(entry: Entry, entries: Sequence[Entry]) -> bool:
     return entry.width >= FEWEST_PIXELS and not is_labels
 
 
-def pair(origin: str, entries: Sequence[Entry], reading: Reading) -> Parts:
+def pair(origin: str, entries: Sequence[Entry], options: ReadOptions) -> Parts:
     images = [entry for entry in entries if holds_images(entry, entries)]
     lists = [entry for entry in entries if entry not in images]
     if not images:
         raise _no_images(origin, entries)
-    per_class = _is_one_per_class(images, lists, reading)
+    per_class = _is_one_per_class(images, lists, options)
     chosen = _parts_by_class(images) if per_class else _parts(origin, images)
     used = [entry for part in chosen.values() for entry in part]
 
     sources = {}
     for part, files in chosen.items():
-        read = [_upright(entry, reading) for entry in files]
+        read = [_upright(entry, options) for entry in files]
         if per_class:
             _label_by_file_name(read, files)
         source = sources[part] = joined(read)
-        choice = reading.test_labels if part == "test" else reading.labels
+        choice = options.test_labels if part == "test" else options.labels
         if part == "validation" or not choice.file:
-            choice = LabelChoice(None, choice.column or reading.labels.column)
-        if partner := _partner(files[0], source, lists, choice):
-            used.append(partner)
-            is_array_name = (choice.column or "").casefold() == partner.key.casefold()
-            attach(source, read_labels(partner, None if is_array_name else choice.column))
-        recognise(source, files[0].file.name)
+            choice = LabelChoice(None, choice.column or options.labels.column)
+        if labels := _labels_for(files[0], source, lists, choice):
+            used.append(labels)
+            is_array_name = (choice.column or "").casefold() == labels.key.casefold()
+            attach(source, read_labels(labels, None if is_array_name else choice.column))
+        name_published_classes(source, files[0].file.name)
     for entry in lists:
-        if entry.key.lower() in NAMES_KEYS and entry not in used and (names := _list_in(entry)):
+        if entry.key.lower() in NAMES_KEYS and entry not in used and (names := _names_in(entry)):
             used.append(entry)
             _name_classes(sources["train"], names)
     left_out = [entry.relative for entry in entries if entry not in used]
-    return assembled(sources, [entry.file for entry in used], left_out)
+    return as_parts(sources, [entry.file for entry in used], left_out)
 
 
-def _upright(entry: Entry, reading: Reading) -> Source:
-    source = read_images(entry, reading)
+def _upright(entry: Entry, options: ReadOptions) -> Source:
+    source = read_images(entry, options)
     is_emnist = entry.file.name.lower().startswith("emnist") and entry.format in ("idx", "table")
-    if reading.transpose is None and is_emnist and source.pixels.shape[1:] == (28, 28):
+    if options.transpose is None and is_emnist and source.pixels.shape[1:] == (28, 28):
         source.transpose("EMNIST's images turned upright")
     return source
 
@@ -98,10 +98,10 @@ def _parts(origin: str, images: list[Entry]) -> dict[str, list[Entry]]:
     """Choose the one file, or the shards of one, for each part."""
     groups: dict[str | None, dict[str, list[Entry]]] = {}
     for entry in sorted(images, key=lambda entry: natural_order(entry.relative)):
-        whole = "/".join([*entry.file.folders, SHARD.sub("", entry.file.name), entry.key])
-        groups.setdefault(entry.role.part, {}).setdefault(whole, []).append(entry)
+        unsharded = "/".join([*entry.file.folders, SHARD.sub("", entry.file.name), entry.key])
+        groups.setdefault(entry.role.part, {}).setdefault(unsharded, []).append(entry)
     first = next(part for part in ("train", None, "test", "validation") if part in groups)
-    train, *others = _plainest(list(groups.pop(first).values()))
+    train, *others = _prefer_named_images(list(groups.pop(first).values()))
     if others:
         count = len(others) + 1
         if train[0].key and train[0].file == others[0][0].file:
@@ -122,16 +122,16 @@ def _parts(origin: str, images: list[Entry]) -> dict[str, list[Entry]]:
     return chosen
 
 
-def _plainest(candidates: list[list[Entry]]) -> list[list[Entry]]:
+def _prefer_named_images(candidates: list[list[Entry]]) -> list[list[Entry]]:
     """Prefer, among one file's arrays, those that are called images, as x is beside mean."""
     called_so = [files for files in candidates if role_of(files[0].key).kind == "images"]
     in_one_file = len({files[0].file for files in candidates}) == 1
     return called_so if called_so and in_one_file else candidates
 
 
-def _is_one_per_class(images: list[Entry], lists: list[Entry], reading: Reading) -> bool:
+def _is_one_per_class(images: list[Entry], lists: list[Entry], options: ReadOptions) -> bool:
     """Whether each .npy file holds one class, as Quick, Draw!'s do."""
-    has_list = reading.labels.file or any(entry.format == "npy" for entry in lists)
+    has_list = options.labels.file or any(entry.format == "npy" for entry in lists)
     is_plain = all(entry.format == "npy" and not entry.key for entry in images)
     return is_plain and not has_list and len(_parts_by_class(images)["train"]) > 1
 
@@ -156,7 +156,7 @@ def _label_by_file_name(sources: list[Source], entries: list[Entry]) -> None:
         source.notes.append("classes from file names")
 
 
-def _partner(
+def _labels_for(
     images: Entry, source: Source, lists: list[Entry], choice: LabelChoice
 ) -> Entry | None:
     if choice.file:
@@ -208,7 +208,7 @@ def chosen_list(choice: LabelChoice, found_in_data: Sequence[Entry]) -> Entry:
     return found[0]
 
 
-def _list_in(entry: Entry) -> list[str]:
+def _names_in(entry: Entry) -> list[str]:
     """Return the names in an array, or none if it holds only the number of classes."""
     content = entry.content()
     return (

@@ -26,7 +26,7 @@ EMNIST = {
 }
 
 
-def recognise(source: Source, file_name: str) -> None:
+def name_published_classes(source: Source, file_name: str) -> None:
     """Name the classes of EMNIST and of Fashion-MNIST."""
     if source.pixels.shape[1:] != (28, 28) or source.labels is None or source.class_names:
         return

@@ -34,25 +34,26 @@ MOST_ONE_HOT_COLUMNS = 200
 
 def images_in(table: DataTable, label: str | None, shape: Shape | None) -> Source:
     """Read each row as an image. `label` is the label column that the user chose, if any."""
-    columns = _without_strays(table)
+    columns = table.columns
+    _check_no_slipped_row(table, columns[-1])
     labelling = [] if (named := label_column(table, label)) is None else [named]
     summaries.check_no_summary_word(table, named)
     ids = [column for column in table.named(ID_NAME) if column not in labelling]
     rest = [column for column in columns if column not in labelling]
-    numeric = [c for c in rest if c not in table.others or not _is_worded(table, c)]
+    numeric = [c for c in rest if c not in table.others or not _holds_words(table, c)]
     pixels = pixel_columns(table.header, numeric) if table.header else numeric
     if len(pixels) < FEWEST_PIXELS:
         problem = f"its {len(columns)} columns hold no pixels; each row must be one image"
         raise DataError(table.name, problem)
     unexplained = sorted(set(rest) - {*pixels, *ids, *table.named(INDEX_NAME), split_column(table)})
     if not labelling and unexplained:
-        labelling = _among(table, unexplained)
+        labelling = _label_columns_among(table, unexplained)
 
     shape = shape or _shape_in(table.header)
     if not shape_of(len(pixels), shape) and _is_index(table, pixels, bool(labelling), shape):
         pixels = pixels[1:]
     if not labelling and not shape_of(len(pixels), shape):
-        labelling = _at_an_end(table, pixels, shape)
+        labelling = _label_columns_at_an_end(table, pixels, shape)
         pixels = [column for column in pixels if column not in labelling]
     if (found := shape_of(len(pixels), shape)) is None:
         raise _no_image(table, pixels, labelling, shape)
@@ -86,7 +87,7 @@ def labels_in(table: DataTable, label: str | None, key: int | None = None) -> La
     candidates = [column for column in rest if column not in indexes]
     if not candidates:
         raise DataError(table.name, "it has no column of labels")
-    labelling = _among(table, candidates) if named is None else [named]
+    labelling = _label_columns_among(table, candidates) if named is None else [named]
     values, origin = _labels_from(table, labelling)
     notes = [origin] if len(table.columns) > 1 else []
     if spare := [column for column in rest if column not in labelling]:
@@ -101,26 +102,23 @@ def _labels_from(table: DataTable, columns: list[int]) -> tuple[NDArray[Any], st
     return table.cells(columns[0]), table.title(columns[0])
 
 
-def _without_strays(table: DataTable) -> list[int]:
+def _check_no_slipped_row(table: DataTable, last: int) -> None:
     """Refuse a row that has slipped into a last column which is nameless and mostly empty."""
-    columns = table.columns
-    last = columns[-1]
     if last in table.others and not (table.header and table.header[last]):
         filled = np.flatnonzero(table.cells(last) != "")
         if len(filled) < len(table) / 2:
             problem = f"it has a value in column {last + 1}, which is empty in most rows"
             raise DataError(table.place(filled[0]), problem)
-    return columns
 
 
-def _is_worded(table: DataTable, column: int) -> bool:
+def _holds_words(table: DataTable, column: int) -> bool:
     cells = table.cells(column)
     if cells.dtype.kind in "biuf":
         return False
     return bool(np.isnan(table.values(column)).mean() > 0.05 or cells[0].lower() in TRUTHS)
 
 
-def _among(table: DataTable, columns: list[int]) -> list[int]:
+def _label_columns_among(table: DataTable, columns: list[int]) -> list[int]:
     """Return the one column that can hold classes, or all of them if they are one-hot."""
     if len(columns) == 1 or one_hot(table, columns) is not None:
         return columns
@@ -143,7 +141,9 @@ def _is_index(table: DataTable, pixels: list[int], labelled: bool, shape: Shape 
     return len(cells) > 20 and counts_up(cells)
 
 
-def _at_an_end(table: DataTable, columns: list[int], shape: Shape | None) -> list[int]:
+def _label_columns_at_an_end(
+    table: DataTable, columns: list[int], shape: Shape | None
+) -> list[int]:
     """Return the label column or one-hot columns at whichever end leaves an image beside them."""
     if shape_of(len(columns) - 1, shape) or _colour_shape(len(columns) - 1, shape):
         return [_likelier_end(table, columns)]
