@@ -14,7 +14,7 @@ import digitlab
 from digitlab.measures import MEASURES
 from digitlab.store.run import StoredAnswers
 
-ENTRY = """    Measure("top_two", lambda a: (a.probabilities.argsort()[:, -2:].T == a.labels).any(0), 1),\n"""
+ENTRY = 'Measure("top_two", lambda a: (a.probabilities.argsort()[:, -2:].T == a.labels).any(0), 1),'
 TRIAL = """
 import digitlab
 from digitlab.web.lab.lessons.quantities import CURVES, QUANTITIES
@@ -34,7 +34,7 @@ assert QUANTITIES["top_two"].of_run(run) > 50 and "validation_top_two" in CURVES
 def test_a_new_measure_takes_one_line(tmp_path):
     shutil.copytree(Path(digitlab.__file__).parent, tmp_path / "digitlab")
     table = tmp_path / "digitlab/measures.py"
-    place = '        Measure("loss"'
+    place = 'Measure("loss"'
     table.write_text(table.read_text("utf-8").replace(place, ENTRY + place), "utf-8")
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     subprocess.run([sys.executable, "-c", TRIAL], cwd=tmp_path, env=environment, check=True)

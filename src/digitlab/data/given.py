@@ -1,4 +1,4 @@
-"""From data as the user gave it, a path or arrays, to the parts that it holds."""
+"""Reads a path or a pair of arrays into a training part and a test part."""
 
 import os
 from pathlib import Path
@@ -8,16 +8,16 @@ from digitlab import wording
 from digitlab.data import readers
 from digitlab.data.classes import is_labelled
 from digitlab.data.readers.entries import DATA_NAME
-from digitlab.data.readers.formats.arrays import as_images, as_labels
+from digitlab.data.readers.labels.contents import as_images, as_labels
 from digitlab.data.readers.labels.joining import attach
-from digitlab.data.readers.source import DataError, LabelChoice, Parts, Reading, Source
+from digitlab.data.readers.source import DataError, LabelChoice, Parts, ReadOptions, Source
 from digitlab.errors import SettingError
 
 
 def label_choice(
     given: str | Path | LabelChoice | None, data: object, here: Path = Path()
 ) -> LabelChoice:
-    """FILE, COLUMN or FILE:COLUMN. A file may also be named from within the data's folder."""
+    """Parse --labels as FILE, COLUMN or FILE:COLUMN. A file may be in the data's own folder."""
     if given is None or isinstance(given, LabelChoice):
         return given or LabelChoice()
     if not isinstance(data, str | os.PathLike):
@@ -33,23 +33,23 @@ def label_choice(
     return LabelChoice(None, text)
 
 
-def parts_of(setting: str, data: Any, reading: Reading) -> Parts:
+def parts_of(setting: str, data: Any, options: ReadOptions) -> Parts:
     if isinstance(data, str | os.PathLike):
-        return readers.read(Path(data).expanduser(), reading)
+        return readers.read(Path(data).expanduser(), options)
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise SettingError(setting, "must be a path, or a pair of arrays: (images, labels)")
     if all(isinstance(half, tuple) and len(half) == 2 for half in data):  # Keras loads them so.
-        return Parts(_source(setting, data[0], reading), _source("test_data", data[1], reading))
-    return Parts(_source(setting, data, reading))
+        return Parts(_source(setting, data[0], options), _source("test_data", data[1], options))
+    return Parts(_source(setting, data, options))
 
 
-def _source(name: str, pair: Any, reading: Reading) -> Source:
-    source = as_images(name, pair[0], None, reading.stored_shape)
+def _source(name: str, pair: Any, options: ReadOptions) -> Source:
+    source = as_images(name, pair[0], options.stored_shape)
     if source.labels is not None:
         problem = "its rows are one longer than an image, as if a label were in them"
         raise DataError(name, f"{problem}; remove that column, or give the image size")
     attach(source, as_labels(name, pair[1]))
-    if reading.transpose:
+    if options.transpose:
         source.transpose()
     return source
 
@@ -66,7 +66,7 @@ def check_usable(source: Source, fewest: int, option: str = "--labels") -> None:
 
 
 def unused(parts: Parts, *read_apart: Path | None) -> list[str]:
-    """A warning that names whatever was left out, if anything was."""
+    """Return a warning that names whatever was left out, if anything was."""
     used = {path.name for path in read_apart if path}
     names = [name for name in parts.left_out if name not in used]
     return [f"Not used: {wording.some(names, 10, '; ')}."] if names else []

@@ -29,27 +29,27 @@ CHUNK = 100_000  # pixels, so that the work stays in the cache
 
 
 def pixel_range(source: Source) -> Range:
-    """The values that stand for black and white in the training part."""
+    """Return the values that stand for black and white in the training part."""
     pixels = source.pixels
     low, high = (float(end) for end in _without_rounding(*_finite_ends(source)))
     if low < 0:
         if (pixels < 0).mean() < 0.05:
-            raise _stray(source, pixels < 0, "is negative, unlike most")
+            raise _pixel_error(source, pixels < 0, "is negative, unlike most")
         return (-1, 1) if low >= -1 and 0.5 < high <= 1 else (low, high)
     if high > 255:
         if np.count_nonzero(pixels > 255) < np.count_nonzero(pixels) / 2:
-            raise _stray(source, pixels > 255, "is above 255, unlike most")
+            raise _pixel_error(source, pixels > 255, "is above 255, unlike most")
         return 0, 65_535 if 32_767 < high <= 65_535 else high
     fractional = pixels.dtype.kind == "f"
     if high > 1 and fractional and np.count_nonzero(pixels > 1) < np.count_nonzero(pixels) / 100:
-        raise _stray(source, pixels > 1, "is above 1, unlike most")
+        raise _pixel_error(source, pixels > 1, "is above 1, unlike most")
     return 0, 1 if high <= 1 else high if high <= FEW_LEVELS else 255
 
 
 def _finite_ends(source: Source, axis: tuple[int, int] | None = None) -> tuple[Any, Any]:
     low, high = source.pixels.min(axis), source.pixels.max(axis)
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
-        raise _stray(source, ~np.isfinite(source.pixels), "is no finite number")
+        raise _pixel_error(source, ~np.isfinite(source.pixels), "is no finite number")
     return low, high
 
 
@@ -64,7 +64,7 @@ def _without_rounding(low: Any, high: Any) -> tuple[Any, Any]:
     return low, high
 
 
-def _stray(source: Source, wrong: Flags, problem: str) -> DataError:
+def _pixel_error(source: Source, wrong: Flags, problem: str) -> DataError:
     at = np.unravel_index(wrong.argmax(), wrong.shape)
     return DataError(source.place(int(at[0])), f"the pixel {source.pixels[at]:g} {problem}")
 
@@ -86,7 +86,7 @@ def as_bytes(pixels: NDArray[Any], levels: Range) -> Pixels:
 
 
 def bytes_if_plain(rows: NDArray[Any]) -> Pixels | None:
-    """A short way for images that plainly all run from 0 to 255, or all from 0 to 1."""
+    """Quickly convert images that all run from 0 to 255, or all from 0 to 1, or return None."""
     white = 1 if rows[0].max() <= 1 else 255
     if rows.dtype == np.uint8 and white == 255:
         return rows if len(rows) == 1 or rows.max(axis=1).min() > 1 else None
@@ -116,7 +116,7 @@ def is_ink_on_light(images: Pixels) -> bool:
 
 
 def as_trained(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixels:
-    """Other images, on the scale and with the polarity of the training part.
+    """Convert images to the scale and the polarity of the training part.
 
     An image that by itself plainly has another scale or the other ground is converted, with a
     note, so none depends on those beside it. `exactly` leaves its ground and its faintness alone.
@@ -127,8 +127,8 @@ def as_trained(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixe
         images = images.copy() if images is source.pixels else images
         images[rows] = as_bytes(source.pixels[rows], levels)
         source.warnings.append(
-            f"{_some_of(source, rows)} pixels from {levels[0]:g} to {levels[1]:g}, unlike the "
-            "training images, and the scale was converted."
+            f"{_warning_start(source, rows)} pixels from {levels[0]:g} to {levels[1]:g}, "
+            "unlike the training images, and the scale was converted."
         )
     if data.inverted:
         images = ~images
@@ -141,7 +141,7 @@ def on_the_trained_ground(images: Pixels, source: Source, data: DataInfo) -> Pix
     if not rows.any():
         return images
     source.warnings.append(
-        f"{_some_of(source, rows)} the opposite ground to the training images, "
+        f"{_warning_start(source, rows)} the opposite ground to the training images, "
         "and black and white were swapped."
     )
     return np.where(rows[:, None, None], ~images, images)
@@ -162,7 +162,7 @@ def doubts_about(images: Pixels, data: DataInfo) -> list[str]:
     return doubts
 
 
-def _some_of(source: Source, rows: Flags) -> str:
+def _warning_start(source: Source, rows: Flags) -> str:
     count = int(rows.sum())
     return f"In {source.short_name}, {wording.counted(count, 'image')} had"
 
@@ -177,7 +177,7 @@ def _with_other_ground(images: Pixels, ground: str) -> Flags:
 
 
 def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, Flags]:
-    """The images that are on another of the usual scales. Refuses any that are on none."""
+    """Flag the images that are on another of the usual scales, and refuse any that are on none."""
     black, white = data.pixel_range
     low, high = _without_rounding(*_finite_ends(source, (1, 2)))
     if black < 0 and data.pixel_range not in FIXED_RANGES:
@@ -199,12 +199,12 @@ def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, 
         pixels = source.pixels
         wrong = (outside & ~converted)[:, None, None] & ((pixels < black) | (pixels > white))
         problem = f"is outside the training images' range, {black:g} to {white:g}"
-        raise _stray(source, wrong, f"{problem}; bring the pixels to that range")
+        raise _pixel_error(source, wrong, f"{problem}; bring the pixels to that range")
     # An image from 0 to 1 that some arithmetic has pushed past 1 would otherwise be read as black.
     if white >= 8 and (overshoots := (high > 1) & (high < 2)).any():
         wrong = overshoots[:, None, None] & (source.pixels > 1)
         problem = f"is just above 1, so the image may run from 0 to 1 or from 0 to {white:g}"
-        raise _stray(source, wrong, f"{problem}; clip it to 1, or multiply it by {white:g}")
+        raise _pixel_error(source, wrong, f"{problem}; clip it to 1, or multiply it by {white:g}")
     peak = float(high[~converted].max(initial=0))
     dimmest = DIMMEST_OF_MANY if white == 255 and (~converted).sum() >= MANY else DIMMEST
     if not exactly and black == 0 and 0 < peak <= dimmest * data.usual_peak * white:
@@ -214,7 +214,10 @@ def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, 
 
 
 def _check_standardized(source: Source, data: DataInfo) -> None:
-    """Such values have no fixed ends, so they are clipped unless the scale is plainly another."""
+    """Refuse images that were plainly not standardised as the training images were.
+
+    Such values have no fixed ends, so any others are only clipped.
+    """
     (black, white), pixels = data.pixel_range, source.pixels
     slack = SLACK * (white - black)
     far = (pixels < black - slack) | (pixels > white + slack)
@@ -228,7 +231,7 @@ def _check_standardized(source: Source, data: DataInfo) -> None:
 
 
 def preparation_for(images: Pixels, class_names: tuple[str, ...], kind: str | None) -> Preparation:
-    """How to make a new picture look like these (count, height, width) images."""
+    """Choose how to make a new picture look like these (count, height, width) images."""
     sample = _sample(images)
     light = np.mean(border_level(sample) > 0.5)
     ground = "dark" if light < 0.05 else "light" if light > 0.95 else "mixed"

@@ -33,7 +33,7 @@ SUFFIXES = {
 
 
 def format_for(path: Path | None, format: str | None) -> str:
-    """The format that was named, or else the one that the path's suffix implies."""
+    """Return the format that was named, or else the one that the path's suffix implies."""
     if format:
         return str(FORMAT.parse(format))
     for name, suffix in SUFFIXES.items():
@@ -92,7 +92,7 @@ def render(
 def _one_table(
     subject: StoredRun | StudyRuns, format: str, checkpoint: str | None, name: str
 ) -> str:
-    """By default at the checkpoint that the verdicts judge."""
+    """Render one table, by default at the checkpoint that the verdicts judge."""
     if isinstance(subject, StudyRuns):
         at = checkpoint or subject.criterion.checkpoint
         table = study_tables.named(findings_of(subject), name, at)
@@ -131,16 +131,6 @@ def report(
     return reports.report(shared, checkpoint, image, early_frames(subject, checkpoint))
 
 
-def _check_not_code(path: Path, subject: StoredRun | StudyRuns) -> None:
-    records = [subject.record] if isinstance(subject, StoredRun) else subject.run_records()
-    for record in records if path.suffix == ".py" and path.is_file() else ():
-        files = [Path(reference.rpartition(":")[0]) for reference in record.spec.code.values()]
-        text = path.read_text("utf-8-sig", "replace")
-        is_source = any(source in text for source in record.sources.values())
-        if is_source or path.resolve() in [file.expanduser().resolve() for file in files]:
-            raise InputError(f"{path} is the code that this run was trained by; name another file")
-
-
 def export(
     subject: StoredRun | StudyRuns,
     path: Path,
@@ -150,10 +140,12 @@ def export(
     with_data: bool | None = None,
     with_code: bool | None = None,
 ) -> list[Path]:
-    """A model goes to a folder, or to a file with its companions beside it."""
+    """Write a run or a study to a path, and return the files that were written.
+
+    A model goes to a folder, or to a file with its companions beside it.
+    """
     format = format_for(path, format)
-    check_not_input(path, subject.record.data)
-    _check_not_code(path, subject)
+    check_not_input(path, subject)
     if format == "digitlab":
         if checkpoint or table:
             raise SettingError("table" if table else "checkpoint", "is not for a .digitlab file")

@@ -43,7 +43,7 @@ class Store:
         self.root = root or _default_root()
 
     def check_writable(self) -> None:
-        """Finds out before training, not after, that nothing can be saved."""
+        """Refuse a store in which nothing can be saved, before any training is wasted."""
         try:
             with files.staged(self.root) as scratch:
                 (scratch / "probe").write_bytes(b"probe")
@@ -94,17 +94,17 @@ class Store:
     def save_run(
         self, result: Result, data: Dataset, inherited: ImageHashes = NO_IMAGES
     ) -> StoredRun:
-        """Replaces any earlier state of it. A finished model that cannot be saved is kept."""
+        """Save a run over any earlier state of it. A finished one is kept even if that fails."""
         self.save_data(data)
         record, folder = result.record, self.root / "runs" / result.record.id
         content = contents(result)
         if len(inherited):
             content[run.INHERITED] = {"images": inherited}
         try:
-            self._save(folder, content, precious=bool(record.test))
+            self._save(folder, content, keep_on_failure=bool(record.test))
         except OSError as error:
             if record.test:
-                raise self._set_aside(result, error) from error
+                raise self._save_elsewhere(result, error) from error
             raise self._unwritable("the run could not be saved", error) from error
         if record.status in ("completed", "diverged"):
             with contextlib.suppress(OSError):
@@ -112,13 +112,13 @@ class Store:
         return StoredRun(folder, record)
 
     def save_resume_point(self, point: ResumePoint) -> None:
-        """If it cannot be saved, training may as well go on."""
+        """Save a point to resume from, and ignore a failure, since training can go on."""
         content = {run.RECORD: point.record, resume_file.NAME: resume_file.as_arrays(point)}
         with contextlib.suppress(OSError):
             self._save(self.root / "runs" / point.record.id, content)
 
     def save_study(self, id: str, record: object) -> None:
-        """Replaces any earlier state of it."""
+        """Save a study's record over any earlier state of it."""
         try:
             self._save(self.root / "studies" / id, {OWN_FILES["studies"][0]: record})
         except OSError as error:
@@ -126,7 +126,9 @@ class Store:
                 "the study's runs are kept, but it could not be saved", error
             ) from error
 
-    def _save(self, folder: Path, content: dict[str, Any], *, precious: bool = False) -> None:
+    def _save(
+        self, folder: Path, content: dict[str, Any], *, keep_on_failure: bool = False
+    ) -> None:
         path = record_in(folder)
         with files.staged(self.root) as scratch, contextlib.ExitStack() as held:
             if path.exists():  # It may have been renamed meanwhile.
@@ -136,7 +138,7 @@ class Store:
             try:
                 files.move_in(draft, folder)
             except OSError as error:
-                if not precious:
+                if not keep_on_failure:
                     raise
                 (scratch / files.KEPT).touch()
                 raise StoreError(
@@ -144,8 +146,8 @@ class Store:
                     f"it is kept in {draft}, and the next command will try again"
                 ) from error
 
-    def _set_aside(self, result: Result, error: OSError) -> StoreError:
-        """The temporary folder is often on another disk."""
+    def _save_elsewhere(self, result: Result, error: OSError) -> StoreError:
+        """Save a run in the temporary folder, often another disk, and return the error to raise."""
         record = result.record
         assert record.test
         problem = f"the run (test accuracy {record.test.selected.accuracy:.2%}) could not be saved"
@@ -158,7 +160,7 @@ class Store:
         folder = self.root / "runs" / record.id
         return StoreError(f"{problem} in {self.root}: {error.strerror}; {remedy} {folder}")
 
-    def _take_in_kept_runs(self) -> None:
+    def _move_in_kept_runs(self) -> None:
         for mark in (self.root / files.STAGING).glob(f"*/{files.KEPT}"):
             with contextlib.suppress(OSError):
                 for draft in filter(Path.is_dir, mark.parent.iterdir()):
@@ -174,7 +176,7 @@ class Store:
             raise self._unwritable("the name could not be saved", error) from error
 
     def in_training(self) -> set[str]:
-        """The IDs of the studies, and of the runs outside one, that any process is training."""
+        """Return the IDs of the studies, and of the runs outside one, that are being trained."""
         return locks.in_training(self.root)
 
     def runs(self) -> Listing[StoredRun]:
@@ -187,11 +189,11 @@ class Store:
         return [folder for folder in folders if folder.name.startswith(prefix.lower())]
 
     def locate(self, name: str) -> Path:
-        """The folder of the one run or study that has this name, or whose ID begins with it."""
+        """Return the folder of the one run or study that has this name or this start of an ID."""
         typed, folders = name.strip(), self.begun_by("")
         begun = [folder for folder in folders if typed and folder.name.startswith(typed.lower())]
-        if whole := [folder for folder in begun if folder.name == typed.lower()]:
-            return whole[0]
+        if exact := [folder for folder in begun if folder.name == typed.lower()]:
+            return exact[0]
         named = [each for each in folders if names.matches(names.read(record_in(each)), typed)]
         if len(matches := named or begun) > 1:
             some = wording.some([folder.name for folder in matches], 4)
@@ -212,7 +214,7 @@ class Store:
         return folder
 
     def remove(self, folders: Sequence[Path]) -> None:
-        """Removes all of them, or none if any holds a file of the user's."""
+        """Delete all these folders, or none if any holds a file of the user's."""
         for folder in folders:
             own = OWN_FILES[folder.parent.name]
             foreign = [p for p in folder.glob("*") if p.name not in own and not is_hidden(p.name)]
@@ -221,12 +223,12 @@ class Store:
                 raise InputError(f"{problem}; move it out of {folder.name} first")
         for folder in folders:
             try:
-                files.withdraw(self.root, folder)
+                files.delete_folder(self.root, folder)
             except OSError as error:
                 raise StoreError(f"{folder} could not be deleted: {error.strerror}") from error
 
     def holds(self, path: Path) -> bool:
-        """Whether this is one of a stored run's, study's or data set's own files."""
+        """Whether a path is one of a stored run's, study's or data set's own files."""
         path = path.resolve()
         kind = path.parent.parent
         is_stored = kind.parent == self.root.resolve() and kind.name in OWN_FILES
@@ -237,7 +239,7 @@ class Store:
         return bool(ID.fullmatch(folder.name)) and any((folder / name).exists() for name in names)
 
     def _folders(self, kind: str) -> list[Path]:
-        self._take_in_kept_runs()
+        self._move_in_kept_runs()
         return sorted(filter(self._is_own, (self.root / kind).glob("*")))
 
     def listing(self, kind: str, read: Callable[[Path], T]) -> Listing[T]:

@@ -1,11 +1,9 @@
 """Builds the static site, in which the lab runs inside the visitor's tab."""
 
-import contextlib
 import functools
 import gzip
 import io
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -23,7 +21,7 @@ from digitlab.data import mnist
 from digitlab.data.mnist import pieces
 from digitlab.engines import kernel
 from digitlab.errors import DigitlabError, InputError
-from digitlab.exports.writing import digest, is_unchanged, write
+from digitlab.exports.writing import digest, replace_files, write
 from digitlab.web.lab import downloads, panels
 from digitlab.web.lab.lessons import Lesson
 
@@ -64,28 +62,14 @@ def build(folder: Path, lessons: Mapping[str, Lesson] = {}) -> int:
     """Writes the site, over an earlier one if that is there. Returns its size in bytes."""
     earlier = _earlier_files(folder)
     files = _site(lessons)
+    replace_files(folder, files, earlier, f"move it out and {KEEP_THE_ADDRESS}")
     digests = {name: digest(content) for name, content in files.items()}
-    for name in files:
-        path, ours = folder / name, (digests[name], earlier.get(name, ""))
-        if os.path.lexists(path) and not is_unchanged(path, ours):
-            problem = f"{path} is in the way, and is not as digitlab wrote it"
-            raise InputError(f"{problem}; move it out and {KEEP_THE_ADDRESS}")
-    for name, content in files.items():
-        write(folder / name, [content])
-    for name in earlier.keys() - files.keys():
-        stale = folder / name
-        if stale.resolve().is_relative_to(folder.resolve()) and is_unchanged(
-            stale, [earlier[name]]
-        ):
-            stale.unlink()
-            with contextlib.suppress(OSError):  # It removes only folders that are empty.
-                os.removedirs(stale.parent)
     write(folder / DIGESTS, [msgspec.json.encode(digests)])
     return sum(map(len, files.values()))
 
 
 def _earlier_files(folder: Path) -> dict[str, str]:
-    """The digest of each file of the site that is there. Refuses a folder of other things."""
+    """Return the digest of each file of an earlier site, and refuse a folder of other things."""
     try:
         return msgspec.json.decode((folder / DIGESTS).read_bytes(), type=dict[str, str])
     except (OSError, msgspec.DecodeError):
@@ -100,7 +84,7 @@ def _earlier_files(folder: Path) -> dict[str, str]:
 
 
 def _site(lessons: Mapping[str, Lesson]) -> Files:
-    """Returns every file. All but the page are named by their hash, so no cache is ever stale."""
+    """Return the site's files. All but the page are named by hash, so no cache is ever stale."""
     catalogue, images = pieces.cut(mnist.load())
     with tempfile.TemporaryDirectory() as scratch:
         runtime = _from_npm(PYODIDE, PYODIDE_FILES, Path(scratch))
@@ -142,7 +126,7 @@ def _members(archive: bytes) -> Files:
 
 
 def _plain_zip(files: Files) -> bytes:
-    """Gzip shrinks it whole, which does better than a zip does file by file. It has no dates."""
+    """Zip files with no dates and no compression, since gzip does better on the whole archive."""
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         for name, each in files.items():
             archive.writestr(zipfile.ZipInfo(name), each)
@@ -177,9 +161,9 @@ def _package(catalogue: pieces.Catalogue, lessons: Mapping[str, Lesson]) -> byte
 
 
 def _packed(runtime: Files) -> tuple[Files, bytes]:
-    """Gzipped here, since a server may compress nothing; and the script that says where each is.
+    """Gzip the runtime's files, and return them with the script that says where each is.
 
-    A server might unzip a file that ended in .gz, or refuse to run one that ended in .mjs.
+    A server may compress nothing, unzip a file that ends in .gz, or refuse one that ends in .mjs.
     """
     packed, places = {}, {}
     with ThreadPoolExecutor() as pool:

@@ -35,17 +35,17 @@ INFO = DataInfo(
 )
 
 
-_supplied: list[Dataset] = []
+_copies: list[Dataset] = []
 _loading = threading.Lock()
 
 
 def load() -> Dataset:
     with _loading:
-        return _supplied[-1] if _supplied else _from_files()
+        return _copies[-1] if _copies else _from_files()
 
 
-def load_meanwhile() -> None:
-    """Unzipping needs no Python, so it can go on beside the imports. `load` tells of any error."""
+def load_in_background() -> None:
+    """Start loading MNIST in a thread, beside the imports. `load` reports any error."""
 
     def quietly() -> None:
         with contextlib.suppress(StoreError):
@@ -54,9 +54,9 @@ def load_meanwhile() -> None:
     threading.Thread(target=quietly, daemon=True).start()
 
 
-def supply(data: Dataset) -> None:
-    """For a tab, which has no files and assembles MNIST from pieces."""
-    _supplied.append(data)
+def use_copy(data: Dataset) -> None:
+    """Make `load` return this copy, as a tab must, which has no files and downloads pieces."""
+    _copies.append(data)
 
 
 @functools.cache

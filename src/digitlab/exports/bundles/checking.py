@@ -1,4 +1,4 @@
-"""Hashes catch accidents. These checks catch a file that was edited and given new hashes."""
+"""Checks an unpacked .digitlab file for edits, which its hashes would miss if they were redone."""
 
 import math
 import re
@@ -34,7 +34,7 @@ ROUNDING = 1e-6  # of a score that is computed again from float32 probabilities
 
 
 class Refusal(Exception):
-    """Ends the sentence "It cannot be imported: ..."."""
+    """The reason why a file cannot be imported, worded to follow "cannot be imported:"."""
 
 
 def _require(holds: object, otherwise: str) -> None:
@@ -43,7 +43,7 @@ def _require(holds: object, otherwise: str) -> None:
 
 
 def checked_records(unpacked: Store, id: str) -> dict[Path, Record | StudyRecord]:
-    """By their folders, with any study last."""
+    """Check an unpacked file, and return its records by their folders, with any study last."""
     try:
         return _checked_records(unpacked, id)
     except DamagedError:
@@ -83,7 +83,7 @@ def _checked_records(unpacked: Store, id: str) -> dict[Path, Record | StudyRecor
 
 
 def _check_sizes(path: Path) -> None:
-    """No array may claim more memory than its file has bytes."""
+    """Refuse an .npz file whose arrays claim more memory than it has bytes."""
     try:
         with zipfile.ZipFile(path) as archive:
             claimed = 0
@@ -117,7 +117,7 @@ def _check_info(data: DataInfo) -> None:
 
 
 def _check_data(folder: Path, wanted: DataInfo) -> None:
-    """Later runs here would trust this copy, since it is known by its hash."""
+    """Refuse data that does not match its record and its hash, since later runs will trust it."""
     info = datasets.read_record(folder).data
     arrays = files.read_arrays(folder / datasets.ARRAYS, *datasets.NAMES)
     _require(folder.name == info.id and info.sha256 == wanted.sha256, "its data is a stray")
@@ -139,7 +139,7 @@ def _are_below(numbers: Indices, limit: int) -> bool:
 
 
 def _check_spec(spec: Spec, data: DataInfo) -> None:
-    """It must be within the limits of a run that could be trained here."""
+    """Refuse settings beyond the limits of a run that could be trained here."""
     for name, value in spec.to_dict().items():
         if name != "preset":
             SETTINGS[name].parse(as_text(value))
@@ -184,12 +184,12 @@ def _are_probabilities(chances: Floats) -> bool:
 
 
 def _check_score(score: Score, chances: Floats, labels: Indices) -> None:
-    """Every part of a score must follow from the stored probabilities."""
+    """Refuse a score of which any part does not follow from the stored probabilities."""
     answers, count = chances.argmax(axis=1), len(labels)
     correct = int((answers == labels).sum())
     error = Calibration.of(chances.max(axis=1), answers == labels).error
     least_loss, most_loss = _loss_bounds(chances[np.arange(count), labels])
-    earned = {
+    agreement = {
         "accuracy": (score.correct, score.accuracy) == (correct, correct / count),
         "number of test images": score.images == count,
         "loss": least_loss - ROUNDING <= score.loss <= most_loss + ROUNDING,
@@ -197,8 +197,8 @@ def _check_score(score: Score, chances: Floats, labels: Indices) -> None:
         "calibration error": score.calibration_error is None
         or abs(score.calibration_error - error) <= ROUNDING,
     }
-    for name, is_earned in earned.items():
-        _require(is_earned, f"the {name} is not that of the stored answers")
+    for name, agrees in agreement.items():
+        _require(agrees, f"the {name} is not that of the stored answers")
 
 
 def _loss_bounds(right: Floats) -> tuple[float, float]:
@@ -212,7 +212,7 @@ def _loss_bounds(right: Floats) -> tuple[float, float]:
 
 
 def _check_plan(study: StudyRecord) -> None:
-    """It must be no larger than one that could be laid out here, or judging it might never end."""
+    """Refuse a plan too large to have been laid out here, since judging it might never end."""
     design, layout = study.design, study.layout
     counts = (
         study.size,
@@ -226,8 +226,8 @@ def _check_plan(study: StudyRecord) -> None:
     _require(max(map(len, labels)) <= LONGEST_LABEL, "a label is too long")
     for variant in layout.variants if design.plan == "subsets" else ():
         branches = max(len(dropped) for dropped, _ in variant.cells)
-        is_whole = branches <= MAX_BRANCHES_FOR_EACH and len(variant.cells) == 2**branches
-        _require(is_whole, "its subsets are not those of its branches")
+        is_complete = branches <= MAX_BRANCHES_FOR_EACH and len(variant.cells) == 2**branches
+        _require(is_complete, "its subsets are not those of its branches")
 
 
 def _check_study(study: StudyRecord, runs: dict[str, StoredRun]) -> None:

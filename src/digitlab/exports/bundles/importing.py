@@ -35,7 +35,7 @@ GARBLED = (
 )
 
 
-class Arrival(msgspec.Struct):
+class ImportResult(msgspec.Struct):
     id: str
     kind: str  # run or study
     description: str
@@ -48,7 +48,7 @@ class Arrival(msgspec.Struct):
         return f"{self.kind.capitalize()} {self.id} is here already, {self.description}"
 
 
-def import_path(store: Store, path: Path) -> Arrival:
+def import_path(store: Store, path: Path) -> ImportResult:
     try:
         file = path.open("rb")
     except OSError as error:
@@ -57,15 +57,15 @@ def import_path(store: Store, path: Path) -> Arrival:
         return import_file(store, file, str(path))
 
 
-def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES) -> Arrival:
-    """`room` is the most that it may hold once unpacked, in bytes."""
+def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES) -> ImportResult:
+    """Import an open .digitlab file. `room` is the most bytes that it may unpack to."""
     store.check_writable()
     try:
         with files.staged(store.root) as scratch:
             id = _unpack(file, scratch, room)
             records = checking.checked_records(Store(scratch), id)
             with locks.exclusive(store.root):
-                is_new = _take_in(store, scratch, records)
+                is_new = _move_into_store(store, scratch, records)
     except (Refusal, DamagedError) as error:
         cause = f"it is damaged ({error.cause})" if isinstance(error, DamagedError) else error
         raise InputError(f"{name} cannot be imported: {cause}") from error
@@ -74,11 +74,11 @@ def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES
     record = _read(store.locate(id))
     kind = "run" if isinstance(record, Record) else "study"
     state = "" if record.status == "completed" else f" ({record.status})"
-    return Arrival(id, kind, tables.with_name(record) + state, is_new)
+    return ImportResult(id, kind, tables.with_name(record) + state, is_new)
 
 
 def _unpack(file: IO[bytes], scratch: Path, room: int) -> str:
-    """Returns the ID of the run or the study."""
+    """Unpack a file and check its hashes, and return the ID of its run or study."""
     try:
         packed_bytes = file.seek(0, os.SEEK_END)
         with zipfile.ZipFile(file) as archive:
@@ -122,7 +122,7 @@ def _too_much(name: str) -> Refusal:
 
 
 def _manifest_of(archive: zipfile.ZipFile, room: int) -> Manifest:
-    """A member never unpacks to more than the size that the zip's directory gives it."""
+    """Check the members' declared sizes, which zipfile enforces, and return the manifest."""
     members = archive.infolist()
     if MANIFEST not in archive.namelist():
         inner = [each.filename for each in members if each.filename.endswith(".digitlab")]
@@ -152,8 +152,10 @@ def _manifest_of(archive: zipfile.ZipFile, room: int) -> Manifest:
     return manifest
 
 
-def _take_in(store: Store, scratch: Path, records: dict[Path, Record | StudyRecord]) -> bool:
-    """A study goes in after its runs, and they after their data. Returns whether anything did."""
+def _move_into_store(
+    store: Store, scratch: Path, records: dict[Path, Record | StudyRecord]
+) -> bool:
+    """Move data, then runs, then any study into the store. Return whether anything was new."""
     places = {draft: store.root / draft.relative_to(scratch) for draft in records}
     wanted = [draft for draft, record in records.items() if _is_wanted(record, places[draft])]
     data = [
@@ -170,7 +172,7 @@ def _take_in(store: Store, scratch: Path, records: dict[Path, Record | StudyReco
 
 
 def _is_wanted(new: Record | StudyRecord, place: Path) -> bool:
-    """It replaces only an earlier import of itself that had not got as far."""
+    """Whether a record is new here, or is further along than an earlier import of itself."""
     if place.parents[1].joinpath("studies" if isinstance(new, Record) else "runs", new.id).exists():
         raise Refusal(f"something else here has the ID {new.id}")
     if not place.exists():

@@ -14,8 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from digitlab.data.files import is_hidden, printable
-from digitlab.data.readers.formats.columns import shared_start
+from digitlab.data.files import is_hidden, printable, shared_start
 from digitlab.data.readers.source import MAX_BYTES, DataError, DataFile
 from digitlab.settings.spec import MAX_IMAGES
 
@@ -33,7 +32,7 @@ def zip_members(file: DataFile) -> list[str]:
         with file.opened() as stream, zipfile.ZipFile(stream) as archive:
             return archive.namelist()
     except (*DAMAGE, NotImplementedError) as error:
-        raise _damaged(file, error) from error
+        raise file.damaged(error) from error
 
 
 def _name_in_zip(member: zipfile.ZipInfo) -> str:
@@ -49,12 +48,8 @@ def _path_parts(name: str) -> tuple[str, ...]:
     return PurePosixPath(printable(name.replace("\\", "/").lstrip("/"))).parts
 
 
-def _damaged(file: DataFile, error: Exception) -> DataError:
-    return DataError(file, f"it is cut short or damaged ({error}); download it again")
-
-
 class Unpacker:
-    """All that one reading unpacks counts toward the same limits."""
+    """Unpacks the archives of one data set, which all count toward the same limits."""
 
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
@@ -64,7 +59,7 @@ class Unpacker:
         self._numbers = itertools.count()
 
     def unpack(self, archive: DataFile, folders: tuple[str, ...], within: str) -> list[DataFile]:
-        """Its files, as if they lay in these folders."""
+        """Unpack an archive, and return its files as if they lay in these folders."""
         found, earlier_links = [], len(self.links)
         members = self._in_tar if is_tar(archive.start()) else self._in_zip
         try:
@@ -81,7 +76,7 @@ class Unpacker:
         except RuntimeError as error:  # This is how zipfile refuses a password or a rare method.
             raise DataError(archive, f"it cannot be unpacked ({error}); unpack it first") from error
         except DAMAGE as error:
-            raise _damaged(archive, error) from error
+            raise archive.damaged(error) from error
         paths = [file.folders[len(folders) :] for file in found]
         paths += [tuple(link.split("/")[:-1]) for link in self.links[earlier_links:]]
         if wrapper := shared_start(paths):

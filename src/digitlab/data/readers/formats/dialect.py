@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from digitlab.data.readers.formats.columns import counts_up, is_known_name, number, pixel_columns
+from digitlab.data.readers.formats.table import counts_up, is_known_name, number, pixel_columns
 from digitlab.data.readers.source import DataError
 
 FEWEST_PIXELS, MOST_TITLES = 4, 10
@@ -28,7 +28,7 @@ def cells_of(text: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(rows, [])]
 
 
-def find_layout(name: str, lines: list[Line]) -> Dialect:
+def find_dialect(name: str, lines: list[Line]) -> Dialect:
     if not lines:
         raise DataError(name, "it is empty")
     texts = [text for _, text in lines]
@@ -48,14 +48,14 @@ def find_layout(name: str, lines: list[Line]) -> Dialect:
         raise DataError(f"{name}, line {lines[first][0]}", problem)
     if header and header[0] and not header[filled[-1]] and header[filled[-1] - 1]:
         header = ["", *header]  # R leaves the index without a name.
-    stretch = _stretch(pixel_columns(header, numeric) if header else numeric)
-    fewest = max(numeric, default=0) + 1 if stretch else 1
+    block = _pixel_block(pixel_columns(header, numeric) if header else numeric)
+    fewest = max(numeric, default=0) + 1 if block else 1
     above = tuple(text.rstrip() for text in texts[:first])
-    return Dialect(separator, header, above, columns, fewest, stretch, len(numeric))
+    return Dialect(separator, header, above, columns, fewest, block, len(numeric))
 
 
 def _separator(texts: list[str]) -> str:
-    """The commonest. A comma counts for less, since it may be a decimal mark."""
+    """Return the commonest separator. A comma counts for less, since it may be a decimal mark."""
     text = QUOTED.sub("0", "".join(texts))
     counts = {separator: float(text.count(separator)) for separator in ";\t|"}
     counts[","] = 0.4 * text.count(",")
@@ -77,7 +77,7 @@ def _numeric_columns(rows: list[list[str]], columns: int) -> list[int]:
 
 
 def _first_data(rows: list[list[str]], numeric: list[int]) -> int:
-    """How many titles and headers stand above the data."""
+    """Return how many titles and headers stand above the data."""
     if len(numeric) >= FEWEST_PIXELS:
         return next((at for at, cells in enumerate(rows) if _has_pixels(cells, numeric)), len(rows))
     # A list of labels may be all words, so a header is best told by a name that nothing repeats.
@@ -104,8 +104,8 @@ def _has_pixels(cells: list[str], numeric: list[int]) -> bool:
     return len(numbers) > len(filled) * (2 / 3 if is_short else 1 / 2)
 
 
-def _stretch(numeric: list[int]) -> range:
-    """The longest unbroken run, without its ends, where an index or a label may be."""
+def _pixel_block(numeric: list[int]) -> range:
+    """Return the longest run of adjacent columns, less its ends, which may be an index or label."""
     runs = Counter(column - place for place, column in enumerate(numeric))
     if not runs or (longest := runs.most_common(1)[0])[1] < FEWEST_PIXELS:
         return range(0)

@@ -1,4 +1,4 @@
-"""What a table's rows are: images with their labels, or labels for images elsewhere."""
+"""Reads a table's rows as images with their labels, or as labels for images elsewhere."""
 
 import math
 import re
@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab.data.files import natural_order
-from digitlab.data.readers.formats import remedies, summaries
-from digitlab.data.readers.formats.columns import (
+from digitlab.data.readers.formats import remedies
+from digitlab.data.readers.formats.dialect import FEWEST_PIXELS
+from digitlab.data.readers.formats.table import (
     ID_NAME,
     INDEX_NAME,
     TRUTHS,
@@ -18,35 +19,41 @@ from digitlab.data.readers.formats.columns import (
     counts_up,
     pixel_columns,
 )
-from digitlab.data.readers.formats.layout import FEWEST_PIXELS
+from digitlab.data.readers.labels import summaries
+from digitlab.data.readers.labels.columns import (
+    label_column,
+    one_hot,
+    parts_of_rows,
+    several_labels,
+    split_column,
+)
 from digitlab.data.readers.source import DataError, Labels, Shape, Source, check_size, shape_of
 
 MOST_ONE_HOT_COLUMNS = 200
 
 
 def images_in(table: DataTable, label: str | None, shape: Shape | None) -> Source:
-    """`label` is the column that the user chose, if any."""
-    columns = _without_strays(table)
-    labelling = [] if (named := table.label_column(label)) is None else [named]
+    """Read each row as an image. `label` is the label column that the user chose, if any."""
+    columns = table.columns
+    _check_no_slipped_row(table, columns[-1])
+    labelling = [] if (named := label_column(table, label)) is None else [named]
     summaries.check_no_summary_word(table, named)
     ids = [column for column in table.named(ID_NAME) if column not in labelling]
     rest = [column for column in columns if column not in labelling]
-    numeric = [c for c in rest if c not in table.others or not _is_worded(table, c)]
+    numeric = [c for c in rest if c not in table.others or not _holds_words(table, c)]
     pixels = pixel_columns(table.header, numeric) if table.header else numeric
     if len(pixels) < FEWEST_PIXELS:
         problem = f"its {len(columns)} columns hold no pixels; each row must be one image"
         raise DataError(table.name, problem)
-    unexplained = sorted(
-        set(rest) - {*pixels, *ids, *table.named(INDEX_NAME), table.split_column()}
-    )
+    unexplained = sorted(set(rest) - {*pixels, *ids, *table.named(INDEX_NAME), split_column(table)})
     if not labelling and unexplained:
-        labelling = _among(table, unexplained)
+        labelling = _label_columns_among(table, unexplained)
 
     shape = shape or _shape_in(table.header)
     if not shape_of(len(pixels), shape) and _is_index(table, pixels, bool(labelling), shape):
         pixels = pixels[1:]
     if not labelling and not shape_of(len(pixels), shape):
-        labelling = _at_an_end(table, pixels, shape)
+        labelling = _label_columns_at_an_end(table, pixels, shape)
         pixels = [column for column in pixels if column not in labelling]
     if (found := shape_of(len(pixels), shape)) is None:
         raise _no_image(table, pixels, labelling, shape)
@@ -57,11 +64,11 @@ def images_in(table: DataTable, label: str | None, shape: Shape | None) -> Sourc
     summaries.check_no_summary_values(table, values)
     source = Source(table.name, values.reshape(-1, *found), lines=table.lines)
     source.ids = table.text(ids[0]) if ids else None
-    source.index, source.parts = table.index(), table.parts()
+    source.index, source.parts = table.index(), parts_of_rows(table)
     if labelling:
         source.labels, origin = _labels_from(table, labelling)
         source.notes.append(f"labels from {origin}")
-    if spare := sorted(set(columns) - {*pixels, *labelling, *ids[:1], table.split_column()}):
+    if spare := sorted(set(columns) - {*pixels, *labelling, *ids[:1], split_column(table)}):
         source.notes.append(f"not used: {table.titles(spare)}")
     if ordered != pixels:
         source.notes.append("pixels put in the order of their names")
@@ -69,54 +76,51 @@ def images_in(table: DataTable, label: str | None, shape: Shape | None) -> Sourc
 
 
 def labels_in(table: DataTable, label: str | None, key: int | None = None) -> Labels:
-    """`key` is the column that names each label's image. By default the header says which."""
-    named = table.label_column(label)
+    """Read a table as labels. `key` is the column of images' names, by default from the header."""
+    named = label_column(table, label)
     if key is None:
         key = next((column for column in table.named(ID_NAME) if column != named), None)
-    rest = [column for column in table.columns if column not in (key, table.split_column())]
+    rest = [column for column in table.columns if column not in (key, split_column(table))]
     if len(table) == 1 and len(rest) >= FEWEST_PIXELS and key is None:  # They are in one row.
         return Labels(table.name, np.array([table.text(column)[0] for column in rest]))
     indexes = table.named(INDEX_NAME) if len(rest) > 1 else []
     candidates = [column for column in rest if column not in indexes]
     if not candidates:
         raise DataError(table.name, "it has no column of labels")
-    labelling = _among(table, candidates) if named is None else [named]
+    labelling = _label_columns_among(table, candidates) if named is None else [named]
     values, origin = _labels_from(table, labelling)
     notes = [origin] if len(table.columns) > 1 else []
     if spare := [column for column in rest if column not in labelling]:
         notes.append(f"not used: {table.titles(spare)}")
     keys = None if key is None else table.text(key)
-    return Labels(table.name, values, keys, table.lines, notes, table.index(), table.parts())
+    return Labels(table.name, values, keys, table.lines, notes, table.index(), parts_of_rows(table))
 
 
 def _labels_from(table: DataTable, columns: list[int]) -> tuple[NDArray[Any], str]:
-    if (decoded := table.one_hot(columns)) is not None:
+    if (decoded := one_hot(table, columns)) is not None:
         return decoded, f"the one-hot columns {columns[0] + 1} to {columns[-1] + 1}"
     return table.cells(columns[0]), table.title(columns[0])
 
 
-def _without_strays(table: DataTable) -> list[int]:
-    """A value in a column that is nameless and otherwise empty means that its row has slipped."""
-    columns = table.columns
-    last = columns[-1]
+def _check_no_slipped_row(table: DataTable, last: int) -> None:
+    """Refuse a row that has slipped into a last column which is nameless and mostly empty."""
     if last in table.others and not (table.header and table.header[last]):
         filled = np.flatnonzero(table.cells(last) != "")
         if len(filled) < len(table) / 2:
             problem = f"it has a value in column {last + 1}, which is empty in most rows"
             raise DataError(table.place(filled[0]), problem)
-    return columns
 
 
-def _is_worded(table: DataTable, column: int) -> bool:
+def _holds_words(table: DataTable, column: int) -> bool:
     cells = table.cells(column)
     if cells.dtype.kind in "biuf":
         return False
     return bool(np.isnan(table.values(column)).mean() > 0.05 or cells[0].lower() in TRUTHS)
 
 
-def _among(table: DataTable, columns: list[int]) -> list[int]:
-    """The one column that can hold classes, or all of them if they are one-hot."""
-    if len(columns) == 1 or table.one_hot(columns) is not None:
+def _label_columns_among(table: DataTable, columns: list[int]) -> list[int]:
+    """Return the one column that can hold classes, or all of them if they are one-hot."""
+    if len(columns) == 1 or one_hot(table, columns) is not None:
         return columns
 
     def could_be_classes(column: int) -> bool:
@@ -125,7 +129,7 @@ def _among(table: DataTable, columns: list[int]) -> list[int]:
 
     likely = list(filter(could_be_classes, columns))
     if len(likely) != 1:
-        raise table.several_labels(likely or columns)
+        raise several_labels(table, likely or columns)
     return likely
 
 
@@ -137,12 +141,13 @@ def _is_index(table: DataTable, pixels: list[int], labelled: bool, shape: Shape 
     return len(cells) > 20 and counts_up(cells)
 
 
-def _at_an_end(table: DataTable, columns: list[int], shape: Shape | None) -> list[int]:
-    """The label's column or one-hot columns, where they leave an image's worth beside them."""
+def _label_columns_at_an_end(
+    table: DataTable, columns: list[int], shape: Shape | None
+) -> list[int]:
+    """Return the label column or one-hot columns at whichever end leaves an image beside them."""
     if shape_of(len(columns) - 1, shape) or _colour_shape(len(columns) - 1, shape):
         return [_likelier_end(table, columns)]
-    one_hot = (end for end in _ends(columns, shape) if table.one_hot(end) is not None)
-    return next(one_hot, [])
+    return next((end for end in _ends(columns, shape) if one_hot(table, end) is not None), [])
 
 
 def _ends(columns: list[int], shape: Shape | None) -> Iterator[list[int]]:
@@ -166,7 +171,10 @@ def _likelier_end(table: DataTable, columns: list[int]) -> int:
 
 
 def _label_likeness(values: NDArray[Any], neighbour: NDArray[Any]) -> float:
-    """Labels are whole, spread over a few values, and unlike the pixel next to them."""
+    """Score from 0 to 1 how much a column looks like labels.
+
+    Labels are whole, spread over a few values, and unlike the pixel next to them.
+    """
     values = np.nan_to_num(values.astype(float))
     _, counts = np.unique(values, return_counts=True)
     if (values != values.round()).any() or len(counts) == 1:
@@ -198,7 +206,7 @@ def _no_image(
 
 
 def _in_order(header: list[str] | None, pixels: list[int]) -> list[int]:
-    """Sorting columns by name puts pixel10 before pixel2."""
+    """Order pixel columns by the numbers in their names, which a sort as text has mixed up."""
     if not header or len({re.sub(r"\d+", "0", header[column]) for column in pixels}) > 1:
         return pixels
     numbers = [[int(digits) for digits in re.findall(r"\d+", header[column])] for column in pixels]
@@ -208,7 +216,7 @@ def _in_order(header: list[str] | None, pixels: list[int]) -> list[int]:
 
 
 def _shape_in(header: list[str] | None) -> Shape | None:
-    """From names like 1x1 to 28x28."""
+    """Return the image shape that column names like 1x1 to 28x28 imply."""
     matches = (re.fullmatch(r"(\d+)[xX](\d+)", name) for name in header or ())
     found = [(int(match[1]), int(match[2])) for match in matches if match]
     return max(found) if (1, 1) in found and (0, 0) not in found else None
