@@ -1,4 +1,4 @@
-"""Counts over a model's answers."""
+"""Counts a model's right and wrong answers."""
 
 import numpy as np
 
@@ -6,19 +6,19 @@ from digitlab.arrays import Flags, Indices
 
 
 def confusion(labels: Indices, answers: Indices, classes: int) -> Indices:
-    """(label, answer): how many images of each class got each answer."""
+    """Count how many images of each class got each answer, indexed by (label, answer)."""
     cells = labels.astype(np.int64) * classes + answers
     return np.bincount(cells, minlength=classes * classes).reshape(classes, classes)
 
 
 def per_class_accuracy(labels: Indices, answers: Indices, classes: int) -> list[float | None]:
-    """None for a class with no images."""
+    """Return each class's accuracy, or None for a class with no images."""
     right = np.bincount(labels[labels == answers], minlength=classes).tolist()
     total = np.bincount(labels, minlength=classes).tolist()
     return [hits / count if count else None for hits, count in zip(right, total, strict=True)]
 
 
 def changes(labels: Indices, answers: Indices, baseline: Indices) -> tuple[Flags, Flags]:
-    """Which images are newly wrong, and which repaired, against the baseline's answers."""
+    """Flag the images that are newly wrong, and those repaired, against the baseline's answers."""
     right, was_right = answers == labels, baseline == labels
     return was_right & ~right, right & ~was_right

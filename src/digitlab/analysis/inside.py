@@ -16,7 +16,7 @@ STEP_RATE = 0.002  # small enough that a step on one image seldom overshoots
 
 
 class Trace(NamedTuple):
-    """One image's way through a network."""
+    """Each layer's values as one image passes through a network."""
 
     pixels: Floats  # as the first layer gets them
     hidden: list[Floats]
@@ -51,14 +51,14 @@ def trace(model: Model, image: Pixels, removed: tuple[int, ...] = ()) -> Trace:
 
 
 def strongest_units(model: Model, count: int) -> Indices:
-    """The first layer's units with the longest weight vectors, longest first."""
+    """Return the first layer's units with the longest weight vectors, longest first."""
     return np.argsort(-np.linalg.norm(model.weights[0].weight, axis=0), kind="stable")[:count]
 
 
 def excitement(
     model: Model, layer: int, unit: int, images: Pixels, removed: tuple[int, ...]
 ) -> Floats:
-    """One unit's output for each image: the network is cut off there, with it as the logit."""
+    """Return one unit's output for each image, by cutting the network off at that unit."""
     network = replace(model.network, widths=model.network.widths[: layer + 1], classes=1)
     pick = Linear(np.eye(network.widths[-1], 1, -unit, np.float32), np.zeros(1, np.float32))
     engine = engine_for(network, [*model.weights[: layer + 1], pick])

@@ -34,7 +34,7 @@ CHECKED_IMAGES = 256  # as many as the user's model is given at once, in case th
 
 
 class Model(ABC):
-    """Weights that answer. Get one with `Model.of` a stored run, or `Model.trained` in memory."""
+    """A trained model. Get one with `Model.of` a stored run, or `Model.trained` in memory."""
 
     can_answer = True  # without being given any more code
     is_portable = True  # whether another process can load it
@@ -63,7 +63,7 @@ class Model(ABC):
         return Model.trained(run.record, run.weights(checkpoint), checkpoint, run.model_code, run)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle it without its engine. Another process reads stored weights for itself."""
+        """Pickle the model without its engine. Another process reads stored weights itself."""
         if self._run:
             return Model.of, (self._run, self.checkpoint)
         return Model.trained, (self.record, self.parameters, self.checkpoint, self._code)
@@ -112,7 +112,7 @@ class Model(ABC):
         return network_inputs(images, self.network.image_shape, None, self.network.deskew)
 
     def module(self) -> "nn.Module":
-        """Return it as a new PyTorch module, on the CPU and in evaluation mode."""
+        """Return the model as a new PyTorch module, on the CPU and in evaluation mode."""
         module = self._new_module()
         vars(module)["origin"] = self._run and self._run.origin
         return module.eval()
@@ -221,7 +221,7 @@ def needs_code(record: Record) -> InputError:
 
 @functools.lru_cache(maxsize=4)
 def ready_model(run: StoredRun, checkpoint: str) -> Model:
-    """Return a run's model, kept at hand: loading it takes as long as reading a hundred images."""
+    """Return a run's model from a cache, since loading takes as long as reading 100 images."""
     return Model.of(run, checkpoint)
 
 

@@ -56,7 +56,7 @@ class Prediction(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 
 @dataclass(frozen=True)
 class Predictor:
-    """Pictures are prepared, and a table's rows and arrays of the model's own size are not.
+    """Reads images. It prepares pictures, but not a table's rows or arrays of the model's size.
 
     `prepare` overrides that. `transpose` is for rows and arrays, and by default is as in training.
     """
@@ -119,7 +119,7 @@ class Predictor:
         )
 
     def _read_file(self, path: Path, shown: Path | None = None) -> list[Prediction]:
-        """`shown` is the name of an archive's member."""
+        """Predict the images in a file. `shown` names it if it is an archive's member."""
         from digitlab.pictures.decode import UnreadablePicture, decode
 
         blank, is_archive = self._blank(shown or path), path.name.lower().endswith(SUFFIXES)
@@ -161,7 +161,7 @@ class Predictor:
             blanks = [msgspec.structs.replace(blank, row=row, note=note) for row in rows]
             return list(map(self._read_picture, images, blanks))
         chances, names = self.probabilities(images), self.data.class_names
-        whole, file, run = (0, 0, images.shape[2], images.shape[1]), blank.file, blank.run
+        full_box, file, run = (0, 0, images.shape[2], images.shape[1]), blank.file, blank.run
         return [
             Prediction(
                 file=file,
@@ -169,7 +169,7 @@ class Predictor:
                 label=names[answer],
                 confidence=each[answer],
                 probabilities=each,
-                digits=[Digit(names[answer], each[answer], whole)],
+                digits=[Digit(names[answer], each[answer], full_box)],
                 note=note,
                 run=run,
             )
@@ -200,12 +200,12 @@ def _is_path(given: Any) -> bool:
 
 
 def _is_picture(given: Any) -> bool:
-    """One of Pillow's images."""
+    """Whether this is a Pillow image."""
     return hasattr(given, "getbands")
 
 
 def _is_array(given: Any) -> bool:
-    """An array of any library's, or nested lists of numbers."""
+    """Whether this is an array of any library's, or nested lists of numbers."""
     while isinstance(given, list | tuple) and given and not hasattr(given[0], "__array__"):
         given = given[0]
     return hasattr(given, "__array__") or isinstance(given, Number)

@@ -149,7 +149,7 @@ def _standardizing(network: Network, spec: Spec, rows: Pixels) -> Weights:
 
 
 def _as_rows(given: Any) -> tuple[Any, tuple[int, int] | None]:
-    """Flattens a stack of images, and says what shape they had."""
+    """Flatten a stack of images into rows, and return the shape that they had."""
     if getattr(given, "ndim", None) != 3:
         return given, None
     images = np.asarray(given)
@@ -159,10 +159,10 @@ def _as_rows(given: Any) -> tuple[Any, tuple[int, int] | None]:
 def _range_of(rows: NDArray[Any]) -> tuple[Any, Any]:
     """Return the value that becomes 0, and the distance to the one that becomes 255."""
     low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
-    is_whole = (high == high.round()).all()
+    is_integral = (high == high.round()).all()
     # In a table of flags and one age, the columns do not share a scale as pixels do.
     has_one_scale = len(high) >= 64 and np.mean(high >= high.max() / 2) > 0.25
-    is_in_range = low.min() == np.median(low) == 0 < high.max() <= (255 if is_whole else 1)
+    is_in_range = low.min() == np.median(low) == 0 < high.max() <= (255 if is_integral else 1)
     if has_one_scale and is_in_range:
         return 0.0, 255.0 if high.max() > 32 else max(1.0, float(high.max()))
     return low, np.where(high > low, high - low, 1)

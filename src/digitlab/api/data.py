@@ -11,7 +11,7 @@ from digitlab.store import Store
 
 
 def take_data(options: dict[str, Any], store: Store) -> tuple[Dataset, dict[str, Any]]:
-    """Removes the data's options. Returns the data, and options that would find it again."""
+    """Pop the data's options, and return the data with options that would find it again."""
     given = {
         name: value for name in DATA_SETTINGS if (value := options.pop(name, None)) is not None
     }

@@ -12,7 +12,7 @@ USUAL_HANDLERS = (signal.default_int_handler, signal.SIG_DFL)
 
 @contextmanager
 def deferred_interrupt() -> Iterator[Callable[[], bool]]:
-    """Yields a function that says whether such a signal came, and on leaving lets it take effect.
+    """Defer stop signals until the block ends, and yield a function that says if one came.
 
     A signal that the program handles or ignores, as under nohup, is left alone.
     """

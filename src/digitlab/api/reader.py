@@ -1,4 +1,4 @@
-"""Chooses who reads pictures when no run is named."""
+"""Chooses the model that reads pictures when no run is named."""
 
 import math
 

@@ -62,27 +62,27 @@ class Run(StoredRun, Shareable):
         return f"<Run {self.id}: {record_for_others(self.record).title}, {outcome}>"
 
     def to_dict(self) -> dict[str, Any]:
-        """The document that `--json` prints."""
+        """Return the document that `--json` prints."""
         return documents.run_document(for_others(self).record)
 
     def records(self, table: str = "results") -> list[dict[str, Any]]:
-        """Rows for a DataFrame: one per checkpoint, or the table "history" or "layers"."""
+        """Return rows for a DataFrame: one per checkpoint, or the table "history" or "layers"."""
         return documents.run_records(for_others(self).record, table)
 
     def weights(self, checkpoint: str = "selected") -> Parameters:
-        """Each layer's weight, as (inputs, outputs), and bias; or your own model's state_dict."""
+        """Return each layer's (inputs, outputs) weight and bias, or your model's state_dict."""
         return with_origin(super().weights(checkpoint), self.origin)
 
     def logits(self, images: ArrayLike, checkpoint: str = "selected") -> Floats:
-        """(count, classes). The images are the model's input, on its training data's scale."""
+        """Return logits as (count, classes), for model inputs on the training data's scale."""
         return ready_model(self, checkpoint).logits(exact_inputs(images, self.record.data))
 
     def activations(self, images: ArrayLike, checkpoint: str = "selected") -> list[Floats]:
-        """Each hidden layer's output as (count, width); for your own model, each module's."""
+        """Return each hidden layer's output as (count, width), or each of your own modules'."""
         return ready_model(self, checkpoint).activations(exact_inputs(images, self.record.data))
 
     def module(self, checkpoint: str = "selected") -> "nn.Module":
-        """A new PyTorch module, from images of (batch, 1, height, width) in 0 to 1 to logits."""
+        """Return a new PyTorch module that maps (batch, 1, height, width) in 0 to 1 to logits."""
         return Model.of(self, checkpoint).module()
 
     def evaluate(
@@ -95,7 +95,7 @@ class Run(StoredRun, Shareable):
         transpose: bool | None = None,
         prepare: bool | None = None,
     ) -> Evaluation | list[Evaluation]:
-        """Scores the test images again, without the named branches. "each" tries every set.
+        """Score the test images again, without the named branches. "each" tries every set.
 
         `data` is new labelled data to score instead: a path, or (images, labels). Images in
         files are prepared to look like the training images, and arrays are not, unless `prepare`
@@ -125,7 +125,7 @@ class Run(StoredRun, Shareable):
         prepare: bool | None = None,
         transpose: bool | None = None,
     ) -> list[Prediction]:
-        """Reads files, folders or arrays, or a list of them: one Prediction for each image.
+        """Read files, folders or arrays, or a list of them: one Prediction for each image.
 
         A picture may hold one digit, a row of them or several rows. Pictures are prepared. A
         table's rows, and arrays of the model's own size, are the model's input and are not.

@@ -92,7 +92,7 @@ class ExportOptions(TypedDict, total=False):
 
 
 def showing(options: type) -> Callable[[Function], Function]:
-    """Spells the options out in a function's signature, for `help` and for notebooks."""
+    """Spell the options out in a function's signature, for `help` and for notebooks."""
 
     def decorate(function: Function) -> Function:
         signature, keyword = inspect.signature(function), inspect.Parameter.KEYWORD_ONLY

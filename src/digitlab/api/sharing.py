@@ -1,4 +1,4 @@
-"""What runs and studies can both be turned into."""
+"""The exports, reports and figures that runs and studies both offer."""
 
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,7 @@ class Shareable:
         with_data: bool | None = None,
         with_code: bool | None = None,
     ) -> Path:
-        """Writes a file for another tool, or one figure. Without a format, the suffix names it.
+        """Write a file for another tool, or one figure. Without a format, the suffix names it.
 
         `x` and `by` are the settings of the figure "sweep", and `size` is a figure's, in inches.
         A .digitlab file is for another digitlab, and holds your own images only `with_data`.
@@ -65,7 +65,7 @@ class Shareable:
         image: int | None = None,
         with_code: bool = False,
     ) -> Path:
-        """Writes one self-contained .html or .pdf file. `image` is the test image to explain."""
+        """Write one self-contained .html or .pdf file. `image` is the test image to explain."""
         path = Path(path).expanduser()
         suffix = _suffix(path, ".html", ".pdf")
         check_not_input(path, self._subject)
@@ -82,7 +82,7 @@ class Shareable:
             raise DigitlabError(f"{error}; {remedy}") from error
 
     def figures(self, checkpoint: str = "selected") -> dict[str, Any]:
-        """Plotly figures, by name."""
+        """Return the charts as Plotly figures, by name."""
         from plotly.graph_objects import Figure
 
         found = report.figures_of(for_others(self._subject), CHECKPOINT.parse(checkpoint))

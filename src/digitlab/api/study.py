@@ -44,7 +44,7 @@ class Study(StudyRuns, Shareable):
 
     @property
     def runs(self) -> list[Run]:
-        """Configuration by configuration, then seed by seed."""
+        """The study's runs, ordered by configuration and then by seed."""
         return [Run.of(run) for _, run in self.placed()]
 
     def __getattr__(self, name: str) -> Any:
@@ -67,12 +67,12 @@ class Study(StudyRuns, Shareable):
         return f"<Study {self.id}: {title}, {self.record.size} runs, {self.status}>"
 
     def to_dict(self) -> dict[str, Any]:
-        """The document that `--json` prints."""
+        """Return the document that `--json` prints."""
         public = for_others(self)
         return documents.study_document(
             public, self.summary if public is self else findings_of(public)
         )
 
     def records(self, table: str = "results") -> list[dict[str, Any]]:
-        """Rows for a DataFrame: one per run and checkpoint, or for "history" per run and epoch."""
+        """Return DataFrame rows: one per run and checkpoint, or for "history" per run and epoch."""
         return documents.study_records(for_others(self), table)

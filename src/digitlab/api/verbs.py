@@ -1,4 +1,4 @@
-"""The same verbs as the command line's."""
+"""The top-level functions, such as `train` and `study`, which match the commands."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -51,7 +51,7 @@ StudyEvent = Runner | Update | Tuning | InterimAnalysis | Study
 def train(
     *, on_event: Callable[[TrainingEvent], None] = lambda _: None, **options: Unpack[TrainOptions]
 ) -> Run:
-    """Trains one network and stores the run.
+    """Train one network and store the run.
 
     The options are the command line's, such as `preset="small", drop_branches=[1, 3]`. `data` may
     also be a pair of arrays, and `model`, `optimizer` and `loss` may be callables. `on_event` hears
@@ -102,7 +102,7 @@ def study(
     on_event: Callable[[StudyEvent], None] = lambda _: None,
     **options: Unpack[StudyOptions],
 ) -> Study:
-    """Trains several configurations on matched seeds, and compares them.
+    """Train several configurations on matched seeds, and compare them.
 
     It takes the options of `train` and its own, as in `study(configurations={"adam": {}, "sgd":
     {"optimizer": "sgd"}}, seeds="auto")`. They override those in a TOML `file`. `on_event` hears of
@@ -146,7 +146,7 @@ def resume(
     scheduler: Any = None,
     on_event: Callable[[Any], None] = lambda _: None,
 ) -> Run | Study:
-    """Carries on with a run or a study that was stopped, to the same bits as an unbroken one.
+    """Resume a stopped run or study, with the same result to the bit as an unbroken one.
 
     `code` names again each model, optimiser and loss of your own that it has. `on_event` hears
     what it would from `train` or from `study`.
@@ -283,17 +283,17 @@ def predict(
 
 
 def rename(id: str, name: str | None) -> Run | Study:
-    """Gives a run or a study another name, or with None takes its name away."""
+    """Rename a run or a study, or with None remove its name."""
     return load(catalogue.rename(Store(), id, name))
 
 
 def import_file(path: str | Path) -> Run | Study:
-    """Takes a .digitlab file into the store. Whatever is there already stays as it is."""
+    """Import a .digitlab file into the store. Whatever is there already stays as it is."""
     return load(importing.import_path(Store(), Path(path).expanduser()).id)
 
 
 def delete(id: str) -> list[str]:
-    """Deletes a run, a study with the runs that only it uses, or a data set ("stored:ID").
+    """Delete a run, a study with the runs that only it uses, or a data set ("stored:ID").
 
     Returns the IDs that are gone, among them that of a copy of data that no run needs any more.
     """

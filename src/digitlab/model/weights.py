@@ -20,7 +20,7 @@ Parameters = Weights | Tensors
 
 
 class Origin(NamedTuple):
-    """What a run that starts from some weights must know of them, even if their run is deleted."""
+    """The history of some weights, kept for runs that start from them even if theirs is gone."""
 
     spec: Spec
     trained_on: (
@@ -62,7 +62,7 @@ def all_finite(weights: Parameters) -> bool:
 
 
 def with_temperature(parameters: Parameters, temperature: float) -> tuple[Parameters, float]:
-    """Fold a temperature into the last layer, if that is known, and say what is left of it."""
+    """Fold a temperature into the last layer, if known, and return any that is left to apply."""
     if isinstance(parameters, dict):
         return parameters, temperature
     last = Linear(*(array / np.float32(temperature) for array in parameters[-1]))
@@ -70,7 +70,7 @@ def with_temperature(parameters: Parameters, temperature: float) -> tuple[Parame
 
 
 def as_tensors(parameters: Parameters) -> Tensors:
-    """Name and shape them as a module's state_dict does: (outputs, inputs)."""
+    """Name and shape the layers as a module's state_dict does: (outputs, inputs)."""
     if isinstance(parameters, dict):
         return parameters
     return {

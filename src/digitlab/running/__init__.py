@@ -1,1 +1,1 @@
-"""Prepares runs and trains them: one way, for a run alone and for a study's."""
+"""Prepares runs and trains them, in the same way whether alone or in a study."""

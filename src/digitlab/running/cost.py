@@ -41,7 +41,7 @@ def memory(spec: Spec, data: DataInfo) -> int:
 
 
 def seconds_per_work(request: RunRequest) -> float:
-    """Times a few real steps on this machine."""
+    """Time a few real steps on this machine, and return the seconds for a unit of work."""
     size = min(request.spec.batch_size, request.spec.train_images, 256)
     spec = request.spec.changed(
         batch_size=size, drop_branches=(), drop_rate=0.0, train_images=64 * size

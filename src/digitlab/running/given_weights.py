@@ -50,7 +50,7 @@ def _as_array(values: Any) -> Any:
 
 
 def as_layers(parameters: Parameters) -> Weights:
-    """Return them as a chain of linear layers, or refuse them."""
+    """Return parameters as a chain of linear layers, or refuse them."""
     problem = "must hold a weight of (inputs, outputs) and a bias for each layer, in their order"
     try:
         layers = as_weights(parameters) if isinstance(parameters, dict) else parameters
@@ -87,7 +87,7 @@ def sources_of(weights: Parameters, runs: Iterable[StoredRun]) -> list[StoredRun
 
 
 def _cosine(ours: Weights, theirs: Parameters) -> float:
-    """Compare the first layers, wherever ours has not been pruned."""
+    """Return the cosine between two first layers, wherever ours has not been pruned."""
     if not isinstance(theirs, list) or ours[0].weight.shape != theirs[0].weight.shape:
         return 0.0
     kept = ours[0].weight != 0

@@ -22,7 +22,7 @@ def obstacle(run: StoredRun) -> str | None:
 
 
 def replay(run: StoredRun, frame_steps: Sequence[int]) -> Iterator[Update]:
-    """Train it again without storing anything, with a Frame after each of these steps."""
+    """Train a stored run again, storing nothing, with a Frame after each of these steps."""
     if problem := obstacle(run):
         raise InputError(f"run {run.record.id} cannot be replayed: {problem}")
     run.check_runnable()

@@ -13,7 +13,7 @@ from digitlab.training.request import RunRequest
 
 
 class EarlierRuns:
-    """The stored runs that a study may use. It takes back its own even where no other could."""
+    """The stored runs that a study may reuse. Its own count even if no other study's would."""
 
     def __init__(
         self, runs: list[StoredRun], study: str, listed: Collection[str], *, only_own: bool

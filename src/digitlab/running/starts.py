@@ -61,7 +61,7 @@ class Starts:
         return name
 
     def take(self, name: str) -> str:
-        """Read a run's weights, and return the name with that run's whole ID."""
+        """Read a starting run's weights, and return their name with the run's full ID."""
         if name == NONE or name in self._starts:
             return name
         if name.startswith("weights:"):
@@ -81,7 +81,7 @@ class Starts:
     def pinned(
         self, settings: Mapping[str, Any], vary: Mapping[str, list[Any]]
     ) -> tuple[dict[str, Any], dict[str, list[Any]]]:
-        """Give parsed settings each starting run's whole ID, and by default its network."""
+        """Expand each starting run's ID in parsed settings, and by default adopt its network."""
         settings, vary = dict(settings), dict(vary)
         if START in settings:
             settings[START] = self.take(settings[START])
@@ -137,7 +137,7 @@ class Starts:
         return self._trained_on[name]
 
     def withholding(self, data: Dataset, specs: Sequence[Spec]) -> tuple[Dataset, list[Spec]]:
-        """Keep what any of these runs' starts trained on from validating or testing them all."""
+        """Keep the images that any starting weights trained on out of validation and testing."""
         for spec in specs:
             self._check_bare_weights(spec, data)
         seen = {spec.start_from: self._images_of(spec.start_from, data) for spec in specs}

@@ -1,4 +1,4 @@
-"""The one driver of training. A run alone, a replay and each stage of a study are all batches."""
+"""Trains batches of runs. A single run, a replay and each stage of a study are all batches."""
 
 import contextlib
 from collections.abc import Hashable, Iterator, Sequence
@@ -20,7 +20,7 @@ from digitlab.training.resuming import ResumePoint
 
 
 class Update(NamedTuple):
-    """Something that has happened to one run. Its last is the StoredRun, or unstored the Result."""
+    """An event of one run. A run's last event is its StoredRun, or without a store its Result."""
 
     run: str  # its ID
     event: Progress | Frame | Epoch | StoredRun | Result
@@ -29,7 +29,7 @@ class Update(NamedTuple):
 
 
 class Batch:
-    """Runs that can all train at once. With a store, each is saved on its way and as it ends."""
+    """Runs that can all train at once. With a store, each is saved as it trains and as it ends."""
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class Batch:
         return seconds
 
     def claim(self, name: str | None = None) -> "Batch":
-        """Store its runs and mark them as training, until it is closed. A study marks itself."""
+        """Store the runs, and mark them as training until `close`. A study marks itself."""
         assert self.store
         self.store.check_writable()
         with locks.exclusive(self.store.root), contextlib.ExitStack() as claims:

@@ -43,7 +43,7 @@ def _latest(store: Store) -> tuple[Rank, Path]:
 
 
 def as_it_stands(record: AnyRecord, store: Store) -> AnyRecord:
-    """Return the record, with the status "training" if any process is training it just now."""
+    """Return a record, with the status "training" if any process is training it just now."""
     owner = (record.study if isinstance(record, Record) else None) or record.id
     if record.status != "stopped" or owner not in store.in_training():
         return record
@@ -61,7 +61,7 @@ def find(store: Store, name: object) -> StoredRun | StudyRuns:
 
 
 def rename(store: Store, old: object, new: str | None) -> str:
-    """A blank name removes the old one. Returns the ID."""
+    """Rename a run or a study, and return its ID. A blank name removes the old one."""
     try:
         name = NAME.parse(new) if str(new or "").strip() else None
     except SettingError as error:
@@ -80,7 +80,10 @@ def studies_using(store: Store, run: str) -> list[str]:
 
 
 def delete(store: Store, name: object) -> list[str]:
-    """A study takes with it the runs that studies trained, unless named or used by another."""
+    """Delete a run, a study or a data set, and return the IDs that are gone.
+
+    A study takes with it the runs that studies trained, unless named or used by another.
+    """
     text = str(getattr(name, "id", name)).strip()
     with locks.exclusive(store.root):
         ids, studies = store.in_training(), list_studies(store)
@@ -122,10 +125,10 @@ def _delete_by_id(
         problem = f"{waiting} is not finished, and starts from run {folder.name}"
         raise InputError(f"{problem}; resume it or delete it first")
     own_runs = _runs_only_in(store, folder, studies) if _is_study(folder) else []
-    doomed = [folder, *(run for run in own_runs if run.name not in starts)]
-    spare_data = _data_only_in(store, doomed, studies.found, training)
-    store.remove([*doomed, *spare_data])
-    return [each.name for each in doomed] + [STORED + each.name for each in spare_data]
+    to_delete = [folder, *(run for run in own_runs if run.name not in starts)]
+    spare_data = _data_only_in(store, to_delete, studies.found, training)
+    store.remove([*to_delete, *spare_data])
+    return [each.name for each in to_delete] + [STORED + each.name for each in spare_data]
 
 
 def _starts_in_use(
@@ -161,18 +164,18 @@ def _runs_only_in(store: Store, study: Path, studies: Listing[StudyRecord]) -> l
 
 
 def _data_only_in(
-    store: Store, doomed: list[Path], studies: list[StudyRecord], training: list[StudyRecord]
+    store: Store, to_delete: list[Path], studies: list[StudyRecord], training: list[StudyRecord]
 ) -> list[Path]:
-    """The copies of data, uploads apart, that these runs need and no others do."""
+    """List the copies of data, other than uploads, that only these runs need."""
     copies = {record.data.id for record in store.data_records() if not record.upload}
     if not copies:
         return []
     runs = store.runs()
-    if runs.unreadable.keys() - set(doomed):  # Such a run may need any.
+    if runs.unreadable.keys() - set(to_delete):  # Such a run may need any.
         return []
-    freed = {run.record.data.id for run in runs.found if run.folder in doomed}
-    needed = {run.record.data.id for run in runs.found if run.folder not in doomed}
-    freed |= {study.data.id for study in studies if study.id == doomed[0].name}
+    freed = {run.record.data.id for run in runs.found if run.folder in to_delete}
+    needed = {run.record.data.id for run in runs.found if run.folder not in to_delete}
+    freed |= {study.data.id for study in studies if study.id == to_delete[0].name}
     needed |= {study.data.id for study in training}
     return [store.root / "data" / id for id in sorted(copies & freed - needed)]
 

@@ -21,7 +21,7 @@ class Criterion(NamedTuple):
         return cls("final" if name.startswith("final-") else "selected", measure)
 
     def possible(self, difference: Interval) -> Interval:
-        """Cut the interval of a difference off at what this measure can differ by."""
+        """Clip a difference's interval to the range that this measure allows."""
         return difference.within(self.measure.most, lowest=-self.measure.most)
 
     def on_test(self, record: Record) -> float:

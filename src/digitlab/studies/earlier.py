@@ -1,4 +1,4 @@
-"""Finds the earlier studies that a study goes on with, or shares runs with."""
+"""Finds the earlier studies that a study continues, or shares runs with."""
 
 from collections.abc import Hashable
 
@@ -53,5 +53,5 @@ def _rules(study: StudyRecord) -> Hashable:
 
 
 def _question(study: StudyRecord) -> bytes:
-    """Encode its design, so that the order and the form of its settings do not matter."""
+    """Encode a study's design, so that the order and the form of its settings do not matter."""
     return msgspec.json.encode(study.design, order="sorted")

@@ -56,12 +56,12 @@ class StudyRecord(msgspec.Struct, kw_only=True):
 
     @property
     def size(self) -> int:
-        """The number of its runs, without the trials of tuning."""
+        """The number of the study's runs, without the trials of tuning."""
         return sum(map(len, self.slots))
 
     @property
     def run_ids(self) -> list[str]:
-        """The IDs of its runs, and of the trials of tuning."""
+        """The IDs of the study's runs, and of the trials of tuning."""
         trials = [id for tuning in self.tunings for trial in tuning.trials for id in trial.runs]
         return [slot.run for slots in self.slots for slot in slots if slot.run] + trials
 
@@ -100,7 +100,7 @@ def read_run(store: Store, id: str | None) -> StoredRun | None:
 
 
 class StudyRuns:
-    """A study with its runs. One that is untrained, gone or damaged is None."""
+    """A study with its runs. A run that is untrained, deleted or damaged is None."""
 
     def __init__(self, record: StudyRecord, results: Results) -> None:
         self.record, self.results = record, results
@@ -136,7 +136,7 @@ class StudyRuns:
 
     @property
     def is_finished(self) -> bool:
-        """Whether training it again would change nothing."""
+        """Whether resuming the study would change nothing."""
         states = {self.record.status, *map(self.state, self.layout.cells())}
         return states <= {"completed", "diverged"}
 
@@ -160,7 +160,7 @@ class StudyRuns:
         return self.results[cell.configuration][cell.seed]
 
     def placed(self) -> Iterator[tuple[Cell, StoredRun]]:
-        """Yield the runs that are there, configuration by configuration."""
+        """Yield each existing run with its cell, configuration by configuration."""
         return ((cell, run) for cell in self.layout.cells() if (run := self[cell]))
 
     def run_records(self) -> list[Record]:

@@ -1,4 +1,4 @@
-"""Sets a stopped run or study going again, under its own ID."""
+"""Resumes a stopped run or study, under its own ID."""
 
 import shlex
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ Subject = StoredRun | StudyRuns
 
 
 def obstacle(subject: Subject) -> str | None:
-    """Say why it cannot be resumed, as the end of a sentence that begins with its ID."""
+    """Say why a run or study cannot resume, as the end of a sentence that begins with its ID."""
     record = subject.record
     study = subject if isinstance(subject, StudyRuns) else StudyRuns.of_run(subject)
     if study.is_finished:
@@ -46,7 +46,7 @@ def code_needed(subject: Subject) -> list[str]:
 def resumed(
     subject: Subject, objects: UserObjects, executor: Executor, code: Sequence[object] = ()
 ) -> Runner | Batch:
-    """Claim it again. Stored code is never run, so `code` must name all that it has."""
+    """Claim a stopped run or study. Stored code never runs, so `code` must name all of it."""
     if problem := obstacle(subject):
         raise InputError(f"{subject.record.id} {problem}")
     _check_code_is_named(subject, [objects.name_of_code(each) for each in code])

@@ -102,7 +102,7 @@ class Runner:
             )
             self.is_resumed = resumed is not None
             if resumed:
-                self._take_over(resumed)
+                self._continue_earlier(resumed)
             claim.enter_context(locks.training(store.root, record.id))
             store.save_data(self.data, repair=True)
             stored = store.runs().found if resumed or not record.fresh else []
@@ -117,8 +117,8 @@ class Runner:
         self.batch = first
         return self
 
-    def _take_over(self, earlier: StudyRecord) -> None:
-        """Become an earlier study, which goes through its steps again and finds its own runs."""
+    def _continue_earlier(self, earlier: StudyRecord) -> None:
+        """Continue an earlier study under its ID, repeating its steps to find its runs."""
         record = self.record
         record.id, record.seconds, record.fresh = earlier.id, earlier.seconds, earlier.fresh
         if record.name:
@@ -132,7 +132,7 @@ class Runner:
         return self.batch.requests
 
     def _new_batch(self, title: str, specs: Iterable[Spec], cells: Sequence[Cell] = ()) -> Batch:
-        """Put a batch's runs on record, before another process can delete any that it reuses."""
+        """Make a batch and record its runs, before another process can delete any it reuses."""
         record = self.record
         requests = [self._request(spec)._replace(study=record.id) for spec in specs]
         if self.filmed in cells:

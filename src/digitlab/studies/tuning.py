@@ -49,7 +49,7 @@ def trial_of(value: float, runs: Sequence[StoredRun], criterion: Criterion) -> T
 
 
 def best(trials: Sequence[Trial], criterion: Criterion) -> Trial:
-    """A trial that diverged counts as the worst. Of equals, the lowest value wins."""
+    """Return the best trial. One that diverged is the worst, and a tie goes to the lowest value."""
 
     def merit(trial: Trial) -> tuple[float, float, float]:
         if trial.score is None or trial.loss is None:
@@ -81,7 +81,7 @@ def fine_grid(setting: str, coarse: Sequence[float], best_value: float) -> list[
 def _between(
     setting: str, one: float, other: float, count: int, *, is_logarithmic: bool
 ) -> list[float]:
-    """Evenly spaced, and rounded to values that a person would type."""
+    """Return evenly spaced values between two, rounded as a person would type them."""
     exact = (np.geomspace if is_logarithmic else np.linspace)(one, other, count + 2)[1:-1].tolist()
     if SETTINGS[setting].kind.number is int:
         return [round(value) for value in exact]

@@ -32,7 +32,7 @@ class Code:
 
     @classmethod
     def in_file(cls, setting: str, reference: str) -> "Code":
-        """Runs the file, so call it only for one that the user has named just now."""
+        """Load code by running its file. Call this only for a file that the user just named."""
         match = CODE.fullmatch(reference)
         if not (match and match["file"]):
             problem = f"{reference} was given as a Python object; give it again in Python"
@@ -55,7 +55,7 @@ class Code:
 
     @property
     def function(self) -> Any:
-        """A file's is found from its source text, so a cluster's worker needs no copy of it."""
+        """The callable. A file's is rebuilt from its source, so a worker needs no copy of it."""
         if self.given:
             return self.given
         file, _, name = self.reference.rpartition(":")
@@ -81,7 +81,7 @@ def _module(file: str, source: str) -> tuple[types.ModuleType, dict[str, str]]:
 
 @contextlib.contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """Where a folder was copied to make a variant, each file must get its own neighbours."""
+    """Import from this folder, so that a copied folder's files get their own neighbours."""
     for name, module in list(sys.modules.items()):
         file, top = getattr(module, "__dict__", {}).get("__file__"), name.partition(".")[0]
         others = [other for other in _folders if other != folder and _holds(other, top)]

@@ -29,7 +29,7 @@ Event = Progress | Frame | Epoch | ResumePoint | Result
 
 
 def train(request: RunRequest, stopped: Callable[[], bool] = lambda: False) -> Iterator[Event]:
-    """Trains one run. However it ends, the last event is its Result.
+    """Train one run and yield its events. However it ends, the last is its Result.
 
     A ResumePoint comes now and then, and when it is stopped, for whoever wants to store it.
     """
@@ -134,7 +134,7 @@ class _Training:
                 yield from observer.after_step()
 
     def resume_points(self) -> Iterator[ResumePoint]:
-        """Yield the point to resume from, if it has begun. After testing began, it cannot go on."""
+        """Yield the point to resume from, if training has begun and testing has not."""
         if not self.has_begun:
             return
         run = self.run
@@ -167,7 +167,7 @@ class _Training:
         return epoch, weights
 
     def _take(self, steps: Minibatches) -> Iterator[Progress | Frame]:
-        """Hands the engine about SECONDS_PER_CALL of steps at a time."""
+        """Train on these steps, handing the engine about SECONDS_PER_CALL of them at a time."""
         run = self.run
         losses, batch_size = self.losses, min(run.spec.batch_size, len(steps.order))
         done = self._steps_into_epoch()

@@ -1,4 +1,4 @@
-"""What a run leaves behind."""
+"""The record that a run stores: its settings, history and scores."""
 
 import math
 import re
@@ -51,7 +51,7 @@ class Checkpoints(msgspec.Struct, Generic[T], frozen=True):
 
 
 class Measured(msgspec.Struct, frozen=True, kw_only=True):
-    """Values by name. Those that version 0.2 stored have fields, and others are in `measures`."""
+    """Measures by name. Those that version 0.2 stored have fields, and others are in `measures`."""
 
     measures: dict[str, float] = {}
 
@@ -161,13 +161,15 @@ class Record(msgspec.Struct, kw_only=True):
 
     def __post_init__(self) -> None:
         epochs = range(1, len(self.history) + 1)
-        whole = len(epochs) == self.spec.epochs and self.selected_epoch in epochs and self.hashes
-        if (self.status == "completed") != bool(self.test) or (self.test and not whole):
+        is_complete = (
+            len(epochs) == self.spec.epochs and self.selected_epoch in epochs and self.hashes
+        )
+        if (self.status == "completed") != bool(self.test) or (self.test and not is_complete):
             raise ValueError("its status, history and scores disagree")
 
     @property
     def network(self) -> Network:
-        """The network's shape. Of the user's own model, it knows only the image and the classes."""
+        """The network's shape. For the user's own model, only the input and classes are known."""
         return self.data.network(self.spec)
 
     @property
@@ -203,7 +205,7 @@ class Record(msgspec.Struct, kw_only=True):
 
     @property
     def dead_layers(self) -> str:
-        """Sentences on the layers that were mostly dead when last measured."""
+        """Describe the layers that were mostly dead when last measured."""
         return dead_layers(self.layers[-self.network.depth :], self.network)
 
     @property

@@ -101,14 +101,14 @@ class RunRequest(NamedTuple):
         return engine, engine.weights() if spec.has_own_model else weights
 
     def _completed(self, start: Parameters | None, config: EngineConfig) -> Parameters:
-        """Draw the layers that the starting weights lack: all, or the last for other classes."""
+        """Return the starting weights, drawing any layers that they lack."""
         assert not isinstance(start, dict)
         given = start or []
         new = initial_weights(config.network, self.spec.initializer, self.spec.seed, len(given))
         return [*given, *new]
 
     def try_code(self) -> None:
-        """Takes one small step, to refuse a wrong shape before anything trains."""
+        """Take one small step with the user's code, to refuse a wrong shape before training."""
         spec = self.spec.changed(train_images=min(2, self.spec.train_images))
         # An exception of the code's own fails its run, where it is kept with its traceback.
         with contextlib.suppress(CodeError):
@@ -118,7 +118,7 @@ class RunRequest(NamedTuple):
             engine.weights()
 
     def resuming(self, point: ResumePoint | None) -> "RunRequest":
-        """Go on from a resume point, unless the user's code keeps state that cannot be saved."""
+        """Return this request with a resume point, unless the user's code cannot resume exactly."""
         is_alike = point and point.record.imports == self.new_record().imports
         is_usable = is_alike and (not self.code or self._code_resumes_exactly())
         return self._replace(resume_from=point) if is_usable else self

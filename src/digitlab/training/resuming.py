@@ -1,4 +1,4 @@
-"""All that a run needs in order to carry on from where it was, to the same bits."""
+"""The state from which a stopped run resumes with bit-identical results."""
 
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class ResumePoint(NamedTuple):
-    """Draws are counted and never stored, so the place in the epoch is all that they need."""
+    """A run's state partway through. Draws are counted, so its place in the epoch restores them."""
 
     record: Record  # with the history so far
     engine: Any  # its weights and its optimiser's state, as lists and dictionaries of arrays

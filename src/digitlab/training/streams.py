@@ -21,7 +21,7 @@ class Streams:
         return self.order_hash.hexdigest(), self.gates_hash.hexdigest()
 
     def epoch(self, index: int) -> Minibatches:
-        """All the steps of one epoch, counted from 0. Ask for each once, in order."""
+        """Return the steps of an epoch, counted from 0. Ask for each epoch once, in order."""
         spec, count = self.spec, self.spec.steps_per_epoch
         numbers = index * count + np.arange(count)
         order = self.train[Stream(spec.seed, Purpose.ORDER).permutation(index, len(self.train))]

@@ -56,7 +56,7 @@ def tile(
 
 
 def tile_at(run: StoredRun, place: int, probabilities: Floats | None = None) -> Tile:
-    """The image at this place among a run's test images."""
+    """Return the tile for the image at this position among a run's test images."""
     data, number = run.record.data, run.test_indices()[place]
     blank = np.full(data.size.inputs, 128, np.uint8)
     image = run.dataset.test.images[number] if run.has_data else blank
@@ -65,7 +65,7 @@ def tile_at(run: StoredRun, place: int, probabilities: Floats | None = None) -> 
 
 
 def bars(data: DataInfo, chances: Floats, other: Floats | None = None) -> list[Bar]:
-    """Every class in order, or the likeliest where there are many."""
+    """Return a probability bar for every class, or for the likeliest where there are many."""
     likeliest = np.argsort(
         -(chances if other is None else np.maximum(chances, other)), kind="stable"
     )

@@ -1,4 +1,4 @@
-"""The explanation in six parts. Every number in it is computed here, from the model."""
+"""Explains how a model reads an image. Every number is computed here, from the model."""
 
 from typing import NamedTuple
 
@@ -55,7 +55,7 @@ class Explanation:
         removed: tuple[int, ...] = (),
         tile: digits.Tile | None = None,
     ) -> None:
-        """`tile` says which test image this is, if it is one."""
+        """Trace the image through the model. `tile` says which test image it is, if any."""
         self.model, self.image, self.removed, self.tile = model, image.ravel(), removed, tile
         self.record = model.record
         self.network = model.network
@@ -78,7 +78,7 @@ class Explanation:
         return flow.forwards(self.model, self.trace, self.removed)
 
     def training_step(self, label: int | None = None) -> "StepView":
-        """One step toward `label`, which only a test image can do without."""
+        """Show one training step toward `label`, by default the test image's own."""
         if label is None:
             assert self.tile
             label = self.data.class_names.index(self.tile.label)
@@ -169,15 +169,15 @@ class ResultsView(NamedTuple):
 
 
 def results_view(run: StoredRun, probabilities: Floats) -> ResultsView:
-    """The first few answers, the most confident mistakes, and the confusion matrix."""
+    """Gather the first few answers, the most confident mistakes, and the confusion matrix."""
     data = run.record.data
     labels = run.test_labels()
     answers = probabilities.argmax(axis=1)
     wrong = np.flatnonzero(answers != labels)
-    boldest = wrong[np.argsort(-probabilities[wrong].max(axis=1), kind="stable")]
+    most_confident = wrong[np.argsort(-probabilities[wrong].max(axis=1), kind="stable")]
     samples, mistakes = (
         [digits.tile_at(run, place, probabilities) for place in places[:SAMPLES].tolist()]
-        for places in (np.arange(len(labels)), boldest)
+        for places in (np.arange(len(labels)), most_confident)
     )
     return ResultsView(
         len(labels) - len(wrong),

@@ -34,8 +34,6 @@ CURVES = {
 
 
 class Key(NamedTuple):
-    """An entry of a legend."""
-
     label: str
     colour: str
     dash: str
@@ -51,7 +49,7 @@ class Figure(NamedTuple):
 
     @property
     def plot(self) -> dict[str, Any]:
-        """Return it for Plotly without a legend, which a page writes as text that wraps."""
+        """The figure for Plotly, without a legend, which a page writes as text that wraps."""
         return {"data": self.data, "layout": self.layout}
 
     @property
@@ -62,7 +60,7 @@ class Figure(NamedTuple):
 
 
 class Series(NamedTuple):
-    """One configuration's seeds."""
+    """One configuration's histories, a seed each, with the style of its line."""
 
     label: str
     histories: list[History]
@@ -71,22 +69,22 @@ class Series(NamedTuple):
 
 
 def wrapped(text: str, length: int) -> str:
-    """Users' text as Plotly's markup, in lines of at most that length."""
+    """Escape users' text for Plotly, and wrap it in lines of at most that length."""
     return "<br>".join(escape(line, quote=False) for line in textwrap.wrap(text, length))
 
 
 def style_of(index: int) -> tuple[str, str]:
-    """A colour and a dash."""
+    """Return the colour and the dash of the line with this index."""
     return PALETTE[index % len(PALETTE)], DASHES[index // SOLID_LINES % len(DASHES)]
 
 
 def loss_ceiling(losses: Sequence[float]) -> float:
-    """Above this, a loss has blown up and would flatten the others."""
+    """Return the value above which a loss has blown up and would flatten the others."""
     return max(USUAL_LOSS_CEILING, 3 * statistics.median_low(losses or [0]))
 
 
 def frame(x: str, y: str, height: int = 270) -> dict[str, Any]:
-    """A layout with these titles on its axes."""
+    """Return a Plotly layout with these titles on its axes."""
 
     def axis(title: str) -> dict[str, Any]:
         text = {"text": title, "standoff": 8, "font": {"size": 13}}
@@ -116,7 +114,7 @@ def _translucent(colour: str) -> str:
 
 
 def _curve_traces(series: Series, quantity: str, scale: float) -> list[Trace]:
-    """Seeds that got equally far fold into a mean and a band. Any other is drawn by itself."""
+    """Draw the longest seeds as a mean with a band, and each shorter one by itself."""
     seeds = [
         [scale * epoch[quantity] for epoch in history] for history in series.histories if history
     ]
@@ -203,7 +201,7 @@ def curves(series: Sequence[Series], epochs: int, selected: int | None = None) -
 
 
 def confusion(counts: Indices, names: Sequence[str]) -> Figure:
-    """The diagonal is grey, so that the scale is spent on the errors."""
+    """Chart a confusion matrix. Its diagonal is grey, so that the scale is spent on errors."""
     diagonal = np.eye(len(names), dtype=bool)
     traces = []
     for cells, palest, darkest in (
@@ -232,7 +230,7 @@ def confusion(counts: Indices, names: Sequence[str]) -> Figure:
 
 
 def calibration(bands: Calibration) -> Figure:
-    """A band's marker grows with the number of answers in it."""
+    """Chart accuracy against confidence, with larger markers for bands with more answers."""
     diagonal = {"x": [0, 100], "y": [0, 100], "mode": "lines", "hoverinfo": "skip"}
     markers = {
         "x": (100 * bands.confidence).tolist(),

@@ -23,7 +23,7 @@ SOFTNESS = 0.5  # of the spread of an image's logits, so that sure answers do no
 
 
 class Cluster(NamedTuple):
-    """One class on the map."""
+    """One class's dots on the map of the last hidden layer."""
 
     name: str
     colour: str
@@ -52,8 +52,10 @@ def frame_view(frame: Frame, spec: Spec, data: DataInfo) -> FrameView:
 
 
 def _clusters(logits: Floats, labels: Indices, names: Sequence[str]) -> list[Cluster]:
-    """The classes stand in a ring, and each pulls an image by how well its weights match the
-    image's last hidden layer. So the map needs no fitting, and holds still from frame to frame.
+    """Place the images on a map, inside a ring of the classes.
+
+    Each class pulls an image by how well its weights match the image's last hidden layer.
+    So the map needs no fitting, and holds still from frame to frame.
     """
     angles = 2 * np.pi * np.arange(len(names)) / len(names)
     ring = np.column_stack([np.sin(angles), -np.cos(angles)])
@@ -72,7 +74,7 @@ def _clusters(logits: Floats, labels: Indices, names: Sequence[str]) -> list[Clu
 
 
 def so_far(frames: Sequence[Frame], spec: Spec, data: DataInfo) -> dict[str, Any]:
-    """The last of these frames, with the curves up to it."""
+    """Return the template's values for the last of these frames, with the curves up to it."""
     steps, axis = (
         [frame.step for frame in frames],
         sketches.steps_axis(spec.epochs * spec.steps_per_epoch),
@@ -105,7 +107,7 @@ def so_far(frames: Sequence[Frame], spec: Spec, data: DataInfo) -> dict[str, Any
 
 
 def _loss_axis(losses: Sequence[float], classes: int) -> sketches.Axis:
-    """Logarithmic once a loss is so far above that of guessing that it would flatten the rest."""
+    """Return a loss axis, logarithmic if a loss far above guessing's would flatten the rest."""
     guessing = math.log(classes)
     if max(losses) > 4 * guessing:
         return sketches.log_axis(losses)

@@ -69,7 +69,7 @@ def explain(verdict: Judgement, study: StudyRuns) -> str:
         return _withheld(verdict.runs)
     sentences = [_outcome(verdict, study.criterion.measure)]
     if verdict.outcome == "not resolved":
-        sentences.append(_way_on(verdict, study.record.design, study.layout.test_images))
+        sentences.append(_next_step(verdict, study.record.design, study.layout.test_images))
     if verdict.collapsed:
         count, names = len(verdict.collapsed), wording.some(verdict.collapsed, 3, "; ")
         sentences.append(
@@ -98,7 +98,7 @@ def _outcome(verdict: Judgement, measure: Measure) -> str:
     return f"{verdict.outcome.capitalize()} by {amount(abs(mean), measure)} ({evidence})."
 
 
-def _way_on(verdict: Judgement, design: Design, images: int) -> str:
+def _next_step(verdict: Judgement, design: Design, images: int) -> str:
     if verdict.needs_more_images:
         return (
             f"No number of seeds would settle it, as {wording.counted(images, 'test image')} "
@@ -165,7 +165,7 @@ def look_in_words(look: InterimAnalysis) -> str:
 
 
 def _tuning_remark(tuning: Tuning) -> str:
-    """Empty if the choice needs none."""
+    """Return a remark on a tuned value, or an empty string if it needs none."""
     if all(trial.score is None for trial in tuning.trials):
         return f"No value of {tuning.setting} gave runs that completed."
     if failed := [as_text(trial.value) for trial in tuning.trials if trial.failed]:
@@ -194,7 +194,7 @@ def _caveats(study: StudyRuns) -> list[str]:
 
 
 def for_a_caption(study: StudyRuns) -> list[str]:
-    """What a table that stands alone must still say."""
+    """List the notes that a table's caption needs when the table stands alone."""
     chosen = [
         f"{each.configuration}, {each.setting}={as_text(each.value)}"
         for each in study.record.tunings
@@ -207,11 +207,11 @@ def _notes(study: StudyRuns, summary: Summary) -> list[str]:
     notes, records = study.record.data.cautions, study.run_records()
     states = {state for each in summary.configurations for state in each.runs}
     if states & {"training", "stopped", "not run", "missing", "failed"}:
-        whole = "Some runs are lacking, so this is not the whole study."
-        notes.append(whole if study.record.size > 1 else "The run did not finish.")
+        incomplete = "Some runs are lacking, so this is not the whole study."
+        notes.append(incomplete if study.record.size > 1 else "The run did not finish.")
     if len(study.layout.seeds) == 1:
         notes.append("One seed gives no interval: another seed would give other numbers.")
-    notes += _caveats(study) + _one_sided(study) + _unpaired(summary)
+    notes += _caveats(study) + _replaced_settings_notes(study) + _unpaired(summary)
     if len(engines := sorted({record.backend for record in records})) > 1:
         notes.append(
             f"This study mixes the engines {wording.listed(engines)}, so no times are compared."
@@ -222,8 +222,8 @@ def _notes(study: StudyRuns, summary: Summary) -> list[str]:
     return notes + _troubles(study, summary) + list(dict.fromkeys(filter(None, remarks)))
 
 
-def _one_sided(study: StudyRuns) -> list[str]:
-    """Settings that were given for all, but that the user's own code replaces in some."""
+def _replaced_settings_notes(study: StudyRuns) -> list[str]:
+    """Write a note on each shared setting that the user's code replaces in some configurations."""
     notes = []
     for name, value in study.record.design.settings.items():
         setting = SETTINGS.get(name)

@@ -46,7 +46,7 @@ class Flow(NamedTuple):
 
 
 def _nodes(values: Floats, is_signed: bool) -> list[Node]:
-    """The largest values, in index order."""
+    """Return nodes for the units with the largest values, in index order."""
     sizes = np.abs(values) if is_signed else values
     units = np.sort(np.argsort(-sizes, kind="stable")[:UNITS]).tolist()
     first, largest = TOP + ROW * (UNITS - len(units)) / 2, abs(float(sizes.max())) or 1
@@ -73,7 +73,7 @@ def forwards(model: Model, trace: Trace, removed: tuple[int, ...]) -> Flow:
 
 
 def backwards(model: Model, trace: Trace, step: TrainingStep, removed: tuple[int, ...]) -> Flow:
-    """A node is how far its sum should rise, and an edge is its weight's change."""
+    """Lay out the backward pass: nodes show how far sums should rise, and edges weight changes."""
     nodes = [_nodes(-delta, True) for delta in step.deltas]
     return _lay_out(model, trace.pixels, nodes, step.changes, removed)
 

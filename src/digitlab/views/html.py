@@ -17,12 +17,12 @@ FOLDER = Path(__file__).parent
 
 
 def percent(fraction: float, digits: int = 1) -> str:
-    """Never rounds up to a certainty that is not there."""
+    """Format a fraction as a percentage, never rounding up to 100%."""
     return f"{min(fraction, 1 - 0.1 ** (digits + 2)) if fraction < 1 else 1:.{digits}%}"
 
 
 def variables(equation: str) -> Markup:
-    """Marks each lone letter of an equation as a variable."""
+    """Mark each lone letter of an equation as a variable."""
     return Markup(
         re.sub(r"(?<![A-Za-z&#;])[a-z](?![A-Za-z])", r"<var>\g<0></var>", str(escape(equation)))
     )
@@ -30,7 +30,7 @@ def variables(equation: str) -> Markup:
 
 @functools.cache
 def environment(*folders: Path) -> jinja2.Environment:
-    """Over the shared templates and any others."""
+    """Return a Jinja environment for these folders' templates and the shared ones."""
     made = jinja2.Environment(
         loader=jinja2.FileSystemLoader([*folders, FOLDER / "templates"]),
         autoescape=True,
@@ -53,7 +53,7 @@ def environment(*folders: Path) -> jinja2.Environment:
 
 
 def plotly_script() -> Path:
-    """The plotly.js that the plotly package ships, found without importing the package."""
+    """Find the plotly.js that the plotly package ships, without importing the package."""
     package = importlib.util.find_spec("plotly")
     assert package
     assert package.origin

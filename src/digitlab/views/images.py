@@ -54,14 +54,14 @@ SHADE_COLOURS = _tinted(np.abs(_SIGNED), np.where(_SIGNED[:, None] > 0, EXCITING
 
 
 def signed_uri(values: Floats) -> str:
-    """Blue above zero and red below, at full strength for the largest few."""
+    """Draw values in blue above zero and red below, at full strength for the largest few."""
     largest = np.percentile(np.abs(values), 99.5) or np.abs(values).max() or 1
     colours = np.where(values[..., None] > 0, EXCITING, INHIBITING)
     return data_uri(_tinted(np.minimum(np.abs(values) / largest, 1), colours))
 
 
 def mosaic_uri(pictures: Floats, across: int) -> str:
-    """(count, height, width) in rows, with a gap between them, and each on its own scale."""
+    """Tile (count, height, width) pictures in rows with gaps, each on its own scale."""
     count, height, width = pictures.shape
     across = count if count <= 10 and count % 2 else min(across, max(1, count // 2))
     rows = -(-count // across)
@@ -74,13 +74,13 @@ def mosaic_uri(pictures: Floats, across: int) -> str:
 
 
 def as_grid(values: Floats) -> Floats:
-    """Units in index order, row by row, in a square that NaN fills up."""
+    """Arrange units row by row in a near-square grid, padded with NaN."""
     columns = math.isqrt(len(values) - 1) + 1
     return np.pad(values, (0, -len(values) % columns), constant_values=np.nan).reshape(-1, columns)
 
 
 def activity_uri(grid: Floats) -> str:
-    """A cell for each unit: grey at zero, and the deeper blue or red the further from it."""
+    """Draw a cell for each unit: grey at zero, and deeper blue or red further from it."""
     size = np.abs(np.nan_to_num(grid))
     colours = np.where(grid[..., None] > 0, EXCITING, INHIBITING)
     tinted = _tinted(0.2 + 0.8 * size / (size.max() or 1), colours)

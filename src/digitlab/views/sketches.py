@@ -24,7 +24,7 @@ class Axis(NamedTuple):
     scale: Scale = float
 
     def share(self, value: float) -> float:
-        """How far along the axis a value lies. An axis must span its values; none is clamped."""
+        """Return how far along the axis a value lies. Values outside it are not clamped."""
         low, high = self.scale(self.low), self.scale(self.high)
         return (self.scale(value) - low) / ((high - low) or 1)
 
@@ -45,7 +45,7 @@ def sketch(title: str, x_title: str, lines: Sequence[Line], x: Axis, y: Axis) ->
         return round(BOTTOM - (BOTTOM - TOP) * y.share(value), 1)
 
     def path(line: Line) -> str:
-        """A value that has overflowed has no place on an axis, so it leaves a gap."""
+        """Return a line's SVG path, with a gap wherever a value has overflowed."""
         stretches = groupby(zip(line.x, line.y, strict=True), lambda point: math.isfinite(point[1]))
         return "".join(
             "M" + "L".join(f"{across(a)} {down(b)}" for a, b in points) + "h0"
@@ -59,13 +59,13 @@ def sketch(title: str, x_title: str, lines: Sequence[Line], x: Axis, y: Axis) ->
 
 
 def steps_axis(last: int) -> Axis:
-    """Logarithmic, so that the first few steps get as much room as the last few thousand."""
+    """Return a logarithmic axis of steps, so that the earliest steps get enough room."""
     powers = [10**power for power in range(1, len(str(last)), 1 + len(str(last)) // 6)]
     return Axis({0: "0"} | {each: f"{each:,}" for each in powers}, 0, last, math.log1p)
 
 
 def plain_axis(low: float, high: float, unit: str = "") -> Axis:
-    """Widened to round numbers."""
+    """Return a linear axis, widened to round numbers."""
     power = 10.0 ** math.floor(math.log10(max(high - low, 1e-6) / 4))
     step = next(each * power for each in (1, 2, 5, 10) if 5 * each * power >= high - low)
     first, last = math.floor(low / step), max(math.ceil(high / step), math.floor(low / step) + 1)
@@ -74,7 +74,7 @@ def plain_axis(low: float, high: float, unit: str = "") -> Axis:
 
 
 def log_axis(values: Sequence[float]) -> Axis:
-    """Spans the values in powers of ten. Zero, if it is among them, gets a tick below those."""
+    """Return an axis in powers of ten. Zero, if it is among the values, gets a tick below them."""
     exponents = [math.log10(value) for value in values if 0 < value < math.inf] or [0]
     low, high = math.floor(min(exponents)), math.floor(max(exponents)) + 1
     stride = 1 + (high - low) // 5

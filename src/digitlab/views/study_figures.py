@@ -79,7 +79,7 @@ def _line(
 
 
 def _fit_losses(layout: dict[str, Any], traces: list[Trace], axis: str) -> None:
-    """Pins any loss that blew up to the chart's edge, so that it does not flatten the rest."""
+    """Pin any loss that blew up to the chart's edge, so that it does not flatten the rest."""
     means = [mean for trace in traces for mean in trace[axis] if mean is not None]
     ceiling = figures.loss_ceiling(list(map(abs, means)))
     kept = [mean for mean in means if abs(mean) <= ceiling]
@@ -172,7 +172,7 @@ def narrowing(study: StudyRuns, findings: Findings) -> Figure:
 
 
 def _suits_logarithms(ordered: Sequence[float]) -> bool:
-    """Whether these rising values would lie more evenly on such an axis."""
+    """Whether these rising values would lie more evenly on a logarithmic axis."""
     if len(ordered) < 2 or ordered[0] <= 0 or ordered[-1] < 8 * ordered[0]:
         return False
     gaps, ratios = np.diff(ordered), np.diff(np.log(ordered))
@@ -242,7 +242,7 @@ def _as_number(value: object) -> float | None:
 
 
 def _sweepable(study: StudyRuns) -> str | None:
-    """The varied setting that has the most numbers to show, if it has three."""
+    """Return the varied setting with the most numeric values, if it has at least three."""
     differing = study.layout.differences()
     counts = {
         name: len(differing[name])

@@ -1,4 +1,4 @@
-"""Tables of plain text, for whichever format will show them; and those of a run."""
+"""Plain-text tables that any format can show, and the tables of a run."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Where a study's runs train. This file has the interface and this machine; cluster.py has Dask."""
+"""Executors decide where runs train: on this machine, or with cluster.py on Dask."""
 
 import queue
 import threading
@@ -19,8 +19,6 @@ Events = Generator[NumberedEvent, None, None]
 
 
 class Demand(NamedTuple):
-    """What a study needs of an executor."""
-
     runs: int
     largest: Network
     bytes_per_run: int
@@ -30,17 +28,17 @@ class Executor(Protocol):
     threads: int | None  # for each run, if the user said
 
     def select(self, backend: str, needs: Requirements) -> SelectedBackend:
-        """Resolves the backend for the runs that have these requirements."""
+        """Resolve the backend for the runs that have these requirements."""
 
     def share(self, selected: SelectedBackend, demand: Demand) -> tuple[int, int]:
-        """How many runs go side by side, and the threads for each."""
+        """Return how many runs go side by side, and the threads for each."""
 
     def run(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> Events:
-        """Yields each request's events under its key, a Result last. A stop starts no more."""
+        """Yield each request's events under its key, a Result last. A stop starts no more."""
 
 
 class LocalExecutor:
-    """Runs go in threads: the kernel releases the GIL, and so they share one copy of the data."""
+    """Trains runs in threads, which share one copy of the data. The kernel releases the GIL."""
 
     def __init__(self, jobs: int | None = None, threads: int | None = None) -> None:
         self.jobs, self.threads = jobs, threads

@@ -35,7 +35,7 @@ LOST = (OSError, AttributeError, distributed.CancelledError)
 
 @contextlib.contextmanager
 def connect(scheduler: Any, threads: int | None) -> Iterator["ClusterExecutor"]:
-    """`scheduler` is an address, or a cluster such as dask-jobqueue makes."""
+    """Connect to a scheduler's address, or to a cluster such as dask-jobqueue makes."""
     try:
         client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
@@ -100,7 +100,7 @@ class ClusterExecutor:
             dispatcher.release()
 
     def _threads_by_worker(self) -> dict[str, int] | None:
-        """None once the scheduler is lost."""
+        """Return each worker's thread count, or None once the scheduler is lost."""
         try:
             return dict(self.client.nthreads()) if self.client.status == "running" else None
         except LOST:
@@ -164,15 +164,15 @@ class _Dispatcher:
                 self._waiting.appendleft(number)
 
     def hand_out(self, threads_by_worker: Mapping[str, int]) -> bool:
-        """Returns whether any worker can take runs."""
+        """Send waiting runs to workers, and return whether any worker can take runs."""
         for address, threads in threads_by_worker.items():
             with contextlib.suppress(*LOST):  # It has just died, which the next round will show.
                 if address not in self._workers:
-                    self._workers[address] = self._enlist(address, threads)
+                    self._workers[address] = self._register_worker(address, threads)
                 self._fill(address)
         return any(self._workers.get(address, _Worker(0)).places for address in threads_by_worker)
 
-    def _enlist(self, address: str, threads: int) -> _Worker:
+    def _register_worker(self, address: str, threads: int) -> _Worker:
         request = next(iter(self.requests.values()))
         wanted, needs = request.selected.backend, Requirements.of(request.spec, request.data.info)
         arguments = NUMERICS, wanted.name, needs, wanted.instruction_set
@@ -199,7 +199,7 @@ class _Dispatcher:
 
 
 def _result_of(future: Any, request: RunRequest) -> Result | None:
-    """None if it was lost with its worker, so that it must be trained again."""
+    """Return a run's result, or None if it was lost with its worker and must train again."""
     try:
         result: Result = future.result(timeout=3 * WAIT_FOR_WORKER_SECONDS)
     except (TimeoutError, distributed.CancelledError, distributed.KilledWorker):
@@ -216,7 +216,7 @@ def _failed(request: RunRequest, cause: str) -> Result:
 
 
 def _packed(request: RunRequest) -> bytes:
-    """We unpack it ourselves, so that a module which a worker lacks is named plainly."""
+    """Pickle a request. We unpickle it ourselves, to name any module that a worker lacks."""
     try:
         return bytes(cloudpickle.dumps((request._replace(data=None), request.data.info)))  # type: ignore[arg-type]
     except (TypeError, pickle.PicklingError) as error:
@@ -237,7 +237,7 @@ def _select_on_worker(
 def _describe_worker(
     numerics: int, backend: str, needs: Requirements, instruction_set: str | None = None
 ) -> SelectedBackend:
-    """Leaves the worker's way of making engines behind, since we may lack its PyTorch."""
+    """Return a worker's backend without its engine factory, since we may lack its PyTorch."""
     selected = _select_on_worker(numerics, backend, needs, instruction_set)
     return selected._replace(backend=selected.backend._replace(create=_only_on_a_worker))
 

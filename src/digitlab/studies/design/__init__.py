@@ -1,4 +1,4 @@
-"""What a study asks, as the user gave it; and the command that asks it again."""
+"""A study's design as the user gave it, and the command that repeats it."""
 
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
@@ -35,7 +35,7 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def looks(self) -> list[int]:
-        """The numbers of seeds at which it may be judged."""
+        """The seed counts at which the study may be judged."""
         if isinstance(self.seeds, int):
             return [self.seeds]
         return looks_up_to(self.max_seeds or USUAL_MOST_SEEDS)
@@ -47,14 +47,14 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
         return (self.margin or measure.usual_margin) / measure.scale
 
     def values(self) -> Iterator[Any]:
-        """Every value that it gives to any setting."""
+        """Yield every value that the design gives to any setting."""
         for settings in (self.settings, *self.configurations.values()):
             yield from settings.values()
         for choices in self.vary.values():
             yield from choices
 
     def options(self) -> dict[str, Any]:
-        """The keyword arguments that make this design again."""
+        """Return the keyword arguments that make this design again."""
         own = msgspec.structs.asdict(self)
         del own["settings"], own["data"]
         if self.measure == "accuracy":
@@ -85,7 +85,7 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
         return call_text("digitlab.study", **self.options() | computing)
 
     def command(self, **computing: object) -> str:
-        """Return the command that repeats it, or the Python call if it has Python's objects."""
+        """Return the command that repeats the study, or a Python call if it has Python objects."""
         options: dict[str, Any] = self.options() | computing
         if any(str(value).startswith(GIVEN_IN_PYTHON) for value in self.values()):
             return self.call(**computing)
@@ -115,7 +115,7 @@ def as_range(ends: Range) -> str:
 
 
 def as_line(name: str, settings: Mapping[str, object]) -> str:
-    """A configuration, as `--config` takes it."""
+    """Write a configuration as `--config` takes it."""
     words = [name, *(f"{setting}={as_text(value)}" for setting, value in settings.items())]
     return " ".join(
         '"{}"'.format(word.replace('"', '""')) if " " in word or '"' in word else word

@@ -35,7 +35,7 @@ class BestOrder(msgspec.Struct, frozen=True):
 
 
 def specs(design: Design, settings: dict[str, Any], size: DataSize) -> list[Spec]:
-    """One for each of the plan's sets of branches. A branch has the same rate in all of them."""
+    """Return a spec for each of the plan's sets of branches. A branch has one rate in all."""
     undropped = {name: value for name, value in settings.items() if name != "drop_rate"}
     sets = _branch_sets(design, resolve(undropped, size))
     widest = resolve(settings | {"drop_branches": settings.get("drop_branches") or sets[-1]}, size)
@@ -71,7 +71,7 @@ def label(varied: Mapping[str, Any], spec: Spec) -> str:
 
 
 def subset_contrasts(layout: Layout) -> list[Contrast]:
-    """Each branch's mean effect over all its contexts, and each varied value's over all subsets."""
+    """List contrasts for each branch over all its contexts, and each value over all subsets."""
     found, (first, *others) = [], layout.variants
     for variant in layout.variants:
         where = f" at {variant.label}" if variant.label else ""
@@ -114,7 +114,7 @@ def best_orders(study: StudyRuns) -> list[BestOrder]:
 
 
 def _best_order(study: StudyRuns, variant: Variant) -> BestOrder | None:
-    """The order of adding branches whose steps did best on validation. It reads no test score."""
+    """Find the order of adding branches that did best on validation. It reads no test score."""
     places = _places(variant)
     if len(set(places)) < 4 or None in study.by_seed(places):
         return None

@@ -26,7 +26,7 @@ class Variant(msgspec.Struct, frozen=True):
 
 
 class Contrast(NamedTuple):
-    """One verdict's question. The configurations on a side are averaged within each seed."""
+    """The two sides that a verdict compares. Each side is averaged within each seed."""
 
     subject: str
     changed: list[int]
@@ -56,7 +56,7 @@ class Layout(msgspec.Struct, frozen=True):
 
     @property
     def comparisons(self) -> list[tuple[int, int]]:
-        """Each configuration that has a baseline other than itself, with that baseline."""
+        """Pair each configuration with its baseline, unless it is its own."""
         pairs = enumerate(each.baseline for each in self.configurations)
         return [(index, baseline) for index, baseline in pairs if index != baseline]
 
@@ -87,7 +87,7 @@ class Layout(msgspec.Struct, frozen=True):
         return f"{self.configurations[cell.configuration].label}, seed {self.seeds[cell.seed]}"
 
     def differences(self) -> dict[str, list[Any]]:
-        """The settings, tuned ones apart, that differ where they have an effect."""
+        """Return the untuned settings that differ among configurations where they have effect."""
         found = {}
         for name, setting in SETTINGS.items():
             specs = [each.spec for each in self.configurations if name not in each.tuned]

@@ -1,4 +1,4 @@
-"""From a study's options, as typed or as Python gives them, to a Design."""
+"""Parses a study's options, typed or given in Python, into a Design."""
 
 import csv
 import re
@@ -31,7 +31,7 @@ OTHER_OPTIONS = (
 
 
 def parse_design(options: Mapping[str, object]) -> Design:
-    """Reads the settings and a study's own options, and checks that they go together."""
+    """Parse the settings and a study's own options, and check that they go together."""
     given = {name: value for name, value in options.items() if value is not None}
     configurations = parse_configurations(given.pop("configurations", {}))
     vary, tune = parse_vary(given.pop("vary", {})), parse_tune(given.pop("tune", {}))
@@ -123,7 +123,7 @@ def parse_vary(given: Any) -> dict[str, list[Any]]:
 
 
 def _split(name: str, text: str) -> list[str]:
-    """Commas separate values, unless those are lists, or there is a slash outside a path."""
+    """Split values at commas, or at slashes if they are lists or have a slash outside a path."""
     by_slash = SETTINGS[name].kind.is_list or ("/" in text and ".py:" not in text)
     return [value.strip() for value in text.split("/" if by_slash else ",") if value.strip()]
 
@@ -145,7 +145,7 @@ def parse_tune(given: Any) -> dict[str, Range]:
 
 
 def configuration_pairs(given: Any) -> list[tuple[str, Any]]:
-    """Each name with its settings, unparsed. From a mapping, or lines like "sgd optimizer=sgd"."""
+    """Return (name, unparsed settings) from a mapping, or lines like "sgd optimizer=sgd"."""
     if isinstance(given, Mapping):
         return [(str(name).strip(), settings) for name, settings in given.items()]
     lines = given.splitlines() if isinstance(given, str) else given
@@ -201,7 +201,7 @@ def parse_configurations(given: Any) -> dict[str, dict[str, Any]]:
 
 
 def with_pinned_starts(design: Design, starts: Starts) -> Design:
-    """Give each starting run its whole ID, and by default let it lend its network."""
+    """Expand each starting run's ID in a design, and by default adopt its network."""
     settings, vary = starts.pinned(design.settings, design.vary)
     configurations = dict(design.configurations)
     for name, own in design.configurations.items():

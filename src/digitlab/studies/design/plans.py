@@ -93,7 +93,10 @@ def _in_configuration(name: str, error: SettingError) -> SettingError:
 def _merged(
     design: Design, candidates: list[_Candidate]
 ) -> tuple[list[Configuration], list[Variant]]:
-    """A named configuration's baseline is the first one with the same varied values."""
+    """Merge candidates that would train alike, and give each configuration its baseline.
+
+    A named configuration's baseline is the first one with the same varied values.
+    """
     configurations: list[Configuration] = []
     places: dict[tuple[Spec, tuple[str, ...]], int] = {}
     variants: dict[str, Variant] = {}

@@ -1,4 +1,4 @@
-"""A study's options in a TOML file. Its paths are taken from its own folder."""
+"""Reads a study's options from a TOML file. Paths in it are relative to its folder."""
 
 import tomllib
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ from digitlab.studies.design.parsing import (
 
 
 def with_study_file(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The file's options, except where the given ones set, vary or tune the same setting."""
+    """Merge a file's options with the given ones, which win wherever both name a setting."""
     stored = _read_toml(path)
     try:
         vary, tune = parse_vary(stored.pop("vary", {})), parse_tune(stored.pop("tune", {}))
@@ -30,7 +30,7 @@ def with_study_file(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
     except InputError as error:
         layout = "shared settings go above every [table], and lists of values under [vary]"
         raise InputError(f"{path}: {error} ({layout})") from error
-    _anchor_data(path, stored)
+    _resolve_data_paths(path, stored)
     for settings in (stored, *configurations.values()):
         settings.update(
             {n: _code_beside(path, settings[n]) for n in CODE_SETTINGS if n in settings}
@@ -58,7 +58,7 @@ def with_study_file(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
     )
 
 
-def _anchor_data(path: Path, stored: dict[str, Any]) -> None:
+def _resolve_data_paths(path: Path, stored: dict[str, Any]) -> None:
     for name in stored.keys() & {"data", "test_data"}:
         if not str(stored[name]).startswith(STORED):
             stored[name] = path.parent / Path(str(stored[name])).expanduser()

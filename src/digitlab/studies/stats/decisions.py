@@ -1,4 +1,4 @@
-"""From estimates to outcomes, so that a false one comes up in at most one study in twenty."""
+"""Turns estimates into outcomes, so that at most one study in twenty has a false one."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -25,7 +25,7 @@ class Decision(NamedTuple):
 
 
 def looks_up_to(most_seeds: int) -> list[int]:
-    """The numbers of seeds at which `--seeds auto` judges."""
+    """Return the seed counts at which `--seeds auto` judges."""
     return [*(count for count in LOOKS if count < most_seeds), most_seeds]
 
 
@@ -45,7 +45,7 @@ def decide_once(estimates: Sequence[Estimate | None], margin: float) -> list[Dec
 def decide_at_a_look(
     estimates: Sequence[Estimate | None], margin: float, looks: int
 ) -> list[Decision | None]:
-    """Decide at one of that many interim analyses. The verdicts share its level equally."""
+    """Decide at one of several interim analyses, whose level the verdicts share equally."""
     level = LEVEL_OF_A_LOOK * min(1, USUAL_LOOKS / looks) / max(1, len(estimates))
     return [
         each and _decide(each, level, min(1, each.p_value * ALPHA / level), margin)

@@ -47,7 +47,7 @@ class Estimate(NamedTuple):
 
 
 class Differences:
-    """Takes one seed at a time, and keeps only sums."""
+    """Accumulates paired differences one seed at a time, keeping only sums."""
 
     def __init__(self, images: int, resolution: float) -> None:
         self.resolution = resolution

@@ -6,7 +6,7 @@ from digitlab.training.record import Record
 
 
 def unshared(run: Record, baseline: Record) -> list[str]:
-    """What two completed runs of one seed do not have in common."""
+    """List what two completed runs of one seed do not have in common, such as the split."""
     assert run.hashes
     assert baseline.hashes
     last = min(len(run.history), len(baseline.history)) - 1

@@ -19,14 +19,14 @@ class Interval(msgspec.Struct, frozen=True):
     seeds: int
 
     def within(self, highest: float = math.inf, lowest: float = 0.0) -> "Interval":
-        """Cut it off for showing, since a t-interval on few seeds can run past what is possible."""
+        """Clip the interval for display, since on few seeds it can pass what is possible."""
         if self.low is None or self.high is None:
             return self
         return Interval(self.mean, max(lowest, self.low), min(highest, self.high), self.seeds)
 
 
 def two_sided_p(t: float, degrees: int) -> float:
-    """P(|T| > |t|), by the finite series that whole degrees of freedom allow."""
+    """Return P(|T| > |t|), by the finite series for integer degrees of freedom."""
     angle = math.atan(abs(t) / math.sqrt(degrees))
     sin, cos, odd = math.sin(angle), math.cos(angle), degrees % 2
     total, term = 0.0, cos if odd else 1.0
@@ -39,7 +39,7 @@ def two_sided_p(t: float, degrees: int) -> float:
 
 @functools.cache
 def critical_t(p: float, degrees: int) -> float:
-    """The t whose two-sided p-value is p, by bisecting its angle."""
+    """Find the t whose two-sided p-value is p, by bisecting its angle."""
     low, high = 0.0, math.pi / 2
     for _ in range(55):
         middle = (low + high) / 2
@@ -48,7 +48,7 @@ def critical_t(p: float, degrees: int) -> float:
 
 
 def interval(values: Sequence[float], floor: float = 0.0) -> Interval:
-    """`floor` is the least standard deviation that the measure can resolve."""
+    """Return the mean with its t-interval, taking the standard deviation as at least `floor`."""
     count = len(values)
     mean = statistics.fmean(values) if values else None
     if mean is None or count == 1:
@@ -58,7 +58,7 @@ def interval(values: Sequence[float], floor: float = 0.0) -> Interval:
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Adjusted p-values. A test that could not be made still counts toward the family."""
+    """Adjust p-values by Holm's method. A test that could not be made still counts."""
     adjusted: list[float | None] = [None] * len(p_values)
     highest = 0.0
     for rank, (p, place) in enumerate(

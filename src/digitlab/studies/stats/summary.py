@@ -63,7 +63,7 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Comparison(Change, frozen=True, kw_only=True):
-    """The change at the selected checkpoint, with the one at the final checkpoint inside."""
+    """A configuration's change at the selected checkpoint, with the final one's in `final`."""
 
     configuration: str
     baseline: str

@@ -42,7 +42,7 @@ class Judgement(msgspec.Struct, kw_only=True):
 
     @property
     def is_final(self) -> bool:
-        """Whether more seeds would be in vain."""
+        """Whether more seeds could not usefully change this judgement."""
         return self.outcome != "not resolved" or self.needs_more_images
 
 

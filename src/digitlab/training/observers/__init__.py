@@ -1,4 +1,4 @@
-"""What watches a run as it trains. An observer names no engine, and changes no weight."""
+"""Observers watch a run as it trains. They name no engine, and change no weight."""
 
 from collections.abc import Generator, Iterator, Sequence
 from time import perf_counter

@@ -50,7 +50,7 @@ class Health(Observer):
 
 
 class Probe:
-    """An engine of its own, which takes a step of size zero on some fixed training images.
+    """Measures gradients on fixed training images, by a step of size zero in its own engine.
 
     SGD's velocity after a first step is the gradient.
     """

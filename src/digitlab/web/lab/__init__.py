@@ -1,4 +1,4 @@
-"""What the page can ask and is told. There is no transport here: bytes come in and go out."""
+"""Handles the page's requests as bytes in and bytes out, whatever the transport."""
 
 import contextlib
 import threading
@@ -57,7 +57,7 @@ class Reply(NamedTuple):
 
 
 class Lab:
-    """Answers the page. Its host must advance, to its end, the work that `on_start` hands over."""
+    """Answers the page's requests. Its host must advance work given to `on_start` to its end."""
 
     def __init__(
         self,
@@ -255,7 +255,7 @@ class Lab:
         ).claim()
 
     def _delete(self, id: str, state: dict[str, str]) -> tuple[dict[str, str], str]:
-        """Returns the state without what is gone, and what the user should know."""
+        """Delete by ID, and return the page's state without what is gone, and a message."""
         with self._changing:
             session = self.session
             names = {STORED + data.id: data.name for data in self.store.datasets()}

@@ -24,7 +24,7 @@ SOURCE_SUFFIXES = (".py", ".html", ".css", ".js", ".wgsl", ".c", ".h", ".md", ".
 
 
 def download(what: str, page: PageState) -> tuple[str, bytes]:
-    """A file's name and content."""
+    """Return the name and the content of a file that the page asks to save."""
     if what == "source":
         return f"digitlab-{VERSION}-source.zip", zipped(source_files())
     if what == "split":
@@ -74,7 +74,7 @@ def download(what: str, page: PageState) -> tuple[str, bytes]:
 
 
 def source_files() -> dict[str, bytes]:
-    """The running code. A wheel has the kernel's source inside it, and a checkout beside it."""
+    """Collect digitlab's source. The kernel's is inside the package, or in a checkout's root."""
     folders = {"digitlab": PACKAGE} | (
         {} if (PACKAGE / "kernel").exists() else {"digitlab/kernel": PACKAGE.parents[1] / "kernel"}
     )

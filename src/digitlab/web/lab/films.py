@@ -25,7 +25,7 @@ class Replay:
         self._updates = replaying.replay(run, self.film.steps)
 
     def advance(self) -> bool:
-        """Returns whether more will come."""
+        """Take in one event, and return whether more will come."""
         event = None if self.stopping else next(self._updates).event
         if isinstance(event, Frame):
             self.film.frames.append(event)

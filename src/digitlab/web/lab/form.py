@@ -1,4 +1,4 @@
-"""The experiment form: its fields' text in, a design or a message beside each bad field out."""
+"""Parses the experiment form into a design, or into a message beside each bad field."""
 
 import contextlib
 import re
@@ -60,7 +60,7 @@ UPLOAD_FIELDS = {  # The title of each data setting, by which the upload's refus
 
 @dataclass
 class Experiment:
-    """A blank field means the preset's value."""
+    """The experiment form, parsed. A blank field means the preset's value."""
 
     given: Mapping[str, str]
     values: dict[str, str]  # as the form shows them, and as the parser gets them
@@ -85,7 +85,7 @@ class Experiment:
 
     @property
     def plan(self) -> str:
-        """The plan in force, which an order implies."""
+        """The chosen branch plan, or by default "order" if one is given and otherwise "single"."""
         return self.values["plan"] or ("order" if self.values["order"] else "single")
 
     @property
@@ -112,14 +112,14 @@ class Experiment:
 
     @property
     def size(self) -> str:
-        """The number of runs that it would train."""
+        """The number of runs that the experiment would train, in words."""
         if self.design is None or self.layout is None:
             return ""
         most = wording.counted(most_runs(self.design, self.layout), "run")
         return f"up to {most}" if self.design.is_automatic else most
 
     def sentence(self, field: str) -> str:
-        """A field's error as a whole sentence, in the form's own words."""
+        """Return a field's error as a whole sentence, in the form's own words."""
         problem = self.errors[field]
         if field == "configurations" and re.match(r"\S+: ", problem):  # There the names are typed.
             return f"In {problem}."
@@ -129,7 +129,7 @@ class Experiment:
 
     @property
     def layers(self) -> str:
-        """Says how the widths were read, since 2,500 is two layers."""
+        """The widths as they were read, in words, since "2,500" is two layers."""
         widths = self.spec.widths
         count = wording.counted(len(widths), "hidden layer")
         return (
@@ -152,7 +152,7 @@ def read_form(
     known_errors: Mapping[str, str] = {},
     check: Callable[[list[Spec], DataInfo, int], None] = lambda *_: None,
 ) -> Experiment:
-    """Every value that the form shows goes to the command line's parser, which may refuse it."""
+    """Parse every value that the form shows with the command line's parser, keeping its errors."""
     values = _shown_values(given)
     parsed, errors = {}, dict(known_errors)
     for name, setting in PARSED.items():
@@ -200,7 +200,7 @@ def _only(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
 
 
 def _overridden(values: Mapping[str, str]) -> dict[str, str]:
-    """The fields that the form disables, each with the reason that it shows in their place."""
+    """Map each field that the form disables to the reason that it shows in its place."""
     reasons = {values["vary"]: "varied", values["tune"]: "tuned"}
     # One cannot clear the list of presets, as one can any other field.
     if "preset" in set_by_every_configuration(values["configurations"]):
@@ -209,7 +209,7 @@ def _overridden(values: Mapping[str, str]) -> dict[str, str]:
 
 
 def set_by_every_configuration(lines: str) -> set[str]:
-    """The settings that each of these configurations has; none if they cannot be read."""
+    """Return the settings that all these configurations set, or none if they cannot be read."""
     try:
         configurations = parse_configurations(lines).values()
     except SettingError:
@@ -218,7 +218,7 @@ def set_by_every_configuration(lines: str) -> set[str]:
 
 
 def _shown_values(given: Mapping[str, str]) -> dict[str, str]:
-    """Blanks the fields that are disabled, and fills in the suggestions where they fit."""
+    """Return the fields' text, with disabled ones blank and suggestions where they fit."""
     values = {name: given.get(name, "").strip() for name in FIELDS}
     values |= dict.fromkeys(_overridden(values), "")
     for name, detail in (("vary", "values"), ("tune", "range")):
@@ -245,7 +245,7 @@ def _suggestions_fit(values: Mapping[str, str]) -> bool:
 
 
 def _options(experiment: Experiment, parsed: dict[str, Any]) -> dict[str, Any]:
-    """The form as the options of `digitlab study`."""
+    """Return the form's values as the options of `digitlab study`."""
     values = experiment.values
     options = {name: value for name, value in parsed.items() if name != "backend"}
     if values["vary"]:
@@ -256,7 +256,7 @@ def _options(experiment: Experiment, parsed: dict[str, Any]) -> dict[str, Any]:
 
 
 def fields_of(design: Design) -> dict[str, str] | None:
-    """The form that asks for this design, if one can."""
+    """Return the form's fields for this design, or None if the form cannot express it."""
     options = design.options()
     if len(design.vary) > 1 or len(design.tune) > 1 or any(map(is_code, design.values())):
         return None

@@ -25,7 +25,7 @@ class ImagesMissing(DigitlabError):
 
 
 class Host:
-    """The installed package, which has everything at hand. tab.TabHost is the other."""
+    """The lab's host in the installed package, which has all its data. A tab has `TabHost`."""
 
     in_tab = False
     backends: Sequence[str] = ("native", "reference", "torch")
@@ -33,10 +33,10 @@ class Host:
     executor: Executor = LocalExecutor()
 
     def check(self, specs: Sequence[Spec], data: DataInfo, runs: int) -> None:
-        """Raises an InputError if that many runs of these configurations are too much here."""
+        """Raise an InputError if that many runs of these configurations are too much here."""
 
     def require(self, pool: Indices = NONE, test: Indices = NONE) -> None:
-        """Raises ImagesMissing unless these images are here."""
+        """Raise ImagesMissing unless these images are here."""
 
     def require_for(self, specs: Sequence[Spec], data: DataInfo) -> None:
         """Raise ImagesMissing unless every image that these runs would use is here."""
@@ -45,5 +45,5 @@ class Host:
         return 0
 
     def free_bytes(self) -> int:
-        """The room that there is for new results, as far as the lab limits it."""
+        """Return the bytes available for new results, as far as the lab limits them."""
         return bundles.MOST_BYTES

@@ -1,4 +1,4 @@
-"""A study or a run that the page has open, with whatever is slow to compute kept at hand."""
+"""A study or a run that the page has open, with a cache of whatever is slow to compute."""
 
 import contextlib
 import functools
@@ -43,7 +43,7 @@ class OpenStudy:
         return first if first and first.record.id == self.id else self.study
 
     def is_outdated(self, store: Store) -> bool:
-        """Whether it has been renamed, deleted or trained since it was read."""
+        """Whether the study has been renamed, deleted or trained since it was read."""
         if self.running:
             return False
         now = _state_of(store, self.id)
@@ -60,7 +60,7 @@ class OpenStudy:
 
     @property
     def findings(self) -> tuple[StudyRuns, Findings]:
-        """The findings, with the study as it stood for them, since it may be growing."""
+        """The findings with the snapshot that they describe, since the study may be growing."""
         return self._summarized((self.ended, self.running, len(self.study.record.tunings)))
 
     def histories(self) -> Mapping[Cell, Sequence[Epoch]]:
@@ -69,7 +69,7 @@ class OpenStudy:
         return stored | {cell: list(history) for cell, history in live.items()}
 
     def inspected(self, id: str) -> Cell | None:
-        """The cell of this run if it completed; or else the first seed's last that did."""
+        """Return this run's cell if it completed, or else the first seed's last completed one."""
         completed = {run.record.id: cell for cell, run in self.study.placed() if run.record.test}
         usual = min(completed.values(), key=lambda c: (c.seed, -c.configuration), default=None)
         return completed.get(id, usual)
@@ -83,7 +83,7 @@ class OpenStudy:
         return self.study.layout.title(cell)
 
     def baseline(self, cell: Cell) -> Cell | None:
-        """The completed baseline with the same seed, unless that is this one."""
+        """Return the cell of this one's completed baseline, unless it is its own baseline."""
         other = Cell(self.study.layout.configurations[cell.configuration].baseline, cell.seed)
         return other if other != cell and self.study.state(other) == "completed" else None
 
@@ -97,7 +97,7 @@ class OpenStudy:
     def _tested(
         self, cell: Cell, checkpoint: str, removed: tuple[int, ...]
     ) -> tuple[Score | Evaluation, Floats]:
-        """The stored score and probabilities, or with branches removed, a preview of them."""
+        """Return the stored score and probabilities, or compute them with branches removed."""
         if removed:
             return evaluate(self.model(cell, checkpoint), removed)
         run = self.run(cell)
@@ -106,7 +106,7 @@ class OpenStudy:
 
 
 def _state_of(store: Store, id: str) -> object:
-    """Return something that changes when it does. As it trains, runs come with no new record."""
+    """Return a value that changes when the stored work does, even if only by gaining runs."""
     for kind in ("studies", "runs"):
         with contextlib.suppress(OSError):
             record = record_in(store.root / kind / id).stat()

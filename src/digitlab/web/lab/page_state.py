@@ -51,7 +51,7 @@ class View(msgspec.Struct, frozen=True):
 
 
 class Picture(msgspec.Struct, frozen=True):
-    """A dropped file; or a drawing, or a file that the browser had to decode."""
+    """The pad's input: a dropped file, or the pixels of a drawing or of a browser-decoded file."""
 
     file: bytes | None = None
     width: Annotated[int, msgspec.Meta(ge=1)] = 1
@@ -63,7 +63,7 @@ class Picture(msgspec.Struct, frozen=True):
             raise ValueError("a picture needs four bytes for each pixel")
 
     def array(self) -> Array:
-        """Raises NoDigit for a file that is no picture."""
+        """The picture's pixels. A file that is no picture raises NoDigit."""
         if self.file is None:
             return np.frombuffer(self.rgba, np.uint8).reshape(self.height, self.width, 4)
         from digitlab.pictures.decode import UnreadablePicture, decode
@@ -98,7 +98,7 @@ class PageState:
 
     @property
     def filmed_cell(self) -> Cell:
-        """The run that the visitor chose, or else the one that trained first."""
+        """The cell of the run to film: the visitor's choice, or else the first to train."""
         is_chosen = self.view.run and self.opened and not self.opened.running
         return self.cell if is_chosen and self.cell is not None else FILMED
 

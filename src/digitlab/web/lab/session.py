@@ -56,7 +56,7 @@ class Session:
 
     @property
     def seconds_left(self) -> float | None:
-        """The time that the batch under way still needs, once that can be told."""
+        """The seconds that the current batch still needs, or None until that can be estimated."""
         if self._stage_began is None:
             return None
         elapsed, gained = (
@@ -66,7 +66,7 @@ class Session:
         return elapsed * (1 - self.fraction) / gained if gained > 0 and elapsed > 0.3 else None
 
     def advance(self) -> bool:
-        """Takes in one event. Returns whether more will come."""
+        """Take in one event, and return whether more will come."""
         try:
             update = next(self._updates)
         except StopIteration:

@@ -64,12 +64,12 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def built_in() -> dict[str, Lesson]:
-    """A file's name begins with its place in the order."""
+    """Load the built-in lessons, in the order of the numbers that begin their files' names."""
     return {path.stem.partition("-")[2]: _decoded(path) for path in sorted(FOLDER.glob("*.toml"))}
 
 
 def from_files(paths: Iterable[Path]) -> dict[str, Lesson]:
-    """A teacher's own, each known by its file's name. Any that could not run is refused."""
+    """Load a teacher's lessons, each named after its file, and refuse any that could not run."""
     lessons: dict[str, Lesson] = {}
     for path in (file for each in paths for file in (sorted(each.glob("*.toml")) or [each])):
         lesson = _decoded(path)

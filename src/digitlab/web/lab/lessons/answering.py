@@ -59,10 +59,12 @@ def answer(lesson: Lesson, study: StudyRuns) -> Answer:
     bars = []
     for quantity in lesson.bars:
         title, values = QUANTITIES[quantity].title, [value(name, quantity) or 0 for name in names]
-        whole = 100 if QUANTITIES[quantity].form.endswith("%") else max(values) or 1
+        full_scale = 100 if QUANTITIES[quantity].form.endswith("%") else max(values) or 1
         for at, name in enumerate(names):
             label = title if len(names) == 1 else f"{name}: {title.lower()}"
-            bars.append(Bar(label, style_of(at)[0], values[at] / whole, written(name, quantity)))
+            bars.append(
+                Bar(label, style_of(at)[0], values[at] / full_scale, written(name, quantity))
+            )
     text, why = (
         PLACEHOLDER.sub(lambda found: written(*found.groups()), each)
         for each in (lesson.answer, lesson.why)

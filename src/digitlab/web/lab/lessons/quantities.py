@@ -1,4 +1,4 @@
-"""What a lesson can say of one configuration's runs."""
+"""The quantities that a lesson can quote from one configuration's runs."""
 
 from collections.abc import Callable, Sequence
 from statistics import fmean

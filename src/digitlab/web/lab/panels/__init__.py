@@ -61,7 +61,7 @@ def render(name: str, page: PageState) -> str:
 
 
 def empty_page(transport: str, root: str = "") -> str:
-    """The page before any panel is filled. `transport` is the script that reaches the lab."""
+    """Render the page with empty panels. `transport` is the script that reaches the lab."""
     template = html.environment(FOLDER / "templates").get_template("page.html")
     return template.render(
         transport=transport, root=root, icon=(FOLDER / "static/icon.svg").read_text("utf-8")

@@ -1,4 +1,4 @@
-"""How things stand, which is always in view."""
+"""The status bar, which is always in view."""
 
 from collections import Counter
 from typing import Any

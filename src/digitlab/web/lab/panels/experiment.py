@@ -24,7 +24,7 @@ Options = list[tuple[str, str]]  # each value, and its text
 
 
 def _options(setting: Setting, preset: Spec) -> Options:
-    """None for a field that is typed in. The blank option stands for the preset's value."""
+    """List a field's choices, if it is not typed in. A blank one stands for the preset's value."""
     value = getattr(preset, setting.name)
     if setting.kind is SWITCH:
         return [("", f"({'yes' if value else 'no'})"), ("true", "Yes"), ("false", "No")]

@@ -1,4 +1,4 @@
-"""Which run the images, the explanation and the pad are of, and how its layers did."""
+"""The panel that chooses the run to inspect, and shows its layers' health."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What is computed, and from which data."""
+"""The panel that describes the method and the data."""
 
 from typing import Any
 

@@ -7,7 +7,7 @@ from digitlab.web.lab.page_state import PageState
 
 
 def values(page: PageState) -> dict[str, Any] | None:
-    """The run that is training, or the one being inspected, or the one that the form describes."""
+    """Describe the network that is training, or else the inspected one, or else the form's."""
     opened, spec, data = page.opened, page.experiment.spec, page.data.info
     shown: dict[str, Any] = {"title": None, "history": None, "gates": []}
     if opened:

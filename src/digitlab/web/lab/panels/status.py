@@ -1,4 +1,4 @@
-"""What is training or open, and how it went."""
+"""The panel that shows what is training or open, and how it went."""
 
 from collections import Counter
 from typing import Any

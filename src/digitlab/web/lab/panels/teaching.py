@@ -40,7 +40,7 @@ def _is_changed(taken: Lesson, study: StudyRuns, page: PageState) -> bool:
 
 
 def _question(layout: Layout) -> object:
-    """What a layout asks, without its seeds and the values that tuning has chosen."""
+    """Return a layout's specs and ranges, without its seeds and the values that tuning chose."""
     specs = [
         each.spec.changed(**dict.fromkeys(("seed", *each.tuned))) for each in layout.configurations
     ]

@@ -21,13 +21,15 @@ def values(page: PageState) -> dict[str, Any] | None:
             "network": page.data.info.network(page.experiment.spec),
         }
     run = opened.study[cell]
-    is_whole = page.film and (page.film.is_rolling or len(page.film.frames) == len(page.film.steps))
+    has_full_film = page.film and (
+        page.film.is_rolling or len(page.film.frames) == len(page.film.steps)
+    )
     return {
         "film": page.film,
         "title": opened.label(cell),
         "run": run and run.record,
         "obstacle": run and replaying.obstacle(run),
-        "can_replay": _can_replay(page) and not is_whole,
+        "can_replay": _can_replay(page) and not has_full_film,
         "others": [
             (each.record.id, opened.label(at))
             for at, each in opened.study.placed()
