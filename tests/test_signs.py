@@ -202,3 +202,31 @@ def test_a_row_of_ones_at_the_top_of_a_list_is_kept():
     rows = [np.hstack([ink_of(character, 2) for character in text]) for text in ("11", "25", "37")]
     column = np.vstack([np.pad(row, ((0, 0), (0, 150 - row.shape[1]))) for row in rows])
     assert digitlab.predict(written(column))[0].label == "11\n25\n37"
+
+
+def test_a_shadow_across_a_number_is_no_one():
+    picture = np.pad(line_of("3.70"), ((120, 120), (150, 150), (0, 0)), "edge")
+    picture[:, 200:270] //= 2
+    assert digitlab.predict(picture)[0].label == "3.70"
+
+
+def test_lighter_ink_in_another_row_is_read_too():
+    pen, pencil = (
+        np.hstack([ink_of(character, 1) for character in text]) for text in ("250", "-27")
+    )
+    rows = [np.pad(row, ((20, 20), (40, 240 - row.shape[1]))) for row in (pen, 0.35 * pencil)]
+    assert digitlab.predict(written(np.vstack(rows), grain=0))[0].label == "250\n-27"
+
+
+def test_a_fraction_is_no_list_and_the_ticks_of_a_comb_are_no_marks():
+    fraction, comb = Image.new("L", (200, 260), 255), Image.new("L", (460, 140), 255)
+    draw, font = ImageDraw.Draw(fraction), ImageFont.load_default(70)
+    for down, text in ((60, "3"), (200, "4")):
+        draw.text((100, down), text, 0, font, "mm")
+    draw.line((60, 130, 140, 130), 0, 4)
+    draw = ImageDraw.Draw(comb)
+    draw.line((20, 110, 440, 110), 0, 2)
+    for place, text in enumerate("2048    "):
+        draw.line((20 + 60 * place, 90, 20 + 60 * place, 110), 0, 2)
+        draw.text((50 + 60 * place, 70), text, 0, font, "mm")
+    assert [each.label for each in digitlab.predict([fraction, comb])] == ["3\n?\n4", "2048"]

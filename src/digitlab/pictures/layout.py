@@ -79,7 +79,19 @@ def rows_in(writing: Writing) -> Layout:
         block = Component.joined(digits)
         rest += [mark for row in rows if _is_stray(row, block) for mark in row.marks]
         rows = [row for row in rows if not _is_stray(row, block)]
+    if len(rows) == 2 and (bar := next((mark for mark in rest if _parts(mark, *rows)), None)):
+        rows.insert(1, Row([bar], [bar]))  # A fraction is no list of two numbers.
     return Layout(rows, rest, height)
+
+
+def _parts(mark: Mark, above: Row, below: Row) -> bool:
+    """Whether it is a bar between two rows, and about as wide as they are."""
+    upper, lower = (Component.joined([each.piece for each in row.marks]) for row in (above, below))
+    bar = mark.piece
+    is_between = (
+        upper.bottom <= bar.top <= lower.top and max(bar.gaps(upper)[0], bar.gaps(lower)[0]) < 0
+    )
+    return mark.is_likely("-") and is_between and bar.width > min(upper.width, lower.width)
 
 
 def _is_stray(row: Row, block: Component) -> bool:

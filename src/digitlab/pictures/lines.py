@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from digitlab.pictures.components import Component, typical
+from digitlab.pictures.clutter import INKED
+from digitlab.pictures.components import Component, components_of, typical
 from digitlab.pictures.filters import Array, dilate
 from digitlab.pictures.ink import LINE_SLOPES
 
@@ -86,8 +87,21 @@ def without_lines(pieces: list[Component]) -> list[Component]:
             lines |= _on_lines(piece.patch, max(longest, piece.width / 2))
         if piece.height > longest and (len(written) > 2 or _is_aside(piece)) and _runs_down(piece):
             lines |= _on_lines(piece.patch.T, longest).T
-        kept += _what_is_left(piece, lines) if lines.any() else [piece]
+        rest = _what_is_left(piece, lines) if lines.any() else [piece]
+        # The ticks of a form's comb are shorter than the 1s that may stand on it.
+        ticks = [each for each in rest if each.is_bar() and each.height < usual.height * 2 / 3]
+        kept += [each for each in rest if len(ticks) <= 2 or all(each is not t for t in ticks)]
     return kept
+
+
+def shadow_width(ink: Array) -> int:
+    """Return the width of a dark band that crosses a wide picture from top to bottom, or 0."""
+    height, width = ink.shape
+    tall = [piece for piece in components_of(ink > INKED) if piece.height > height / 2]
+    if len(tall) != 1 or tall[0].height < height or width < height:
+        return 0
+    band = int(_on_lines(tall[0].patch.T, height / 2).sum())
+    return band // height if band > tall[0].area / 2 and band > LEGIBLE * height else 0
 
 
 def _runs_down(piece: Component) -> bool:

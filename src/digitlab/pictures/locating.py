@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.pictures.clutter import page_in, photo_in, sheet_in
+from digitlab.pictures.clutter import INKED, page_in, photo_in, sheet_in
 from digitlab.pictures.components import Component, typical
 from digitlab.pictures.filters import Array, bounds, dilate, shrink
 from digitlab.pictures.ink import ink_of
-from digitlab.pictures.lines import LEGIBLE
+from digitlab.pictures.lines import LEGIBLE, shadow_width
 from digitlab.pictures.pieces import NoDigit, Picked
 
 WORKING_SIDE = 400
@@ -73,6 +73,8 @@ def _overview(view: Crop, pick: Picker, sheets: int = 2) -> Writing:
     if sheets and (photo := photo_in(small)):
         return _overview(_only(view, photo, factor), pick, sheets - 1)
     ink = _ink(small)
+    if (ink[[0, -1]].max(axis=1) > INKED).all() and (band := shadow_width(ink)):
+        ink = _ink(small, radius=band // 3)
     if sheets and (sheet := sheet_in(ink)):
         return _overview(_only(view, sheet, factor), pick, sheets - 1)
     return Writing(*pick(ink), ink, view, factor)

@@ -34,7 +34,7 @@ class Habit(NamedTuple):
 WRITTEN = Habit(DIGIT, DIGITS, 1)
 HABITS = (
     WRITTEN,
-    Habit(".", (".", "-", ","), SPREAD, drop=0.4),
+    Habit(".", (*".,-+", OTHER, PART), SPREAD, drop=0.4),  # A few pixels may take any shape.
     Habit(",", (",", "/", "1", BRACKET), 0.4, drop=0.55),
     Habit("-", ("-",), SPREAD),
     Habit("+", ("+",), 0.7),
@@ -84,7 +84,7 @@ def meanings(mark: Mark, place: Place, pen: float, company: Company) -> dict[str
     strange += mark.chance("/") * (not company.surrounds) + mark.chance("-", "+") * SELDOM**2
     # Beside a letter, some digits may be letters too.
     strange += mark.chance(*LIKE_LETTERS) * company.letter * SELDOM
-    # Only the company of digits tells a 1 that leans far from a slash, and a 2 from a z.
+    # Only the company of digits tells a leaning 1 from a slash, and a 2 from a z.
     twin = bar * _exceeds(piece.lean(), 2 * LEAN) + mark.chance("2") * 2 * SELDOM
     strange += twin * (1 - company.digits)
     # A strange mark may stand anywhere, but seldom does among digits.

@@ -49,9 +49,8 @@ def pieces_in(ink: Array) -> Picked:
     usual, written = typical(pieces), Component.joined(pieces).mask()
     faint &= ~dilate(inked & ~written, 2)
     # A pen skips and fades, and pencil may stand beside it.
-    for piece in faint_pieces:
-        if _is_fainter_writing(piece, usual):
-            written[piece.window] |= piece.patch & faint[piece.window]
+    for piece in _fainter_writing(faint_pieces, usual):
+        written[piece.window] |= piece.patch & faint[piece.window]
     written |= faint & dilate(written, usual.height // 12)
     pieces = [piece for piece in components_of(written) if piece.size > usual.height / 25 + 1]
     if len(pieces) > MOST_PIECES:
@@ -59,9 +58,12 @@ def pieces_in(ink: Array) -> Picked:
     return Picked(_more_than_dots(pieces), dividers)
 
 
-def _is_fainter_writing(piece: Component, usual: Component) -> bool:
-    is_in_its_row = 2 / 3 < piece.height / usual.height < 3 / 2 and piece.gaps(usual)[1] < 0
-    return is_in_its_row and not (piece.touches_border or piece.is_plain())
+def _fainter_writing(pieces: list[Component], usual: Component) -> list[Component]:
+    """Return the pieces of a digit's size. A bar may be ruling, so it must stand beside one."""
+    inner = [p for p in pieces if not p.touches_border and 1 / 3 < p.size / usual.height < 3 / 2]
+    digits = [p for p in inner if p.height > usual.height * 2 / 3 and not p.is_plain()]
+    gaps = ((p, p.gaps(digit)) for p in inner if p.is_bar() for digit in digits)
+    return digits + [p for p, (across, down) in gaps if across < usual.height and down < 0]
 
 
 def _more_than_dots(pieces: list[Component]) -> list[Component]:

@@ -114,12 +114,12 @@ def _if_a_digit(answer: Answer) -> Answer:
 
 
 def _check_is_one(drawing: Component) -> None:
-    """Refuse things of one size that stand side by side, or one above the other."""
+    """Refuse marks that stand in a row or a column, other than bars and dots as in ! or =."""
     for patch in (drawing.patch, drawing.patch.T):
         bands = components_of(patch.max(axis=0, keepdims=True))
         sides = [Component.of(patch[:, band.left : band.right]) for band in bands]
-        whole = sum(min(side.patch.shape) > len(patch) / 2 for side in sides)
-        if whole > 1 and patch.shape[1] > 1.5 * len(patch):
+        marks = sum(side.size > len(patch) / 3 and not side.is_plain() for side in sides)
+        if marks > 1 and patch.shape[1] > 1.5 * len(patch):
             raise NoDigit("several marks found, and this model reads one at a time")
 
 
@@ -211,5 +211,5 @@ def _check_upright(marks: list[Mark]) -> None:
     for quarters, how in TURNS.items() if upright < CLEAR else ():
         turned = np.rot90([mark.image for mark in marks], quarters, (1, 2))
         chance = mark_network().probabilities(turned)[:, : len(DIGITS)].sum(axis=1).mean()
-        if chance > max(CLEAR, upright + 1 / len(marks)):
+        if chance > max(CLEAR, upright + 1 / len(marks), upright + 1 - CLEAR):
             raise NoDigit(f"the writing seems to lie {how}; turn the picture upright")

@@ -8,9 +8,9 @@ from digitlab.pictures.components import Component
 from digitlab.pictures.filters import Array, dilate, stretches
 from digitlab.pictures.lines import LEGIBLE
 
-WIDE_GAP = 1.25  # digit heights
-WIDER_GAP = 0.37  # digit heights beyond the row's other gaps
-BLUR = 0.1  # of either
+WIDE_GAP = 1  # digit heights
+WIDER_GAP = 0.33  # digit heights beyond the row's other gaps
+BLUR = 0.12  # of either
 
 Space = tuple[str, float]  # the spaces before a mark, and how sure that is
 
@@ -29,7 +29,9 @@ def spaces_by_gaps(row: list[Component], are_digits: list[bool], height: float) 
         others = [each for place, each in enumerate(gaps) if in_number[place] and place != at]
         least = WIDE_GAP
         if others and in_number[at]:
-            least = min(WIDE_GAP, 1.5 * max(0, np.median(others)) + WIDER_GAP)
+            least = min(
+                WIDE_GAP, 1.5 * max(0, np.quantile(others, 0.5, method="lower")) + WIDER_GAP
+            )
         chance = float(1 + np.tanh((gap - least) / BLUR)) / 2
         # An exponent, or cents that are written high, must not run on as more of the number.
         if in_number[at] and _is_raised(*sorted(row[at : at + 2], key=lambda piece: piece.height)):
