@@ -2,14 +2,23 @@ PYTHON ?= python3
 BIN := .venv/bin
 TARGETS := $(foreach system,linux darwin windows,$(system)-x86_64 $(system)-aarch64)
 
-.PHONY: run test test-arm test-installs lint wheels benchmark-tools
+.PHONY: run test quick pytest test-arm test-installs lint wheels benchmark-tools
 
 run: .venv/package
 	$(BIN)/digitlab
 
-test: lint
+# The linters mostly use one core, so they run beside the tests.
+test: .venv/package .venv/dev node_modules
+	$(MAKE) --jobs=2 lint pytest
+
+quick: .venv/package .venv/dev node_modules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(MAKE) pytest PYTEST_OPTIONS="-m quick"
+
+pytest: .venv/package .venv/dev node_modules
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder $(PYTEST_OPTIONS)
 
 test-arm: .venv/pip
 	.ci/try_arm $(BIN)/pip

@@ -11,7 +11,18 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[1]
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+# This list replaces Playwright's. The first three would each start a process for every window.
+UNWANTED_FEATURES = (
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRendererForSitePerProcess"),
+    *("AutofillServerCommunication", "OptimizationHints", "MediaRouter", "Translate"),
+    *("HttpsUpgrades", "PaintHolding", "AvoidUnnecessaryBeforeUnloadCheckSync"),
+)
+QUIET = [
+    *("--disable-background-networking", "--disable-component-update", "--disable-quic"),
+    f"--disable-features={','.join(UNWANTED_FEATURES)}",
+    # A tab here is too short-lived to repay optimising any but the hottest WebAssembly.
+    "--js-flags=--wasm-tiering-budget=300000000",
+]
 expect.set_options(timeout=30_000)
 
 
@@ -39,7 +50,8 @@ def playwright():
 
 @pytest.fixture(scope="module")
 def browser(playwright):
-    with playwright.chromium.launch(executable_path=chromium_path(), args=QUIET) as launched:
+    arguments = [*QUIET, "--disable-gpu"]
+    with playwright.chromium.launch(executable_path=chromium_path(), args=arguments) as launched:
         yield launched
 
 
@@ -60,7 +72,9 @@ class Watch:
 
 
 @pytest.fixture
-def page(browser):
+def page(browser, request):
+    if "server" in request.fixturenames:  # It must outlast the page, which keeps asking it.
+        request.getfixturevalue("server")
     with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
         opened = context.new_page()
         opened.watch = Watch(context)
@@ -71,8 +85,12 @@ def page(browser):
 def assert_accessible(page):
     script = ROOT / "node_modules/axe-core/axe.min.js"
     need(script.exists(), "axe-core (npm install)")
-    page.evaluate(script.read_text())
-    findings = page.evaluate("axe.run()")["violations"]
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(script.read_text())
+    # Describing the thousands of elements that pass would take longer than checking them.
+    findings = page.evaluate(
+        "async () => (await axe.run({resultTypes: ['violations']})).violations"
+    )
     serious = [f for f in findings if f["impact"] in ("serious", "critical")]
     assert [
         (f["id"], f["nodes"][0]["html"][:200], f["nodes"][0]["failureSummary"]) for f in serious

@@ -1,14 +1,25 @@
+import gc
 import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
+import uvicorn
 from hypothesis import settings
+
+# Idle threads of PyTorch's and NumPy's would spin on the cores that the other workers need.
+# Those libraries read this when they load, so it comes before the package is imported.
+os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "4"}
 
 import digitlab
 from digitlab import cli
+from digitlab.store import Store
+from digitlab.web import server as serving
+from digitlab.web.server.access import Secret
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -24,6 +35,14 @@ def home(tmp_path, monkeypatch):
     """Every test has a store of its own."""
     monkeypatch.setenv("DIGITLAB_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_waiting_for_the_disk():
+    """No test cuts the power, and flushing a small run takes longer than training it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
+        yield
 
 
 def quick(**settings):
@@ -78,8 +97,22 @@ def hashes(study):
 
 
 @pytest.fixture
-def server():
-    """`digitlab` in a process of its own. Its `url` has the secret, and ends ready for more."""
+def server(home):
+    """The lab's server in a thread. Its `url` has the secret, and ends ready for more."""
+    secret = Secret()
+    application = serving.application(Store(), secret)
+    running = uvicorn.Server(uvicorn.Config(application, log_config=None, ws="none"))
+    with serving.listen(0) as listener, ThreadPoolExecutor(1) as thread:
+        served = thread.submit(running.run, [listener])
+        port = listener.getsockname()[1]
+        yield SimpleNamespace(url=f"http://127.0.0.1:{port}/?token={secret.token}&")
+        running.should_exit = True
+        served.result()
+
+
+@pytest.fixture
+def server_process():
+    """`digitlab` in a process of its own, with a `url` like that of `server`."""
     with spawn("--no-browser", "--port=0") as process:
         process.url = process.stdout.readline().split()[4] + "&"
         yield process
@@ -94,7 +127,13 @@ def reader(tmp_path_factory):
         return digitlab.train(preset="sprint", distortion=0.8, thickness=0.6, upstrokes=0.08)
 
 
+def pytest_collection_finish():
+    """Spare the garbage collector from walking PyTorch and the other libraries again and again."""
+    gc.freeze()
+
+
 def pytest_collection_modifyitems(items):
     """The slowest files begin first, so that no worker is left with one of them at the end."""
-    slowest = ("test_site.py", "test_lab_browser.py", "test_lab_page.py", "test_resuming.py")
+    names = "site lab_browser pictures lab_page numbers reports error_rates cluster resuming"
+    slowest = [f"test_{name}.py" for name in names.split()]
     items.sort(key=lambda item: (*slowest, item.path.name).index(item.path.name))

@@ -57,6 +57,7 @@ def lab_page(id, **view):
     return json.loads(reply.body)["panels"]
 
 
+@pytest.mark.quick
 def test_a_study_arrives_whole_once_and_is_never_reused(tmp_path, move, command):
     options = {"vary": {"dropout": [0, 0.2]}, "seeds": 2}
     sent, file = quick_study(name="homework", **options), tmp_path / "work.digitlab"

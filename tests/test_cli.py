@@ -12,6 +12,8 @@ from datafiles import digits
 import digitlab
 from digitlab.training.record import Epoch
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])
 def test_help_imports_no_numpy(arguments):

@@ -1,13 +1,12 @@
 """A real Dask scheduler and two worker processes on loopback, which share no store with us."""
 
+import contextlib
 import json
 import os
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from typing import NamedTuple
 
 import pytest
 from conftest import QUICK_FLAGS, hashes, quick_study
@@ -18,50 +17,70 @@ from digitlab.runs.executors import cluster
 from digitlab.studies.runner import Update
 
 
-class Cluster(NamedTuple):
-    address: str
-    workers: list
-    scheduler: subprocess.Popen
-    start: Callable
+class Cluster:
+    """The tests share one cluster, and `restore` replaces what the last of them killed."""
 
+    def __init__(self, folder):
+        self.folder, self.processes = folder, []
+        self.address, self.scheduler, self.workers = None, None, []
 
-@pytest.fixture
-def dask(tmp_path):
-    processes, announcement = [], tmp_path / "scheduler.json"
-
-    def start(*arguments):
-        env = os.environ | {"DIGITLAB_HOME": str(tmp_path / "elsewhere")}
-        local = (
-            "--host=127.0.0.1",
-            "--no-dashboard",
-            "--dashboard-address=127.0.0.1:0",
-            f"--scheduler-file={announcement}",
+    def start(self, *arguments):
+        local = ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0")
+        process = subprocess.Popen(
+            [sys.executable, "-m", "dask", *arguments, *local, "--scheduler-file=scheduler.json"],
+            env=os.environ | {"DIGITLAB_HOME": str(self.folder / "elsewhere")},
+            stderr=subprocess.DEVNULL,
+            cwd=self.folder,
         )
-        command = [sys.executable, "-m", "dask", *arguments, *local]
-        processes.append(
-            subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL, cwd=tmp_path)
-        )
+        self.processes.append(process)
+        return process
 
-    try:
-        start("scheduler", "--port=0")
-        for _ in range(2):
-            start("worker", "--nthreads=1", "--no-nanny")
+    def start_worker(self):
+        return self.start("worker", "--nthreads=1", "--no-nanny")
+
+    def restore(self):
+        announcement = self.folder / "scheduler.json"
+        if self.scheduler is None or self.scheduler.poll() is not None:
+            self.close()
+            announcement.unlink(missing_ok=True)
+            self.scheduler = self.start("scheduler", "--port=0")
+        self.workers = [worker for worker in self.workers if worker.poll() is None]
+        self.workers += [self.start_worker() for _ in range(2 - len(self.workers))]
         for _ in range(600):
             if announcement.exists() and announcement.stat().st_size:
                 break
             time.sleep(0.1)
-        address = json.loads(announcement.read_text())["address"]
-        with Client(address, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=60)
-        yield Cluster(address, processes[1:], processes[0], start)
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+        self.address = json.loads(announcement.read_text())["address"]
+        self.wait_for_workers(2)
+
+    def wait_for_workers(self, count):
+        with Client(self.address, set_as_default=False) as client:
+            client.wait_for_workers(count, timeout=60)
+
+    def close(self):
+        for process in self.processes:
+            end(process)
 
 
-def test_a_cluster_matches_this_machine_even_when_a_worker_dies(dask, tmp_path):
-    address, workers, *_ = dask
+def end(process):
+    process.kill()
+    process.wait()
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(tmp_path_factory):
+    with contextlib.closing(Cluster(tmp_path_factory.mktemp("cluster"))) as started:
+        yield started
+
+
+@pytest.fixture
+def dask(shared_cluster):
+    shared_cluster.restore()
+    return shared_cluster
+
+
+def test_a_cluster_matches_this_machine_even_when_a_worker_dies(dask):
+    address, workers = dask.address, dask.workers
     options = {"plan": "order", "seeds": 2, "epochs": 30, "fresh": True}
     local, remote = quick_study(**options), quick_study(scheduler=address, **options)
     assert (hashes(remote), remote.verdicts) == (hashes(local), local.verdicts)
@@ -73,7 +92,7 @@ def test_a_cluster_matches_this_machine_even_when_a_worker_dies(dask, tmp_path):
     survived = quick_study(scheduler=address, on_event=kill_a_worker, **options)
     assert workers[0].poll() is not None
     assert (survived.status, hashes(survived)) == ("completed", hashes(local))
-    assert not (tmp_path / "elsewhere").exists()
+    assert not (dask.folder / "elsewhere").exists()
 
 
 def test_tuning_and_automatic_seeds_match_this_machine(dask, tmp_path):
@@ -91,22 +110,24 @@ def test_tuning_and_automatic_seeds_match_this_machine(dask, tmp_path):
     assert (hashes(remote), remote.verdicts) == (hashes(local), local.verdicts)
 
 
-def test_an_unlike_worker_is_passed_over(dask, tmp_path):
+def test_an_unlike_worker_is_passed_over(dask, tmp_path, request):
     (tmp_path / "old_cpu.py").write_text(
         "from digitlab.engines import kernel\nkernel.instruction_sets = lambda: ['sse2']"
     )
-    dask.start("worker", "--nthreads=4", "--no-nanny", f"--preload={tmp_path / 'old_cpu.py'}")
-    with Client(dask.address, set_as_default=False) as client:
-        client.wait_for_workers(3, timeout=60)
+    unlike = dask.start("worker", "--nthreads=4", "--no-nanny", f"--preload={tmp_path}/old_cpu.py")
+    request.addfinalizer(lambda: end(unlike))
+    dask.wait_for_workers(3)
     options = {"plan": "order", "fresh": True}
     assert hashes(quick_study(scheduler=dask.address, **options)) == hashes(quick_study(**options))
 
 
 def test_every_worker_may_be_replaced_while_training_on_a_users_data(dask):
+    originals = dask.workers.copy()
+
     def replace_the_workers(event):
-        while isinstance(event, Update) and dask.workers:
-            dask.workers.pop().kill()
-            dask.start("worker", "--nthreads=1", "--no-nanny")
+        while isinstance(event, Update) and originals:
+            end(originals.pop())
+            dask.workers.append(dask.start_worker())
 
     options = {"data": digits(1200), "test_images": "all", "plan": "order", "fresh": True}
     remote = quick_study(scheduler=dask.address, on_event=replace_the_workers, **options)
@@ -123,16 +144,16 @@ def test_an_unreachable_scheduler_gets_one_line(command, monkeypatch):
             assert "cannot be reached" in err
 
 
-@pytest.mark.parametrize("cause", ["the scheduler is gone", "it has no workers left"])
+@pytest.mark.parametrize("cause", ["it has no workers left", "the scheduler is gone"])
 def test_a_cluster_that_vanishes_fails_the_remaining_runs(dask, cause, monkeypatch):
-    address, workers, scheduler, _ = dask
+    address, workers, scheduler = dask.address, dask.workers, dask.scheduler
     monkeypatch.setattr(cluster, "WAIT_FOR_WORKER_SECONDS", 1)
 
     def vanish(event):
         for process in ([scheduler] if "scheduler" in cause else workers) * isinstance(
             event, Update
         ):
-            process.kill()
+            end(process)
 
     study = quick_study(plan="subsets", epochs=30, scheduler=address, on_event=vanish)
     assert study.status == "failed"

@@ -8,6 +8,8 @@ from digitlab.data.split import split
 from digitlab.errors import StoreError
 from digitlab.settings.resolving import resolve
 
+pytestmark = pytest.mark.quick
+
 
 def split_for(**settings):
     return split(mnist.load(), resolve(settings, mnist.INFO.size))

@@ -12,6 +12,8 @@ from digitlab.studies.design.parsing import parse_design
 from digitlab.studies.design.plans import lay_out
 from digitlab.studies.design.study_file import with_study_file
 
+pytestmark = pytest.mark.quick
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = typer.main.get_command(cli.app).commands

@@ -43,6 +43,7 @@ def test_engine(backend, check):
     ],
 )
 @pytest.mark.parametrize(("optimizer", "batch_size"), [("sgd", 5), ("adam", 64), ("sgd", 200)])
+@pytest.mark.quick
 def test_threads_change_no_bit(backend, network, optimizer, batch_size):
     config = EngineConfig(network, optimizer=optimizer, batch_size=batch_size, dropout=0.1)
     config, state, steps = many_steps(
@@ -132,6 +133,7 @@ def test_a_planted_fault_fails_qualification(faulty):
     assert not qualify(Backend("native", "faulty", faulty, EVERYTHING), EVERYTHING).passed
 
 
+@pytest.mark.quick
 def test_auto_falls_back_and_says_why_but_a_named_engine_does_not(monkeypatch):
     assert select_backend("auto", USUAL).backend.name == "native"
     faulty = Backend("native", "faulty", WrongGain, EVERYTHING)
@@ -153,6 +155,7 @@ def test_an_engine_declines_a_feature_by_name(monkeypatch):
     assert "native cannot be used: it does not support activation gelu" in run.fallback
 
 
+@pytest.mark.quick
 def test_bad_buffers_never_reach_the_kernel():
     config, state, steps = many_steps(EngineConfig(NARROW, batch_size=10))
     images, labels = config.pool

@@ -11,6 +11,8 @@ from digitlab.exports.latex import latex
 from digitlab.exports.markdown import markdown
 from digitlab.views.tables import Table
 
+pytestmark = pytest.mark.quick
+
 
 def test_json_holds_everything_about_each_run(tmp_path):
     study = quick_study(plan="baseline", seeds=2)

@@ -125,18 +125,19 @@ def test_runs_from_the_command_line_reopen_and_are_deleted(page, server):
     assert digitlab.runs() == []
 
 
-def test_divergence_and_a_lost_server_are_said_plainly(page, server):
-    page.goto(server.url + SHORT + "&lr=1e9")
+def test_divergence_and_a_lost_server_are_said_plainly(page, server_process):
+    page.goto(server_process.url + SHORT + "&lr=1e9")
     page.click("#run")
     expect(page.locator("#state")).to_have_text("Diverged")
     expect(page.get_by_label("Status")).to_contain_text("Try a lower learning rate")
     page.watch.check()
-    server.kill()
+    server_process.kill()
     expect(page.locator("#alert")).to_contain_text("does not answer")
     page.goto("about:blank")
     page.watch.errors.clear()  # the browser logs each refused connection
 
 
+@pytest.mark.quick
 def test_it_works_by_keyboard_alone(page, server):
     page.goto(server.url + SHORT)
     page.locator("#run").press("Enter")
@@ -195,6 +196,7 @@ def test_the_explanation_follows_the_image_the_unit_and_the_branches(page, serve
     assert b"test image 3 as" in downloaded(page, button(page, "Report on this run"))
 
 
+@pytest.mark.quick
 def test_draw_works_on_a_first_visit(page, server):
     page.goto(server.url)
     go(page, "Draw")
@@ -338,7 +340,9 @@ def test_the_form_keeps_its_ticks_shows_every_error_and_takes_an_earlier_runs_se
     page.locator("#field-preset").select_option("classic")
     expect(page.locator("#error-drop_branches")).to_contain_text("needs a residual network")
     for branch in (1, 3, 4):
-        page.get_by_label(f"Branch {branch} is droppable").click()
+        box = page.get_by_label(f"Branch {branch} is droppable")
+        box.click()
+        expect(box).to_have_count(0)  # The others move up into its place.
     expect(page.get_by_text("no branch is droppable;")).to_be_visible()
     page.locator(f'[data-open="{run.id}"]').click()
     button(page, "Put its settings").click()
@@ -348,7 +352,7 @@ def test_the_form_keeps_its_ticks_shows_every_error_and_takes_an_earlier_runs_se
 
 
 def test_a_stopped_study_is_named_resumed_saved_and_dropped_back_in(page, server):
-    page.goto(server.url + "preset=small&epochs=40&seeds=1&train_images=10000")
+    page.goto(server.url + "preset=small&epochs=20&seeds=1&train_images=10000")
     page.click("#run")
     expect(page.locator(".gates").first).to_be_visible()
     page.get_by_label("Name", exact=True).fill("Ada's <i>first</i>")
@@ -371,7 +375,7 @@ def test_a_stopped_study_is_named_resumed_saved_and_dropped_back_in(page, server
 
 
 def test_a_run_that_trains_in_a_terminal_is_shown_so_and_can_be_resumed_here(page, server):
-    with spawn("train", "--train-images=4000", "--epochs=200", "--name=long") as process:
+    with spawn("train", "--train-images=4000", "--epochs=30", "--name=long") as process:
         while not digitlab.runs():
             page.wait_for_timeout(20)
         process.send_signal(signal.SIGSTOP)

@@ -75,6 +75,7 @@ def test_a_lesson_takes_a_guess_and_answers_from_the_runs(page, server):
 
 def test_the_pad_offers_to_train_a_better_reader(page, server):
     page.goto(f"{server.url}id={quick().id}&tab=draw")
+    button(page, "Your network").click()
     button(page, "Train one").click()
     expect(page.locator("#engine")).to_contain_text("upstrokes")
     expect(page.locator("#moment")).to_contain_text("of 5 epochs")

@@ -111,6 +111,7 @@ def test_rows_are_transposed_as_the_training_rows_were(tmp_path):
     assert run.evaluate(data=table).loss == pytest.approx(run.test.selected.loss)
 
 
+@pytest.mark.quick
 def test_a_blank_picture_gets_no_guess_from_any_model_and_is_not_counted(tmp_path, command):
     run = digitlab.train(data=TRAIN, preparation="resize", epochs=1)
     grain = np.random.default_rng(0).normal(0, 5, (300, 400))

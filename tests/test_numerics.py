@@ -8,6 +8,8 @@ from digitlab._version import NUMERICS
 from digitlab.data import own
 from digitlab.engines import kernel
 
+pytestmark = pytest.mark.quick
+
 SETTINGS = {
     "plain": {"preset": "classic"},
     "residual with dropping": {"preset": "small", "drop_branches": "all"},

@@ -60,9 +60,9 @@ def own(**settings):
     return quick(**{"preset": "classic", **settings})
 
 
-def test_a_convolutional_network_and_classic_share_a_study(code, tmp_path):
+def test_a_convolutional_network_and_classic_share_a_study(code, command, tmp_path):
     arguments = ["study", "--vary=model=built-in,mine.py:make", "--json", "--fresh", *QUICK_FLAGS]
-    first, second = (json.loads(spawn(*arguments).communicate()[0]) for _ in range(2))
+    first, second = command(*arguments).json, json.loads(spawn(*arguments).communicate()[0])
     runs = first["runs"]
     assert [run["backend"] for run in runs] == ["native"] * 3 + ["torch"] * 3
     orders = [run["hashes"]["order"] for run in runs]
@@ -84,6 +84,7 @@ def test_jobs_side_by_side_change_no_bit_and_leave_pytorchs_generator_alone():
     assert torch.equal(torch.get_rng_state(), before)
 
 
+@pytest.mark.quick
 def test_own_code_that_is_the_built_in_recipe_trains_the_same():
     """So it gets the same images, distortions, gates, masks and schedule."""
     settings = {"drop_branches": "all", "dropout": 0.1, "augment": True, "schedule": "one-cycle"}

@@ -2,6 +2,8 @@
 
 import importlib.util
 import json
+import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -30,6 +32,7 @@ def shapes(count=300):
     return images[:, 1::3, ::2], labels % 4
 
 
+@pytest.mark.quick
 def test_any_size_and_names_through_a_study_its_report_and_its_exports(tmp_path, command):
     path = write_csv(tmp_path, *shapes())
     study = digitlab.study(
@@ -145,7 +148,7 @@ def test_exported_models_match_on_every_test_image(tmp_path, preset, checkpoint)
         {"preset": "tiny", "drop_branches": "all", "lr": 0.02},
     ],
 )
-def test_the_script_trains_by_the_same_recipe(tmp_path, settings):
+def test_the_script_trains_by_the_same_recipe(tmp_path, settings, monkeypatch, capsys):
     (images, labels), (test_images, test_labels) = digits(2500), digits(1000, 2500)
     np.savez(
         tmp_path / "d.npz", x_train=images, y_train=labels, x_test=test_images, y_test=test_labels
@@ -155,17 +158,15 @@ def test_the_script_trains_by_the_same_recipe(tmp_path, settings):
     )
     script = run.export(tmp_path / "net.py")
     assert script_at(script).CLASS_NAMES[:4] == NAMES
-    done = subprocess.run(
-        [sys.executable, script, tmp_path / "d.npz", "--train"],
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    assert float(done.stdout.split()[-3].strip("%,")) / 100 == pytest.approx(
+    assert not re.search(r"(?m)^ *(from|import) digitlab", script.read_text())
+    monkeypatch.setattr(sys, "argv", [str(script), str(tmp_path / "d.npz"), "--train"])
+    runpy.run_path(str(script), run_name="__main__")
+    assert float(capsys.readouterr().out.split()[-3].strip("%,")) / 100 == pytest.approx(
         run.test.selected.accuracy, abs=0.04
     )
 
 
+@pytest.mark.quick
 def test_predict_py_stands_alone_and_answers_as_digitlab_does(tmp_path):
     run, (images, labels) = quick(preset="classic"), digits(12)
     photos = [

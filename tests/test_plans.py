@@ -11,6 +11,8 @@ from digitlab.studies.design.parsing import parse_design
 from digitlab.studies.design.plans import lay_out
 from digitlab.studies.design.study_file import with_study_file
 
+pytestmark = pytest.mark.quick
+
 
 def layout(**options):
     return lay_out(parse_design({"preset": "small", **options}), INFO.size)

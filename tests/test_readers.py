@@ -47,6 +47,7 @@ def test_every_format_round_trips(tmp_path_factory, write, seed, height, width, 
 
 
 @pytest.mark.parametrize("write", WRITERS)
+@pytest.mark.quick
 def test_the_same_digits_load_alike(tmp_path, write):
     data = own.load(write(tmp_path, IMAGES, LABELS))
     assert_same(data)

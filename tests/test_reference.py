@@ -49,6 +49,7 @@ def doubles(network):
         (RESIDUAL, [1, 0, 0, 0, 0, 1]),
     ],
 )
+@pytest.mark.quick
 def test_gradients_match_finite_differences(network, gains, dropout, activation):
     random, network = np.random.default_rng(0), replace(network, activation=activation)
     x, labels, weights = random.random((5, 11)), random.integers(4, size=5), doubles(network)

@@ -50,6 +50,7 @@ def layers(run, checkpoint, x, removed=()):
 
 @pytest.mark.parametrize("checkpoint", ["selected", "final"])
 @pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.quick
 def test_the_numbers_follow_from_the_weights(network, checkpoint, tmp_path):
     run = quick(**NETWORKS[network], epochs=5, validation_images=25)
     html = run.report(tmp_path / "r.html", checkpoint=checkpoint, image=8).read_text()

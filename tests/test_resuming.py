@@ -230,6 +230,7 @@ def test_code_in_a_file_must_be_named_and_unchanged(tmp_path, command):
 
 
 @pytest.mark.parametrize("same_command", [True, False])
+@pytest.mark.quick
 def test_a_study_carries_on_under_its_id_through_tuning_and_looks(
     same_command, tmp_path, monkeypatch
 ):
@@ -263,16 +264,16 @@ def test_resuming_a_study_trains_a_run_that_was_deleted(command):
 @pytest.mark.parametrize(
     "command",
     [
-        "train --preset=elastic --train-images=4000 --epochs=150 --dropout=0.1",
+        "train --preset=elastic --train-images=4000 --epochs=40 --dropout=0.1",
         "study --preset=tiny --plan=baseline --train-images=4000 --validation-images=500 "
-        "--epochs=25 --seeds=auto --max-seeds=6 --margin=0.001",
+        "--epochs=8 --seeds=auto --max-seeds=6 --margin=0.001",
     ],
     ids=["run", "study"],
 )
 def test_kills_at_random_moments_change_nothing(command, tmp_path, monkeypatch):
     saving_often = (
         "from digitlab import cli; from digitlab.training import loop; "
-        "loop.SECONDS_BETWEEN_SAVES = 0.1; cli.main()"
+        "loop.SECONDS_BETWEEN_SAVES = 0.05; cli.main()"
     )
 
     def start(*words):

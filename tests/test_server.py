@@ -58,9 +58,9 @@ def upload(server, *files, **texts):
     return json.loads(ask(server, "/api/upload", body + b"--edge--\r\n", Content_Type=kind)[1])
 
 
-def test_without_the_secret_there_is_only_a_message(server):
+def test_without_the_secret_there_is_only_a_message(server_process):
     run = quick()
-    token = urlsplit(server.url).query.removeprefix("token=").strip("&")
+    token = urlsplit(server_process.url).query.removeprefix("token=").strip("&")
     for path, body in (
         ("/", None),
         ("/?token=", None),
@@ -72,10 +72,10 @@ def test_without_the_secret_there_is_only_a_message(server):
         ("/api/delete", {"subject": run.id}),
         ("/api/upload", b"x"),
     ):
-        status, content, headers = exchange(server, path, body)
+        status, content, headers = exchange(server_process, path, body)
         assert (status, content.decode(), headers["set-cookie"]) == (403, WHERE_TO_FIND_IT, None)
     assert digitlab.load(run.id).status == "completed"
-    status, _, headers = exchange(server, f"/?id={run.id}&token={token}")
+    status, _, headers = exchange(server_process, f"/?id={run.id}&token={token}")
     assert (status, headers["location"]) == (303, f"/?id={run.id}")
     assert "HttpOnly" in headers["set-cookie"]
 
@@ -122,12 +122,12 @@ def test_typed_text_never_reads_a_file_of_the_servers(server, tmp_path):
     assert "error" in upload(server, table, class_names=str(tmp_path / "names.txt"))
 
 
-def test_an_upload_of_many_large_files_needs_few_descriptors(server):
-    psutil.Process(server.pid).rlimit(psutil.RLIMIT_NOFILE, (40, 40))
+def test_an_upload_of_many_large_files_needs_few_descriptors(server_process):
+    psutil.Process(server_process.pid).rlimit(psutil.RLIMIT_NOFILE, (40, 40))
     files = []
     for number, (image, label) in enumerate(zip(*digits(50), strict=True)):
         files.append(("data", f"set/{label}/{number}.png", png(image) + bytes(1_100_000)))
-    assert Store().dataset(upload(server, *files)["data"]).info.name == "set"
+    assert Store().dataset(upload(server_process, *files)["data"]).info.name == "set"
 
 
 def test_an_upload_outlives_its_runs_until_it_is_deleted_by_name(server, command):
@@ -151,6 +151,7 @@ def test_it_listens_on_loopback_and_moves_over_when_its_port_is_taken(monkeypatc
             serving.listen(port)
 
 
+@pytest.mark.quick
 def test_it_refuses_what_is_not_its_own_page(server):
     run = quick()
     delete = {"subject": run.id}
@@ -167,12 +168,12 @@ def test_it_refuses_what_is_not_its_own_page(server):
     assert digitlab.load(run.id).status == "completed"
 
 
-def test_a_second_start_is_refused_and_ctrl_c_stores_the_study(server):
+def test_a_second_start_is_refused_and_ctrl_c_stores_the_study(server_process):
     request = {"state": {"epochs": "1000"}}
-    first, second = (json.loads(ask(server, "/api/start", request)[1]) for _ in range(2))
+    first, second = (json.loads(ask(server_process, "/api/start", request)[1]) for _ in range(2))
     assert "another experiment is training" in second["error"]
-    server.send_signal(signal.SIGINT)
-    assert server.wait(30) == 0
+    server_process.send_signal(signal.SIGINT)
+    assert server_process.wait(30) == 0
     assert digitlab.load(first["id"]).status == "stopped"
 
 
@@ -198,6 +199,7 @@ def call(lab, action, **request):
         "id",
     ],
 )
+@pytest.mark.quick
 def test_an_edited_link_still_draws_the_page(name):
     lab, run = Lab(Store(), on_start=print), quick()
     for value in ("999999", "-1", "<b>"):

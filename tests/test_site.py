@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gzip
 import io
 import json
 import os
@@ -11,6 +12,8 @@ import socket
 import subprocess
 import threading
 import time
+import zipfile
+from base64 import b64decode
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -42,6 +45,7 @@ from digitlab.web.lab.lessons import built_in
 SWIFTSHADER = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader"]
 FIRST = {"preset": "starter", "train_images": 4000, "validation_images": 2000, "test_images": 2000}
 BRIEF = "?plan=single&seeds=1&epochs=1&train_images=128&validation_images=64&test_images=64"
+SUITE = Path(__file__).with_name("engine_suite.py").read_text()
 # The checks run in a worker, which is where the product uses WebGPU.
 SUITE_WORKER = """
 import { loadRuntime } from "./APP/web/tab/static/runtime.js";
@@ -61,7 +65,23 @@ RUN_IN_WORKER = """(message) => new Promise((resolve) => {
   worker.postMessage(message);
 })"""
 
+# Gives the bytecode of each module that a tab starts with, and the name that Python seeks it under.
+COMPILE = """
+import sys
+sys.dont_write_bytecode = False  # Otherwise each module would be compiled twice here.
+import base64, importlib.util, json, marshal
+import digitlab.web.tab
 
+never_checked = importlib.util.MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)
+compiled = {}
+for module in list(sys.modules.values()):
+    spec = getattr(module, "__spec__", None)
+    if spec and spec.has_location and spec.origin.endswith(".py"):
+        source = spec.origin.removeprefix("/packages/").rpartition(".zip/")[2]
+        name = source + "c" if ".zip/" in spec.origin else importlib.util.cache_from_source(source)
+        code = marshal.dumps(spec.loader.get_code(spec.name))
+        compiled[source] = name, base64.b64encode(never_checked + code).decode()
+json.dumps(compiled)"""
 DRIVER = """<iframe src="lab/?epochs=1" width="1200" height="800"></iframe><script>
 const timer = setInterval(() => {
   const find = (selector) => frames[0].document.querySelector(selector);
@@ -87,6 +107,11 @@ class Files(SimpleHTTPRequestHandler):
             return self.end_headers()
         if self.server.missing and self.server.missing in self.path:
             return self.send_error(404)
+        if content := self.server.substitutes.get(self.path):
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            return self.copyfile(io.BytesIO(content), self.wfile)
         return super().do_GET()
 
     def copyfile(self, source, target):
@@ -104,29 +129,72 @@ def built(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def host(built):
+@contextlib.contextmanager
+def hosting(built, substitutes):
     with ThreadingHTTPServer(
         ("127.0.0.1", 0), functools.partial(Files, directory=built.parents[1])
     ) as server:
         server.url, server.asked = f"http://127.0.0.1:{server.server_port}/class/lab/", []
         server.flowing, server.handle_error = threading.Event(), lambda *_: None
         server.sent, server.missing, server.held_up = [], None, "/mnist/"
+        server.substitutes = substitutes
         server.flowing.set()
-        threading.Thread(target=server.serve_forever).start()
-        yield server
-        server.flowing.set()
-        server.shutdown()
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            yield server
+        finally:
+            server.flowing.set()
+            server.shutdown()
+
+
+def run_python(page, host, built, code):
+    """Run code in a worker that has the site's Python and the engine suite. Return its value."""
+    (built / "suite.js").write_text(SUITE_WORKER.replace("APP", next(built.glob("app-*")).name))
+    blank = '<link rel="icon" href="data:,">'
+    page.route(host.url, lambda route: route.fulfill(content_type="text/html", body=blank))
+    page.goto(host.url)
+    return page.evaluate(RUN_IN_WORKER, [SUITE, code])
+
+
+@pytest.fixture(scope="module")
+def with_bytecode(browser, built):
+    """The site's archives of Python, by their paths on the host, with bytecode added.
+
+    A tab spends most of its start on compiling, so here it is done once. The tests of a first
+    visit and of Firefox get the archives as they were built.
+    """
+    with hosting(built, {}) as host, browser.new_context() as context:
+        compiled = json.loads(run_python(context.new_page(), host, built, COMPILE))
+    manifest = next(built.glob("app-*/web/tab/static/manifest.js")).read_text()
+    runtime, archives = json.loads(re.search("RUNTIME = (.*);", manifest)[1]), {}
+    for archive in ("python_stdlib.zip", "wheels.zip", "digitlab.zip"):
+        path = runtime[archive]["path"]
+        content = io.BytesIO(gzip.decompress((built / path).read_bytes()))
+        with zipfile.ZipFile(content, "a") as extended:
+            for name, code in map(compiled.get, compiled.keys() & extended.namelist()):
+                extended.writestr(name, b64decode(code))
+        archives[f"/class/lab/{path}"] = gzip.compress(content.getvalue(), compresslevel=0)
+    return archives
 
 
 @pytest.fixture
-def gpu_page(playwright):
-    with playwright.chromium.launch(
-        executable_path=chromium_path(), args=QUIET + SWIFTSHADER
-    ) as browser:
-        page = browser.new_page()
-        watch = Watch(page.context)
-        yield page
+def host(built, with_bytecode):
+    with hosting(built, with_bytecode) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def gpu_browser(playwright):
+    arguments = QUIET + SWIFTSHADER
+    with playwright.chromium.launch(executable_path=chromium_path(), args=arguments) as launched:
+        yield launched
+
+
+@pytest.fixture
+def gpu_page(gpu_browser):
+    with gpu_browser.new_context() as context:
+        watch = Watch(context)
+        yield context.new_page()
         watch.check()
 
 
@@ -136,6 +204,7 @@ def press_run(page, ends="Finished"):
 
 
 def test_the_first_result_needs_13_mb_matches_the_installed_package_and_lasts_offline(page, host):
+    host.substitutes = {}
     page.goto(host.url)
     press_run(page)
     expect(page.locator("#engine")).to_contain_text("native (simd128), qualified")
@@ -300,7 +369,6 @@ def test_a_reload_in_mid_study_leaves_one_stopped_study_with_its_finished_runs(p
 def test_another_tab_sees_what_trains_and_cannot_delete_it(page, host):
     other = page.context.new_page()
     other.on("dialog", lambda dialog: dialog.accept())
-    other.goto(host.url)
     page.goto(host.url + BRIEF + "&preset=tiny&epochs=2000&train_images=4000&tab=compare")
     press_run(page, ends="Training")
     other.goto(page.url)
@@ -402,21 +470,12 @@ def test_without_webgpu_jspi_or_storage_it_says_so_and_trains(page, host, built,
 
 @pytest.mark.parametrize("engine", ["native", "webgpu"])
 def test_the_engine_suite(gpu_page, host, built, engine):
-    (built / "suite.js").write_text(SUITE_WORKER.replace("APP", next(built.glob("app-*")).name))
-    gpu_page.route(
-        host.url,
-        lambda route: route.fulfill(
-            content_type="text/html", body='<link rel="icon" href="data:,">'
-        ),
-    )
-    gpu_page.goto(host.url)
     code = f"""
 import engine_suite
 from digitlab.engines import {engine}
 len([check({engine}.backend()) for check in engine_suite.CHECKS])"""
-    suite = Path(__file__).with_name("engine_suite.py").read_text()
-    passed = gpu_page.evaluate(RUN_IN_WORKER, [suite, code])
-    assert passed == suite.count("def check_"), passed
+    passed = run_python(gpu_page, host, built, code)
+    assert passed == SUITE.count("def check_"), passed
 
 
 def test_webgpu_trains_when_named_is_passed_over_in_software_and_can_be_lost(gpu_page, host):

@@ -16,6 +16,8 @@ from digitlab.settings.presets import PRESETS
 from digitlab.settings.resolving import spec_for
 from digitlab.settings.spec import PRESET_NAMES, SETTINGS, Spec
 
+pytestmark = pytest.mark.quick
+
 
 def spec(**settings):
     return spec_for(settings, INFO.size)

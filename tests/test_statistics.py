@@ -7,6 +7,8 @@ from scipy import stats
 from digitlab.studies.stats import statistics
 from digitlab.studies.stats.differences import Differences
 
+pytestmark = pytest.mark.quick
+
 samples = st.lists(
     st.integers(-500, 500).map(lambda count: count / 10_000), min_size=2, max_size=60
 )

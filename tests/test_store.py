@@ -15,6 +15,7 @@ from digitlab.errors import InputError, StoreError
 from digitlab.store import Store, leases, locks
 
 
+@pytest.mark.quick
 def test_a_run_is_found_by_id_prefix_or_latest():
     first, second = quick(), quick(seed=1)
     assert digitlab.load(first.id).record == first.record
@@ -45,6 +46,7 @@ def test_an_ambiguous_prefix_deletes_nothing(home):
 @pytest.mark.parametrize(
     "harm", [lambda p: p.unlink(), lambda p: p.write_bytes(p.read_bytes()[:99])]
 )
+@pytest.mark.quick
 def test_a_damaged_run_is_named_and_hides_no_other(name, harm):
     good, bad = quick(), quick()
     harm(bad.folder / name)
@@ -54,6 +56,7 @@ def test_a_damaged_run_is_named_and_hides_no_other(name, harm):
     assert Store().runs().problems == []
 
 
+@pytest.mark.quick
 def test_altered_weights_are_noticed():
     run = quick()
     content = bytearray((run.folder / "selected.npz").read_bytes())

@@ -15,6 +15,8 @@ from digitlab.engines import kernel
 from digitlab.errors import InputError
 from digitlab.settings import spec
 
+pytestmark = pytest.mark.quick
+
 STORED = Path(__file__).with_name("stored")
 every_store = pytest.mark.parametrize(
     "stored", sorted(STORED.iterdir()), ids=lambda path: path.name

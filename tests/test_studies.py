@@ -24,6 +24,7 @@ def reused(study):
     return sum(each.reused for each in study.configurations)
 
 
+@pytest.mark.quick
 def test_a_comparison_follows_from_its_runs():
     study = quick_study(plan="baseline", epochs=6, lr=0.1)
     baselines, changed = study.runs[:3], study.runs[3:]
@@ -88,6 +89,7 @@ def test_jobs_stay_within_memory(monkeypatch):
     assert quick_study(jobs=3).runs[0].jobs == 1
 
 
+@pytest.mark.quick
 def test_more_seeds_train_only_what_is_new_and_are_marked_as_extending():
     first = quick_study(plan="baseline", seeds=2, jobs=1)
     assert (first.extends, quick_study(plan="baseline", seeds=2).extends) == (None, None)
@@ -158,6 +160,7 @@ def test_broken_pairing_is_named(vary, unpaired):
     assert sum("partly paired" in note for note in study.notes) == len(unpaired)
 
 
+@pytest.mark.quick
 def test_failed_and_diverged_runs_are_counted_and_end_nothing(monkeypatch, command):
     honest = NativeEngine.train
 
@@ -201,6 +204,7 @@ def test_kill_in_mid_study_then_the_same_command_ends_alike(tmp_path, monkeypatc
     assert (hashes(resumed), resumed.verdicts) == (hashes(unbroken), unbroken.verdicts)
 
 
+@pytest.mark.quick
 def test_ctrl_c_keeps_what_has_finished():
     def press(event):
         if isinstance(event, Update) and isinstance(event.event, StoredRun) and not pressed:

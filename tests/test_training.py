@@ -19,6 +19,8 @@ from digitlab.training.record import Epoch
 from digitlab.training.request import RunRequest
 from digitlab.training.streams import Streams, learning_rates
 
+pytestmark = pytest.mark.quick
+
 
 def request_for(data=None, selected=None, **settings):
     data = data or mnist.load()

@@ -12,6 +12,8 @@ import digitlab
 from digitlab.studies import tuning
 from digitlab.studies.runner import InterimAnalysis
 
+pytestmark = pytest.mark.quick
+
 TRAIN, (X_TEST, Y_TEST) = digits(900), digits(300, 900)
 
 

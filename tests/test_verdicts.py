@@ -57,6 +57,7 @@ def gaining(*gains):
     return lambda spec: 9_000 + (gains[spec.seed] if spec.drop_branches else 0)
 
 
+@pytest.mark.quick
 def test_a_clear_effect_gets_its_verdict_whichever_way_the_measure_runs():
     ((verdict, text),) = judged(gaining(300, 305, 295), same_images=True)
     assert (verdict.outcome, verdict.difference.mean) == ("better", pytest.approx(0.03))
