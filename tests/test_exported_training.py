@@ -22,7 +22,7 @@ WITHOUT_DRAWS = [
     *({"widths": widths} for widths in ("none", [12], [16, 12, 8])),
     {"residual": True, "init": "auto"},
     *({"activation": name} for name in spec.ACTIVATIONS),
-    *({"init": name} for name in spec.INITIALISERS),
+    *({"init": name} for name in spec.INITIALIZERS),
     {"deskew": True},
     {"epochs": 1},
     *(

@@ -8,7 +8,7 @@ from digitlab.pictures.components import Component
 from digitlab.pictures.filters import Array, dilate, stretches
 from digitlab.pictures.lines import LEGIBLE
 
-WIDE_GAP = 1  # digit heights
+WIDE_GAP = 1.0  # digit heights
 WIDER_GAP = 0.33  # digit heights beyond the row's other gaps
 BLUR = 0.12  # of either
 
