@@ -21,8 +21,8 @@ OVERFITTING = {"optimizer": "adam", "lr": 0.03, "train_images": 40, "epochs": 20
 WITHOUT_DRAWS = [
     *({"widths": widths} for widths in ("none", [12], [16, 12, 8])),
     {"residual": True, "init": "auto"},
-    *({"activation": name} for name in spec.ACTIVATIONS),
-    *({"init": name} for name in spec.INITIALIZERS),
+    *({"activation": name} for name in spec.ACTIVATION_NAMES),
+    *({"init": name} for name in spec.INITIALIZER_NAMES),
     {"deskew": True},
     {"epochs": 1},
     *(
@@ -30,7 +30,7 @@ WITHOUT_DRAWS = [
         for name in spec.OPTIMIZERS
         for more in ({}, {"momentum": 0}, {"momentum": 0.5}, {"weight_decay": 5})
     ),
-    *({"schedule": name} for name in spec.SCHEDULES),
+    *({"schedule": name} for name in spec.SCHEDULE_NAMES),
     {"label_smoothing": 0.3},
     {"train_images": 50},
     {"train_images": 100, "validation_images": 20, "calibrate": True},

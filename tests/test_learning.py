@@ -88,8 +88,9 @@ def test_a_replay_has_the_frames_that_were_seen_live_and_filming_changes_no_bit(
         {"train_images": "2000", "epochs": "2", "dropout": "0.1"},
     )
     id = ask(lab, "start", state)["id"]
-    (run,), live = digitlab.load(id).runs, lab.session.film.frames
+    run, live = digitlab.load(id), lab.session.film.frames
     assert run.weights_sha256 == digitlab.train(preset="starter", **state).weights_sha256
+    assert digitlab.evaluate(id).accuracy == run.test.selected.accuracy
     assert [frame.step for frame in live] == list(frame_steps(run.spec))
     assert sum(frame.step <= run.spec.steps_per_epoch for frame in live) > 15
     assert live[0].validation.accuracy < 0.2 < 0.7 < live[-1].validation.accuracy

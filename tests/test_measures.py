@@ -19,14 +19,14 @@ TRIAL = """
 import digitlab
 from digitlab.web.lab.lessons.quantities import CURVES, QUANTITIES
 
-sizes = dict(train_images=300, validation_images=100, test_images=200, epochs=2)
-study = digitlab.study(vary={"lr": [0.1, 1e-5]}, seeds=3, measure="top-two", **sizes)
+sizes = dict(train_images=1000, validation_images=100, test_images=200, epochs=2)
+study = digitlab.study(vary={"lr": [0.01, 1e-7]}, seeds=4, measure="top-two", **sizes)
 run = digitlab.load(study.records()[0]["run"])
 (first, *_), (_, last) = run.records(), run.records("history")
 assert first["accuracy"] < first["top_two"] and last["train_accuracy"] < last["train_top_two"]
 assert study.verdicts[0].outcome == "worse"
 assert "top two" in study.report("a.html").read_text("utf-8")
-assert "Test top two" in study.export("a.md").read_text("utf-8")
+assert "Test top two" in study.export("a.md", table="results").read_text("utf-8")
 assert "validation-top-two" in run.figures()
 assert QUANTITIES["top_two"].of_run(run) > 50 and "validation_top_two" in CURVES
 """

@@ -219,7 +219,7 @@ def test_the_first_result_needs_13_mb_matches_the_installed_package_and_lasts_of
     host.server_close()
     page.reload()
     expect(page.locator("#curves .js-plotly-plot")).to_have_count(3, timeout=90_000)
-    (tab,) = json.loads(downloaded(page, button(page, "JSON")))["runs"]
+    tab = json.loads(downloaded(page, button(page, "JSON")))
     installed = digitlab.train(**FIRST).to_dict()
     assert (tab["spec"], tab["hashes"]) == (installed["spec"], installed["hashes"])
     assert tab["test"]["selected"]["accuracy"] == pytest.approx(

@@ -25,9 +25,13 @@ class MarkNetwork:
     """A plain network with ReLU, whose weights are stored as bytes with a scale for each unit."""
 
     def __init__(self, path: Path = WEIGHTS) -> None:
+        # In double precision, the order in which threads add makes no difference that shows.
         with np.load(path) as arrays:
             self.layers = [
-                (arrays[f"levels{index}"] * arrays[f"scale{index}"], arrays[f"bias{index}"])
+                (
+                    arrays[f"levels{index}"] * arrays[f"scale{index}"].astype(np.float64),
+                    arrays[f"bias{index}"],
+                )
                 for index in range(sum(name.startswith("bias") for name in arrays))
             ]
 
@@ -36,14 +40,16 @@ class MarkNetwork:
         # Its views of an unfamiliar mark disagree, so their mean is less sure than any one.
         squares = images.reshape(-1, SIDE, SIDE)
         views = [np.roll(squares, shift, (1, 2)) for shift in SHIFTS]
-        h = np.reshape(views, (len(SHIFTS) * len(images), SIDE * SIDE)) / np.float32(255)
+        h = np.reshape(views, (len(SHIFTS) * len(images), SIDE * SIDE)) / 255
         for weight, bias in self.layers[:-1]:
             h = np.maximum(h @ weight + bias, 0)
         weight, bias = self.layers[-1]
         logits = (h @ weight + bias)[:, :classes]
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         chances = odds / odds.sum(axis=1, keepdims=True)
-        return np.asarray(chances.reshape(len(SHIFTS), len(images), classes).mean(axis=0))
+        return np.asarray(
+            chances.reshape(len(SHIFTS), len(images), classes).mean(axis=0), np.float32
+        )
 
 
 mark_network = functools.cache(MarkNetwork)

@@ -65,7 +65,11 @@ def meanings(mark: Mark, place: Place, pen: float, company: Company) -> dict[str
     # A slash stands between things, and is mostly taller or leans further. Otherwise it is a 1.
     leans = _exceeds(piece.lean(), LEAN)
     stands_out = _exceeds(place.lean + place.height - 1, 2 * LEAN)
-    odds["/"] *= leans * (SELDOM + stands_out) * (1 if company.surrounds else MISPLACED)
+    odds["/"] *= (
+        leans
+        * (SELDOM + max(stands_out, mark.chance("/")))
+        * (1 if company.surrounds else MISPLACED)
+    )
     odds[DIGIT] *= 1 - bar * leans * stands_out * company.surrounds / 2
     odds[DIGIT] += (
         mark.chance("/") * WRITTEN.suits(place) * (1 - stands_out) * (not company.surrounds)

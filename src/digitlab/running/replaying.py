@@ -33,6 +33,12 @@ def replay(run: StoredRun, frame_steps: Sequence[int]) -> Iterator[Update]:
     return Batch([request._replace(frame_steps=frame_steps)]).run()
 
 
+def frames_at(run: StoredRun, steps: Sequence[int]) -> list[Frame]:
+    """Return the frames after these steps, and train no further than the last of them."""
+    events = (update.event for update in replay(run, steps))
+    return list(islice((each for each in events if isinstance(each, Frame)), len(steps)))
+
+
 def early_frames(run: object, checkpoint: str) -> list[Frame]:
     """Return a completed run's first steps, trained again, and then its checkpoint; or nothing."""
     if not (isinstance(run, StoredRun) and run.record.test):
@@ -40,10 +46,8 @@ def early_frames(run: object, checkpoint: str) -> list[Frame]:
     spec = run.record.spec
     epoch = run.record.selected.epoch if checkpoint == "selected" else spec.epochs
     last = epoch * spec.steps_per_epoch
-    steps = [step for step in EARLY_STEPS if step < last]
     try:
-        events = (update.event for update in replay(run, steps))
-        frames = list(islice((each for each in events if isinstance(each, Frame)), len(steps)))
+        frames = frames_at(run, [step for step in EARLY_STEPS if step < last])
     except InputError:  # The run that it started from may be gone, or it has the user's code.
         return []
     model = ready_model(run, checkpoint)

@@ -239,7 +239,9 @@ class Lab:
             raise InputError(" ".join(map(form.sentence, form.errors)))
         self._require_images(form.layout, page.data.info)
         spec, *others = form.layout.specs()
-        if not (others or form.layout.ranges):
+        # A name or a measure of its own is worth a study, even of one run.
+        asks_more = form.design.configurations or "measure" in form.design.options()
+        if not (others or form.layout.ranges or asks_more):
             request = prepare_alone(spec, page.data, form.backend, form.objects)
             filmed = request._replace(frame_steps=frame_steps(request.spec))
             return Batch([filmed], executor, self.store).claim()
