@@ -17,7 +17,7 @@ import digitlab
 from digitlab.data import mnist
 from digitlab.pictures import filters
 from digitlab.pictures.decode import decode
-from digitlab.pictures.pieces import NoDigit
+from digitlab.pictures.finding.pieces import NoDigit
 from digitlab.pictures.prepare import network_input
 
 COUNT = 30

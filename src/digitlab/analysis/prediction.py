@@ -25,7 +25,7 @@ from digitlab.data.readers.source import DataError, DataFile, Source
 from digitlab.errors import InputError
 from digitlab.parallel import in_parallel
 from digitlab.pictures.filters import Array
-from digitlab.pictures.locating import Box
+from digitlab.pictures.finding.locating import Box
 from digitlab.pictures.reading import BUILT_IN_CLASSIFIER
 from digitlab.settings.kinds import BUILT_IN
 

@@ -28,18 +28,10 @@ from digitlab.training.record import Record
 
 Files = dict[str, bytes]
 PICTURE_MODULES = (
-    *("filters", "ink", "components", "clutter", "lines", "pieces", "locating", "fitting", "marks"),
-    *(
-        "joining",
-        "rows",
-        "touching",
-        "layout",
-        "prepare",
-        "meaning",
-        "spacing",
-        "reading",
-        "decode",
-    ),
+    *("filters", "components"),
+    *(f"finding/{name}" for name in ("ink", "clutter", "lines", "pieces", "locating")),
+    *("fitting", "marks", "joining", "rows", "touching", "layout", "prepare", "meaning", "spacing"),
+    *("reading", "decode"),
 )
 POLARITY = {
     "dark": "light marks on a dark ground",

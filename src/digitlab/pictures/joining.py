@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from digitlab.pictures.components import Component
-from digitlab.pictures.locating import Writing
+from digitlab.pictures.finding.locating import Writing
 from digitlab.pictures.marks import BRACKET, OTHER, SEVERAL, Mark, classified, digit_height
 
 REACH, USUAL_GAP = 0.3, 0.08  # between two pieces of one mark, in digit heights

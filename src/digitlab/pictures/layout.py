@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from digitlab.pictures.components import Component, typical
+from digitlab.pictures.finding.lines import LEGIBLE, LONGEST_STROKE
+from digitlab.pictures.finding.locating import Writing
 from digitlab.pictures.joining import marks_in
-from digitlab.pictures.lines import LEGIBLE, LONGEST_STROKE
-from digitlab.pictures.locating import Writing
 from digitlab.pictures.marks import DIGITS, Mark, digit_height
 from digitlab.pictures.rows import in_rows
 from digitlab.pictures.touching import parted

@@ -9,9 +9,9 @@ import numpy as np
 
 from digitlab.pictures.components import Component, typical
 from digitlab.pictures.filters import Array
+from digitlab.pictures.finding.lines import LEGIBLE
+from digitlab.pictures.finding.locating import Writing
 from digitlab.pictures.fitting import BOX, fitted
-from digitlab.pictures.lines import LEGIBLE
-from digitlab.pictures.locating import Writing
 
 WEIGHTS = Path(__file__).with_name("marks.npz")
 SIDE = 28

@@ -3,11 +3,11 @@
 import numpy as np
 
 from digitlab.pictures.filters import Array, bounds, resample, shrink
+from digitlab.pictures.finding.ink import grey_levels
+from digitlab.pictures.finding.locating import writing_in
+from digitlab.pictures.finding.pieces import NoDigit, drawing_in, pieces_in
 from digitlab.pictures.fitting import BOX, as_bytes, centre_of_mass, fitted
-from digitlab.pictures.ink import grey_levels
 from digitlab.pictures.layout import rows_in
-from digitlab.pictures.locating import writing_in
-from digitlab.pictures.pieces import NoDigit, drawing_in, pieces_in
 
 PICTURE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".gif", ".bmp", ".tif", ".tiff", ".webp"),

@@ -8,13 +8,13 @@ import numpy as np
 
 from digitlab.pictures.components import Component, components_of
 from digitlab.pictures.filters import Array
+from digitlab.pictures.finding.ink import grey_levels
+from digitlab.pictures.finding.locating import Box, Writing, writing_in
+from digitlab.pictures.finding.pieces import NoDigit, drawing_in, pieces_in
 from digitlab.pictures.fitting import BOX, fitted
-from digitlab.pictures.ink import grey_levels
 from digitlab.pictures.layout import Layout, Place, Row, rows_in
-from digitlab.pictures.locating import Box, Writing, writing_in
 from digitlab.pictures.marks import DIGITS, OTHER, SEVERAL, SIDE, Mark, mark_network
 from digitlab.pictures.meaning import DIGIT, NOTHING, UNREAD, Company, meanings
-from digitlab.pictures.pieces import NoDigit, drawing_in, pieces_in
 from digitlab.pictures.prepare import as_it_is
 from digitlab.pictures.spacing import Space, cells_of, spaces_by_cells, spaces_by_gaps
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from digitlab.pictures.components import Component
 from digitlab.pictures.filters import Array, dilate, stretches
-from digitlab.pictures.lines import LEGIBLE
+from digitlab.pictures.finding.lines import LEGIBLE
 
 WIDE_GAP = 1.0  # digit heights
 WIDER_GAP = 0.33  # digit heights beyond the row's other gaps

@@ -7,7 +7,7 @@ import numpy as np
 
 from digitlab.pictures.components import Component
 from digitlab.pictures.filters import Array, resample, stretches
-from digitlab.pictures.locating import Writing
+from digitlab.pictures.finding.locating import Writing
 from digitlab.pictures.marks import DIGITS, SEVERAL, Mark, classified
 
 SEAM_ROWS = 32  # that cuts are sought on

@@ -10,7 +10,7 @@ import numpy as np
 
 from digitlab.data.dataset import Dataset
 from digitlab.pictures.filters import Array
-from digitlab.pictures.pieces import NoDigit
+from digitlab.pictures.finding.pieces import NoDigit
 from digitlab.store import Store
 from digitlab.studies.design.layout import Cell
 from digitlab.web.lab.films import Film

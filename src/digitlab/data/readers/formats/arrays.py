@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from digitlab.data.readers.source import DataError, DataFile, Source, check_size
-from digitlab.pictures.ink import LUMA
+from digitlab.pictures.finding.ink import LUMA
 
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 LONGEST_ITEM = 1024  # bytes, which hold a label of 256 characters

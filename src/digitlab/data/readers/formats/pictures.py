@@ -19,7 +19,7 @@ from digitlab.data.readers.source import (
 )
 from digitlab.parallel import in_parallel
 from digitlab.pictures.filters import Array
-from digitlab.pictures.pieces import NoDigit
+from digitlab.pictures.finding.pieces import NoDigit
 from digitlab.pictures.prepare import network_input, resized
 
 LARGEST_KEPT_SIDE = 128  # pictures of one size up to this are taken as they are

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from digitlab.analysis.model import Model
 from digitlab.data import mnist
 from digitlab.data.new_images import answer_for
-from digitlab.pictures.pieces import NoDigit
+from digitlab.pictures.finding.pieces import NoDigit
 from digitlab.pictures.reading import BUILT_IN_CLASSIFIER, Answer, Symbol
 from digitlab.views import digits
 from digitlab.web.lab.page_state import PageState

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.pictures.clutter import INKED, page_in, photo_in, sheet_in
 from digitlab.pictures.components import Component, typical
 from digitlab.pictures.filters import Array, bounds, dilate, shrink
-from digitlab.pictures.ink import ink_of
-from digitlab.pictures.lines import LEGIBLE, shadow_width
-from digitlab.pictures.pieces import NoDigit, Picked
+from digitlab.pictures.finding.clutter import INKED, page_in, photo_in, sheet_in
+from digitlab.pictures.finding.ink import ink_of
+from digitlab.pictures.finding.lines import LEGIBLE, shadow_width
+from digitlab.pictures.finding.pieces import NoDigit, Picked
 
 WORKING_SIDE = 400
 CLEAR_SIZE = 60  # pixels that a mark needs for its strokes to be told apart

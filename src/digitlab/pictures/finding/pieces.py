@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from digitlab.pictures.clutter import INKED, without_surroundings
 from digitlab.pictures.components import Component, components_of, typical
 from digitlab.pictures.filters import Array, dilate
-from digitlab.pictures.lines import without_frames, without_lines
+from digitlab.pictures.finding.clutter import INKED, without_surroundings
+from digitlab.pictures.finding.lines import without_frames, without_lines
 
 FAINT = 0.25  # ink that counts only next to a stroke, or in a piece of a digit's size
 MOST_PIECES = 2_000

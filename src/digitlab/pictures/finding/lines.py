@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from digitlab.pictures.clutter import INKED
 from digitlab.pictures.components import Component, components_of, typical
 from digitlab.pictures.filters import Array, dilate
-from digitlab.pictures.ink import LINE_SLOPES
+from digitlab.pictures.finding.clutter import INKED
+from digitlab.pictures.finding.ink import LINE_SLOPES
 
 LONGEST_STROKE = 2.2  # digit heights; whatever is straight and longer is a line
 LEGIBLE = 7  # pixels of height
