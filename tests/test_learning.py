@@ -100,7 +100,7 @@ def test_a_replay_has_the_frames_that_were_seen_live_and_filming_changes_no_bit(
     later = lab_that_trains_at_once()
     assert ask(later, "view", {"id": id})["film"] == {"id": "", "replays": run.id}
     reel = ask(later, "replay", {"id": id}, frames=["", 0])["film"]
-    assert (reel["ready"], "before any training" in reel["frames"][0]) == (len(live), True)
+    assert (reel["total"], "before any training" in reel["frames"][0]) == (len(live), True)
     assert len(digitlab.runs()) == 2
 
 
@@ -116,7 +116,7 @@ def test_a_replay_that_gave_way_to_another_is_offered_afresh():
             pass
     assert ask(lab, "view", first)["film"] == {"id": "", "replays": first["run"]}
     lab.stop()
-    assert ask(lab, "view", second)["film"]["ready"] == len(replays[1].film.steps)
+    assert ask(lab, "view", second)["film"]["total"] == len(replays[1].film.frames) > 1
 
 
 def read_off(chart, path):

@@ -77,8 +77,8 @@ class Lab:
     def stop(self) -> None:
         if self.session:
             self.session.stopping = True
-        if self._replay:
-            self._replay.stopping = True
+        if self._replay and self._replay.film.is_rolling:
+            self._replay.film.is_abandoned = True
 
     def handle(self, action: str, body: bytes) -> Reply:
         try:

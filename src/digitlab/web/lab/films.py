@@ -20,17 +20,16 @@ class Replay:
     """A stored run that trains again for its film. It is advanced as a Session is."""
 
     def __init__(self, run: StoredRun) -> None:
-        self.film, self.stopping = Film(run.record.spec), False
-        self._stored = run.record
+        self.film, self._stored = Film(run.record.spec), run.record
         self._updates = replaying.replay(run, self.film.steps)
 
     def advance(self) -> bool:
         """Take in one event, and return whether more will come."""
-        event = None if self.stopping else next(self._updates).event
+        film = self.film
+        event = None if film.is_abandoned else next(self._updates).event
         if isinstance(event, Frame):
-            self.film.frames.append(event)
+            film.frames.append(event)
         elif isinstance(event, Result):
-            self.film.differs = event.record.weights_sha256 != self._stored.weights_sha256
-        self.film.is_abandoned = event is None
-        self.film.is_rolling = not (event is None or isinstance(event, Result))
-        return self.film.is_rolling
+            film.differs = event.record.weights_sha256 != self._stored.weights_sha256
+        film.is_rolling = not (event is None or isinstance(event, Result))
+        return film.is_rolling

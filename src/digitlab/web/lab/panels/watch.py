@@ -63,7 +63,6 @@ def reel(page: PageState, held: tuple[str, int] | None) -> dict[str, Any]:
     return {
         "id": shown.id,
         "total": len(shown.steps) if is_rolling else len(frames),
-        "ready": len(frames),
         "first": first,
         "frames": [
             template.render(spec=shown.spec, **film.so_far(frames[: at + 1], shown.spec, data))
