@@ -56,3 +56,9 @@ def test_a_study_can_judge_by_calibration():
     rows = [row["calibration_error"] for row in study.records() if row["checkpoint"] == "selected"]
     assert verdict.outcome == "worse"
     assert verdict.difference.mean == pytest.approx(np.mean(rows[3:]) - np.mean(rows[:3]), 1e-4)
+
+
+def test_scores_and_epochs_can_be_keys():
+    run = quick()
+    again = digitlab.load(run.id)
+    assert len({*run.history, *again.history, run.test.final, again.test.final}) == 3

@@ -52,9 +52,10 @@ def test_a_run_that_was_named_outlives_its_study():
     assert [run.id for run in digitlab.runs()] == [kept.id]
 
 
-def test_a_study_of_one_run_stands_for_that_run():
+def test_a_study_of_one_run_stands_for_that_run(tmp_path):
     study = quick_study(seeds=1, name="alone")
     (run,) = study.runs
     assert digitlab.evaluate("alone").run == digitlab.evaluate(study.id).run == run.id
+    assert digitlab.export("alone", tmp_path / "model.safetensors").exists()
     with pytest.raises(digitlab.InputError, match="is a study"):
         digitlab.evaluate(quick_study(seeds=2).id)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from digitlab.analysis.model import Model
+from digitlab.analysis.model import engine_for
 from digitlab.arrays import Floats, Pixels
 from digitlab.data.dataset import DataInfo, Dataset, Part
 from digitlab.data.readers.source import shape_of
@@ -20,6 +20,7 @@ from digitlab.running.trainer import Batch
 from digitlab.settings.options import BACKEND, THREADS
 from digitlab.settings.resolving import spec_for
 from digitlab.settings.spec import Spec
+from digitlab.training import scoring
 from digitlab.training.record import Result
 from digitlab.training.request import RunRequest
 
@@ -93,7 +94,6 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         assert isinstance(result, Result)
         if result.weights is None:
             raise DigitlabError(result.record.message)
-        self._model = Model.trained(result.record, result.weights.selected)
         self.network_, self.weights_ = result.record.network, result.weights.selected
         self.history_ = result.record.history
         return self
@@ -101,7 +101,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         rows = validate_data(self, _as_rows(X)[0], dtype=FLOATS_AND_BYTES, reset=False)
-        return self._model.probabilities(self._as_bytes(rows))
+        engine, gains = engine_for(self.network_, self.weights_), self.network_.gains_without()
+        return scoring.probabilities(engine.logits(self._as_bytes(rows), gains))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         answers = self.predict_proba(X).argmax(axis=1)

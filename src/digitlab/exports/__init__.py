@@ -106,6 +106,8 @@ def _one_table(
 def model_files(
     subject: StoredRun | StudyRuns, format: str, checkpoint: str | None, stem: str = "model"
 ) -> models.Files:
+    if isinstance(subject, StudyRuns) and subject.record.size == 1:
+        subject = subject.results[0][0] or subject
     if not isinstance(subject, StoredRun):
         id = subject.record.id
         raise InputError(

@@ -20,7 +20,7 @@ from digitlab.settings.options import TABLE
 from digitlab.settings.spec import Spec
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
-from digitlab.training.record import CHECKPOINTS, LayerHealth, Record
+from digitlab.training.record import CHECKPOINTS, Epoch, LayerHealth, Record
 from digitlab.views.findings import Findings
 
 Document = dict[str, Any]
@@ -131,7 +131,7 @@ def run_records(record: Record, table: str = "results") -> list[Document]:
     if table == "layers":
         return [head | _layer_row(record, each) for each in record.layers]
     if table == "history":
-        return [head | epoch.as_row() for epoch in record.history]
+        return [head | _epoch_row(epoch) for epoch in record.history]
     rows = []
     for checkpoint, epoch in zip(
         CHECKPOINTS, (record.selected_epoch, record.spec.epochs), strict=True
@@ -161,6 +161,13 @@ def _settings_of(spec: Spec) -> Document:
     return columns
 
 
+def _epoch_row(epoch: Epoch) -> Document:
+    """Return an epoch's row, with a blank for any measure that came after the run."""
+    row = epoch.as_row()
+    names = (f"{part}_{name}" for part in ("train", "validation") for name in MEASURES)
+    return row | {name: row.get(name) for name in names}
+
+
 def _layer_row(record: Record, health: LayerHealth) -> Document:
     network = record.network
     units = network.sizes[health.layer + 1]
@@ -185,10 +192,8 @@ def study_records(study: StudyRuns, table: str = "results") -> list[Document]:
 def as_csv(records: list[Document]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    # An older run's rows lack the measures that came later.
-    columns = list(dict.fromkeys(name for record in records for name in record))
-    writer.writerows([columns] if records else [])
-    writer.writerows([inert(record.get(name)) for name in columns] for record in records)
+    writer.writerows(records[:1])
+    writer.writerows([inert(value) for value in record.values()] for record in records)
     return text.getvalue().encode()
 
 

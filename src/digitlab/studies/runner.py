@@ -107,7 +107,8 @@ class Runner:
             store.save_data(self.data, repair=True)
             stored = store.runs().found if resumed or not record.fresh else []
             # A run that is older than the study's measure has no such value to tune by.
-            stored = [run for run in stored if not _lacks(run, self.study.criterion)]
+            if record.layout.ranges:
+                stored = [run for run in stored if not _lacks(run, self.study.criterion)]
             listed = set((resumed or record).run_ids)
             self._earlier = EarlierRuns(stored, record.id, listed, only_own=record.fresh)
             self._script = self._steps()

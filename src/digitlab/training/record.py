@@ -66,6 +66,9 @@ class Measured(msgspec.Struct, frozen=True, kw_only=True):
         value = getattr(self, name) if name in self.__struct_fields__ else self.measures.get(name)
         return math.nan if value is None else value
 
+    def __hash__(self) -> int:
+        return hash(tuple(self.as_row().items()))
+
     def as_row(self) -> dict[str, Any]:
         row = msgspec.structs.asdict(self)
         others: dict[str, float] = row.pop("measures")

@@ -29,7 +29,7 @@ USUAL_LOSS_CEILING = 5.0  # nats, about twice that of guessing among ten classes
 CURVES = {
     f"{part}-{measure.name.replace('_', '-')}": (part, measure)
     for measure in measures.shown()
-    for part in (("train", "validation") if measure.name == "loss" else ("validation",))
+    for part in (("validation", "train") if measure.name == "loss" else ("validation",))
 }
 
 
