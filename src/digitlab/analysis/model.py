@@ -36,7 +36,6 @@ CHECKED_IMAGES = 256  # as many as the user's model is given at once, in case th
 class Model(ABC):
     """A trained model. Get one with `Model.of` a stored run, or `Model.trained` in memory."""
 
-    can_answer = True  # without being given any more code
     is_portable = True  # whether another process can load it
 
     def __init__(
@@ -67,6 +66,11 @@ class Model(ABC):
         if self._run:
             return Model.of, (self._run, self.checkpoint)
         return Model.trained, (self.record, self.parameters, self.checkpoint, self._code)
+
+    @property
+    def can_answer(self) -> bool:
+        """Whether it has all the code that it needs."""
+        return True
 
     @property
     def run(self) -> StoredRun:
@@ -149,10 +153,14 @@ class OwnModel(Model):
 
     is_portable = False
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.can_answer, temperatures = self._code is not None, self.record.temperatures
-        self._temperature = temperatures[self.checkpoint] if temperatures else 1.0
+    @property
+    def can_answer(self) -> bool:
+        return self._code is not None
+
+    @property
+    def _temperature(self) -> float:
+        temperatures = self.record.temperatures
+        return temperatures[self.checkpoint] if temperatures else 1.0
 
     @property
     def weights(self) -> Weights:

@@ -1,5 +1,6 @@
 """Arranges a picture's marks in rows, and says where each lies against the digits beside it."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -77,8 +78,9 @@ def rows_in(writing: Writing) -> Layout:
         rows.sort(key=lambda row: Component.joined([m.piece for m in row.full_sized]).centre)
     if digits := [mark.piece for row in rows for mark in row.marks if mark.is_plainly_a_digit]:
         block = Component.joined(digits)
-        rest += [mark for row in rows if _is_stray(row, block) for mark in row.marks]
-        rows = [row for row in rows if not _is_stray(row, block)]
+        strays = [_is_stray(row, block) for row in rows]
+        rest += [mark for row in compress(rows, strays) for mark in row.marks]
+        rows = [row for row, is_stray in zip(rows, strays, strict=True) if not is_stray]
     if len(rows) == 2 and (bar := next((mark for mark in rest if _parts(mark, *rows)), None)):
         rows.insert(1, Row([bar], [bar]))  # A fraction is no list of two numbers.
     return Layout(rows, rest, height)

@@ -155,9 +155,8 @@ class Runner:
 
     def _new_request(self, spec: Spec) -> RunRequest:
         needs = self._largest._replace(features=Requirements.of(spec, self.data.info).features)
-        self._objects.code_for(
-            spec.code
-        )  # A fault in the code is a plainer reason than an engine's.
+        # A fault in the code is a plainer reason than an engine's, so the code is loaded first.
+        self._objects.code_for(spec.code)
         return prepare(spec, self.data, self._select(needs), self._objects)
 
     def run(self, stopped: Stopped) -> Iterator[Update | Tuning | InterimAnalysis]:
