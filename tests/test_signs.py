@@ -230,3 +230,17 @@ def test_a_fraction_is_no_list_and_the_ticks_of_a_comb_are_no_marks():
         draw.line((20 + 60 * place, 90, 20 + 60 * place, 110), 0, 2)
         draw.text((50 + 60 * place, 70), text, 0, font, "mm")
     assert [each.label for each in digitlab.predict([fraction, comb])] == ["3\n?\n4", "2048"]
+
+
+def test_a_g_that_hangs_below_its_row_is_no_nine():
+    nine = ink_of("9", 1)
+    rows = [
+        np.hstack([ink_of("5", 1), ink_of("0", 1), last]) for last in (nine, np.roll(nine, 14, 0))
+    ]
+    level, hanging = digitlab.predict([written(np.pad(row, 25)) for row in rows])
+    assert (level.label, hanging.label) == ("509", "50?")
+
+
+def test_a_minus_at_a_little_distance_is_not_joined_to_its_digit():
+    row = np.hstack([0.35 * ink_of("-", 1), ink_of("2", 1), ink_of("5", 1)])
+    assert digitlab.predict(written(np.pad(row, 25), grain=0))[0].label == "-25"

@@ -8,7 +8,7 @@ from digitlab.pictures.components import Component
 from digitlab.pictures.finding.locating import Writing
 from digitlab.pictures.marks import BRACKET, OTHER, SEVERAL, Mark, classified, digit_height
 
-REACH, USUAL_GAP = 0.3, 0.08  # between two pieces of one mark, in digit heights
+REACH, USUAL_GAP = 0.3, 0.07  # between two pieces of one mark, in digit heights
 UNLIKELY = 0.03
 
 

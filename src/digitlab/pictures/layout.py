@@ -41,7 +41,11 @@ class Row(NamedTuple):
         for mark in self.marks:
             middle, across = mark.piece.centre
             nearest = facts[np.argsort(np.abs(facts[:, 1] - across))[:NEIGHBOURS]]
-            level, (height, lean) = nearest[:2, 0].mean(), np.median(nearest[:, 2:], axis=0)
+            # A mark's own middle would hide how far it hangs below its close neighbours.
+            distances = np.abs(nearest[:, 1] - across)
+            others = nearest[(distances > 0) & (distances < 2 * nearest[:, 2])]
+            level = (others if len(others) else nearest)[:2, 0].mean()
+            height, lean = np.median(nearest[:, 2:], axis=0)
             shape = mark.piece.height / height, (middle - level) / height, mark.piece.lean() - lean
             places.append(Place(*shape, height))
         return places

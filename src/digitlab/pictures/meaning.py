@@ -91,6 +91,8 @@ def meanings(mark: Mark, place: Place, pen: float, company: Company) -> dict[str
     # Only the company of digits tells a leaning 1 from a slash, and a 2 from a z.
     twin = bar * _exceeds(piece.lean(), 2 * LEAN) + mark.chance("2") * 2 * SELDOM
     strange += twin * (1 - company.digits)
+    # A g or a q is a 9 that hangs below the row.
+    strange += mark.chance("9") * _exceeds(place.drop, 2 * SPREAD) ** 2 / SELDOM
     # A strange mark may stand anywhere, but seldom does among digits.
     odds[UNREAD] += is_large**2 * (strange * 1.5 * SELDOM**company.digits + MISPLACED)
     total = sum(odds.values())

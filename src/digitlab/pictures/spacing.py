@@ -10,7 +10,7 @@ from digitlab.pictures.finding.lines import LEGIBLE
 
 WIDE_GAP = 1.0  # digit heights
 WIDER_GAP = 0.33  # digit heights beyond the row's other gaps
-BLUR = 0.12  # of either
+BLUR = 0.22  # as a share of the gap that makes a space
 
 Space = tuple[str, float]  # the spaces before a mark, and how sure that is
 
@@ -32,7 +32,7 @@ def spaces_by_gaps(row: list[Component], are_digits: list[bool], height: float) 
             least = min(
                 WIDE_GAP, 1.5 * max(0, np.quantile(others, 0.5, method="lower")) + WIDER_GAP
             )
-        chance = float(1 + np.tanh((gap - least) / BLUR)) / 2
+        chance = float(1 + np.tanh((gap / least - 1) / BLUR)) / 2
         # An exponent, or cents that are written high, must not run on as more of the number.
         if in_number[at] and _is_raised(*sorted(row[at : at + 2], key=lambda piece: piece.height)):
             chance = max(chance, 2 / 3)
