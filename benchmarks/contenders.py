@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from timing import Action, keep_to_cores
 
-from digitlab.api.data import take_data
 from digitlab.data import mnist
 from digitlab.data.dataset import Part
 from digitlab.data.split import split
@@ -15,6 +14,7 @@ from digitlab.engines import native
 from digitlab.engines.protocol import EngineConfig
 from digitlab.model.initializers import initial_weights
 from digitlab.model.network import Network
+from digitlab.running.datasets import load_data
 from digitlab.settings.resolving import spec_for
 from digitlab.settings.spec import Spec
 from digitlab.store import Store
@@ -27,7 +27,7 @@ class Workload(NamedTuple):
     data: str | None = None  # in place of MNIST
 
     def prepare(self) -> tuple[Spec, Network, Part]:
-        data = take_data({"data": self.data} if self.data else {}, Store())[0]
+        data = load_data({"data": self.data}, Store())
         spec = spec_for(self.settings, data.info.size)
         train = data.pool.take(split(data, spec).train)
         if self.dense:

@@ -34,7 +34,7 @@ def torch_run(spec: Spec) -> tuple[float, float]:
 
 def torch_study() -> Action:
     """The workers stay warm, so PyTorch is not charged for its import, nor for saving anything."""
-    specs = lay_out(parse_design(OPTIONS), mnist.INFO.size).specs()
+    specs = lay_out(parse_design(OPTIONS), mnist.INFO).specs()
     pool = ProcessPoolExecutor(machine.usable_cores(), multiprocessing.get_context("spawn"))
     return lambda: list(pool.map(torch_run, specs))
 

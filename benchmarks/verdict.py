@@ -32,7 +32,7 @@ def in_digitlab() -> Action:
 def in_pytorch(seeds: int) -> Action:
     """The workers stay warm, so PyTorch is not charged for its import, nor for saving anything."""
     design = parse_design({"preset": "small", "plan": "baseline", "seeds": seeds})
-    specs = lay_out(design, mnist.INFO.size).specs()
+    specs = lay_out(design, mnist.INFO).specs()
     pool = ProcessPoolExecutor(machine.usable_cores(), multiprocessing.get_context("spawn"))
     return lambda: list(pool.map(torch_run, specs))
 

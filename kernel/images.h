@@ -4,22 +4,24 @@
 #include "batch.h"
 #include "transforms.h"
 
-INLINE const uint8_t *image_at(const Call *call, int place, int inputs) {
-    return call->pixels + (size_t)(call->order ? call->order[place] : place) * (size_t)inputs;
+INLINE Image image_at(const Call *call, int place, int inputs) {
+    size_t start = (size_t)(call->order ? call->order[place] : place) * (size_t)inputs;
+    return call->floats ? (Image){.floats = call->floats + start}
+                        : (Image){.bytes = call->pixels + start};
 }
 
-// Takes the grey levels from `resampled` if there is one.
-INLINE void copy_image(const Batch *batch, const uint8_t *image, const float *resampled, int row) {
+INLINE void copy_image(const Batch *batch, Image image, float white, int row) {
     const Layer *layer = batch->network->layers;
-    int pixel = 0;
-    for (; pixel + LANES <= layer->inputs; pixel += LANES) {
-        vec grey = resampled ? load(resampled + pixel)
-                             : __builtin_convertvector(*(const bytevec *)(image + pixel), vec);
-        store(cell_at(batch, layer->input, row, pixel), grey / 255.0f);
+    int at = 0;
+    for (; at + LANES <= layer->inputs; at += LANES) {
+        vec levels = image.floats
+                         ? load(image.floats + at)
+                         : __builtin_convertvector(*(const bytevec *)(image.bytes + at), vec);
+        store(cell_at(batch, layer->input, row, at), levels / white);
     }
-    for (; pixel < layer->inputs; pixel++)
-        *cell_at(batch, layer->input, row, pixel) =
-            (resampled ? resampled[pixel] : image[pixel]) / 255.0f;
+    for (; at < layer->inputs; at++)
+        *cell_at(batch, layer->input, row, at) =
+            (image.floats ? image.floats[at] : image.bytes[at]) / white;
 }
 
 static void load_images(const Batch *batch, const Member *me) {
@@ -29,15 +31,20 @@ static void load_images(const Batch *batch, const Member *me) {
     for (int row = rows.begin; row < rows.end; row++) {
         // Shuffled images come from main memory, so ask for the next batch's now.
         int place = batch->first + row, next = min(place + batch->size, call->count - 1);
-        for (int pixel = 0; pixel < layer->inputs; pixel += 64)
-            __builtin_prefetch(image_at(call, next, layer->inputs) + pixel, 0, 2);
-        const uint8_t *image = image_at(call, place, layer->inputs);
+        Image image = image_at(call, place, layer->inputs);
+        Image coming = image_at(call, next, layer->inputs);
+        const uint8_t *memory = coming.floats ? (const uint8_t *)coming.floats : coming.bytes;
+        for (int byte = 0; byte < layer->inputs * (coming.floats ? 4 : 1); byte += 64)
+            __builtin_prefetch(memory + byte, 0, 2);
         bool distort = batch->training && batch->network->transform.distort;
-        const float *resampled = nullptr;
-        if (distort || batch->network->transform.deskew)
-            resampled =
-                resample(batch->network, image, distort, call->seen + (uint32_t)place, scratch(me));
-        copy_image(batch, image, resampled, row);
+        if (distort || batch->network->transform.deskew) {
+            resample(batch->network, image, distort, call->seen + (uint32_t)place, scratch(me));
+            copy_image(batch, (Image){.floats = scratch(me)}, 255.0f, row);
+        } else if (image.floats) {
+            copy_image(batch, image, 1.0f, row);
+        } else {
+            copy_image(batch, image, 255.0f, row);
+        }
         mark_row(batch, layer->input, layer->inputs, row);
     }
 }

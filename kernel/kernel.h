@@ -32,7 +32,7 @@ typedef struct {
 } Layer;
 
 typedef struct {
-    int32_t height, width;
+    int32_t channels, height, width;
     int32_t deskew, distort;
     const float *limits;  // [2 * BLOCK]
     const float *blur_y;  // [grid][height]
@@ -66,7 +66,8 @@ typedef struct {
 } LayerStep;
 
 typedef struct {
-    const uint8_t *pixels;  // [image][inputs]
+    const uint8_t *pixels;  // [image][inputs], from 0 to 255; or null
+    const float *floats;    // [image][inputs], as the first layer takes them; or null
     const int32_t *labels;  // [image]
     const int32_t *order;   // [count]: the images to take, or null to evaluate them all
     int32_t count, batch_size;

@@ -7,6 +7,18 @@
 // The draws: six affine ones, the two fields, and the thickness. DRAWS rounds up to whole vectors.
 enum { GRID = 7, THICKNESS = 6 + 2 * GRID * GRID, DRAWS = 128 };
 
+// An image's channels, one after another. Just one of these is not null.
+typedef struct {
+    const uint8_t *bytes;
+    const float *floats;
+} Image;
+
+// One channel inside a black border, with rows of width + 3. Just one of these is not null.
+typedef struct {
+    const uint16_t *pairs;  // of bytes
+    const float *levels;    // of floats, from 0 to 255 as bytes are
+} Framed;
+
 static void draw_distortion(const Network *network, uint32_t number, float draws[DRAWS]) {
     for (int i = 0; i < DRAWS; i += 2 * LANES) {
         uvec words[2];
@@ -37,6 +49,21 @@ static void pair_rows(const uint8_t *restrict image, int height, int width,
         for (int x = 0; width < LANES && x < width; x++)
             pairs[1 + x] = (uint16_t)(upper[x] | lower[x] << 8) & inside;
     }
+}
+
+static Framed framed(const Transform *transform, Image image, int channel, float *room) {
+    int height = transform->height, width = transform->width, first = channel * height * width;
+    if (image.bytes) {
+        pair_rows(image.bytes + first, height, width, (uint16_t *)room);
+        return (Framed){.pairs = (uint16_t *)room};
+    }
+    for (int y = -1; y <= height + 1; y++)
+        for (int x = -1; x <= width + 1; x++) {
+            bool inside = 0 <= y && y < height && 0 <= x && x < width;
+            room[(y + 1) * (width + 3) + x + 1] =
+                inside ? 255 * image.floats[first + y * width + x] : 0;
+        }
+    return (Framed){.levels = room};
 }
 
 INLINE vec clamp(vec x, float high) {
@@ -70,25 +97,52 @@ INLINE void fetch_neighbours(const uint16_t *pairs, Points *points) {
         lanes[lane] = *(const unaligned_word *)(pairs + lanes[lane]);
 }
 
-INLINE vec bilinear(Points at) {
-    uvec four = at.four;
-    vec upper = madd(at.right, byte_of(four, 2) - byte_of(four, 0), byte_of(four, 0));
-    vec lower = madd(at.right, byte_of(four, 3) - byte_of(four, 1), byte_of(four, 1));
+INLINE vec bilinear(Points at, const vec corners[4]) {
+    vec upper = madd(at.right, corners[2] - corners[0], corners[0]);
+    vec lower = madd(at.right, corners[3] - corners[1], corners[1]);
     return madd(at.down, lower - upper, upper);
 }
+
+// Samples a column of `height` vectors.
+INLINE void sample(Framed image, int height, int width, Points *points, float *out) {
+    vec corners[4];  // the upper and lower left neighbours, then the right ones
+    for (int row = 0; image.pairs && row < height; row++)
+        fetch_neighbours(image.pairs, points + row);
+    for (int row = 0; image.pairs && row < height; row++) {
+        UNROLL for (int i = 0; i < 4; i++) corners[i] = byte_of(points[row].four, i);
+        store(out + row * width, bilinear(points[row], corners));
+    }
+    for (int row = 0; !image.pairs && row < height; row++) {
+        UNROLL for (int i = 0; i < 4; i++) {
+            const float *shifted = image.levels + i % 2 * (width + 3) + i / 2;
+            UNROLL for (int lane = 0; lane < LANES; lane++)
+                corners[i][lane] = shifted[points[row].four[lane]];
+        }
+        store(out + row * width, bilinear(points[row], corners));
+    }
+}
+
+INLINE vec levels_at(Framed image, int at) {
+    if (!image.pairs) return load(image.levels + at);
+    return byte_of(__builtin_convertvector(*(const shortvec *)(image.pairs + at), uvec), 0);
+}
+
+// Sums over the ink of all the channels.
+typedef struct {
+    double mass, x, y, xy, yy;
+} Moments;
 
 typedef struct {
     float mean_x, mean_y, slant;
 } Skew;
 
 // Each lane sums one column, and the columns are added in order, so every target gets the same.
-static Skew skew_of(const uint16_t *pairs, int height, int width) {
-    double mass = 0, sum_x = 0, sum_y = 0, sum_xy = 0, sum_yy = 0;
+static void add_moments(Framed image, int height, int width, Moments *restrict sums) {
     for (int first = 0; first < width; first += LANES) {
         vec ink = {}, ink_y = {}, ink_yy = {};
         for (int row = 0; row < height; row++) {
-            shortvec pair = *(const shortvec *)(pairs + (row + 1) * (width + 3) + 1 + first);
-            vec grey = byte_of(__builtin_convertvector(pair, uvec), 0);
+            int at = (row + 1) * (width + 3) + 1 + first;
+            vec grey = levels_at(image, at);
             float y = (float)row - (float)(height - 1) / 2;
             ink += grey;
             ink_y += grey * y;
@@ -96,16 +150,19 @@ static Skew skew_of(const uint16_t *pairs, int height, int width) {
         }
         for (int lane = 0; lane < min(LANES, width - first); lane++) {
             double x = first + lane - (width - 1) / 2.0;
-            mass += ink[lane];
-            sum_x += ink[lane] * x;
-            sum_y += ink_y[lane];
-            sum_xy += ink_y[lane] * x;
-            sum_yy += ink_yy[lane];
+            sums->mass += ink[lane];
+            sums->x += ink[lane] * x;
+            sums->y += ink_y[lane];
+            sums->xy += ink_y[lane] * x;
+            sums->yy += ink_yy[lane];
         }
     }
-    if (mass == 0) return (Skew){};
-    double mean_x = sum_x / mass, mean_y = sum_y / mass, variance = sum_yy / mass - mean_y * mean_y;
-    double slant = (sum_xy / mass - mean_x * mean_y) / (variance > 0.01 ? variance : 0.01);
+}
+
+static Skew skew_of(Moments sums) {
+    double mass = sums.mass > 1 ? sums.mass : 1, mean_x = sums.x / mass, mean_y = sums.y / mass;
+    double variance = sums.yy / mass - mean_y * mean_y;
+    double slant = (sums.xy / mass - mean_x * mean_y) / (variance > 0.01 ? variance : 0.01);
     return (Skew){(float)mean_x, (float)mean_y, (float)slant};
 }
 
@@ -118,12 +175,10 @@ INLINE void blur_across(const Transform *transform, const float *draws, int firs
                              load(transform->blur_x + j * stride + first), across[i]);
 }
 
-INLINE void resample_as(bool distort, bool deskew, const Network *network, const uint16_t *pairs,
-                        const float *draws, Points *points, float *out) {
-    const Transform *transform = &network->transform;
+INLINE void resample_as(bool distort, bool deskew, const Transform *transform, Framed image,
+                        const float *draws, Skew skew, Points *points, float *out) {
     int height = transform->height, width = transform->width;
     float centre_x = (float)(width - 1) / 2, centre_y = (float)(height - 1) / 2;
-    Skew skew = deskew ? skew_of(pairs, height, width) : (Skew){};
     // The angle is small, so these series are as good as the functions.
     float angle = distort ? draws[0] : 0, square = angle * angle;
     float sin = angle * (1 - square / 6 * (1 - square / 20));
@@ -155,9 +210,7 @@ INLINE void resample_as(bool distort, bool deskew, const Network *network, const
             }
             points[row] = points_at(height, width, x + (centre_x + 1), y + (centre_y + 1));
         }
-        for (int row = 0; row < height; row++) fetch_neighbours(pairs, points + row);
-        for (int row = 0; row < height; row++)
-            store(out + row * width + first, bilinear(points[row]));
+        sample(image, height, width, points, out + first);
     }
 }
 
@@ -179,20 +232,31 @@ static void thicken(const float *image, int height, int width, float amount, flo
         }
 }
 
-// Returns the image's grey levels, which are in the scratch memory.
-static const float *resample(const Network *network, const uint8_t *image, bool distort,
-                             uint32_t number, float *scratch) {
-    int height = network->transform.height, width = network->transform.width;
+// Leaves the image's levels, from 0 to 255, at the start of the scratch memory.
+static void resample(const Network *network, Image image, bool distort, uint32_t number,
+                     float *scratch) {
+    const Transform *transform = &network->transform;
+    int height = transform->height, width = transform->width, channels = transform->channels;
     int room = (height * width / LANES + 2) * LANES;
-    float *thickened = scratch, *grey = scratch + room, draws[DRAWS];
-    Points *points = (Points *)(grey + room);
-    uint16_t *pairs = (uint16_t *)(points + height);
-    pair_rows(image, height, width, pairs);
+    float *thin = scratch + channels * room, draws[DRAWS];
+    Points *points = (Points *)(thin + room);
+    float *frame_room = (float *)(points + height);
+    Framed frame = {};
+    Moments moments = {};
+    // Backwards, so that the first channel is left framed.
+    for (int channel = transform->deskew ? channels - 1 : 0; channel >= 0; channel--) {
+        frame = framed(transform, image, channel, frame_room);
+        if (transform->deskew) add_moments(frame, height, width, &moments);
+    }
+    Skew skew = skew_of(moments);
     if (distort) draw_distortion(network, number, draws);
-    if (!distort) resample_as(false, true, network, pairs, draws, points, grey);
-    else if (network->transform.deskew) resample_as(true, true, network, pairs, draws, points, grey);
-    else resample_as(true, false, network, pairs, draws, points, grey);
-    if (!distort || draws[THICKNESS] == 0) return grey;
-    thicken(grey, height, width, draws[THICKNESS], thickened);
-    return thickened;
+    bool thickens = distort && draws[THICKNESS] != 0;
+    for (int channel = 0; channel < channels; channel++) {
+        float *plane = scratch + channel * height * width, *out = thickens ? thin : plane;
+        if (channel) frame = framed(transform, image, channel, frame_room);
+        if (!distort) resample_as(false, true, transform, frame, draws, skew, points, out);
+        else if (transform->deskew) resample_as(true, true, transform, frame, draws, skew, points, out);
+        else resample_as(true, false, transform, frame, draws, skew, points, out);
+        if (thickens) thicken(thin, height, width, draws[THICKNESS], plane);
+    }
 }

@@ -96,6 +96,20 @@ def check_distortion_and_deskewing(backend):
         assert_matches_reference(backend, case)
 
 
+def check_floats_and_colour_with_each_transform(backend):
+    transforms = [((), False), ((1,), False)]
+    transforms += [((), True), ((1, 0.7), True)] if "deskew" in backend.features else []
+    inputs = [(True, 1), (False, 3), (True, 3)]
+    cases = product([(9, 21), (32, 32)], inputs, transforms)
+    for seed, (shape, (floats, channels), (amount, deskew)) in enumerate(cases):
+        network = Network(shape, (9,), 3, deskew=deskew, channels=channels)
+        config = EngineConfig(
+            network, floats=floats, batch_size=8, seed=seed, distortion=Distortion(*amount)
+        )
+        case = make_case(f"{network}, floats {floats}, distortion {amount}", config, [[1, 1]], 7)
+        assert_matches_reference(backend, case)
+
+
 def check_each_feature_on_large_batches_and_closed_branches(backend):
     for name, optimizer in product(sorted(backend.features & FEATURES.keys()), ("sgd", "adam")):
         config = EngineConfig(NARROW, optimizer=optimizer, batch_size=150, dropout=0.2, seed=5)

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.datasets import load_digits, load_wine
+from sklearn.datasets import load_digits, load_iris, load_wine, make_classification
 from sklearn.decomposition import PCA
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -63,6 +64,33 @@ def test_features_on_their_own_scales_and_labels_as_words():
         ).mean()
         > 0.9
     )
+
+
+def awkward_features():
+    features, labels = make_classification(900, 12, n_informative=6, class_sep=2, random_state=0)
+    stray = features.copy()
+    stray[7, 3] = 9999
+    yield "a stray value", stray, labels
+    yield "log-normal", np.exp(features / features.std(axis=0)), labels
+    yield "components", PCA(30).fit_transform(X[:900].reshape(900, -1) / 255), Y[:900]
+    yield "few", StandardScaler().fit_transform(load_iris().data), load_iris().target
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("name", "features", "labels"),
+    list(awkward_features()),
+    ids=lambda x: x if isinstance(x, str) else "",
+)
+def test_features_do_about_as_well_as_in_scikit_learn(name, features, labels):
+    train, test, train_labels, test_labels = train_test_split(
+        features, labels, test_size=0.4, random_state=0, stratify=labels
+    )
+    ours, theirs = (
+        each.fit(train, train_labels).score(test, test_labels)
+        for each in (Classifier(), MLPClassifier(random_state=0))
+    )
+    assert ours > theirs - 0.035, name
 
 
 def test_flags_beside_a_large_column_are_not_taken_for_pixels():

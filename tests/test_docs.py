@@ -61,5 +61,5 @@ def test_the_api_page_names_everything_public():
 
 def test_the_published_study_has_48_runs_of_full():
     design = parse_design(with_study_file(ROOT / "examples/published-study.toml", {}))
-    specs = lay_out(design, INFO.size).specs()
+    specs = lay_out(design, INFO).specs()
     assert (len(specs), {(spec.widths[0], spec.epochs) for spec in specs}) == (48, {(2500, 100)})

@@ -167,7 +167,7 @@ def test_bad_buffers_never_reach_the_kernel():
         lambda: engine.train(steps._replace(gains=steps.gains * 0)),
         lambda: engine.train(steps._replace(rates=steps.rates[1:])),
         lambda: engine.logits(images[:, 1:], NARROW.gains_without()),
-        lambda: engine.logits(images.astype(np.float32), NARROW.gains_without()),
+        lambda: engine.logits(images.astype(np.float64), NARROW.gains_without()),
         lambda: engine.logits(images, NARROW.gains_without()[1:]),
         lambda: engine.set_state(State.initial(state.weights[1:], config)),
         lambda: NATIVE[0].create(replace(config, pool=Part(images, labels + 9))).train(steps),

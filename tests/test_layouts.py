@@ -545,7 +545,6 @@ def write_arff(path):
     path.write_text(f"% Digits\n@relation digits\n{head}@data\n{rows}")
 
 
-COLOUR = np.repeat(X[..., None], 3, 3)
 ONLY_NAMED = {
     "a.mat": lambda path: scipy.io.savemat(path, {"data": X.reshape(60, -1).T, "label": Y[None]}),
     "b.mat": write_new_matlab,
@@ -560,8 +559,6 @@ ONLY_NAMED = {
     ),
     "a.pkl": lambda path: path.write_bytes(pickle.dumps({"x": X, "y": Y})),
     "a.pt": lambda path: torch.save((torch.tensor(X), torch.tensor(Y)), path),
-    "colour.csv": lambda path: path.write_bytes(csv(frame(COLOUR, Y))),
-    "colour.parquet": lambda path: frame(COLOUR, Y).to_parquet(path),
 }
 
 

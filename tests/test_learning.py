@@ -131,7 +131,7 @@ def read_off(chart, path):
 def test_the_film_draws_a_huge_loss_at_its_value():
     run = quick(preset="classic", lr=0.1)
     frames = list(replaying.frames_at(run, frame_steps(run.spec)))
-    chart = film.so_far(frames, run.spec, run.data)["curves"][1]
+    chart = film.template_values(frames, run.spec, run.data)["curves"][1]
     assert max(frame.validation.loss for frame in frames) > 20
     for key, path in chart.paths:
         losses = [getattr(frame, key.label).loss for frame in frames]

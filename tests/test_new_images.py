@@ -46,7 +46,7 @@ def test_standardised_parts_share_the_training_parts_scale():
     test[0, 0, 0] = 500
     data = own.load((train, Y), (np.concatenate([test, train[:5]]), [*Y_TEST, *Y[:5]]))
     assert (data.test.images[-5:] == data.pool.images[:5]).all()
-    with pytest.raises(InputError, match="were standardised"):
+    with pytest.raises(InputError, match="same units"):
         own.load((train, Y), TEST)
 
 

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.quick
 
 
 def layout(**options):
-    return lay_out(parse_design({"preset": "small", **options}), INFO.size)
+    return lay_out(parse_design({"preset": "small", **options}), INFO)
 
 
 def branch_sets(**options):

@@ -237,6 +237,10 @@ SUMMARISED = {
     "means to two places": (62, with_row(SMALL, SMALL.mean().round(2), label=1)),
     "maxima behind file names": (62, with_row(numbered(SMALL, "{}.png"), SMALL.max(), id="MAX:")),
     "medians among worded labels": (12, with_row(WORDED, SMALL.median(), 10, label="Median")),
+    "maxima with no word": (62, with_row(TABLE, TABLE.max())),
+    "minima with no word": (62, with_row(SMALL, SMALL.min())),
+    "medians with no word": (62, with_row(TABLE, TABLE.median())),
+    "rounded deviations": (62, with_row(TABLE, TABLE.std().round())),
     "a subtotal": (4, with_row(WORDED, SMALL[:2].sum(), 2, label="cat Total")),
 }
 

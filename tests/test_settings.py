@@ -201,7 +201,7 @@ def test_sprint_reaches_99_percent_and_knows_how_sure_it_is(command, tmp_path):
 
 def test_upstrokes_only_add_ink_and_only_to_their_share_of_the_training_images():
     images, train = digitlab.mnist()[0][0][:400], np.arange(100, 300)
-    few, many = (with_upstrokes(images, train, share, 0) for share in (0.1, 0.5))
+    few, many = (with_upstrokes(images[:, None], train, share, 0)[:, 0] for share in (0.1, 0.5))
     changed = np.flatnonzero((many != images).any(axis=(1, 2)))
     assert set(changed) <= set(train)
     assert 90 <= len(changed) <= 100

@@ -26,7 +26,7 @@ IMAGES = 10_000
 def judged(correct, *, same_images=False, selected_epoch=5, **options):
     """`correct` gives a spec's count of right answers, or None if it diverged."""
     design = parse_design({"preset": "tiny", "plan": "baseline", **options})
-    layout, random = lay_out(design, INFO.size), np.random.default_rng(0)
+    layout, random = lay_out(design, INFO), np.random.default_rng(0)
 
     def run(spec):
         count = correct(spec)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 Pixels = NDArray[np.uint8]
+Images = NDArray[Any]  # a model's inputs: bytes, which it divides by 255, or float32
 Indices = NDArray[np.integer[Any]]
 Words = NDArray[np.uint32]
 Flags = NDArray[np.bool_]

@@ -72,7 +72,7 @@ def evaluate(
 def _about(model: Model, new: LabelledImages, logits: Floats) -> dict[str, Any]:
     """Return the fields of an Evaluation that only new data has."""
     images, labels = new.part
-    is_seen = overlap.is_among(overlap.hashes_of(images), model.trained_on)
+    is_seen = overlap.is_among(overlap.hashes_of(images, model.record.data), model.trained_on)
     seen, unseen, warnings = int(is_seen.sum()), None, list(new.doubts)
     if seen == len(labels):
         warnings.append("The run trained on every one of these images, so this is no test.")

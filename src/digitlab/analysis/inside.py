@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from digitlab.analysis.model import Model, engine_for
-from digitlab.arrays import Floats, Indices, Pixels
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.model.loss import cross_entropy
 from digitlab.model.network import backward, forward, input_gradient, weight_gradients
 from digitlab.model.weights import Linear
@@ -28,7 +28,7 @@ class Trace(NamedTuple):
     runner_up: int
 
 
-def trace(model: Model, image: Pixels, removed: tuple[int, ...] = ()) -> Trace:
+def trace(model: Model, image: Images, removed: tuple[int, ...] = ()) -> Trace:
     network, weights, gains = model.network, model.weights, model.network.gains_without(removed)
     done = forward(network, weights, model.inputs(image[None]), gains)
     answer, runner_up = np.argsort(-done.logits[0], kind="stable")[:2].tolist()
@@ -55,8 +55,8 @@ def strongest_units(model: Model, count: int) -> Indices:
     return np.argsort(-np.linalg.norm(model.weights[0].weight, axis=0), kind="stable")[:count]
 
 
-def excitement(
-    model: Model, layer: int, unit: int, images: Pixels, removed: tuple[int, ...]
+def unit_outputs(
+    model: Model, layer: int, unit: int, images: Images, removed: tuple[int, ...]
 ) -> Floats:
     """Return one unit's output for each image, by cutting the network off at that unit."""
     network = replace(model.network, widths=model.network.widths[: layer + 1], classes=1)
@@ -78,7 +78,7 @@ class TrainingStep(NamedTuple):
 
 
 def training_step(
-    model: Model, image: Pixels, label: int, removed: tuple[int, ...]
+    model: Model, image: Images, label: int, removed: tuple[int, ...]
 ) -> TrainingStep:
     network, weights, gains = model.network, model.weights, model.network.gains_without(removed)
     pixels = model.inputs(image[None])

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from digitlab.arrays import Floats, Pixels
+from digitlab.arrays import Floats, Images
 from digitlab.data.overlap import ImageHashes
 from digitlab.engines.features import features_of
 from digitlab.engines.protocol import Engine, EngineConfig
@@ -98,20 +98,20 @@ class Model(ABC):
     def _new_module(self) -> "nn.Module": ...
 
     @abstractmethod
-    def activations(self, images: Pixels) -> list[Floats]:
+    def activations(self, images: Images) -> list[Floats]:
         """Return each hidden layer's output; or for the user's model, each innermost module's."""
 
-    def logits(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
+    def logits(self, images: Images, removed: Collection[int] = ()) -> Floats:
         gains = self.network.gains_without(removed) if removed else self._all_gains
         with self._in_use:  # The lab answers several requests at once.
             pieces = list(scoring.logits_in_pieces(self.engine, self.network, images, gains))
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
-    def probabilities(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
+    def probabilities(self, images: Images, removed: Collection[int] = ()) -> Floats:
         """Return the classes' probabilities, for images of any shape that holds their pixels."""
         return scoring.probabilities(self.logits(images.reshape(len(images), -1), removed))
 
-    def inputs(self, images: Pixels) -> Floats:
+    def inputs(self, images: Images) -> Floats:
         """Return the images as the first layer gets them."""
         return network_inputs(images, self.network.image_shape, None, self.network.deskew)
 
@@ -140,7 +140,7 @@ class BuiltInModel(Model):
         modules.load_into(module, self.parameters)
         return module
 
-    def activations(self, images: Pixels) -> list[Floats]:
+    def activations(self, images: Images) -> list[Floats]:
         pieces = [
             forward(self.network, self.weights, self.inputs(piece), self._all_gains).inputs[1:]
             for piece in np.split(images, range(4096, len(images), 4096))
@@ -167,20 +167,19 @@ class OwnModel(Model):
         problem = f"run {self.record.id} has your own model, whose layers only its code knows"
         raise InputError(f"{problem}; use run.module() in Python, or export it as safetensors")
 
-    def logits(self, images: Pixels, removed: Collection[int] = ()) -> Floats:
+    def logits(self, images: Images, removed: Collection[int] = ()) -> Floats:
         return super().logits(images, removed) / np.float32(self._temperature)
 
-    def activations(self, images: Pixels) -> list[Floats]:
+    def activations(self, images: Images) -> list[Floats]:
         from digitlab.engines.pytorch.modules import leaf_outputs
 
-        return leaf_outputs(self.module(), images.reshape(-1, *self.network.image_shape))
+        return leaf_outputs(self.module(), images.reshape(-1, *self.network.input_shape))
 
     def _new_module(self) -> "nn.Module":
         from digitlab.engines.pytorch import modules
 
-        return modules.wrap_for_inference(
-            self._new_engine().module, self.record.spec.deskew, self._temperature
-        )
+        engine, deskew = self._new_engine(), self.network.deskew
+        return modules.wrap_for_inference(engine.module, engine.adapter, deskew, self._temperature)
 
     def _new_engine(self) -> "TorchEngine":
         if self._code is None:

@@ -13,11 +13,18 @@ import msgspec
 import numpy as np
 
 from digitlab.analysis.model import Model
-from digitlab.arrays import Floats, Pixels
+from digitlab.arrays import Floats, Images
 from digitlab.data import mnist
 from digitlab.data.dataset import DataInfo
 from digitlab.data.files import pictures_under, printable
-from digitlab.data.new_images import answer_for, array_source, as_array, as_input, rows_in
+from digitlab.data.new_images import (
+    answer_for,
+    array_source,
+    as_array,
+    as_input,
+    exact_inputs,
+    rows_in,
+)
 from digitlab.data.readers import pictures_in_archive
 from digitlab.data.readers.entries import is_data
 from digitlab.data.readers.formats.archives import SUFFIXES
@@ -69,7 +76,7 @@ class Predictor:
     def data(self) -> DataInfo:
         return self.model.record.data if self.model else mnist.INFO
 
-    def probabilities(self, images: Pixels) -> Floats:
+    def probabilities(self, images: Images) -> Floats:
         return (self.model or BUILT_IN_CLASSIFIER).probabilities(images)
 
     def predict(self, given: Any) -> Iterator[Prediction]:
@@ -147,8 +154,10 @@ class Predictor:
     def _read_array(self, array: Array) -> Iterable[Prediction]:
         kind = array.dtype.kind
         if kind not in "biuf" or (kind == "f" and not np.isfinite(array).all()):
-            raise InputError("predict takes paths, pictures, or arrays of finite grey levels")
+            raise InputError("predict takes paths, pictures, or arrays of finite numbers")
         if (source := array_source(array, self.data, self.transpose)) is None:
+            if self.data.scaling:
+                exact_inputs(array, self.data)  # It says which shapes would do.
             return self._shared(self._read_pictures, _pictures_of(array))
         return self._read_rows(source, self._blank(), [None] * len(source.pixels))
 
@@ -158,10 +167,11 @@ class Predictor:
         images = as_input(source, self.data, exactly=self.prepare is not None)
         note = " ".join(source.warnings) or None
         if self.prepare:
+            pictures = np.moveaxis(images, 1, 3) if images.ndim == 4 else images
             blanks = [msgspec.structs.replace(blank, row=row, note=note) for row in rows]
-            return list(map(self._read_picture, images, blanks))
+            return list(map(self._read_picture, pictures, blanks))
         chances, names = self.probabilities(images), self.data.class_names
-        full_box, file, run = (0, 0, images.shape[2], images.shape[1]), blank.file, blank.run
+        full_box, file, run = (0, 0, images.shape[-1], images.shape[-2]), blank.file, blank.run
         return [
             Prediction(
                 file=file,

@@ -38,6 +38,7 @@ class RunSettings(TypedDict, total=False):
     thickness: float
     upstrokes: float
     label_noise: float
+    keep: Mapping[Any, float] | str
     train_images: int | Literal["all"]
     validation_images: int
     test_images: int | Literal["all"]
@@ -56,10 +57,15 @@ class DataOptions(TypedDict, total=False):
     class_names: PathLike | Sequence[str] | Mapping[Any, str]
     image_size: tuple[int, int] | str
     transpose: bool
+    grey: bool
     preparation: Literal["digit", "drawing", "resize"]
 
 
-class TrainOptions(RunSettings, DataOptions, total=False):
+class ConfigurationOptions(RunSettings, DataOptions, total=False):
+    pass
+
+
+class TrainOptions(ConfigurationOptions, total=False):
     name: str
     backend: str
     threads: int | None
@@ -69,7 +75,7 @@ class StudyOptions(TrainOptions, total=False):
     plan: Literal["single", "baseline", "order", "subsets"]
     order: Sequence[int] | str
     vary: Mapping[str, Iterable[Any]] | Sequence[str]
-    configurations: Mapping[str, RunSettings] | Sequence[str]
+    configurations: Mapping[str, ConfigurationOptions] | Sequence[str]
     tune: Mapping[str, tuple[float, float]] | Sequence[str]
     seeds: int | Literal["auto"]
     max_seeds: int

@@ -6,13 +6,11 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Any, Unpack
 
-import msgspec
 import numpy as np
 
 from digitlab.analysis.evaluation import Evaluation
 from digitlab.analysis.prediction import Prediction, Predictor
 from digitlab.api import reader
-from digitlab.api.data import take_data
 from digitlab.api.interrupt import deferred_interrupt
 from digitlab.api.run import Run
 from digitlab.api.settings import Code, ExportOptions, StudyOptions, TrainOptions, showing
@@ -21,6 +19,7 @@ from digitlab.arrays import Pixels
 from digitlab.data import mnist as bundled
 from digitlab.errors import SettingError
 from digitlab.exports.bundles import importing
+from digitlab.running.datasets import data_options, load_data, without_data
 from digitlab.running.executors import Executor, LocalExecutor
 from digitlab.running.finding import find_run
 from digitlab.running.prepare import prepare_alone
@@ -34,6 +33,7 @@ from digitlab.settings.spec import SETTINGS
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue, resuming
+from digitlab.studies.design.data_choices import with_data
 from digitlab.studies.design.parsing import parse_design, with_pinned_starts
 from digitlab.studies.design.plans import lay_out
 from digitlab.studies.design.study_file import with_study_file
@@ -61,9 +61,9 @@ def train(
     store, given = Store(), _given(options)
     name, backend, threads = (_take(given, each) for each in (NAME, BACKEND, THREADS))
     objects = UserObjects(store)
-    parsed = parse_settings(objects.named(_without_data(given)), DATA_SETTINGS)
+    parsed = parse_settings(objects.named(without_data(given)), DATA_SETTINGS)
     settings, _ = objects.starts.pinned(parsed, {})
-    data, _ = take_data(given, store)
+    data = load_data(data_options(given), store)
     spec = resolve(settings, data.info.size)
     check_all_have_effect(parsed, [spec])
     request = prepare_alone(spec, data, backend or "auto", objects)
@@ -91,10 +91,6 @@ def _take(options: dict[str, Any], setting: Setting) -> Any:
     return setting.parse(options.pop(setting.name)) if setting.name in options else None
 
 
-def _without_data(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name not in DATA_SETTINGS}
-
-
 @showing(StudyOptions)
 def study(
     file: str | Path | None = None,
@@ -115,10 +111,9 @@ def study(
     backend, scheduler = _take(given, BACKEND) or "auto", given.pop("scheduler", None)
     jobs, threads, fresh = _take(given, JOBS), _take(given, THREADS), bool(_take(given, FRESH))
     name = _take(given, NAME)
-    design = with_pinned_starts(parse_design(_without_data(given)), objects.starts)
-    data, origin = take_data(given, objects.store)
-    design = msgspec.structs.replace(design, data=origin)
-    layout = lay_out(design, data.info.size)
+    design = with_pinned_starts(parse_design(given), objects.starts)
+    design, data = with_data(design, objects.store)
+    layout = lay_out(design, *(each.info for each in data))
     with _executor(scheduler, jobs, threads) as executor:
         runner = Runner(
             design, layout, data, objects, executor, backend=backend, fresh=fresh, name=name

@@ -29,7 +29,8 @@ class Follower:
             case RunRequest():
                 self._begin_run(event)
             case Runner():
-                print_reading(event.data)
+                for data in event.datasets:
+                    print_reading(data)
                 print_plan(event)
                 self._bar.start()
             case Progress():

@@ -49,7 +49,9 @@ def export(id: Id = "latest", output: Output = None, **options: Any) -> None:
             f"Wrote {listed(exports.export(found, output, *choices))} from {in_full(found.record)}"
         )
         is_bundle = exports.format_for(output, options.get("format")) == "digitlab"
-        if is_bundle and not (found.record.data.bundled or options.get("with_data")):
+        if is_bundle and not (
+            all(d.bundled for d in found.record.datasets) or options.get("with_data")
+        ):
             note("It holds none of your images; --with-data adds them.", "dim")
         if is_bundle and code_needed(found) and not options.get("with_code"):
             note("It holds none of your code; --with-code adds its text.", "dim")

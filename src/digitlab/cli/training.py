@@ -83,7 +83,7 @@ def study(
         list[str] | None,
         typer.Option(
             metavar="NAME=A,B",
-            help="A setting to cross with the plan. Lists take a slash: widths=256,128/512.",
+            help="A setting, or the data, to vary. Lists take a slash: widths=256,128/512.",
             rich_help_panel="Study",
         ),
     ] = None,

@@ -1,18 +1,23 @@
-"""Labelled grey images, in a pool for training and validation and a part for testing."""
+"""Labelled images, in a pool for training and validation and a part for testing."""
 
+import functools
 import hashlib
+import math
 import string
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
-from digitlab.arrays import Flags, Indices, Pixels, sha256
+from digitlab.arrays import Flags, Images, Indices, sha256
 from digitlab.model.network import Network
 from digitlab.pictures.fitting import BOX
 from digitlab.settings.resolving import DataSize
 from digitlab.settings.spec import Spec
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Preparation(msgspec.Struct, frozen=True):
@@ -21,6 +26,13 @@ class Preparation(msgspec.Struct, frozen=True):
     kind: str = "digit"
     box: float = BOX
     ground: str = "dark"
+
+
+class Scaling(msgspec.Struct, frozen=True):
+    """How numbers become a model's inputs: (value - offset) / scale, by column or alike for all."""
+
+    offsets: tuple[float, ...] = (0.0,)
+    scales: tuple[float, ...] = (1.0,)
 
 
 class Withheld(msgspec.Struct, frozen=True):
@@ -55,8 +67,13 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     pool_images: int
     test_images: int
     bundled: bool = True  # whether this is the MNIST inside the package
+    channels: int = 1  # or 3 in colour, where an image is all its red, then its green and its blue
+    colours_last: bool = True  # whether the files had each pixel's three values together instead
+    floats: bool = False  # whether the training images are float32, and not bytes
+    scaling: Scaling | None = None  # if they are numbers, and not pixels
+    unrounded: bool = False  # Version 0.2 rounded all values to bytes, and so its runs still do.
     labels: tuple[str, ...] = ()  # each class's label in the files, if it was given another name
-    pixel_range: tuple[float, float] = (0, 255)  # black and white, in the files that it came from
+    pixel_range: tuple[float, float] = (0, 255)  # black and white in the files; or the usual inputs
     usual_peak: float = 1.0  # the brightest pixel of a typical image there, as a share of white
     inverted: bool = False  # whether the files had dark ink on a light ground
     transposed: bool = False  # whether the user said that they held images column by column
@@ -74,6 +91,26 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     def reuse_key(self) -> tuple[object, ...]:
         """What must match for a run to be reused: the images, and how their files were read."""
         return self.sha256, self.pixel_range, self.inverted, self.transposed, self.withheld
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """One image's shape, which in colour begins with its channels."""
+        return (self.channels, self.height, self.width)[self.channels == 1 :]
+
+    @property
+    def is_signal(self) -> bool:
+        """Whether each image is one line of values."""
+        return min(self.height, self.width) == 1
+
+    @property
+    def noun(self) -> str:
+        """The word for one of an image's inputs."""
+        return "value" if self.scaling or self.channels > 1 else "pixel"
+
+    @property
+    def rounds(self) -> bool:
+        """Whether new values are rounded to bytes, as the training images were."""
+        return not (self.bundled or self.unrounded)
 
     @property
     def has_digits(self) -> bool:
@@ -96,9 +133,14 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def size(self) -> DataSize:
-        inputs = self.height * self.width
         return DataSize(
-            inputs, len(self.class_names), self.pool_images, self.test_images, self.bundled
+            math.prod(self.shape),
+            self.class_names,
+            self.pool_images,
+            self.test_images,
+            self.bundled,
+            is_signal=self.is_signal,
+            has_pixels=self.scaling is None,
         )
 
     def network(self, spec: Spec) -> Network:
@@ -109,11 +151,12 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
             residual=spec.residual,
             activation=spec.activation,
             deskew=spec.deskew,
+            channels=self.channels,
         )
 
 
 class Part(NamedTuple):
-    images: Pixels  # (count, height * width)
+    images: Images  # (count, channels * height * width)
     labels: Indices  # (count,), int32
 
     def take(self, indices: Indices) -> "Part":
@@ -125,9 +168,26 @@ class Dataset:
     info: DataInfo
     pool: Part
     test: Part
+    derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dataset, (self.info, self.pool, self.test)
+
+
+def once_per_dataset(function: Function) -> Function:
+    """Cache a function's results in its first argument, a Dataset, so that they go when it does."""
+
+    @functools.wraps(function)
+    def cached(data: Dataset, *arguments: Hashable) -> Any:
+        if (key := (function.__name__, *arguments)) not in data.derived:
+            data.derived[key] = function(data, *arguments)
+        return data.derived[key]
+
+    return cached  # type: ignore[return-value]
 
 
 def identity(info: DataInfo, pool: Part, test: Part) -> str:
     """Return the SHA-256 by which a user's data set is known."""
     facts = [sha256(*pool), sha256(*test), info.height, info.width, info.class_names]
-    return hashlib.sha256(msgspec.json.encode([*facts, info.preparation])).hexdigest()
+    more = [info.scaling] if info.scaling else []
+    return hashlib.sha256(msgspec.json.encode([*facts, info.preparation, *more])).hexdigest()

@@ -44,7 +44,7 @@ def parts_of(setting: str, data: Any, options: ReadOptions) -> Parts:
 
 
 def _source(name: str, pair: Any, options: ReadOptions) -> Source:
-    source = as_images(name, pair[0], options.stored_shape)
+    source = as_images(name, pair[0], options)
     if source.labels is not None:
         problem = "its rows are one longer than an image, as if a label were in them"
         raise DataError(name, f"{problem}; remove that column, or give the image size")

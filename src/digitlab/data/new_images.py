@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 
 from digitlab import wording
-from digitlab.arrays import Indices, Pixels
-from digitlab.data import pixels, readers
+from digitlab.arrays import Images, Indices, Pixels
+from digitlab.data import converting, pixels, readers
 from digitlab.data.classes import NO_LABEL, can_test, distinct_labels, without_unlabelled
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
@@ -20,9 +20,10 @@ from digitlab.data.readers.labels.contents import as_images
 from digitlab.data.readers.source import DataError, ReadOptions, Source
 from digitlab.errors import InputError
 from digitlab.pictures.filters import Array
-from digitlab.pictures.prepare import network_input, resized
+from digitlab.pictures.prepare import colour_input, network_input, resized
 from digitlab.pictures.reading import Answer, Classifier, read, read_whole
 
+NO_PICTURES = "the run was trained on numbers, and takes no pictures"
 CONVERSION = re.compile("transposed|turned|brought to")  # among the notes on how data was read
 
 
@@ -34,12 +35,14 @@ class LabelledImages(NamedTuple):
 
 
 def input_for(picture: Array, data: DataInfo, *, prepare: bool = True) -> Pixels:
-    """Return the network's (height, width) input for a picture of one thing, or raise NoDigit."""
+    """Return the network's input for a picture of one thing, or raise NoDigit."""
     picture = _at_full_brightness(picture, data)
+    if data.channels > 1 and prepare:
+        return colour_input(picture, data.height, data.width)
     if prepare:
         preparation = msgspec.structs.asdict(data.preparation)
         return network_input(picture, data.height, data.width, **preparation)
-    image = resized(picture, data.height, data.width)
+    image = resized(picture, data.height, data.width, in_colour=data.channels > 1)
     return ~image if data.inverted else image
 
 
@@ -47,10 +50,10 @@ def answer_for(
     picture: Array, data: DataInfo, probabilities: Callable[[Array], Array], *, prepare: bool = True
 ) -> Answer:
     """Read all that is written in a picture, with a network that was trained on this data."""
+    if data.scaling:
+        return Answer([], 0, NO_PICTURES)
     preparation = msgspec.structs.asdict(data.preparation)
-    classifier = Classifier(
-        probabilities, data.class_names, (data.height, data.width), **preparation
-    )
+    classifier = Classifier(probabilities, data.class_names, data.shape, **preparation)
     if prepare:
         return read(_at_full_brightness(picture, data), classifier)
     return read_whole(picture, input_for(picture, data, prepare=False), classifier)
@@ -65,12 +68,15 @@ def _at_full_brightness(picture: Array, data: DataInfo) -> Array:
 def _read_options(data: DataInfo, transpose: bool | None, *, prepares: bool = True) -> ReadOptions:
     def prepare(picture: Array) -> Pixels:
         """Prepare a picture, unless it has the model's own size and so is its input already."""
+        if data.scaling:
+            raise InputError(f"{NO_PICTURES}; give a table or an array")
         is_other_size = picture.shape[:2] != (data.height, data.width)
         return input_for(picture, data, prepare=prepares and is_other_size)
 
     if transpose is None and data.transposed:
         transpose = True
-    return ReadOptions(shape=(data.height, data.width), transpose=transpose, prepare=prepare)
+    shape, colours_last = (data.height, data.width), data.colours_last
+    return ReadOptions(shape=shape, transpose=transpose, colours_last=colours_last, prepare=prepare)
 
 
 def rows_in(path: Path, data: DataInfo, transpose: bool | None) -> Source:
@@ -84,21 +90,23 @@ def rows_in(path: Path, data: DataInfo, transpose: bool | None) -> Source:
 
 def array_source(array: Array, data: DataInfo, transpose: bool | None = None) -> Source | None:
     """Read an array as images of the model's own size, or return None if it holds none such."""
-    transpose = data.transposed if transpose is None else transpose
-    shape = (data.width, data.height) if transpose else (data.height, data.width)
-    if (images := _as_stack(array, shape)) is None:
+    options = _read_options(data, transpose)
+    assert options.stored_shape
+    if (images := _as_stack(array, options.stored_shape, data.channels)) is None:
         return None
-    source = as_images("the array", images, shape)
-    if transpose:
+    source = as_images("the array", images, options)
+    if options.transpose:
         source.transpose()
     return source
 
 
-def _as_stack(array: Array, shape: tuple[int, int]) -> Array | None:
+def _as_stack(array: Array, shape: tuple[int, int], channels: int = 1) -> Array | None:
     """Return the images with an axis that counts them, if they have the model's own size."""
-    forms = [shape, (math.prod(shape),), (*shape, 1), (*shape, 3), (1, *shape), (3, *shape)]
-    # Three grey images could pass for one in colour, so a stack comes first.
-    if array.shape[1:] in forms and array.shape != shape:
+    in_colour = [(*shape, 3), (3, *shape), (channels * math.prod(shape),)]
+    forms = [shape, (math.prod(shape),), (*shape, 1), (1, *shape), *in_colour]
+    # Three grey images could pass for one in colour, so the model's own kind comes first.
+    is_one = array.shape == shape or (channels > 1 and array.shape in in_colour)
+    if array.shape[1:] in forms and not is_one:
         return array
     return array[None] if array.shape in forms else None
 
@@ -113,38 +121,35 @@ def as_array(images: Any) -> Array:
     return array
 
 
-def exact_inputs(images: Any, data: DataInfo) -> Pixels:
+def exact_inputs(images: Any, data: DataInfo) -> Images:
     """Convert an array of the model's own size to (count, pixels), as its training data was."""
     array = as_array(images)
     if array.dtype.kind not in "biuf":
-        raise InputError("the images must be arrays of grey levels; predict takes files too")
+        raise InputError("the images must be arrays of numbers; predict takes files too")
     if (plain := _if_plain(array, data)) is not None:
         return plain
     if (source := array_source(array, data)) is None or not len(source.pixels):
-        wanted = f"(count, {data.height}, {data.width}) or (count, {data.size.inputs})"
+        colours = ", 3" if data.channels > 1 else ""
+        wanted = f"(count, {data.height}, {data.width}{colours}) or (count, {data.size.inputs})"
         raise InputError(f"the images must have the shape {wanted}, not {np.shape(images)}")
     return as_input(source, data, exactly=True).reshape(len(source.pixels), -1)
 
 
-def _if_plain(array: Array, data: DataInfo) -> Pixels | None:
-    shape, size = (data.height, data.width), data.height * data.width
-    stack = None if data.transposed or data.inverted else _as_stack(array, shape)
-    if stack is None or stack.dtype.kind not in "uf" or not 0 < len(stack) * size == stack.size:
+def _if_plain(array: Array, data: DataInfo) -> Images | None:
+    shape, size = (data.height, data.width), data.size.inputs
+    is_usual = data.pixel_range == (0, 255) and data.channels == 1 and not data.scaling
+    stack = _as_stack(array, shape) if is_usual and not (data.transposed or data.inverted) else None
+    if stack is None or not 0 < len(stack) * size == stack.size:
         return None
-    return pixels.bytes_if_plain(stack.reshape(-1, size)) if data.pixel_range == (0, 255) else None
+    is_exact = stack.dtype == np.uint8 or (stack.dtype.kind == "f" and not data.rounds)
+    return pixels.if_plain(stack.reshape(-1, size)) if is_exact else None
 
 
-def as_input(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixels:
-    """Convert images to the model's (count, height, width) bytes, warning of any conversion."""
-    if source.pixels.shape[1:] != (data.height, data.width):
-        found = "{} × {}".format(*source.pixels.shape[1:])
-        problem = f"its images are {found}, but the run takes {data.height} × {data.width}"
-        raise DataError(source.name, problem)
-    if source.from_pictures:
-        return (
-            source.pixels if exactly else pixels.on_the_trained_ground(source.pixels, source, data)
-        )
-    return pixels.as_trained(source, data, exactly=exactly)
+def as_input(source: Source, data: DataInfo, *, exactly: bool = False) -> Images:
+    """Convert images to the model's inputs, in their own shape, warning of any conversion."""
+    if not source.from_pictures:
+        return converting.as_trained(source, data, exactly=exactly)
+    return source.pixels if exactly else pixels.on_the_trained_ground(source.pixels, source, data)
 
 
 def labelled_images(

@@ -1,6 +1,5 @@
 """Tells which images a network has trained on, so that they are never used to judge it."""
 
-import functools
 import hashlib
 from collections.abc import Sequence
 
@@ -8,8 +7,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from digitlab.arrays import Flags, Pixels
-from digitlab.data.dataset import Dataset, Withheld
+from digitlab.arrays import Flags, Images
+from digitlab.data import numbers, pixels
+from digitlab.data.dataset import DataInfo, Dataset, Withheld, once_per_dataset
 from digitlab.data.split import split
 from digitlab.errors import SettingError
 from digitlab.settings.spec import Spec
@@ -18,8 +18,9 @@ ImageHashes = NDArray[np.uint64]
 NO_IMAGES: ImageHashes = np.zeros(0, np.uint64)
 
 
-def hashes_of(images: Pixels) -> ImageHashes:
-    """Hash each image's pixels, by which it is known in any file and in any order."""
+def hashes_of(images: Images, data: DataInfo) -> ImageHashes:
+    """Hash each image's values, by which it is known in any file and in any order."""
+    images = numbers.unscaled(images, data.scaling) if data.scaling else pixels.rounded(images)
     digests = (hashlib.sha256(image).digest()[:8] for image in np.ascontiguousarray(images))
     return np.frombuffer(b"".join(digests), "<u8")
 
@@ -66,6 +67,6 @@ def withholding(
     return Dataset(info, data.pool, data.test), fitted
 
 
-@functools.lru_cache(maxsize=2)
+@once_per_dataset
 def _of_parts(data: Dataset) -> tuple[ImageHashes, ImageHashes]:
-    return hashes_of(data.pool.images), hashes_of(data.test.images)
+    return hashes_of(data.pool.images, data.info), hashes_of(data.test.images, data.info)

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from digitlab import wording
-from digitlab.data import pixels
+from digitlab.data import converting, pixels
 from digitlab.data.classes import NO_LABEL, can_test, labels_of, number_classes, without_unlabelled
 from digitlab.data.dataset import DataInfo, Dataset, Part, identity
 from digitlab.data.files import printable
@@ -30,7 +30,6 @@ from digitlab.data.split import stratified_shuffle
 from digitlab.errors import SettingError
 
 TEST_SHARE = 0.15
-MOST_STRAYS = 0.2  # A larger share of bright images is taken for a part of the data.
 
 
 def load(
@@ -43,6 +42,7 @@ def load(
     image_size: Shape | None = None,
     transpose: bool | None = None,
     preparation: str | None = None,
+    grey: bool | None = None,
 ) -> Dataset:
     """Load a user's data set. `data` and `test_data` are each a path, or (images, labels)."""
     options = ReadOptions(
@@ -51,30 +51,26 @@ def load(
         image_size,
         transpose,
         preparation,
+        grey,
     )
     parts = _parts(data, test_data, options)
     train, test = _without_unlabelled(parts.train, parts.test, class_names)
     sources = [train, test] if test else [train]
-    if image_size not in (None, train.pixels.shape[1:]):
-        own_size = "{} × {}".format(*train.pixels.shape[1:])
+    if image_size not in (None, train.pixels.shape[-2:]):
+        own_size = "{} × {}".format(*train.pixels.shape[-2:])
         raise SettingError(
             "image_size", f"differs from these images' own, {own_size}; leave it out"
         )
 
     classes, spelt = number_classes(sources)
     names = name_classes(spelt, class_names, train.class_names)
-    levels = pixels.pixel_range(train)
-    _check_no_stray_sets_scale(train, levels)
-    images = pixels.as_bytes(train.pixels, levels)
-    peak, inverted = pixels.usual_peak(images), pixels.is_ink_on_light(images)
-    if inverted:
-        images = ~images
-        train.notes.append("dark ink on a light ground turned to light on dark")
+    colours_last = train.from_pictures or train.pixels.strides[1] <= train.pixels.strides[2]
+    images, conversion = converting.training_inputs(train, classes[0], grey)
     labelled = Part(images.reshape(len(images), -1), classes[0])
     pool, tested = (labelled, None) if test else _hold_out(labelled)
 
-    _, height, width = images.shape
-    kind = train.preparation or preparation
+    height, width = images.shape[-2:]
+    stack, kind = pool.images.reshape(-1, *images.shape[1:]), train.preparation or preparation
     paths = [data, test_data, options.labels.file, options.test_labels.file]
     paths += [names_file(class_names), *(file.path for file in parts.files)]
     info = DataInfo(
@@ -87,15 +83,20 @@ def load(
         pool_images=len(pool.labels),
         test_images=0,
         bundled=False,
-        pixel_range=levels,
-        usual_peak=peak,
-        inverted=inverted,
+        channels=3 if images.ndim == 4 else 1,
+        colours_last=colours_last or images.ndim == 3,
+        floats=images.dtype != np.uint8,
+        unrounded=True,
+        **conversion,
         transposed=bool(transpose),
-        preparation=pixels.preparation_for(pool.images.reshape(-1, height, width), names, kind),
+        preparation=pixels.AS_IT_IS
+        if "scaling" in conversion
+        else pixels.preparation_for(stack, names, kind),
         inputs=fingerprints(Path(path).expanduser() for path in paths if _is_path(path)),
     )
     if test:
-        tested = Part(pixels.as_trained(test, info).reshape(len(test.pixels), -1), classes[1])
+        images = converting.as_trained(test, info, slack=pixels.AS_WRITTEN)
+        tested = Part(images.reshape(len(images), -1), classes[1])
     assert tested
     warnings = [warning for source in sources for warning in source.warnings]
     info = msgspec.structs.replace(
@@ -159,41 +160,20 @@ def _without_unlabelled(
     return train, test and without_unlabelled(test)
 
 
-def _check_no_stray_sets_scale(train: Source, levels: pixels.Range) -> None:
-    """Refuse a few images that lie so far beyond the rest that they would dim them all."""
-    ends = (train.pixels.min(axis=(1, 2)), train.pixels.max(axis=(1, 2)))
-    reach = np.abs(np.array(ends, float)).max(axis=0)
-    rising, median = np.sort(reach), np.median(reach)
-    top = rising[-1 - max(1, int(MOST_STRAYS * len(rising))) :]
-    lower, higher = top[:-1], top[1:]
-    # Values with a long tail have gaps too, so the more the rest vary, the wider a gap must be.
-    with np.errstate(all="ignore"):
-        is_gap = higher / lower >= 2 * (lower / median) ** 2
-    if not is_gap.any():
-        return
-    usual = lower[is_gap.argmax()]
-    is_stray = reach > usual
-    black, white = pixels.pixel_range(train.take(np.flatnonzero(~is_stray).tolist()))
-    if levels[1] - levels[0] > 1.5 * (white - black):
-        first = int(is_stray.argmax())
-        problem = f"its pixels reach {reach[first]:g}, but most images' reach at most {usual:g}"
-        remedy = "remove it, or scale all the images to run from 0 to 1"
-        raise DataError(train.place(first), f"{problem}, so it would dim them all; {remedy}")
-
-
 def _test_options(train: Source, options: ReadOptions) -> ReadOptions:
     """Return options that read test data like the training data, whose table it may share."""
     table = options.labels.file
     is_shared = train.from_pictures and table and role_of(table.name).part != "train"
     shared = options.labels if is_shared else options.labels._replace(file=None)
     labels = shared if options.test_labels == LabelChoice() else options.test_labels
-    _, height, width = train.pixels.shape
+    height, width = train.pixels.shape[-2:]
     is_sized = train.from_pictures or height != width
     return options._replace(
         labels=labels,
         labels_option="--test-labels",
         shape=(height, width) if is_sized else options.shape,
         preparation=train.preparation,
+        grey=train.pixels.ndim == 3,
     )
 
 
@@ -204,11 +184,11 @@ def _hold_out(labelled: Part) -> tuple[Part, Part]:
 
 
 def _description(train: Source, test: Source | None, info: DataInfo, tested: int) -> str:
-    names, (black, white) = info.class_names, info.pixel_range
+    names, kind = info.class_names, "colour images" if info.channels > 1 else "images"
     facts = [
-        f"{len(train.pixels):,} images of {info.height} × {info.width} "
+        f"{len(train.pixels):,} {kind} of {info.height} × {info.width} "
         f"in {len(names):,} classes ({wording.some(names, 12)})",
-        f"pixels from {black:g} to {white:g}",
+        converting.scale_in_words(info),
         *train.notes,
     ]
     if test is None:

@@ -1,4 +1,7 @@
-"""Brings pixels to bytes, by the one scale and the one polarity that the training part fixes."""
+"""Brings pixels to the one scale and the one polarity that the training part fixes.
+
+They become bytes wherever that loses nothing, and otherwise floats from 0 to 1.
+"""
 
 import string
 from typing import Any
@@ -7,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab import wording
-from digitlab.arrays import Flags, Floats, Pixels
+from digitlab.arrays import Flags, Floats, Images, Pixels
 from digitlab.data.dataset import DataInfo, Preparation
 from digitlab.data.readers.source import DataError, Source
+from digitlab.model.transforms import white_of
 from digitlab.pictures.fitting import BOX
 from digitlab.pictures.prepare import (
     border_level,
@@ -19,19 +23,23 @@ from digitlab.pictures.prepare import (
     is_prepared,
 )
 
+AS_IT_IS = Preparation("resize", BOX, "mixed")
 Range = tuple[float, float]
 FEW_LEVELS = 32  # whole numbers up to this are a short scale, as in scikit-learn's 0 to 16
 FIXED_RANGES = ((0, 1), (0, 255), (0, 65_535), (-1, 1))  # the others were measured
 SLACK = 0.25  # of a measured range, by which other images may pass its ends
 DIMMEST, DIMMEST_OF_MANY, MANY = 1 / 8, 1 / 2, 20  # shares of the training images' usual peak
 ROUNDING = 0.5 / 255  # of white, by which arithmetic may pass a scale's end and change no byte
+# Shares of a grey level within which a value counts as a byte: in memory, and in a file's decimals.
+EXACTLY, AS_WRITTEN = 0.001, 0.15
+LARGEST = float(np.finfo(np.float32).max)
 CHUNK = 100_000  # pixels, so that the work stays in the cache
 
 
 def pixel_range(source: Source) -> Range:
     """Return the values that stand for black and white in the training part."""
     pixels = source.pixels
-    low, high = (float(end) for end in _without_rounding(*_finite_ends(source)))
+    low, high = (float(end) for end in _without_rounding(*finite_ends(source)))
     if low < 0:
         if (pixels < 0).mean() < 0.05:
             raise _pixel_error(source, pixels < 0, "is negative, unlike most")
@@ -46,10 +54,14 @@ def pixel_range(source: Source) -> Range:
     return 0, 1 if high <= 1 else high if high <= FEW_LEVELS else 255
 
 
-def _finite_ends(source: Source, axis: tuple[int, int] | None = None) -> tuple[Any, Any]:
+def finite_ends(source: Source, *, by_image: bool = False) -> tuple[Any, Any]:
+    """Return the least and the greatest value, and refuse any that is not finite."""
+    axis = tuple(range(1, source.pixels.ndim)) if by_image else None
     low, high = source.pixels.min(axis), source.pixels.max(axis)
-    if not (np.isfinite(low).all() and np.isfinite(high).all()):
-        raise _pixel_error(source, ~np.isfinite(source.pixels), "is no finite number")
+    if not (np.abs(np.array([low, high], float)) <= LARGEST).all():
+        raise _pixel_error(
+            source, ~(np.abs(source.pixels, dtype=float) <= LARGEST), "is no finite number"
+        )
     return low, high
 
 
@@ -69,73 +81,103 @@ def _pixel_error(source: Source, wrong: Flags, problem: str) -> DataError:
     return DataError(source.place(int(at[0])), f"the pixel {source.pixels[at]:g} {problem}")
 
 
-def as_bytes(pixels: NDArray[Any], levels: Range) -> Pixels:
+def as_inputs(pixels: NDArray[Any], levels: Range, slack: float = EXACTLY) -> Images:
+    """Return pixels as bytes, if none is further than `slack` from one; or else from 0 to 1."""
     low, high = levels
     if pixels.dtype == np.uint8 and levels == (0, 255):
         return np.ascontiguousarray(pixels)
-    scaled = np.empty(pixels.shape, np.uint8)
+    is_short_scale = low == 0 and 1 < high < 255
+    as_bytes = np.empty(pixels.shape, np.uint8)
     count = 1 + CHUNK * len(pixels) // max(1, pixels.size)
     for first in range(0, len(pixels), count):
-        grey = pixels[first : first + count].astype(np.float32)
+        some = pixels[first : first + count]
+        grey = some.astype(np.float32)
         if levels != (0, 255):
             grey -= low
             grey /= (high - low) or 1
             grey *= 255
-        scaled[first : first + count] = np.rint(grey, out=grey).clip(0, 255, out=grey)
-    return scaled
+        nearest = np.rint(grey).clip(0, 255)
+        is_lossless = np.abs(grey - nearest).max() <= slack or (
+            is_short_scale and (some == np.round(some).clip(0, high)).all()
+        )
+        if not is_lossless:
+            exact = np.result_type(pixels, np.float32).type
+            return np.ascontiguousarray((pixels - exact(low)) / exact(high - low), np.float32)
+        as_bytes[first : first + count] = nearest
+    return as_bytes
 
 
-def bytes_if_plain(rows: NDArray[Any]) -> Pixels | None:
+def rounded(images: Images) -> Pixels:
+    return images if images.dtype == np.uint8 else as_inputs(images, (0, 1), np.inf)
+
+
+def as_floats(images: Images) -> Floats:
+    return images / np.float32(255) if images.dtype == np.uint8 else images
+
+
+def inverted(images: Images) -> Images:
+    return np.asarray(white_of(images) - images)
+
+
+def if_plain(rows: NDArray[Any]) -> Images | None:
     """Quickly convert images that all run from 0 to 255, or all from 0 to 1, or return None."""
+    if rows.dtype == np.uint8:
+        return rows if rows.max(axis=1).min() > 1 else None
     white = 1 if rows[0].max() <= 1 else 255
-    if rows.dtype == np.uint8 and white == 255:
-        return rows if len(rows) == 1 or rows.max(axis=1).min() > 1 else None
-    scaled, count = np.empty(rows.shape, np.uint8), 1 + CHUNK // rows.shape[1]
-    for first in range(0, len(rows), count):
-        some = rows[first : first + count]
-        peaks = some.max(axis=1)
-        if not (some.min() >= 0 and peaks.max() <= white and (white == 1 or peaks.min() >= 2)):
-            return None
-        grey = some.astype(np.float32, copy=False)
-        scaled[first : first + count] = np.rint(grey if white == 255 else grey * 255)
-    return scaled
+    peaks = rows.max(axis=1)
+    if not (rows.min() >= 0 and peaks.max() <= white and (white == 1 or peaks.min() >= 2)):
+        return None
+    return np.asarray(rows if white == 1 else rows / rows.dtype.type(white), np.float32)
 
 
-def _sample(images: Pixels) -> Floats:
-    return images[:: max(1, len(images) // 200)] / np.float32(255)
+def _sample(images: Images) -> Floats:
+    return as_floats(images[:: max(1, len(images) // 200)])
 
 
-def usual_peak(images: Pixels) -> float:
-    return round(float(np.median(_sample(images).max(axis=(1, 2)))), 3)
+def usual_peak(images: Images) -> float:
+    return round(float(np.median([image.max() for image in _sample(images)])), 3)
 
 
-def is_ink_on_light(images: Pixels) -> bool:
+def is_ink_on_light(images: Images) -> bool:
     sample = _sample(images)
     is_light = border_level(sample) > 0.5
     return bool(is_light.mean() > 0.95 and has_plain_ground(sample).mean() > 0.5)
 
 
-def as_trained(source: Source, data: DataInfo, *, exactly: bool = False) -> Pixels:
+def as_trained(
+    source: Source, data: DataInfo, *, exactly: bool = False, slack: float = EXACTLY
+) -> Images:
     """Convert images to the scale and the polarity of the training part.
 
     An image that by itself plainly has another scale or the other ground is converted, with a
     note, so none depends on those beside it. `exactly` leaves its ground and its faintness alone.
     """
     other_scales = _other_scales(source, data, exactly)
-    images = as_bytes(source.pixels, data.pixel_range)
+    slack = np.inf if data.rounds else slack
+    usual = source.pixels
+    for rows in other_scales.values():
+        usual = np.where(_by_image(rows, usual), np.float32(data.pixel_range[0]), usual)
+    images = as_inputs(usual, data.pixel_range, slack)
     for levels, rows in other_scales.items():
-        images = images.copy() if images is source.pixels else images
-        images[rows] = as_bytes(source.pixels[rows], levels)
+        converted = as_inputs(source.pixels[rows], levels, slack)
+        if converted.dtype != images.dtype:
+            images, converted = as_floats(images), as_floats(converted)
+        images[rows] = converted
         source.warnings.append(
             f"{_warning_start(source, rows)} pixels from {levels[0]:g} to {levels[1]:g}, "
             "unlike the training images, and the scale was converted."
         )
     if data.inverted:
-        images = ~images
+        images = inverted(images)
     return images if exactly else on_the_trained_ground(images, source, data)
 
 
-def on_the_trained_ground(images: Pixels, source: Source, data: DataInfo) -> Pixels:
+def _by_image(flags: Flags, images: NDArray[Any]) -> Flags:
+    """Shape a flag for each image so that it broadcasts over that image's pixels."""
+    return flags.reshape(-1, *[1] * (images.ndim - 1))
+
+
+def on_the_trained_ground(images: Images, source: Source, data: DataInfo) -> Images:
     """Swap black and white in each image that plainly has the other ground, and note that."""
     rows = _with_other_ground(images, data.preparation.ground)
     if not rows.any():
@@ -144,10 +186,10 @@ def on_the_trained_ground(images: Pixels, source: Source, data: DataInfo) -> Pix
         f"{_warning_start(source, rows)} the opposite ground to the training images, "
         "and black and white were swapped."
     )
-    return np.where(rows[:, None, None], ~images, images)
+    return np.where(rows[:, None, None], inverted(images), images)
 
 
-def doubts_about(images: Pixels, data: DataInfo) -> list[str]:
+def doubts_about(images: Images, data: DataInfo) -> list[str]:
     """Say how images that were taken as they are look unlike the training images."""
     doubts = []
     if count := int(_with_other_ground(images, data.preparation.ground).sum()):
@@ -155,7 +197,7 @@ def doubts_about(images: Pixels, data: DataInfo) -> list[str]:
             f"{count:,} of the {wording.counted(len(images), 'image')} seem to have the opposite "
             "ground to the training images, and were scored as they are."
         )
-    if 0 < images.max() <= DIMMEST * data.usual_peak * 255:
+    if not data.scaling and 0 < images.max() <= DIMMEST * data.usual_peak * white_of(images):
         doubts.append(
             "The images are far fainter than the training images, and were scored as they are."
         )
@@ -167,19 +209,19 @@ def _warning_start(source: Source, rows: Flags) -> str:
     return f"In {source.short_name}, {wording.counted(count, 'image')} had"
 
 
-def _with_other_ground(images: Pixels, ground: str) -> Flags:
+def _with_other_ground(images: Images, ground: str) -> Flags:
     if ground == "mixed":
         return np.zeros(len(images), bool)
-    border = border_of(images) if ground == "dark" else ~border_of(images)
+    border = rounded(border_of(images if ground == "dark" else inverted(images)))
     found = np.count_nonzero(border > 150, axis=1) > border.shape[1] / 2
-    found[found] = has_plain_ground(images[found] / np.float32(255))
+    found[found] = has_plain_ground(as_floats(images[found]))
     return np.asarray(found)
 
 
 def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, Flags]:
     """Flag the images that are on another of the usual scales, and refuse any that are on none."""
     black, white = data.pixel_range
-    low, high = _without_rounding(*_finite_ends(source, (1, 2)))
+    low, high = _without_rounding(*finite_ends(source, by_image=True))
     if black < 0 and data.pixel_range not in FIXED_RANGES:
         _check_standardized(source, data)
         return {}
@@ -197,12 +239,12 @@ def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, 
     converted = np.logical_or.reduce(list(others.values()))
     if (outside & ~converted).any():
         pixels = source.pixels
-        wrong = (outside & ~converted)[:, None, None] & ((pixels < black) | (pixels > white))
+        wrong = _by_image(outside & ~converted, pixels) & ((pixels < black) | (pixels > white))
         problem = f"is outside the training images' range, {black:g} to {white:g}"
         raise _pixel_error(source, wrong, f"{problem}; bring the pixels to that range")
     # An image from 0 to 1 that some arithmetic has pushed past 1 would otherwise be read as black.
     if white >= 8 and (overshoots := (high > 1) & (high < 2)).any():
-        wrong = overshoots[:, None, None] & (source.pixels > 1)
+        wrong = _by_image(overshoots, source.pixels) & (source.pixels > 1)
         problem = f"is just above 1, so the image may run from 0 to 1 or from 0 to {white:g}"
         raise _pixel_error(source, wrong, f"{problem}; clip it to 1, or multiply it by {white:g}")
     peak = float(high[~converted].max(initial=0))
@@ -230,9 +272,11 @@ def _check_standardized(source: Source, data: DataInfo) -> None:
         raise DataError(source.name, problem)
 
 
-def preparation_for(images: Pixels, class_names: tuple[str, ...], kind: str | None) -> Preparation:
-    """Choose how to make a new picture look like these (count, height, width) images."""
-    sample = _sample(images)
+def preparation_for(images: Images, class_names: tuple[str, ...], kind: str | None) -> Preparation:
+    """Choose how to make a new picture look like these images."""
+    if images.ndim == 4:  # In colour, a dark ground is no negative of a light one.
+        return AS_IT_IS
+    sample = as_floats(rounded(_sample(images)))
     light = np.mean(border_level(sample) > 0.5)
     ground = "dark" if light < 0.05 else "light" if light > 0.95 else "mixed"
     if kind:

@@ -1,13 +1,14 @@
 """Which images train, validate and test. No run's seed changes any of it."""
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from digitlab.arrays import Indices
-from digitlab.data.dataset import Dataset
+from digitlab.data.dataset import Dataset, once_per_dataset
+from digitlab.errors import SettingError
 from digitlab.model.draws import Purpose, Stream
+from digitlab.settings.kinds import shares_by_class
 from digitlab.settings.spec import Spec
 
 
@@ -23,10 +24,30 @@ def split(data: Dataset, spec: Spec) -> Split:
     Validation is the end of one fixed shuffle, and training a balanced start of the rest.
     """
     train, validation = _pool_orders(data, spec.validation_images)
-    return Split(train[: spec.train_images], validation, test_indices(data, spec.test_images))
+    kept = _thinned(data, train[: spec.train_images], spec.keep)
+    return Split(kept, validation, test_indices(data, spec.test_images))
 
 
-@functools.lru_cache(maxsize=2)
+def _thinned(data: Dataset, train: Indices, keep: str) -> Indices:
+    """Keep the first of each class's images. A share above zero keeps at least one."""
+    if not (named := shares_by_class(keep)):
+        return train
+    labels = data.pool.labels[train]
+    shares = np.array([named.get(name, 1.0) for name in data.info.class_names])
+    counts = np.maximum(np.rint(shares * np.bincount(labels, minlength=len(shares))), shares > 0)
+    return np.asarray(train[_rank_in_class(labels) < counts[labels]])
+
+
+def with_kept_images(data: Dataset, spec: Spec) -> Spec:
+    """Return the spec with the count of the training images that `keep` leaves."""
+    if not shares_by_class(spec.keep):
+        return spec
+    if not (count := len(split(data, spec).train)):
+        raise SettingError("keep", "leaves no image to train on")
+    return spec.changed(kept_images=count)
+
+
+@once_per_dataset
 def test_indices(data: Dataset, count: int) -> Indices:
     """Return the indices of the first test images of each class, in their own order."""
     order = balanced_order(data.test.labels)
@@ -34,7 +55,7 @@ def test_indices(data: Dataset, count: int) -> Indices:
     return np.sort(order[~is_withheld[order]][:count])
 
 
-@functools.lru_cache(maxsize=2)
+@once_per_dataset
 def test_labels(data: Dataset, count: int) -> Indices:
     labels = data.test.labels[test_indices(data, count)]
     labels.flags.writeable = False
@@ -54,7 +75,7 @@ def stratified_shuffle(labels: Indices, row: int = 0) -> Indices:
     return shuffled[np.argsort(position, kind="stable")]
 
 
-@functools.lru_cache(maxsize=2)
+@once_per_dataset
 def _pool_orders(data: Dataset, validation_images: int) -> tuple[Indices, Indices]:
     order = stratified_shuffle(data.pool.labels)
     is_withheld = data.info.withheld.flags("pool", len(order))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from digitlab.arrays import Floats, Pixels
+from digitlab.arrays import Floats, Images
 from digitlab.data.dataset import Part
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
 from digitlab.model.network import Network
@@ -16,7 +16,7 @@ def _require(holds: object, requirement: str) -> None:
 def check_config(config: EngineConfig) -> None:
     network = config.network
     _require(
-        min(*network.sizes, *network.image_shape, config.batch_size, config.threads) >= 1,
+        min(*network.sizes, *network.input_shape, config.batch_size, config.threads) >= 1,
         "positive sizes",
     )
     for layer, (inputs, outputs) in enumerate(network.shapes):
@@ -30,9 +30,9 @@ def check_config(config: EngineConfig) -> None:
         _require(images.flags.c_contiguous and labels.flags.c_contiguous, "a contiguous pool")
 
 
-def check_images(network: Network, images: Pixels) -> None:
-    fits = images.dtype == np.uint8 and images.shape[1:] == (network.inputs,)
-    _require(fits, f"uint8 images of {network.inputs} pixels, one to a row")
+def check_images(network: Network, images: Images) -> None:
+    fits = images.dtype in (np.uint8, np.float32) and images.shape[1:] == (network.inputs,)
+    _require(fits, f"uint8 or float32 images of {network.inputs} values, one to a row")
 
 
 def check_gains(network: Network, gains: Floats) -> None:

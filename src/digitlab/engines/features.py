@@ -71,6 +71,10 @@ FEATURES = {
         lambda config: config.distortion.thickness > 0,
         lambda config: _with_distortion(config, thickness=0.9),
     ),
+    "floats": Feature(lambda config: config.floats, lambda config: replace(config, floats=True)),
+    "colour": Feature(
+        lambda config: config.network.channels > 1, lambda config: _with_network(config, channels=3)
+    ),
     "deskew": Feature(
         lambda config: config.network.deskew, lambda config: _with_network(config, deskew=True)
     ),

@@ -37,7 +37,7 @@ class Layer(Structure):
 
 class Transform(Structure):
     _fields_ = (
-        *_fields(c_int32, "height width deskew distort"),
+        *_fields(c_int32, "channels height width deskew distort"),
         *_fields(c_void_p, "limits blur_y blur_x"),
     )
 
@@ -54,7 +54,7 @@ class Network(Structure):
 
 class Call(Structure):
     _fields_ = (
-        *_fields(c_void_p, "pixels labels order"),
+        *_fields(c_void_p, "pixels floats labels order"),
         *_fields(c_int32, "count batch_size"),
         ("seen", c_uint32),
         *_fields(c_void_p, "steps results"),

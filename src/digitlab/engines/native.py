@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import numpy as np
 from numpy.typing import DTypeLike
 
-from digitlab.arrays import Floats, Pixels
+from digitlab.arrays import Floats, Images
 from digitlab.engines import kernel
 from digitlab.engines.checks import check_gains, check_images, check_steps
 from digitlab.engines.fused import STEP_FIELDS, FusedOptimizerEngine
@@ -25,7 +25,7 @@ FEATURES = frozenset(
         *(f"activation {name}" for name in kernel.ACTIVATION_CODES),
         *(f"optimizer {name}" for name in kernel.OPTIMIZER_CODES),
         *("widths none", "momentum", "weight decay", "label smoothing"),
-        *("augment", "distortion", "thickness", "deskew"),
+        *("augment", "distortion", "thickness", "deskew", "floats", "colour"),
     }
 )
 # With fewer multiplications, waking the other threads takes longer than the work.
@@ -34,6 +34,10 @@ MIN_THREADED_PRODUCTS = 8_000_000
 
 def _blocks(count: int) -> int:
     return -(-count // BLOCK)
+
+
+def _address_of(images: Images) -> dict[str, int]:
+    return {"pixels" if images.dtype == np.uint8 else "floats": images.ctypes.data}
 
 
 class Panels:
@@ -78,7 +82,7 @@ class NativeEngine(FusedOptimizerEngine):
         order = np.ascontiguousarray(steps.order, np.int32)
         losses = np.empty(len(order), np.float32)
         call = kernel.Call(
-            pixels=pool.images.ctypes.data,
+            **_address_of(pool.images),
             labels=pool.labels.ctypes.data,
             order=order.ctypes.data,
             count=len(order),
@@ -88,7 +92,7 @@ class NativeEngine(FusedOptimizerEngine):
         self._call_kernel(self._library.train, call, self._layer_steps(steps), losses)
         return losses
 
-    def logits(self, images: Pixels, gains: Floats) -> Floats:
+    def logits(self, images: Images, gains: Floats) -> Floats:
         check_images(self.network, images)
         if not np.array_equal(gains, self._gains):
             check_gains(self.network, gains[None])
@@ -96,7 +100,7 @@ class NativeEngine(FusedOptimizerEngine):
             self._gains_table = np.repeat(gains.astype(np.float32), len(STEP_FIELDS))
         images, count = np.ascontiguousarray(images), len(images)
         logits = np.empty((count, self.network.classes), np.float32)
-        call = kernel.Call(pixels=images.ctypes.data, count=count, batch_size=BLOCK)
+        call = kernel.Call(**_address_of(images), count=count, batch_size=BLOCK)
         is_small = count * self.network.parameters < MIN_THREADED_PRODUCTS
         self._call_kernel(
             self._library.evaluate, call, self._gains_table, logits, single_threaded=is_small
@@ -157,9 +161,10 @@ class NativeEngine(FusedOptimizerEngine):
         return padded.ctypes.data
 
     def _describe_team(self) -> kernel.Team:
-        size, (height, width) = self.config.threads, self.network.image_shape
-        # Two images of floats, one of pixel pairs, and three of the widest vectors for each row.
-        scratch_size = BLOCK * max(BLOCK, 2 + _blocks((height + 2) * (3 * (width + 3) + 48)))
+        size, (channels, height, width) = self.config.threads, self.network.input_shape
+        # The resampled channels, two more, and three of the widest vectors for each row.
+        floats = (height + 3) * ((channels + 2) * (width + 3) + 48)
+        scratch_size = BLOCK * max(BLOCK, 4 + _blocks(floats))
         return kernel.Team(
             size=size,
             scratch_size=scratch_size,
@@ -170,7 +175,9 @@ class NativeEngine(FusedOptimizerEngine):
 
     def _describe_transform(self) -> kernel.Transform:
         (height, width), distortion = self.network.image_shape, self.config.distortion
-        transform = kernel.Transform(height, width, self.network.deskew, any(distortion))
+        transform = kernel.Transform(
+            *self.network.input_shape, self.network.deskew, any(distortion)
+        )
         if any(distortion):
             transform.limits = self._copy(distortion.limits((height, width))[None], 2 * BLOCK)
             transform.blur_y = self._copy(transforms.blur(height), height)

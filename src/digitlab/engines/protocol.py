@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from digitlab.arrays import Floats, Indices, Pixels
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.model.network import Network
 from digitlab.model.transforms import Distortion
@@ -21,6 +21,7 @@ class EngineConfig:
 
     network: Network
     pool: Part | None = None
+    floats: bool = False  # whether the pool has float32, and not bytes
     optimizer: str = "sgd"
     hyperparameters: Hyperparameters = field(default_factory=Hyperparameters)
     label_smoothing: float = 0.0
@@ -38,10 +39,11 @@ class EngineConfig:
     def of(cls, spec: Spec, data: DataInfo, **more: Any) -> "EngineConfig":
         return cls(
             network=data.network(spec),
+            floats=data.floats,
             optimizer=cls.optimizer if "optimizer" in spec.code else spec.optimizer,
             hyperparameters=Hyperparameters(spec.momentum, spec.weight_decay),
             label_smoothing=spec.label_smoothing,
-            batch_size=min(spec.batch_size, spec.train_images),
+            batch_size=min(spec.batch_size, spec.images_per_epoch),
             dropout=spec.dropout,
             distortion=Distortion(spec.distortion * spec.augment, spec.thickness),
             seed=spec.seed,
@@ -94,7 +96,7 @@ class Engine(Protocol):
     def train(self, steps: Minibatches) -> Floats:
         """Take the steps, and return the plain loss that each image had in its step."""
 
-    def logits(self, images: Pixels, gains: Floats) -> Floats:
+    def logits(self, images: Images, gains: Floats) -> Floats:
         """Return (images, classes) logits, without dropout. A gain of 0 removes a branch."""
 
     def weights(self) -> Parameters: ...

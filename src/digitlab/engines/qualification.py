@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from digitlab.arrays import Floats
+from digitlab.arrays import Floats, Pixels
 from digitlab.data.dataset import Part
 from digitlab.engines.features import FEATURES, features_of
 from digitlab.engines.protocol import Backend, Engine, EngineConfig, Minibatches, State
@@ -47,7 +47,10 @@ def make_case(
     network, stream = config.network, Stream(config.seed, Purpose.FIXTURE)
     words = stream.words(np.arange(images + 2), network.inputs + 1)
     pixels = np.where(words >> 8 & 3, 0, words & 255)[:, 1:].astype(np.uint8)
-    pool = Part(pixels, (words[:, 0] % network.classes).astype(np.int32))
+    pool = Part(
+        _as_floats(pixels, config) if config.floats else pixels,
+        (words[:, 0] % network.classes).astype(np.int32),
+    )
 
     weights = initial_weights(network, "uniform" if network.residual else "he", config.seed)
     weights = [Linear(w, b + w[0] / 4) for w, b in weights]  # He's biases start at 0.
@@ -60,6 +63,11 @@ def make_case(
     rates = (0.1 / np.arange(1, len(gains) + 1)).astype(np.float32)
     steps = Minibatches(order, 1234, np.array(gains, np.float32), rates)
     return Case(name, replace(config, pool=pool, exact=True), state, steps)
+
+
+def _as_floats(pixels: Pixels, config: EngineConfig) -> Floats:
+    """Return values that no byte stands for, with both signs unless they must pass for ink."""
+    return np.asarray((pixels / 256 - 0.3 * (not config.network.deskew)) * (pixels > 0), np.float32)
 
 
 def outcome(engine: Engine, case: Case) -> dict[str, Floats]:
@@ -106,6 +114,11 @@ def cases(features: Collection[str]) -> Iterator[Case]:
         for name in sorted(others):
             config = switch_on(FEATURES[name].switch_on(replace(small, dropout=0.25)))
             yield make_case(f"{name}, {optimizer}", config, [[1] * config.network.depth], 13)
+        if {"floats", "colour"} & others:
+            config = small
+            for name in sorted(others & {"floats", "colour", "augment", "thickness", "deskew"}):
+                config = FEATURES[name].switch_on(config)
+            yield make_case(f"inputs resampled, {optimizer}", switch_on(config), [[1, 1, 1]], 13)
         # An engine that records a step and replays it could be right the first time only.
         case = make_case(
             f"five steps, {optimizer}",

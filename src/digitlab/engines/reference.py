@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from digitlab.arrays import Floats, Indices, Pixels
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.engines import blas
 from digitlab.engines.features import FEATURES
 from digitlab.engines.protocol import Backend, EngineConfig, Minibatches, State
@@ -23,7 +23,7 @@ class ReferenceEngine:
             batches = steps.in_groups(1, self.config.batch_size)
             return np.concatenate([self._step(batch) for batch in batches])
 
-    def logits(self, images: Pixels, gains: Floats) -> Floats:
+    def logits(self, images: Images, gains: Floats) -> Floats:
         with blas.one_thread(), np.errstate(all="ignore"):
             return forward(self.network, self._state.weights, self._inputs(images), gains).logits
 
@@ -69,7 +69,7 @@ class ReferenceEngine:
                 update(weights[layer][part], own_moments, gradient, config.hyperparameters, step)
         return losses
 
-    def _inputs(self, images: Pixels, draws: Floats | None = None) -> Floats:
+    def _inputs(self, images: Images, draws: Floats | None = None) -> Floats:
         shape, deskew = self.network.image_shape, self.network.deskew
         return transforms.network_inputs(images, shape, draws, deskew, self._float)
 

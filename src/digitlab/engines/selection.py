@@ -46,7 +46,7 @@ class Requirements(NamedTuple):
         features = features_of(EngineConfig.of(spec, data))
         if spec.code:
             features |= {OWN_CODE}
-        return cls(features, data.network(spec).parameters, spec.epochs * spec.train_images)
+        return cls(features, data.network(spec).parameters, spec.epochs * spec.images_per_epoch)
 
     @property
     def suits_a_gpu(self) -> bool:

@@ -95,12 +95,12 @@ def _one_table(
     """Render one table, by default at the checkpoint that the verdicts judge."""
     if isinstance(subject, StudyRuns):
         at = checkpoint or subject.criterion.checkpoint
-        table = study_tables.named(findings_of(subject), name, at)
+        found = study_tables.named(findings_of(subject), name, at)
         notes = for_a_caption(subject)
     else:
-        table = tables.named(subject.record, name)
+        found = [tables.named(subject.record, name)]
         notes = subject.record.warnings
-    return latex([table], notes, f"tab:{name}") if format == "latex" else markdown([table], notes)
+    return latex(found, notes, f"tab:{name}") if format == "latex" else markdown(found, notes)
 
 
 def model_files(

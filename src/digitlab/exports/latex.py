@@ -149,7 +149,7 @@ def latex(tables: Sequence[Table], notes: Sequence[str], label: str = "") -> str
             caption.append(remarks.pop(0))
         short, long = (as_latex(pieces_of(each)) for each in (table.title, " ".join(caption)))
         heading = [rf"  \caption[{short}]{{{long}}}"]
-        heading += [rf"  \label{{{label}}}"] if label else []
+        heading += [rf"  \label{{{label}}}"] if label and table is tables[0] else []
         for page in _pages(table, room, height(caption)):
             lines += [rf"\begin{{{environment}}}", r"  \centering\small\frenchspacing"]
             lines += [*heading, *page, rf"\end{{{environment}}}"]

@@ -22,6 +22,8 @@ from digitlab.model.schedules import SCHEDULES
 from digitlab.model.upstrokes import add_upstrokes
 from digitlab.model.weights import as_tensors
 from digitlab.pictures import marks
+from digitlab.pictures.finding.ink import LUMA
+from digitlab.settings.kinds import shares_by_class
 from digitlab.settings.optimizers import OPTIMIZERS, Hyperparameters
 from digitlab.store.run import StoredRun
 from digitlab.training.record import Record
@@ -42,17 +44,20 @@ DESKEW = (
     "first resample the image bilinearly at (x + slant y + mean x, y + mean y), with x and y from "
     "its centre, the means of its ink, and slant = cov(x, y) / var(y)"
 )
+AS_GIVEN = "the numbers as the training files had them"
 INVERTED = "; the training files had a light ground, so invert images like them first"
 
 
 def describe(record: Record, checkpoint: str, scale: int = 255) -> dict[str, str]:
     """Return what a program needs to know to use the model, as text by name."""
     data = record.data
+    polarity = POLARITY[data.preparation.ground] + (INVERTED if data.inverted else "")
     return {
         "class_names": json.dumps(data.class_names),
-        "input_shape": json.dumps([data.height, data.width]),
-        "input_range": f"0 (black) to {scale} (white)",
-        "input_polarity": POLARITY[data.preparation.ground] + (INVERTED if data.inverted else ""),
+        "input_shape": json.dumps(data.shape),
+        "input_range": AS_GIVEN if data.scaling else f"0 (black) to {scale} (white)",
+        "input_polarity": "red, green and blue" if data.channels > 1 else polarity,
+        **({"input_scaling": msgspec.json.encode(data.scaling).decode()} if data.scaling else {}),
         "preparation": msgspec.json.encode(data.preparation).decode(),
         "source": f"digitlab {VERSION}, run {record.id}, {checkpoint} checkpoint",
     }
@@ -60,13 +65,17 @@ def describe(record: Record, checkpoint: str, scale: int = 255) -> dict[str, str
 
 def _forward_in_words(record: Record, checkpoint: str) -> str:
     spec = record.spec
-    steps = [DESKEW] if spec.deskew else []
+    steps = ["first (value - offset) / scale, by input_scaling"] if record.data.scaling else []
+    steps += [DESKEW] if spec.deskew else []
+    steps += [f"grey = the colours weighted by {LUMA}"] if record.sees_grey else []
     if spec.has_own_model:
         steps.append(f"the tensors are the state_dict of {spec.model}")
         if record.temperatures:
             steps.append(f"its logits are divided by {record.temperatures[checkpoint]}")
         return "; ".join(steps)
-    steps.append("h = the image, flattened row by row")
+    steps.append(
+        "h = the image, flattened row by row" + " in each channel" * (record.data.channels > 1)
+    )
     if spec.widths:
         name = spec.activation
         hidden = f"each layer but the last: h = {name}(W h + b)"
@@ -92,7 +101,11 @@ def as_onnx(run: StoredRun, checkpoint: str, stem: str) -> Files:
     weights = Model.of(run, checkpoint).weights
     from digitlab.exports.onnx_model import serialized
 
-    graph = serialized(run.record.network, weights, describe(run.record, checkpoint))
+    graph = serialized(
+        run.record.network, run.record.data, weights, describe(run.record, checkpoint)
+    )
+    if run.record.data.scaling:  # It takes no pictures, and so needs no script to prepare them.
+        return {f"{stem}.onnx": graph}
     code = _code_of(Path(pictures.__file__).parent, PICTURE_MODULES)
     files = {
         f"{stem}.onnx": graph,
@@ -118,6 +131,7 @@ def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:
         facts=describe(record, checkpoint),
         weights=f"{stem}.npz",
         transforms=transforms,
+        kept={record.data.class_names.index(n): s for n, s in shares_by_class(spec.keep).items()},
         upstrokes_source=inspect.getsource(add_upstrokes),
         activation=ACTIVATIONS[spec.activation].torch.source("nn"),
         initializer=INITIALIZERS[spec.initializer].torch,

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from digitlab.data.dataset import DataInfo
 from digitlab.errors import needs_extra
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.network import Network
@@ -33,11 +34,15 @@ class Graph:
         return name
 
 
-def serialized(network: Network, weights: Weights, facts: dict[str, str]) -> bytes:
+def serialized(network: Network, data: DataInfo, weights: Weights, facts: dict[str, str]) -> bytes:
     graph = Graph(weights)
-    node, h = graph.node, graph.node("Div", "pixels", 255.0)
+    node = graph.node
+    if scaling := data.scaling:
+        h = node("Div", node("Sub", node("Flatten", "pixels"), scaling.offsets), scaling.scales)
+    else:
+        h = node("Div", "pixels", 255.0)
     if network.deskew:
-        h = deskew_onnx(graph, node("Unsqueeze", h, [1]), network.image_shape)
+        h = deskew_onnx(graph, node("Reshape", h, [-1, *network.input_shape]), network.image_shape)
     h = node("Flatten", h)
     for layer, (_, outputs) in enumerate(network.shapes):
         z = node("Gemm", h, f"layers.{layer}.weight", f"layers.{layer}.bias", transB=1)
@@ -53,7 +58,7 @@ def serialized(network: Network, weights: Weights, facts: dict[str, str]) -> byt
     described = helper.make_graph(
         graph.nodes,
         "digitlab",
-        inputs=[batch_of("pixels", *network.image_shape)],
+        inputs=[batch_of("pixels", *data.shape)],
         outputs=[batch_of("probabilities", network.classes)],
         initializer=[numpy_helper.from_array(a, name) for name, a in graph.constants.items()],
     )

@@ -6,8 +6,9 @@ from typing import Any, overload
 
 import msgspec
 
-from digitlab.settings.options import STORED
 from digitlab.store.run import StoredRun
+from digitlab.studies.design import Design
+from digitlab.studies.design.data_choices import by_stored_ids
 from digitlab.studies.record import AnyRecord, Results, StudyRecord, StudyRuns
 from digitlab.training.record import Record
 
@@ -63,19 +64,21 @@ class _Redactor:
 
     def __call__(self, record: AnyRecord) -> AnyRecord:
         encoded = msgspec.json.encode(record)
-        if record.data.bundled and not (self._names or b"/" in encoded or b"\\" in encoded):
+        if all(each.bundled for each in record.datasets) and not (
+            self._names or b"/" in encoded or b"\\" in encoded
+        ):
             return record
-        document = self._without_paths(msgspec.json.decode(encoded))
-        document["data"]["inputs"] = []  # A path could be guessed from its fingerprint.
         if isinstance(record, StudyRecord):
-            if not record.data.bundled:
-                document["design"]["data"] = {"data": STORED + record.data.id}
-        elif self._with_code:
+            encoded = msgspec.json.encode(msgspec.structs.replace(record, design=_stored(record)))
+        document: dict[str, Any] = self._without_paths(msgspec.json.decode(encoded))
+        for data in [document["data"], *document.get("other_data", ())]:
+            data["inputs"] = []  # A path could be guessed from its fingerprint.
+        if isinstance(record, Record) and self._with_code:
             document["sources"] = {
                 setting: STRINGS_AND_COMMENTS.sub(lambda text: self._without_paths(text[0]), source)
                 for setting, source in record.sources.items()
             }
-        else:
+        elif isinstance(record, Record):
             document |= {"sources": {}, "imports": {}, "traceback": None}
         return msgspec.convert(document, type(record))
 
@@ -90,6 +93,15 @@ class _Redactor:
         if not isinstance(value, str):
             return value
         return _without_folders(self._known.sub(lambda found: self._names[found[0]], value))
+
+
+def _stored(record: StudyRecord) -> Design:
+    """Return a study's design with IDs in place of its data's paths."""
+    design, chosen = record.design, record.datasets
+    if "data" not in design.vary and design.configurations:
+        by_name = {each.name: each.data for each in record.layout.configurations}
+        chosen = [chosen[by_name[name]] for name in design.configurations]
+    return by_stored_ids(design, chosen)
 
 
 def _if_harmless(quoted: re.Match[str]) -> str:

@@ -39,7 +39,7 @@ def check_not_input(
     if store.holds(path):
         raise InputError(f"{path} is a part of the store; write to another file")
     found = set(fingerprints(places))
-    for data in [*([subject.record.data] if subject else []), *store.datasets()]:
+    for data in [*(subject.record.datasets if subject else []), *store.datasets()]:
         # Where no fingerprints were recorded, the name is all that there is to go by.
         has_its_name = not (data.inputs or data.bundled) and path.name == data.name
         if has_its_name or found.intersection(data.inputs):

@@ -16,11 +16,12 @@ class Deskew(nn.Module):
     """Shears each image by cov(row, column) / var(row) of its ink, and centres its mass."""
 
     def forward(self, images: Tensor) -> Tensor:
-        """Deskew images of shape (batch, 1, height, width)."""
+        """Deskew images of shape (batch, channels, height, width)."""
         height, width = images.shape[2:]
         x = torch.arange(width).to(images) - (width - 1) / 2
         y = torch.arange(height).to(images)[:, None] - (height - 1) / 2
-        shares = images / images.sum((2, 3), keepdim=True).clamp(min=1e-12)
+        ink = images.sum(1, keepdim=True)
+        shares = ink / ink.sum((2, 3), keepdim=True).clamp(min=1e-12)
 
         def mean(values: Tensor) -> Tensor:
             return (shares * values).sum((2, 3), keepdim=True)
@@ -28,12 +29,12 @@ class Deskew(nn.Module):
         mean_x, mean_y = mean(x), mean(y)
         slant = mean((x - mean_x) * (y - mean_y)) / mean((y - mean_y) ** 2).clamp(min=0.01)
         sources = (x + slant * y + mean_x) / (width / 2), (y + mean_y) / (height / 2)
-        grid = torch.cat([source.expand_as(images) for source in sources], dim=1).movedim(1, 3)
+        grid = torch.cat([source.expand_as(ink) for source in sources], dim=1).movedim(1, 3)
         return functional.grid_sample(images, grid, align_corners=False)
 
 
 class FullyConnected(nn.Module):
-    """A network that turns images of (batch, 1, height, width), between 0 and 1, into logits."""
+    """A network that turns images of (batch, channels, height, width) into logits."""
 
     def __init__(
         self,

@@ -5,6 +5,7 @@ float64.
 """
 
 import functools
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -31,10 +32,16 @@ class Network:
     residual: bool = False
     activation: str = "relu"
     deskew: bool = False
+    channels: int = 1
+
+    @property
+    def input_shape(self) -> tuple[int, int, int]:
+        """The channels, height and width. Layer 0 reads one channel after another."""
+        return self.channels, *self.image_shape
 
     @property
     def inputs(self) -> int:
-        return self.image_shape[0] * self.image_shape[1]
+        return math.prod(self.input_shape)
 
     @functools.cached_property
     def sizes(self) -> tuple[int, ...]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from digitlab.arrays import Floats, Indices, Pixels
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.model.draws import Purpose, Stream
 from digitlab.model.onnx_graph import OnnxGraph
 
@@ -61,13 +61,19 @@ def centred_axes(shape: Shape) -> tuple[Floats, Floats]:
     return x, y[:, None]
 
 
-def skews_of(images: Pixels, shape: Shape) -> Floats:
+def white_of(images: Images) -> int:
+    """Return the number that a model divides these inputs by."""
+    return 255 if images.dtype == np.uint8 else 1
+
+
+def skews_of(images: Images, shape: Shape) -> Floats:
     """Return each image's centre of mass, as x and y from its centre, and its slant: (images, 3).
 
-    The slant is cov(row, column) / var(row) of the ink. A blank image has zeros.
+    The slant is cov(row, column) / var(row) of the ink in all its channels. A blank one has zeros.
     """
     x, y = (axis.ravel() for axis in np.broadcast_arrays(*centred_axes(shape)))
     powers = np.array([np.ones_like(x), x, y, x * y, y * y], np.float64).T
+    powers = np.tile(powers, (images.shape[1] // len(x), 1)) * (255 / white_of(images))
     sums = np.concatenate([images[at : at + 4096] @ powers for at in range(0, len(images), 4096)])
     _, mean_x, mean_y, mean_xy, mean_yy = (sums / np.maximum(sums[:, :1], 1)).T
     slant = (mean_xy - mean_x * mean_y) / np.maximum(mean_yy - mean_y**2, MIN_VARIANCE)
@@ -128,17 +134,18 @@ def thickened(images: Any, draws: Floats, ops: ArrayOps) -> Any:
 
 
 def network_inputs(
-    images: Pixels, shape: Shape, draws: Floats | None, deskew: bool, precision: type = np.float32
+    images: Images, shape: Shape, draws: Floats | None, deskew: bool, precision: type = np.float32
 ) -> Floats:
-    """Return the first layer's inputs: (images, pixels) from 0 to 1, deskewed and distorted."""
-    x: Floats = images.astype(precision) / 255
+    """Return the first layer's inputs as floats, one image to a row, deskewed and distorted."""
+    x: Floats = images.astype(precision) / white_of(images)
     if draws is None and not deskew:
         return x
     skews: Floats | None = skews_of(images, shape).astype(precision) if deskew else None
-    resampled = _bilinear(x.reshape(-1, *shape), *sampling_grid(shape, draws, skews, ArrayOps()))
+    grid = sampling_grid(shape, draws, skews, ArrayOps())
+    channels = [_bilinear(each, *grid) for each in x.reshape(len(x), -1, *shape).swapaxes(0, 1)]
     if draws is not None:
-        resampled = thickened(resampled, draws, ArrayOps())
-    return resampled.reshape(x.shape)
+        channels = [thickened(each, draws, ArrayOps()) for each in channels]
+    return np.stack(channels, axis=1).reshape(x.shape)
 
 
 def _bilinear(images: Floats, x: Floats, y: Floats) -> Floats:
@@ -157,14 +164,15 @@ def _bilinear(images: Floats, x: Floats, y: Floats) -> Floats:
 
 
 def deskew_onnx(graph: OnnxGraph, images: str, shape: Shape) -> str:
-    """Add the nodes that deskew images of shape (batch, 1, height, width)."""
+    """Add the nodes that deskew images of shape (batch, channels, height, width)."""
     node, (height, width) = graph.node, shape
     x, y = np.broadcast_arrays(*centred_axes(shape))
     both_axes = np.array([2, 3])
-    mass = node("Max", node("ReduceSum", images, both_axes), 1e-12)
+    ink = node("ReduceSum", images, np.array([1]))
+    mass = node("Max", node("ReduceSum", ink, both_axes), 1e-12)
 
     def mean(values: object) -> str:
-        return node("Div", node("ReduceSum", node("Mul", images, values), both_axes), mass)
+        return node("Div", node("ReduceSum", node("Mul", ink, values), both_axes), mass)
 
     mean_x, mean_y = mean(x), mean(y)
     across, down = node("Sub", x, mean_x), node("Sub", y, mean_y)

@@ -11,7 +11,7 @@ Array = NDArray[Any]
 
 def resample(image: Array, height: int, width: int) -> Array:
     """Averages over each new pixel's area when shrinking, and interpolates when enlarging."""
-    return np.asarray(_shares(image.shape[0], height) @ image @ _shares(image.shape[1], width).T)
+    return np.asarray(_shares(image.shape[-2], height) @ image @ _shares(image.shape[-1], width).T)
 
 
 @functools.lru_cache(maxsize=256)

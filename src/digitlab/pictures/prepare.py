@@ -3,7 +3,7 @@
 import numpy as np
 
 from digitlab.pictures.filters import Array, bounds, resample, shrink
-from digitlab.pictures.finding.ink import grey_levels
+from digitlab.pictures.finding.ink import grey_levels, white_in
 from digitlab.pictures.finding.locating import writing_in
 from digitlab.pictures.finding.pieces import NoDigit, drawing_in, pieces_in
 from digitlab.pictures.fitting import BOX, as_bytes, centre_of_mass, fitted
@@ -51,11 +51,31 @@ def as_it_is(grey: Array, height: int, width: int, kind: str, ground: str) -> Ar
     return None
 
 
-def resized(picture: Array, height: int, width: int) -> Array:
-    """Return (height, width) bytes, with nothing done but turning to grey and resizing."""
-    if picture.shape == (height, width) and picture.dtype == np.uint8:
-        return picture
+def resized(picture: Array, height: int, width: int, *, in_colour: bool = False) -> Array:
+    """Resize a picture to (height, width) bytes of grey, or to (3, height, width) in colour."""
+    is_ready = picture.dtype == np.uint8 and picture.shape == (height, width, 3)[: 2 + in_colour]
+    if is_ready:
+        return np.moveaxis(picture, 2, 0) if in_colour else picture
+    if in_colour:
+        return np.array([_resized(each, height, width) for each in _colour_levels(picture)])
     return _resized(grey_levels(picture), height, width)
+
+
+def colour_input(picture: Array, height: int, width: int) -> Array:
+    """Return a network's (3, height, width) bytes from a picture of any size, or raise NoDigit."""
+    image = resized(picture, height, width, in_colour=True)
+    if np.ptp(image, axis=0).max() < BLANK * 255 and _is_blank(image[0]):
+        raise NoDigit("the picture is blank")
+    return image
+
+
+def _colour_levels(picture: Array) -> Array:
+    """Return a picture's red, green and blue from 0 to 1, with white wherever it is clear."""
+    channels = np.moveaxis(np.atleast_3d(picture), 2, 0).astype(np.float32)
+    channels /= white_in(picture)
+    if len(channels) in (2, 4):
+        channels = 1 - (1 - channels[:-1]) * channels[-1]
+    return np.broadcast_to(channels, (3, *picture.shape[:2]))
 
 
 def _has_other_ground(grey: Array, ground: str) -> bool:

@@ -15,7 +15,7 @@ from digitlab.pictures.fitting import BOX, fitted
 from digitlab.pictures.layout import Layout, Place, Row, rows_in
 from digitlab.pictures.marks import DIGITS, OTHER, SEVERAL, SIDE, Mark, mark_network
 from digitlab.pictures.meaning import DIGIT, NOTHING, UNREAD, Company, meanings
-from digitlab.pictures.prepare import as_it_is
+from digitlab.pictures.prepare import as_it_is, colour_input
 from digitlab.pictures.spacing import Space, cells_of, spaces_by_cells, spaces_by_gaps
 
 NOT_A_DIGIT = "this does not look like a digit"
@@ -27,9 +27,9 @@ MOST_TURNED = 30  # marks that are tried at each turn
 class Classifier(NamedTuple):
     """A network that names images, and how a picture is made into its input."""
 
-    probabilities: Callable[[Array], Array]  # from (images, height, width) bytes
+    probabilities: Callable[[Array], Array]  # from a stack of bytes
     class_names: Sequence[str] = DIGITS
-    shape: tuple[int, int] = (SIDE, SIDE)
+    shape: tuple[int, ...] = (SIDE, SIDE)  # In colour, 3 comes first.
     kind: str = "digit"  # or drawing, or resize
     box: float = BOX
     ground: str = "dark"
@@ -73,15 +73,17 @@ class Answer(NamedTuple):
 
 def read(picture: Array, classifier: Classifier = BUILT_IN_CLASSIFIER) -> Answer:
     """Read a picture of any size, or say why it holds nothing to read."""
-    grey = grey_levels(picture)
+    grey, (*colours, height, width) = grey_levels(picture), classifier.shape
     try:
-        image = as_it_is(grey, *classifier.shape, classifier.kind, classifier.ground)
+        if colours:
+            return read_whole(picture, colour_input(picture, height, width), classifier)
+        image = as_it_is(grey, height, width, classifier.kind, classifier.ground)
         if image is None and classifier.reads_numbers:
             return _read_numbers(writing_in(grey, pieces_in), classifier)
         if image is None:
             writing = writing_in(grey, drawing_in)
             _check_is_one(writing.pieces[0])
-            image = fitted(writing.strokes(writing.pieces[0]), *classifier.shape, classifier.box)
+            image = fitted(writing.strokes(writing.pieces[0]), height, width, classifier.box)
     except NoDigit as error:
         return Answer([], 0, str(error))
     answer = read_whole(picture, image, classifier)
@@ -185,7 +187,9 @@ def _chance_none_is_missing(layout: Layout) -> float:
 def _input_of(mark: Mark, writing: Writing, classifier: Classifier) -> Array:
     if (classifier.shape, classifier.box) == (BUILT_IN_CLASSIFIER.shape, BUILT_IN_CLASSIFIER.box):
         return mark.image
-    return fitted(writing.strokes(mark.piece), *classifier.shape, classifier.box)
+    return fitted(
+        writing.strokes(mark.piece), classifier.shape[0], classifier.shape[1], classifier.box
+    )
 
 
 def _spaces(rows: list[list[Decided]], writing: Writing) -> list[Space]:

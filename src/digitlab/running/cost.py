@@ -27,24 +27,26 @@ def work(spec: Spec, data: DataInfo) -> float:
     parameters = _parameters(spec, data)
     skipped = sum(math.prod(network.shapes[b]) * rate for b, rate in spec.drop_rates.items())
     scored = spec.epochs * (
-        spec.validation_images + min(spec.train_images, WATCHED_TRAINING_IMAGES)
+        spec.validation_images + min(spec.images_per_epoch, WATCHED_TRAINING_IMAGES)
     )
-    trained = spec.epochs * spec.train_images * (parameters - skipped)
+    trained = spec.epochs * spec.images_per_epoch * (parameters - skipped)
     return trained + SCORING_COST * (scored + 2 * spec.test_images) * parameters
 
 
 def memory(spec: Spec, data: DataInfo) -> int:
     """Return the bytes for the weights' copies, a batch's activations, and the images to score."""
     network, batch = data.network(spec), min(spec.batch_size, spec.train_images)
-    scored = max(spec.validation_images, spec.test_images) * (network.inputs + 40 * network.classes)
+    scored = max(spec.validation_images, spec.test_images) * (
+        (4 if data.floats else 1) * network.inputs + 40 * network.classes
+    )
     return 48 * network.parameters + 12 * batch * sum(network.sizes) + scored
 
 
 def seconds_per_work(request: RunRequest) -> float:
     """Time a few real steps on this machine, and return the seconds for a unit of work."""
-    size = min(request.spec.batch_size, request.spec.train_images, 256)
+    size = min(request.spec.batch_size, request.spec.images_per_epoch, 256)
     spec = request.spec.changed(
-        batch_size=size, drop_branches=(), drop_rate=0.0, train_images=64 * size
+        batch_size=size, drop_branches=(), drop_rate=0.0, train_images=64 * size, kept_images=0
     )
     engine, _ = request._replace(spec=spec).new_engine(request.data.pool)
     order = np.resize(split(request.data, request.spec).train, spec.train_images)

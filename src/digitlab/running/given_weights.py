@@ -118,11 +118,12 @@ def network_of_module(module: Any, layers: Weights) -> dict[str, Any] | None:
 
 
 def _answers_of(module: Any, rows: Floats) -> Floats | None:
-    """Run a copy of the module, on flat rows or else on square images."""
+    """Run a copy of the module, on flat rows or else on images."""
     import torch
 
-    trial, side = copy.deepcopy(module).cpu().float().eval(), math.isqrt(rows.shape[1])
-    for shape in (rows.shape, (-1, 1, side, side)):
+    trial = copy.deepcopy(module).cpu().float().eval()
+    side, third = math.isqrt(rows.shape[1]), math.isqrt(rows.shape[1] // 3)
+    for shape in (rows.shape, (-1, 1, side, side), (-1, 3, third, third), (len(rows), 1, 1, -1)):
         try:
             with torch.no_grad():
                 return np.asarray(trial(torch.tensor(rows).reshape(shape)).reshape(len(rows), -1))

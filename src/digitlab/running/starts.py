@@ -9,7 +9,7 @@ import numpy as np
 from digitlab.data import mnist, overlap
 from digitlab.data.dataset import DataInfo, Dataset
 from digitlab.data.overlap import NO_IMAGES, ImageHashes
-from digitlab.data.split import split
+from digitlab.data.split import split, with_kept_images
 from digitlab.errors import InputError, SettingError
 from digitlab.model.weights import Origin, Parameters, weights_sha256
 from digitlab.running import given_weights
@@ -137,11 +137,15 @@ class Starts:
         return self._trained_on[name]
 
     def withholding(self, data: Dataset, specs: Sequence[Spec]) -> tuple[Dataset, list[Spec]]:
-        """Keep the images that any starting weights trained on out of validation and testing."""
+        """Keep the images that any starting weights trained on out of validation and testing.
+
+        The specs come back with the counts of the images that they then use.
+        """
         for spec in specs:
             self._check_bare_weights(spec, data)
         seen = {spec.start_from: self._images_of(spec.start_from, data) for spec in specs}
-        return overlap.withholding(data, specs, np.concatenate(list(seen.values())))
+        data, specs = overlap.withholding(data, specs, np.concatenate(list(seen.values())))
+        return data, [with_kept_images(data, spec) for spec in specs]
 
     def _check_same_network(self, start: Start, spec: Spec) -> None:
         """Refuse a start whose network was not taken over, as only the first of several is."""

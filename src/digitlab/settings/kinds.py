@@ -5,7 +5,8 @@ A parser takes a value as typed or as Python gives it, and raises ValueError if 
 
 import os
 import re
-from collections.abc import Callable, Iterable
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -119,6 +120,25 @@ def _drop_rate(value: object) -> float | tuple[float, ...] | str:
     return (first, *others) if others else float(first)
 
 
+def shares_by_class(text: str) -> dict[str, float]:
+    """Read a text such as 7=0.02,3=0. A class's name may hold commas."""
+    if text.strip().lower() == NONE:
+        return {}
+    *pairs, rest = re.split(r"\s*=\s*([\d.]+(?:e-?\d+)?%?)(?:\s*[,;]\s*|\s+|$)", text.strip())
+    names = [unicodedata.normalize("NFC", name) for name in pairs[::2]]
+    shares = [float(each.rstrip("%")) / (100 if "%" in each else 1) for each in pairs[1::2]]
+    if rest or not names or not all(names) or len(set(names)) < len(names) or max(shares) > 1:
+        raise ValueError
+    return dict(zip(names, shares, strict=True))
+
+
+def _kept_shares(value: object) -> str:
+    if isinstance(value, Mapping):
+        value = ",".join(f"{name}={share}" for name, share in value.items()) or NONE
+    shares = sorted(shares_by_class(str(value)).items())
+    return ",".join(f"{name}={share:.12g}" for name, share in shares if share < 1) or NONE
+
+
 def _switch(value: object) -> bool:
     spellings = ("false", "true", "no", "yes", "off", "on", "0", "1")
     return bool(spellings.index(str(value).strip().lower()) % 2)
@@ -180,6 +200,9 @@ WIDTHS = Kind(
 BRANCHES = or_all(Kind("branch numbers such as 1,3, or none", _branches, is_list=True))
 DROP_RATE = Kind(
     f"{SHARE.allowed}, or one for each droppable branch, or linear:0.5", _drop_rate, number=float
+)
+KEPT_SHARES = Kind(
+    "classes with shares from 0 to 1, such as 7=0.02,3=0, or none", _kept_shares, is_list=True
 )
 IMAGE_SIZE = Kind(
     f"a height and a width such as 16x8, of at most {MAX_IMAGE_PIXELS:,} pixels", _image_size

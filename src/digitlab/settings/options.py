@@ -54,6 +54,7 @@ STUDY_SETTINGS = by_name(
 )
 
 
+MNIST = "mnist"  # as a value of data, the one inside the package
 STORED = "stored:"  # before the ID of a data set in the store
 DATA_SETTINGS = by_name(
     option(
@@ -77,6 +78,9 @@ DATA_SETTINGS = by_name(
         "Height x width, for rows that make no square, or to size pictures to.",
     ),
     option("transpose", SWITCH, "Whether the images are stored column by column."),
+    option(
+        "grey", SWITCH, "Whether to turn colour to grey. By default, only ink on paper is turned."
+    ),
     option("preparation", one_of("digit", "drawing", "resize"), "How pictures become images."),
 )
 

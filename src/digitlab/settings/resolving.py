@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from digitlab import wording
 from digitlab.errors import InputError, SettingError, suggestion
 from digitlab.settings.description import as_text
+from digitlab.settings.kinds import shares_by_class
 from digitlab.settings.optimizers import OPTIMIZERS
 from digitlab.settings.presets import PRESETS
 from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec, count_parameters
@@ -20,10 +22,12 @@ class DataSize(NamedTuple):
     """The sizes of a data set, which the settings are checked against."""
 
     inputs: int
-    classes: int
+    class_names: tuple[str, ...]
     pool: int  # images for training and validation together
     test: int
     bundled: bool  # the presets' image counts are for MNIST; other data is used whole
+    is_signal: bool = False  # whether each image is one line of values
+    has_pixels: bool = True  # and not numbers that have no black
 
 
 def parse_settings(given: Mapping[str, object], also: Iterable[str] = ()) -> dict[str, Any]:
@@ -57,6 +61,7 @@ def resolve(changes: Changes, size: DataSize) -> Spec:
     spec = preset.changed(**_implied(changes, preset) | dict(changes))
     spec = _reset_ineffective(spec.changed(**_image_counts(changes, preset, size)))
     _check_network(spec, size)
+    _check_suits_the_data(spec, changes, size)
     named = branch_numbers("drop_branches", spec.drop_branches, spec)
     # Rates go with the branches in the order in which those were typed.
     typed = spec.drop_branches if isinstance(spec.drop_branches, tuple) else named
@@ -163,6 +168,22 @@ def _image_counts(changes: Changes, preset: Spec, size: DataSize) -> dict[str, i
     }
 
 
+def _check_suits_the_data(spec: Spec, changes: Changes, size: DataSize) -> None:
+    unsuited = [] if size.has_pixels else ["deskew", "thickness", "upstrokes"]
+    unsuited = ["deskew", "augment", "upstrokes"] if size.is_signal else unsuited
+    if used := [name for name in unsuited if getattr(spec, name)]:
+        kind = "lines of values" if size.is_signal else "numbers that are no pixels"
+        is_presets = getattr(preset_for(changes), used[0])
+        whose = f" (it is part of the preset {spec.preset})" if is_presets else ""
+        others = f", with {wording.listed(used[1:])}" if used[1:] else ""
+        problem = f"needs pictures, and this data has {kind}; switch it off{others}{whose}"
+        raise SettingError(used[0], problem)
+    for name in shares_by_class(spec.keep).keys() - set(size.class_names):
+        known = wording.some(size.class_names, 12)
+        hint = suggestion(name, size.class_names)
+        raise SettingError("keep", f"knows no class {name!r}{hint}; the classes are {known}")
+
+
 def _check_network(spec: Spec, size: DataSize) -> None:
     if spec.residual and len(spec.widths) < 2:
         raise SettingError(
@@ -173,7 +194,7 @@ def _check_network(spec: Spec, size: DataSize) -> None:
             f"of a residual network must stay equal or shrink, and {as_text(spec.widths)} grows"
         )
         raise SettingError("widths", problem)
-    sizes = (size.inputs, *spec.widths, size.classes)
+    sizes = (size.inputs, *spec.widths, len(size.class_names))
     if (parameters := count_parameters(sizes)) > MAX_PARAMETERS:
         raise SettingError(
             "widths", f"give {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}"

@@ -302,6 +302,16 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             older=0.0,
         ),
     ] = 0.0
+    keep: Annotated[
+        str,
+        Setting(
+            kinds.KEPT_SHARES,
+            "The share of each named class's training images that stays, as 7=0.02,3=0.",
+            title="Keep of each class",
+            group=IMAGES_AND_SCORING,
+            older=NONE,
+        ),
+    ] = NONE
     train_images: Annotated[
         int,
         Setting(
@@ -352,7 +362,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         str,
         Setting(
             or_code(one_of(BUILT_IN)),
-            "Your own make_model(height, width, classes), which returns an nn.Module.",
+            "Your own make_model(height, width, classes[, channels]), which returns an nn.Module.",
             group=OWN_CODE,
             older=BUILT_IN,
         ),
@@ -376,6 +386,8 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             needs=(ANY_CODE,),
         ),
     ] = NONE
+    # It follows from `keep` and the data, so it is no setting.
+    kept_images: int = 0
 
     @property
     def branches(self) -> tuple[int, ...]:
@@ -409,15 +421,24 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         return self.model if self.has_own_model else self.preset
 
     @property
+    def images_per_epoch(self) -> int:
+        """The number of training images that stay, once `keep` has thinned their classes."""
+        return self.kept_images or self.train_images
+
+    @property
     def steps_per_epoch(self) -> int:
-        return -(-self.train_images // self.batch_size)
+        return -(-self.images_per_epoch // self.batch_size)
+
+    def on_few_images(self, count: int) -> "Spec":
+        """Return a copy that trains on at most that many images, to try the user's code."""
+        return self.changed(train_images=min(count, self.train_images), keep=NONE, kept_images=0)
 
     def replaces(self, setting: str) -> bool:
         """Whether the user's own code takes the place of what this setting says."""
         return SETTINGS[setting].unmet(self) in (BUILT_IN_MODEL, BUILT_IN_OPTIMIZER, BUILT_IN_LOSS)
 
     def to_dict(self) -> dict[str, Any]:
-        return msgspec.structs.asdict(self)
+        return {name: getattr(self, name) for name in SETTINGS}
 
     def changed(self, **changes: Any) -> "Spec":
         return msgspec.structs.replace(self, **changes)
@@ -435,7 +456,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
 SETTINGS: dict[str, Setting] = {
     name: replace(hint.__metadata__[0], name=name)
     for name, hint in get_type_hints(Spec, include_extras=True).items()
-    if name in Spec.__struct_fields__
+    if hasattr(hint, "__metadata__")
 }
 DEFAULTS = {
     field.name: field.default for field in msgspec.structs.fields(Spec) if not field.required

@@ -30,7 +30,7 @@ def folder_of(root: Path, info: DataInfo) -> Path:
 
 
 def contents(data: Dataset, *, upload: bool) -> dict[str, Any]:
-    shape = (-1, data.info.height, data.info.width)
+    shape = (-1, *data.info.shape)
     arrays = (
         array
         for images, labels in (data.pool, data.test)
@@ -63,7 +63,7 @@ def _mnist_as(info: DataInfo) -> Dataset:
     return replace(mnist.load(), info=info)
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=4)
 def _load(folder: Path, info: DataInfo) -> Dataset:
     try:
         arrays = files.read_arrays(folder / ARRAYS, *NAMES)

@@ -8,7 +8,7 @@ from typing import Any
 
 from digitlab.settings.declaration import ALWAYS_RECORDED
 from digitlab.settings.kinds import is_code
-from digitlab.settings.spec import SETTINGS
+from digitlab.settings.spec import SETTINGS, Spec
 from digitlab.training.record import FORMAT
 
 Document = dict[str, Any]
@@ -52,7 +52,7 @@ def migrate(document: Document) -> Document:
 
 def _unknown_settings(spec: Document) -> list[str]:
     """Return the settings whose name or value this version does not know."""
-    unknown = [name for name in spec if name not in SETTINGS]
+    unknown = [name for name in spec if name not in Spec.__struct_fields__]
     for name, setting in SETTINGS.items():
         choices = () if name == "preset" else setting.kind.choices
         if choices and spec[name] not in choices and not is_code(spec[name]):

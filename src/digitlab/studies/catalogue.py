@@ -100,7 +100,7 @@ def _check_not_in_use(store: Store, name: str, training: list[StudyRecord]) -> N
         )
     run = read_run(store, name) if training else None
     for study in training:
-        if name in (STORED + study.data.id, *study.run_ids) or (
+        if name in (*(STORED + each.id for each in study.datasets), *study.run_ids) or (
             run and run.record.study == study.id
         ):
             raise InputError(f"study {study.id} is training, and needs that; stop it first")
@@ -175,8 +175,8 @@ def _data_only_in(
         return []
     freed = {run.record.data.id for run in runs.found if run.folder in to_delete}
     needed = {run.record.data.id for run in runs.found if run.folder not in to_delete}
-    freed |= {study.data.id for study in studies if study.id == to_delete[0].name}
-    needed |= {study.data.id for study in training}
+    freed |= {d.id for study in studies if study.id == to_delete[0].name for d in study.datasets}
+    needed |= {each.id for study in training for each in study.datasets}
     return [store.root / "data" / id for id in sorted(copies & freed - needed)]
 
 

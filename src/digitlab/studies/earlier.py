@@ -9,15 +9,12 @@ from digitlab.store import Store
 from digitlab.studies.record import StudyRecord, list_studies
 
 
-def unfinished_twin(record: StudyRecord, store: Store) -> StudyRecord | None:
+def resumable_alike(record: StudyRecord, store: Store) -> StudyRecord | None:
     """Return the latest study that was begun by the same command, if it has not ended."""
     training = store.in_training()
     for earlier in reversed(list_studies(store).found):
         is_waiting = earlier.status in ("stopped", "failed") and earlier.id not in training
-        is_alike = (earlier.data.reuse_key, earlier.backend) == (
-            record.data.reuse_key,
-            record.backend,
-        )
+        is_alike = _setting(earlier) == _setting(record)
         is_ours = not earlier.imported and record.name in (None, earlier.name or record.name)
         if is_waiting and is_alike and is_ours and _question(earlier) == _question(record):
             return earlier
@@ -28,17 +25,21 @@ def seen_before(record: StudyRecord, store: Store) -> str | None:
     """Return an earlier study that shares runs with this one, and asks another question."""
     ours = _trained(record)
     for earlier in list_studies(store).found if record.layout.comparisons else ():
-        is_other = earlier.id != record.id and earlier.data.sha256 == record.data.sha256
-        if is_other and (theirs := _trained(earlier)) & ours:
+        if earlier.id != record.id and (theirs := _trained(earlier)) & ours:
             is_resumed = _question(earlier) == _question(record)
             is_repeated = theirs == ours and _rules(earlier) == _rules(record)
             return earlier.extends if is_resumed or is_repeated else earlier.id
     return None
 
 
-def _trained(study: StudyRecord) -> set[tuple[Spec, int]]:
+def _setting(study: StudyRecord) -> Hashable:
+    return study.backend, *(each.reuse_key for each in study.datasets)
+
+
+def _trained(study: StudyRecord) -> set[tuple[tuple[Spec, str], int]]:
     keys = [
-        each.spec.changed(seed=0, test_images=0).reuse_key() for each in study.layout.configurations
+        (each.spec.changed(seed=0, test_images=0).reuse_key(), study.data_of(at).sha256)
+        for at, each in enumerate(study.layout.configurations)
     ]
     return {
         (keys[cell.configuration], study.layout.seeds[cell.seed])

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
+from digitlab import wording
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import StoreError
 from digitlab.settings.description import changes_from_preset
@@ -38,6 +39,7 @@ class StudyRecord(msgspec.Struct, kw_only=True):
     design: Design
     layout: Layout
     data: DataInfo
+    other_data: list[DataInfo] = []  # if its configurations have several data sets
     unknown_settings: list[str] = []  # of another version
     backend: str
     fresh: bool = False  # whether it reuses only its own runs
@@ -48,8 +50,29 @@ class StudyRecord(msgspec.Struct, kw_only=True):
 
     def __post_init__(self) -> None:
         seeds = [len(self.layout.seeds)] * len(self.layout.configurations)
-        if list(map(len, self.slots)) != seeds or not sum(seeds):
+        has_data = {each.data for each in self.layout.configurations} <= {
+            *range(len(self.datasets))
+        }
+        if list(map(len, self.slots)) != seeds or not (sum(seeds) and has_data):
             raise ValueError("its runs do not match its plan")
+
+    @property
+    def datasets(self) -> list[DataInfo]:
+        return [self.data, *self.other_data]
+
+    def data_of(self, configuration: int) -> DataInfo:
+        return self.datasets[self.layout.configurations[configuration].data]
+
+    @property
+    def cautions(self) -> list[str]:
+        """The warnings about its data, each with the data's name if there are several sets."""
+        titles = [f"{title}: " for title in self.layout.data_titles] or [""]
+        pairs = zip(titles, self.datasets, strict=False)
+        return [title + text for title, data in pairs for text in data.cautions]
+
+    @property
+    def data_title(self) -> str:
+        return wording.listed(self.layout.data_titles or [self.data.name])
 
     def slot(self, cell: Cell) -> Slot:
         return self.slots[cell.configuration][cell.seed]
@@ -67,7 +90,11 @@ class StudyRecord(msgspec.Struct, kw_only=True):
 
     @property
     def description(self) -> str:
-        return self.design.description() + ("" if self.data.bundled else f", on {self.data.name}")
+        return self.design.description() + ("" if self.is_on_mnist else f", on {self.data_title}")
+
+    @property
+    def is_on_mnist(self) -> bool:
+        return all(each.bundled for each in self.datasets)
 
     @property
     def command(self) -> str:

@@ -59,7 +59,7 @@ def resumed(
         objects.starts.take(name)
     first_seeds = record.layout.seeds[: record.design.looks[0]]
     layout = msgspec.structs.replace(record.layout, seeds=first_seeds)
-    data = datasets.load(objects.store.root, record.data)
+    data = [datasets.load(objects.store.root, each) for each in record.datasets]
     return Runner(
         record.design,
         layout,

@@ -14,6 +14,7 @@ from digitlab.engines.selection import Requirements
 from digitlab.running.executors import Executor, Stopped
 from digitlab.running.prepare import prepare
 from digitlab.running.reuse import EarlierRuns, is_repeatable
+from digitlab.running.starts import Starts
 from digitlab.running.trainer import Batch, Update, on_this_machine
 from digitlab.running.user_objects import UserObjects
 from digitlab.settings.resolving import with_value
@@ -24,7 +25,7 @@ from digitlab.studies import tuning
 from digitlab.studies.criterion import Criterion
 from digitlab.studies.design import Design
 from digitlab.studies.design.layout import Cell, Layout
-from digitlab.studies.earlier import seen_before, unfinished_twin
+from digitlab.studies.earlier import resumable_alike, seen_before
 from digitlab.studies.record import Slot, StudyRecord, StudyRuns, read_run
 from digitlab.studies.stats.verdicts import Judgement, judge
 from digitlab.studies.tuning import Trial, Tuning
@@ -50,7 +51,7 @@ class Runner:
         self,
         design: Design,
         layout: Layout,
-        data: Dataset,
+        datasets: Sequence[Dataset],
         objects: UserObjects,
         executor: Executor,
         *,
@@ -63,16 +64,15 @@ class Runner:
         """Prepare the study, and refuse one that cannot train. The `filmed` run yields Frames."""
         self.filmed, self._resumed = filmed, resumed
         self.cells: dict[str, Cell] = {}  # by the run's ID; the trials of tuning have none
-        data, specs = objects.starts.withholding(data, [c.spec for c in layout.configurations])
-        layout = layout.with_specs(specs)
-        self.store, self.executor, self.data = objects.store, executor, data
+        self.datasets, layout = _withholding(objects.starts, datasets, layout)
+        self.store, self.executor = objects.store, executor
         self._objects = objects
         self._select = functools.cache(functools.partial(executor.select, backend))
         self._request_for_any_seed = functools.cache(self._new_request)
-        needs = [Requirements.of(each.spec, data.info) for each in layout.configurations]
+        needs = [self._needs(each.spec, each.data) for each in layout.configurations]
         # The largest run decides for all whether a GPU pays, so size alone mixes no engines.
         self._largest = max(needs, key=lambda each: (each.parameters, each.images))
-        requests = [self._request(each.spec) for each in layout.configurations]
+        requests = [self._request(each.spec, each.data) for each in layout.configurations]
         for request in requests:
             if request.code:
                 on_this_machine(request, executor).try_code()
@@ -81,7 +81,8 @@ class Runner:
             name=name,
             design=design,
             layout=layout,
-            data=data.info,
+            data=self.datasets[0].info,
+            other_data=[each.info for each in self.datasets[1:]],
             backend=names.pop() if len(names) == 1 else "auto",
             fresh=fresh,
             slots=[[Slot()] * len(layout.seeds) for _ in layout.configurations],
@@ -98,13 +99,14 @@ class Runner:
         store.check_writable()
         with locks.exclusive(store.root), contextlib.ExitStack() as claim:
             resumed = self._resumed or (
-                unfinished_twin(record, store) if self._can_resume else None
+                resumable_alike(record, store) if self._can_resume else None
             )
             self.is_resumed = resumed is not None
             if resumed:
                 self._continue_earlier(resumed)
             claim.enter_context(locks.training(store.root, record.id))
-            store.save_data(self.data, repair=True)
+            for data in self.datasets:
+                store.save_data(data, repair=True)
             stored = store.runs().found if resumed or not record.fresh else []
             # A run that is older than the study's measure has no such value to tune by.
             if record.layout.ranges:
@@ -132,10 +134,18 @@ class Runner:
     def requests(self) -> list[RunRequest]:
         return self.batch.requests
 
-    def _new_batch(self, title: str, specs: Iterable[Spec], cells: Sequence[Cell] = ()) -> Batch:
-        """Make a batch and record its runs, before another process can delete any it reuses."""
-        record = self.record
-        requests = [self._request(spec)._replace(study=record.id) for spec in specs]
+    def _new_batch(
+        self, title: str, specs: Iterable[tuple[int, Spec]], cells: Sequence[Cell] = ()
+    ) -> Batch:
+        """Make a batch and record its runs, before another process can delete any it reuses.
+
+        Each spec comes with the number of its configuration.
+        """
+        record, configurations = self.record, self.record.layout.configurations
+        requests = [
+            self._request(spec, configurations[at].data)._replace(study=record.id)
+            for at, spec in specs
+        ]
         if self.filmed in cells:
             at = cells.index(self.filmed)
             requests[at] = requests[at]._replace(frame_steps=frame_steps(requests[at].spec))
@@ -149,15 +159,18 @@ class Runner:
             self.store.save_study(record.id, record)
         return batch
 
-    def _request(self, spec: Spec) -> RunRequest:
+    def _request(self, spec: Spec, data: int) -> RunRequest:
         """Return a request that shares its starting weights with the other seeds'."""
-        return self._request_for_any_seed(spec.changed(seed=0))._replace(spec=spec)
+        return self._request_for_any_seed(spec.changed(seed=0), data)._replace(spec=spec)
 
-    def _new_request(self, spec: Spec) -> RunRequest:
-        needs = self._largest._replace(features=Requirements.of(spec, self.data.info).features)
+    def _needs(self, spec: Spec, data: int) -> Requirements:
+        return Requirements.of(spec, self.datasets[data].info)
+
+    def _new_request(self, spec: Spec, data: int) -> RunRequest:
+        needs = self._largest._replace(features=self._needs(spec, data).features)
         # A fault in the code is a plainer reason than an engine's, so the code is loaded first.
         self._objects.code_for(spec.code)
-        return prepare(spec, self.data, self._select(needs), self._objects)
+        return prepare(spec, self.datasets[data], self._select(needs), self._objects)
 
     def run(self, stopped: Stopped) -> Iterator[Update | Tuning | InterimAnalysis]:
         """Train until the study is settled or stopped, and store it."""
@@ -224,7 +237,10 @@ class Runner:
         layout = self.record.layout
         seeds = tuning.seeds_for(layout.seeds[0])
         specs = [
-            with_value(self._starting_point(index, setting), setting, value).changed(seed=seed)
+            (
+                index,
+                with_value(self._starting_point(index, setting), setting, value).changed(seed=seed),
+            )
             for index, values in grids.items()
             for value in values
             for seed in seeds
@@ -258,7 +274,7 @@ class Runner:
         record.layout = layout
         cells = [cell for cell in layout.cells_by_seed() if cell.seed >= done]
         title = f"Going on to {count} seeds" if done else "Training"
-        return self._new_batch(title, map(layout.spec, cells), cells)
+        return self._new_batch(title, [(c.configuration, layout.spec(c)) for c in cells], cells)
 
     def _train(self, batch: Batch, stopped: Stopped) -> Iterator[Update]:
         for update in batch.run(stopped):
@@ -280,6 +296,19 @@ class Runner:
         record.seconds, record.extends = record.seconds + seconds, seen_before(record, self.store)
         record.created = now()  # so that `latest` is the study, not its last run
         self.store.save_study(record.id, record)
+
+
+def _withholding(
+    starts: Starts, datasets: Sequence[Dataset], layout: Layout
+) -> tuple[list[Dataset], Layout]:
+    """Keep what any starting weights trained on from validating or testing, in each data set."""
+    specs, withheld = dict(enumerate(each.spec for each in layout.configurations)), []
+    for number, data in enumerate({each.info.id: each for each in datasets}.values()):
+        places = layout.on_data(number)
+        fitted_data, fitted = starts.withholding(data, [specs[at] for at in places])
+        specs.update(zip(places, fitted, strict=True))
+        withheld.append(fitted_data)
+    return withheld, layout.with_specs(specs.values())
 
 
 def _lacks(run: StoredRun, criterion: Criterion) -> bool:

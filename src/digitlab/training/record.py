@@ -29,6 +29,10 @@ Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 
 FORMAT = 2  # of stored runs and studies
 BLOWN_UP_LOSS = 20.0  # nats; guessing among 10 classes scores 2.3
+SEES_GREY = (
+    "Your model got these colour images as grey. To give it colour, name the argument: "
+    "make_model(height, width, classes, channels)."
+)
 CHECKPOINTS = ("selected", "final")
 
 
@@ -142,6 +146,7 @@ class Record(msgspec.Struct, kw_only=True):
     imports: dict[str, dict[str, str]] = {}
     start_is_traced: bool = False  # whether all that its starting weights trained on was withheld
     data: DataInfo
+    sees_grey: bool = False  # whether the user's model got colour images as grey
     versions: Versions
     backend: str
     instruction_set: str
@@ -174,6 +179,11 @@ class Record(msgspec.Struct, kw_only=True):
     def network(self) -> Network:
         """The network's shape. For the user's own model, only the input and classes are known."""
         return self.data.network(self.spec)
+
+    @property
+    def datasets(self) -> list[DataInfo]:
+        """Its one data set, in the form in which a study lists its own."""
+        return [self.data]
 
     @property
     def start_id(self) -> str | None:
@@ -214,6 +224,8 @@ class Record(msgspec.Struct, kw_only=True):
     @property
     def warnings(self) -> list[str]:
         found = [*self.data.cautions, *filter(None, [self.start_doubt, self.fallback])]
+        if self.sees_grey:
+            found.append(SEES_GREY)
         if self.unknown_settings:
             found.append(f"This version of digitlab lacks {wording.listed(self.unknown_settings)}.")
         collapsed = [name for name in CHECKPOINTS if self.test and self.test[name].collapsed]

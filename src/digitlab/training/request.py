@@ -22,6 +22,7 @@ from digitlab.model.loss import with_noise
 from digitlab.model.upstrokes import with_upstrokes
 from digitlab.model.weights import Parameters, weights_sha256
 from digitlab.settings.spec import Spec
+from digitlab.signatures import takes_channels
 from digitlab.training import resuming
 from digitlab.training.code import Code
 from digitlab.training.record import Record, Versions, new_id
@@ -57,6 +58,7 @@ class RunRequest(NamedTuple):
             sources={setting: code.source for setting, code in self.code.items()},
             imports={setting: code.imports for setting, code in self.code.items()},
             start_is_traced=self.start_is_traced,
+            sees_grey=self._sees_grey,
             data=self.data.info,
             versions=Versions(VERSION, NUMERICS, platform.python_version(), np.__version__),
             backend=self.selected.backend.name,
@@ -74,14 +76,19 @@ class RunRequest(NamedTuple):
         so_far = {name: copy.copy(getattr(earlier, name)) for name in PROGRESS_FIELDS}
         return msgspec.structs.replace(record, **so_far)
 
+    @property
+    def _sees_grey(self) -> bool:
+        model = self.code.get("model")
+        return bool(model and self.data.info.channels > 1 and not takes_channels(model.function))
+
     def training_pool(self) -> Part:
         """Return the pool with any label noise and upstrokes, which touch only training images."""
         spec, (images, labels) = self.spec, self.data.pool
         train, info = split(self.data, spec).train, self.data.info
         if spec.label_noise:
-            labels = with_noise(labels, train, info.size.classes, spec.label_noise, spec.seed)
+            labels = with_noise(labels, train, len(info.class_names), spec.label_noise, spec.seed)
         if spec.upstrokes:
-            squares = images.reshape(-1, info.height, info.width)
+            squares = images.reshape(-1, info.channels, info.height, info.width)
             images = with_upstrokes(squares, train, spec.upstrokes, spec.seed).reshape(images.shape)
         return Part(images, labels)
 
@@ -109,7 +116,7 @@ class RunRequest(NamedTuple):
 
     def try_code(self) -> None:
         """Take one small step with the user's code, to refuse a wrong shape before training."""
-        spec = self.spec.changed(train_images=min(2, self.spec.train_images))
+        spec = self.spec.on_few_images(2)
         # An exception of the code's own fails its run, where it is kept with its traceback.
         with contextlib.suppress(CodeError):
             # Making two shows, before it is harmed, a module that is handed over again and again.
@@ -125,7 +132,7 @@ class RunRequest(NamedTuple):
 
     def _code_resumes_exactly(self) -> bool:
         """Whether a few small steps end alike with and without a break in the midst of scoring."""
-        spec = self.spec.changed(train_images=min(6, self.spec.train_images), batch_size=2)
+        spec = self.spec.on_few_images(6).changed(batch_size=2)
         request, pool = self._replace(spec=spec), self.data.pool
         streams = Streams(spec, split(self.data, spec).train)
         scored = pool.images[:2], self.data.info.network(spec).gains_without()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.arrays import Flags, Floats, Indices, Pixels
+from digitlab.arrays import Flags, Floats, Images, Indices
 from digitlab.engines.protocol import Engine
 from digitlab.measures import MEASURES
 from digitlab.model.loss import log_softmax
@@ -17,7 +17,7 @@ _PRODUCTS_PER_PIECE = 2_000_000_000
 
 
 def logits_in_pieces(
-    engine: Engine, network: Network, images: Pixels, gains: Floats
+    engine: Engine, network: Network, images: Images, gains: Floats
 ) -> Iterator[Floats]:
     """Yield logits in pieces: short, so that a run can stop, and fixed, so that results repeat."""
     size = max(64, min(_PRODUCTS_PER_PIECE // network.parameters // 64 * 64, 8192))

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from digitlab.analysis.answers import confusion, per_class_accuracy
-from digitlab.arrays import Floats, Indices, Pixels
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.data.dataset import DataInfo
+from digitlab.data.pixels import as_floats
 from digitlab.store.run import StoredRun
-from digitlab.views.images import data_uri
+from digitlab.views.images import input_uri
 
 MOST_BARS = 12
 LARGEST_MATRIX = 64
@@ -40,12 +41,13 @@ class Confusion(NamedTuple):
     worst: list[tuple[int, int, int]]  # label, answer and count, commonest first
 
 
-def picture(data: DataInfo, image: Pixels) -> str:
-    return data_uri(image.reshape(data.height, data.width))
+def picture(data: DataInfo, image: Images) -> str:
+    ends = data.pixel_range if data.scaling else (0, 1)
+    return input_uri(as_floats(image).reshape(data.shape), *ends)
 
 
 def tile(
-    data: DataInfo, index: int, image: Pixels, label: int, chances: Floats | None = None
+    data: DataInfo, index: int, image: Images, label: int, chances: Floats | None = None
 ) -> Tile:
     shown = Tile(int(index), picture(data, image), data.class_names[label])
     if chances is None:

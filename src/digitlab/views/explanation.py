@@ -6,7 +6,7 @@ import numpy as np
 
 from digitlab.analysis import inside
 from digitlab.analysis.model import Model
-from digitlab.arrays import Floats, Indices, Pixels
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.measures import Calibration
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.initializers import INITIALIZERS
@@ -16,7 +16,7 @@ from digitlab.store.run import StoredRun
 from digitlab.training.record import Record
 from digitlab.views import digits, figures, flow, images
 
-FEATURES, SAMPLES, EXCITERS, CHANGED_UNITS = 60, 16, 12, 5
+FEATURES, SAMPLES, STRONGEST_IMAGES, CHANGED_UNITS = 60, 16, 12, 5
 
 
 class LayerView(NamedTuple):
@@ -36,7 +36,7 @@ class UnitView(NamedTuple):
     bias: float
     output: float  # for the image being explained
     firing: int | None  # of the test images, if they are here
-    exciters: list[tuple[digits.Tile, float]]
+    strongest_images: list[tuple[digits.Tile, float]]
 
 
 class StepView(NamedTuple):
@@ -51,7 +51,7 @@ class Explanation:
     def __init__(
         self,
         model: Model,
-        image: Pixels,
+        image: Images,
         removed: tuple[int, ...] = (),
         tile: digits.Tile | None = None,
     ) -> None:
@@ -61,7 +61,7 @@ class Explanation:
         self.network = model.network
         self.data = model.record.data
         self.trace = inside.trace(model, image.ravel(), removed)
-        self.picture = digits.picture(self.data, np.rint(255 * self.trace.pixels).astype(np.uint8))
+        self.picture = digits.picture(self.data, self.trace.pixels)
         self.activation = ACTIVATIONS[self.network.activation]
         self.answer, self.runner_up = (
             self.data.class_names[c] for c in (self.trace.answer, self.trace.runner_up)
@@ -92,7 +92,8 @@ class Explanation:
         )
 
     def influence(self) -> str:
-        return self._as_picture(self.trace.influence)
+        by_channel = self.trace.influence.reshape(self.network.input_shape)
+        return images.weights_uri(by_channel.sum(axis=0))
 
     def layers(self) -> list[LayerView]:
         views = []
@@ -138,9 +139,13 @@ class Explanation:
         outputs: Floats = np.zeros(0)
         if run.has_data:
             tested = run.test_part().images
-            outputs = inside.excitement(self.model, layer, unit, tested, self.removed)
+            outputs = inside.unit_outputs(self.model, layer, unit, tested, self.removed)
         fires = outputs > self.activation.forward(np.zeros(1))
-        top = [place for place in np.argsort(-outputs, kind="stable")[:EXCITERS] if fires[place]]
+        top = [
+            place
+            for place in np.argsort(-outputs, kind="stable")[:STRONGEST_IMAGES]
+            if fires[place]
+        ]
         incoming = weight[:, unit]
         return UnitView(
             layer=layer,
@@ -152,11 +157,11 @@ class Explanation:
             bias=float(bias[unit]),
             output=float(self.trace.hidden[layer][unit]),
             firing=int(fires.sum()) if run.has_data else None,
-            exciters=[(digits.tile_at(run, int(p)), float(outputs[p])) for p in top],
+            strongest_images=[(digits.tile_at(run, int(p)), float(outputs[p])) for p in top],
         )
 
     def _as_picture(self, per_pixel: Floats) -> str:
-        return images.signed_uri(per_pixel.reshape(self.data.height, self.data.width))
+        return images.weights_uri(per_pixel.reshape(self.data.shape))
 
 
 class ResultsView(NamedTuple):

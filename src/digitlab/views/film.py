@@ -44,9 +44,7 @@ def frame_view(frame: Frame, spec: Spec, data: DataInfo) -> FrameView:
     pixels, labels = frame.images
     chances = scoring.probabilities(frame.logits[:STRIP])
     strip = [digits.tile(data, at, pixels[at], labels[at], each) for at, each in enumerate(chances)]
-    weights = images.mosaic_uri(
-        frame.first_weights.reshape(-1, data.height, data.width), UNITS_ACROSS
-    )
+    weights = images.mosaic_uri(frame.first_weights.reshape(-1, *data.shape), UNITS_ACROSS)
     clusters = _clusters(frame.logits, labels, data.class_names)
     return FrameView(frame, frame.step / spec.steps_per_epoch, weights, strip, clusters)
 
@@ -73,7 +71,7 @@ def _clusters(logits: Floats, labels: Indices, names: Sequence[str]) -> list[Clu
     ]
 
 
-def so_far(frames: Sequence[Frame], spec: Spec, data: DataInfo) -> dict[str, Any]:
+def template_values(frames: Sequence[Frame], spec: Spec, data: DataInfo) -> dict[str, Any]:
     """Return the template's values for the last of these frames, with the curves up to it."""
     steps, axis = (
         [frame.step for frame in frames],
@@ -94,6 +92,7 @@ def so_far(frames: Sequence[Frame], spec: Spec, data: DataInfo) -> dict[str, Any
     loss_axis = _loss_axis([loss for line in losses for loss in line.y], len(data.class_names))
     layers, network = [each for frame in frames for each in frame.layers], data.network(spec)
     return {
+        "data": data,
         "view": frame_view(frames[-1], spec, data),
         "curves": [
             sketches.sketch(

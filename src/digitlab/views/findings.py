@@ -15,6 +15,7 @@ from digitlab.studies.stats.statistics import ALPHA, Interval
 from digitlab.studies.stats.summary import Summary, summarize
 from digitlab.studies.stats.verdicts import Judgement, judge
 from digitlab.studies.tuning import Tuning
+from digitlab.training.record import SEES_GREY
 
 TRY_AUTOMATIC_SEEDS = "With --seeds auto, it trains until there is an answer."
 
@@ -69,7 +70,7 @@ def explain(verdict: Judgement, study: StudyRuns) -> str:
         return _withheld(verdict.runs)
     sentences = [_outcome(verdict, study.criterion.measure)]
     if verdict.outcome == "not resolved":
-        sentences.append(_next_step(verdict, study.record.design, study.layout.test_images))
+        sentences.append(_next_step(verdict, study.record.design, verdict.test_images))
     if verdict.collapsed:
         count, names = len(verdict.collapsed), wording.some(verdict.collapsed, 3, "; ")
         sentences.append(
@@ -131,9 +132,11 @@ def _scope(study: StudyRuns, verdicts: list[Verdict]) -> str:
     which = f"seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds[0]} alone"
     scope = (
         f"Verdicts judge test {measure.title} at the {checkpoint} checkpoint on "
-        f"{each('test_images')} test images, after {epochs} on {each('train_images')} training "
+        f"{each('test_images')} test images, after {epochs} on {each('images_per_epoch')} training "
         f"images, with {which}."
     )
+    if study.layout.data_titles:
+        scope += " Each is within one data set, and none compares two."
     return f"{scope} {_about_intervals(verdicts, study.record.design)}" if len(seeds) > 1 else scope
 
 
@@ -184,6 +187,7 @@ def _caveats(study: StudyRuns) -> list[str]:
         f"{each.configuration}: {text}" for each in tunings if (text := _tuning_remark(each))
     ]
     caveats += {record.start_doubt for record in study.run_records() if record.start_doubt}
+    caveats += {SEES_GREY for record in study.run_records() if record.sees_grey}
     if study.record.extends:
         caveats.append(
             f"This study shares runs with study {study.record.extends}, which was already seen. "
@@ -200,11 +204,11 @@ def for_a_caption(study: StudyRuns) -> list[str]:
         for each in study.record.tunings
     ]
     tuned = [f"Tuned on validation: {'; '.join(chosen)}."] if chosen else []
-    return [*tuned, *_caveats(study), *study.record.data.cautions]
+    return [*tuned, *_caveats(study), *study.record.cautions]
 
 
 def _notes(study: StudyRuns, summary: Summary) -> list[str]:
-    notes, records = study.record.data.cautions, study.run_records()
+    notes, records = study.record.cautions, study.run_records()
     states = {state for each in summary.configurations for state in each.runs}
     if states & {"training", "stopped", "not run", "missing", "failed"}:
         incomplete = "Some runs are lacking, so this is not the whole study."

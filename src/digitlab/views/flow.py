@@ -99,13 +99,16 @@ def _lay_out(
     ]
 
     zoom = PICTURE / max(data.height, data.width)
-    top = TOP + ROW * (UNITS - 1) / 2 - zoom * data.height / 2
+    # One line of values is drawn as a square of bars.
+    height, width = (PICTURE,) * 2 if data.is_signal else (zoom * data.height, zoom * data.width)
+    rows, across = (1, data.height * data.width) if data.is_signal else (data.height, data.width)
+    top = TOP + ROW * (UNITS - 1) / 2 - height / 2
     weights = matrices[0][:, _units(columns[0])]
     loudest = np.argsort(-np.abs(weights * pixels[:, None]), axis=0, kind="stable")[
         :PIXELS_PER_UNIT
     ]
     starts = [
-        ((p % data.width + 0.5) * zoom, top + (p // data.width + 0.5) * zoom)
+        ((p % across + 0.5) * zoom, top + (p // across % rows + 0.5) * height / rows)
         for p in loudest.ravel().tolist()
     ]
     ends = [(columns[0].x, node.y) for node in columns[0].nodes] * len(loudest)
@@ -120,5 +123,5 @@ def _lay_out(
                 ends,
                 matrices[layer][np.ix_(_units(before), _units(after))].ravel(),
             )
-    picture = (0, top, zoom * data.width, zoom * data.height)
+    picture = (0, top, width, height)
     return Flow(columns[-1].x + OUTPUT_WIDTH, TOP + ROW * UNITS - 12, step, picture, columns, edges)

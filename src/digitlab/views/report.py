@@ -116,7 +116,7 @@ def _body(
         name, values = "study.html", _study_values(subject, checkpoint)
     if not charts:
         values |= {"figures": [], "curves": []}
-    credit = mnist.CREDIT if subject.record.data.bundled else ""
+    credit = mnist.CREDIT if any(each.bundled for each in subject.record.datasets) else ""
     return Markup(
         html.environment().get_template(name).render(record=subject.record, credit=credit, **values)
     )
@@ -187,7 +187,7 @@ def _study_values(study: StudyRuns, checkpoint: str) -> dict[str, Any]:
     details = (
         study_tables.tuning(findings, with_curves=False),
         study_tables.differences(findings, checkpoint),
-        study_tables.class_changes(findings, checkpoint),
+        *study_tables.class_changes(findings, checkpoint),
         study_tables.by_droppable_branches(findings),
     )
     return {

@@ -9,6 +9,7 @@ import numpy as np
 
 from digitlab.errors import SettingError, suggestion
 from digitlab.measures import Measure
+from digitlab.running.datasets import without_data
 from digitlab.settings.description import as_text, assignments
 from digitlab.studies.criterion import Criterion
 from digitlab.studies.design.layout import Cell, Layout
@@ -125,11 +126,11 @@ def _difference_title(criterion: Criterion) -> str:
 def differences(study: StudyRuns, findings: Findings) -> Figure:
     """Chart the verdicts, with their own measure and intervals."""
     measure, verdicts = study.criterion.measure, findings.verdicts
-    labels, against = [verdict.subject for verdict in verdicts], findings.configurations[0].label
-    title = _difference_title(study.criterion)
-    if all(label.endswith(f" against {against}") for label in labels):
-        labels = [label.removesuffix(f" against {against}") for label in labels]
-        title += f"<br>{wrapped(f'from {against}', LABEL_LENGTH)}"
+    labels, title = [verdict.subject for verdict in verdicts], _difference_title(study.criterion)
+    against = f" against {study.layout.short_label(0)}"
+    if all(label.endswith(against) or f"{against}, on " in label for label in labels):
+        labels = [label.replace(against, "") for label in labels]
+        title += f"<br>{wrapped(against.replace(' against', 'from', 1), LABEL_LENGTH)}"
     intervals = [study.criterion.possible(verdict.difference) for verdict in verdicts]
     trace = _with_errors(intervals, "x", figures.PALETTE[0], measure.scale)
     trace |= {
@@ -257,7 +258,7 @@ def _differing(study: StudyRuns, option: str, typed: str | None) -> str:
     name = (
         setting_name(typed)
         if typed
-        else _sweepable(study) or next(iter(study.record.design.vary), "")
+        else _sweepable(study) or next(iter(without_data(study.record.design.vary)), "")
     )
     if name not in known:
         choices = f"one of {', '.join(known)}" if known else "and none does"
@@ -276,13 +277,16 @@ def sweep(
     if by and (by := _differing(study, "by", by)) == x:
         raise SettingError("by", "must be another setting than the one along the axis")
     design, lines = study.record.design, dict[str, dict[Any, Interval]]()
-    others = [*filter(None, [by]), *design.vary, *["drop_branches"] * (design.plan != "single")]
-    for configuration, scores in zip(
-        study.layout.configurations, findings.configurations, strict=True
-    ):
-        spec, name = configuration.spec, configuration.name
+    others = [
+        *filter(None, [by]),
+        *without_data(design.vary),
+        *["drop_branches"] * (design.plan != "single"),
+    ]
+    for at, configuration in enumerate(study.layout.configurations):
+        spec, name, scores = configuration.spec, configuration.name, findings.configurations[at]
         rest = assignments({key: getattr(spec, key) for key in others if key != x})
         label = f"{name} {rest}".strip() if x in design.vary else rest
+        label = (label + study.layout.where(at)).removeprefix(", ")
         if getattr(spec, x) in lines.setdefault(label, {}):
             label = configuration.label
         score = scores.test[checkpoint][measure.name]

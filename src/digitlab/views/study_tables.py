@@ -90,14 +90,16 @@ def configurations(summary: Summary, checkpoint: str, *, timed: bool = True) -> 
 
 def differences(summary: Summary, checkpoint: str) -> Table:
     rows, seeds = [], sum(summary.configurations[0].runs.values())
-    baselines = {comparison.baseline for comparison in summary.comparisons}
+    data = {each.label: f", on {each.data}" for each in summary.configurations}
+    short = {c.baseline: c.baseline.removesuffix(data[c.baseline]) for c in summary.comparisons}
+    baselines = set(short.values())
     for comparison in summary.comparisons:
         change = comparison.at(checkpoint)
         pairs = change.accuracy_difference.seeds
         rows.append(
             (
                 comparison.configuration
-                + (f" against {comparison.baseline}" if len(baselines) > 1 else "")
+                + (f" against {short[comparison.baseline]}" if len(baselines) > 1 else "")
                 + ("" if pairs == seeds else f" ({pairs} of {seeds} seeds)"),
                 *(
                     estimate(
@@ -122,22 +124,19 @@ def differences(summary: Summary, checkpoint: str) -> Table:
     return Table(title, headers, rows, "<".ljust(len(headers), ">"), _about_intervals(summary))
 
 
-def class_changes(summary: Summary, checkpoint: str) -> Table:
-    changes = {c.configuration: c.at(checkpoint).per_class_change for c in summary.comparisons}
-    names = next((list(change) for change in changes.values() if change), [])
-    rows = [
-        (label, *(f"{change[name]:+.1f}" for name in names))
-        for label, change in changes.items()
-        if change
-    ]
+def class_changes(summary: Summary, checkpoint: str) -> list[Table]:
+    """Tabulate the changes by class, with a table for each set of classes."""
+    rows: dict[tuple[str, ...], list[tuple[str, ...]]] = {}
+    for comparison in summary.comparisons:
+        if change := comparison.at(checkpoint).per_class_change:
+            row = (comparison.configuration, *(f"{count:+.1f}" for count in change.values()))
+            rows.setdefault(tuple(change), []).append(row)
     title = f"Change in correct answers by class at the {checkpoint} checkpoint"
-    return Table(
-        title,
-        ("Configuration", *names),
-        rows,
-        "<" + ">" * len(names),
-        "Repaired minus newly wrong, per seed.",
-    )
+    note = "Repaired minus newly wrong, per seed."
+    return [
+        Table(title, ("Configuration", *names), own, "<" + ">" * len(names), note)
+        for names, own in rows.items()
+    ]
 
 
 def by_droppable_branches(summary: Summary) -> Table:
@@ -215,23 +214,24 @@ def runs(study: StudyRuns, checkpoint: str) -> Table:
 def every_table(
     findings: Findings, checkpoints: Sequence[str], *, by_class: bool = True
 ) -> list[Table]:
-    kinds: list[Callable[[Summary, str], Table]] = [configurations, differences]
-    kinds += [class_changes] if by_class else []
-    tables = [kind(findings, checkpoint) for checkpoint in checkpoints for kind in kinds]
+    tables = []
+    for checkpoint in checkpoints:
+        tables += [configurations(findings, checkpoint), differences(findings, checkpoint)]
+        tables += class_changes(findings, checkpoint) if by_class else []
     tables = [tuning(findings), *tables, by_droppable_branches(findings), verdicts(findings)]
     return [table for table in tables if table.rows]
 
 
-def named(findings: Findings, name: str, checkpoint: str) -> Table:
+def named(findings: Findings, name: str, checkpoint: str) -> list[Table]:
     """Return a table by its name, for a paper: with nothing that depends on the machine."""
     tables = {
-        "results": configurations(findings, checkpoint, timed=False),
-        "differences": differences(findings, checkpoint),
-        "verdicts": verdicts(findings, advising=False),
-        "tuning": tuning(findings, with_curves=False),
+        "results": [configurations(findings, checkpoint, timed=False)],
+        "differences": [differences(findings, checkpoint)],
+        "verdicts": [verdicts(findings, advising=False)],
+        "tuning": [tuning(findings, with_curves=False)],
         "classes": class_changes(findings, checkpoint),
-        "branches": by_droppable_branches(findings),
+        "branches": [by_droppable_branches(findings)],
     }
-    if name not in (filled := [key for key, table in tables.items() if table.rows]):
+    if name not in (filled := [key for key, found in tables.items() if found and found[0].rows]):
         raise SettingError("table", f"must be one that this study has: {', '.join(filled)}")
     return tables[name]

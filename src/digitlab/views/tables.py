@@ -51,7 +51,7 @@ def in_a_list(record: Record | StudyRecord) -> str:
 
 def run_facts(record: Record) -> Table:
     spec = record.spec
-    images = f"{spec.train_images:,} training, {spec.validation_images:,} validation"
+    images = f"{spec.images_per_epoch:,} training, {spec.validation_images:,} validation"
     times = map(wording.duration, (record.train_seconds, record.evaluation_seconds))
     threads = wording.counted(record.threads, "thread")
     rows = [

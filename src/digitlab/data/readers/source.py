@@ -103,7 +103,10 @@ class ReadOptions(NamedTuple):
     shape: Shape | None = None  # of an upright image
     transpose: bool | None = None  # by default, only what is known to need it
     preparation: str | None = None
+    grey: bool | None = None  # by default, only ink and what has no colour
+    colours_last: bool | None = None  # in rows that do not show their order
     needs_labels: bool = True
+    labels_come_apart: bool = False  # If so, no column of features is guessed to hold them.
     labels_option: str = "--labels"  # that a message should name
     # For a trained run, this turns a picture into its input.
     prepare: Callable[[NDArray[Any]], NDArray[Any]] | None = None
@@ -131,7 +134,7 @@ class Source:
     """Images as one file gave them, before their scale and labels are made uniform."""
 
     name: str
-    pixels: NDArray[Any]  # (count, height, width)
+    pixels: NDArray[Any]  # (count, height, width), or in colour (count, 3, height, width)
     labels: NDArray[Any] | None = None  # numbers or text
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -151,7 +154,7 @@ class Source:
         return printable(Path(self.name).name)
 
     def transpose(self, note: str = "images transposed") -> None:
-        self.pixels = self.pixels.transpose(0, 2, 1)
+        self.pixels = self.pixels.swapaxes(-2, -1)
         self.notes.append(note)
 
     def take(self, rows: list[int]) -> "Source":

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from digitlab.arrays import Floats, Pixels
+from digitlab.arrays import Floats, Images
 from digitlab.engines import checks
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
 from digitlab.engines.pytorch import modules, optimization, saving
@@ -37,6 +37,7 @@ class TorchEngine:
         self._loss = optimization.loss_of(config)
         self._counts = np.zeros(self.network.depth, np.int64)
         self._has_own_model = "model" in config.code
+        self.adapter = modules.adapter_for(config.code.get("model"), self.network)
         values = STAGED_VALUES["cpu" if self.device.name == "cpu" else "gpu"]
         steps = values // (config.batch_size * sum(self.network.sizes))
         self._staged_steps = int(np.clip(steps, 1, MAX_STAGED_STEPS))
@@ -83,7 +84,7 @@ class TorchEngine:
         self._counts += np.count_nonzero(steps.gains, axis=0)
         return self._download(losses)
 
-    def logits(self, images: Pixels, gains: Floats) -> Floats:
+    def logits(self, images: Images, gains: Floats) -> Floats:
         checks.check_images(self.network, images)
         checks.check_gains(self.network, gains[None])
         # Scoring is exact, so that exported models repeat the scores.
@@ -220,7 +221,7 @@ class TorchEngine:
 
     def _forward(self, images: Tensor, gains: Sequence[float], masks: Sequence[Tensor]) -> Tensor:
         if self._has_own_model:
-            logits: Tensor = self.module(images)
+            logits: Tensor = self.module(self.adapter(images))
             return logits
         assert isinstance(self.module, FullyConnected)
         return self.module.run_layers(images.flatten(1), gains, masks)

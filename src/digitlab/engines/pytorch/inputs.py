@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from digitlab.arrays import Floats, Indices, Pixels
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.engines.protocol import EngineConfig, Minibatches
 from digitlab.model import transforms
 from digitlab.model.draws import KEY_PARITY, ROTATIONS, Purpose, Stream, threshold
@@ -34,7 +34,7 @@ def words(stream: Stream, rows: Tensor, columns: int) -> Tensor:
 class DeviceBatch(NamedTuple):
     """The tensors of one or more minibatches, each with a row for every image."""
 
-    images: Tensor  # (images, 1, height, width), from 0 to 1
+    images: Tensor  # (images, channels, height, width)
     labels: Tensor
     masks: Tensor  # (images, all hidden units) of unit dropout, or with no columns
 
@@ -71,10 +71,10 @@ class Inputs(transforms.ArrayOps):
         assert self.config.pool is not None
         return self._skews(self.config.pool.images)
 
-    def _skews(self, images: Pixels) -> Floats:
+    def _skews(self, images: Images) -> Floats:
         return transforms.skews_of(images, self.network.image_shape).astype(np.float32)
 
-    def for_scoring(self, images: Pixels) -> Tensor:
+    def for_scoring(self, images: Images) -> Tensor:
         skews = self._skews(images) if self.network.deskew else None
         return self._transformed(self.array(images), None, skews)
 
@@ -88,7 +88,8 @@ class Inputs(transforms.ArrayOps):
 
     def _transformed(self, pixels: Tensor, draws: Floats | None, skews: Floats | None) -> Tensor:
         height, width = shape = self.network.image_shape
-        images = pixels.float().div_(255).view(-1, 1, height, width)
+        images = pixels if pixels.is_floating_point() else pixels.float().div_(255)
+        images = images.view(-1, *self.network.input_shape)
         if draws is None and skews is None:
             return images
         x, y = (
@@ -98,7 +99,8 @@ class Inputs(transforms.ArrayOps):
         grid = torch.stack([(2 * x + 1) / width - 1, (2 * y + 1) / height - 1], dim=3)
         images = functional.grid_sample(images, grid, align_corners=False)
         if draws is not None and self.config.distortion.thickness:
-            images = transforms.thickened(images[:, 0], draws, self)[:, None]
+            channels = [transforms.thickened(each, draws, self) for each in images.unbind(1)]
+            images = torch.stack(channels, dim=1)
         return images
 
     def _masks(self, numbers: Indices) -> Tensor:

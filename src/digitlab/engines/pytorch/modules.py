@@ -1,5 +1,6 @@
 """Makes a run's nn.Module, and moves weights into and out of it."""
 
+import inspect
 import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,13 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from digitlab.arrays import Floats, Pixels
+from digitlab.arrays import Floats, Images
 from digitlab.engines.pytorch.saving import as_array, packed, unpacked
 from digitlab.errors import InputError, SettingError
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.module import Deskew, FullyConnected
 from digitlab.model.network import Network
+from digitlab.model.transforms import white_of
 from digitlab.model.weights import Parameters, Tensors, as_tensors
+from digitlab.pictures.finding.ink import LUMA
+from digitlab.signatures import takes_channels
 
 PACKED = ".packed"  # ends the name of a state_dict's entry that was no tensor
 
@@ -37,9 +41,21 @@ def built_in(
     return module.to_empty(device="cpu")
 
 
+class Grey(nn.Module):
+    def forward(self, images: Tensor) -> Tensor:
+        return (images * images.new_tensor(LUMA)[:, None, None]).sum(1, keepdim=True)
+
+
+def adapter_for(make_model: Callable[..., Any] | None, network: Network) -> nn.Module:
+    """Return what turns a run's images into those that the user's model was made for."""
+    needs_grey = make_model and network.channels > 1 and not takes_channels(make_model)
+    return Grey() if needs_grey else nn.Identity()
+
+
 def from_code(make_model: Callable[..., Any], network: Network, device: torch.device) -> nn.Module:
     """Make the user's module, and run it once to check its output and set up any lazy layers."""
-    module = make_model(*network.image_shape, network.classes)
+    colour = {"channels": network.channels} if takes_channels(make_model) else {}
+    module = _called(make_model, network, colour)
     if not isinstance(module, nn.Module):
         raise SettingError("model", f"must return an nn.Module, not {type(module).__name__}")
     trainable = [each for each in module.parameters() if each.requires_grad]
@@ -48,7 +64,7 @@ def from_code(make_model: Callable[..., Any], network: Network, device: torch.de
         raise SettingError("model", f"{problem}; to begin from a module's weights, use start_from")
     _seen_parameters.update({id(each): each for each in trainable})
     module.to(device).eval()
-    images = torch.zeros(3, 1, *network.image_shape, device=device)
+    images = torch.zeros(3, colour.get("channels", 1), *network.image_shape, device=device)
     with torch.no_grad():
         logits = module(images)
     if not isinstance(logits, Tensor) or logits.shape != (3, network.classes):
@@ -56,6 +72,14 @@ def from_code(make_model: Callable[..., Any], network: Network, device: torch.de
         wanted = f"logits of shape {(3, network.classes)} for images of shape {tuple(images.shape)}"
         raise SettingError("model", f"must give {wanted}, but gives {found}")
     return module
+
+
+def _called(make_model: Callable[..., Any], network: Network, colour: dict[str, int]) -> Any:
+    """Call the user's function with the height, width and classes, wherever `channels` stands."""
+    arguments = [*network.image_shape, network.classes]
+    if colour and (at := list(inspect.signature(make_model).parameters).index("channels")) < 3:
+        return make_model(*arguments[:at], network.channels, *arguments[at:])
+    return make_model(*arguments, **colour)
 
 
 def tensors_of(state_dict: Mapping[str, Any]) -> Tensors:
@@ -96,14 +120,16 @@ class Temperature(nn.Module):
         return logits / self.temperature
 
 
-def wrap_for_inference(module: nn.Module, deskew: bool, temperature: float) -> nn.Module:
-    """Wrap the user's module in its run's deskewing and temperature, on the CPU in eval mode."""
-    before = [Deskew()] if deskew else []
+def wrap_for_inference(
+    module: nn.Module, adapter: nn.Module, deskew: bool, temperature: float
+) -> nn.Module:
+    """Wrap the user's module in all that its run did around it, on the CPU in eval mode."""
+    before = ([Deskew()] if deskew else []) + ([adapter] if isinstance(adapter, Grey) else [])
     after = [] if temperature == 1 else [Temperature(temperature)]
     return (nn.Sequential(*before, module, *after) if before or after else module).cpu().eval()
 
 
-def leaf_outputs(module: nn.Module, images: Pixels) -> list[Floats]:
+def leaf_outputs(module: nn.Module, images: Images) -> list[Floats]:
     """Return the output of each module that has no children, in the order in which they run."""
     pieces: list[list[Floats]] = []
 
@@ -114,11 +140,11 @@ def leaf_outputs(module: nn.Module, images: Pixels) -> list[Floats]:
     for name, part in module.named_modules():
         # A parametrization computes a layer's weight, and is no step of the images' way.
         inside = {child for child, _ in part.named_children()} - {"parametrizations"}
-        is_ours = isinstance(part, Deskew | Temperature)
+        is_ours = isinstance(part, Deskew | Grey | Temperature)
         if not (inside or is_ours or "parametrizations" in name):
             part.register_forward_hook(keep)
     with torch.no_grad():
         for piece in torch.split(torch.tensor(images), 256):
             pieces.append([])
-            module(piece[:, None] / 255)
+            module(piece / white_of(images))
     return [np.concatenate(outputs) for outputs in zip(*pieces, strict=True)]

@@ -24,7 +24,7 @@ class Replayer:
         network, rows = config.network, (most_steps, config.batch_size)
         zeros = functools.partial(torch.zeros, device=device.torch)
         self._staged = DeviceBatch(
-            zeros(*rows, 1, *network.image_shape),
+            zeros(*rows, *network.input_shape),
             zeros(rows, dtype=torch.int64),
             zeros(*rows, sum(network.widths) if config.dropout else 0),
         )

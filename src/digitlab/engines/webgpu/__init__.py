@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from digitlab.arrays import Floats, Indices, Pixels
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.engines.checks import check_gains, check_images, check_steps
 from digitlab.engines.fused import CORRECTION, GAIN, RATE, FusedOptimizerEngine
 from digitlab.engines.protocol import Backend, EngineConfig, Minibatches
@@ -19,7 +19,9 @@ from digitlab.model import transforms
 from digitlab.model.draws import threshold
 from digitlab.model.weights import Linear, Weights
 
-FEATURES = frozenset({"activation relu", "optimizer sgd", "optimizer adam", "augment"})
+FEATURES = frozenset(
+    {"activation relu", "optimizer sgd", "optimizer adam", "augment", "floats", "colour"}
+)
 SHADERS = ("load_images", "forward", "cross_entropy", "backward", "update")
 TILE, STEP_WORDS = 32, 64  # a uniform's offset must be a multiple of 256 bytes
 MAX_SUBMITTED_BYTES, MAX_SUBMITTED_STEPS = 1 << 24, 256  # in one submission
@@ -47,7 +49,7 @@ def _tiles(count: int) -> int:
 class WebGpuEngine(FusedOptimizerEngine):
     def __init__(self, gpu: Any, config: EngineConfig) -> None:
         super().__init__(config)
-        per_step = config.batch_size * (self.network.inputs + 4 * self.network.classes + 4)
+        per_step = config.batch_size * 4 * (self.network.inputs + self.network.classes + 1)
         self._max_steps = int(
             np.clip(MAX_SUBMITTED_BYTES // per_step, 1, MAX_SUBMITTED_STEPS)
         )  # steps
@@ -69,7 +71,7 @@ class WebGpuEngine(FusedOptimizerEngine):
             losses.append(self._submit(*pool.take(group.order), table, group.seen))
         return np.concatenate(losses)
 
-    def logits(self, images: Pixels, gains: Floats) -> Floats:
+    def logits(self, images: Images, gains: Floats) -> Floats:
         check_images(self.network, images)
         check_gains(self.network, gains[None])
         table = np.tile(gains.astype(np.float32)[:, None], (self._max_steps, 1, 3))
@@ -140,7 +142,7 @@ class WebGpuEngine(FusedOptimizerEngine):
         return uniforms, b"".join(each.tobytes() for each in constants), length
 
     def _submit(
-        self, images: Pixels, labels: Indices | None, table: Floats, seen: int = 0
+        self, images: Images, labels: Indices | None, table: Floats, seen: int = 0
     ) -> Floats:
         """Run many steps in one submission, and return the losses, or without labels the logits."""
         training, count, size = labels is not None, len(images), self.config.batch_size
@@ -149,7 +151,7 @@ class WebGpuEngine(FusedOptimizerEngine):
         steps, dispatches = np.zeros((len(firsts), STEP_WORDS), np.uint32), []
         for step, first in enumerate(firsts):
             rows = min(size, count - first)
-            steps[step, :7] = (
+            steps[step, :8] = (
                 first,
                 rows,
                 seen,
@@ -157,10 +159,11 @@ class WebGpuEngine(FusedOptimizerEngine):
                 step * table[0].size,
                 table.size,
                 len(given) // 4,
+                images.dtype != np.uint8,
             )
             for shader, layer, across, down in self._dispatches(rows, table[step, :, 0], training):
                 dispatches += [step, SHADERS.index(shader), layer, across, down]
-        given += images.tobytes() + bytes(-images.size % 4)
+        given += images.tobytes() + bytes(-images.nbytes % 4)
         length = count * (1 if training else self.network.classes)
         results = self._memory.submit(
             *map(_to_js, (steps.tobytes(), given, dispatches)), 4 * self._results, 4 * length

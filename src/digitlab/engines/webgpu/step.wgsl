@@ -8,7 +8,10 @@ struct Layer {
   height: u32, width: u32, limits: u32, blur_y: u32, blur_x: u32,
 }
 
-struct Step { first: u32, size: u32, seen: u32, training: u32, moves: u32, labels: u32, pixels: u32 }
+struct Step {
+  first: u32, size: u32, seen: u32, training: u32, moves: u32, labels: u32, pixels: u32,
+  floats: u32,  // whether the pixels are f32, and not bytes
+}
 
 @group(0) @binding(0) var<uniform> layer: Layer;
 @group(0) @binding(1) var<storage, read_write> slots: array<f32>;  // weights, then both moments
@@ -43,17 +46,19 @@ fn move_part(part: u32) -> f32 { return bitcast<f32>(given[step.moves + 3u * lay
 var<workgroup> draws: array<f32, 128>;
 
 fn pixel(row: u32, at: u32) -> f32 {
-  let byte = (step.first + row) * layer.inputs + at;
-  return f32(extractBits(given[step.pixels + byte / 4u], 8u * (byte % 4u), 8u));
+  let index = (step.first + row) * layer.inputs + at;
+  if (step.floats == 1u) { return bitcast<f32>(given[step.pixels + index]); }
+  return f32(extractBits(given[step.pixels + index / 4u], 8u * (index % 4u), 8u));
 }
 
-fn pixel_or_black(row: u32, place: vec2i) -> f32 {
-  if (any(place < vec2i(0)) || any(place >= vec2i(vec2u(layer.width, layer.height)))) { return 0.0; }
-  return pixel(row, u32(place.y) * layer.width + u32(place.x));
+// The place is a column, a row and a channel.
+fn pixel_or_black(row: u32, place: vec3i) -> f32 {
+  if (any(place.xy < vec2i(0)) || any(place.xy >= vec2i(vec2u(layer.width, layer.height)))) { return 0.0; }
+  return pixel(row, (u32(place.z) * layer.height + u32(place.y)) * layer.width + u32(place.x));
 }
 
 fn distorted(row: u32, at: u32) -> f32 {
-  let here = vec2u(at % layer.width, at / layer.width);
+  let here = vec2u(at % layer.width, at / layer.width % layer.height);
   var moved = vec2f(draws[4], draws[5]);
   for (var point = 0u; point < GRID * GRID; point++) {
     let down = sheets[layer.blur_y + point / GRID * layer.height + here.y];
@@ -67,10 +72,10 @@ fn distorted(row: u32, at: u32) -> f32 {
   let sine = draws[0] * (1.0 - square / 6.0 * (1.0 - square / 20.0));
   let cosine = 1.0 - square / 2.0 * (1.0 - square / 12.0 * (1.0 - square / 30.0));
   let source = mat2x2f(cosine, sine, -sine, cosine) * sheared + moved + centre;
-  let corner = vec2i(floor(source));
+  let corner = vec3i(vec2i(floor(source)), i32(at / (layer.width * layer.height)));
   let part = source - floor(source);
-  let upper = mix(pixel_or_black(row, corner), pixel_or_black(row, corner + vec2i(1, 0)), part.x);
-  let lower = mix(pixel_or_black(row, corner + vec2i(0, 1)), pixel_or_black(row, corner + 1), part.x);
+  let upper = mix(pixel_or_black(row, corner), pixel_or_black(row, corner + vec3i(1, 0, 0)), part.x);
+  let lower = mix(pixel_or_black(row, corner + vec3i(0, 1, 0)), pixel_or_black(row, corner + vec3i(1, 1, 0)), part.x);
   return mix(upper, lower, part.y);
 }
 
@@ -90,7 +95,7 @@ fn load_images(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_in
   for (var at = lane; at < layer.inputs; at += 64u) {
     var grey = pixel(row, at);
     if (distort) { grey = distorted(row, at); }
-    sheets[layer.input + row * layer.inputs + at] = grey / 255.0;
+    sheets[layer.input + row * layer.inputs + at] = select(grey / 255.0, grey, step.floats == 1u);
   }
 }
 

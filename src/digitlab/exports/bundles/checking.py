@@ -65,16 +65,18 @@ def _checked_records(unpacked: Store, id: str) -> dict[Path, Record | StudyRecor
     main = [record for record in records.values() if record.id == id]
     _require(len(main) == 1, f"it lacks {id}")
     own = {id, *(main[0].run_ids if isinstance(main[0], StudyRecord) else ())}
-    data = main[0].data
+    known = {each.id: each for each in main[0].datasets}
     for record in records.values():
-        _require(record.id in own and record.data.sha256 == data.sha256, f"{record.id} is a stray")
+        is_on_its_data = record.data.sha256 in [each.sha256 for each in known.values()]
+        _require(record.id in own and is_on_its_data, f"{record.id} is a stray")
         if record.unknown_settings:
             raise Refusal("it has settings of a newer digitlab; upgrade to open it")
-        _check_info(record.data)
+        for data in record.datasets:
+            _check_info(data)
         record.name = record.name and NAME.parse(record.name)
         record.imported = record.created
     for folder in root.glob("data/*"):
-        _check_data(folder, data)
+        _check_data(folder, known.get(folder.name, main[0].data))
     for run in runs:
         _check_run(run)
     for study in studies.values():
@@ -103,7 +105,9 @@ def _check_sizes(path: Path) -> None:
 def _check_info(data: DataInfo) -> None:
     if data.bundled:
         _require(
-            data.reuse_key == mnist.INFO.reuse_key and data.size == mnist.INFO.size,
+            data.reuse_key == mnist.INFO.reuse_key
+            and not data.floats
+            and data.size == mnist.INFO.size,
             "its MNIST is another",
         )
         _require(
@@ -111,8 +115,12 @@ def _check_info(data: DataInfo) -> None:
             "its MNIST is another",
         )
     _require(re.fullmatch("[0-9a-f]{64}", data.sha256), "its data has no hash")
-    is_sized = min(data.height, data.width) > 0 and data.size.inputs <= MAX_IMAGE_PIXELS
+    is_sized = min(data.height, data.width) > 0 and data.size.inputs <= 3 * MAX_IMAGE_PIXELS
     _require(is_sized, "its images have no usable size")
+    _require(data.channels in (1, 3), "its images have no usable channels")
+    if scaling := data.scaling:
+        fits = {len(scaling.offsets), len(scaling.scales)} <= {1, data.size.inputs}
+        _require(fits and min(scaling.scales) > 0, "its scaling does not fit")
     _require(len(data.class_names) <= MAX_CLASSES, "it has too many classes")
 
 
@@ -124,8 +132,11 @@ def _check_data(folder: Path, wanted: DataInfo) -> None:
     _require(not info.bundled and info.size == wanted.size, "its data is a stray")
     parts = []
     for (images, labels), count in ((arrays[:2], info.pool_images), (arrays[2:], info.test_images)):
-        _require(images.shape == (count, info.height, info.width), "its images have another shape")
-        _require(images.dtype == np.uint8 and labels.dtype == np.int32, "its data has another type")
+        _require(images.shape == (count, *info.shape), "its images have another shape")
+        _require(
+            images.dtype in (np.uint8, np.float32) and labels.dtype == np.int32,
+            "its data has another type",
+        )
         _require(
             labels.shape == (count,) and _are_below(labels, len(info.class_names)),
             "its labels do not fit",
@@ -143,6 +154,7 @@ def _check_spec(spec: Spec, data: DataInfo) -> None:
     for name, value in spec.to_dict().items():
         if name != "preset":
             SETTINGS[name].parse(as_text(value))
+    _require(0 <= spec.kept_images <= spec.train_images, "it keeps more images than it has")
     _require(0 < spec.test_images <= data.test_images, "it has more test images than its data")
     _require(
         spec.train_images + spec.validation_images <= data.pool_images,
@@ -232,8 +244,8 @@ def _check_plan(study: StudyRecord) -> None:
 
 def _check_study(study: StudyRecord, runs: dict[str, StoredRun]) -> None:
     _check_plan(study)
-    for configuration in study.layout.configurations:
-        _check_spec(configuration.spec, study.data)
+    for at, configuration in enumerate(study.layout.configurations):
+        _check_spec(configuration.spec, study.data_of(at))
     ids = [slot.run for slots in study.slots for slot in slots if slot.run]
     _require(all(map(ID.fullmatch, ids)), "a run's ID is none")
     _require(max(Counter(ids).values(), default=0) <= MOST_PLACES, "a run is in too many places")
@@ -241,7 +253,8 @@ def _check_study(study: StudyRecord, runs: dict[str, StoredRun]) -> None:
         study, [[runs.get(slot.run or "") for slot in slots] for slots in study.slots]
     )
     for cell, run in placed.placed():
-        is_in_place = run.record.spec.seed == study.layout.seeds[cell.seed]
+        place = study.layout.seeds[cell.seed], study.data_of(cell.configuration).sha256
+        is_in_place = (run.record.spec.seed, run.record.data.sha256) == place
         _require(is_in_place, f"run {run.record.id} is out of its place")
     # Whatever would fail whenever it is listed or shown must fail now.
     _require(study.description and study.command and findings_of(placed).scope, "it is empty")

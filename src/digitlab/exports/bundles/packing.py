@@ -50,9 +50,10 @@ def _members(subject: StoredRun | StudyRuns, with_data: bool) -> Members:
         run.check_runnable()
         for name, content in _files_of(run).items():
             yield f"runs/{run.record.id}/{name}", content
-    if with_data and runs and not subject.record.data.bundled:
-        for name, content in datasets.contents(runs[0].dataset, upload=False).items():
-            yield f"data/{subject.record.data.id}/{name}", content
+    on_own_data = {run.record.data.id: run for run in runs if not run.record.data.bundled}
+    for id, run in on_own_data.items() if with_data else ():
+        for name, content in datasets.contents(run.dataset, upload=False).items():
+            yield f"data/{id}/{name}", content
 
 
 def _marked_as_stopped(record: AnyRecord) -> AnyRecord:

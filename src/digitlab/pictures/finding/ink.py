@@ -10,12 +10,16 @@ ABOVE_NOISE = 6  # standard deviations of the paper's grain
 LINE_SLOPES = np.linspace(-0.2, 0.2, 41)
 
 
+def white_in(picture: Array) -> float:
+    """Return the value that stands for white in a picture."""
+    top = float(picture.max())
+    return 255 if picture.dtype == np.uint8 or 1 < top <= 255 else max(top, 1)
+
+
 def grey_levels(picture: Array) -> Array:
     """Turn grey or colour, with or without alpha, into one channel from 0 (black) to 1."""
     picture = np.atleast_3d(picture)
-    top = float(picture.max())
-    white = 255 if picture.dtype == np.uint8 or 1 < top <= 255 else max(top, 1)
-    channels = picture.shape[2]
+    white, channels = white_in(picture), picture.shape[2]
     shares = LUMA if channels >= 3 else (1.0,)
     grey = sum(
         picture[..., c].astype(np.float32) * np.float32(share / white)

@@ -109,7 +109,7 @@ class ClusterExecutor:
 
 class _Worker(NamedTuple):
     places: int  # for runs; none if it cannot run the study's engine
-    data: Any = None  # the future of its own copy of the user's data
+    data: dict[str, Any]  # the futures of its own copies of the user's data sets, by their IDs
 
 
 class _Dispatcher:
@@ -170,7 +170,9 @@ class _Dispatcher:
                 if address not in self._workers:
                     self._workers[address] = self._register_worker(address, threads)
                 self._fill(address)
-        return any(self._workers.get(address, _Worker(0)).places for address in threads_by_worker)
+        return any(
+            self._workers.get(address, _Worker(0, {})).places for address in threads_by_worker
+        )
 
     def _register_worker(self, address: str, threads: int) -> _Worker:
         request = next(iter(self.requests.values()))
@@ -178,22 +180,29 @@ class _Dispatcher:
         arguments = NUMERICS, wanted.name, needs, wanted.instruction_set
         found = self.client.run(_describe_worker, *arguments, workers=[address], on_error="return")
         if not isinstance(selected := found.get(address), SelectedBackend):
-            return _Worker(0)
+            return _Worker(0, {})
         # Only a GPU limits its jobs. Otherwise spare runs keep a worker busy between our polls.
         on_a_gpu = selected.backend.usual_jobs if selected.backend.most_jobs else None
-        places = on_a_gpu or 2 * threads
-        if request.data.info.bundled:
-            return _Worker(places)
-        data = self.client.scatter(request.data, [address], hash=False, timeout=CONNECT_SECONDS)
-        return _Worker(places, data)
+        return _Worker(on_a_gpu or 2 * threads, {})
 
     def _fill(self, address: str) -> None:
         worker = self._workers[address]
         busy = sum(place == address for place, _ in self._sent.values())
         for _ in range(min(worker.places - busy, len(self._waiting))):
-            packed = _packed(self.requests[self._waiting[0]])
+            request = self.requests[self._waiting[0]]
+            packed, info = _packed(request), request.data.info
+            if not info.bundled and info.id not in worker.data:
+                sent = self.client.scatter(
+                    request.data, [address], hash=False, timeout=CONNECT_SECONDS
+                )
+                worker.data[info.id] = sent
             future = self.client.submit(
-                _train_on_worker, NUMERICS, packed, worker.data, pure=False, workers=[address]
+                _train_on_worker,
+                NUMERICS,
+                packed,
+                worker.data.get(info.id),
+                pure=False,
+                workers=[address],
             )
             self._sent[self._waiting.popleft()] = address, future
 

@@ -8,7 +8,7 @@ import msgspec
 
 from digitlab import wording
 from digitlab.settings.description import as_flags, as_text, in_words
-from digitlab.settings.options import USUAL_MOST_SEEDS
+from digitlab.settings.options import DATA_SETTINGS, USUAL_MOST_SEEDS
 from digitlab.settings.python_text import GIVEN_IN_PYTHON, call_text
 from digitlab.settings.spec import SETTINGS
 from digitlab.studies.criterion import Criterion
@@ -27,7 +27,13 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
     max_seeds: int | None = None
     measure: str = "accuracy"
     margin: float | None = None  # in points or in nats
-    data: dict[str, str | bool] = {}  # the options that name a user's own
+    data: dict[str, Any] = {}  # the options that name and read a user's own
+
+    @property
+    def has_own_data(self) -> bool:
+        """Whether its data is varied, or chosen by any named configuration."""
+        named = (name for own in self.configurations.values() for name in own)
+        return "data" in self.vary or not DATA_SETTINGS.keys().isdisjoint(named)
 
     @property
     def is_automatic(self) -> bool:
@@ -106,8 +112,14 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
 
 def as_values(name: str, values: Iterable[object]) -> str:
     texts = [as_text(value) for value in values]
+    if name == "data":  # A path may hold slashes.
+        return ",".join(_quoted(text, ",") for text in texts)
     has_lists = SETTINGS[name].kind.is_list or any("," in text for text in texts)
     return ("/" if has_lists else ",").join(texts)
+
+
+def _quoted(text: str, separator: str) -> str:
+    return '"{}"'.format(text.replace('"', '""')) if separator in text or '"' in text else text
 
 
 def as_range(ends: Range) -> str:
@@ -117,7 +129,4 @@ def as_range(ends: Range) -> str:
 def as_line(name: str, settings: Mapping[str, object]) -> str:
     """Write a configuration as `--config` takes it."""
     words = [name, *(f"{setting}={as_text(value)}" for setting, value in settings.items())]
-    return " ".join(
-        '"{}"'.format(word.replace('"', '""')) if " " in word or '"' in word else word
-        for word in words
-    )
+    return " ".join(_quoted(word, " ") for word in words)

@@ -72,14 +72,15 @@ def label(varied: Mapping[str, Any], spec: Spec) -> str:
 
 def subset_contrasts(layout: Layout) -> list[Contrast]:
     """List contrasts for each branch over all its contexts, and each value over all subsets."""
-    found, (first, *others) = [], layout.variants
+    found, first_on = [], dict[int, Variant]()
     for variant in layout.variants:
         where = f" at {variant.label}" if variant.label else ""
         for branch in _all_branches(variant):
             dropped = [place for branches, place in variant.cells if branch in branches]
             kept = [place for branches, place in variant.cells if branch not in branches]
             found.append(Contrast(f"Dropping branch {branch}{where}", dropped, kept))
-    for variant in others:
+    for variant in layout.variants:
+        first = first_on.setdefault(layout.configurations[_places(variant)[0]].data, variant)
         found.append(
             Contrast(f"{variant.label} against {first.label}", _places(variant), _places(first))
         )
@@ -95,8 +96,9 @@ def _places(variant: Variant) -> list[int]:
 
 
 def accuracy_by_count(study: StudyRuns) -> list[CountPoint]:
-    points, floor = [], 1 / study.layout.test_images
+    points = []
     for variant in study.layout.variants if study.record.design.plan != "single" else ():
+        floor = 1 / study.layout.test_images(_places(variant)[0])
         for count in sorted({len(branches) for branches, _ in variant.cells}):
             pooled = [place for branches, place in variant.cells if len(branches) == count]
             values = (

@@ -16,6 +16,7 @@ class Configuration(msgspec.Struct, frozen=True):
     baseline: int = 0  # the configuration that it is compared with, which may be itself
     name: str = ""  # that the user gave it
     tuned: tuple[str, ...] = ()  # Until their turn, these settings hold the top of their range.
+    data: int = 0  # among the study's data sets
 
 
 class Variant(msgspec.Struct, frozen=True):
@@ -49,10 +50,22 @@ class Layout(msgspec.Struct, frozen=True):
     seeds: list[int]  # With `--seeds auto`, those up to the latest look.
     variants: list[Variant] = []
     ranges: dict[str, Range] = {}  # of the settings that are tuned
+    data_titles: list[str] = []  # if there are several data sets
 
-    @property
-    def test_images(self) -> int:
-        return self.configurations[0].spec.test_images
+    def test_images(self, configuration: int) -> int:
+        return self.configurations[configuration].spec.test_images
+
+    def on_data(self, data: int) -> list[int]:
+        return [at for at, each in enumerate(self.configurations) if each.data == data]
+
+    def where(self, configuration: int) -> str:
+        """Return words that name a configuration's data, if the study has several data sets."""
+        titles = self.data_titles
+        return f", on {titles[self.configurations[configuration].data]}" if titles else ""
+
+    def short_label(self, configuration: int) -> str:
+        """Return a configuration's label without the name of its data."""
+        return self.configurations[configuration].label.removesuffix(self.where(configuration))
 
     @property
     def comparisons(self) -> list[tuple[int, int]]:
@@ -91,6 +104,8 @@ class Layout(msgspec.Struct, frozen=True):
         found = {}
         for name, setting in SETTINGS.items():
             specs = [each.spec for each in self.configurations if name not in each.tuned]
+            if self.data_titles and name.endswith("_images"):  # Each data set has its own counts.
+                specs = [each.spec for each in self.configurations if not each.data]
             found[name] = list(
                 dict.fromkeys(getattr(s, name) for s in specs if not setting.unmet(s))
             )

@@ -1,6 +1,7 @@
 """Parses a study's options, typed or given in Python, into a Design."""
 
 import csv
+import os
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import msgspec
 
 from digitlab.errors import InputError, SettingError, suggestion
+from digitlab.running.datasets import data_options, without_data
 from digitlab.running.given_weights import START
 from digitlab.running.starts import Starts
 from digitlab.settings.kinds import LONGEST_NAME, SWITCH
@@ -36,7 +38,7 @@ def parse_design(options: Mapping[str, object]) -> Design:
     configurations = parse_configurations(given.pop("configurations", {}))
     vary, tune = parse_vary(given.pop("vary", {})), parse_tune(given.pop("tune", {}))
     own = {name: s.parse(given.pop(name)) for name, s in STUDY_SETTINGS.items() if name in given}
-    settings = parse_settings(given, OTHER_OPTIONS)
+    settings, own["data"] = parse_settings(without_data(given), OTHER_OPTIONS), _data_in(given)
     if "order" in own and own.setdefault("plan", "order") != "order":
         raise SettingError("order", f"belongs to the plan order, not to {own['plan']}")
     if own.get("order") == "all":
@@ -48,8 +50,23 @@ def parse_design(options: Mapping[str, object]) -> Design:
     return design
 
 
+def _data_in(options: Mapping[str, object]) -> dict[str, Any]:
+    return {name: _data_option(name, value) for name, value in data_options(options).items()}
+
+
+def _data_option(name: str, value: object) -> object:
+    """Return a data set's option as it was typed. Reading the data parses it."""
+    if DATA_SETTINGS[name].kind is SWITCH:
+        return DATA_SETTINGS[name].parse(value)
+    return str(value) if isinstance(value, os.PathLike) else value
+
+
 def _check_conflicts(design: Design) -> None:
-    fixed = {name for own in (design.settings, *design.configurations.values()) for name in own}
+    everywhere = (design.settings, design.data, *design.configurations.values())
+    fixed = {name for own in everywhere for name in own}
+    if "data" in design.vary and any(map(data_options, design.configurations.values())):
+        problem = "gives values for data, so a named configuration cannot say how it is read"
+        raise SettingError("vary", f"{problem}; give each configuration its own data instead")
     if both := design.vary.keys() & fixed:
         raise SettingError(
             "vary", f"gives values for {min(both)}, which is also set; leave one out"
@@ -72,7 +89,7 @@ def _check_conflicts(design: Design) -> None:
 
 def setting_name(typed: object) -> str:
     name = str(typed).strip().lower().lstrip("-").replace("-", "_")
-    return {"learning_rate": "lr", "optimiser": "optimizer"}.get(name, name)
+    return {"learning_rate": "lr", "optimiser": "optimizer", "gray": "grey"}.get(name, name)
 
 
 def _by_setting(option: str, given: Any, allowed: tuple[str, ...], example: str) -> dict[str, Any]:
@@ -93,7 +110,7 @@ def _by_setting(option: str, given: Any, allowed: tuple[str, ...], example: str)
         if name not in allowed:
             problem = (
                 f"cannot take {name}"
-                if name in SETTINGS
+                if name in SETTINGS or name in DATA_SETTINGS
                 else f"knows no setting {name!r}{suggestion(name, allowed)}"
             )
             raise SettingError(option, f"{problem}; use {', '.join(allowed)}")
@@ -112,7 +129,10 @@ def _parsed(option: str, name: str, values: Any) -> list[Any]:
 
 def parse_vary(given: Any) -> dict[str, list[Any]]:
     vary = {}
-    for name, values in _by_setting("vary", given, VARIABLE, "dropout=0,0.2").items():
+    for name, values in _by_setting("vary", given, (*VARIABLE, "data"), "dropout=0,0.2").items():
+        if name == "data":
+            vary[name] = _datasets_in(values)
+            continue
         parsed = _parsed("vary", name, _split(name, values) if isinstance(values, str) else values)
         vary[name] = list(dict.fromkeys(parsed))
         if len(vary[name]) < 2:
@@ -120,6 +140,15 @@ def parse_vary(given: Any) -> dict[str, list[Any]]:
             problem = "needs two different values or nothing differs"
             raise SettingError("vary", f"{problem}; write {name}={example}")
     return vary
+
+
+def _datasets_in(values: Any) -> list[Any]:
+    if isinstance(values, str):
+        values = filter(None, map(str.strip, next(csv.reader([values], skipinitialspace=True), [])))
+    found = [_data_option("data", each) for each in values] if isinstance(values, Iterable) else []
+    if len(found) < 2:
+        raise SettingError("vary", "needs two data sets or nothing differs; write data=mnist,PATH")
+    return found
 
 
 def _split(name: str, text: str) -> list[str]:
@@ -165,7 +194,8 @@ def _read_line(line: str) -> tuple[str, dict[str, Any]]:
     for word in words:
         typed, equals, value = word.partition("=")
         setting = setting_name(typed)
-        is_switch = setting in SETTINGS and SETTINGS[setting].kind is SWITCH
+        declared = (SETTINGS | DATA_SETTINGS).get(setting)
+        is_switch = declared and declared.kind is SWITCH
         if setting in settings or not (equals or is_switch):
             problem = f"{name}: write each setting once, as in lr=0.01, and not {word!r}"
             raise SettingError("configurations", problem)
@@ -188,9 +218,8 @@ def parse_configurations(given: Any) -> dict[str, dict[str, Any]]:
         if not isinstance(settings, Mapping):
             raise SettingError("configurations", f"{name}: its settings must be a table")
         try:
-            found[name] = parse_settings(
-                {setting_name(key): value for key, value in settings.items()}
-            )
+            own = {setting_name(key): value for key, value in settings.items()}
+            found[name] = _data_in(own) | parse_settings(without_data(own), DATA_SETTINGS)
         except InputError as error:
             raise SettingError("configurations", f"{name}: {error}") from None
         if shared := found[name].keys() & SHARED.keys():

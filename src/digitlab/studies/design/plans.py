@@ -1,17 +1,20 @@
 """Expands a design into the configurations to train, and says which are to be compared."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
+from digitlab.data.dataset import DataInfo
 from digitlab.errors import InputError, SettingError
+from digitlab.running.datasets import without_data
 from digitlab.settings.description import assignments
 from digitlab.settings.options import MAX_RUNS
 from digitlab.settings.resolving import DataSize, check_all_have_effect, resolve
 from digitlab.settings.spec import MAX_SEED, SETTINGS, Spec
 from digitlab.studies import tuning
 from digitlab.studies.design import Design, branch_plans
+from digitlab.studies.design.data_choices import distinct, titles_of
 from digitlab.studies.design.layout import Configuration, Contrast, Layout, Range, Variant
 
 
@@ -23,18 +26,21 @@ class _Candidate(NamedTuple):
     name: str
     variant: str
     tuned: tuple[str, ...]
+    data: int
 
 
-def lay_out(design: Design, size: DataSize) -> Layout:
+def lay_out(design: Design, *chosen: DataInfo) -> Layout:
+    """Lay a design out, given its one data set, or else the data of each of its choices."""
     combinations = math.prod(map(len, design.vary.values())) * max(1, len(design.configurations))
     _check_count(combinations * design.looks[-1])
     ranges = design.tune
-    candidates = list(_candidates(design, ranges, size))
+    candidates = list(_candidates(design, ranges, chosen))
     has_rate = "lr" in {*design.settings, *design.vary, *ranges}
     # At one rate, an optimiser would be judged by how well that rate happens to suit it.
-    if len({each.spec.optimizer for each in candidates}) > 1 and not has_rate:
+    optimizers = {(each.data, each.spec.optimizer) for each in candidates}
+    if len(optimizers) > len(distinct(chosen)) and not has_rate:
         ranges = {"lr": tuning.USUAL_RATES} | ranges
-        candidates = list(_candidates(design, ranges, size))
+        candidates = list(_candidates(design, ranges, chosen))
     _check_effects(design, candidates)
 
     configurations, variants = _merged(design, candidates)
@@ -44,13 +50,16 @@ def lay_out(design: Design, size: DataSize) -> Layout:
         raise SettingError("seed", problem)
     in_use = {name for each in configurations for name in each.tuned}
     ranges = {name: ends for name, ends in ranges.items() if name in in_use}
-    layout = Layout(configurations, list(range(first, first + design.looks[0])), variants, ranges)
+    seeds, titles = list(range(first, first + design.looks[0])), titles_of(distinct(chosen))
+    layout = Layout(configurations, seeds, variants, ranges, titles if titles[1:] else [])
     _check_count(most_runs(design, layout))
     if len(configurations) == 1 and (design.vary or design.plan != "single"):
         problem = "nothing differs between this plan's configurations"
         raise InputError(f"{problem}; vary a setting that has an effect")
     if design.is_automatic and not layout.comparisons:
-        raise SettingError("seeds", "auto needs a verdict to wait for; compare two configurations")
+        raise SettingError(
+            "seeds", "auto needs a verdict to wait for; compare two configurations on one data set"
+        )
     return layout
 
 
@@ -59,17 +68,34 @@ def most_runs(design: Design, layout: Layout) -> int:
     return len(layout.configurations) * design.looks[-1] + tunings * tuning.RUNS_PER_TUNING
 
 
-def _candidates(design: Design, ranges: dict[str, Range], size: DataSize) -> Iterator[_Candidate]:
-    count = 0
-    for values in product(*design.vary.values()):
-        varied = dict(zip(design.vary, values, strict=True))
-        for name, own in (design.configurations or {"": {}}).items():
-            settings = design.settings | own | varied
+def _candidates(
+    design: Design, ranges: dict[str, Range], chosen: Sequence[DataInfo]
+) -> Iterator[_Candidate]:
+    count, datasets = 0, distinct(chosen)
+    titles = titles_of(datasets)
+    # The data varies slowest, so that each data set's configurations stand together.
+    vary = {"data": range(len(chosen) if "data" in design.vary else 1)} | without_data(design.vary)
+    for values in product(*vary.values()):
+        varied = dict(zip(vary, values, strict=True))
+        for at, (name, own) in enumerate((design.configurations or {"": {}}).items()):
+            choice = varied["data"] if "data" in design.vary else at % len(chosen)
+            data = [each.id for each in datasets].index(chosen[choice].id)
+            where = f", on {titles[data]}" if titles[1:] else ""
+            settings = without_data(design.settings | own | varied)
             open_ranges = {key: ends for key, ends in ranges.items() if key not in settings}
             tops = {key: SETTINGS[key].parse(high) for key, (_, high) in open_ranges.items()}
-            for label, spec in _labelled_specs(design, name, varied, settings | tops, size):
+            try:
+                specs = _labelled_specs(
+                    design, name, without_data(varied), settings | tops, datasets[data].size
+                )
+            except SettingError as error:
+                raise SettingError(
+                    error.setting, error.problem + (where and f" ({where[2:]})")
+                ) from None
+            for label, spec in specs:
                 tuned = tuple(key for key in open_ranges if not SETTINGS[key].unmet(spec))
-                yield _Candidate(label, spec, name, assignments(varied), tuned)
+                variant = assignments(without_data(varied)) + where
+                yield _Candidate(label + where, spec, name, variant.removeprefix(", "), tuned, data)
                 _check_count(count := count + 1)
 
 
@@ -95,20 +121,22 @@ def _merged(
 ) -> tuple[list[Configuration], list[Variant]]:
     """Merge candidates that would train alike, and give each configuration its baseline.
 
-    A named configuration's baseline is the first one with the same varied values.
+    A baseline has the same data. A named configuration's also has the same varied values.
     """
     configurations: list[Configuration] = []
-    places: dict[tuple[Spec, tuple[str, ...]], int] = {}
+    places: dict[tuple[Spec, tuple[str, ...], int], int] = {}
+    first_on: dict[int, int] = {}
     variants: dict[str, Variant] = {}
     for each in candidates:
-        place = places.setdefault((each.spec.reuse_key(), each.tuned), len(places))
+        place = places.setdefault((each.spec.reuse_key(), each.tuned, each.data), len(places))
+        first_on.setdefault(each.data, place)
         cells = variants.setdefault(each.variant, Variant(each.variant, [])).cells
         cells.append((each.spec.drop_branches, place))
         if place == len(configurations):
             _, first_alike = cells[0]
-            baseline = first_alike if len(design.configurations) > 1 else 0
+            baseline = first_alike if len(design.configurations) > 1 else first_on[each.data]
             configurations.append(
-                Configuration(each.label, each.spec, baseline, each.name, each.tuned)
+                Configuration(each.label, each.spec, baseline, each.name, each.tuned, each.data)
             )
     if lost := design.configurations.keys() - {each.name for each in configurations}:
         problem = (
@@ -121,12 +149,14 @@ def _merged(
 def _check_effects(design: Design, candidates: list[_Candidate]) -> None:
     specs = [each.spec for each in candidates]
     check_all_have_effect(design.settings, specs)
-    for name, choices in design.vary.items():
+    for name, choices in without_data(design.vary).items():
         for value in choices:
             check_all_have_effect({name: value}, specs)
     for name, own in design.configurations.items():
         try:
-            check_all_have_effect(own, [each.spec for each in candidates if each.name == name])
+            check_all_have_effect(
+                without_data(own), [each.spec for each in candidates if each.name == name]
+            )
         except SettingError as error:
             raise _in_configuration(name, error) from None
     for name in design.tune:
@@ -143,8 +173,8 @@ def _check_count(runs: int) -> None:
 def contrasts_of(design: Design, layout: Layout) -> list[Contrast]:
     if design.plan == "subsets":
         return branch_plans.subset_contrasts(layout)
-    labels = [configuration.label for configuration in layout.configurations]
+    label = layout.short_label
     return [
-        Contrast(f"{labels[index]} against {labels[baseline]}", [index], [baseline])
-        for index, baseline in layout.comparisons
+        Contrast(f"{label(at)} against {label(baseline)}{layout.where(at)}", [at], [baseline])
+        for at, baseline in layout.comparisons
     ]

@@ -9,7 +9,7 @@ from digitlab.data.given import label_choice
 from digitlab.data.names import names_file
 from digitlab.errors import InputError
 from digitlab.settings.kinds import is_code
-from digitlab.settings.options import STORED
+from digitlab.settings.options import MNIST, STORED
 from digitlab.settings.resolving import parse_settings
 from digitlab.settings.spec import CODE_SETTINGS
 from digitlab.studies.design.parsing import (
@@ -30,8 +30,10 @@ def with_study_file(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
     except InputError as error:
         layout = "shared settings go above every [table], and lists of values under [vary]"
         raise InputError(f"{path}: {error} ({layout})") from error
-    _resolve_data_paths(path, stored)
+    if "data" in vary:
+        vary["data"] = [_data_beside(path, value) for value in vary["data"]]
     for settings in (stored, *configurations.values()):
+        _resolve_data_paths(path, settings)
         settings.update(
             {n: _code_beside(path, settings[n]) for n in CODE_SETTINGS if n in settings}
         )
@@ -60,8 +62,7 @@ def with_study_file(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _resolve_data_paths(path: Path, stored: dict[str, Any]) -> None:
     for name in stored.keys() & {"data", "test_data"}:
-        if not str(stored[name]).startswith(STORED):
-            stored[name] = path.parent / Path(str(stored[name])).expanduser()
+        stored[name] = _data_beside(path, stored[name])
     for name in stored.keys() & {"labels", "test_labels"}:
         data = stored.get("test_data") if name == "test_labels" else None
         file, column = label_choice(
@@ -76,6 +77,13 @@ def _resolve_data_paths(path: Path, stored: dict[str, Any]) -> None:
             stored["class_names"] = beside
         elif names_file(names):
             raise InputError(f"{path}: class_names is taken from its folder, which has no {names}")
+
+
+def _data_beside(study_file: Path, value: object) -> str:
+    text = str(value)
+    beside = study_file.parent / Path(text).expanduser()
+    is_named = text.startswith(STORED) or (text.lower() == MNIST and not beside.exists())
+    return text if is_named else str(beside)
 
 
 def _code_beside(study_file: Path, value: str) -> str:

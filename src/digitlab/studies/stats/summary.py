@@ -39,6 +39,7 @@ class Scores(msgspec.Struct, frozen=True):
 class ConfigurationSummary(msgspec.Struct, frozen=True, kw_only=True):
     label: str
     spec: Spec
+    data: str  # its name
     runs: dict[str, int]  # by status
     reused: int
     collapsed: int
@@ -123,6 +124,7 @@ def _configuration(study: StudyRuns, index: int) -> ConfigurationSummary:
     return ConfigurationSummary(
         label=configuration.label,
         spec=spec,
+        data=(study.layout.data_titles or [study.record.data.name])[configuration.data],
         runs=dict(Counter(map(study.state, cells))),
         reused=sum(study.record.slot(cell).reused for cell in cells),
         collapsed=sum(test.selected.collapsed or test.final.collapsed for test in tests),
@@ -133,7 +135,7 @@ def _configuration(study: StudyRuns, index: int) -> ConfigurationSummary:
 
 
 def _change(study: StudyRuns, index: int, baseline: int, checkpoint: str) -> Change:
-    names, pairs = study.record.data.class_names, study.complete_seeds([index, baseline])
+    names, pairs = study.record.data_of(index).class_names, study.complete_seeds([index, baseline])
     totals = np.zeros((2, len(names)))  # newly wrong and repaired, by class
     for run, other in pairs:
         labels = run.test_labels()
@@ -144,7 +146,7 @@ def _change(study: StudyRuns, index: int, baseline: int, checkpoint: str) -> Cha
     differences = _scores(
         study,
         checkpoint,
-        study.layout.test_images,
+        study.layout.test_images(index),
         lambda each: study.differences([index], [baseline], each.on_test),
     )
     return Change(

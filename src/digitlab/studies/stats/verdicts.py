@@ -35,6 +35,7 @@ class Judgement(msgspec.Struct, kw_only=True):
     adjusted_p_value: float | None = None
     needs_more_images: bool = False  # No number of seeds would settle it.
     looks: list[Interval] = []  # with `--seeds auto`, the difference at each look so far
+    test_images: int
     runs: dict[str, int]  # by status
     collapsed: list[str] = []  # the titles of such runs
     levelled_off: bool = True
@@ -67,7 +68,7 @@ def judge(study: StudyRuns) -> list[Judgement]:
 
 def _estimates(study: StudyRuns, contrast: Contrast, counts: list[int]) -> list[Estimate | None]:
     """Estimate from each count of seeds, where there are several and all their runs completed."""
-    criterion, images = study.criterion, study.layout.test_images
+    criterion, images = study.criterion, study.layout.test_images(contrast.changed[0])
     differences, found = Differences(images, criterion.measure.resolution(images)), {}
     for count, runs in enumerate(study.by_seed(contrast.configurations), 1):
         if runs is None:
@@ -95,6 +96,7 @@ def _judgement(
         outcome="withheld",
         difference=statistics.interval([]),
         margin=study.record.design.stored_margin,
+        test_images=study.layout.test_images(contrast.changed[0]),
         runs=dict(Counter(map(study.state, cells))),
         looks=[each.interval for each in decisions if each and study.record.design.is_automatic],
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from digitlab.arrays import Floats, Pixels
+from digitlab.arrays import Floats, Images
 from digitlab.data.dataset import Dataset, Part
 from digitlab.data.split import split
 from digitlab.model.weights import Weights
@@ -46,7 +46,7 @@ class FrameRecorder:
             pool.take(train[:TRAINING_IMAGES]),
         )
 
-    def frame(self, step: int, logits_of: Callable[[Pixels], Floats], weights: Weights) -> Frame:
+    def frame(self, step: int, logits_of: Callable[[Images], Floats], weights: Weights) -> Frame:
         logits = [logits_of(part.images) for part in self._watched]
         if not all(np.isfinite(each).all() for each in logits):
             raise FloatingPointError("the loss")

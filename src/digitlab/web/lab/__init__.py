@@ -77,7 +77,7 @@ class Lab:
     def stop(self) -> None:
         if self.session:
             self.session.stopping = True
-        if self._replay and self._replay.film.is_rolling:
+        if self._replay and self._replay.film.is_growing:
             self._replay.film.is_abandoned = True
 
     def handle(self, action: str, body: bytes) -> Reply:
@@ -137,7 +137,7 @@ class Lab:
         }
         return {
             **progress,
-            "film": watch.reel(page, request.frames),
+            "film": watch.film_update(page, request.frames),
             "panels": {name: panels.render(name, page) for name in request.panels},
             "linked": list(DIFFERING_FIELDS),
             "defaults": dict.fromkeys(FIELDS, "") | dict(self.host.first_experiment),
@@ -218,7 +218,7 @@ class Lab:
         with self._changing:
             self._check_idle()
             opened = self._open(id)
-            self._require_images(opened.study.layout, opened.study.record.data)
+            self._require_images(opened.study.layout, *opened.study.record.datasets)
             self._begin(
                 resuming.resumed(opened.subject, UserObjects(self.store), self.host.executor)
             )
@@ -229,9 +229,11 @@ class Lab:
             catalogue.rename(self.store, opened.id, name)
             opened.study.record.name = catalogue.name_of(self.store, opened.id)
 
-    def _require_images(self, layout: Layout | None, data: DataInfo) -> None:
-        if layout:
-            self.host.require_for([each.spec for each in layout.configurations], data)
+    def _require_images(self, layout: Layout | None, *datasets: DataInfo) -> None:
+        for number, data in enumerate(datasets) if layout else ():
+            assert layout
+            specs = [each.spec for each in layout.configurations if each.data == number]
+            self.host.require_for(specs, data)
 
     def _runner(self, page: PageState) -> Runner | Batch:
         form, executor = page.experiment, self.host.executor
@@ -248,7 +250,7 @@ class Lab:
         return Runner(
             form.design,
             form.layout,
-            page.data,
+            [page.data],
             form.objects,
             executor,
             backend=form.backend,

@@ -11,7 +11,7 @@ class Film:
     def __init__(self, spec: Spec) -> None:
         self.id, self.spec, self.steps = new_id(), spec, frame_steps(spec)
         self.frames: list[Frame] = []
-        self.is_rolling = True  # More frames may come.
+        self.is_growing = True  # More frames may come.
         self.is_abandoned = False  # Its replay gave way to other work before the end.
         self.differs = False  # whether it ended in other weights than the stored run did
 
@@ -31,5 +31,5 @@ class Replay:
             film.frames.append(event)
         elif isinstance(event, Result):
             film.differs = event.record.weights_sha256 != self._stored.weights_sha256
-        film.is_rolling = not (event is None or isinstance(event, Result))
-        return film.is_rolling
+        film.is_growing = not (event is None or isinstance(event, Result))
+        return film.is_growing

@@ -47,6 +47,7 @@ TITLES = {name: setting.title for name, setting in IN_FORM.items()} | {
 }
 INTERNAL_NAME = re.compile(rf"\b({'|'.join(name for name in TITLES if '_' in name)}|lr)\b(?![=\'])")
 NO_CODE = "names code, which the lab never runs; use the command line or Python"
+NO_DATA = "names data, of which the lab takes one set at a time; use the command line or Python"
 UPLOAD_FIELDS = {  # The title of each data setting, by which the upload's refusals name it too.
     "test_data": "Test data",
     "labels": "Labels",
@@ -55,6 +56,7 @@ UPLOAD_FIELDS = {  # The title of each data setting, by which the upload's refus
     "image_size": "Image size",
     "transpose": "Transpose",
     "preparation": "Preparation",
+    "grey": "Colour",
 }
 
 
@@ -170,9 +172,11 @@ def read_form(
         with contextlib.suppress(SettingError):
             experiment.spec = resolve(_only(options, "preset", "widths", "residual"), data.size)
         design = with_pinned_starts(parse_design(options), experiment.objects.starts)
+        if design.has_own_data:  # It would name a path on the server.
+            raise SettingError("vary" if "data" in design.vary else "configurations", NO_DATA)
         origin: dict[str, str | bool] = {} if data.bundled else {"data": STORED + data.id}
         design = msgspec.structs.replace(design, data=origin)
-        layout = lay_out(design, data.size)
+        layout = lay_out(design, data)
         for configuration in layout.configurations:
             if code := configuration.spec.code:
                 raise SettingError("configurations" if configuration.name else min(code), NO_CODE)
@@ -258,7 +262,12 @@ def _options(experiment: Experiment, parsed: dict[str, Any]) -> dict[str, Any]:
 def fields_of(design: Design) -> dict[str, str] | None:
     """Return the form's fields for this design, or None if the form cannot express it."""
     options = design.options()
-    if len(design.vary) > 1 or len(design.tune) > 1 or any(map(is_code, design.values())):
+    if (
+        design.has_own_data
+        or len(design.vary) > 1
+        or len(design.tune) > 1
+        or any(map(is_code, design.values()))
+    ):
         return None
     fields = dict.fromkeys(FIELDS, "")
     fields |= {name: as_text(value) for name, value in options.items() if name in PARSED}

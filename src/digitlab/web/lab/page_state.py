@@ -109,7 +109,7 @@ class PageState:
 
     def require_test_images(self) -> None:
         """Raise ImagesMissing unless the inspected run's test images are here."""
-        if self.opened and self.cell is not None and self.opened.study.record.data.bundled:
+        if self.opened and self.cell is not None and self.opened.run(self.cell).record.data.bundled:
             self.host.require(test=self.opened.run(self.cell).test_indices())
 
     @property

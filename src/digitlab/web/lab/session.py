@@ -52,7 +52,7 @@ class Session:
         finally:
             self.runner.close()
             if self.film:
-                self.film.is_rolling = False
+                self.film.is_growing = False
 
     @property
     def seconds_left(self) -> float | None:

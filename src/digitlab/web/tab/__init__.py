@@ -76,7 +76,7 @@ class TabHost(Host):
             return np.arange(mnist.INFO.pool_images), np.arange(mnist.INFO.test_images)
         if not data.bundled:  # It came whole, in an imported file.
             return NONE, NONE
-        distinct = {(s.train_images, s.validation_images, s.test_images): s for s in specs}
+        distinct = {(s.train_images, s.validation_images, s.test_images, s.keep): s for s in specs}
         trains, validations, tests = zip(
             *(split(self.images.data, s) for s in distinct.values()), strict=True
         )

@@ -14,7 +14,6 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from digitlab.data.readers.source import DataError, DataFile, Source, check_size
-from digitlab.pictures.finding.ink import LUMA
 
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 LONGEST_ITEM = 1024  # bytes, which hold a label of 256 characters
@@ -24,19 +23,17 @@ NPY_DAMAGE = (
 )
 
 
-def as_grey(name: str, pixels: NDArray[Any]) -> Source:
-    """Return a stack of images as (count, height, width), whichever axis held its channels."""
+def as_stack(name: str, pixels: NDArray[Any]) -> Source:
+    """Return a stack of images with any colours before their height, whichever axis held them."""
     shape = pixels.shape
-    if pixels.ndim == 4 and pixels.shape[3] not in (1, 3):
-        pixels = np.moveaxis(pixels, 1, 3)
-    if pixels.ndim == 4 and pixels.shape[3] == 3:
-        grey = pixels @ np.array(LUMA, np.float32)
-        grey = grey.round() if pixels.dtype.kind in "iu" else grey.clip(pixels.min(), pixels.max())
-        return Source(name, grey, notes=["colour turned to grey"])
-    if pixels.ndim == 3 or (pixels.ndim == 4 and pixels.shape[3] == 1):
-        return Source(name, pixels.reshape(pixels.shape[:3]))
+    if pixels.ndim == 4 and pixels.shape[3] in (1, 3):
+        pixels = np.moveaxis(pixels, 3, 1)
+    if pixels.ndim == 4 and pixels.shape[1] == 1:
+        pixels = pixels[:, 0]
+    if pixels.ndim == 3 or (pixels.ndim == 4 and pixels.shape[1] == 3):
+        return Source(name, pixels)
     problem = f"an array of shape {shape} is no stack of images"
-    raise DataError(name, f"{problem}; use (count, height, width)")
+    raise DataError(name, f"{problem}; use (count, height, width), or (count, height, width, 3)")
 
 
 def is_idx(start: bytes) -> bool:

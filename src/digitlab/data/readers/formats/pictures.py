@@ -9,11 +9,11 @@ import numpy as np
 
 from digitlab import wording
 from digitlab.arrays import Pixels
+from digitlab.data import colour
 from digitlab.data.readers.source import (
     MAX_PIXELS,
     DataError,
     ReadOptions,
-    Shape,
     Source,
     check_size,
 )
@@ -24,6 +24,7 @@ from digitlab.pictures.prepare import network_input, resized
 
 LARGEST_KEPT_SIDE = 128  # pictures of one size up to this are taken as they are
 PREPARED_SHAPE = (28, 28)
+SAMPLED, SAMPLED_IF_LARGE = 200, 12  # pictures by which their colour is judged
 File = str | io.BytesIO  # a path, or the bytes
 Pictures = Mapping[str, File]  # by the name that the user knows
 
@@ -40,12 +41,22 @@ def read_pictures(origin: str, parts: Sequence[Pictures], options: ReadOptions) 
     as_they_are = options.preparation is None and count >= 0.9 * len(everything)
     upright = (usual[1], usual[0]) if options.transpose else usual
     shape = options.shape or (upright if as_they_are else PREPARED_SHAPE)
-    kind = None if as_they_are or options.prepare else options.preparation or "drawing"
-    check_size(origin, len(everything), shape[0] * shape[1])
 
     odd = [name for name in everything if name not in small or small[name].shape[:2] != usual]
     fitting = {name for name, picture in small.items() if picture.shape[:2] == shape}
-    convert = functools.partial(_converted, origin, options, shape, kind)
+    kind, in_colour, loses_colour = None, False, False
+    if not options.prepare:
+        thumbnails = _thumbnails(origin, everything, small, as_they_are)
+        has_colour = options.grey is False or colour.is_colourful(thumbnails)
+        if not as_they_are:
+            are_photos = has_colour and (options.grey is False or not colour.is_writing(thumbnails))
+            kind = options.preparation or ("resize" if are_photos else "drawing")
+        in_colour = has_colour and not options.grey and kind in (None, "resize")
+        loses_colour = has_colour and not in_colour
+    check_size(origin, len(everything), (3 if in_colour else 1) * shape[0] * shape[1])
+    convert = functools.partial(
+        _converted, origin, options, (3, *shape) if in_colour else shape, kind
+    )
     sources = []
     for part in parts:
         todo = [(name, small.pop(name, file)) for name, file in part.items()]
@@ -57,6 +68,9 @@ def read_pictures(origin: str, parts: Sequence[Pictures], options: ReadOptions) 
         if options.prepare and (others := len(images.keys() - fitting)):
             pictures = wording.counted(others, "picture")
             sources[-1].notes.append(f"{pictures} of another size brought to the model's")
+    if loses_colour:
+        remedy = "" if options.grey else " (--no-grey keeps it)"
+        sources[0].notes.append(f"colour turned to grey{remedy}")
     if options.transpose:
         for source in sources:
             source.notes.append("pictures transposed")
@@ -78,6 +92,19 @@ def _small_ones(origin: str, pictures: Pictures) -> dict[str, Array]:
     return small
 
 
+def _thumbnails(
+    origin: str, pictures: Pictures, decoded: dict[str, Array], are_small: bool
+) -> colour.Stack:
+    """Return some of the pictures in colour at one size, and add them to those that are decoded."""
+    names = list(pictures)[:: max(1, len(pictures) // (SAMPLED if are_small else SAMPLED_IF_LARGE))]
+    for name in set(names) - decoded.keys():
+        (picture,) = _decoded(origin, None, [(name, pictures[name])])
+        assert picture is not None
+        decoded[name] = picture
+    shape = decoded[names[0]].shape[:2] if are_small else (colour.THUMBNAIL, colour.THUMBNAIL)
+    return np.array([resized(decoded[name], *shape, in_colour=True) for name in names])
+
+
 def _decoded(
     origin: str, longest_side: int | None, files: Sequence[tuple[str, File]]
 ) -> list[Array | None]:
@@ -97,7 +124,7 @@ def _decoded(
 def _converted(
     origin: str,
     options: ReadOptions,
-    shape: Shape,
+    shape: tuple[int, ...],
     kind: str | None,
     pictures: Sequence[tuple[str, Array | File]],
 ) -> list[Pixels | None]:
@@ -119,10 +146,11 @@ def _converted(
     return images
 
 
-def _image(picture: Array, shape: Shape, kind: str | None) -> Pixels:
+def _image(picture: Array, shape: tuple[int, ...], kind: str | None) -> Pixels:
+    *colours, height, width = shape
     if kind is None or kind == "resize":
-        return resized(picture, *shape)
-    return network_input(picture, *shape, kind)
+        return resized(picture, height, width, in_colour=bool(colours))
+    return network_input(picture, height, width, kind)
 
 
 def _stacked(origin: str, images: dict[str, Pixels], blank: list[str], kind: str | None) -> Source:

@@ -4,8 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from digitlab.data.readers.formats.table import DataTable
-from digitlab.data.readers.source import DataError, DataFile, Shape
+from digitlab.data.readers.source import DataError, DataFile
 
 
 class Remedy(NamedTuple):
@@ -59,23 +58,6 @@ def remedy_for(name: str, start: bytes, members: list[str]) -> Remedy | None:
 def refusal(file: DataFile, remedy: Remedy) -> DataError:
     is_packed = Path(file.path) != Path(str(file))
     return _with_script(str(file), file.relative if is_packed else file.path, remedy, is_packed)
-
-
-def colour_table(table: DataTable, pixels: list[int], label: int, shape: Shape) -> DataError:
-    height, width = shape
-    format = f"a table of {height} × {width} colour images, whose channels may lie either way"
-    is_packed = not Path(table.name).exists()
-    return _with_script(
-        table.name,
-        Path(table.name).name if is_packed else table.name,
-        Remedy(format, "pandas", ".npz", "colour_table.py"),
-        is_packed,
-        format="text" if table.lines else "parquet" if table.header else "npy",
-        skipped_lines=table.lines[0] - 1 if table.lines else 0,
-        pixel_columns=range(pixels[0], pixels[-1] + 1),
-        label_column=label,
-        shape=shape,
-    )
 
 
 def _with_script(

@@ -7,20 +7,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab.data.readers.entries import Entry
-from digitlab.data.readers.formats.arrays import as_grey
+from digitlab.data.readers.formats.arrays import as_stack
 from digitlab.data.readers.formats.pictures import read_pictures
 from digitlab.data.readers.formats.table import DataTable
 from digitlab.data.readers.labels.columns import label_column
-from digitlab.data.readers.labels.rows import images_in, labels_in
+from digitlab.data.readers.labels.rows import (
+    ONE_LINE,
+    folded,
+    holds_features,
+    images_in,
+    labels_in,
+    makes_an_image,
+)
 from digitlab.data.readers.source import (
     DataError,
     DataFile,
     Labels,
     ReadOptions,
-    Shape,
     Source,
     check_size,
-    shape_of,
 )
 
 QMNIST_COLUMNS = 8  # the class, then facts about the writer
@@ -34,8 +39,8 @@ def read_images(entry: Entry, options: ReadOptions) -> Source:
         return _from_parquet(entry.file, label, options)
     content = entry.content()
     if isinstance(content, DataTable):
-        return images_in(content, label, options.stored_shape)
-    return as_images(entry.name, content, options.stored_shape)
+        return images_in(content, label, options)
+    return as_images(entry.name, content, options)
 
 
 def read_labels(entry: Entry, column: str | None) -> Labels:
@@ -47,7 +52,7 @@ def read_labels(entry: Entry, column: str | None) -> Labels:
     return as_labels(entry.name, content, column)
 
 
-def as_images(name: str, images: Any, shape: Shape | None) -> Source:
+def as_images(name: str, images: Any, options: ReadOptions) -> Source:
     """Take an array as images. Flat rows that are longer than an image may hold labels too."""
     try:
         pixels = np.asarray(images)
@@ -56,23 +61,16 @@ def as_images(name: str, images: Any, shape: Shape | None) -> Source:
     if pixels.dtype.kind not in "biuf":
         raise DataError(name, f"pixels must be numbers, not {pixels.dtype}")
     check_size(name, len(np.atleast_1d(pixels)), math.prod(pixels.shape[1:]))
-    return _from_rows(name, pixels, shape) if pixels.ndim == 2 else as_grey(name, pixels)
+    return _from_rows(name, pixels, options) if pixels.ndim == 2 else as_stack(name, pixels)
 
 
-def _from_rows(name: str, rows: NDArray[Any], shape: Shape | None) -> Source:
-    width = rows.shape[1]
-    if found := shape_of(width, shape):
-        return Source(name, rows.reshape(-1, *found))
-    if shape or shape_of(width - 1, None):
-        return images_in(DataTable(name, None, rows), None, shape)
-    if width % 3 == 0 and (found := shape_of(width // 3, None)):
-        problem = (
-            f"its rows of {width:,} may be colour images, whose channels may lie either way; "
-            f"reshape it to (count, {found[0]}, {found[1]}, 3), or give --image-size 1x{width}"
-        )
-        raise DataError(name, problem)
-    note = "the rows make no square, so each is one line of pixels (--image-size can fold them)"
-    return Source(name, rows[:, None], notes=[note])
+def _from_rows(name: str, rows: NDArray[Any], options: ReadOptions) -> Source:
+    width, shape = rows.shape[1], options.stored_shape
+    if (images := folded(name, rows, options)) is not None:
+        return Source(name, images)
+    if shape or (makes_an_image(width - 1, None) and not holds_features(rows[:, 1:-1])):
+        return images_in(DataTable(name, None, rows), None, options)
+    return Source(name, rows[:, None], notes=[ONE_LINE])
 
 
 def as_labels(name: str, labels: Any, column: str | None = None) -> Labels:
@@ -90,10 +88,10 @@ def _from_parquet(file: DataFile, label: str | None, options: ReadOptions) -> So
 
     content = parquet.read_images(file)
     if isinstance(content, DataTable):
-        return images_in(content, label, options.stored_shape)
+        return images_in(content, label, options)
     images, unused, rest, class_names = content
     if isinstance(images, np.ndarray):
-        source, rows = as_images(str(file), images, options.stored_shape), list(range(len(rest)))
+        source, rows = as_images(str(file), images, options), list(range(len(rest)))
     else:
         (source,) = read_pictures(str(file), [images], options)
         kept = set(source.ids or ())  # A picture with no strokes has been left out.

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from digitlab.data.colour import as_colour
 from digitlab.data.readers.source import (
     DataError,
     DataFile,
@@ -104,14 +105,15 @@ def joined(sources: list[Source]) -> Source:
         match_class_numbers(source, first)
         if (source.labels is None) != (first.labels is None):
             raise DataError(source.name, f"only one of it and {first.name} has labels")
-    counts = [len(source.pixels) for source in sources]
+    stacks = [source.pixels for source in sources]
+    counts, has_colour = list(map(len, stacks)), any(each.ndim == 4 for each in stacks)
     check_size(first.name, sum(counts), first.pixels[:1].size)
     labels = [np.asarray(source.labels) for source in sources]
     if len({values.dtype.kind in "biuf" for values in labels}) > 1:
         labels = [values.astype(str) for values in labels]
     return replace(
         first,
-        pixels=np.concatenate([source.pixels for source in sources]),
+        pixels=np.concatenate(list(map(as_colour, stacks)) if has_colour else stacks),
         labels=None if first.labels is None else np.concatenate(labels),
         notes=list(dict.fromkeys(note for source in sources for note in source.notes)),
         warnings=[warning for source in sources for warning in source.warnings],
@@ -132,8 +134,8 @@ def _place_among(sources: list[Source], place: Callable[[Source, int], str], ind
 
 
 def check_same_size(source: Source, training: Source) -> None:
-    if source.pixels.shape[1:] != training.pixels.shape[1:]:
-        ours, theirs = ("{} × {}".format(*each.pixels.shape[1:]) for each in (source, training))
+    if source.pixels.shape[-2:] != training.pixels.shape[-2:]:
+        ours, theirs = ("{} × {}".format(*each.pixels.shape[-2:]) for each in (source, training))
         raise DataError(source.name, f"its images are {ours}, but the training images are {theirs}")
 
 

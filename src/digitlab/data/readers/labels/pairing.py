@@ -52,6 +52,8 @@ def pair(origin: str, entries: Sequence[Entry], options: ReadOptions) -> Parts:
     per_class = _is_one_per_class(images, lists, options)
     chosen = _parts_by_class(images) if per_class else _parts(origin, images)
     used = [entry for part in chosen.values() for entry in part]
+    has_list = options.labels.file or any(entry.role.kind == "labels" for entry in lists)
+    options = options._replace(labels_come_apart=bool(has_list) or per_class)
 
     sources = {}
     for part, files in chosen.items():

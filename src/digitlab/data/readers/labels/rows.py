@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from digitlab.data import colour
 from digitlab.data.files import natural_order
-from digitlab.data.readers.formats import remedies
+from digitlab.data.numbers import are_pixels
 from digitlab.data.readers.formats.dialect import FEWEST_PIXELS
 from digitlab.data.readers.formats.table import (
     ID_NAME,
@@ -27,12 +28,23 @@ from digitlab.data.readers.labels.columns import (
     several_labels,
     split_column,
 )
-from digitlab.data.readers.source import DataError, Labels, Shape, Source, check_size, shape_of
+from digitlab.data.readers.source import (
+    DataError,
+    Labels,
+    ReadOptions,
+    Shape,
+    Source,
+    check_size,
+    shape_of,
+)
 
 MOST_ONE_HOT_COLUMNS = 200
+FEWEST_IN_A_PICTURE, SMALLEST_COLOUR_SIDE = 16, 5
+LIKELY_LABEL = 0.4
+ONE_LINE = "the rows make no square, so each is one line (--image-size can fold them)"
 
 
-def images_in(table: DataTable, label: str | None, shape: Shape | None) -> Source:
+def images_in(table: DataTable, label: str | None, options: ReadOptions) -> Source:
     """Read each row as an image. `label` is the label column that the user chose, if any."""
     columns = table.columns
     _check_no_slipped_row(table, columns[-1])
@@ -49,30 +61,76 @@ def images_in(table: DataTable, label: str | None, shape: Shape | None) -> Sourc
     if not labelling and unexplained:
         labelling = _label_columns_among(table, unexplained)
 
-    shape = shape or _shape_in(table.header)
-    if not shape_of(len(pixels), shape) and _is_index(table, pixels, bool(labelling), shape):
+    shape = options.stored_shape or _shape_in(table.header)
+    if not makes_an_image(len(pixels), shape) and _is_index(table, pixels, bool(labelling), shape):
         pixels = pixels[1:]
-    if not labelling and not shape_of(len(pixels), shape):
+    # Pixels that make no square have a stray column among them, but features come in any number.
+    is_one_line = shape is None and holds_features(table.pixels(pixels[1:-1]))
+    if not labelling and is_one_line:
+        labelling = [] if options.labels_come_apart else _label_beside_features(table, pixels)
+    elif not labelling and not makes_an_image(len(pixels), shape):
         labelling = _label_columns_at_an_end(table, pixels, shape)
-        pixels = [column for column in pixels if column not in labelling]
-    if (found := shape_of(len(pixels), shape)) is None:
-        raise _no_image(table, pixels, labelling, shape)
+    pixels = [column for column in pixels if column not in labelling]
+    if not (is_one_line or makes_an_image(len(pixels), shape)):
+        raise _no_image(table, pixels, shape)
     check_size(table.name, len(table), len(pixels))
-
     ordered = _in_order(table.header, pixels)
     values = table.pixels(ordered)
-    summaries.check_no_summary_values(table, values)
-    source = Source(table.name, values.reshape(-1, *found), lines=table.lines)
+    images = folded(table.name, values, options._replace(shape=shape, transpose=None))
+    source = Source(table.name, values[:, None] if images is None else images, lines=table.lines)
+    source.notes += [ONE_LINE] if images is None else []
     source.ids = table.text(ids[0]) if ids else None
     source.index, source.parts = table.index(), parts_of_rows(table)
     if labelling:
         source.labels, origin = _labels_from(table, labelling)
         source.notes.append(f"labels from {origin}")
+    summaries.check_no_summary_values(table, values, labelling)
     if spare := sorted(set(columns) - {*pixels, *labelling, *ids[:1], split_column(table)}):
         source.notes.append(f"not used: {table.titles(spare)}")
     if ordered != pixels:
         source.notes.append("pixels put in the order of their names")
     return source
+
+
+def makes_an_image(values: int, shape: Shape | None) -> bool:
+    return bool(shape_of(values, shape) or _colour_shape(values, shape))
+
+
+def folded(name: str, rows: NDArray[Any], options: ReadOptions) -> colour.Stack | None:
+    """Fold rows into grey or colour images, of the given shape or else square, if they make any."""
+    width, shape = rows.shape[1], options.stored_shape
+    if found := shape_of(width, shape):
+        return rows.reshape(-1, *found)
+    if (found := _colour_shape(width, shape)) is None:
+        return None
+    is_large = shape or found[0] >= SMALLEST_COLOUR_SIDE
+    images = colour.unfolded(rows, found, options.colours_last) if is_large else None
+    if images is None and is_large and (shape or are_pixels(rows[:, None])):
+        problem = (
+            f"its rows of {width:,} may be colour images, whose channels may lie either way; "
+            f"reshape it to (count, {found[0]}, {found[1]}, 3), or give --image-size 1x{width}"
+        )
+        raise DataError(name, problem)
+    return images
+
+
+def holds_features(columns: NDArray[Any]) -> bool:
+    """Whether these inner columns of a table are plainly no image's pixels."""
+    if not columns.size:
+        return False
+    sample = colour.sample_of(columns)
+    is_unit = np.mean((sample >= 0) & (sample <= 1)) > 0.99
+    has_ground = np.mean(sample == sample.min()) > 0.4
+    is_few = columns.shape[1] < FEWEST_IN_A_PICTURE - 2
+    return not (are_pixels(sample[:, None]) or (not is_few and (is_unit or has_ground)))
+
+
+def _label_beside_features(table: DataTable, columns: list[int]) -> list[int]:
+    """Return the one-hot columns or the column of classes at an end, if there are any."""
+    ends = [(columns[0], columns[1]), (columns[-1], columns[-2])]
+    if max(_label_likeness(*map(table.values, pair)) for pair in ends) < LIKELY_LABEL:
+        return []
+    return _label_columns_at_an_end(table, columns, None) or [_likelier_end(table, columns)]
 
 
 def labels_in(table: DataTable, label: str | None, key: int | None = None) -> Labels:
@@ -136,7 +194,7 @@ def _label_columns_among(table: DataTable, columns: list[int]) -> list[int]:
 def _is_index(table: DataTable, pixels: list[int], labelled: bool, shape: Shape | None) -> bool:
     """Whether a first column without a telling name numbers the rows."""
     cells = table.text(pixels[0])
-    if shape_of(len(pixels) - (1 if labelled else 2), shape):
+    if makes_an_image(len(pixels) - (1 if labelled else 2), shape):
         return len(set(cells)) == len(cells)
     return len(cells) > 20 and counts_up(cells)
 
@@ -145,7 +203,7 @@ def _label_columns_at_an_end(
     table: DataTable, columns: list[int], shape: Shape | None
 ) -> list[int]:
     """Return the label column or one-hot columns at whichever end leaves an image beside them."""
-    if shape_of(len(columns) - 1, shape) or _colour_shape(len(columns) - 1, shape):
+    if makes_an_image(len(columns) - 1, shape):
         return [_likelier_end(table, columns)]
     return next((end for end in _ends(columns, shape) if one_hot(table, end) is not None), [])
 
@@ -160,7 +218,7 @@ def _ends(columns: list[int], shape: Shape | None) -> Iterator[list[int]]:
 def _likelier_end(table: DataTable, columns: list[int]) -> int:
     first = _label_likeness(table.values(columns[0]), table.values(columns[1]))
     last = _label_likeness(table.values(columns[-1]), table.values(columns[-2]))
-    if max(first, last) < 0.4:
+    if max(first, last) < LIKELY_LABEL:
         problem = "look like pixels, so there is one class or none"
     elif abs(first - last) < 0.15:
         problem = "each could be the label"
@@ -189,18 +247,14 @@ def _colour_shape(count: int, shape: Shape | None) -> Shape | None:
     return None if count % 3 else shape_of(count // 3, shape)
 
 
-def _no_image(
-    table: DataTable, pixels: list[int], labelling: list[int], shape: Shape | None
-) -> DataError:
-    if (size := _colour_shape(len(pixels), shape)) and len(labelling) == 1:
-        return remedies.colour_table(table, pixels, labelling[0], size)
+def _no_image(table: DataTable, pixels: list[int], shape: Shape | None) -> DataError:
     if shape:
         problem = f"make no {shape[0]} × {shape[1]} image; remove any other columns"
     else:
         side = math.isqrt(len(pixels))
         problem = (
             f"make no square image, as {side * side:,} would; remove any other columns, "
-            "or give the size, as in --image-size 16x8"
+            f"or give the size, as in --image-size 16x8, or 1x{len(pixels)} for one line"
         )
     return DataError(table.name, f"its {len(pixels):,} columns of pixels {problem}")
 

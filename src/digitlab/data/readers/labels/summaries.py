@@ -1,7 +1,9 @@
 """Refuses a table's rows of totals, means and the like, which would pass for images."""
 
+import functools
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,13 @@ SUMMARY_WORD = re.compile(
     re.IGNORECASE,
 )
 COMPARED_COLUMNS = 32  # These are enough to tell a row by, and few enough to cost no time.
+LAST_ROWS = 8  # where a spreadsheet's other statistics stand
+STATISTICS: dict[str, Callable[..., Any]] = {
+    "maxima": np.max,
+    "minima": np.min,
+    "medians": np.median,
+    "standard deviations": functools.partial(np.std, ddof=1),
+}
 
 
 def check_no_summary_word(table: DataTable, label: int | None) -> None:
@@ -37,18 +46,40 @@ def check_no_summary_word(table: DataTable, label: int | None) -> None:
                 raise DataError(table.place(int((cells == word).argmax())), problem)
 
 
-def check_no_summary_values(table: DataTable, pixels: NDArray[Any]) -> None:
-    """Refuse a row whose pixels are the totals or the means of the other rows."""
+def check_no_summary_values(table: DataTable, pixels: NDArray[Any], labelling: list[int]) -> None:
+    """Refuse a row whose pixels are the totals, the means or the like of the other rows."""
     if len(pixels) < FEWEST_IMAGES:
         return
     with np.errstate(all="ignore"):  # Values that are not finite are refused later.
         spread = np.ptp(pixels[:50].astype(np.float32), axis=0)
         values = pixels[:, np.argsort(spread)[-COMPARED_COLUMNS:]].astype(np.float32)
         found = {"totals": _row_of_totals(values), "means": _row_of_means(values)}
+        if labelling and len(pixels) > 3 * LAST_ROWS:
+            values = np.column_stack([values, *map(table.values, labelling)])
+            found |= {kind: _row_of(each, values, pixels) for kind, each in STATISTICS.items()}
     for kind, row in found.items():
         if row is not None:
             problem = f"it holds the {kind} of the other rows, not an image; remove it"
             raise DataError(table.place(row), problem)
+
+
+def _row_of(
+    statistic: Callable[..., Any], values: NDArray[Any], pixels: NDArray[Any]
+) -> int | None:
+    """Find a last row that alone is this statistic of the rows above it, in its label too.
+
+    `values` has the labels and a few columns of the pixels, which rule out most rows quickly.
+    """
+
+    def is_summary(table: NDArray[Any], row: int) -> bool:
+        wanted = statistic(table[:row], axis=0)
+        is_rounded = (table[row] == table[row].round()).all() and table[row].max() > 32
+        rounding = 0.5 if is_rounded else 0.005
+        is_close = np.abs(table[row] - wanted).max() <= rounding
+        return bool(is_close and (table == table[row]).all(axis=1).sum() == 1)
+
+    last = range(len(values) - LAST_ROWS, len(values))
+    return next((row for row in last if is_summary(values, row) and is_summary(pixels, row)), None)
 
 
 def _row_of_totals(values: NDArray[Any]) -> int | None:

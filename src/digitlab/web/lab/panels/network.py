@@ -13,10 +13,10 @@ def values(page: PageState) -> dict[str, Any] | None:
     if opened:
         live = opened.session if opened.running else None
         cell = (live.watched if live else page.cell) or Cell(0, 0)
-        spec, data = opened.study.layout.spec(cell), opened.study.record.data
+        spec, data = opened.study.layout.spec(cell), opened.study.record.data_of(cell.configuration)
         shown = {
             "title": opened.label(cell),
             "history": opened.histories().get(cell, []),
             "gates": live.gates if live else [],
         }
-    return {"spec": spec, "network": data.network(spec), **shown}
+    return {"spec": spec, "network": data.network(spec), "noun": data.noun, **shown}

@@ -42,8 +42,10 @@ def values(page: PageState) -> dict[str, Any] | None:
     opened, cell, title, model, has_choice = page.opened, page.cell, None, None, False
     if opened and cell is not None and not opened.running and opened.run(cell).is_self_contained:
         # The built-in reader knows digits alone, so it is no choice beside a run of other classes.
-        title, has_choice = opened.label(cell), opened.study.record.data.has_digits
-        if page.view.reader == "run" or not has_choice:
+        title, has_choice = opened.label(cell), opened.run(cell).record.data.has_digits
+        takes_pictures = not opened.run(cell).record.data.scaling
+        title = title if takes_pictures else None
+        if takes_pictures and (page.view.reader == "run" or not has_choice):
             model = opened.model(cell, page.view.checkpoint)
     data, own = model.record.data if model else mnist.INFO, own_picture(page, model)
     found = {

@@ -13,7 +13,7 @@ def values(page: PageState) -> dict[str, Any] | None:
     (study, findings), checkpoint = opened.findings, page.view.checkpoint
     more = (
         study_tables.differences(findings, checkpoint),
-        study_tables.class_changes(findings, checkpoint),
+        *study_tables.class_changes(findings, checkpoint),
         study_tables.by_droppable_branches(findings),
     )
     return {

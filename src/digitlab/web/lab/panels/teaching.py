@@ -36,7 +36,7 @@ def _is_changed(taken: Lesson, study: StudyRuns, page: PageState) -> bool:
     """Whether the study differs from the lesson's in anything but its seeds."""
     asked = read_form(taken.fields, mnist.INFO, page.store).layout
     is_same = asked is not None and _question(asked) == _question(study.layout)
-    return not (is_same and study.record.data.bundled)
+    return not (is_same and study.record.is_on_mnist)
 
 
 def _question(layout: Layout) -> object:

@@ -22,7 +22,7 @@ def values(page: PageState) -> dict[str, Any] | None:
         }
     run = opened.study[cell]
     has_full_film = page.film and (
-        page.film.is_rolling or len(page.film.frames) == len(page.film.steps)
+        page.film.is_growing or len(page.film.frames) == len(page.film.steps)
     )
     return {
         "film": page.film,
@@ -43,7 +43,7 @@ def _can_replay(page: PageState) -> bool:
     return bool(run and run.record.test and not page.busy and not replaying.obstacle(run))
 
 
-def reel(page: PageState, held: tuple[str, int] | None) -> dict[str, Any]:
+def film_update(page: PageState, held: tuple[str, int] | None) -> dict[str, Any]:
     """Return the frames that the player lacks, given which film it holds and how many of them."""
     shown, opened = page.film, page.opened
     if shown is None or opened is None:
@@ -53,19 +53,21 @@ def reel(page: PageState, held: tuple[str, int] | None) -> dict[str, Any]:
             "id": "",
             "replays": run.record.id if run and is_quick and _can_replay(page) else "",
         }
-    is_rolling, frames = shown.is_rolling, list(shown.frames)
+    is_growing, frames = shown.is_growing, list(shown.frames)
     first = held[1] if held and held[0] == shown.id else 0
     wanted = range(first, min(len(frames), first + FRAMES_AT_A_TIME)) if held else ()
     template, data = (
         html.environment(FOLDER / "templates").get_template("frame.html"),
-        opened.study.record.data,
+        opened.study.record.data_of(page.filmed_cell.configuration),
     )
     return {
         "id": shown.id,
-        "total": len(shown.steps) if is_rolling else len(frames),
+        "total": len(shown.steps) if is_growing else len(frames),
         "first": first,
         "frames": [
-            template.render(spec=shown.spec, **film.so_far(frames[: at + 1], shown.spec, data))
+            template.render(
+                spec=shown.spec, **film.template_values(frames[: at + 1], shown.spec, data)
+            )
             for at in wanted
         ],
     }

@@ -7,7 +7,7 @@ import { Player } from "./player.js";
  * @typedef {{body: Blob, filename: string | null}} Reply
  * @typedef {(action: string, body: string | FormData | File) => Promise<Reply>} Transport
  * @typedef {{id: string, busy: boolean, stopping: boolean, standing: unknown, ended: number, epochs: number}} Progress
- * @typedef {Progress & {panels: Record<string, string>, defaults: Record<string, string>, linked: string[], notice: string, film: import("./player.js").Reel}} Drawing
+ * @typedef {Progress & {panels: Record<string, string>, defaults: Record<string, string>, linked: string[], notice: string, film: import("./player.js").FilmUpdate}} Drawing
  */
 
 const POLL_MS = { stopping: 40, filming: 100, training: 500, idle: 2000 };

@@ -2,7 +2,7 @@
 
 import { update } from "./panels.js";
 
-/** @typedef {{id: string, replays?: string, total?: number, ready?: number, first?: number, frames?: string[]}} Reel */
+/** @typedef {{id: string, replays?: string, total?: number, ready?: number, first?: number, frames?: string[]}} FilmUpdate */
 
 /** A small network has finished before anyone could watch, so the film keeps a pace of its own. */
 const FRAME_MS = 150;
@@ -45,7 +45,7 @@ export class Player {
     return this.isWaiting && (!isTraining || this.#frames.length < 8);
   }
 
-  /** @param {Reel} reel */
+  /** @param {FilmUpdate} update */
   receive({ id, total = 0, first = 0, frames = [] }) {
     if (id !== this.#id) {
       this.#playing = !matchMedia("(prefers-reduced-motion: reduce)").matches;

@@ -1,0 +1,118 @@
+"""Inputs that are no pixels, such as signals or a table's features, which stay float32."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from digitlab.arrays import Floats
+from digitlab.data.colour import Stack, sample_of
+from digitlab.data.dataset import Scaling
+
+SAMPLED_VALUES = 2_000_000
+MOST_SCALES = 4_096  # Any more columns share one, since every run's record holds them.
+USUAL_SPREADS = (0.1, 5.0)  # with which a network's first weights and learning rates work
+SMALLEST_PICTURE = 5  # pixels a side
+
+
+def _sample(values: Stack) -> Floats:
+    return np.nan_to_num(sample_of(values, max(50, SAMPLED_VALUES // values[0].size)))
+
+
+def _without_outliers(sample: Floats, axis: int | None = None) -> Floats:
+    ends = np.quantile(sample, [0.005, 0.995], axis=axis, method="nearest")
+    return np.asarray(sample.clip(*ends), np.float64)
+
+
+def are_pixels(values: Stack) -> bool:
+    """Whether these values are plainly shades between a black and a white.
+
+    A few strays make no difference, so that they can then be refused.
+    """
+    is_flat = min(values.shape[-2:]) <= 2
+    if values.dtype.kind in "bu" and values.itemsize == 1 and not is_flat:
+        return True
+    sample = _sample(values)
+    peaks = np.abs(sample).reshape(len(sample), -1)
+    usual_peak = np.quantile(peaks.max(axis=1), 0.75, method="nearest")
+    reaching = np.mean(peaks.max(axis=0) >= usual_peak / 2)
+    ground = np.quantile(sample, 0.05, method="nearest")
+    is_ground = sample == ground
+    marks = np.append(sample[~is_ground], ground)
+    are_bytes = _share_of_bytes(marks * 255 if usual_peak <= 1 else marks)
+    if has_levels := usual_peak <= 1 and len(np.unique(marks[:1000])) > 16:
+        are_bytes = max(are_bytes, _share_of_bytes((marks + 1) * 127.5))
+    # In a table of flags and one age, the columns do not share a scale as pixels do.
+    if reaching > 0.25 and are_bytes >= (1 if is_flat else 0.9) and (ground >= 0 or has_levels):
+        return True
+    has_black = np.mean(sample >= 0) > 0.99 or is_ground.mean() > 0.2
+    return bool(has_black and reaching >= 0.05 and _are_pictures(sample))
+
+
+def _share_of_bytes(levels: Floats) -> float:
+    return float(np.mean(np.abs(levels - levels.round().clip(0, 255)) < 1e-3))
+
+
+def _are_pictures(sample: Floats) -> bool:
+    """Whether each value is like its neighbours, both across and down."""
+    if min(sample.shape[-2:]) < SMALLEST_PICTURE:
+        return False
+    usual = _without_outliers(sample[:: 1 + sample.size // 200_000])
+    usual -= usual.mean(axis=0)
+    steps = [np.square(np.diff(usual, axis=axis)).mean() for axis in (-2, -1)]
+    return bool(max(steps) < 1.5 * np.square(usual).mean())  # Unrelated values would give 2.
+
+
+def scaling_for(values: Stack) -> Scaling:
+    """Choose how to bring the values near a spread of 1. Those that are near it stay as they are.
+
+    Each scale is a power of two, and each offset is near its values, so no bit is lost.
+    """
+    sample = _sample(values)
+    rows = sample.reshape(len(sample), -1)
+    if rows.shape[1] > MOST_SCALES or _are_pictures(sample):
+        rows = rows.reshape(-1, 1)
+    usual = _without_outliers(rows, axis=0)
+    # A column that is nearly always the same must not become huge where it differs.
+    reach = np.where(np.ptp(usual, axis=0) > 0, np.ptp(usual, axis=0), np.ptp(rows, axis=0))
+    spreads, centres = np.maximum(usual.std(axis=0), reach / 10), usual.mean(axis=0)
+    varying = spreads[spreads > 0] if spreads.any() else np.ones(1)
+    # The last of some principal components are small because they matter little.
+    is_ranked = len(varying) > 4 and (varying[1:] < 1.3 * varying[:-1]).all()
+    is_centred = (np.abs(centres) < spreads.max() / 4).all()
+    if (is_ranked and is_centred) or varying.min() > varying.max() / 8:
+        is_usual = USUAL_SPREADS[0] < varying.max() < USUAL_SPREADS[1]
+        spreads = np.array([1.0 if is_usual else varying.max() / 2])
+    scales = 2 ** np.log2(np.where(spreads > 0, spreads, varying.max())).round()
+    offsets = _offsets(rows, centres, scales)
+    return Scaling(tuple(offsets.tolist()) if offsets.any() else (0.0,), tuple(scales.tolist()))
+
+
+def _offsets(rows: Floats, centres: Floats, scales: Floats) -> Floats:
+    """Return whole multiples of the scales that centre each column which lies far from zero.
+
+    Subtracting one is exact for every value that is at least half as large.
+    """
+    nearest = np.maximum(0, (rows * np.sign(centres)).min(axis=0))
+    multiples = np.floor(np.minimum(np.abs(centres) / scales + 0.5, 2 * nearest / scales))
+    return np.asarray(np.sign(centres) * scales * multiples * (multiples > 1) + 0.0)
+
+
+def usual_range(values: Stack) -> tuple[float, float]:
+    usual = _without_outliers(_sample(values))
+    return float(usual.min()), float(usual.max())
+
+
+def scaled(values: NDArray[Any], scaling: Scaling) -> Floats:
+    """Return values as the model takes them, in their own shape."""
+    rows = values.reshape(len(values), -1)
+    with np.errstate(over="ignore"):
+        if scaling != Scaling():
+            exact = np.result_type(rows, np.float32)
+            rows = (rows - np.array(scaling.offsets, exact)) / np.array(scaling.scales, exact)
+        return np.ascontiguousarray(rows, np.float32).reshape(values.shape)
+
+
+def unscaled(rows: Floats, scaling: Scaling) -> Floats:
+    """Return a model's inputs as the values that were given."""
+    return np.asarray(rows * np.array(scaling.scales) + np.array(scaling.offsets), np.float32)
