@@ -2,21 +2,24 @@ PYTHON ?= python3
 BIN := .venv/bin
 TARGETS := $(foreach system,linux darwin windows,$(system)-x86_64 $(system)-aarch64)
 
-.PHONY: run test quick pytest test-arm test-installs lint wheels benchmark-tools
+.PHONY: run install test quick pytest test-arm test-installs lint wheels benchmark-tools
 
 run: .venv/package
 	$(BIN)/digitlab
 
+install: .venv/package .venv/dev node_modules
+
 # The linters mostly use one core, so they run beside the tests.
-test: .venv/package .venv/dev node_modules
+test:
+	$(MAKE) --jobs=2 install
 	$(MAKE) --jobs=2 lint pytest
 
-quick: .venv/package .venv/dev node_modules
+quick: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(MAKE) pytest PYTEST_OPTIONS="-m quick"
 
-pytest: .venv/package .venv/dev node_modules
+pytest: install
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder $(PYTEST_OPTIONS)
 
@@ -27,7 +30,7 @@ test-installs: .venv/pip
 	$(BIN)/pip install --quiet uv
 	.ci/try_installs $(CURDIR)/$(BIN)/uv
 
-lint: .venv/package .venv/dev node_modules
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -51,7 +54,8 @@ benchmark-tools: .venv/package .venv/benchmarks
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/dev .venv/benchmarks: .venv/pip pyproject.toml
+# These wait for the package, since two pips must not write to one environment at once.
+.venv/dev .venv/benchmarks: .venv/pip pyproject.toml | .venv/package
 	$(BIN)/pip install --quiet --group $(@F)
 	touch $@
 
