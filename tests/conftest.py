@@ -1,8 +1,10 @@
 import gc
 import json
+import math
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -11,12 +13,13 @@ import pytest
 import uvicorn
 from hypothesis import settings
 
-# Idle threads of PyTorch's and NumPy's would spin on the cores that the other workers need.
+# Threads of PyTorch's and NumPy's would spin, waiting for cores that the other workers hold.
 # Those libraries read this when they load, so it comes before the package is imported.
-os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "4"}
+os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
 
 import digitlab
-from digitlab import cli
+from digitlab import cli, parallel
+from digitlab.engines.native import NativeEngine
 from digitlab.store import Store
 from digitlab.web import server as serving
 from digitlab.web.server.access import Secret
@@ -42,6 +45,14 @@ def no_waiting_for_the_disk():
     """No test cuts the power, and flushing a small run takes longer than training it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda _: None)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def pictures_stay_in_this_process():
+    """Otherwise the machine's load would decide whether other processes read a test's pictures."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parallel, "WORTHWHILE_SECONDS", math.inf)
         yield
 
 
@@ -108,6 +119,19 @@ def server(home):
         yield SimpleNamespace(url=f"http://127.0.0.1:{port}/?token={secret.token}&")
         running.should_exit = True
         served.result()
+
+
+@pytest.fixture
+def slow_training(server, monkeypatch):
+    """The server trains slowly until `hurry` is called, which leaves the cores to the browser."""
+    event, train = threading.Event(), NativeEngine.train
+
+    def after_a_pause(engine, steps):
+        event.wait(0.2)
+        return train(engine, steps)
+
+    monkeypatch.setattr(NativeEngine, "train", after_a_pause)
+    return SimpleNamespace(hurry=event.set)
 
 
 @pytest.fixture

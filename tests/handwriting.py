@@ -1,5 +1,7 @@
 """Pictures of handwriting, made from MNIST's test images."""
 
+import functools
+
 import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
@@ -23,10 +25,16 @@ def placed(ink, height=300, width=400, top=50, left=100):
     return page
 
 
+@functools.lru_cache(maxsize=4)
+def noise(shape, grain):
+    return np.random.default_rng(1).normal(0, grain, shape)
+
+
 def written(ink, paper=(235, 230, 215), pen=(40, 40, 60), light=1.0, grain=2):
     colours = np.asarray(paper) + ink[..., None] * (np.asarray(pen) - np.asarray(paper))
-    noise = np.random.default_rng(1).normal(0, grain, colours.shape)
-    return np.clip(colours * np.asarray(light)[..., None] + noise, 0, 255).astype(np.uint8)
+    colours = colours * np.asarray(light)[..., None]
+    colours += noise(colours.shape, grain)
+    return np.clip(colours, 0, 255, out=colours).astype(np.uint8)
 
 
 def ruling(squares, angle=3, strength=0.45):

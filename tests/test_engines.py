@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import threadpoolctl
 from conftest import quick
 from engine_suite import CHECKS, NARROW, RESIDUAL, fingerprint, many_steps, trained
 
@@ -10,7 +11,7 @@ from digitlab.data.dataset import Part
 from digitlab.engines import kernel, native, pytorch, reference, selection
 from digitlab.engines.features import FEATURES
 from digitlab.engines.protocol import Backend, EngineConfig, State
-from digitlab.engines.qualification import TOLERANCE, cases, qualify
+from digitlab.engines.qualification import TOLERANCE, cases, outcome, qualify
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import SettingError
 from digitlab.model.network import Network
@@ -178,6 +179,23 @@ def test_bad_buffers_never_reach_the_kernel():
     for attempt in attempts:
         with pytest.raises(ValueError, match="the engine needs"):
             attempt()
+
+
+def test_the_reference_keeps_blas_to_one_thread_and_then_gives_the_others_back(monkeypatch):
+    def threads():
+        found = threadpoolctl.threadpool_info()
+        return min(each["num_threads"] for each in found if each["user_api"] == "blas")
+
+    seen, forward = set(), reference.forward
+    monkeypatch.setattr(
+        reference,
+        "forward",
+        lambda *given, **named: seen.add(threads()) or forward(*given, **named),
+    )
+    case = next(cases(USUAL.features))
+    with threadpoolctl.threadpool_limits(2, "blas"):  # The tests otherwise have only one.
+        outcome(reference.ReferenceEngine(case.config), case)
+        assert (seen, threads()) == ({1}, 2)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from digitlab.pictures.decode import decode
 from digitlab.views.images import data_uri
 
 SHORT = "preset=tiny&seeds=3&train_images=1000&validation_images=500&test_images=2000&epochs=4"
-LONG = "preset=small&epochs=500&seeds=2"
+LONG = "preset=small&epochs=500&seeds=2&train_images=256&validation_images=100"
 
 
 def run_to_the_end(page, url):
@@ -75,6 +75,7 @@ def test_a_baseline_plan_then_filters_branch_removal_and_export(page, server):
     assert digitlab.load(run.id).test == run.test
 
 
+@pytest.mark.usefixtures("slow_training")
 def test_a_reload_and_a_second_tab_rejoin_the_run_and_stop_ends_it(page, server):
     page.goto(server.url + LONG)
     page.dblclick("#run")
@@ -351,16 +352,17 @@ def test_the_form_keeps_its_ticks_shows_every_error_and_takes_an_earlier_runs_se
     expect(page.locator("#state")).to_have_text("Ready")
 
 
-def test_a_stopped_study_is_named_resumed_saved_and_dropped_back_in(page, server):
-    page.goto(server.url + "preset=small&epochs=20&seeds=1&train_images=10000")
+def test_a_stopped_study_is_named_resumed_saved_and_dropped_back_in(page, server, slow_training):
+    page.goto(server.url + "preset=tiny&epochs=150&seeds=1&train_images=128&validation_images=64")
     page.click("#run")
     expect(page.locator(".gates").first).to_be_visible()
     page.get_by_label("Name", exact=True).fill("Ada's <i>first</i>")
     page.click("#stop")
     button(page, "Resume").click()
+    slow_training.hurry()
     expect(page.locator("#state")).to_have_text("Finished")
     go(page, "Compare")
-    expect(page.locator("#earlier li")).to_contain_text(["Ada's <i>first</i>: small"])
+    expect(page.locator("#earlier li")).to_contain_text(["Ada's <i>first</i>: tiny"])
     study = digitlab.load("Ada's <i>first</i>")
     assert [run.status for run in digitlab.runs()] == ["completed"] * 2
     content = downloaded(page, button(page, "Save as a file"))

@@ -93,6 +93,7 @@ def test_the_headline_follows_the_checkpoint_and_a_new_studys_settings_can_be_ta
     expect(button(page, "Put its settings")).to_be_visible()
 
 
+@pytest.mark.usefixtures("slow_training")
 def test_a_second_enter_stops_nothing_and_a_second_tab_is_told_of_the_first(page, server):
     other = page.context.new_page()
     other.goto(server.url + "epochs=3")
