@@ -23,6 +23,7 @@ QUIET = [
     # A tab here is too short-lived to repay optimising any but the hottest WebAssembly.
     "--js-flags=--wasm-tiering-budget=300000000",
 ]
+DESKTOP = {"width": 1400, "height": 900}
 expect.set_options(timeout=30_000)
 
 
@@ -48,10 +49,15 @@ def playwright():
         yield started
 
 
+def launch(playwright, *arguments):
+    # The shell is Chromium without its own window, which would be built anew for each test.
+    program = shutil.which("chromium-headless-shell") or chromium_path()
+    return playwright.chromium.launch(executable_path=program, args=[*QUIET, *arguments])
+
+
 @pytest.fixture(scope="module")
 def browser(playwright):
-    arguments = [*QUIET, "--disable-gpu"]
-    with playwright.chromium.launch(executable_path=chromium_path(), args=arguments) as launched:
+    with launch(playwright, "--disable-gpu") as launched:
         yield launched
 
 
@@ -75,7 +81,7 @@ class Watch:
 def page(browser, request):
     if "server" in request.fixturenames:  # It must outlast the page, which keeps asking it.
         request.getfixturevalue("server")
-    with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
+    with browser.new_context(viewport=DESKTOP) as context:
         opened = context.new_page()
         opened.watch = Watch(context)
         yield opened

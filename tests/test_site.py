@@ -20,15 +20,15 @@ from pathlib import Path
 import msgspec
 import pytest
 from browsing import (
-    QUIET,
+    DESKTOP,
     Watch,
     assert_accessible,
     button,
-    chromium_path,
     downloaded,
     draw,
     drop,
     go,
+    launch,
     need,
     unfold,
 )
@@ -184,9 +184,42 @@ def host(built, with_bytecode):
 
 
 @pytest.fixture(scope="module")
+def shared_tab(browser, built, with_bytecode):
+    with hosting(built, with_bytecode) as host, browser.new_context(viewport=DESKTOP) as context:
+        opened = context.new_page()
+        opened.watch = Watch(context)
+        opened.on("dialog", lambda dialog: dialog.accept())
+        opened.goto(host.url)
+        yield opened
+
+
+@pytest.fixture
+def tab(shared_tab):
+    """A tab in which Python has started, with nothing stored. `visit` keeps that Python running."""
+    expect(shared_tab.locator("#state")).to_have_text("Ready", timeout=90_000)
+    yield shared_tab
+    for other in shared_tab.context.pages[1:]:
+        other.close()
+    shared_tab.evaluate("document.querySelector('#stop')?.click()")
+    expect(shared_tab.locator("#run")).to_be_enabled()
+    visit(shared_tab, "?tab=compare")
+    expect(shared_tab.locator("#state")).to_have_text("Ready")
+    stored = shared_tab.locator("#earlier [data-delete]")
+    while count := stored.count():
+        stored.first.click()
+        expect(stored).to_have_count(count - 1)
+    shared_tab.watch.check()
+
+
+def visit(page, search):
+    """Go to an address as Back and Forward do, without loading the page again."""
+    page.evaluate("(search) => history.pushState(null, '', search)", search)
+    page.evaluate("dispatchEvent(new PopStateEvent('popstate'))")
+
+
+@pytest.fixture(scope="module")
 def gpu_browser(playwright):
-    arguments = QUIET + SWIFTSHADER
-    with playwright.chromium.launch(executable_path=chromium_path(), args=arguments) as launched:
+    with launch(playwright, *SWIFTSHADER) as launched:
         yield launched
 
 
@@ -242,8 +275,6 @@ def test_the_first_result_needs_13_mb_matches_the_installed_package_and_lasts_of
     go(page, "Compare")
     button(page, "Delete").click()
     expect(page.locator("#earlier")).to_contain_text("None yet")
-    page.reload()
-    expect(page.locator("#earlier")).to_contain_text("None yet", timeout=90_000)
 
 
 def test_a_failed_file_offers_a_retry_and_a_rebuild_is_picked_up(
@@ -332,12 +363,9 @@ def test_it_starts_on_stock_nginx_in_firefox(built, tmp_path):
     assert "/done?Finished" in log.read_text()
 
 
-def test_named_configurations_are_tuned_and_judged_on_automatic_seeds(page, host):
-    page.goto(
-        host.url
-        + BRIEF
-        + "&preset=classic&widths=16&deskew=true&seeds=auto&max_seeds=6&tab=compare"
-    )
+def test_named_configurations_are_tuned_and_judged_on_automatic_seeds(tab):
+    page = tab
+    visit(page, BRIEF + "&preset=classic&widths=16&deskew=true&seeds=auto&max_seeds=6&tab=compare")
     unfold(page, "Compare settings")
     page.get_by_label("one to a line").fill("plain\n<b>mine</b> optimizer=sgd activation=gelu")
     expect(page.locator("#count")).to_have_text("up to 64 runs")
@@ -352,9 +380,9 @@ def test_named_configurations_are_tuned_and_judged_on_automatic_seeds(page, host
     assert_accessible(page)
 
 
-def test_a_reload_in_mid_study_leaves_one_stopped_study_with_its_finished_runs(page, host):
-    page.on("dialog", lambda dialog: dialog.accept())
-    page.goto(host.url + BRIEF + "&preset=tiny&seeds=200&widths=16,16&tab=compare")
+def test_a_reload_in_mid_study_leaves_one_stopped_study_with_its_finished_runs(tab):
+    page = tab
+    visit(page, BRIEF + "&preset=tiny&seeds=200&widths=16,16&tab=compare")
     press_run(page, ends="Training")
     expect(page.locator("#runs tbody tr").first).to_be_visible()
     page.reload()
@@ -366,10 +394,11 @@ def test_a_reload_in_mid_study_leaves_one_stopped_study_with_its_finished_runs(p
     expect(page.locator("#runs tbody tr").nth(kept + 1)).to_be_attached()
 
 
-def test_another_tab_sees_what_trains_and_cannot_delete_it(page, host):
+def test_another_tab_sees_what_trains_and_cannot_delete_it(tab):
+    page = tab
     other = page.context.new_page()
     other.on("dialog", lambda dialog: dialog.accept())
-    page.goto(host.url + BRIEF + "&preset=tiny&epochs=2000&train_images=4000&tab=compare")
+    visit(page, BRIEF + "&preset=tiny&epochs=2000&train_images=4000&tab=compare")
     press_run(page, ends="Training")
     other.goto(page.url)
     expect(other.locator("#state")).to_have_text("Training elsewhere", timeout=90_000)
@@ -381,7 +410,7 @@ def test_another_tab_sees_what_trains_and_cannot_delete_it(page, host):
     expect(page.get_by_label("Status")).to_contain_text("has been deleted")
 
 
-def test_work_goes_from_a_tab_to_the_installed_lab_and_back(page, host, server, tmp_path):
+def test_work_goes_from_a_tab_to_the_installed_lab_and_back(tab, server, tmp_path):
     def numbers(page):
         go(page, "Inspect")
         expect(page.locator(".flow")).to_be_visible()
@@ -390,7 +419,8 @@ def test_work_goes_from_a_tab_to_the_installed_lab_and_back(page, host, server, 
         expect(page.locator("#runs tbody tr")).to_have_count(4)
         return found + [page.locator(each).inner_text() for each in ("#results .verdicts", "#runs")]
 
-    page.goto(host.url + "?preset=tiny&epochs=2&seeds=2")
+    page = tab
+    visit(page, "?preset=tiny&epochs=2&seeds=2")
     press_run(page)
     in_the_tab = numbers(page)
     (file := tmp_path / "work.digitlab").write_bytes(
@@ -413,6 +443,8 @@ def test_work_goes_from_a_tab_to_the_installed_lab_and_back(page, host, server, 
         teacher.goto(server.url)
         expect(teacher).to_have_url(re.compile("train_images=&"))
 
+    button(page, "Delete").click()
+    expect(page.locator("#earlier")).to_contain_text("None yet")
     run = quick(data=digits(1000), test_images="all", name="mine")
     drop(page, {"mine.digitlab": run.export(file, with_data=True).read_bytes()})
     expect(page.locator("#alert")).to_contain_text("Imported run")
@@ -423,6 +455,9 @@ def test_work_goes_from_a_tab_to_the_installed_lab_and_back(page, host, server, 
     )
     page.get_by_label("Use branch 2").uncheck()
     expect(page.locator("#score")).to_contain_text(f"{run.evaluate([2]).accuracy:.2%} correct")
+    go(page, "Compare")
+    expect(page.locator("#earlier li")).to_contain_text(["mine"])
+    expect(page.locator("#earlier li")).to_have_count(1)  # The deleted study has not come back.
 
 
 def test_a_damaged_or_cancelled_download_can_be_retried_and_stop_works(page, host, built):
@@ -468,14 +503,13 @@ def test_without_webgpu_jspi_or_storage_it_says_so_and_trains(page, host, built,
     expect(page.locator("#error-")).to_contain_text("too large for a tab")
 
 
-@pytest.mark.parametrize("engine", ["native", "webgpu"])
-def test_the_engine_suite(gpu_page, host, built, engine):
-    code = f"""
+def test_the_engine_suite(gpu_page, host, built):
+    code = """
 import engine_suite
-from digitlab.engines import {engine}
-len([check({engine}.backend()) for check in engine_suite.CHECKS])"""
+from digitlab.engines import native, webgpu
+len([check(engine.backend()) for engine in (native, webgpu) for check in engine_suite.CHECKS])"""
     passed = run_python(gpu_page, host, built, code)
-    assert passed == SUITE.count("def check_"), passed
+    assert passed == 2 * SUITE.count("def check_"), passed
 
 
 def test_webgpu_trains_when_named_is_passed_over_in_software_and_can_be_lost(gpu_page, host):
