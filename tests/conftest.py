@@ -158,6 +158,9 @@ def pytest_collection_finish():
 
 def pytest_collection_modifyitems(items):
     """The slowest files begin first, so that no worker is left with one of them at the end."""
-    names = "site lab_browser pictures lab_page numbers reports error_rates cluster resuming"
+    names = (
+        "site lab_browser pictures resuming cluster verdicts lab_page numbers reports "
+        "error_rates examples signs studies own_code learning tutorial"
+    )
     slowest = [f"test_{name}.py" for name in names.split()]
     items.sort(key=lambda item: (*slowest, item.path.name).index(item.path.name))
