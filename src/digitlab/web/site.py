@@ -85,12 +85,12 @@ def _earlier_files(folder: Path) -> dict[str, str]:
 
 def _site(lessons: Mapping[str, Lesson]) -> Files:
     """Return the site's files. All but the page are named by hash, so no cache is ever stale."""
-    catalogue, images = pieces.cut(mnist.load())
     with tempfile.TemporaryDirectory() as scratch:
         runtime = _from_npm(PYODIDE, PYODIDE_FILES, Path(scratch))
         runtime |= _from_npm(PLOTLY, [PLOTLY_FILE], Path(scratch))
         runtime["wheels.zip"] = _wheels(Path(scratch))
     runtime["python_stdlib.zip"] = _plain_zip(_members(runtime["python_stdlib.zip"]))
+    catalogue, images = pieces.cut(mnist.load())
     runtime["digitlab.zip"] = _package(catalogue, lessons)
     packed, manifest = _packed(runtime)
     return _with_page(packed | images, manifest)
