@@ -1,8 +1,10 @@
 import gc
 import json
+import math
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -11,12 +13,13 @@ import pytest
 import uvicorn
 from hypothesis import settings
 
-# Idle threads of PyTorch's and NumPy's would spin on the cores that the other workers need.
+# Threads of PyTorch's and NumPy's would spin, waiting for cores that the other workers hold.
 # Those libraries read this when they load, so it comes before the package is imported.
-os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "4"}
+os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
 
 import digitlab
-from digitlab import cli
+from digitlab import cli, parallel
+from digitlab.engines.native import NativeEngine
 from digitlab.store import Store
 from digitlab.web import server as serving
 from digitlab.web.server.access import Secret
@@ -42,6 +45,14 @@ def no_waiting_for_the_disk():
     """No test cuts the power, and flushing a small run takes longer than training it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda _: None)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def pictures_stay_in_this_process():
+    """Otherwise the machine's load would decide whether other processes read a test's pictures."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parallel, "WORTHWHILE_SECONDS", math.inf)
         yield
 
 
@@ -111,6 +122,19 @@ def server(home):
 
 
 @pytest.fixture
+def slow_training(server, monkeypatch):
+    """The server trains slowly until `hurry` is called, which leaves the cores to the browser."""
+    event, train = threading.Event(), NativeEngine.train
+
+    def after_a_pause(engine, steps):
+        event.wait(0.2)
+        return train(engine, steps)
+
+    monkeypatch.setattr(NativeEngine, "train", after_a_pause)
+    return SimpleNamespace(hurry=event.set)
+
+
+@pytest.fixture
 def server_process():
     """`digitlab` in a process of its own, with a `url` like that of `server`."""
     with spawn("--no-browser", "--port=0") as process:
@@ -134,6 +158,9 @@ def pytest_collection_finish():
 
 def pytest_collection_modifyitems(items):
     """The slowest files begin first, so that no worker is left with one of them at the end."""
-    names = "site lab_browser pictures lab_page numbers reports error_rates cluster resuming"
+    names = (
+        "site lab_browser pictures resuming cluster verdicts lab_page numbers reports "
+        "error_rates examples signs studies own_code learning tutorial"
+    )
     slowest = [f"test_{name}.py" for name in names.split()]
     items.sort(key=lambda item: (*slowest, item.path.name).index(item.path.name))
