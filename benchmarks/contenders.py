@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from timing import Action, keep_to_cores
 
+from digitlab.arrays import Images, Indices
 from digitlab.data import mnist
 from digitlab.data.dataset import Part
 from digitlab.data.split import split
@@ -25,9 +27,19 @@ class Workload(NamedTuple):
     settings: Mapping[str, object]
     dense: bool = False  # random pixels, with no zeros to skip
     data: str | None = None  # in place of MNIST
+    noise: tuple[int, ...] = ()  # the shape of random data in its place: floats, or colour bytes
+
+    def _random(self) -> tuple[Images, Indices]:
+        random, is_colour = np.random.default_rng(0), len(self.noise) == 4
+        images = (
+            random.integers(0, 256, self.noise, np.uint8)
+            if is_colour
+            else random.normal(size=self.noise)
+        )
+        return images, random.integers(10, size=len(images))
 
     def prepare(self) -> tuple[Spec, Network, Part]:
-        data = load_data({"data": self.data}, Store())
+        data = load_data({"data": self._random() if self.noise else self.data}, Store())
         spec = spec_for(self.settings, data.info.size)
         train = data.pool.take(split(data, spec).train)
         if self.dense:
@@ -39,7 +51,9 @@ class Workload(NamedTuple):
 
 def digitlab_epoch(workload: Workload, threads: int, instruction_set: str | None = None) -> Action:
     spec, network, train = workload.prepare()
-    config = EngineConfig.of(spec, mnist.INFO, pool=train, threads=threads)
+    config = replace(
+        EngineConfig.of(spec, mnist.INFO, pool=train, threads=threads), network=network
+    )
     engine = native.backend(instruction_set).create(config)
     engine.set_weights(initial_weights(network, spec.initializer, spec.seed))
     streams, epochs = Streams(spec, np.arange(spec.train_images, dtype=np.int32)), itertools.count()

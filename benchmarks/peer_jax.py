@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from digitlab.data.dataset import Part
+from digitlab.data.pixels import as_floats
 from digitlab.model.initializers import initial_weights
 from digitlab.model.network import Network
 from digitlab.settings.spec import Spec
@@ -18,7 +19,7 @@ from digitlab.settings.spec import Spec
 class Trainer:
     def __init__(self, spec: Spec, network: Network, train: Part) -> None:
         self.spec, self.network = spec, network
-        self.images = jnp.asarray(train.images, jnp.float32) / 255
+        self.images = jnp.asarray(as_floats(train.images))
         self.labels = jnp.asarray(train.labels)
         weights = jax.tree.map(jnp.asarray, initial_weights(network, spec.initializer, spec.seed))
         moments = [

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from digitlab.data.dataset import Part
+from digitlab.data.pixels import as_floats
 from digitlab.model.network import Network
 from digitlab.settings.spec import Spec
 
@@ -44,7 +45,7 @@ class Model(nn.Module):
 
 
 def tensors(part: Part) -> tuple[Tensor, Tensor]:
-    return torch.tensor(part.images) / 255, torch.tensor(part.labels).long()
+    return torch.tensor(as_floats(part.images)), torch.tensor(part.labels).long()
 
 
 def optimizer_for(spec: Spec, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:

@@ -12,16 +12,17 @@ INLINE Image image_at(const Call *call, int place, int inputs) {
 
 INLINE void copy_image(const Batch *batch, Image image, float white, int row) {
     const Layer *layer = batch->network->layers;
+    float centre = batch->network->centre;
     int at = 0;
     for (; at + LANES <= layer->inputs; at += LANES) {
         vec levels = image.floats
                          ? load(image.floats + at)
                          : __builtin_convertvector(*(const bytevec *)(image.bytes + at), vec);
-        store(cell_at(batch, layer->input, row, at), levels / white);
+        store(cell_at(batch, layer->input, row, at), levels / white - centre);
     }
     for (; at < layer->inputs; at++)
         *cell_at(batch, layer->input, row, at) =
-            (image.floats ? image.floats[at] : image.bytes[at]) / white;
+            (image.floats ? image.floats[at] : image.bytes[at]) / white - centre;
 }
 
 static void load_images(const Batch *batch, const Member *me) {

@@ -51,6 +51,7 @@ typedef struct {
     uint32_t dropout_below;  // a unit is dropped when its random word is below this
     float dropout_scale;
     float smoothing;
+    float centre;  // taken from each input
     const Layer *layers;
     Transform transform;
 } Network;

@@ -102,7 +102,9 @@ def check_floats_and_colour_with_each_transform(backend):
     inputs = [(True, 1), (False, 3), (True, 3)]
     cases = product([(9, 21), (32, 32)], inputs, transforms)
     for seed, (shape, (floats, channels), (amount, deskew)) in enumerate(cases):
-        network = Network(shape, (9,), 3, deskew=deskew, channels=channels)
+        network = Network(
+            shape, (9,), 3, deskew=deskew, channels=channels, centre=channels // 3 / 2
+        )
         config = EngineConfig(
             network, floats=floats, batch_size=8, seed=seed, distortion=Distortion(*amount)
         )

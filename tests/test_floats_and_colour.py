@@ -200,3 +200,11 @@ def test_a_model_gets_colour_if_it_names_channels_and_otherwise_the_run_says_gre
     assert ["as grey" in str(each.warnings) for each in (seeing, blind)] == [False, True]
     inputs = torch.tensor(np.moveaxis(images, 3, 1) / 255).float()
     assert np.allclose(blind.module()(inputs).detach(), blind.logits(images), atol=1e-5)
+
+
+def test_a_module_that_a_colour_run_starts_from_keeps_its_answers():
+    images, labels = discs()
+    module = nn.Sequential(nn.Flatten(), nn.Linear(768, 5), nn.ReLU(), nn.Linear(5, 2))
+    run = digitlab.train(data=(images, labels), start_from=module, epochs=1, lr=1e-12)
+    inputs = torch.tensor(np.moveaxis(images, 3, 1) / 255).float()
+    assert np.allclose(run.logits(images), module(inputs).detach(), atol=1e-4)

@@ -152,6 +152,8 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
             activation=spec.activation,
             deskew=spec.deskew,
             channels=self.channels,
+            # A photo has no black ground, and trains far better around zero.
+            centre=0.5 if self.channels > 1 and not self.scaling else 0.0,
         )
 
 

@@ -73,7 +73,8 @@ FEATURES = {
     ),
     "floats": Feature(lambda config: config.floats, lambda config: replace(config, floats=True)),
     "colour": Feature(
-        lambda config: config.network.channels > 1, lambda config: _with_network(config, channels=3)
+        lambda config: config.network.channels > 1,
+        lambda config: _with_network(config, channels=3, centre=0.5),
     ),
     "deskew": Feature(
         lambda config: config.network.deskew, lambda config: _with_network(config, deskew=True)

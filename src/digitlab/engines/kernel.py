@@ -46,7 +46,7 @@ class Network(Structure):
     _fields_ = (
         *_fields(c_int32, "depth capacity activation optimizer"),
         *_fields(c_uint32, "seed dropout_below"),
-        *_fields(c_float, "dropout_scale smoothing"),
+        *_fields(c_float, "dropout_scale smoothing centre"),
         ("layers", POINTER(Layer)),
         ("transform", Transform),
     )

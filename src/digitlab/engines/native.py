@@ -212,6 +212,7 @@ class NativeEngine(FusedOptimizerEngine):
             dropout_below=threshold(config.dropout),
             dropout_scale=1 / (1 - config.dropout),
             smoothing=config.label_smoothing,
+            centre=network.centre,
             layers=(kernel.Layer * network.depth)(*layers),
             transform=self._describe_transform(),
         )

@@ -76,6 +76,8 @@ def _forward_in_words(record: Record, checkpoint: str) -> str:
     steps.append(
         "h = the image, flattened row by row" + " in each channel" * (record.data.channels > 1)
     )
+    if record.network.centre:
+        steps.append(f"h = h - {record.network.centre}")
     if spec.widths:
         name = spec.activation
         hidden = f"each layer but the last: h = {name}(W h + b)"

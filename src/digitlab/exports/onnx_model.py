@@ -43,7 +43,7 @@ def serialized(network: Network, data: DataInfo, weights: Weights, facts: dict[s
         h = node("Div", "pixels", 255.0)
     if network.deskew:
         h = deskew_onnx(graph, node("Reshape", h, [-1, *network.input_shape]), network.image_shape)
-    h = node("Flatten", h)
+    h = node("Flatten", node("Sub", h, network.centre) if network.centre else h)
     for layer, (_, outputs) in enumerate(network.shapes):
         z = node("Gemm", h, f"layers.{layer}.weight", f"layers.{layer}.bias", transB=1)
         if network.is_branch(layer):

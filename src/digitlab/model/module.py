@@ -43,6 +43,7 @@ class FullyConnected(nn.Module):
         *,
         residual: bool = False,
         deskew: bool = False,
+        centre: float = 0.0,
         dropout: float = 0.0,
         drop_rates: Mapping[int, float] | None = None,
     ) -> None:
@@ -50,6 +51,7 @@ class FullyConnected(nn.Module):
         self.transform = Deskew() if deskew else nn.Identity()
         self.layers = nn.ModuleList(nn.Linear(*shape) for shape in pairwise(sizes))
         self.activation, self.widths = activation, tuple(sizes[1:-1])
+        self.centre = centre
         self.residual, self.dropout, self.drop_rates = residual, dropout, drop_rates or {}
 
     def forward(self, images: Tensor) -> Tensor:
@@ -64,6 +66,7 @@ class FullyConnected(nn.Module):
 
     def run_layers(self, h: Tensor, gains: Sequence[float], masks: Sequence[Tensor] = ()) -> Tensor:
         """Compute the logits, given each branch's gate / (1 - p) and each layer's dropout mask."""
+        h = h - self.centre if self.centre else h
         for index, width in enumerate(self.widths):
             if not (self.residual and index):
                 z = self.layers[index](h)

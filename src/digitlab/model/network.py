@@ -33,6 +33,7 @@ class Network:
     activation: str = "relu"
     deskew: bool = False
     channels: int = 1
+    centre: float = 0.0  # taken from each input before layer 0
 
     @property
     def input_shape(self) -> tuple[int, int, int]:
@@ -87,7 +88,7 @@ class ForwardPass(NamedTuple):
 def forward(
     network: Network, weights: Weights, x: Floats, gains: Floats, masks: Sequence[Floats] = ()
 ) -> ForwardPass:
-    inputs, sums = [x], []
+    inputs, sums = [x - x.dtype.type(network.centre) if network.centre else x], []
     for layer, (weight, bias) in enumerate(weights[:-1]):
         h = inputs[-1]
         z = gains[layer] * (h @ weight + bias) if gains[layer] else 0

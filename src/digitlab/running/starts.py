@@ -11,7 +11,7 @@ from digitlab.data.dataset import DataInfo, Dataset
 from digitlab.data.overlap import NO_IMAGES, ImageHashes
 from digitlab.data.split import split, with_kept_images
 from digitlab.errors import InputError, SettingError
-from digitlab.model.weights import Origin, Parameters, weights_sha256
+from digitlab.model.weights import Linear, Origin, Parameters, weights_sha256
 from digitlab.running import given_weights
 from digitlab.running.finding import find_run
 from digitlab.running.given_weights import NETWORK_SETTINGS, START, as_layers, sizes_of
@@ -34,6 +34,7 @@ class Start(NamedTuple):
     runs: Sequence[StoredRun] = ()  # that they came from
     origin: Origin | None = None  # if they say so themselves
     preset: str | None = None  # A run that is named as such lends its recipe too.
+    is_uncentred: bool = False  # whether they are a module's that takes its inputs as they come
 
 
 class Starts:
@@ -52,10 +53,10 @@ class Starts:
         runs = [] if origin else given_weights.sources_of(weights, self.store.runs().found)
         source = origin or (runs and runs[0].record)
         network = _network_of(source.spec) if source else {}
-        if callable(given) and not (origin and "model" not in network):
+        if is_foreign := callable(given) and not (origin and "model" not in network):
             network = _network_of_module(given, weights) | _only_deskew(network)
         name = f"weights:{weights_sha256(weights)[:16]}"
-        start = Start(weights, network, runs, origin)
+        start = Start(weights, network, runs, origin, is_uncentred=is_foreign)
         while self._starts.setdefault(name, start).network != network:
             name += "'"  # The same weights have come in another network.
         return name
@@ -109,6 +110,9 @@ class Starts:
         if sizes[:-1] != wanted[:-1]:
             problem = f"has the layers {as_text(sizes)}, but this network has {as_text(wanted)}"
             raise SettingError(START, f"{problem}; use the same widths and the same image size")
+        if start.is_uncentred and (centre := data.network(spec).centre):
+            (weight, bias), *others = layers
+            layers = [Linear(weight, bias + centre * weight.sum(axis=0)), *others]
         return layers if sizes == wanted else layers[:-1]
 
     def added_to(self, request: RunRequest) -> RunRequest:
@@ -126,7 +130,7 @@ class Starts:
     def _images_of(self, name: str, data: Dataset) -> ImageHashes:
         """Hash the images that some starting weights were trained on, as far as is known."""
         if name not in self._trained_on:
-            _, _, runs, origin, _ = self._starts[name]
+            runs, origin = self._starts[name].runs, self._starts[name].origin
             hashes = NO_IMAGES if origin is None else origin.trained_on
             if origin and hashes is None:
                 hashes = overlap.trained_on(mnist.load(), origin.spec)

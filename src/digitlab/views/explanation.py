@@ -61,7 +61,7 @@ class Explanation:
         self.network = model.network
         self.data = model.record.data
         self.trace = inside.trace(model, image.ravel(), removed)
-        self.picture = digits.picture(self.data, self.trace.pixels)
+        self.picture = digits.picture(self.data, self.trace.pixels + self.network.centre)
         self.activation = ACTIVATIONS[self.network.activation]
         self.answer, self.runner_up = (
             self.data.class_names[c] for c in (self.trace.answer, self.trace.runner_up)

@@ -35,6 +35,7 @@ def built_in(
             ACTIVATIONS[network.activation].torch.build(nn),
             residual=network.residual,
             deskew=network.deskew,
+            centre=network.centre,
             dropout=dropout,
             drop_rates=drop_rates,
         )

@@ -137,8 +137,9 @@ class WebGpuEngine(FusedOptimizerEngine):
                 "limits": limits_at,
                 "blur_y": blur_y_at,
                 "blur_x": blur_x_at,
+                "centre": network.centre,
             }
-            uniforms.append(struct.pack("<8If10I4x", *fields.values()))
+            uniforms.append(struct.pack("<8If10If", *fields.values()))
         return uniforms, b"".join(each.tobytes() for each in constants), length
 
     def _submit(

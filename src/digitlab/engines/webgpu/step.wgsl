@@ -5,7 +5,7 @@ struct Layer {
   seed: u32, dropout_below: u32, dropout_scale: f32,
   // Where things begin in `sheets`. A sheet is (batch, its width).
   input: u32, output: u32, delta: u32, delta_below: u32, results: u32,
-  height: u32, width: u32, limits: u32, blur_y: u32, blur_x: u32,
+  height: u32, width: u32, limits: u32, blur_y: u32, blur_x: u32, centre: f32,
 }
 
 struct Step {
@@ -95,7 +95,7 @@ fn load_images(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_in
   for (var at = lane; at < layer.inputs; at += 64u) {
     var grey = pixel(row, at);
     if (distort) { grey = distorted(row, at); }
-    sheets[layer.input + row * layer.inputs + at] = select(grey / 255.0, grey, step.floats == 1u);
+    sheets[layer.input + row * layer.inputs + at] = select(grey / 255.0, grey, step.floats == 1u) - layer.centre;
   }
 }
 
