@@ -1,4 +1,4 @@
-"""Trains the built-in reader, and writes it into the package: python reader/build.py
+"""Trains the built-in reader's networks, and writes them into the package: python reader/build.py
 
 It reads nothing but MNIST's training images and the marks that it draws itself.
 """
@@ -40,6 +40,17 @@ COUNTS = {
     "part": 15_000,
     "several": 90_000,
 }
+# The letter network sees about as many letters as digits.
+LETTER_COUNTS = {
+    "drawn_digit": 70_000,
+    "mnist_digit": 40_000,
+    "broken_digit": 5_000,
+    "digit_with_a_stub": 5_000,
+    "printed_digit_or_lookalike": 40_000,
+    "lookalike": 90_000,
+    "blurred_lookalike": 50_000,
+}
+LETTER_SETTINGS: TrainOptions = {"widths": (160, 64), "epochs": 70}
 SETTINGS: TrainOptions = {
     "preset": "classic",
     "widths": (512, 256),
@@ -65,6 +76,7 @@ SETTINGS: TrainOptions = {
     "thickness": 0.4,
     "upstrokes": 0,
     "label_noise": 0,
+    "keep": "none",
     "train_images": "all",
     "validation_images": 10_000,
     "test_images": "all",
@@ -92,19 +104,24 @@ def batch_of(kind: str, number: int) -> Part:
     return Part(images, np.array([marks.CLASSES.index(label) for _, label in made]))
 
 
-def training_images() -> Part:
+def training_images(counts: dict[str, int]) -> Part:
     batches = joblib.Parallel(-1)(
         joblib.delayed(batch_of)(kind, number)
-        for kind, count in COUNTS.items()
+        for kind, count in counts.items()
         for number in range(count // AT_A_TIME)
     )
     return Part(*map(np.concatenate, zip(mnist_parts()[0], *batches, strict=True)))
 
 
-def trained_on(images: Part) -> Weights:
+def as_digit_or_letter(part: Part) -> Part:
+    """Label each digit 0, and each letter 1."""
+    return Part(part.images, (part.labels >= len(marks.DIGITS)).astype(int))
+
+
+def trained_on(images: Part, test: Part, settings: TrainOptions) -> Weights:
     with tempfile.TemporaryDirectory() as store:
         os.environ["DIGITLAB_HOME"] = store
-        options: TrainOptions = {**SETTINGS, "data": images, "test_data": mnist_parts()[1]}
+        options: TrainOptions = {**settings, "data": images, "test_data": test}
         run = digitlab.train(**options)
         print(f"Validation accuracy over all classes: {run.history[-1].validation_accuracy:.2%}")
         weights = run.weights()
@@ -112,21 +129,32 @@ def trained_on(images: Part) -> Weights:
     return weights
 
 
-def as_bytes(weights: Weights) -> dict[str, Array]:
+def mark_arrays() -> dict[str, Array]:
+    return as_bytes(trained_on(training_images(COUNTS), mnist_parts()[1], SETTINGS), "mark")
+
+
+def letter_arrays() -> dict[str, Array]:
+    images, test = map(as_digit_or_letter, (training_images(LETTER_COUNTS), mnist_parts()[1]))
+    return as_bytes(trained_on(images, test, SETTINGS | LETTER_SETTINGS), "letter")
+
+
+def as_bytes(weights: Weights, network: str) -> dict[str, Array]:
     """Round each unit's weights to 255 levels on a scale of its own, for a quarter of the size."""
     arrays: dict[str, Array] = {}
     for index, (weight, bias) in enumerate(weights):
         scale = np.abs(weight).max(axis=0) / 127
         levels = np.rint(weight / scale).astype(np.int8)
         arrays |= {f"levels{index}": levels, f"scale{index}": scale, f"bias{index}": bias}
-    return arrays
+    return {f"{network}_{name}": array for name, array in arrays.items()}
 
 
 def write(path: Path, arrays: dict[str, Array]) -> None:
     """Write an .npz file without the date, so that equal arrays give equal files."""
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
+            entry = zipfile.ZipInfo(f"{name}.npy")
+            entry.compress_type = zipfile.ZIP_DEFLATED
+            with archive.open(entry, "w") as member:
                 np.lib.format.write_array(member, array)
 
 
@@ -134,7 +162,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", nargs="?", type=Path, default=marks.WEIGHTS)
     output = parser.parse_args().output
-    write(output, as_bytes(trained_on(training_images())))
+    write(output, mark_arrays() | letter_arrays())
     images, labels = mnist_parts()[1]
-    answers = marks.MarkNetwork(output).probabilities(images, len(marks.DIGITS)).argmax(axis=1)
+    answers = marks.Network("mark", output).probabilities(images, len(marks.DIGITS)).argmax(axis=1)
     print(f"Accuracy on MNIST's validation images: {np.mean(answers == labels):.2%}")

@@ -12,6 +12,7 @@ from pen import Array, Strokes
 from PIL import Image, ImageDraw, ImageFont
 
 from digitlab.data.dataset import Part
+from digitlab.pictures.fitting import BOX, fitted
 from digitlab.pictures.marks import BRACKET, CLASSES, OTHER, PART, SEVERAL
 
 Sample = tuple[Array, str]  # its ink, cropped, and its class
@@ -64,13 +65,17 @@ def drawn_digit(hand: Hand) -> Sample:
 
 def mnist_digit(hand: Hand) -> Sample:
     """Return one of MNIST's digits, enlarged, and with a stroke that may be much thinner."""
-    number, random = hand.random.integers(len(hand.mnist.labels)), hand.random
-    side = round(1.4 * hand.height)
+    number = hand.random.integers(len(hand.mnist.labels))
+    return _enlarged(hand, hand.mnist.images[number]), str(hand.mnist.labels[number])
+
+
+def _enlarged(hand: Hand, image: Array) -> Array:
+    side, random = round(1.4 * hand.height), hand.random
     size = round(side * np.exp(random.normal(0, 0.13))), side
-    small = Image.fromarray(hand.mnist.images[number].reshape(28, 28))
+    small = Image.fromarray(image.reshape(28, 28))
     ink = np.asarray(small.resize(size, Image.Resampling.BICUBIC)) / small.getextrema()[1]
     floor = random.uniform(0.1, 0.6)
-    return pen.cropped(np.clip((ink - floor) / 0.35, 0, 1)), str(hand.mnist.labels[number])
+    return pen.cropped(np.clip((ink - floor) / 0.35, 0, 1))
 
 
 def digit(hand: Hand) -> Sample:
@@ -79,8 +84,24 @@ def digit(hand: Hand) -> Sample:
 
 def printed(hand: Hand) -> Sample:
     """Return a character of Pillow's own typeface, in any weight and width."""
-    random = hand.random
     character = hand.pick([*"0112345678911" * 4, *"--//,,+$%", *"ACEFHKMNPRTUVWXYaefhkmnrtuvwxy"])
+    return _typeset(hand, character)
+
+
+def printed_digit_or_lookalike(hand: Hand) -> Sample:
+    """Return a digit or a letter like one, from Pillow's typeface, upright or slanted."""
+    ink, label = _typeset(hand, hand.pick([*"0123456789" * 3, *"SSsssggggqqqOOoZzBBbGGDQQJaeij"]))
+    shifts = np.linspace(hand.lean * len(ink) / 2, 0, len(ink))
+    columns = np.arange(-len(ink), ink.shape[1] + len(ink))
+    slanted = [
+        np.interp(columns - shift, np.arange(-1, len(row) + 1), np.pad(row, 1))
+        for row, shift in zip(ink, shifts, strict=True)
+    ]
+    return pen.cropped(np.array(slanted)), label
+
+
+def _typeset(hand: Hand, character: str) -> Sample:
+    random = hand.random
     ink, weight = Image.new("L", (100, 100)), random.choice([0, 0, 0, 1, 2, 3])
     ImageDraw.Draw(ink).text((10, 0), character, 255, _typeface(), stroke_width=weight)
     ink = ink.crop(ink.getbbox())
@@ -132,6 +153,19 @@ def letter(hand: Hand) -> Sample:
     width = hand.random.uniform(1, 1.5) if name in "mw" else 1
     strokes = pen.transformed(hand.trace(glyphs.LETTERS[name], 0.55), width)
     return hand.write(strokes, size), OTHER
+
+
+def lookalike(hand: Hand) -> Sample:
+    """Return a handwritten letter that is shaped like a digit."""
+    name = hand.pick("SSSSSSSSSSgggggqqqlIiZZBGbbDQJTaey")
+    paths = glyphs.LOOKALIKES.get(name) or glyphs.LETTERS[name]
+    return hand.write(hand.trace(paths, 0.5)), OTHER
+
+
+def blurred_lookalike(hand: Hand) -> Sample:
+    """Return one as thick and soft as MNIST's digits, so that their look alone proves nothing."""
+    ink, label = lookalike(hand._replace(pen=hand.height * hand.random.uniform(0.08, 0.2)))
+    return _enlarged(hand, fitted(ink, 28, 28, BOX)), label
 
 
 def symbol(hand: Hand) -> Sample:

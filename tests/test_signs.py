@@ -17,6 +17,7 @@ from digitlab.api import reader as choosing
 from digitlab.data import mnist
 from digitlab.data.split import split
 from digitlab.pictures import filters, marks
+from digitlab.pictures.fitting import BOX, fitted
 from digitlab.settings.presets import PRESETS
 from digitlab.settings.spec import SETTINGS
 
@@ -35,6 +36,20 @@ STROKES = {
     ":": [[(4, 37), (5, 38)], [(4, 60), (5, 61)]],
     "A": [[(2, 70), (20, 20), (38, 70)], [(9, 52), (31, 52)]],
     "w": [[(2, 35), (12, 70), (24, 42), (35, 70), (47, 35)]],
+    "S": [
+        [
+            (33, 26),
+            (22, 20),
+            (10, 22),
+            (4, 30),
+            (8, 40),
+            (28, 49),
+            (34, 58),
+            (29, 68),
+            (14, 70),
+            (2, 63),
+        ]
+    ],
     "▭": [[(2, 25), (60, 24), (61, 66), (3, 67), (2, 25)]],
     "△": [[(2, 70), (30, 20), (55, 69), (2, 70)]],
 }
@@ -66,6 +81,7 @@ def line_of(text, hand=0):
     [
         *((text, text) for text in ("3.70", "-27", "12 70", "12+7", "12/03/2024", "1,250", "-0.5")),
         *(("7x3", "7?3"), ("4+2=6", "4+2?6"), ("(45", "?45"), ("10:30", "10?30"), ("A4", "?4")),
+        ("S37", "?37"),
     ],
 )
 def test_signs_and_spaces_stay_and_other_marks_are_question_marks(text, read):
@@ -74,7 +90,7 @@ def test_signs_and_spaces_stay_and_other_marks_are_question_marks(text, read):
     assert all(each.label == read for each in found if (each.confidence or 0) > 0.9)
 
 
-@pytest.mark.parametrize("mark", "+x=Aw▭△-.")
+@pytest.mark.parametrize("mark", "+x=AwS▭△-.")
 def test_a_picture_with_no_digit_has_no_label_whoever_reads_it(mark, reader):
     for predict in (digitlab.predict, reader.predict):
         (found,) = predict(line_of(mark))
@@ -82,13 +98,38 @@ def test_a_picture_with_no_digit_has_no_label_whoever_reads_it(mark, reader):
         assert "digit" in found.problem
 
 
+def printed(text):
+    picture = Image.new("L", (320, 100), 255)
+    ImageDraw.Draw(picture).text((30, 25), text, 0, ImageFont.load_default(40))
+    return picture
+
+
 @pytest.mark.parametrize(
     ("text", "read"), [("0123456789",) * 2, ("-1,250.75",) * 2, ("12/03/2024",) * 2, ("$12", "?12")]
 )
 def test_print_is_read_too(text, read):
-    picture = Image.new("L", (320, 100), 255)
-    ImageDraw.Draw(picture).text((30, 25), text, 0, ImageFont.load_default(40))
-    assert digitlab.predict(picture)[0].label == read
+    assert digitlab.predict(printed(text))[0].label == read
+
+
+def test_letters_that_are_shaped_like_digits_are_not_read_as_digits():
+    wanted = dict.fromkeys(["S", "s", "g", "q", "SOS", "go", "ISO", "log"])
+    wanted |= {"10s": "10?", "5S": "5?", "S3": "?3", "gas    1": "??? 1"}
+    found = digitlab.predict(map(printed, wanted))
+    assert dict(zip(wanted, (each.label for each in found), strict=True)) == wanted
+
+
+def test_a_letter_in_mnists_own_form_is_declined_too():
+    ink = ink_of("S", 0)
+    image = fitted(ink[filters.bounds(ink > 0.1)], 28, 28, BOX)
+    assert digitlab.predict(Image.fromarray(image))[0].label is None
+
+
+def test_an_oval_or_a_bar_is_doubted_among_letters_and_not_among_digits():
+    doubtful = map(printed, ["Oil", "2O5"])
+    assert max(each.confidence or 0 for each in digitlab.predict(doubtful)) <= 0.9
+    numbers = ["10", "100", "505", "90", "2000"]
+    found = digitlab.predict(map(printed, numbers))
+    assert [each.label for each in found if each.confidence > 0.9] == numbers
 
 
 def test_an_exponent_never_runs_on_as_part_of_the_number():
@@ -188,14 +229,19 @@ def test_its_script_names_every_setting_and_repeats_to_the_bit(tmp_path, monkeyp
     assert build.SETTINGS.keys() >= SETTINGS.keys()
     monkeypatch.setattr(build, "AT_A_TIME", 30)
     monkeypatch.setattr(build, "SETTINGS", build.SETTINGS | {"epochs": 1, "validation_images": 50})
+    monkeypatch.setattr(build, "LETTER_SETTINGS", build.LETTER_SETTINGS | {"epochs": 1})
+
+    def few_images(counts):
+        batches = [build.batch_of(kind, number) for kind in counts for number in (0, 1)]
+        return build.Part(*map(np.concatenate, zip(*batches, strict=True)))
+
+    monkeypatch.setattr(build, "training_images", few_images)
     for name in "ab":
-        batches = [build.batch_of(kind, number) for kind in build.COUNTS for number in (0, 1)]
-        images = build.Part(*map(np.concatenate, zip(*batches, strict=True)))
-        build.write(tmp_path / name, build.as_bytes(build.trained_on(images)))
+        build.write(tmp_path / name, build.mark_arrays() | build.letter_arrays())
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
-    assert marks.MarkNetwork(tmp_path / "a").probabilities(images.images).shape[1] == len(
-        marks.CLASSES
-    )
+    for name, classes in (("mark", len(marks.CLASSES)), ("letter", 2)):
+        network = marks.Network(name, tmp_path / "a")
+        assert network.probabilities(np.zeros((1, 784))).shape == (1, classes)
 
 
 def test_a_row_of_ones_at_the_top_of_a_list_is_kept():

@@ -1,4 +1,4 @@
-"""The built-in network, which tells by its shape whether a mark is a digit, a sign or neither."""
+"""The built-in networks, which tell by its shape whether a mark is a digit, a sign or neither."""
 
 import functools
 from collections.abc import Sequence
@@ -21,21 +21,22 @@ BRACKET, OTHER, PART, SEVERAL = "bracket", "other", "part", "several"
 CLASSES = (*DIGITS, *".,-+/", BRACKET, OTHER, PART, SEVERAL)
 
 
-class MarkNetwork:
+class Network:
     """A plain network with ReLU, whose weights are stored as bytes with a scale for each unit."""
 
-    def __init__(self, path: Path = WEIGHTS) -> None:
+    def __init__(self, name: str, path: Path = WEIGHTS) -> None:
         # In double precision, the order in which threads add makes no difference that shows.
         with np.load(path) as arrays:
             self.layers = [
                 (
-                    arrays[f"levels{index}"] * arrays[f"scale{index}"].astype(np.float64),
-                    arrays[f"bias{index}"],
+                    arrays[f"{name}_levels{index}"]
+                    * arrays[f"{name}_scale{index}"].astype(np.float64),
+                    arrays[f"{name}_bias{index}"],
                 )
-                for index in range(sum(name.startswith("bias") for name in arrays))
+                for index in range(sum(key.startswith(f"{name}_bias") for key in arrays))
             ]
 
-    def probabilities(self, images: Array, classes: int = len(CLASSES)) -> Array:
+    def probabilities(self, images: Array, classes: int | None = None) -> Array:
         """Return each image's probabilities, given that it is of one of the first `classes`."""
         # Its views of an unfamiliar mark disagree, so their mean is less sure than any one.
         squares = images.reshape(-1, SIDE, SIDE)
@@ -47,12 +48,20 @@ class MarkNetwork:
         logits = (h @ weight + bias)[:, :classes]
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         chances = odds / odds.sum(axis=1, keepdims=True)
-        return np.asarray(
-            chances.reshape(len(SHIFTS), len(images), classes).mean(axis=0), np.float32
-        )
+        by_view = chances.reshape(len(SHIFTS), len(images), chances.shape[1])
+        return np.asarray(by_view.mean(axis=0), np.float32)
 
 
-mark_network = functools.cache(MarkNetwork)
+@functools.cache
+def mark_network() -> Network:
+    """Return the network whose classes are the CLASSES."""
+    return Network("mark")
+
+
+@functools.cache
+def letter_network() -> Network:
+    """Return the network whose two classes are a digit and a letter that is shaped like one."""
+    return Network("letter")
 
 
 class Mark(NamedTuple):

@@ -1,11 +1,13 @@
 """Decides what a mark stands for, from its shape together with its size and place in its row."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from digitlab.pictures.layout import Place
-from digitlab.pictures.marks import BRACKET, DIGITS, OTHER, PART, SEVERAL, Mark
+from digitlab.pictures.marks import BRACKET, DIGITS, OTHER, PART, SEVERAL, Mark, letter_network
 
 DIGIT, UNREAD, NOTHING = "digit", "?", ""
 SELDOM = 0.2
@@ -13,7 +15,11 @@ MISPLACED = 0.005  # the odds of a mark that stands where nothing of its shape w
 SPREAD = 0.1  # of a small mark's height; that of a digit's, and of any drop, is twice as wide
 LARGEST_POINT, SHORTEST_DASH = 0.32, 0.2
 LEAN = 0.17  # of an italic hand
-LIKE_LETTERS = "0159"  # as o, l, s and g are
+TWINS = "019"  # An O, an l and a handwritten q may have just the same shapes.
+TWIN = 0.05  # the odds that one of those is the letter, if it stands alone
+WIDE_O = 1.35  # in the widths of the digits beside it
+BESIDE_STRANGE = 1.4  # how many times likelier a letter is next to a mark that is no digit or sign
+MIXED = SELDOM / 2  # the odds that a letter and a digit are neighbours, against two of a kind
 
 
 class Habit(NamedTuple):
@@ -50,12 +56,55 @@ class Company(NamedTuple):
     """What else stands in a mark's row. The defaults are for a mark that is alone."""
 
     digits: float = 0.5  # their share of the other marks
-    letter: float = 0  # the chance that a letter or the like is next to it
     surrounds: bool = False  # whether there are marks on both its sides
 
 
-def meanings(mark: Mark, place: Place, pen: float, company: Company) -> dict[str, float]:
-    """Return the probability of each meaning. `pen` is the width of the row's strokes."""
+def letter_odds(row: Sequence[Mark]) -> list[float]:
+    """Return the odds that each mark, if it passes for a digit, is a letter such as S, O, l or g.
+
+    Letters keep together, and so do digits. The row is therefore a Markov chain of the two kinds,
+    in which each mark is judged by its own shape and by all that stands before and after it.
+    """
+    as_digit, as_letter = letter_network().probabilities(np.array([m.image for m in row])).T
+    by_shape = SELDOM * as_letter / as_digit
+    # An s or an o is shorter than the digits or the capitals beside it.
+    heights = np.array([0, *(mark.piece.height for mark in row), 0])
+    shortfalls = 1 - heights[1:-1] / np.maximum(heights[:-2], heights[2:]).clip(1)
+    by_shape *= [1 + _exceeds(each, SELDOM) / SELDOM for each in shortfalls]
+    as_twin = TWIN * np.array([mark.chance(*TWINS) for mark in row])
+    own = (by_shape + as_twin).tolist()
+    before, after = np.array([_passed_on(row, own), _passed_on(row[::-1], own[::-1])[::-1]])
+    by_company = before * after
+    # A twin's shape says nothing, so its company counts twice. Digits cannot vouch for one that
+    # also stands beside a letter, or that is as much wider than they are as a printed O is.
+    widths = [mark.piece.width for mark in row if mark.is_likely(*"2345678")]
+    is_wide = [mark.piece.width > WIDE_O * max(widths, default=np.inf) for mark in row]
+    is_suspect = (np.maximum(before, after) > 1) | is_wide
+    return list(by_shape * by_company + as_twin * np.maximum(by_company**2, is_suspect))
+
+
+def _passed_on(row: Sequence[Mark], own_odds: list[float]) -> list[float]:
+    """Return the factor by which the marks before each one change the odds that it is a letter."""
+    factors = [1.0]
+    for (mark, following), own in zip(pairwise(row), own_odds, strict=False):
+        odds = factors[-1] * own
+        factor = MIXED + (mark.digit_chance * odds) / (1 + MIXED * odds)
+        # A strange mark is only a hint, as it may be an = or a $.
+        factor += mark.chance(OTHER) * BESIDE_STRANGE
+        # A word says nothing of what stands after a space.
+        height = max(mark.piece.height, following.piece.height)
+        is_apart = mark.piece.gaps(following.piece)[0] > 2 * SELDOM * height
+        factors.append(min(factor, 1) if is_apart else factor)
+    return factors
+
+
+def meanings(
+    mark: Mark, place: Place, pen: float, letter: float, company: Company
+) -> dict[str, float]:
+    """Return the probability of each meaning.
+
+    `pen` is the width of the row's strokes, and `letter` is the mark's own among `letter_odds`.
+    """
     piece, bar = mark.piece, mark.chance("1")
     odds = dict.fromkeys((habit.meaning for habit in HABITS), 0.0)
     for habit in HABITS:
@@ -86,8 +135,6 @@ def meanings(mark: Mark, place: Place, pen: float, company: Company) -> dict[str
 
     strange = mark.chance(OTHER, SEVERAL, ".") + mark.chance(PART) / 2
     strange += mark.chance("/") * (not company.surrounds) + mark.chance("-", "+") * SELDOM**2
-    # Beside a letter, some digits may be letters too.
-    strange += mark.chance(*LIKE_LETTERS) * company.letter * SELDOM
     # Only the company of digits tells a leaning 1 from a slash, and a 2 from a z.
     twin = bar * _exceeds(piece.lean(), 2 * LEAN) + mark.chance("2") * 2 * SELDOM
     strange += twin * (1 - company.digits)
@@ -95,6 +142,7 @@ def meanings(mark: Mark, place: Place, pen: float, company: Company) -> dict[str
     strange += mark.chance("9") * _exceeds(place.drop, 2 * SPREAD) ** 2 / SELDOM
     # A strange mark may stand anywhere, but seldom does among digits.
     odds[UNREAD] += is_large**2 * (strange * 1.5 * SELDOM**company.digits + MISPLACED)
+    odds[UNREAD] += odds[DIGIT] * letter
     total = sum(odds.values())
     return {meaning: float(each / total) for meaning, each in odds.items()}
 

@@ -13,8 +13,8 @@ from digitlab.pictures.finding.locating import Box, Writing, writing_in
 from digitlab.pictures.finding.pieces import NoDigit, drawing_in, pieces_in
 from digitlab.pictures.fitting import BOX, fitted
 from digitlab.pictures.layout import Layout, Place, Row, rows_in
-from digitlab.pictures.marks import DIGITS, OTHER, SEVERAL, SIDE, Mark, mark_network
-from digitlab.pictures.meaning import DIGIT, NOTHING, UNREAD, Company, meanings
+from digitlab.pictures.marks import DIGITS, SEVERAL, SIDE, Mark, mark_network
+from digitlab.pictures.meaning import DIGIT, NOTHING, UNREAD, Company, letter_odds, meanings
 from digitlab.pictures.prepare import as_it_is, colour_input
 from digitlab.pictures.spacing import Space, cells_of, spaces_by_cells, spaces_by_gaps
 
@@ -106,8 +106,9 @@ def _if_a_digit(answer: Answer) -> Answer:
         Component.of(symbol.image > 0),
         mark_network().probabilities(symbol.image[None]),
     )
-    alone = Place(1, 0, 0, piece.height)
-    chance = meanings(Mark(piece, symbol.image, chances), alone, piece.pen, Company())[DIGIT]
+    mark, alone = Mark(piece, symbol.image, chances), Place(1, 0, 0, piece.height)
+    (letter,) = letter_odds([mark])
+    chance = meanings(mark, alone, piece.pen, letter, Company())[DIGIT]
     if chance < 0.5:
         unread = symbol._replace(label=UNREAD, probability=1 - chance, is_class=False)
         return Answer([unread], 0, NOT_A_DIGIT)
@@ -162,15 +163,13 @@ def _decided(row: Row) -> list[Decided]:
     pen = float(np.median([mark.piece.pen for mark in row.full_sized]))
     first, last = (row.full_sized[at].piece.centre[1] for at in (0, -1))
     decided = []
-    letters = [0, *(mark.chance(OTHER) for mark in row.marks), 0]
-    for at, (mark, place) in enumerate(zip(row.marks, row.places(), strict=True)):
+    for mark, place, letter in zip(row.marks, row.places(), letter_odds(row.marks), strict=True):
         others = [other.digit_chance for other in row.full_sized if other is not mark]
         company = Company(
             digits=(sum(others) + Company().digits) / (len(others) + 1),
-            letter=max(letters[at], letters[at + 2]),
             surrounds=first < mark.piece.centre[1] < last,
         )
-        chances = meanings(mark, place, pen, company)
+        chances = meanings(mark, place, pen, letter, company)
         meaning = max(chances, key=chances.__getitem__)
         # A ? is right only for a mark that is no digit, and not for digits that run together.
         is_right = 1 - mark.chance(SEVERAL) if meaning == UNREAD else 1
