@@ -95,6 +95,16 @@ def test_a_cluster_matches_this_machine_even_when_a_worker_dies(dask):
     assert not (dask.folder / "elsewhere").exists()
 
 
+def test_a_study_of_several_data_sets_matches_this_machine(dask):
+    images, labels = digits(900)
+    signals = images[:, 14] / 100 - 1, labels
+    options = {"vary": {"data": ["mnist", (images, labels), signals], "dropout": [0, 0.2]}}
+    options |= {"test_images": 100, "seeds": 2, "fresh": True}
+    local, remote = quick_study(**options), quick_study(scheduler=dask.address, **options)
+    assert (hashes(remote), remote.verdicts) == (hashes(local), local.verdicts)
+    assert len(set(hashes(remote))) == 12
+
+
 def test_tuning_and_automatic_seeds_match_this_machine(dask, tmp_path):
     (tmp_path / "mine.py").write_text("from torch.nn.functional import multi_margin_loss as hinge")
     configurations = {"usual": {"lr": 0.1}, "smooth": {"label_smoothing": 0.3}}

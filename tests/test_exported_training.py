@@ -33,6 +33,7 @@ WITHOUT_DRAWS = [
     *({"schedule": name} for name in spec.SCHEDULE_NAMES),
     {"label_smoothing": 0.3},
     {"train_images": 50},
+    {"keep": "7=0.1,3=0"},
     {"train_images": 100, "validation_images": 20, "calibrate": True},
     {"train_images": 100, "validation_images": 400, "calibrate": True},
     {"select": "accuracy", **OVERFITTING},

@@ -100,8 +100,8 @@ def test_twelve_steps_match_pytorch(network, optimizer, settings):
     config = EngineConfig(
         replace(network, activation=activation),
         pool,
-        optimizer,
-        Hyperparameters(momentum, decay),
+        optimizer=optimizer,
+        hyperparameters=Hyperparameters(momentum, decay),
         label_smoothing=smoothing,
         batch_size=8,
         dropout=dropout,

@@ -36,7 +36,7 @@ def test_presets_have_their_published_sizes():
 
 
 def test_settings_presets_and_the_spec_agree():
-    assert tuple(SETTINGS) == Spec.__struct_fields__
+    assert (*SETTINGS, "kept_images") == Spec.__struct_fields__
     assert tuple(PRESETS) == PRESET_NAMES
 
 

@@ -127,7 +127,7 @@ def if_plain(rows: NDArray[Any]) -> Images | None:
     peaks = rows.max(axis=1)
     if not (rows.min() >= 0 and peaks.max() <= white and (white == 1 or peaks.min() >= 2)):
         return None
-    return np.asarray(rows if white == 1 else rows / rows.dtype.type(white), np.float32)
+    return np.asarray(rows if white == 1 else np.divide(rows, white, dtype=np.float32), np.float32)
 
 
 def _sample(images: Images) -> Floats:
