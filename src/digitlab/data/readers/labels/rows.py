@@ -103,9 +103,8 @@ def folded(name: str, rows: NDArray[Any], options: ReadOptions) -> colour.Stack 
         return rows.reshape(-1, *found)
     if (found := _colour_shape(width, shape)) is None:
         return None
-    is_large = shape or found[0] >= SMALLEST_COLOUR_SIDE
-    images = colour.unfolded(rows, found, options.colours_last) if is_large else None
-    if images is None and is_large and (shape or are_pixels(rows[:, None])):
+    images = colour.unfolded(rows, found, options.colours_last)
+    if images is None and (shape or are_pixels(rows[:, None])):
         problem = (
             f"its rows of {width:,} may be colour images, whose channels may lie either way; "
             f"reshape it to (count, {found[0]}, {found[1]}, 3), or give --image-size 1x{width}"
@@ -244,7 +243,8 @@ def _label_likeness(values: NDArray[Any], neighbour: NDArray[Any]) -> float:
 
 
 def _colour_shape(count: int, shape: Shape | None) -> Shape | None:
-    return None if count % 3 else shape_of(count // 3, shape)
+    is_large = shape or count >= 3 * SMALLEST_COLOUR_SIDE**2
+    return shape_of(count // 3, shape) if is_large and not count % 3 else None
 
 
 def _no_image(table: DataTable, pixels: list[int], shape: Shape | None) -> DataError:
