@@ -74,7 +74,7 @@ typedef struct {
     int32_t count, batch_size;
     uint32_t seen;      // images trained on before these; it numbers their random draws
     const LayerStep *steps;  // [step][depth] when training, [depth] when evaluating
-    float *results;     // [count] losses when training, [count][classes] logits when evaluating
+    float *results;     // [count][2] plain and smoothed losses, or [count][classes] logits
 } Call;
 
 typedef struct {

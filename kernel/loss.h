@@ -13,7 +13,7 @@ INLINE float logarithm(float x) {
     return (float)n * 0.693147181f + 2.0f * s * series;
 }
 
-// Writes each image's plain loss, and the gradient of the batch's mean smoothed loss at its logits.
+// Writes each image's plain and smoothed loss, and the gradient of the latter's mean at its logits.
 static void cross_entropy(const Batch *batch, const Member *me) {
     const Layer *last = &batch->network->layers[batch->network->depth - 1];
     const Call *call = batch->call;
@@ -21,10 +21,11 @@ static void cross_entropy(const Batch *batch, const Member *me) {
     float smoothing = batch->network->smoothing, spread = smoothing / (float)classes;
     Span rows = share_of(me, batch->size);
     for (int row = rows.begin; row < rows.end; row++) {
-        float top = *cell_at(batch, last->output, row, 0), total = 0.0f;
+        float top = *cell_at(batch, last->output, row, 0), sum = top, total = 0.0f;
         for (int c = 1; c < classes; c++) {
             float logit = *cell_at(batch, last->output, row, c);
             top = logit > top ? logit : top;
+            sum += logit;
         }
         for (int c = 0; c < classes; c += LANES) {
             vec odds = exponential(load(cell_at(batch, last->output, row, c)) - top);
@@ -40,7 +41,9 @@ static void cross_entropy(const Batch *batch, const Member *me) {
             store(delta, (load(delta) / total - target) / (float)batch->size);
         }
         mark_row(batch, last->delta, classes, row);
-        call->results[batch->first + row] =
-            logarithm(total) + (top - *cell_at(batch, last->output, row, label));
+        float right = *cell_at(batch, last->output, row, label);
+        float *losses = call->results + 2 * (size_t)(batch->first + row);
+        losses[0] = logarithm(total) + (top - right);
+        losses[1] = losses[0] + (smoothing * right - spread * sum);
     }
 }

@@ -77,6 +77,8 @@ SETTINGS: TrainOptions = {
     "upstrokes": 0,
     "label_noise": 0,
     "keep": "none",
+    "steps": None,
+    "track": (),
     "train_images": "all",
     "validation_images": 10_000,
     "test_images": "all",

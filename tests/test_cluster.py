@@ -96,7 +96,7 @@ def test_a_cluster_matches_this_machine_even_when_a_worker_dies(dask):
 
 
 def test_a_study_of_several_data_sets_matches_this_machine(dask):
-    images, labels = digits(900)
+    images, labels = digits(1000)
     signals = images[:, 14] / 100 - 1, labels
     options = {"vary": {"data": ["mnist", (images, labels), signals], "dropout": [0, 0.2]}}
     options |= {"test_images": 100, "seeds": 2, "fresh": True}

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from digitlab.api.run import Run
     from digitlab.api.study import Study
     from digitlab.api.verbs import (
+        compare,
         delete,
         evaluate,
         export,
@@ -33,6 +34,7 @@ __all__ = [
     "Run",
     "Study",
     "__version__",
+    "compare",
     "delete",
     "evaluate",
     "export",

@@ -58,7 +58,7 @@ class CodeError(DigitlabError):
         return cls(f"your code raised {type(error).__name__}: {summary}", "".join(told.format()))
 
     def __str__(self) -> str:
-        return f"{self.message}\n\n{self.trace}"
+        return f"{self.message}\n\n{self.trace}".rstrip()
 
 
 class StoreError(DigitlabError):

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     Array = NDArray[Any]
 
 CALIBRATION_BANDS = 15
-LEAST_ERROR = 1e-9
 
 
 class Answers(Protocol):
@@ -29,18 +28,27 @@ class Answers(Protocol):
 
 
 class Measure(NamedTuple):
-    """A number that says how well a model answers: the mean of a value for each image."""
+    """A number that says something of a model: one alone, or the mean of one for each image.
+
+    Those with `by_image` follow from its answers, and every run records them. The others are
+    taken only when they are asked for, by `function(model, images, labels)`, as the user's are.
+    """
 
     name: str
-    by_image: Callable[[Answers], "Array"]
-    sign: int  # +1 if higher is better, and otherwise -1
-    unit: str = (
-        "points"  # of a difference. In points, it is a share that people read as a percentage.
-    )
+    by_image: Callable[[Answers], "Array"] | None = None
+    sign: int = +1  # +1 if higher is better, and otherwise -1
+    # The unit of a difference. In points, it is a share that people read as a percentage.
+    unit: str = "points"
     usual_margin: float = 0.2  # the difference that counts as none, in that unit
     is_count: bool = False  # whether each image's value is 0 or 1
     always_shown: bool = True  # Otherwise tables and charts have it only if a study judges by it.
     overall: Callable[[Answers], float] | None = None  # a direct way to its mean
+    function: Callable[..., Any] | None = None
+
+    @classmethod
+    def of_model(cls, name: str, function: Callable[..., Any] | None, sign: int = +1) -> "Measure":
+        """Return a measure that has no unit, and so no usual margin."""
+        return cls(name, None, sign, "", 0, always_shown=False, function=function)
 
     @property
     def title(self) -> str:
@@ -60,15 +68,25 @@ class Measure(NamedTuple):
         return 1 if self.is_share else float("inf")
 
     @property
+    def least(self) -> float:
+        return 0 if self.unit else -float("inf")
+
+    @property
+    def style(self) -> str:
+        """The format of a value that people read."""
+        return ".2f" if self.is_share else ".3f" if self.unit else ".4g"
+
+    @property
     def value_unit(self) -> str:
         return "%" if self.is_share else self.unit
 
-    def of(self, answers: Answers) -> float:
-        return self.overall(answers) if self.overall else float(self.by_image(answers).mean())
+    def with_unit(self, title: str, *, of_difference: bool = False) -> str:
+        unit = self.unit if of_difference else self.value_unit
+        return f"{title} ({unit})" if unit else title
 
-    def resolution(self, images: int) -> float:
-        """Return the least standard error that it can have on that many images."""
-        return 1 / images if self.is_count else LEAST_ERROR
+    def of(self, answers: Answers) -> float:
+        assert self.by_image
+        return self.overall(answers) if self.overall else float(self.by_image(answers).mean())
 
 
 class Calibration(NamedTuple):
@@ -110,6 +128,15 @@ def _miscalibration(answers: Answers) -> "Array":
     return np.asarray(gaps * np.sign(np.bincount(bands, gaps))[bands])
 
 
+def _worst_class_accuracy(model: Any, images: "Array", labels: "Array") -> float:
+    is_right = model.logits(images).argmax(axis=1) == labels
+    return float(min(is_right[labels == label].mean() for label in set(labels.tolist())))
+
+
+def _weight_norm(model: Any, images: "Array", labels: "Array") -> float:
+    return float(sum((each.astype(float) ** 2).sum() for each in model.matrices()) ** 0.5)
+
+
 MEASURES = {
     measure.name: measure
     for measure in (
@@ -118,10 +145,14 @@ MEASURES = {
         Measure(
             "calibration_error", _miscalibration, -1, always_shown=False, overall=_calibration_error
         ),
+        Measure("worst_class_accuracy", always_shown=False, function=_worst_class_accuracy),
+        Measure.of_model("weight_norm", _weight_norm, -1),
     )
 }
+MEASURE_NAMES = [name.replace("_", "-") for name in MEASURES]  # as they are typed
+RECORDED = {name: measure for name, measure in MEASURES.items() if measure.by_image}
 
 
-def shown(also: str = "") -> list[Measure]:
-    """Return the measures that tables and charts have."""
-    return [each for each in MEASURES.values() if each.always_shown or each.name == also]
+def shown() -> list[Measure]:
+    """Return the measures that every table and chart has."""
+    return [each for each in MEASURES.values() if each.always_shown]

@@ -1,37 +1,32 @@
-"""Scores a model on its test images or on new data, with any of its branches removed."""
+"""Scores a model on its test images or on new data, under any condition."""
 
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import msgspec
 
 from digitlab import wording
 from digitlab.analysis.answers import per_class_accuracy
+from digitlab.analysis.conditions import BRANCHES, Condition
+from digitlab.analysis.measuring import values_of
 from digitlab.analysis.model import Model
 from digitlab.arrays import Floats
 from digitlab.data import overlap
 from digitlab.data.new_images import LabelledImages
-from digitlab.errors import SettingError
-from digitlab.settings.options import REMOVE_BRANCHES
+from digitlab.measures import Measure
 from digitlab.settings.resolving import branch_numbers
-from digitlab.settings.spec import Spec
 from digitlab.training import scoring
 from digitlab.training.record import Score
 
-MAX_BRANCHES_FOR_EACH = 8
+AS_TRAINED = Condition()
 
 
-class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
+class Evaluation(Score, frozen=True, kw_only=True):
+    """A model's score. `evaluation[name]` gives any measure, the user's own included."""
+
     run: str
     checkpoint: str
+    under: str = ""  # the condition, if there is one
     removed_branches: tuple[int, ...]
-    accuracy: float
-    loss: float
-    correct: int
-    images: int
-    collapsed: bool
-    calibration_error: float | None
-    measures: dict[str, float] = {}  # any others, by name
     per_class_accuracy: dict[str, float | None]
     data: str | None = None  # the new data that was scored, in place of the run's test images
     notes: tuple[str, ...] = ()  # on what was read and converted
@@ -46,25 +41,34 @@ class Tested(NamedTuple):
 
 
 def evaluate(
-    model: Model, removed: tuple[int, ...] = (), new: LabelledImages | None = None
+    model: Model,
+    condition: Condition = AS_TRAINED,
+    new: LabelledImages | None = None,
+    measure: Measure | None = None,
 ) -> Tested:
-    """Score a stored run's model on the run's own test images, unless there are new ones."""
+    """Score a run's model on the run's own test images, unless there are new ones."""
     run, record = model.run, model.record
-    images, labels = new.part if new else run.test_part()
-    if record.test and not (new or model.can_answer):
+    condition.check(record.spec, record.data)
+    part = new.part if new else run.test_part()
+    if record.test and not (new or model.can_answer or condition.has_effect):
         score, probabilities = record.test[model.checkpoint], run.probabilities(model.checkpoint)
     else:
-        logits = model.logits(images, removed)
-        score, probabilities = scoring.score(logits, labels)
-    names = record.data.class_names
-    per_class = per_class_accuracy(labels, probabilities.argmax(axis=1), len(names))
+        logits = condition.logits(model, part)
+        score, probabilities = scoring.score(logits, part.labels)
+    fields = msgspec.structs.asdict(score)
+    if measure and measure.function:
+        value = float(values_of(measure, model, part, condition).mean())
+        fields["measures"] = score.measures | {measure.name: value}
+    names, removed = record.data.class_names, dict(condition.values).get(BRANCHES, ())
+    per_class = per_class_accuracy(part.labels, probabilities.argmax(axis=1), len(names))
     evaluation = Evaluation(
         run=record.id,
         checkpoint=model.checkpoint,
-        removed_branches=removed,
+        under=str(condition),
+        removed_branches=branch_numbers(BRANCHES, removed, record.spec),
         per_class_accuracy=dict(zip(names, per_class, strict=True)),
         **(_about(model, new, logits) if new else {}),
-        **msgspec.structs.asdict(score),
+        **fields,
     )
     return Tested(evaluation, probabilities)
 
@@ -92,20 +96,3 @@ def _about(model: Model, new: LabelledImages, logits: Floats) -> dict[str, Any]:
         "trained_on": seen,
         "unseen": unseen,
     }
-
-
-def subsets(branches: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """Return every subset, smallest first."""
-    return [subset for size in range(len(branches) + 1) for subset in combinations(branches, size)]
-
-
-def removed_branches(wanted: object, spec: Spec) -> tuple[int, ...]:
-    return branch_numbers(REMOVE_BRANCHES.name, REMOVE_BRANCHES.parse(wanted), spec)
-
-
-def every_removal(spec: Spec) -> list[tuple[int, ...]]:
-    branches = removed_branches("all", spec)
-    if len(branches) > MAX_BRANCHES_FOR_EACH:
-        problem = f"each takes at most {MAX_BRANCHES_FOR_EACH} branches; name those to remove"
-        raise SettingError(REMOVE_BRANCHES.name, problem)
-    return subsets(branches)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.analysis.model import Model, engine_for
+from digitlab.analysis.model import Model
 from digitlab.arrays import Floats, Images, Indices
+from digitlab.engines.selection import engine_for
 from digitlab.model.loss import cross_entropy
 from digitlab.model.network import backward, forward, input_gradient, weight_gradients
 from digitlab.model.weights import Linear

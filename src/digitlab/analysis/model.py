@@ -4,21 +4,22 @@ import functools
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from digitlab.arrays import Floats, Images
+from digitlab.analysis.gradients import InputGradients
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.data.overlap import ImageHashes
-from digitlab.engines.features import features_of
 from digitlab.engines.protocol import Engine, EngineConfig
-from digitlab.engines.selection import Requirements, select_backend
+from digitlab.engines.selection import engine_for
 from digitlab.errors import InputError
-from digitlab.model.network import Network, forward
+from digitlab.model.activations import ACTIVATIONS
+from digitlab.model.network import forward
 from digitlab.model.transforms import network_inputs
-from digitlab.model.weights import Parameters, Weights
+from digitlab.model.weights import Linear, Parameters, Tensors, Weights
 from digitlab.settings.options import CHECKPOINT
 from digitlab.store.run import StoredRun
 from digitlab.training import scoring
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from digitlab.engines.pytorch.engine import TorchEngine
 
 CHECKED_IMAGES = 256  # as many as the user's model is given at once, in case that matters to it
+FAR_BELOW = -100.0  # a sum at which a sigmoid gives zero
+Units = Mapping[int, Sequence[int]]  # by their hidden layer, counted from 0
 
 
 class Model(ABC):
@@ -101,15 +104,47 @@ class Model(ABC):
     def activations(self, images: Images) -> list[Floats]:
         """Return each hidden layer's output; or for the user's model, each innermost module's."""
 
-    def logits(self, images: Images, removed: Collection[int] = ()) -> Floats:
-        gains = self.network.gains_without(removed) if removed else self._all_gains
+    @abstractmethod
+    def input_gradients(self, images: Floats, labels: Indices) -> Floats:
+        """Return a positive multiple of the gradient of each image's loss, at its inputs."""
+
+    @property
+    @abstractmethod
+    def hidden_widths(self) -> Sequence[int]: ...
+
+    @abstractmethod
+    def matrices(self) -> list[Floats]:
+        """Return each layer's weights, without the biases."""
+
+    @abstractmethod
+    def with_matrices(self, change: Callable[[Floats], Floats]) -> "Model": ...
+
+    @abstractmethod
+    def without_units(self, units: Units) -> "Model":
+        """Return a copy in which these hidden units output zero."""
+
+    def without_branches(self, branches: Collection[int]) -> "Model":
+        if not branches:
+            return self
+        return self.with_parameters(
+            [
+                Linear(*map(np.zeros_like, layer)) if index in branches else layer
+                for index, layer in enumerate(self.weights)
+            ]
+        )
+
+    def with_parameters(self, parameters: Parameters) -> "Model":
+        return type(self)(self.record, parameters, self.checkpoint, self._code)
+
+    def logits(self, images: Images) -> Floats:
+        gains = self._all_gains
         with self._in_use:  # The lab answers several requests at once.
             pieces = list(scoring.logits_in_pieces(self.engine, self.network, images, gains))
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
-    def probabilities(self, images: Images, removed: Collection[int] = ()) -> Floats:
+    def probabilities(self, images: Images) -> Floats:
         """Return the classes' probabilities, for images of any shape that holds their pixels."""
-        return scoring.probabilities(self.logits(images.reshape(len(images), -1), removed))
+        return scoring.probabilities(self.logits(images.reshape(len(images), -1)))
 
     def inputs(self, images: Images) -> Floats:
         """Return the images as the first layer gets them."""
@@ -140,6 +175,34 @@ class BuiltInModel(Model):
         modules.load_into(module, self.parameters)
         return module
 
+    @functools.cached_property
+    def _gradients(self) -> InputGradients:
+        return InputGradients(self.network, self.weights)
+
+    def input_gradients(self, images: Floats, labels: Indices) -> Floats:
+        with self._in_use:
+            return self._gradients.at(images, labels)
+
+    @property
+    def hidden_widths(self) -> Sequence[int]:
+        return self.network.widths
+
+    def matrices(self) -> list[Floats]:
+        return [layer.weight for layer in self.weights]
+
+    def with_matrices(self, change: Callable[[Floats], Floats]) -> Model:
+        return self.with_parameters([Linear(change(weight), bias) for weight, bias in self.weights])
+
+    def without_units(self, units: Units) -> Model:
+        layers = list(self.weights)
+        is_zero_at_zero = not ACTIVATIONS[self.network.activation].forward(np.zeros(1))[0]
+        for index, some in units.items():
+            weight, bias = layers[index] = Linear(*map(np.copy, layers[index]))
+            weight[:, some], bias[some] = 0, 0 if is_zero_at_zero else FAR_BELOW
+            if self.network.is_branch(index):
+                weight[some, some] = -1  # This cancels what the bypass brings.
+        return self.with_parameters(layers)
+
     def activations(self, images: Images) -> list[Floats]:
         pieces = [
             forward(self.network, self.weights, self.inputs(piece), self._all_gains).inputs[1:]
@@ -152,6 +215,7 @@ class OwnModel(Model):
     """The user's PyTorch module, which answers only once they have named its code."""
 
     is_portable = False
+    _silenced: Units = MappingProxyType({})
 
     @property
     def can_answer(self) -> bool:
@@ -167,8 +231,45 @@ class OwnModel(Model):
         problem = f"run {self.record.id} has your own model, whose layers only its code knows"
         raise InputError(f"{problem}; use run.module() in Python, or export it as safetensors")
 
-    def logits(self, images: Images, removed: Collection[int] = ()) -> Floats:
-        return super().logits(images, removed) / np.float32(self._temperature)
+    def logits(self, images: Images) -> Floats:
+        return super().logits(images) / np.float32(self._temperature)
+
+    @property
+    def _torch(self) -> "TorchEngine":
+        return cast("TorchEngine", self.engine)
+
+    def input_gradients(self, images: Floats, labels: Indices) -> Floats:
+        return self._torch.input_gradients(images, labels, self._temperature)
+
+    @property
+    def hidden_widths(self) -> Sequence[int]:
+        """The counts of the inputs to each layer with weights but the first."""
+        return [count for _, count in self._torch.layers_with_weights()[1:]]
+
+    def _named_matrices(self) -> Tensors:
+        from digitlab.engines.pytorch.modules import matrix_names
+
+        tensors = cast(Tensors, self.parameters)
+        return {n: tensors[n] for n in matrix_names(self._torch.module) if n in tensors}
+
+    def matrices(self) -> list[Floats]:
+        return list(self._named_matrices().values())
+
+    def with_matrices(self, change: Callable[[Floats], Floats]) -> Model:
+        changed = {name: change(matrix) for name, matrix in self._named_matrices().items()}
+        return self.with_parameters(cast(Tensors, self.parameters) | changed)
+
+    def without_units(self, units: Units) -> Model:
+        model = self.with_parameters(self.parameters)
+        model._silenced = {**self._silenced, **units}
+        return model
+
+    def with_parameters(self, parameters: Parameters) -> "OwnModel":
+        if self._run:
+            _ = self.engine  # Making it checks that the code is the run's.
+        model = OwnModel(self.record, parameters, self.checkpoint, self._code)
+        model._silenced = self._silenced
+        return model
 
     def activations(self, images: Images) -> list[Floats]:
         from digitlab.engines.pytorch.modules import leaf_outputs
@@ -185,14 +286,17 @@ class OwnModel(Model):
         if self._code is None:
             raise needs_code(self.record)
         from digitlab.engines import pytorch
+        from digitlab.engines.pytorch.modules import silence_inputs
 
         code, spec = {"model": self._code.function}, self.record.spec
         config = EngineConfig(self.network, code=code, seed=spec.seed, threads=self.record.threads)
-        engine = pytorch.backend().create(config)
+        engine = cast("TorchEngine", pytorch.backend().create(config))
         engine.set_weights(self.parameters)
         if self._run and self._run.has_data:
             self._check_repeats_its_test(engine)
-        return cast("TorchEngine", engine)
+        for layer, units in self._silenced.items():
+            silence_inputs(engine.layers_with_weights()[layer + 1][0], units)
+        return engine
 
     def _check_repeats_its_test(self, engine: Engine) -> None:
         """Refuse other code that takes the same weights, unless the model answers at random."""
@@ -207,15 +311,6 @@ class OwnModel(Model):
                 f"this code does not repeat the answers of run {self.record.id}; name the code "
                 "that trained it, and keep all of its state in its state_dict"
             )
-
-
-def engine_for(network: Network, weights: Parameters, backend: str = "auto") -> Engine:
-    """Return an engine for inference with a built-in network."""
-    config = EngineConfig(network)
-    selected = select_backend(backend, Requirements(features_of(config), network.parameters))
-    engine = selected.backend.create(replace(config, threads=selected.threads(network)))
-    engine.set_weights(weights)
-    return engine
 
 
 def needs_code(record: Record) -> InputError:

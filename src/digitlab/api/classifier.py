@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from digitlab.analysis.model import engine_for
 from digitlab.arrays import Floats, Images
 from digitlab.data import numbers, pixels
 from digitlab.data.dataset import DataInfo, Dataset, Part, Scaling
 from digitlab.data.readers.formats.arrays import as_stack
 from digitlab.data.readers.source import DataError, Source, shape_of
 from digitlab.data.split import with_kept_images
+from digitlab.engines.selection import engine_for
 from digitlab.errors import DigitlabError, SettingError, needs_extra
 from digitlab.running.executors import LocalExecutor
 from digitlab.running.prepare import prepare
@@ -51,6 +51,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         init: str | None = None,
         deskew: bool | None = None,
         epochs: int | None = None,
+        steps: int | None = None,
         lr: float | None = None,
         optimizer: str | None = None,
         momentum: float | None = None,
@@ -132,7 +133,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         spec = spec_for(settings, info.size)
         if spec.code:
             raise SettingError("optimizer", "must be built in; for your own, use digitlab.train")
-        if self.epochs is None:
+        if self.epochs is None and not spec.steps:
             enough = min(MOST_ADDED_EPOCHS, FEWEST_STEPS // spec.steps_per_epoch)
             spec = spec.changed(epochs=max(spec.epochs, enough))
         # The loop ends in a test, whose score is of no use here.

@@ -1,27 +1,37 @@
 """The Run that `train` and `load` return."""
 
+import functools
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 from numpy.typing import ArrayLike
 
-from digitlab.analysis.evaluation import Evaluation, evaluate, every_removal, removed_branches
+from digitlab.analysis.conditions import BRANCHES, Condition, conditions_in, every_removal
+from digitlab.analysis.evaluation import evaluate
 from digitlab.analysis.model import Model, ready_model
 from digitlab.analysis.prediction import Prediction, Predictor
+from digitlab.api.settings import Code, Under
 from digitlab.api.sharing import Shareable
+from digitlab.api.sheets import Evaluations
 from digitlab.arrays import Floats
+from digitlab.data.dataset import Scaling
 from digitlab.data.new_images import exact_inputs, labelled_images
 from digitlab.errors import SettingError
 from digitlab.exports import documents
 from digitlab.exports.privacy import for_others, record_for_others
 from digitlab.model.weights import Parameters, with_origin
-from digitlab.settings.options import DATA_SETTINGS
+from digitlab.running import variants
+from digitlab.running.user_objects import UserObjects
+from digitlab.settings.options import ANY_CHECKPOINT, DATA_SETTINGS, REMOVE_BRANCHES
+from digitlab.settings.resolving import branch_numbers
 from digitlab.settings.spec import Spec
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies.catalogue import as_it_stands
-from digitlab.training.record import Checkpoints, Epoch, Record, Score, Status
+from digitlab.training.record import Checkpoints, Epoch, Record, Result, Score, Status
+from digitlab.views import sheets
 
 if TYPE_CHECKING:
     from torch import nn
@@ -39,7 +49,7 @@ class Run(StoredRun, Shareable):
     test: Checkpoints[Score] | None
     train_seconds: float
     weights_sha256: str | None
-    selected_epoch: int | None
+    selected_epoch: float | None
     message: str | None
     sources: dict[str, str]
 
@@ -69,53 +79,104 @@ class Run(StoredRun, Shareable):
         """Return rows for a DataFrame: one per checkpoint, or the table "history" or "layers"."""
         return documents.run_records(for_others(self).record, table)
 
+    def with_weights(self, weights: object) -> "Run":
+        """Return this network with other weights, in the form of `weights()` or as a module.
+
+        It scores, predicts, explains and exports as a run does, and is not stored.
+        """
+        return self._as_run(variants.with_weights(self, weights))
+
+    def _as_run(self, unstored: Result) -> "Run":
+        run = Run(self.folder, unstored.record, unstored)
+        run.model_code = self.model_code
+        return run
+
+    @functools.cached_property
+    def _untrained(self) -> "Run":
+        return self._as_run(variants.untrained(StoredRun.read(self.folder), self.model_code))
+
+    def at_checkpoint(self, checkpoint: str | None) -> tuple["Run", str]:
+        name = ANY_CHECKPOINT.parse(checkpoint or "selected")
+        return (self._untrained, "selected") if name == "initial" else (self, name)
+
     def weights(self, checkpoint: str = "selected") -> Parameters:
         """Return each layer's (inputs, outputs) weight and bias, or your model's state_dict."""
-        return with_origin(super().weights(checkpoint), self.origin)
+        run, own = self.at_checkpoint(checkpoint)
+        return with_origin(StoredRun.weights(run, own), run.origin)
+
+    def probabilities(self, checkpoint: str = "selected") -> Floats:
+        """Return the probabilities of its test images, as (images, classes)."""
+        return StoredRun.probabilities(*self.at_checkpoint(checkpoint))
 
     def logits(self, images: ArrayLike, checkpoint: str = "selected") -> Floats:
         """Return logits as (count, classes), for model inputs on the training data's scale."""
-        return ready_model(self, checkpoint).logits(exact_inputs(images, self.record.data))
+        return ready_model(*self.at_checkpoint(checkpoint)).logits(
+            exact_inputs(images, self.record.data)
+        )
 
     def activations(self, images: ArrayLike, checkpoint: str = "selected") -> list[Floats]:
         """Return each hidden layer's output as (count, width), or each of your own modules'."""
-        return ready_model(self, checkpoint).activations(exact_inputs(images, self.record.data))
+        model = ready_model(*self.at_checkpoint(checkpoint))
+        return model.activations(exact_inputs(images, self.record.data))
 
     def module(self, checkpoint: str = "selected") -> "nn.Module":
-        """Return a new PyTorch module that maps (batch, 1, height, width) in 0 to 1 to logits."""
-        return Model.of(self, checkpoint).module()
+        """Return a new PyTorch module that maps (batch, channels, height, width) to logits.
+
+        It takes pixels from 0 to 1, and other numbers as the training data had them.
+        """
+        module, scaling = (
+            Model.of(*self.at_checkpoint(checkpoint)).module(),
+            self.record.data.scaling,
+        )
+        if scaling and scaling != Scaling():
+            from digitlab.engines.pytorch.modules import scale_inputs
+
+            scale_inputs(module, scaling)
+        return module
 
     def evaluate(
         self,
         remove_branches: object = (),
         checkpoint: str = "selected",
         *,
+        under: Under | None = None,
+        measure: Code | None = None,
         data: object = None,
         labels: str | int | Path | None = None,
         transpose: bool | None = None,
         prepare: bool | None = None,
-    ) -> Evaluation | list[Evaluation]:
-        """Score the test images again, without the named branches. "each" tries every set.
+    ) -> Any:
+        """Score the test images again, and return an Evaluation.
+
+        `under` is a condition, such as "turn=30". Several, as in "noise=0,0.1,0.2" or with
+        `remove_branches="each"`, give a list of Evaluations, which has a table and a curve.
+        `measure` adds any other measure, or your own `measure(model, images, labels)`.
 
         `data` is new labelled data to score instead: a path, or (images, labels). Images in
         files are prepared to look like the training images, and arrays are not, unless `prepare`
         says otherwise.
         """
-        is_each = str(remove_branches).lower() == "each"
-        removals = (
-            every_removal(self.spec) if is_each else [removed_branches(remove_branches, self.spec)]
-        )
+        conditions = _conditions(under, remove_branches, self.spec)
         for name, value in {"labels": labels, "transpose": transpose, "prepare": prepare}.items():
             if data is None and value is not None:
                 raise SettingError(name, "is for new data; name that with data too")
-        model, new = Model.of(self, checkpoint), None
+        asked = None if measure is None else UserObjects(Store()).measure(measure)
+        model, new = Model.of(*self.at_checkpoint(checkpoint)), None
         if data is not None:
             where = None if labels is None else DATA_SETTINGS["labels"].parse(labels)
             new = labelled_images(data, self.record.data, where, transpose, prepare)
-        evaluations = [evaluate(model, removed, new).evaluation for removed in removals]
-        for text in evaluations[0].warnings:
+        checkpoint = ANY_CHECKPOINT.parse(checkpoint)
+        found = [
+            msgspec.structs.replace(
+                evaluate(model, each, new, asked).evaluation, run=self.id, checkpoint=checkpoint
+            )
+            for each in conditions
+        ]
+        for text in found[0].warnings:
             warnings.warn(text, stacklevel=2)
-        return evaluations if is_each else evaluations[0]
+        if len(found) == 1 and not isinstance(under, list | tuple):
+            return found[0]
+        return Evaluations(found, lambda: sheets.of_evaluations({"": found}, asked))
 
     def predict(
         self,
@@ -131,4 +192,21 @@ class Run(StoredRun, Shareable):
         table's rows, and arrays of the model's own size, are the model's input and are not.
         `prepare` overrides that either way.
         """
-        return list(Predictor(ready_model(self, checkpoint), prepare, transpose).predict(pictures))
+        model = ready_model(*self.at_checkpoint(checkpoint))
+        return list(Predictor(model, prepare, transpose).predict(pictures))
+
+
+def _conditions(under: Under | None, remove_branches: object, spec: Spec) -> list[Condition]:
+    """Return the conditions, each also without the branches that are named apart."""
+    conditions = conditions_in(under, spec)
+    if not conditions:
+        raise SettingError("under", "is empty; name a condition, such as noise=0.2")
+    if str(remove_branches).lower() == "each":
+        removals = every_removal(spec)
+    elif named := REMOVE_BRANCHES.parse(remove_branches):
+        removals = [branch_numbers(REMOVE_BRANCHES.name, named, spec)]
+    else:
+        return conditions
+    if any(BRANCHES in dict(each.values) for each in conditions):
+        raise SettingError(REMOVE_BRANCHES.name, "is given as a condition too; leave one out")
+    return [Condition.of({**dict(c.values), BRANCHES: r}) for c in conditions for r in removals]

@@ -6,11 +6,13 @@ A test holds their names equal to the declarations in settings/.
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar, get_type_hints
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 PathLike = str | os.PathLike[str]
 Code = str | Callable[..., Any]  # a callable, or FILE.py:NAME
+Under = str | Mapping[str, Any] | Sequence[Any]  # such as "noise=0,0.1", or {"turn": 30}
 
 
 class RunSettings(TypedDict, total=False):
@@ -19,9 +21,10 @@ class RunSettings(TypedDict, total=False):
     residual: bool
     activation: str
     init: str
-    start_from: Any  # a run or its ID, a state_dict, or (weight, bias) for each layer
+    start_from: Any  # a run, a study or an ID, a state_dict, or (weight, bias) for each layer
     deskew: bool
     epochs: int
+    steps: int | None
     lr: float
     optimizer: Code
     momentum: float
@@ -46,6 +49,7 @@ class RunSettings(TypedDict, total=False):
     calibrate: bool
     model: Code | None
     loss: Code | None
+    track: Code | Sequence[Code]
     code_version: str | int
 
 
@@ -80,19 +84,43 @@ class StudyOptions(TrainOptions, total=False):
     seeds: int | Literal["auto"]
     max_seeds: int
     margin: float
-    measure: Literal["accuracy", "loss", "final-accuracy", "final-loss"]
+    measure: Code
+    under: Under
+    better: Literal["higher", "lower"]
+    checkpoint: Literal["selected", "final"]
     jobs: int | None
     fresh: bool
     scheduler: Any  # an address, or a cluster
 
 
-class ExportOptions(TypedDict, total=False):
+class QuestionOptions(TypedDict, total=False):
+    measure: Code | None
+    under: Under | None
+    better: Literal["higher", "lower"] | None
+    checkpoint: str | None
+    margin: float | None
+
+
+class NewDataOptions(TypedDict, total=False):
+    data: object
+    labels: str | int | Path | None
+    transpose: bool | None
+    prepare: bool | None
+
+
+class FigureOptions(TypedDict, total=False):
+    x: str | None
+    by: str | None
+    log: Literal["x", "y", "xy", "none"] | None
+    x_label: str | None
+    y_label: str | None
+    size: tuple[float, float] | str | None
+
+
+class ExportOptions(FigureOptions, total=False):
     checkpoint: str | None
     table: str | None
     figure: str | None
-    x: str | None
-    by: str | None
-    size: tuple[float, float] | str | None
     with_data: bool | None
     with_code: bool | None
 

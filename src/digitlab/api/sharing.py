@@ -1,25 +1,28 @@
 """The exports, reports and figures that runs and studies both offer."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from digitlab import exports
-from digitlab.errors import DigitlabError, InputError, SettingError
+from digitlab.api.settings import FigureOptions
+from digitlab.errors import DigitlabError, InputError, SettingError, suggestion
 from digitlab.exports import images, printing
 from digitlab.exports.privacy import for_others
 from digitlab.exports.writing import check_not_input, write
 from digitlab.running.replaying import early_frames
-from digitlab.settings.options import CHECKPOINT, SIZE
+from digitlab.settings.options import FIGURE_SETTINGS
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
 from digitlab.views import report
+from digitlab.views.figures import Figure, adjusted
 
 
-class Shareable:
-    @property
-    def _subject(self) -> StoredRun | StudyRuns:
-        assert isinstance(self, StoredRun | StudyRuns)
-        return self
+class Shareable(ABC):
+    @abstractmethod
+    def at_checkpoint(self, checkpoint: str | None) -> tuple[StoredRun | StudyRuns, str]:
+        """Return what stands for it at a checkpoint, and which of its own two to read."""
 
     def export(
         self,
@@ -29,49 +32,42 @@ class Shareable:
         figure: str | None = None,
         checkpoint: str | None = None,
         table: str | None = None,
-        x: str | None = None,
-        by: str | None = None,
-        size: tuple[float, float] | str | None = None,
         with_data: bool | None = None,
         with_code: bool | None = None,
+        **options: Unpack[FigureOptions],
     ) -> Path:
         """Write a file for another tool, or one figure. Without a format, the suffix names it.
 
-        `x` and `by` are the settings of the figure "sweep", and `size` is a figure's, in inches.
+        The other options are those of `figure`, and `size`, which is a figure's, in inches.
         A .digitlab file is for another digitlab, and holds your own images only `with_data`.
         It, and JSON, hold the text of your own code only `with_code`.
         """
-        path, subject = Path(path).expanduser(), self._subject
+        path, chosen = Path(path).expanduser(), parse_figure_options(options)
+        subject, own = self.at_checkpoint(checkpoint)
         if figure is None:
-            if x or by or size or path.suffix.lower() in images.SUFFIXES:
+            if chosen or path.suffix.lower() in images.SUFFIXES:
                 raise SettingError("figure", "must name the chart to draw, such as validation-loss")
-            return exports.export(subject, path, format, checkpoint, table, with_data, with_code)[0]
-        suffix, inches = _suffix(path, *images.SUFFIXES), SIZE.parse(size) if size else None
+            named = checkpoint and own
+            return exports.export(subject, path, format, named, table, with_data, with_code)[0]
         check_not_input(path, subject)
-        usual = subject.criterion.checkpoint if isinstance(subject, StudyRuns) else "selected"
-        chosen = report.figure_named(
-            for_others(subject), figure, CHECKPOINT.parse(checkpoint or usual), x, by
+        x, by = chosen.pop("x", None), chosen.pop("by", None)
+        return write_figure(
+            report.figure_named(for_others(subject), figure, own, x, by), path, **chosen
         )
-        try:
-            return write(path, [images.drawn(chosen, suffix, inches)])
-        except printing.NoBrowser as error:
-            raise DigitlabError(f"{error}; install one, or save the chart in the lab") from error
 
     def report(
         self,
         path: str | Path,
         *,
-        checkpoint: str = "selected",
+        checkpoint: str | None = None,
         image: int | None = None,
         with_code: bool = False,
     ) -> Path:
         """Write one self-contained .html or .pdf file. `image` is the test image to explain."""
-        path = Path(path).expanduser()
+        path, (subject, own) = Path(path).expanduser(), self.at_checkpoint(checkpoint)
         suffix = _suffix(path, ".html", ".pdf")
-        check_not_input(path, self._subject)
-        html = exports.report(
-            self._subject, CHECKPOINT.parse(checkpoint), image, with_code=with_code
-        )
+        check_not_input(path, subject)
+        html = exports.report(subject, own, image, with_code=with_code)
         try:
             return write(path, [printing.to_pdf(html) if suffix == ".pdf" else html.encode()])
         except printing.NoBrowser as error:
@@ -81,20 +77,51 @@ class Shareable:
             )
             raise DigitlabError(f"{error}; {remedy}") from error
 
-    def figures(self, checkpoint: str = "selected") -> dict[str, Any]:
-        """Return the charts as Plotly figures, by name."""
-        from plotly.graph_objects import Figure
+    def figures(self, checkpoint: str | None = None) -> dict[str, Any]:
+        """Return the usual charts as Plotly figures, by name."""
+        subject, own = self.at_checkpoint(checkpoint)
+        return {n: as_plotly(f) for n, f in report.figures_of(for_others(subject), own).items()}
 
-        found = report.figures_of(for_others(self._subject), CHECKPOINT.parse(checkpoint))
-        return {
-            name: Figure(each.plot).update_layout(
-                title=each.title, margin_t=80, height=420, showlegend=bool(each.legend)
-            )
-            for name, each in found.items()
-        }
+    def figure(
+        self, name: str, checkpoint: str | None = None, **options: Unpack[FigureOptions]
+    ) -> Any:
+        """Return any chart as a Plotly figure, such as "train-accuracy,validation-accuracy".
+
+        `x` is a curve's axis, step or epoch; or with `by`, a setting of the figure "sweep".
+        `log` names the logarithmic axes, and `x_label` and `y_label` replace their titles.
+        """
+        (subject, own), chosen = self.at_checkpoint(checkpoint), parse_figure_options(options)
+        x, by, _ = (chosen.pop(each, None) for each in ("x", "by", "size"))
+        found = report.figure_named(for_others(subject), name, own, x, by)
+        return as_plotly(adjusted(found, **chosen))
 
     def _repr_html_(self) -> str:
-        return report.fragment(for_others(self._subject), early_frames(self._subject, "selected"))
+        subject, own = self.at_checkpoint(None)
+        return report.fragment(for_others(subject), own, early_frames(subject, own))
+
+
+def parse_figure_options(options: Mapping[str, object]) -> dict[str, Any]:
+    for name in options.keys() - FIGURE_SETTINGS.keys():
+        raise InputError(f"no option is called {name!r}{suggestion(name, FIGURE_SETTINGS)}")
+    return {n: FIGURE_SETTINGS[n].parse(value) for n, value in options.items() if value is not None}
+
+
+def as_plotly(figure: Figure) -> Any:
+    from plotly import graph_objects
+
+    return graph_objects.Figure(figure.data, figure.alone).update_layout(
+        title=figure.title, margin_t=80, height=420, showlegend=bool(figure.legend)
+    )
+
+
+def write_figure(
+    figure: Figure, path: Path, size: tuple[float, float] | None = None, **axes: str
+) -> Path:
+    suffix = _suffix(path, *images.SUFFIXES)
+    try:
+        return write(path, [images.drawn(adjusted(figure, **axes), suffix, size)])
+    except printing.NoBrowser as error:
+        raise DigitlabError(f"{error}; install one, or save the chart in the lab") from error
 
 
 def _suffix(path: Path, *allowed: str) -> str:

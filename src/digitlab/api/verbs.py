@@ -8,25 +8,35 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from digitlab.analysis.evaluation import Evaluation
 from digitlab.analysis.prediction import Prediction, Predictor
 from digitlab.api import reader
 from digitlab.api.interrupt import deferred_interrupt
 from digitlab.api.run import Run
-from digitlab.api.settings import Code, ExportOptions, StudyOptions, TrainOptions, showing
+from digitlab.api.settings import (
+    Code,
+    ExportOptions,
+    NewDataOptions,
+    QuestionOptions,
+    StudyOptions,
+    TrainOptions,
+    Under,
+    showing,
+)
+from digitlab.api.sheets import Comparison
 from digitlab.api.study import Study
 from digitlab.arrays import Pixels
 from digitlab.data import mnist as bundled
-from digitlab.errors import SettingError
+from digitlab.errors import InputError, SettingError
 from digitlab.exports.bundles import importing
+from digitlab.exports.privacy import for_others
 from digitlab.running.datasets import data_options, load_data, without_data
 from digitlab.running.executors import Executor, LocalExecutor
-from digitlab.running.finding import find_run
+from digitlab.running.finding import find_run, means_latest
 from digitlab.running.prepare import prepare_alone
 from digitlab.running.trainer import Batch, Update
 from digitlab.running.user_objects import UserObjects
 from digitlab.settings.declaration import Setting
-from digitlab.settings.kinds import BUILT_IN, is_code
+from digitlab.settings.kinds import BUILT_IN, NONE, is_code
 from digitlab.settings.options import BACKEND, CHECKPOINT, DATA_SETTINGS, FRESH, JOBS, NAME, THREADS
 from digitlab.settings.resolving import check_all_have_effect, parse_settings, resolve
 from digitlab.settings.spec import SETTINGS
@@ -37,11 +47,14 @@ from digitlab.studies.design.data_choices import with_data
 from digitlab.studies.design.parsing import parse_design, with_pinned_starts
 from digitlab.studies.design.plans import lay_out
 from digitlab.studies.design.study_file import with_study_file
+from digitlab.studies.record import StudyRuns
 from digitlab.studies.runner import InterimAnalysis, Runner
+from digitlab.studies.side_by_side import entries_of, told_apart
 from digitlab.studies.tuning import Tuning
 from digitlab.training.observers import Progress
 from digitlab.training.record import Epoch
 from digitlab.training.request import RunRequest
+from digitlab.views import sheets
 
 TrainingEvent = RunRequest | Progress | Epoch | Run
 StudyEvent = Runner | Update | Tuning | InterimAnalysis | Study
@@ -85,6 +98,10 @@ def _train_run(batch: Batch, on_event: Callable[[TrainingEvent], None]) -> Run:
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _as_list(given: object) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given] * (given is not None)
 
 
 def _take(options: dict[str, Any], setting: Setting) -> Any:
@@ -153,9 +170,8 @@ def resume(
             subject = catalogue.find(objects.store, studies[-1])
         elif jobs or scheduler:
             raise SettingError("jobs" if jobs else "scheduler", "is for a study, and this is a run")
-    named = code if isinstance(code, list | tuple) else [code]
     with _executor(scheduler, _take(given, JOBS), _take(given, THREADS)) as executor:
-        resumed = resuming.resumed(subject, objects, executor, named)
+        resumed = resuming.resumed(subject, objects, executor, _as_list(code))
         if isinstance(resumed, Batch):
             return _train_run(resumed, on_event)
         return _train_study(resumed, on_event)
@@ -173,18 +189,49 @@ def _executor(
     return cluster.connect(scheduler, threads)
 
 
-def load(id: str = "latest", *, model: Code | None = None) -> Run | Study:
+def load(
+    id: str = "latest",
+    *,
+    model: Code | Sequence[Code] | None = None,
+    **question: Unpack[QuestionOptions],
+) -> Run | Study:
     """Load a stored run or study, by its name, its ID, any unique prefix of it, or "latest".
 
-    A run of your own model can answer only if you name its code again as `model`.
+    A run of your own model can answer only if you name its code again as `model`. A study may
+    have several. The other options ask a study another question; see Study.ask.
     """
-    if model is not None:
-        return load_run(id, model)
-    found = catalogue.find(Store(), id)
-    return Run.of(found) if isinstance(found, StoredRun) else Study.of(found)
+    if isinstance(id, Run) and id.unstored:
+        return id
+    is_latest_run = model is not None and means_latest(str(id)) and not _given(question)
+    found = find_run(Store(), id) if is_latest_run else catalogue.find(Store(), id)
+    models = _as_list(model)
+    if isinstance(found, StoredRun):
+        for name in _given(question):
+            raise SettingError(name, "is for a study, and this is a run; use evaluate")
+        return load_run(found.record.id, *models[:1]) if models else Run.of(found)
+    _give_code(found, models)
+    return Study.of(found).ask(**question) if _given(question) else Study.of(found)
+
+
+def _give_code(study: StudyRuns, models: Sequence[Code]) -> None:
+    """Give a study's runs the code that has their model's name, or the only code for only one."""
+    objects, runs = UserObjects(Store()), [run for _, run in study.placed()]
+    used = {run.record.spec.model for run in runs if run.record.spec.has_own_model}
+    for reference in map(objects.name_of_code, models):
+        alike = {each for each in used if each.split(":")[-1] == reference.split(":")[-1]}
+        meant = {reference} & used or alike or (used if len(used) == 1 else set())
+        if not (meant and is_code(reference)):
+            raise SettingError(
+                "model", f"must be one of the study's own: {', '.join(used) or 'none'}"
+            )
+        for run in runs:
+            if run.record.spec.model in meant:
+                run.model_code = objects.code_for({"model": reference})["model"]
 
 
 def load_run(id: str = "latest", model: Code | None = None) -> Run:
+    if isinstance(id, Run) and id.unstored:
+        return id
     objects = UserObjects(Store())
     run = Run.of(find_run(objects.store, id))
     run.model_code = getattr(id, "model_code", None)
@@ -217,19 +264,40 @@ def runs() -> list[Run]:
 def evaluate(
     id: str = "latest",
     remove_branches: object = (),
-    checkpoint: str = "selected",
+    checkpoint: str | None = None,
     *,
-    data: object = None,
-    labels: str | int | Path | None = None,
-    transpose: bool | None = None,
-    prepare: bool | None = None,
-    model: Code | None = None,
-) -> Evaluation | list[Evaluation]:
-    """Score a stored run again, on its test images or on new data; see Run.evaluate."""
-    run = load_run(id, model)
+    under: Under | None = None,
+    measure: Code | None = None,
+    model: Code | Sequence[Code] | None = None,
+    **new_data: Unpack[NewDataOptions],
+) -> Any:
+    """Score a stored run again, or with `under` each run of a study; see Run.evaluate."""
+    is_asked = (under and under != [NONE]) or measure
+    if is_asked and not means_latest(str(id)) and isinstance(study := load(id, model=model), Study):
+        for name in _given({"remove_branches": remove_branches or None, **new_data}):
+            raise SettingError(name, "is for a run, and this is a study")
+        return study.evaluate(under or NONE, measure=measure, checkpoint=checkpoint)
+    run = load_run(id, *_as_list(model)[:1])
     return run.evaluate(
-        remove_branches, checkpoint, data=data, labels=labels, transpose=transpose, prepare=prepare
+        remove_branches, checkpoint or "selected", under=under, measure=measure, **new_data
     )
+
+
+def compare(*subjects: object, checkpoint: str = "selected") -> Comparison:
+    """Set runs, studies or .digitlab files side by side. Each may be an object, an ID or a path."""
+    given = [each for item in subjects for each in _as_list(item)]
+    if not given:
+        raise InputError("compare needs runs, studies or .digitlab files")
+    checkpoint, entries, files = CHECKPOINT.parse(checkpoint), [], []
+    for each in given:
+        if isinstance(each, Path) or str(each).lower().endswith(".digitlab"):
+            files.append(path := Path(str(each)).expanduser())
+            with importing.looked_into(path) as subject:
+                entries += entries_of(subject, checkpoint, path.stem)
+        else:
+            found = each if isinstance(each, Run | Study) else load(str(each))
+            entries += entries_of(for_others(found), checkpoint)
+    return Comparison(lambda: sheets.side_by_side(told_apart(entries)), files)
 
 
 def export(
@@ -243,7 +311,7 @@ def report(
     id: str,
     path: str | Path,
     *,
-    checkpoint: str = "selected",
+    checkpoint: str | None = None,
     image: int | None = None,
     with_code: bool = False,
 ) -> Path:

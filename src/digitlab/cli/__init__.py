@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from digitlab._version import VERSION
-from digitlab.cli import browse, predicting, serving, sharing, training
+from digitlab.cli import asking, browse, predicting, serving, sharing, training
 from digitlab.cli.console import JsonOnly, complain
 from digitlab.cli.options import Verb, Verbs
 from digitlab.errors import CodeError, DigitlabError, InputError, SettingError
@@ -28,8 +28,9 @@ for command in (
     training.study,
     training.resume,
     browse.runs,
-    browse.show,
-    browse.evaluate,
+    asking.show,
+    asking.evaluate,
+    asking.compare,
     predicting.predict,
     sharing.report,
     sharing.export,

@@ -1,17 +1,15 @@
 """The commands that look at what is stored."""
 
 import contextlib
-import warnings
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import digitlab
 from digitlab.cli.console import note, print_json, say
-from digitlab.cli.options import Checkpoint, Id, Json, OwnModel
+from digitlab.cli.options import Id, Json
 from digitlab.errors import StoreError
-from digitlab.settings.options import CHECKPOINT, DATA_SETTINGS, REMOVE_BRANCHES, STORED
+from digitlab.settings.options import STORED
 from digitlab.wording import copy_deleted, counted
 
 NEWEST = 20
@@ -62,67 +60,6 @@ def runs(
         print_datasets(datasets)
     for problem in studies.problems + stored.problems:
         note(problem, "yellow")
-
-
-def show(id: Id = "latest", checkpoint: Checkpoint = "selected", as_json: Json = False) -> None:
-    """Show a run and its history, or a study in full."""
-    from digitlab.cli.run_text import print_summary, print_view
-    from digitlab.cli.study_text import print_study
-    from digitlab.views.tables import history
-
-    checkpoint, found = CHECKPOINT.parse(checkpoint), digitlab.load(id)
-    if as_json:
-        print_json(found.to_dict())
-    elif isinstance(found, digitlab.Study):
-        print_study(found, checkpoint, in_full=True)
-    else:
-        print_summary(found)
-        if found.history:
-            say()
-            print_view(history(found.record))
-
-
-def evaluate(
-    id: Id = "latest",
-    remove_branches: Annotated[
-        str, typer.Option(metavar="LIST", help=REMOVE_BRANCHES.help)
-    ] = "none",
-    data: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="New labelled data to score instead.")
-    ] = None,
-    labels: Annotated[
-        str | None, typer.Option(metavar="FILE|COLUMN", help=DATA_SETTINGS["labels"].help)
-    ] = None,
-    transpose: Annotated[
-        bool | None, typer.Option(help="For the new data. By default, as in training.")
-    ] = None,
-    prepare: Annotated[
-        bool | None,
-        typer.Option(help="Whether new images are made to look like the training images."),
-    ] = None,
-    model: OwnModel = None,
-    checkpoint: Checkpoint = "selected",
-    as_json: Json = False,
-) -> None:
-    """Score a run on its test images or on new data, with or without some branches."""
-    from digitlab.api.verbs import load_run
-    from digitlab.cli.run_text import print_evaluations
-
-    run = load_run(id, model)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=__name__)  # They are shown beside the score.
-        result = run.evaluate(
-            remove_branches,
-            checkpoint,
-            data=data,
-            labels=labels,
-            transpose=transpose,
-            prepare=prepare,
-        )
-    if as_json:
-        print_json(result)
-    else:
-        print_evaluations(result if isinstance(result, list) else [result], run.record)
 
 
 def rename(

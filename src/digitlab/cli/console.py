@@ -56,14 +56,9 @@ def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[str]], al
     """Print rows as a table. `align` has a < or > for each column."""
     cells = [list(map(printable, row)) for row in ([headers, *rows] if headers else rows)]
     if not sys.stdout.isatty() or len(cells) > MOST_WRAPPED_ROWS:
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        for row in cells:
-            print(
-                "  ".join(
-                    f"{cell:{side}{width}}"
-                    for cell, side, width in zip(row, align, widths, strict=True)
-                ).rstrip()
-            )
+        from digitlab.views.tables import lines_of
+
+        print(*lines_of(None, cells, align), sep="\n")
         return
     table = Table(box=None, pad_edge=False, show_header=False)
     for side in align:

@@ -13,6 +13,7 @@ from digitlab.studies.tuning import Tuning
 from digitlab.training.observers import Progress
 from digitlab.training.record import Epoch
 from digitlab.training.request import RunRequest
+from digitlab.views.verdicts import as_flag
 from digitlab.wording import counted
 
 
@@ -37,7 +38,7 @@ class Follower:
                 self._bar.show(event.step / event.steps, self._caption)
             case Epoch():
                 accuracy = f"validation accuracy {event.validation_accuracy:.2%}"
-                self._caption = f"epoch {event.epoch}: {accuracy}"
+                self._caption = f"epoch {event.epoch:.4g}: {accuracy}"
             case Update():
                 self._ended += isinstance(event.event, StoredRun)
                 self._bar.show(event.fraction, f"{event.stage}: {counted(self._ended, 'run')} done")
@@ -47,6 +48,8 @@ class Follower:
                 print_look(event)
             case _:
                 self.close()
+                if not isinstance(event, Run):
+                    event.naming = as_flag
                 if self._as_json:
                     print_json(event.to_dict())
                 elif isinstance(event, Run):
@@ -59,6 +62,5 @@ class Follower:
         if request.selected.note and request.selected.backend.name == "torch":
             note(request.selected.note, "dim")
         if point := request.resume_from:
-            done = len(point.record.history)
-            note(f"Carrying on after {done} of {request.spec.epochs} epochs.", "dim")
+            note(f"Carrying on after {point.record.progress}.", "dim")
         self._bar.start()

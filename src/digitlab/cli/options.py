@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -10,7 +11,7 @@ from typer.core import TyperCommand, TyperGroup
 from digitlab.settings.declaration import Setting
 from digitlab.settings.description import flag
 from digitlab.settings.kinds import SWITCH
-from digitlab.settings.options import CHECKPOINT
+from digitlab.settings.options import ANY_CHECKPOINT
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -18,7 +19,14 @@ Id = Annotated[
     str, typer.Argument(metavar="ID", help="A name, an ID, any unique prefix of one, or latest.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Checkpoint = Annotated[str, typer.Option(metavar="selected|final", help=CHECKPOINT.help)]
+Checkpoint = Annotated[
+    str | None, typer.Option(metavar="selected|final|initial", help=ANY_CHECKPOINT.help)
+]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="The file to write.")]
+OwnModels = Annotated[
+    list[str] | None,
+    typer.Option("--model", metavar="FILE.py:NAME", help="The code of each model of your own."),
+]
 OwnModel = Annotated[
     str | None,
     typer.Option("--model", metavar="FILE.py:NAME", help="For a run of your own model, its code."),
@@ -49,9 +57,11 @@ def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
     if setting.kind is SWITCH:
         name += f"/{flag(setting.name, on=False)}"
         kind = bool | None
+    elif setting.kind.is_repeated:
+        kind = list[str] | None
     text = f"{setting.help} One of {', '.join(choices)}." if choices else setting.help
     metavar = "NAME" if choices else "VALUE"
-    if setting.kind.takes_code:
+    if setting.kind.takes_code or setting.kind.is_repeated:
         text, metavar = f"{setting.help} It may be {setting.kind.allowed}.", "NAME"
     aliases = ["--learning-rate"] if setting.name == "lr" else []
     option = typer.Option(
@@ -83,4 +93,4 @@ def with_options(panel: str, settings: Iterable[Setting]) -> Callable[[Command],
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+    return {name: value for name, value in options.items() if value not in (None, [])}

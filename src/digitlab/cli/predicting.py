@@ -30,7 +30,7 @@ def predict(
         typer.Option(metavar="ID", help="By default built-in, unless you have a better one."),
     ] = None,
     own_model: OwnModel = None,
-    checkpoint: Checkpoint = "selected",
+    checkpoint: Checkpoint = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write the labels as CSV: ImageId,Label.")
     ] = None,
@@ -54,7 +54,7 @@ def predict(
         raise InputError(f"-o writes CSV; for JSON, use --json > {output}")
     if run is None and not any(file.expanduser().exists() for file in files):
         raise InputError(f"{files[0]}: it cannot be read: there is no such file")
-    chosen = reading_run(run, own_model)
+    chosen, checkpoint = reading_run(run, own_model), checkpoint or "selected"
     if output:
         check_not_input(output, chosen, files)
     if chosen is None:
@@ -64,8 +64,9 @@ def predict(
         note("The built-in reader answered.", "dim")
     else:
         predictions = chosen.predict(files, checkpoint, prepare=prepare, transpose=transpose)
-        assert chosen.test
-        accuracy = chosen.test[checkpoint.lower()].accuracy
+        answering, own = chosen.at_checkpoint(checkpoint)
+        assert answering.test
+        accuracy = answering.test[own].accuracy
         note(
             f"Run {chosen.id} answered: {chosen.record.name or chosen.record.description}, "
             f"{checkpoint} checkpoint, test accuracy {accuracy:.2%}",

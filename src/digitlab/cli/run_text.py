@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-from digitlab import wording
-from digitlab.analysis.evaluation import Evaluation
+from digitlab.api.sheets import Evaluations
 from digitlab.cli.console import note, print_table, say
 from digitlab.cli.preview import print_preview
 from digitlab.data.dataset import DataInfo, Dataset
-from digitlab.settings.description import as_text
 from digitlab.settings.options import STORED
 from digitlab.store.run import StoredRun
 from digitlab.studies import resuming
@@ -40,8 +38,11 @@ def print_summary(run: StoredRun) -> None:
     record = run.record
     print_view(tables.run_facts(record))
     say()
-    for checkpoint, epoch, accuracy, loss in tables.run_scores(record).rows:
-        line = f"Test accuracy {accuracy}, loss {loss} ({checkpoint}: epoch {epoch})"
+    for checkpoint, _, accuracy, loss in tables.run_scores(record).rows[: 1 if run.unstored else 2]:
+        when = (
+            "" if run.unstored else f" ({checkpoint}: {record.moment(record.row_at(checkpoint))})"
+        )
+        line = f"Test accuracy {accuracy}, loss {loss}{when}"
         say(line, "bold" if checkpoint == "selected" else "")
     if record.test and (error := record.test.selected.calibration_error) is not None:
         say(f"Calibration error {error:.4f}: the mean gap between confidence and accuracy", "dim")
@@ -70,30 +71,13 @@ def print_runs(records: Sequence[Record]) -> None:
     print_table(("Run", "Started", "Test", "Settings"), rows, "<<><")
 
 
-def print_evaluations(evaluations: Sequence[Evaluation], record: Record) -> None:
-    first = evaluations[0]
-    assert record.test
-    # On new data, the score with every branch is known only if it is among these.
-    whole = first.accuracy if first.data else record.test[first.checkpoint].accuracy
-    has_whole = not (first.data and first.removed_branches)
-    images = f"{first.images:,} " + (f"images of {first.data}" if first.data else "test images")
-    say(f"Run {first.run}, {first.checkpoint} checkpoint, {images}", "bold")
-    rows = [
-        (
-            as_text(evaluation.removed_branches),
-            f"{evaluation.accuracy:.2%}",
-            f"{100 * (evaluation.accuracy - whole):+.2f}"
-            if evaluation.removed_branches and has_whole
-            else "",
-            wording.loss(evaluation.loss),
-            "collapsed to one answer" if evaluation.collapsed else "",
-        )
-        for evaluation in evaluations
-    ]
-    if record.spec.residual:
-        print_table(("Removed branches", "Accuracy", "Points", "Loss", ""), rows, "<>>><")
-    else:
-        print_table(("Accuracy", "Loss", ""), [(row[1], *row[3:]) for row in rows], ">><")
+def print_evaluations(evaluations: Evaluations) -> None:
+    first, table = evaluations[0], evaluations.sheet.table
+    if len(table.rows) == len(evaluations):
+        remarks = ["collapsed to one answer" * each.collapsed for each in evaluations]
+        rows = [[*row, remark] for row, remark in zip(table.rows, remarks, strict=True)]
+        table = table._replace(headers=[*table.headers, ""], rows=rows, align=table.align + "<")
+    print_view(table)
     for text in first.notes:
         say(text, "dim")
     for text in first.warnings:

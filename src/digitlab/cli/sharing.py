@@ -6,21 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-import digitlab
+from digitlab.cli.asking import ASKING_AGAIN, loaded
 from digitlab.cli.console import complain, note, print_json, say
-from digitlab.cli.options import Checkpoint, Id, Json, given, with_options
+from digitlab.cli.options import Checkpoint, Id, Json, OwnModels, given, with_options
 from digitlab.errors import InputError
-from digitlab.settings.options import (
-    CHECKPOINT,
-    FIGURE,
-    FORMAT,
-    SIZE,
-    SWEPT,
-    SWEPT_BY,
-    TABLE,
-    WITH_CODE,
-    WITH_DATA,
-)
+from digitlab.settings.options import FIGURE, FIGURE_SETTINGS, FORMAT, TABLE, WITH_CODE, WITH_DATA
 from digitlab.wording import listed
 
 Output = Annotated[
@@ -29,18 +19,25 @@ Output = Annotated[
 ]
 
 
-@with_options(
-    "Options", [FORMAT, TABLE, FIGURE, SWEPT, SWEPT_BY, SIZE, CHECKPOINT, WITH_DATA, WITH_CODE]
-)
-def export(id: Id = "latest", output: Output = None, **options: Any) -> None:
+@with_options("Asking a study again", ASKING_AGAIN)
+@with_options("A figure", [FIGURE, *FIGURE_SETTINGS.values()])
+@with_options("Options", [FORMAT, TABLE, WITH_DATA, WITH_CODE])
+def export(
+    id: Id = "latest",
+    output: Output = None,
+    checkpoint: Checkpoint = None,
+    model: OwnModels = None,
+    **options: Any,
+) -> None:
     """Write a run or a study for another tool, or as a .digitlab file for another person."""
     from digitlab import exports
     from digitlab.exports import images
     from digitlab.studies.resuming import code_needed
     from digitlab.views.tables import in_full
 
-    found, options = digitlab.load(id), given(options)
-    is_figure = options.keys() & {"figure", "x", "by", "size"}
+    found, own = loaded(id, model, options).at_checkpoint(checkpoint)
+    options = given(options | {"checkpoint": checkpoint and own})
+    is_figure = options.keys() & {"figure", *FIGURE_SETTINGS}
     if output and (is_figure or output.suffix.lower() in images.SUFFIXES):
         note(f"Wrote {found.export(output, **options)} from {in_full(found.record)}")
     elif output:
@@ -93,20 +90,23 @@ def import_(
         raise typer.Exit(2)
 
 
+@with_options("Asking a study again", ASKING_AGAIN)
 def report(
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The .html or .pdf file to write.")
     ],
     id: Id = "latest",
-    checkpoint: Checkpoint = "selected",
+    checkpoint: Checkpoint = None,
+    model: OwnModels = None,
     image: Annotated[
         int | None, typer.Option(help="The test image to explain; by default the first.")
     ] = None,
     with_code: Annotated[bool, typer.Option("--with-code", help=WITH_CODE.help)] = False,
+    **options: Any,
 ) -> None:
     """Explain a run, or sum up a study, in one file."""
     from digitlab.views.tables import in_full
 
-    found = digitlab.load(id)
+    found = loaded(id, model, options)
     written = found.report(output, checkpoint=checkpoint, image=image, with_code=with_code)
     note(f"Wrote {written} from {in_full(found.record)}")

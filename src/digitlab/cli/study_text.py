@@ -13,7 +13,7 @@ from digitlab.studies.record import StudyRecord
 from digitlab.studies.runner import InterimAnalysis, Runner
 from digitlab.studies.tuning import RUNS_PER_TUNING, Tuning
 from digitlab.training.request import RunRequest
-from digitlab.views import findings, study_tables, tables
+from digitlab.views import study_tables, tables, verdicts
 
 
 def _where(requests: list[RunRequest]) -> str:
@@ -59,7 +59,15 @@ def print_tuning(tuning: Tuning) -> None:
 
 
 def print_look(look: InterimAnalysis) -> None:
-    note(findings.look_in_words(look), "dim")
+    note(verdicts.look_in_words(look), "dim")
+
+
+def print_verdicts(table: tables.Table) -> None:
+    say(table.title, "bold")
+    for question, verdict in table.rows:
+        say(question, "underline")
+        say(f"  {verdict}")
+    say(table.note, "dim")
 
 
 def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None:
@@ -74,7 +82,7 @@ def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None
         views += study_tables.every_table(summary, [checkpoint], by_class=in_full)
     for view in views:
         say()
-        print_view(view)
+        (print_verdicts if view.title.startswith("Verdicts") else print_view)(view)
     say()
     for text in summary.notes:
         say(text, "yellow")

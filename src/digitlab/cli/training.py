@@ -50,7 +50,7 @@ def _follow(verb: Callable[..., Any], as_json: bool, **options: Any) -> None:
 
     with closing(Follower(as_json=as_json)) as follower:
         finished = verb(on_event=follower, **given(options))
-    if finished.status != "completed":
+    if finished.status != "completed" or getattr(finished, "failed_measurements", None):
         raise typer.Exit(1)
 
 

@@ -80,7 +80,7 @@ class NativeEngine(FusedOptimizerEngine):
     def train(self, steps: Minibatches) -> Floats:
         pool = check_steps(self.config, steps)
         order = np.ascontiguousarray(steps.order, np.int32)
-        losses = np.empty(len(order), np.float32)
+        losses = np.empty((len(order), 2), np.float32)
         call = kernel.Call(
             **_address_of(pool.images),
             labels=pool.labels.ctypes.data,

@@ -1,5 +1,6 @@
 """The interface of an engine, which trains on the minibatches it is given, and returns logits."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
@@ -13,6 +14,9 @@ from digitlab.model.transforms import Distortion
 from digitlab.model.weights import Linear, Parameters, Weights
 from digitlab.settings.optimizers import OPTIMIZERS, Hyperparameters
 from digitlab.settings.spec import Spec
+
+# Threads take turns to run PyTorch and the user's code, whose random state is global.
+TURNS = threading.RLock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +78,17 @@ class Minibatches(NamedTuple):
         order = self.order[start : start + count * batch_size]
         return Minibatches(order, self.seen + start, self.gains[chosen], self.rates[chosen])
 
+    def split(self, steps: int, images: int) -> tuple["Minibatches", "Minibatches"]:
+        """Return the first few steps, which have that many images, and the rest."""
+        order, seen, gains, rates = self
+        first = Minibatches(order[:images], seen, gains[:steps], rates[:steps])
+        return first, Minibatches(order[images:], seen + images, gains[steps:], rates[steps:])
+
     def in_groups(self, count: int, batch_size: int) -> list["Minibatches"]:
         return [self.cut(first, count, batch_size) for first in range(0, len(self.rates), count)]
+
+
+PLAIN, OBJECTIVE = range(2)  # the columns of the losses that an engine returns
 
 
 class State(NamedTuple):
@@ -94,7 +107,10 @@ class Engine(Protocol):
     """Trains and runs one network. It copies arrays in and out, so it shares no state."""
 
     def train(self, steps: Minibatches) -> Floats:
-        """Take the steps, and return the plain loss that each image had in its step."""
+        """Take the steps, and return (images, 2): the plain loss in its step, and the objective.
+
+        The objective is what the step lowered: the smoothed loss, or the user's own.
+        """
 
     def logits(self, images: Images, gains: Floats) -> Floats:
         """Return (images, classes) logits, without dropout. A gain of 0 removes a branch."""

@@ -2,16 +2,18 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from digitlab import machine, wording
 from digitlab.data.dataset import DataInfo
 from digitlab.engines import gpus, native, reference, webgpu
 from digitlab.engines.features import OWN_CODE, features_of
-from digitlab.engines.protocol import Backend, EngineConfig, InspectableEngine
+from digitlab.engines.protocol import Backend, Engine, EngineConfig, InspectableEngine
 from digitlab.engines.qualification import Qualification, qualify
 from digitlab.errors import EngineError, SettingError
 from digitlab.model.network import Network
+from digitlab.model.weights import Parameters
 from digitlab.settings.spec import Spec
 
 PARAMETERS_PER_THREAD = 50_000  # with fewer, threads spend more time meeting than working
@@ -46,7 +48,7 @@ class Requirements(NamedTuple):
         features = features_of(EngineConfig.of(spec, data))
         if spec.code:
             features |= {OWN_CODE}
-        return cls(features, data.network(spec).parameters, spec.epochs * spec.images_per_epoch)
+        return cls(features, data.network(spec).parameters, spec.images_before(spec.total_steps))
 
     @property
     def suits_a_gpu(self) -> bool:
@@ -90,6 +92,15 @@ def select_backend(
         passed_over = _why_not_a_gpu(needs) if name == "auto" and candidate != "torch" else None
         return SelectedBackend(backend, qualification, fallback, backend.note or passed_over)
     raise SettingError("backend", reasons[0] + ("" if name == "auto" else "; try auto"))
+
+
+def engine_for(network: Network, weights: Parameters, backend: str = "auto") -> Engine:
+    """Return an engine for inference with a built-in network."""
+    config = EngineConfig(network)
+    selected = select_backend(backend, Requirements(features_of(config), network.parameters))
+    engine = selected.backend.create(replace(config, threads=selected.threads(network)))
+    engine.set_weights(weights)
+    return engine
 
 
 def inspectable_engine(config: EngineConfig) -> InspectableEngine:

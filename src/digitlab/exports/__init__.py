@@ -18,6 +18,7 @@ from digitlab.training.record import CHECKPOINTS
 from digitlab.views import report as reports
 from digitlab.views import study_tables, tables
 from digitlab.views.findings import findings_of, for_a_caption
+from digitlab.views.methods import methods_of
 
 ONLY_SOME_HOLD_CODE = "is for JSON, a report or a .digitlab file"
 SUFFIXES = {
@@ -86,7 +87,9 @@ def render(
             return documents.json_pieces(documents.whole_study(subject, summary))
         shown = study_tables.every_table(summary, [checkpoint] if checkpoint else CHECKPOINTS)
         notes = summary.notes
-    return [(latex if format == "latex" else markdown)(shown, notes).encode()]
+    if format == "latex":
+        return [latex(shown, notes).encode()]
+    return [markdown(shown, notes, methods_of(subject)).encode()]
 
 
 def _one_table(
@@ -122,6 +125,9 @@ def bundle(
     subject: StoredRun | StudyRuns, *, with_data: bool, with_code: bool = False
 ) -> Iterable[bytes]:
     """Return the content of a .digitlab file."""
+    if subject.unstored if isinstance(subject, StoredRun) else subject.record.declared:
+        problem = "a .digitlab file holds a run or a study as it is stored"
+        raise InputError(f"{problem}, without other weights or a later question; export that")
     return packing.bundle(for_others(subject, with_code=with_code), with_data=with_data)
 
 

@@ -14,17 +14,17 @@ from digitlab.analysis.answers import confusion
 from digitlab.analysis.prediction import Prediction
 from digitlab.arrays import Floats
 from digitlab.errors import SettingError
-from digitlab.measures import MEASURES, shown
+from digitlab.measures import RECORDED, shown
 from digitlab.settings.description import as_text
 from digitlab.settings.options import TABLE
 from digitlab.settings.spec import Spec
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
-from digitlab.training.record import CHECKPOINTS, Epoch, LayerHealth, Record
+from digitlab.training.record import CHECKPOINTS, Epoch, LayerHealth, Record, tracked_measures
 from digitlab.views.findings import Findings
 
 Document = dict[str, Any]
-SCORE_COLUMNS = tuple(dict.fromkeys(["accuracy", "loss", "correct", *MEASURES]))
+SCORE_COLUMNS = tuple(dict.fromkeys(["accuracy", "loss", "correct", *RECORDED]))
 VALIDATION_COLUMNS = [f"validation_{measure.name}" for measure in shown()]
 NUMBERS_AT_A_TIME = 5_000
 FORMULA = re.compile(r" *[-=+@\t\r]")
@@ -131,18 +131,18 @@ def run_records(record: Record, table: str = "results") -> list[Document]:
     if table == "layers":
         return [head | _layer_row(record, each) for each in record.layers]
     if table == "history":
-        return [head | _epoch_row(epoch) for epoch in record.history]
+        return [head | _epoch_row(epoch, record.spec) for epoch in record.history]
     rows = []
-    for checkpoint, epoch in zip(
-        CHECKPOINTS, (record.selected_epoch, record.spec.epochs), strict=True
-    ):
+    tracked = [each.name for each in tracked_measures(record.spec)]
+    for checkpoint in CHECKPOINTS:
         score = record.test and record.test[checkpoint]
-        then = record.history[epoch - 1] if score and epoch else None
+        then = record.row_at(checkpoint) if score else None
         rows.append(
             head
-            | {"checkpoint": checkpoint, "epoch": then and then.epoch}
+            | {"checkpoint": checkpoint, "epoch": then and then.epoch, "step": then and then.step}
             | {name: score and score.as_row().get(name) for name in SCORE_COLUMNS}
             | {name: then and then.as_row().get(name) for name in VALIDATION_COLUMNS}
+            | {f"validation_{name}": then and then.measures.get(name) for name in tracked}
             | {
                 name: getattr(record, name)
                 for name in ("train_seconds", "backend", "instruction_set", "threads", "jobs")
@@ -161,11 +161,12 @@ def _settings_of(spec: Spec) -> Document:
     return columns
 
 
-def _epoch_row(epoch: Epoch) -> Document:
-    """Return an epoch's row, with a blank for any measure that came after the run."""
+def _epoch_row(epoch: Epoch, spec: Spec) -> Document:
+    """Return an epoch's row, with a blank for any measure that failed or came after the run."""
+    names = [f"{part}_{name}" for part in ("train", "validation") for name in RECORDED]
+    names += [each.name for each in tracked_measures(spec)]
     row = epoch.as_row()
-    names = (f"{part}_{name}" for part in ("train", "validation") for name in MEASURES)
-    return row | {name: row.get(name) for name in names}
+    return dict.fromkeys([*(name for name in row if name not in epoch.measures), *names]) | row
 
 
 def _layer_row(record: Record, health: LayerHealth) -> Document:
@@ -183,16 +184,24 @@ def _layer_row(record: Record, health: LayerHealth) -> Document:
 def study_records(study: StudyRuns, table: str = "results") -> list[Document]:
     head = {"study": study.record.id}
     return [
-        head | place | row | {"name": row["name"] or study.record.name}
+        head | place | row | {"name": row["name"] or study.record.name} | _judged(study, run, row)
         for run, place in _placed_runs(study)
         for row in run_records(run.record, table)
     ]
 
 
+def _judged(study: StudyRuns, run: StoredRun, row: Document) -> Document:
+    """Return the column of the study's own measure, if a run's record does not have it."""
+    if study.criterion.is_recorded or "checkpoint" not in row:
+        return {}
+    criterion = study.criterion._replace(checkpoint=row["checkpoint"])
+    return {criterion.measure.name: criterion.measurement(run.record).test}
+
+
 def as_csv(records: list[Document]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerows(records[:1])
+    writer.writerows(map(inert, record) for record in records[:1])
     writer.writerows([inert(value) for value in record.values()] for record in records)
     return text.getvalue().encode()
 

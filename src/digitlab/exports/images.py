@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from digitlab.exports.printing import NoBrowser, find_browser, folder_for
 from digitlab.views.figures import Figure
-from digitlab.views.paper import PIXELS_PER_INCH, plot_for_paper
+from digitlab.views.figures.paper import PIXELS_PER_INCH, plot_for_paper
 
 SUFFIXES = (".svg", ".pdf", ".png")
 DOTS_PER_INCH = 300

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from digitlab.views.methods import TO_REPEAT
 from digitlab.views.tables import Table
 
 
@@ -10,7 +11,7 @@ def _markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_<>|&~$]|(?<=\])[(\[])", r"\\\1", " ".join(text.split()))
 
 
-def markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
+def markdown(tables: Sequence[Table], notes: Sequence[str], methods: str = "") -> str:
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join(map(_markdown_text, cells))} |"
 
@@ -19,4 +20,8 @@ def markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
         rule = "|" + "".join("---:|" if side == ">" else "---|" for side in table.align)
         body = "\n".join([line(table.headers), rule, *map(line, table.rows)])
         blocks += [f"### {_markdown_text(table.title)}", body, _markdown_text(table.note)]
-    return "\n\n".join(filter(None, [*blocks, *map(_markdown_text, notes)])) + "\n"
+    blocks += map(_markdown_text, notes)
+    if methods:
+        prose, _, command = methods.partition(TO_REPEAT)
+        blocks += ["### Methods", _markdown_text(prose), command and f"    {command}"]
+    return "\n\n".join(filter(None, blocks)) + "\n"

@@ -6,6 +6,8 @@ from typing import Any, overload
 
 import msgspec
 
+from digitlab.settings.kinds import is_code
+from digitlab.settings.python_text import without_secrets
 from digitlab.store.run import StoredRun
 from digitlab.studies.design import Design
 from digitlab.studies.design.data_choices import by_stored_ids
@@ -18,9 +20,6 @@ FOLDERS = re.compile(rf"""(?<![^\s=(,"']){ROOT}(?:(?!\s{ROOT})[^"'\n])*[\\/]""")
 # Elsewhere in code, a slash is a division.
 STRINGS_AND_COMMENTS = re.compile(r"""("{3}|'{3})(?s:.*?)\1|"[^"\n]*"|'[^'\n]*'|#.*""")
 WHOLE_HOME = re.compile(r"(?:/home|/Users|[A-Za-z]:\\+Users)[\\/]+[^\s\\/\"']+")
-# A callable's name shows the texts that it is bound to, of which one may be a key or a path.
-QUOTED = re.compile(r"""b?('[^']*('|$)|"[^"]*("|$))""")
-HARMLESS = re.compile(r"""b?['"][^/\\]{0,15}['"]""")
 LEFT_AS_THEY_ARE = ("class_names", "labels", "withheld", "history", "layers", "slots", "sources")
 
 
@@ -34,14 +33,14 @@ def for_others(subject: StoredRun | StudyRuns, *, with_code: bool = False) -> St
 
     def public(run: StoredRun) -> StoredRun:
         record = redact(run.record)
-        return run if record is run.record else StoredRun(run.folder, record)
+        return run if record is run.record else run.with_record(record)
 
     if isinstance(subject, StoredRun):
         return public(subject)
     record = redact(subject.record)
     results: Results = [[run and public(run) for run in runs] for runs in subject.results]
     is_unchanged = record is subject.record and results == subject.results
-    return subject if is_unchanged else StudyRuns(record, results)
+    return subject if is_unchanged else StudyRuns(record, results, subject.by_image)
 
 
 def record_for_others(record: AnyRecord) -> AnyRecord:
@@ -58,7 +57,11 @@ class _Redactor:
             if isinstance(record, Record)
             else [each.spec for each in record.layout.configurations]
         )
-        self._names = _public_names(sorted({name for spec in specs for name in spec.code.values()}))
+        named = {name for spec in specs for name in spec.all_code.values()}
+        if isinstance(record, StudyRecord):
+            questions = record.design, record.declared or record.design
+            named |= {each.measure for each in questions if is_code(each.measure)}
+        self._names = _public_names(sorted(named))
         longest_first = sorted(self._names, key=len, reverse=True)
         self._known = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
 
@@ -73,12 +76,12 @@ class _Redactor:
         document: dict[str, Any] = self._without_paths(msgspec.json.decode(encoded))
         for data in [document["data"], *document.get("other_data", ())]:
             data["inputs"] = []  # A path could be guessed from its fingerprint.
-        if isinstance(record, Record) and self._with_code:
+        if self._with_code:
             document["sources"] = {
                 setting: STRINGS_AND_COMMENTS.sub(lambda text: self._without_paths(text[0]), source)
                 for setting, source in record.sources.items()
             }
-        elif isinstance(record, Record):
+        else:
             document |= {"sources": {}, "imports": {}, "traceback": None}
         return msgspec.convert(document, type(record))
 
@@ -104,10 +107,6 @@ def _stored(record: StudyRecord) -> Design:
     return by_stored_ids(design, chosen)
 
 
-def _if_harmless(quoted: re.Match[str]) -> str:
-    return quoted[0] if HARMLESS.fullmatch(quoted[0]) else "…"
-
-
 def _without_folders(text: str) -> str:
     return FOLDERS.sub("", WHOLE_HOME.sub("~", text))
 
@@ -117,7 +116,7 @@ def _public_names(references: Iterable[str]) -> dict[str, str]:
     names: dict[str, str] = {}
     for reference in references:
         if reference.startswith("python:"):
-            private, public = reference, QUOTED.sub(_if_harmless, reference)
+            private, public = reference, without_secrets(reference)
             numbered = f"{public}#{len(names) + 1}"
         else:
             private = reference.rpartition(":")[0]

@@ -51,7 +51,7 @@ def check_not_input(
 
 
 def _is_code_of(record: Record, path: Path) -> bool:
-    files = [Path(reference.rpartition(":")[0]) for reference in record.spec.code.values()]
+    files = [Path(reference.rpartition(":")[0]) for reference in record.spec.all_code.values()]
     text = path.read_text("utf-8-sig", "replace")
     has_its_source = any(source in text for source in record.sources.values())
     return has_its_source or path.resolve() in [file.expanduser().resolve() for file in files]

@@ -29,6 +29,7 @@ class Purpose(IntEnum):
     FIXTURE = 7
     LABEL_NOISE = 8
     UPSTROKES = 9
+    NOISE = 10
 
 
 def threefry(key: tuple[int, int], a: Words, b: Words) -> tuple[Words, Words]:
@@ -86,6 +87,9 @@ class Stream(NamedTuple):
         return np.asarray(radius * np.cos(angle))
 
     def permutation(self, row: int, count: int) -> Indices:
-        """Shuffle the numbers below `count` by sorting their words. Ties keep their order."""
-        keyed = self.words(row, count)[0].astype(np.uint64) << np.uint64(32)
+        return np.asarray(self.permutations([row], count)[0])
+
+    def permutations(self, rows: ArrayLike, count: int) -> Indices:
+        """Shuffle the numbers below `count` for each row, by sorting their words stably."""
+        keyed = self.words(rows, count).astype(np.uint64) << np.uint64(32)
         return np.sort(keyed | np.arange(count, dtype=np.uint64)).astype(np.int32)

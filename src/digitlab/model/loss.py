@@ -15,11 +15,22 @@ def log_softmax(logits: Floats) -> Floats:
 
 
 def cross_entropy(logits: Floats, labels: Indices, smoothing: float = 0.0) -> tuple[Floats, Floats]:
-    """Return each image's plain loss, and the gradient of the mean smoothed loss at the logits."""
+    """Return each image's plain and smoothed loss, and the gradient of the latter's mean."""
     log_probabilities, rows = log_softmax(logits), np.arange(len(labels))
     delta = np.exp(log_probabilities) - smoothing / logits.shape[1]
     delta[rows, labels] -= 1 - smoothing
-    return -log_probabilities[rows, labels], delta / len(labels)
+    plain = -log_probabilities[rows, labels]
+    smoothed = (1 - smoothing) * plain - smoothing * log_probabilities.mean(axis=1)
+    return np.column_stack([plain, smoothed]), delta / len(labels)
+
+
+def steepest_direction(logits: Floats, labels: Indices) -> Floats:
+    """Return a multiple of each image's gradient at its logits, which never rounds to zero."""
+    others, rows = logits.copy(), np.arange(len(labels))
+    others[rows, labels] = -np.inf
+    direction = np.exp(log_softmax(others))
+    direction[rows, labels] = -1
+    return np.asarray(direction)
 
 
 def best_temperature(logits: Floats, labels: Indices) -> float:

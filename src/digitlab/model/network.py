@@ -119,9 +119,10 @@ def input_gradient(
 ) -> Floats:
     """Return the gradient at a layer's inputs, as (batch, inputs), from that layer's delta."""
     inputs, outputs = network.shapes[layer]
-    gradient = np.zeros((len(delta), inputs), delta.dtype)
     if gains[layer]:
-        gradient += gains[layer] * delta @ weights[layer].weight.T
+        gradient: Floats = gains[layer] * delta @ weights[layer].weight.T
+    else:
+        gradient = np.zeros((len(delta), inputs), delta.dtype)
     if network.is_branch(layer):
         gradient[:, :outputs] += delta
     return gradient

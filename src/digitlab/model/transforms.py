@@ -148,19 +148,81 @@ def network_inputs(
     return np.stack(channels, axis=1).reshape(x.shape)
 
 
-def _bilinear(images: Floats, x: Floats, y: Floats) -> Floats:
-    """Sample the images bilinearly at (x, y), with black beyond the edges."""
-    count, height, width = images.shape
-    padded = np.pad(images, ((0, 0), (1, 2), (1, 2)))
+def _corners(shape: Shape, x: Floats, y: Floats) -> tuple[list[Indices], Floats, Floats]:
+    """Return the four places around each point in a `_padded` image, and how far right and down."""
+    height, width = shape
     right, left = np.modf(np.clip(x + 1, 0, width + 1))
     down, top = np.modf(np.clip(y + 1, 0, height + 1))
-    image = np.arange(count)[:, None, None]
-    row, column = top.astype(int), left.astype(int)
-    upper = padded[image, row, column] * (1 - right) + padded[image, row, column + 1] * right
-    lower = (
-        padded[image, row + 1, column] * (1 - right) + padded[image, row + 1, column + 1] * right
-    )
+    first = top.astype(int) * (width + 3) + left.astype(int)
+    return [first + offset for offset in (0, 1, width + 3, width + 4)], right, down
+
+
+def _padded(images: Floats) -> Floats:
+    return np.pad(images, ((0, 0), (1, 2), (1, 2))).reshape(len(images), -1)
+
+
+def _starts(padded: Floats) -> Indices:
+    return np.arange(0, padded.size, padded.shape[1])[:, None, None]
+
+
+def _bilinear(images: Floats, x: Floats, y: Floats) -> Floats:
+    """Sample the images bilinearly at (x, y), with black beyond the edges."""
+    padded, (places, right, down) = _padded(images), _corners(images.shape[1:], x, y)
+    a, b, c, d = (padded.take(_starts(padded) + each) for each in places)
+    upper, lower = a * (1 - right) + b * right, c * (1 - right) + d * right
     return np.asarray(upper * (1 - down) + lower * down)
+
+
+def _shares(right: Floats, down: Floats) -> list[Floats]:
+    return [(1 - right) * (1 - down), right * (1 - down), (1 - right) * down, right * down]
+
+
+def turned(images: Images, shape: Shape, degrees: float) -> Floats:
+    """Turn rows of images anticlockwise about their centre, bilinearly."""
+    (x, y), angle, (height, width) = centred_axes(shape), np.radians(degrees), shape
+    source_x = np.cos(angle) * x - np.sin(angle) * y + (width - 1) / 2
+    source_y = np.sin(angle) * x + np.cos(angle) * y + (height - 1) / 2
+    places, right, down = _corners(shape, source_x.ravel(), source_y.ravel())
+    # Every image takes the same places, so with the images along the rows each is one long copy.
+    columns = np.ascontiguousarray(_padded(images.reshape(-1, *shape)).T)
+    total = np.zeros((height * width, columns.shape[1]), np.float32)
+    for corner, share in zip(places, _shares(right, down), strict=True):
+        total += columns[corner] * (share[:, None] / white_of(images)).astype(np.float32)
+    return np.ascontiguousarray(total.T).reshape(images.shape)
+
+
+def before_deskewing(images: Floats, shape: Shape, gradient: Floats) -> Floats:
+    """Carry a gradient at the deskewed images back to the images themselves.
+
+    A pixel acts in two ways: it is sampled, and it moves the centre of mass and the slant.
+    """
+    skews, (x, y) = skews_of(images, shape).astype(np.float32), centred_axes(shape)
+    places, right, down = _corners(shape, *sampling_grid(shape, None, skews, ArrayOps()))
+    channels, gradients = (
+        each.reshape(len(each), -1, *shape).swapaxes(0, 1) for each in (images, gradient)
+    )
+    sampled, along_x, along_y = [], np.zeros_like(right), np.zeros_like(right)
+    for channel, own in zip(channels, gradients, strict=True):
+        padded = _padded(channel)
+        flat = [_starts(padded) + each for each in places]
+        a, b, c, d = map(padded.take, flat)
+        along_x += own * ((b - a) * (1 - down) + (d - c) * down)
+        along_y += own * ((c - a) * (1 - right) + (d - b) * right)
+        spread = sum(
+            np.bincount(at.ravel(), (own * share).ravel(), padded.size)
+            for at, share in zip(flat, _shares(right, down), strict=True)
+        )
+        sampled.append(np.reshape(spread, (len(own), shape[0] + 3, -1))[:, 1:-2, 1:-2])
+
+    def total(values: Floats) -> Floats:
+        return np.asarray(values.sum(axis=(1, 2), keepdims=True))
+
+    (mean_x, mean_y, slant), ink = skews.T[:, :, None, None], channels.sum(axis=0)
+    across, below, mass = x - mean_x, y - mean_y, np.maximum(total(ink), 1e-6)
+    variance = np.maximum(total(ink * below**2) / mass, MIN_VARIANCE)
+    by_slant = total(along_x * y) * (across - slant * below) * below / variance
+    by_moments = (total(along_x) * across + total(along_y) * below + by_slant) / mass
+    return np.asarray(np.stack(sampled, axis=1) + by_moments[:, None]).reshape(images.shape)
 
 
 def deskew_onnx(graph: OnnxGraph, images: str, shape: Shape) -> str:

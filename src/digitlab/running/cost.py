@@ -26,10 +26,10 @@ def work(spec: Spec, data: DataInfo) -> float:
     network = data.network(spec)
     parameters = _parameters(spec, data)
     skipped = sum(math.prod(network.shapes[b]) * rate for b, rate in spec.drop_rates.items())
-    scored = spec.epochs * (
+    scored = len(spec.scored_steps) * (
         spec.validation_images + min(spec.images_per_epoch, WATCHED_TRAINING_IMAGES)
     )
-    trained = spec.epochs * spec.images_per_epoch * (parameters - skipped)
+    trained = spec.images_before(spec.total_steps) * (parameters - skipped)
     return trained + SCORING_COST * (scored + 2 * spec.test_images) * parameters
 
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 
@@ -22,8 +22,11 @@ class Entry(Protocol):
     imported: datetime | None
 
 
-class _StudySlots(msgspec.Struct):
-    slots: list[list[dict[str, object]]]
+class _Study(msgspec.Struct):
+    """The part of a study's record that says where its runs are."""
+
+    layout: dict[str, Any]
+    slots: list[list[dict[str, Any]]]
 
 
 def rank_of(record: Entry) -> Rank:
@@ -46,6 +49,19 @@ def latest_of(
     return max(ranked)
 
 
+def runs_by_seed(folder: Path) -> dict[str, dict[int, str]]:
+    """Return the IDs of a study's runs, by their configuration's label and their seed."""
+    study = files.read_record(folder / "study.json", _Study)
+    return {
+        configuration["label"]: {
+            seed: slot["run"]
+            for seed, slot in zip(study.layout["seeds"], slots, strict=True)
+            if slot.get("run")
+        }
+        for configuration, slots in zip(study.layout["configurations"], study.slots, strict=True)
+    }
+
+
 def find_run(store: Store, name: object) -> StoredRun:
     """Find a run. `latest` is the latest run, even if a study is later."""
     name = str(getattr(name, "id", name))
@@ -57,7 +73,7 @@ def find_run(store: Store, name: object) -> StoredRun:
     if folder.parent.name != "studies":
         return StoredRun.read(folder)
     # Version 0.2's lab stored a single run as a study, under the ID and the name that it showed.
-    match files.read_record(folder / "study.json", _StudySlots).slots:
+    match files.read_record(folder / "study.json", _Study).slots:
         case [[{"run": str(id)}]]:
             return StoredRun.read(store.locate(id))
     raise InputError(

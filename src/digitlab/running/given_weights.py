@@ -4,7 +4,7 @@ import contextlib
 import copy
 import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -25,28 +25,6 @@ NETWORK_SETTINGS = ("widths", "residual", "activation", "deskew")
 RELATED = 0.7  # the cosine between two first layers, which is near 0 for unrelated ones
 TOLERANCE = 0.002  # of the logits' spread; it admits GELU without the approximation by tanh
 CLEARLY = 4  # standard errors
-
-
-def as_parameters(given: Any) -> Parameters:
-    """Copy a module, a state_dict or a list of (weight, bias) to arrays."""
-    given = given.state_dict() if hasattr(given, "state_dict") else given
-    try:
-        if not isinstance(given, Mapping):
-            return [
-                Linear(*(_as_array(part).astype(np.float32) for part in each)) for each in given
-            ]
-        if any(hasattr(values, "detach") for values in given.values()):
-            from digitlab.engines.pytorch.modules import tensors_of
-
-            return tensors_of(given)
-        return {str(name): _as_array(values) for name, values in given.items()}
-    except (TypeError, ValueError) as error:
-        wanted = "a run, its ID, a state_dict, or (weight, bias) for each layer"
-        raise SettingError(START, f"must be {wanted}") from error
-
-
-def _as_array(values: Any) -> Any:
-    return np.array(values.detach().cpu().numpy() if hasattr(values, "detach") else values)
 
 
 def as_layers(parameters: Parameters) -> Weights:

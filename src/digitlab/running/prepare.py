@@ -1,10 +1,17 @@
 """Builds the request for a run, whoever asks for it."""
 
+import functools
+from collections.abc import Mapping
+
+from digitlab.analysis.measuring import tracked_value
 from digitlab.data.dataset import Dataset
 from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
+from digitlab.errors import SettingError
 from digitlab.running.user_objects import UserObjects
-from digitlab.settings.spec import Spec
-from digitlab.training.request import RunRequest
+from digitlab.settings.spec import TRACK, Spec
+from digitlab.training.code import Code
+from digitlab.training.record import measure_named
+from digitlab.training.request import RunRequest, Tracker
 
 
 def prepare(
@@ -14,15 +21,33 @@ def prepare(
     objects: UserObjects | None = None,
 ) -> RunRequest:
     """Return a request with its backend, and with the code and the starting weights it names."""
-    code = objects.code_for(spec.code) if objects else {}
+    all_code = objects.code_for(spec.all_code) if objects else {}
     if isinstance(backend, str):
         backend = select_backend(backend, Requirements.of(spec, data.info))
-    request = RunRequest(spec, data, backend, code=code)
+    request = RunRequest(
+        spec,
+        data,
+        backend,
+        code={name: code for name, code in all_code.items() if name in spec.code},
+        tracked_code={name: code for name, code in all_code.items() if name not in spec.code},
+        trackers=_trackers(spec, all_code),
+    )
     return objects.starts.added_to(request) if objects else request
+
+
+def _trackers(spec: Spec, code: Mapping[str, Code]) -> dict[str, Tracker]:
+    trackers: dict[str, Tracker] = {}
+    for at, name in enumerate(spec.track, 1):
+        if (column := measure_named(name).name) in trackers:
+            raise SettingError(TRACK, f"names two measures called {column}; rename one")
+        own = code.get(f"{TRACK} {at}")
+        trackers[column] = functools.partial(tracked_value, name, own, code.get("model"))
+    return trackers
 
 
 def prepare_alone(spec: Spec, data: Dataset, backend: str, objects: UserObjects) -> RunRequest:
     """Return the request of a run that is in no study, and try any code of the user's."""
+    spec = objects.starts.for_seed(spec, needed=[spec.seed])
     data, (spec,) = objects.starts.withholding(data, [spec])
     request = prepare(spec, data, backend, objects)
     if request.code:

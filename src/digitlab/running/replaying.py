@@ -29,7 +29,7 @@ def replay(run: StoredRun, frame_steps: Sequence[int]) -> Iterator[Update]:
     record, objects = run.record, UserObjects(Store(run.folder.parents[1]))
     objects.starts.take(record.spec.start_from)
     backend = "reference" if record.backend == "reference" else "auto"
-    request = prepare(record.spec, run.dataset, backend, objects)
+    request = prepare(record.spec.changed(track=()), run.dataset, backend, objects)
     return Batch([request._replace(frame_steps=frame_steps)]).run()
 
 
@@ -41,11 +41,9 @@ def frames_at(run: StoredRun, steps: Sequence[int]) -> list[Frame]:
 
 def early_frames(run: object, checkpoint: str) -> list[Frame]:
     """Return a completed run's first steps, trained again, and then its checkpoint; or nothing."""
-    if not (isinstance(run, StoredRun) and run.record.test):
+    if not (isinstance(run, StoredRun) and run.record.test) or run.unstored:
         return []
-    spec = run.record.spec
-    epoch = run.record.selected.epoch if checkpoint == "selected" else spec.epochs
-    last = epoch * spec.steps_per_epoch
+    spec, last = run.record.spec, run.record.row_at(checkpoint).step
     try:
         frames = frames_at(run, [step for step in EARLY_STEPS if step < last])
     except InputError:  # The run that it started from may be gone, or it has the user's code.

@@ -40,7 +40,7 @@ def resumed_run(run: StoredRun, objects: UserObjects, threads: int | None) -> Ba
 
 
 def check_code_is_unchanged(record: Record, objects: UserObjects) -> None:
-    references: Mapping[str, str] = record.spec.code
+    references: Mapping[str, str] = record.spec.all_code
     for setting, code in objects.code_for(references).items():
         earlier = record.imports.get(setting, {})
         changed = [

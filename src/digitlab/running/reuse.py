@@ -40,7 +40,7 @@ class EarlierRuns:
 
 def is_repeatable(record: Record) -> bool:
     """Whether a run may be reused. Code can read data unseen, so the user must vouch for it."""
-    is_vouched_for = not record.spec.code or record.spec.code_version != NONE
+    is_vouched_for = not record.spec.all_code or record.spec.code_version != NONE
     is_seen = not any(UNKNOWN in source for source in record.sources.values())
     return is_vouched_for and is_seen and not (record.unknown_settings or record.imported)
 

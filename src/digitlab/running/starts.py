@@ -1,30 +1,36 @@
 """The weights that `start_from` names, with their network and the images that they trained on."""
 
 import contextlib
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from digitlab import wording
+from digitlab.analysis.model import needs_code
+from digitlab.analysis.parameters import as_parameters
 from digitlab.data import mnist, overlap
 from digitlab.data.dataset import DataInfo, Dataset
 from digitlab.data.overlap import NO_IMAGES, ImageHashes
 from digitlab.data.split import split, with_kept_images
+from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import InputError, SettingError
 from digitlab.model.weights import Linear, Origin, Parameters, weights_sha256
 from digitlab.running import given_weights
-from digitlab.running.finding import find_run
+from digitlab.running.finding import find_run, means_latest, runs_by_seed
 from digitlab.running.given_weights import NETWORK_SETTINGS, START, as_layers, sizes_of
 from digitlab.settings.description import as_text
 from digitlab.settings.kinds import NONE, is_code
 from digitlab.settings.presets import PRESETS
 from digitlab.settings.resolving import preset_for
-from digitlab.settings.spec import SETTINGS, Spec
+from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.training.request import RunRequest
 
 SAMPLED_IMAGES = 1_000  # on which bare weights are tried in other networks
+CHECKPOINT_SUFFIX = re.compile(":(selected|final|initial)$", re.IGNORECASE)
 OTHER_MODULE = {"model": "a module"}  # the network of one that no built-in network equals
 
 
@@ -43,12 +49,14 @@ class Starts:
     def __init__(self, store: Store) -> None:
         self.store = store
         self._starts: dict[str, Start] = {}
+        # For a study's name: its runs' names, by the configuration's label and by seed.
+        self._studies: dict[str, dict[str, dict[int, str]]] = {}
         self._given: set[str] = set()  # the settings that the user gave
         self._trained_on: dict[str, ImageHashes] = {NONE: NO_IMAGES}
 
     def name_weights(self, given: Any) -> str:
         """Take weights that were given in Python, and return their name."""
-        weights, origin = given_weights.as_parameters(given), getattr(given, "origin", None)
+        weights, origin = as_parameters(given, START), getattr(given, "origin", None)
         origin = origin if isinstance(origin, Origin) else None
         runs = [] if origin else given_weights.sources_of(weights, self.store.runs().found)
         source = origin or (runs and runs[0].record)
@@ -62,22 +70,86 @@ class Starts:
         return name
 
     def take(self, name: str) -> str:
-        """Read a starting run's weights, and return their name with the run's full ID."""
+        """Read a starting run's weights, or a study's, and return their name with the full ID."""
         if name == NONE or name in self._starts:
             return name
         if name.startswith("weights:"):
             raise SettingError(START, "names weights that were given in Python; give them again")
-        id = name.lower().removesuffix(":final").removesuffix(":selected")
-        is_final = name.lower().endswith(":final")
+        id, checkpoint = name, "selected"
+        if found := CHECKPOINT_SUFFIX.search(name):
+            id, checkpoint = name[: found.start()], found[1].lower()
+        suffix = "" if checkpoint == "selected" else f":{checkpoint}"
         try:
+            if study := self._take_study(id, suffix):
+                return study
             run = find_run(self.store, id)
             run.check_runnable()
-            weights = run.weights("final" if is_final else "selected")
+            is_initial = checkpoint == "initial"
+            weights = self.initial_weights(run) if is_initial else run.weights(checkpoint)
         except InputError as error:
-            raise SettingError(START, f"cannot be used: {error}") from error
-        name, spec = run.record.id + (":final" if is_final else ""), run.record.spec
+            raise SettingError(
+                START, f"cannot be used: {getattr(error, 'problem', error)}"
+            ) from error
+        name, spec = run.record.id + suffix, run.record.spec
         self._starts[name] = Start(weights, _network_of(spec), [run], preset=spec.preset)
         return name
+
+    def _take_study(self, typed: str, suffix: str) -> str | None:
+        """Take ID or ID@LABEL, if it names a study of several runs."""
+        id, _, label = typed.partition("@")
+        try:
+            folder = None if means_latest(id) else self.store.locate(id)
+        except InputError:
+            return None
+        by_label = runs_by_seed(folder) if folder and folder.parent.name == "studies" else {}
+        if not folder or sum(map(len, by_label.values())) < 2:
+            return None
+        if label and label not in by_label:
+            known = wording.some(list(by_label), 8, "; ")
+            raise InputError(f"study {folder.name} has no configuration {label!r}, only {known}")
+        name = folder.name + (label and f"@{label}") + suffix
+        self._studies[name] = {
+            each: {seed: run + suffix for seed, run in runs.items()}
+            for each, runs in by_label.items()
+            if runs and label in ("", each)
+        }
+        # All the seeds of a configuration trained on the same images.
+        firsts = [self._starts[self.take(runs[min(runs)])] for runs in self._studies[name].values()]
+        self._starts[name] = firsts[0]._replace(runs=[each.runs[0] for each in firsts])
+        return name
+
+    def for_seed(self, spec: Spec, label: str = "", needed: Sequence[int] = ()) -> Spec:
+        """Replace a starting study by its run of this seed, in the configuration with this label.
+
+        It must have the `needed` seeds. Any other, as of tuning, takes one of its runs in turn.
+        """
+        if (by_label := self._studies.get(spec.start_from)) is None:
+            return spec
+        runs = next(iter(by_label.values())) if len(by_label) == 1 else by_label.get(label)
+        if runs is None:
+            problem = f"is a study of the configurations {wording.some(list(by_label), 8, '; ')}"
+            example = f"{spec.start_from[:10]}@{next(iter(by_label))}"
+            raise SettingError(START, f"{problem}; give the same ones, or name one as {example}")
+        if missing := [seed for seed in needed if seed not in runs]:
+            problem = f"is a study with the seeds {min(runs)} to {max(runs)}, and no {missing[0]}"
+            raise SettingError(START, f"{problem}; use no other seeds, or train it on more")
+        name = runs.get(spec.seed) or list(runs.values())[spec.seed % len(runs)]
+        return spec.changed(start_from=self.take(name))
+
+    def initial_weights(self, run: StoredRun) -> Parameters:
+        """Make the weights that a run began with again, and check them against its hash."""
+        record, code = run.record, {"model": run.model_code} if run.model_code else {}
+        if record.spec.has_own_model and not code:
+            raise needs_code(record)
+        spec = record.spec.changed(optimizer="sgd", loss=DEFAULTS["loss"])
+        self.take(spec.start_from)
+        backend = select_backend("auto", Requirements.of(spec, record.data)._replace(images=0))
+        start = self.weights_for(spec, record.data)
+        request = RunRequest(spec, run.dataset, backend, code=code, start=start)
+        _, weights = request.new_engine(run.dataset.pool)
+        if not record.hashes or weights_sha256(weights) != record.hashes.initial_weights:
+            raise InputError(f"the initial weights of run {record.id} cannot be made again here")
+        return weights
 
     def pinned(
         self, settings: Mapping[str, Any], vary: Mapping[str, list[Any]]

@@ -8,13 +8,16 @@ from typing import Any
 
 from digitlab.engines import gpus
 from digitlab.errors import SettingError, how_to_install
+from digitlab.measures import MEASURE_NAMES, Measure
 from digitlab.running.given_weights import START
 from digitlab.running.starts import Starts
-from digitlab.settings.kinds import CODE
-from digitlab.settings.spec import CODE_SETTINGS
+from digitlab.settings.kinds import CODE, is_code
+from digitlab.settings.options import QUESTION
+from digitlab.settings.spec import CODE_SETTINGS, MEASURE, TRACK
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.training.code import Code
+from digitlab.training.record import measure_named
 
 TAKES_A_FUNCTION = {
     "model": (
@@ -54,13 +57,18 @@ class UserObjects:
         return named
 
     def _name(self, setting: str, value: Any) -> Any:
-        if setting in CODE_SETTINGS and callable(value):
+        if setting == TRACK and isinstance(value, list | tuple):
+            return [self._name(setting, each) for each in value]
+        takes_code = setting in (*CODE_SETTINGS, MEASURE, TRACK)
+        if takes_code and callable(value):
             return self._name_callable(setting, value)
-        if setting in CODE_SETTINGS and (match := CODE.fullmatch(str(value))) and match["file"]:
+        if takes_code and (match := CODE.fullmatch(str(value))) and match["file"]:
             return f"{os.path.normpath(match['file'])}:{match['name']}"
         if setting != START or isinstance(value, str | None):
             return value
-        if isinstance(value, StoredRun):
+        if isinstance(value, StoredRun) and value.unstored:
+            return self.starts.name_weights(value.weights())
+        if hasattr(value, "record"):  # It is a run or a study.
             return value.record.id
         return self.starts.name_weights(value)
 
@@ -87,12 +95,21 @@ class UserObjects:
                 break
         return reference
 
+    def measure(self, given: object, sign: int = +1) -> Measure:
+        """Return a measure that was named or given, with any code that it needs."""
+        name = QUESTION[MEASURE].parse(self._name(MEASURE, given))
+        if is_code(name):
+            return measure_named(name, self.code_for({MEASURE: name})[MEASURE], sign)
+        if name not in MEASURE_NAMES:
+            raise SettingError(MEASURE, "takes no final- here; give the checkpoint apart")
+        return measure_named(name)
+
     def code_for(self, references: Mapping[str, str]) -> dict[str, Code]:
         """Return the code for each setting. This runs any file that is named."""
         for setting, reference in references.items():
-            if not gpus.has_torch():
+            if setting in CODE_SETTINGS and not gpus.has_torch():
                 problem = "needs PyTorch, which is not installed"
                 raise SettingError(setting, f"{problem}; {how_to_install('gpu')}")
             if reference not in self._code:
-                self._code[reference] = Code.in_file(setting, reference)
+                self._code[reference] = Code.in_file(setting.split()[0], reference)
         return {setting: self._code[reference] for setting, reference in references.items()}

@@ -11,7 +11,7 @@ from digitlab.wording import counted
 # The recipe has phrases of its own for these, or leaves them to the lines beside it.
 _DESCRIBED_SEPARATELY = (
     *("preset", "widths", "residual", "model", "optimizer", "lr", "schedule", "batch_size"),
-    *("epochs", "augment", "dropout", "drop_branches", "drop_rate", "seed", "select"),
+    *("epochs", "steps", "augment", "dropout", "drop_branches", "drop_rate", "seed", "select"),
     *("train_images", "validation_images", "test_images"),
 )
 
@@ -58,7 +58,8 @@ def changes_from_preset(spec: Spec) -> dict[str, object]:
 def _phrase(name: str, value: object) -> str:
     if isinstance(value, bool):
         return flag(name, value).removeprefix("--").replace("-", " ")
-    text = f"{value:,}" if name.endswith("images") and value != "all" else as_text(value)
+    is_count = name.endswith(("images", "steps")) and isinstance(value, int)
+    text = f"{value:,}" if is_count else as_text(value)
     return f"{name.replace('_', ' ')} {text}"
 
 
@@ -81,13 +82,17 @@ def described(spec: Spec, data: str | None = None) -> str:
     return in_words(spec.preset, changes) + (f", on {data}" if data else "")
 
 
+def length(spec: Spec) -> str:
+    return counted(spec.steps, "step") if spec.steps else counted(spec.epochs, "epoch")
+
+
 def recipe(spec: Spec) -> str:
     optimizer = OPTIMIZERS[spec.optimizer].title if spec.optimizer in OPTIMIZERS else spec.optimizer
     schedule = "" if spec.schedule == DEFAULTS["schedule"] else f" {spec.schedule}"
     parts = [
         f"{optimizer} {spec.lr:g}{schedule}",
         f"batch {spec.batch_size:,}",
-        counted(spec.epochs, "epoch"),
+        length(spec),
     ]
     if spec.augment:
         parts.append("distorted images")

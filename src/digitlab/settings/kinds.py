@@ -26,6 +26,7 @@ class Kind:
     choices: tuple[str, ...] = ()
     takes_code: bool = False
     is_list: bool = False  # Its values hold commas, so a slash separates several of them.
+    is_repeated: bool = False  # Its flag may be given several times.
     number: type | None = None  # int or float, if it can be tuned over a range
 
 
@@ -52,6 +53,17 @@ def real(allowed: str, holds: Callable[[float], bool]) -> Kind:
     return Kind(allowed, parse, number=float)
 
 
+def fraction(allowed: str, holds: Callable[[float], bool]) -> Kind:
+    """Return a kind of number that may also be written as 8/255 or as 90%."""
+    plain = real(allowed, holds)
+
+    def parse(value: object) -> object:
+        above, _, below = str(value).replace("%", "/100").partition("/")
+        return plain.parse(float(above) / (float(below or 1) or float("nan")))
+
+    return Kind(allowed, parse, number=float)
+
+
 def one_of(*choices: str) -> Kind:
     def parse(value: object) -> str:
         return choices[choices.index(str(value).strip().lower())]
@@ -64,6 +76,13 @@ def or_word(word: str, kind: Kind) -> Kind:
         return word if str(value).strip().lower() == word else kind.parse(value)
 
     return Kind(f"{kind.allowed}, or {word}", parse, is_list=kind.is_list)
+
+
+def or_none(kind: Kind) -> Kind:
+    def parse(value: object) -> object:
+        return None if str(value).strip().lower() == NONE else kind.parse(value)
+
+    return Kind(f"{kind.allowed}, or {NONE}", parse, number=kind.number)
 
 
 def or_all(kind: Kind) -> Kind:
@@ -91,6 +110,27 @@ def or_code(kind: Kind) -> Kind:
     return Kind(allowed, parse, kind.choices, takes_code=True)
 
 
+def measure_or_code(*names: str) -> Kind:
+    """Return the kind of a measure: one of these names, or the name of the user's function."""
+    built_in = or_code(one_of(*names))
+
+    def parse(value: object) -> object:
+        return built_in.parse(value if is_code(value) else str(value).replace("_", "-"))
+
+    return Kind(built_in.allowed, parse, names, takes_code=True)
+
+
+def several(kind: Kind) -> Kind:
+    """Extend a kind to a list. A comma in brackets is part of a callable's name."""
+
+    def parse(value: object) -> tuple[object, ...]:
+        texts = map(str, value if isinstance(value, list | tuple) else [value])
+        items = [item.strip() for text in texts for item in re.split(r",(?![^(]*\))", text)]
+        return tuple(dict.fromkeys(kind.parse(item) for item in items if item.lower() != NONE))
+
+    return Kind(kind.allowed, parse, is_list=True, is_repeated=True)
+
+
 def _items(value: object) -> list[object]:
     if str(value).strip().lower() == NONE:
         return []
@@ -110,6 +150,29 @@ def _widths(value: object) -> tuple[int, ...]:
 
 def _branches(value: object) -> tuple[int, ...]:
     return tuple(map(integer(0, MAX_WIDTH).parse, _items(value)))
+
+
+def unit_ranges(value: object) -> list[tuple[int, int, int]]:
+    """Read a text such as 1:0-9,12,2:5 as (hidden layer, first unit, last unit).
+
+    A unit with no layer is in the one before it, or else in the first.
+    """
+    ranges, layer = [], 1
+    for item in _items(value):
+        if not (found := re.fullmatch(r"(?:(\d+):)?(\d+)(?:(?:-|\.\.)(\d+))?", str(item))):
+            raise ValueError
+        layer, first, last = int(found[1] or layer), int(found[2]), int(found[3] or found[2])
+        if layer < 1 or last < first:
+            raise ValueError
+        ranges.append((layer, first, last))
+    return ranges
+
+
+def _units(value: object) -> str:
+    if not str(value).strip():
+        raise ValueError
+    ranges = unit_ranges(value)
+    return ",".join(f"{n}:{a}" + f"-{b}" * (b > a) for n, a, b in ranges) or NONE
 
 
 def _drop_rate(value: object) -> float | tuple[float, ...] | str:
@@ -155,7 +218,7 @@ def _name(value: object) -> str:
     """Parse the name of a run or a study, and refuse one that could be mistaken for an ID."""
     text = " ".join(str(value).split())
     is_taken = re.fullmatch(
-        r"latest|none|[0-9a-f]{10}|(stored|weights):.*|.*:(final|selected)", text.lower()
+        r"latest|none|[0-9a-f]{10}|(stored|weights):.*|.*:(final|selected|initial)", text.lower()
     )
     if is_taken or not (0 < len(text) <= LONGEST_NAME and text.isprintable()):
         raise ValueError
@@ -198,6 +261,7 @@ WIDTHS = Kind(
     is_list=True,
 )
 BRANCHES = or_all(Kind("branch numbers such as 1,3, or none", _branches, is_list=True))
+UNITS = Kind("hidden layers and their units, such as 1:0-9,2:5, or none", _units, is_list=True)
 DROP_RATE = Kind(
     f"{SHARE.allowed}, or one for each droppable branch, or linear:0.5", _drop_rate, number=float
 )

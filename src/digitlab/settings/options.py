@@ -1,6 +1,6 @@
 """The options that are no part of a run's Spec: of studies, of data, and of the commands."""
 
-from digitlab.measures import MEASURES
+from digitlab.measures import MEASURE_NAMES
 from digitlab.settings.declaration import Setting, by_name
 from digitlab.settings.kinds import (
     AS_GIVEN,
@@ -13,6 +13,7 @@ from digitlab.settings.kinds import (
     TEXT,
     Kind,
     integer,
+    measure_or_code,
     one_of,
     or_word,
     real,
@@ -20,7 +21,7 @@ from digitlab.settings.kinds import (
 
 MAX_RUNS = 10_000
 USUAL_MOST_SEEDS = 64
-MEASURE_NAMES = [when + name.replace("_", "-") for when in ("", "final-") for name in MEASURES]
+CRITERION_NAMES = [when + name for when in ("", "final-") for name in MEASURE_NAMES]
 BACKENDS = ("auto", "native", "reference", "torch", "webgpu")
 
 
@@ -28,6 +29,31 @@ def option(name: str, kind: Kind, help: str) -> Setting:
     return Setting(kind, help, name)
 
 
+CHECKPOINT = option("checkpoint", one_of("selected", "final"), "Which epoch's weights to use.")
+ANY_CHECKPOINT = option(
+    "checkpoint", one_of("selected", "final", "initial"), "Which weights to use."
+)
+# What a study's verdicts judge. Each may also be asked of it afterwards.
+QUESTION = by_name(
+    option(
+        "measure",
+        measure_or_code(*CRITERION_NAMES),
+        "The test measure. Your own is measure(model, images, labels).",
+    ),
+    option(
+        "under",
+        AS_GIVEN,
+        "A condition to test under: shift=2, turn=30, noise=0.2, attack=0.1, prune=0.9, "
+        "remove-branches=2,3 or remove-units=1:0-9.",
+    ),
+    option("better", one_of("higher", "lower"), "For your own measure: by default, higher."),
+    CHECKPOINT,
+    option(
+        "margin",
+        real("a number above 0", lambda margin: 0 < margin < float("inf")),
+        "The difference that counts as none: by default 0.2 points, or for a loss 0.01 nats.",
+    ),
+)
 STUDY_SETTINGS = by_name(
     option(
         "plan",
@@ -41,16 +67,7 @@ STUDY_SETTINGS = by_name(
         "How many seeds, 3 by default; or auto, to train until each verdict is settled.",
     ),
     option("max_seeds", integer(4, 256), f"The budget of auto; {USUAL_MOST_SEEDS} by default."),
-    option(
-        "margin",
-        real("a number above 0, up to 100", lambda margin: 0 < margin <= 100),
-        "The difference that counts as none: by default 0.2 points, or for a loss 0.01 nats.",
-    ),
-    option(
-        "measure",
-        one_of(*MEASURE_NAMES),
-        "The test measure that verdicts judge.",
-    ),
+    *QUESTION.values(),
 )
 
 
@@ -97,10 +114,16 @@ FORMAT = option(
     "By default, as the suffix says.",
 )
 FIGURE = option("figure", TEXT, "One chart as .svg, .pdf or .png, such as differences or sweep.")
-SWEPT = option("x", TEXT, "For the figure sweep: the setting along its axis.")
-SWEPT_BY = option("by", TEXT, "For the figure sweep: a setting that gets a line for each value.")
 SIZE = option(
     "size", INCHES, "A figure's width and height in inches, as 6.5x3; by default one column."
+)
+FIGURE_SETTINGS = by_name(
+    option("x", TEXT, "A curve's axis, step or epoch; or for the figure sweep, a setting."),
+    option("by", TEXT, "For the figure sweep: a setting that gets a line for each value."),
+    option("log", one_of("x", "y", "xy", "none"), "The figure's logarithmic axes."),
+    option("x_label", TEXT, "The title of the figure's x axis."),
+    option("y_label", TEXT, "The title of the figure's y axis."),
+    SIZE,
 )
 TABLE = option(
     "table",
@@ -111,7 +134,6 @@ TABLE = option(
 )
 WITH_DATA = option("with_data", SWITCH, "Whether a .digitlab file holds your own images too.")
 WITH_CODE = option("with_code", SWITCH, "Whether the file holds the text of your own code too.")
-CHECKPOINT = option("checkpoint", one_of("selected", "final"), "Which epoch's weights to use.")
 REMOVE_BRANCHES = option(
     "remove_branches", BRANCHES, "Branches to leave out, as 2,3 or all; each tries every set."
 )

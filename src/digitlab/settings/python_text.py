@@ -5,6 +5,13 @@ import re
 from collections.abc import Mapping
 
 GIVEN_IN_PYTHON = ("python:", "weights:")  # These begin the names that stand for such objects.
+# A callable's name shows the texts that it is bound to, of which one may be a key or a path.
+QUOTED = re.compile(r"""b?('[^']*('|$)|"[^"]*("|$))""")
+HARMLESS = re.compile(r"""b?['"][^/\\]{0,15}['"]""")
+
+
+def without_secrets(name: str) -> str:
+    return QUOTED.sub(lambda text: text[0] if HARMLESS.fullmatch(text[0]) else "…", name)
 
 
 def call_text(function: str, *arguments: object, **options: object) -> str:
@@ -23,7 +30,9 @@ def call_text(function: str, *arguments: object, **options: object) -> str:
             return variable_for(value)
         if isinstance(value, Mapping):
             return "{" + ", ".join(f"{key!r}: {written(each)}" for key, each in value.items()) + "}"
-        return f"[{', '.join(map(written, value))}]" if isinstance(value, list) else repr(value)
+        if isinstance(value, list | tuple):
+            return f"[{', '.join(map(written, value))}]"
+        return repr(value)
 
     words = [*map(written, arguments), *(f"{k}={written(value)}" for k, value in options.items())]
     meanings = "; ".join(f"{variable} is your {name}" for name, variable in variables.items())

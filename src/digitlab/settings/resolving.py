@@ -14,6 +14,7 @@ from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec, count_parameters
 
 MAX_PARAMETERS = 100_000_000
 MAX_BATCH_UNITS = 250_000_000  # batch size times units: the activations that a step must hold
+MAX_IMAGES_SEEN = 4_000_000_000  # An image's number must fit the generator's 32 bits.
 DEFAULT_DROP_RATE = 0.5
 Changes = Mapping[str, Any]  # settings that have been parsed
 
@@ -202,3 +203,6 @@ def _check_network(spec: Spec, size: DataSize) -> None:
     largest = MAX_BATCH_UNITS // sum(sizes)
     if min(spec.batch_size, spec.train_images) > largest:
         raise SettingError("batch_size", f"must be at most {largest:,} for a network this large")
+    if spec.images_before(spec.total_steps) > MAX_IMAGES_SEEN:
+        most = spec.step_after(MAX_IMAGES_SEEN)
+        raise SettingError("steps", f"must be at most {most:,} with batches this large")

@@ -1,11 +1,13 @@
 """The Spec, which holds a run's settings. Each of its fields declares one setting."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Annotated, Any, get_type_hints
 
 import msgspec
 
+from digitlab.measures import MEASURE_NAMES
 from digitlab.settings import kinds
 from digitlab.settings.declaration import Condition, Setting
 from digitlab.settings.kinds import (
@@ -22,12 +24,14 @@ from digitlab.settings.kinds import (
 )
 from digitlab.settings.optimizers import OPTIMIZERS
 
-MAX_EPOCHS = 2_000
+MAX_EPOCHS, MAX_STEPS = 2_000, 100_000_000
+SCORINGS_PER_DECADE = 8
 MAX_IMAGES = 2_000_000  # Times MAX_EPOCHS, an image's number still fits the generator's 32 bits.
 MAX_SEED = 2**32 - 1
 IMAGES = integer(1, MAX_IMAGES)
 UP_TO_ONE = real("a number from 0 to 1", lambda share: 0 <= share <= 1)
 NETWORK, TRAINING, REGULARIZATION = "Network", "Training", "Regularisation"
+TRACK, MEASURE = "track", "measure"  # The code that these name needs no PyTorch.
 IMAGES_AND_SCORING, OWN_CODE = "Images and scoring", "Your own code"
 
 
@@ -59,7 +63,8 @@ DROPPING = Condition(
 )
 AUGMENTED = Condition(lambda spec: spec.augment, "while augment is off")
 NEW_WEIGHTS = Condition(lambda spec: spec.start_from == NONE, "when starting from other weights")
-ANY_CODE = Condition(lambda spec: bool(spec.code), "without a model, optimiser or loss of your own")
+ANY_CODE = Condition(lambda spec: bool(spec.all_code), "without any code of your own")
+BY_EPOCHS = Condition(lambda spec: spec.steps is None, "while steps is set")
 
 
 class Spec(msgspec.Struct, frozen=True, kw_only=True):
@@ -124,7 +129,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         str,
         Setting(
             kinds.TEXT,
-            "A run whose weights to start from, as ID or ID:final.",
+            "A run whose weights to start from, as ID or ID:final; or a study, seed by seed.",
             title="Start from the run",
             group=NETWORK,
             older=NONE,
@@ -147,8 +152,19 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             "Passes over the training images.",
             title="Epochs",
             group=TRAINING,
+            needs=(BY_EPOCHS,),
         ),
-    ]
+    ] = 0
+    steps: Annotated[
+        int | None,
+        Setting(
+            kinds.or_none(integer(1, MAX_STEPS)),
+            "How many steps to take, in place of a number of epochs.",
+            title="Steps",
+            group=TRAINING,
+            older=None,
+        ),
+    ] = None
     lr: Annotated[
         float,
         Setting(
@@ -371,11 +387,20 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         str,
         Setting(
             or_code(one_of("cross-entropy")),
-            "Your own loss(logits, labels), which returns a scalar.",
+            "Your own loss(logits, labels), which returns a scalar. It may name images and model.",
             group=OWN_CODE,
             older="cross-entropy",
         ),
     ] = "cross-entropy"
+    track: Annotated[
+        tuple[str, ...],
+        Setting(
+            kinds.several(kinds.measure_or_code(*MEASURE_NAMES)),
+            "A measure to record on the validation images as it trains. Repeat it for more.",
+            group=OWN_CODE,
+            older=(),
+        ),
+    ] = ()
     code_version: Annotated[
         str,
         Setting(
@@ -413,6 +438,12 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         return {name: value for name in CODE_SETTINGS if is_code(value := getattr(self, name))}
 
     @property
+    def all_code(self) -> dict[str, str]:
+        """The code that trains it, and any tracked measures of the user's, as "track 1" and on."""
+        tracked = {f"{TRACK} {at}": each for at, each in enumerate(self.track, 1) if is_code(each)}
+        return self.code | tracked
+
+    @property
     def has_own_model(self) -> bool:
         return is_code(self.model)
 
@@ -429,13 +460,42 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     def steps_per_epoch(self) -> int:
         return -(-self.images_per_epoch // self.batch_size)
 
+    @property
+    def total_steps(self) -> int:
+        return self.steps or self.epochs * self.steps_per_epoch
+
+    @property
+    def scored_steps(self) -> Sequence[int]:
+        """The steps after which it is scored: each epoch's last, or some that suit a log axis."""
+        if self.steps is None:
+            return range(self.steps_per_epoch, self.total_steps + 1, self.steps_per_epoch)
+        early = (round(10 ** (n / SCORINGS_PER_DECADE)) for n in itertools.count())
+        tenths = (-(-self.steps * n // 10) for n in range(1, 11))
+        return sorted({*itertools.takewhile(self.steps.__gt__, early), *tenths})
+
+    def epoch_at(self, step: int) -> float:
+        """Return the passes that are done after this step, as an int if they are whole."""
+        passes, rest = divmod(step, self.steps_per_epoch)
+        return step / self.steps_per_epoch if rest else passes
+
+    def images_before(self, step: int) -> int:
+        """Count the images that this many steps train on. An epoch's last batch may be short."""
+        passes, rest = divmod(step, self.steps_per_epoch)
+        return passes * self.images_per_epoch + rest * self.batch_size
+
+    def step_after(self, images: int) -> int:
+        """Count the steps that train on this many images."""
+        passes, rest = divmod(images, self.images_per_epoch)
+        return passes * self.steps_per_epoch + rest // self.batch_size
+
     def on_few_images(self, count: int) -> "Spec":
         """Return a copy that trains on at most that many images, to try the user's code."""
         return self.changed(train_images=min(count, self.train_images), keep=NONE, kept_images=0)
 
     def replaces(self, setting: str) -> bool:
-        """Whether the user's own code takes the place of what this setting says."""
-        return SETTINGS[setting].unmet(self) in (BUILT_IN_MODEL, BUILT_IN_OPTIMIZER, BUILT_IN_LOSS)
+        """Whether the user's code, or a number of steps, takes the place of this setting."""
+        replacing = BUILT_IN_MODEL, BUILT_IN_OPTIMIZER, BUILT_IN_LOSS, BY_EPOCHS
+        return SETTINGS[setting].unmet(self) in replacing
 
     def to_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in SETTINGS}
@@ -465,4 +525,4 @@ CODE_SETTINGS = tuple(name for name, setting in SETTINGS.items() if setting.kind
 
 
 def count_parameters(sizes: tuple[int, ...]) -> int:
-    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
+    return sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(sizes))

@@ -24,7 +24,7 @@ T = TypeVar("T")
 ID = re.compile(r"[0-9a-f]{10}|[0-9a-f]{16}")
 OWN_FILES = {
     "runs": (run.RECORD, *run.ARRAYS, run.INHERITED, resume_file.NAME),
-    "studies": ("study.json",),
+    "studies": ("study.json", "measured.npz"),
     "data": (datasets.RECORD, datasets.ARRAYS),
 }
 
@@ -117,10 +117,10 @@ class Store:
         with contextlib.suppress(OSError):
             self._save(self.root / "runs" / point.record.id, content)
 
-    def save_study(self, id: str, record: object) -> None:
-        """Save a study's record over any earlier state of it."""
+    def save_study(self, id: str, content: dict[str, Any]) -> None:
+        """Save a study's files over any earlier state of them."""
         try:
-            self._save(self.root / "studies" / id, {OWN_FILES["studies"][0]: record})
+            self._save(self.root / "studies" / id, content)
         except OSError as error:
             raise self._unwritable(
                 "the study's runs are kept, but it could not be saved", error

@@ -133,7 +133,7 @@ def parse_record(content: bytes, kind: type[T], path: Path) -> T:
         return msgspec.convert(migrate(document), kind)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
         cause = str(error)
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError, ZeroDivisionError) as error:
         cause = f"it is not laid out as a record: {error}"
     if _is_by_a_later_version(document):
         raise _newer_version_error(path, "holds what this version cannot read")

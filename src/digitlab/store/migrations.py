@@ -46,6 +46,11 @@ def migrate(document: Document) -> Document:
                 spec.setdefault(name, setting.older)
             elif name not in spec:
                 raise KeyError(name)
+    if (history := document.get("history")) and "step" not in history[0]:
+        spec = document["spec"]
+        per_epoch = -(-(spec.get("kept_images") or spec["train_images"]) // spec["batch_size"])
+        for row in history:
+            row["step"] = row["epoch"] * per_epoch
     unknown = dict.fromkeys(name for spec in specs_in(document) for name in _unknown_settings(spec))
     return document | {"format": FORMAT, "unknown_settings": list(unknown)}
 

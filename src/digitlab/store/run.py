@@ -5,6 +5,7 @@ has inherited.npz, with the hashes of the images that those had trained on.
 """
 
 import contextlib
+import copy
 import functools
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +28,7 @@ from digitlab.training.record import CHECKPOINTS, Checkpoints, Record, Result
 
 RECORD = "run.json"
 INHERITED = "inherited.npz"
+OTHER_WEIGHTS = "+weights"  # ends the ID of a run that was given other weights
 ARRAYS = ("selected.npz", "final.npz", "test.npz")
 # In test.npz: from format 2 on the answers, as (checkpoints, images); and in a run that was
 # imported without its data, which images those are, and their labels.
@@ -59,8 +61,9 @@ def contents(result: Result) -> dict[str, Any]:
 
 
 class StoredRun:
-    def __init__(self, folder: Path, record: Record) -> None:
-        self.folder, self.record = folder, record
+    def __init__(self, folder: Path, record: Record, unstored: Result | None = None) -> None:
+        """`unstored` has weights and answers that stand in for those in the folder."""
+        self.folder, self.record, self.unstored = folder, record, unstored
         self.model_code: Code | None = None  # of the user's own model, once they have named it
         self._losses: dict[str, Floats] = {}
 
@@ -72,6 +75,9 @@ class StoredRun:
         for name in ARRAYS if record.test else ():
             files.check_archive(folder / name)
         return cls(folder, record)
+
+    def with_record(self, record: Record) -> "StoredRun":
+        return StoredRun(self.folder, record, self.unstored)
 
     @property
     def has_data(self) -> bool:
@@ -112,7 +118,8 @@ class StoredRun:
         """What its weights carry with them when they are handed to the user."""
         record = self.record
         is_plain = record.data.bundled and record.spec.start_from == NONE
-        return Origin(record.spec, None if is_plain else self.trained_on(), self.is_traced())
+        is_traced = self.is_traced() and not (self.unstored and record.id.endswith(OTHER_WEIGHTS))
+        return Origin(record.spec, None if is_plain else self.trained_on(), is_traced)
 
     def is_traced(self, at_hand: Dataset | None = None) -> bool:
         """Whether `trained_on` knows all of its images."""
@@ -158,6 +165,8 @@ class StoredRun:
     def weights(self, checkpoint: str = "selected") -> Parameters:
         """Return each layer's weight, as (inputs, outputs), and bias; or your own state_dict."""
         path = self.folder / f"{self._completed(checkpoint)}.npz"
+        if self.unstored and self.unstored.weights:
+            return copy.deepcopy(self.unstored.weights[path.stem])
         weights: Parameters
         if self.record.spec.has_own_model:
             weights = files.read_named_arrays(path)
@@ -171,6 +180,8 @@ class StoredRun:
 
     def probabilities(self, checkpoint: str = "selected") -> Floats:
         """Return the probabilities of its test images, as (images, classes)."""
+        if self.unstored and self.unstored.probabilities:
+            return self.unstored.probabilities[self._completed(checkpoint)].copy()
         return files.read_arrays(self.folder / "test.npz", self._completed(checkpoint))[0]
 
     def answers(self, checkpoint: str = "selected") -> Indices:
@@ -179,7 +190,8 @@ class StoredRun:
 
     @functools.cached_property
     def _answers(self) -> Indices:
-        stored = files.read_named_arrays(self.folder / "test.npz", ANSWERS, if_there=True)
+        path = self.folder / "test.npz"
+        stored = {} if self.unstored else files.read_named_arrays(path, ANSWERS, if_there=True)
         return stored[ANSWERS] if stored else _answers_in(*map(self.probabilities, CHECKPOINTS))
 
     def losses(self, checkpoint: str = "selected") -> Floats:

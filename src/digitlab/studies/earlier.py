@@ -50,7 +50,7 @@ def _trained(study: StudyRecord) -> set[tuple[tuple[Spec, str], int]]:
 
 def _rules(study: StudyRecord) -> Hashable:
     design, baseline = study.design, study.layout.configurations[0].spec.reuse_key()
-    return design.measure, design.stored_margin, tuple(design.looks), baseline
+    return design.criterion[:2], design.stored_margin, tuple(design.looks), baseline
 
 
 def _question(study: StudyRecord) -> bytes:

@@ -3,23 +3,25 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
 from digitlab import wording
+from digitlab.analysis.measuring import Values
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import StoreError
 from digitlab.settings.description import changes_from_preset
-from digitlab.store import Listing, Store, files
-from digitlab.store.run import StoredRun
-from digitlab.studies.criterion import Criterion
+from digitlab.store import OWN_FILES, Listing, Store, files
+from digitlab.store.run import StoredAnswers, StoredRun
+from digitlab.studies.criterion import Criterion, Measurement, Question
 from digitlab.studies.design import Design
 from digitlab.studies.design.layout import Cell, Configuration, Layout
 from digitlab.studies.tuning import Tuning
 from digitlab.training.record import FORMAT, Moment, Record, Status, new_id, now
 
-RECORD = "study.json"
+RECORD, MEASURED = OWN_FILES["studies"]
 Value = Callable[[Record], float]
 Results = list[list[StoredRun | None]]  # by configuration and seed
 
@@ -47,6 +49,10 @@ class StudyRecord(msgspec.Struct, kw_only=True):
     tunings: list[Tuning] = msgspec.field(default_factory=list)
     extends: str | None = None  # an earlier study that showed some of the same runs
     seconds: float = 0.0
+    # What it judges by, unless its runs' own records hold that. MEASURED has each image's value.
+    measured: dict[str, Measurement] = msgspec.field(default_factory=dict)
+    sources: dict[str, str] = {}  # the text of the user's measure
+    declared: Question | None = None  # if the design's was asked afterwards, which is never stored
 
     def __post_init__(self) -> None:
         seeds = [len(self.layout.seeds)] * len(self.layout.configurations)
@@ -99,7 +105,10 @@ class StudyRecord(msgspec.Struct, kw_only=True):
     @property
     def command(self) -> str:
         is_usual = self.backend in ("auto", "native", "webgpu")
-        return self.design.command(**{} if is_usual else {"backend": self.backend})
+        design = self.design
+        if self.declared:
+            design = msgspec.structs.replace(design, **msgspec.structs.asdict(self.declared))
+        return design.command(**{} if is_usual else {"backend": self.backend})
 
 
 AnyRecord = TypeVar("AnyRecord", Record, StudyRecord)
@@ -129,14 +138,26 @@ def read_run(store: Store, id: str | None) -> StoredRun | None:
 class StudyRuns:
     """A study with its runs. A run that is untrained, deleted or damaged is None."""
 
-    def __init__(self, record: StudyRecord, results: Results) -> None:
+    def __init__(
+        self, record: StudyRecord, results: Results, by_image: dict[str, Values] | None = None
+    ) -> None:
+        """`by_image` has the values behind each of the record's measurements."""
         self.record, self.results = record, results
+        self.by_image = {} if by_image is None else by_image
 
     @classmethod
     def read(cls, store: Store, record: StudyRecord) -> "StudyRuns":
-        return cls(
-            record, [[read_run(store, slot.run) for slot in slots] for slots in record.slots]
-        )
+        results = [[read_run(store, slot.run) for slot in slots] for slots in record.slots]
+        return cls(record, results, cls.values_in(store.root / "studies" / record.id, record))
+
+    @staticmethod
+    def values_in(folder: Path, record: StudyRecord) -> dict[str, Values]:
+        has_values = any(each.test is not None for each in record.measured.values())
+        return files.read_named_arrays(folder / MEASURED) if has_values else {}
+
+    def contents(self) -> dict[str, Any]:
+        """Return its own files by name."""
+        return {RECORD: self.record} | ({MEASURED: dict(self.by_image)} if self.by_image else {})
 
     @classmethod
     def of_run(cls, run: StoredRun) -> "StudyRuns":
@@ -171,9 +192,9 @@ class StudyRuns:
         """Return a copy that can be read while another thread trains the study."""
         layout = self.layout
         count = len(layout.seeds)
-        slots = [slots[:count] for slots in self.record.slots]
-        record = msgspec.structs.replace(self.record, layout=layout, slots=slots)
-        return StudyRuns(record, [runs[:count] for runs in self.results])
+        slots, measured = [each[:count] for each in self.record.slots], dict(self.record.measured)
+        record = msgspec.structs.replace(self.record, layout=layout, slots=slots, measured=measured)
+        return StudyRuns(record, [runs[:count] for runs in self.results], self.by_image)
 
     @property
     def layout(self) -> Layout:
@@ -181,7 +202,19 @@ class StudyRuns:
 
     @property
     def criterion(self) -> Criterion:
-        return Criterion.named(self.record.design.measure)
+        return self.record.design.criterion._replace(measured=self.record.measured)
+
+    def values_of(self, run: StoredRun, criterion: Criterion) -> Values | None:
+        """Return a run's value for each test image, or its single one, if it has been measured."""
+        if not criterion.is_recorded:
+            return self.by_image.get(criterion.key(run.record))
+        assert criterion.measure.by_image
+        return np.asarray(criterion.measure.by_image(StoredAnswers(run, criterion.checkpoint)))
+
+    @property
+    def failed_measurements(self) -> list[str]:
+        criterion, records = self.criterion, [each for each in self.run_records() if each.test]
+        return [text for each in records if (text := criterion.measurement(each).problem)]
 
     def __getitem__(self, cell: Cell) -> StoredRun | None:
         return self.results[cell.configuration][cell.seed]

@@ -12,7 +12,7 @@ from digitlab.running.executors import Executor
 from digitlab.running.resuming import check_code_is_unchanged, resumed_run
 from digitlab.running.trainer import Batch
 from digitlab.running.user_objects import UserObjects
-from digitlab.settings.kinds import NONE
+from digitlab.settings.kinds import NONE, is_code
 from digitlab.settings.python_text import call_text
 from digitlab.store import datasets
 from digitlab.store.run import StoredRun
@@ -40,7 +40,8 @@ def obstacle(subject: Subject) -> str | None:
 def code_needed(subject: Subject) -> list[str]:
     study = subject if isinstance(subject, StudyRuns) else StudyRuns.of_run(subject)
     specs = [configuration.spec for configuration in study.layout.configurations]
-    return sorted({reference for spec in specs for reference in spec.code.values()})
+    named = {reference for spec in specs for reference in spec.all_code.values()}
+    return sorted(named | set(filter(is_code, [study.record.design.measure])))
 
 
 def resumed(

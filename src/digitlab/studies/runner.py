@@ -22,15 +22,16 @@ from digitlab.settings.spec import Spec
 from digitlab.store import locks
 from digitlab.store.run import StoredRun
 from digitlab.studies import tuning
+from digitlab.studies.asking import Measurer
 from digitlab.studies.criterion import Criterion
 from digitlab.studies.design import Design
-from digitlab.studies.design.layout import Cell, Layout
+from digitlab.studies.design.layout import Cell, Configuration, Layout
 from digitlab.studies.earlier import resumable_alike, seen_before
 from digitlab.studies.record import Slot, StudyRecord, StudyRuns, read_run
 from digitlab.studies.stats.verdicts import Judgement, judge
 from digitlab.studies.tuning import Trial, Tuning
 from digitlab.training.observers.frames import frame_steps
-from digitlab.training.record import Status, now
+from digitlab.training.record import CHECKPOINTS, Status, now
 from digitlab.training.request import RunRequest
 
 WORST_FIRST: tuple[Status, ...] = ("failed", "diverged", "completed")
@@ -72,7 +73,10 @@ class Runner:
         needs = [self._needs(each.spec, each.data) for each in layout.configurations]
         # The largest run decides for all whether a GPU pays, so size alone mixes no engines.
         self._largest = max(needs, key=lambda each: (each.parameters, each.images))
-        requests = [self._request(each.spec, each.data) for each in layout.configurations]
+        seeds = range(layout.seeds[0], layout.seeds[0] + design.looks[-1])
+        for each in layout.configurations:
+            objects.starts.for_seed(each.spec, each.label, needed=seeds)
+        requests = [self._request(each.spec, each) for each in layout.configurations]
         for request in requests:
             if request.code:
                 on_this_machine(request, executor).try_code()
@@ -88,6 +92,7 @@ class Runner:
             slots=[[Slot()] * len(layout.seeds) for _ in layout.configurations],
         )
         self.study = StudyRuns(self.record, [[None] * len(slots) for slots in self.record.slots])
+        self._measurer, self._is_measured = Measurer(self.study, objects), True
         self._can_resume = not fresh and all(is_repeatable(each.new_record()) for each in requests)
 
     def claim(self) -> "Runner":
@@ -143,8 +148,7 @@ class Runner:
         """
         record, configurations = self.record, self.record.layout.configurations
         requests = [
-            self._request(spec, configurations[at].data)._replace(study=record.id)
-            for at, spec in specs
+            self._request(spec, configurations[at])._replace(study=record.id) for at, spec in specs
         ]
         if self.filmed in cells:
             at = cells.index(self.filmed)
@@ -156,12 +160,14 @@ class Runner:
                 is_anothers = run is not None and run.record.study != record.id
                 record.slots[cell.configuration][cell.seed] = Slot(id, reused=is_anothers)
                 self.study.results[cell.configuration][cell.seed], self.cells[id] = run, cell
-            self.store.save_study(record.id, record)
+            self.store.save_study(record.id, self.study.contents())
         return batch
 
-    def _request(self, spec: Spec, data: int) -> RunRequest:
-        """Return a request that shares its starting weights with the other seeds'."""
-        return self._request_for_any_seed(spec.changed(seed=0), data)._replace(spec=spec)
+    def _request(self, spec: Spec, configuration: Configuration) -> RunRequest:
+        """Return a request that shares its starting weights with any other seed that has them."""
+        spec = self._objects.starts.for_seed(spec, configuration.label)
+        shared = self._request_for_any_seed(spec.changed(seed=0), configuration.data)
+        return shared._replace(spec=spec)
 
     def _needs(self, spec: Spec, data: int) -> Requirements:
         return Requirements.of(spec, self.datasets[data].info)
@@ -169,7 +175,7 @@ class Runner:
     def _new_request(self, spec: Spec, data: int) -> RunRequest:
         needs = self._largest._replace(features=self._needs(spec, data).features)
         # A fault in the code is a plainer reason than an engine's, so the code is loaded first.
-        self._objects.code_for(spec.code)
+        self._objects.code_for(spec.all_code)
         return prepare(spec, self.datasets[data], self._select(needs), self._objects)
 
     def run(self, stopped: Stopped) -> Iterator[Update | Tuning | InterimAnalysis]:
@@ -180,7 +186,7 @@ class Runner:
             if isinstance(step, Batch):
                 self.batch = step
                 yield from self._train(step, stopped)
-                if not step.is_done:
+                if not (step.is_done and self._is_measured):
                     break
             else:
                 yield step
@@ -277,10 +283,25 @@ class Runner:
         return self._new_batch(title, [(c.configuration, layout.spec(c)) for c in cells], cells)
 
     def _train(self, batch: Batch, stopped: Stopped) -> Iterator[Update]:
+        for run in batch.runs:
+            self._measure(run, stopped)
         for update in batch.run(stopped):
-            if isinstance(update.event, StoredRun) and (cell := self.cells.get(update.run)):
-                self.study.results[cell.configuration][cell.seed] = update.event
+            if isinstance(update.event, StoredRun):
+                self._measure(update.event, stopped)
+                if cell := self.cells.get(update.run):
+                    self.study.results[cell.configuration][cell.seed] = update.event
             yield update
+
+    def _measure(self, run: StoredRun | None, stopped: Stopped) -> None:
+        """Measure a run at both checkpoints, so that showing either needs no code."""
+        if run is None or self.study.criterion.is_recorded:
+            return
+        if stopped():
+            self._is_measured = False
+        elif run.record.id in self.cells:
+            self._measurer.add(run, CHECKPOINTS)
+        else:
+            self._measurer.add(run, [self.study.criterion.checkpoint], test=False)
 
     def _finish(self, seconds: float) -> None:
         record = self.record
@@ -291,11 +312,11 @@ class Runner:
             self.study.results[cell.configuration][cell.seed] = run
             if run is None:
                 record.slots[cell.configuration][cell.seed] = Slot()
-        if not states & {"stopped", "not run"}:
+        if self._is_measured and not states & {"stopped", "not run"}:
             record.status = next(worst for worst in WORST_FIRST if worst in states)
         record.seconds, record.extends = record.seconds + seconds, seen_before(record, self.store)
         record.created = now()  # so that `latest` is the study, not its last run
-        self.store.save_study(record.id, record)
+        self.store.save_study(record.id, self.study.contents())
 
 
 def _withholding(
@@ -312,4 +333,5 @@ def _withholding(
 
 
 def _lacks(run: StoredRun, criterion: Criterion) -> bool:
-    return bool(run.record.test) and math.isnan(criterion.on_validation(run.record))
+    is_scored = run.record.test and criterion.is_recorded
+    return bool(is_scored) and math.isnan(criterion.on_validation(run.record))

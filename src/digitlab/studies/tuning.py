@@ -45,6 +45,8 @@ def trial_of(value: float, runs: Sequence[StoredRun], criterion: Criterion) -> T
         return Trial(value, None, None, ids, any(record.status == "failed" for record in records))
     loss = criterion._replace(measure=MEASURES["loss"])
     score, tie_breaker = (fmean(map(each.on_validation, records)) for each in (criterion, loss))
+    if math.isnan(score):  # The user's measure failed.
+        return Trial(value, None, None, ids, failed=True)
     return Trial(value, score, tie_breaker, ids)
 
 

@@ -1,13 +1,12 @@
 """The epoch loop, as a generator of events. The progress bar, the lab and Stop all consume it."""
 
-import math
 from collections.abc import Callable, Generator, Iterator
 from time import perf_counter
 
 import numpy as np
 
-from digitlab.arrays import sha256
-from digitlab.engines.protocol import Minibatches
+from digitlab.arrays import Floats, sha256
+from digitlab.engines.protocol import PLAIN, Minibatches
 from digitlab.errors import CodeError, DigitlabError, InputError
 from digitlab.model.weights import Parameters, weights_sha256
 from digitlab.training import resuming
@@ -15,6 +14,7 @@ from digitlab.training.observers import LiveRun, Observer, Progress, scores
 from digitlab.training.observers.frames import Filming, Frame
 from digitlab.training.observers.health import FiniteWeights, Health
 from digitlab.training.observers.scores import Validation
+from digitlab.training.observers.tracking import Tracking
 from digitlab.training.record import Epoch, Hashes, Record, Result, advice
 from digitlab.training.request import RunRequest
 from digitlab.training.resuming import ResumePoint
@@ -22,10 +22,11 @@ from digitlab.training.streams import Streams
 
 SECONDS_PER_CALL = 0.05
 SECONDS_BETWEEN_SAVES = 30.0
-NO_LOSSES = np.zeros(0, np.float32)
+NO_LOSSES = np.zeros((0, 2), np.float32)
 
 
 Event = Progress | Frame | Epoch | ResumePoint | Result
+Scored = tuple[Epoch, Parameters]
 
 
 def train(request: RunRequest, stopped: Callable[[], bool] = lambda: False) -> Iterator[Event]:
@@ -50,11 +51,11 @@ def train(request: RunRequest, stopped: Callable[[], bool] = lambda: False) -> I
                 yield from training.resume_points()
                 saved_at = perf_counter()
     except FloatingPointError as error:
-        epoch = min(len(record.history) + 1, request.spec.epochs)
+        spec = request.spec
+        step = spec.scored_steps[min(len(record.history), len(spec.scored_steps) - 1)]
+        when = f"by step {step:,}" if spec.steps else f"in epoch {spec.epoch_at(step)}"
         record.status = "diverged"
-        record.message = (
-            f"Diverged in epoch {epoch}: {error} is no longer finite. {advice(request.spec)}"
-        )
+        record.message = f"Diverged {when}: {error} is no longer finite. {advice(spec)}"
     except MemoryError:
         record.message = "Ran out of memory. Try narrower layers, a smaller batch or fewer jobs."
     except CodeError as error:
@@ -71,9 +72,9 @@ def train(request: RunRequest, stopped: Callable[[], bool] = lambda: False) -> I
 def observers_of(run: LiveRun) -> list[Observer]:
     """List a run's observers. Only a built-in network has layers that digitlab can look into."""
     if run.spec.has_own_model:
-        return [Validation(run)]
+        return [Validation(run), Tracking(run)]
     # A run can be stopped while it is validated, so whatever adds to the record comes after that.
-    return [FiniteWeights(run), Validation(run), Health(run), Filming(run)]
+    return [FiniteWeights(run), Validation(run), Tracking(run), Health(run), Filming(run)]
 
 
 class _Training:
@@ -82,9 +83,11 @@ class _Training:
         self.observers, self.streams = observers_of(run), Streams(run.spec, run.split.train)
         self.steps_per_call = 1
         point = request.resume_from
-        self.losses = [point.losses if point else NO_LOSSES]  # of the epoch under way
-        done = len(record.history) * run.spec.steps_per_epoch + self._steps_into_epoch()
+        self.losses = [point.loss_table if point else NO_LOSSES]  # since it was last scored
+        scored = record.history[-1].step if record.history else 0
+        done = run.spec.step_after(run.spec.images_before(scored) + len(self.losses[0]))
         run.progress = run.progress._replace(step=done)
+        self._pauses = sorted({step for each in self.observers for step in each.steps})
         self.selected: Parameters | None = None
         self.final: Parameters | None = None  # once testing has begun
         self.has_begun = False
@@ -96,8 +99,8 @@ class _Training:
         split_hash, initial_hash = self._begin()
         yield from self._after_step()
         weights = None
-        for index in range(len(record.history), run.spec.epochs):
-            epoch, weights = yield from self._epoch(index)
+        for step in run.spec.scored_steps[len(record.history) :]:
+            epoch, weights = yield from self._train_and_score(step)
             record.history.append(epoch)
             self.losses = [NO_LOSSES]
             record.hashes = Hashes(split_hash, initial_hash, *streams.hashes())
@@ -108,9 +111,6 @@ class _Training:
         self.final = weights or run.engine.weights()
         yield (yield from scores.test(run, self.selected, self.final))
 
-    def _steps_into_epoch(self) -> int:
-        return math.ceil(sum(map(len, self.losses)) / self.run.spec.batch_size)
-
     def _begin(self) -> tuple[str, str]:
         """Make the engine, and return the hashes of the split and of the initial weights."""
         run, record, point = self.run, self.run.record, self.run.request.resume_from
@@ -118,8 +118,8 @@ class _Training:
         if point:
             resuming.restore(run.engine, point.engine, has_code=bool(run.request.code))
             self.selected = point.selected_weights
-            for index in range(len(record.history)):
-                self.streams.epoch(index)
+            for _ in self.streams.between(0, run.progress.step):
+                pass  # This brings their hashes up to date.
         record.hashes = record.hashes or Hashes(
             sha256(*run.split), weights_sha256(weights), *self.streams.hashes()
         )
@@ -145,46 +145,57 @@ class _Training:
             run.record.as_stopped(), state, self.selected, np.concatenate(self.losses)
         )
 
-    def _epoch(self, index: int) -> Generator[Progress | Frame, None, tuple[Epoch, Parameters]]:
-        record = self.run.record
+    def _train_and_score(self, stop: int) -> Generator[Progress | Frame, None, Scored]:
+        """Train up to this step, and let the observers make its row of the history."""
+        run, record = self.run, self.run.record
         seconds_before = sum(epoch.train_seconds for epoch in record.history)
-        started = perf_counter()
-        steps = self.streams.epoch(index)
-        record.train_seconds += perf_counter() - started
-        yield from self._take(steps)
-        weights, columns = self.run.engine.weights(), dict[str, float]()
+        yield from self._train_up_to(stop)
+        weights, columns = run.engine.weights(), dict[str, float]()
         for observer in self.observers:
             columns |= yield from observer.after_epoch(weights)
         order_hash, gates_hash = self.streams.hashes()
+        batch_loss, objective = (
+            float(np.ascontiguousarray(column).mean(dtype=np.float64))
+            for column in np.concatenate(self.losses).T
+        )
         epoch = Epoch.of(
             columns,
-            epoch=index + 1,
-            batch_loss=float(np.concatenate(self.losses).mean(dtype=np.float64)),
+            epoch=run.spec.epoch_at(stop),
+            step=stop,
+            batch_loss=batch_loss,
+            objective=objective if np.isfinite(objective) else None,
             train_seconds=record.train_seconds - seconds_before,
             order_hash=order_hash[:12],
             gates_hash=gates_hash[:12],
         )
         return epoch, weights
 
-    def _take(self, steps: Minibatches) -> Iterator[Progress | Frame]:
-        """Train on these steps, handing the engine about SECONDS_PER_CALL of them at a time."""
-        run = self.run
-        losses, batch_size = self.losses, min(run.spec.batch_size, len(steps.order))
-        done = self._steps_into_epoch()
-        earlier = len(run.record.history) * len(steps.rates)
-        pauses = [step for observer in self.observers for step in observer.steps]
-        while done < len(steps.rates):
-            to_pauses = [at - earlier - done for at in pauses if at > earlier + done]
-            some = steps.cut(done, min([self.steps_per_call, *to_pauses]), batch_size)
-            started = perf_counter()
-            losses.append(run.engine.train(some))
-            seconds, count = perf_counter() - started, len(some.rates)
-            run.record.train_seconds += seconds
-            if not np.isfinite(losses[-1]).all():
-                raise FloatingPointError("the loss")
-            affordable = int(count * SECONDS_PER_CALL / max(seconds, 1e-6))
-            self.steps_per_call = max(1, min(affordable, 16 * self.steps_per_call))
-            done += count
-            run.progress = Progress(earlier + done, run.progress.steps, some.gains)
-            yield from self._after_step()
-            yield run.progress
+    def _train_up_to(self, stop: int) -> Iterator[Progress | Frame]:
+        """Hand the engine about SECONDS_PER_CALL of steps at a time, and tell of them as often."""
+        run, batch_size = self.run, min(self.run.spec.batch_size, self.run.spec.images_per_epoch)
+        step, losses, started = run.progress.step, [], perf_counter()
+        for steps in self.streams.between(step, stop):
+            while len(steps.rates):
+                to_pauses = [at - step for at in self._pauses if at > step]
+                count = min(self.steps_per_call, len(steps.rates), *to_pauses[:1])
+                some, steps = steps.split(count, min(count * batch_size, len(steps.order)))
+                losses.append(self._timed_call(some))
+                step, seconds = step + count, perf_counter() - started
+                is_cut = len(steps.rates) or step == stop or step in self._pauses
+                if not (is_cut or seconds > SECONDS_PER_CALL):
+                    continue  # Very short epochs would otherwise each make an event.
+                run.record.train_seconds += seconds
+                self.losses.append(np.concatenate(losses))
+                if not np.isfinite(self.losses[-1][:, PLAIN]).all():
+                    raise FloatingPointError("the loss")
+                run.progress = Progress(step, run.progress.steps, some.gains)
+                yield from self._after_step()
+                yield run.progress
+                losses, started = [], perf_counter()
+
+    def _timed_call(self, steps: Minibatches) -> Floats:
+        started = perf_counter()
+        losses = self.run.engine.train(steps)
+        affordable = len(steps.rates) * SECONDS_PER_CALL / max(perf_counter() - started, 1e-6)
+        self.steps_per_call = max(1, min(int(affordable), 16 * self.steps_per_call))
+        return losses

@@ -13,13 +13,15 @@ from digitlab import wording
 from digitlab.arrays import Floats
 from digitlab.data.dataset import DataInfo
 from digitlab.engines.qualification import Qualification
-from digitlab.measures import MEASURES
+from digitlab.measures import MEASURES, Measure
 from digitlab.model.network import Network
 from digitlab.model.weights import Parameters
-from digitlab.settings.description import described
-from digitlab.settings.kinds import NONE
+from digitlab.settings.description import described, length
+from digitlab.settings.kinds import NONE, is_code
 from digitlab.settings.optimizers import OPTIMIZERS
-from digitlab.settings.spec import Spec
+from digitlab.settings.python_text import without_secrets
+from digitlab.settings.spec import SETTINGS, Spec
+from digitlab.training.code import Code
 
 T = TypeVar("T")
 # What is training is stored as stopped, which it is once its process has gone.
@@ -66,7 +68,7 @@ class Measured(msgspec.Struct, frozen=True, kw_only=True):
         return cls(**facts, **fields, measures=others)
 
     def __getitem__(self, name: str) -> float:
-        """Return a value, or NaN if the run is older than that measure."""
+        """Return a value, or NaN if the measure failed or the run is older than it."""
         value = getattr(self, name) if name in self.__struct_fields__ else self.measures.get(name)
         return math.nan if value is None else value
 
@@ -89,8 +91,12 @@ class Score(Measured, frozen=True):
 
 
 class Epoch(Measured, frozen=True, kw_only=True):
-    epoch: int
+    """A row of the history. A run by steps also has rows in the midst of an epoch."""
+
+    epoch: int | float
+    step: int
     batch_loss: float  # as the optimiser saw it, with dropout and dropped branches
+    objective: float | None = None  # that it lowered there: smoothed, or the user's own loss
     train_loss: float  # on a fixed part of the training images, with both off
     train_accuracy: float
     validation_loss: float
@@ -104,6 +110,12 @@ class Epoch(Measured, frozen=True, kw_only=True):
         return (
             self.epoch if select == "last" else MEASURES[select].sign * self[f"validation_{select}"]
         )
+
+
+TAKEN_COLUMNS = {
+    *(*Epoch.__struct_fields__, *Score.__struct_fields__, *SETTINGS, "loss_function", "run"),
+    *("name", "status", "data", "study", "configuration", "reused", "checkpoint", "under"),
+}
 
 
 class LayerHealth(msgspec.Struct, frozen=True):
@@ -161,17 +173,17 @@ class Record(msgspec.Struct, kw_only=True):
     layers: list[LayerHealth] = []  # now and then; none for the user's own model
     train_seconds: float = 0.0
     evaluation_seconds: float = 0.0
-    selected_epoch: int | None = None
+    selected_epoch: int | float | None = None
+    failed_measures: dict[str, str] = {}  # the tracked ones that did, each with its first cause
     weights_sha256: str | None = None  # of the final checkpoint
     selected_weights_sha256: str | None = None
     temperatures: Checkpoints[float] | None = None  # if it was calibrated
     test: Checkpoints[Score] | None = None
 
     def __post_init__(self) -> None:
-        epochs = range(1, len(self.history) + 1)
-        is_complete = (
-            len(epochs) == self.spec.epochs and self.selected_epoch in epochs and self.hashes
-        )
+        epochs = [each.epoch for each in self.history]
+        has_ended = epochs and self.history[-1].step == self.spec.total_steps
+        is_complete = has_ended and self.selected_epoch in epochs and self.hashes
         if (self.status == "completed") != bool(self.test) or (self.test and not is_complete):
             raise ValueError("its status, history and scores disagree")
 
@@ -200,7 +212,20 @@ class Record(msgspec.Struct, kw_only=True):
 
     @property
     def selected(self) -> Epoch:
-        return self.history[(self.selected_epoch or 0) - 1]
+        return next(each for each in self.history if each.epoch == self.selected_epoch)
+
+    def row_at(self, checkpoint: str) -> Epoch:
+        return self.history[-1] if checkpoint == "final" else self.selected
+
+    def moment(self, row: Epoch) -> str:
+        """Name a row of the history, as "epoch 3" or in a run by steps "step 1,000"."""
+        return f"step {row.step:,}" if self.spec.steps else f"epoch {row.epoch}"
+
+    @property
+    def progress(self) -> str:
+        """Say how far its history goes, as "3 of 10 epochs"."""
+        last = self.history[-1].step if self.history else 0
+        return f"{last if self.spec.steps else len(self.history):,} of {length(self.spec)}"
 
     @property
     def description(self) -> str:
@@ -212,7 +237,7 @@ class Record(msgspec.Struct, kw_only=True):
 
     def as_stopped(self) -> "Record":
         """Return a copy with the status stopped, which further training does not change."""
-        message = f"Stopped after {len(self.history)} of {self.spec.epochs} epochs."
+        message = f"Stopped after {self.progress}."
         history = list(self.history)
         return msgspec.structs.replace(self, status="stopped", message=message, history=history)
 
@@ -226,6 +251,7 @@ class Record(msgspec.Struct, kw_only=True):
         found = [*self.data.cautions, *filter(None, [self.start_doubt, self.fallback])]
         if self.sees_grey:
             found.append(SEES_GREY)
+        found += [f"The measure {name} failed {why}." for name, why in self.failed_measures.items()]
         if self.unknown_settings:
             found.append(f"This version of digitlab lacks {wording.listed(self.unknown_settings)}.")
         collapsed = [name for name in CHECKPOINTS if self.test and self.test[name].collapsed]
@@ -250,9 +276,29 @@ class Result(NamedTuple):
 
 
 def start_id(spec: Spec) -> str | None:
-    """Return the ID of the stored run that a spec starts from, if it names one."""
-    named = re.fullmatch(r"([0-9a-f]{10})(:final)?", spec.start_from)
+    """Return the ID of the stored run or study that a spec starts from, if it names one."""
+    named = re.fullmatch(r"([0-9a-f]{10})([@:].+)?", spec.start_from)
     return named[1] if named else None
+
+
+def measure_named(name: str, code: Code | None = None, sign: int = +1) -> Measure:
+    """Return a built-in measure, or the user's under a name that no other column has."""
+    if not is_code(name):
+        return MEASURES[name.replace("-", "_")]
+    own = (
+        without_secrets(name[len("python:") :])
+        if name.startswith("python:")
+        else name.split(":")[-1]
+    )
+    is_taken = own in TAKEN_COLUMNS or own.removeprefix("train_") in MEASURES
+    is_taken = is_taken or own.removeprefix("validation_") in MEASURES
+    return Measure.of_model(
+        f"own_{own}" if is_taken else own, code.function if code else None, sign
+    )
+
+
+def tracked_measures(spec: Spec) -> list[Measure]:
+    return list(map(measure_named, spec.track))
 
 
 def dead_layers(layers: Sequence[LayerHealth], network: Network) -> str:

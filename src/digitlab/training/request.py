@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -30,9 +30,11 @@ from digitlab.training.resuming import ResumePoint
 from digitlab.training.streams import Streams
 
 PROGRESS_FIELDS = (
-    *("created", "hashes", "history", "layers", "selected_epoch"),
+    *("created", "hashes", "history", "layers", "selected_epoch", "failed_measures"),
     *("train_seconds", "evaluation_seconds"),
 )
+
+Tracker = Callable[[Record, Parameters, Part], float]
 
 
 class RunRequest(NamedTuple):
@@ -41,7 +43,9 @@ class RunRequest(NamedTuple):
     selected: SelectedBackend
     threads: int = 1
     jobs: int = 1
-    code: Mapping[str, Code] = {}  # by the setting that names it
+    code: Mapping[str, Code] = {}  # that trains it, by the setting that names it
+    tracked_code: Mapping[str, Code] = {}
+    trackers: Mapping[str, Tracker] = {}  # by the name of their column
     start: Parameters | None = None  # the weights that `start_from` names
     inherited: ImageHashes = NO_IMAGES  # the images that those were trained on
     start_is_traced: bool = False  # whether those are all
@@ -51,12 +55,13 @@ class RunRequest(NamedTuple):
     study: str | None = None  # the ID of the study that trains it
 
     def new_record(self) -> Record:
+        all_code = {**self.code, **self.tracked_code}
         record = Record(
             id=self.id or new_id(),
             study=self.study,
             spec=self.spec,
-            sources={setting: code.source for setting, code in self.code.items()},
-            imports={setting: code.imports for setting, code in self.code.items()},
+            sources={setting: code.source for setting, code in all_code.items()},
+            imports={setting: code.imports for setting, code in all_code.items()},
             start_is_traced=self.start_is_traced,
             sees_grey=self._sees_grey,
             data=self.data.info,

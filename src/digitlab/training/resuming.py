@@ -19,7 +19,14 @@ class ResumePoint(NamedTuple):
     record: Record  # with the history so far
     engine: Any  # its weights and its optimiser's state, as lists and dictionaries of arrays
     selected: Any  # the best weights so far, if an epoch has ended
-    losses: Floats  # of the images that the unfinished epoch has trained on
+    losses: Floats  # of the images that it has trained on since it was last scored
+
+    @property
+    def loss_table(self) -> Floats:
+        """The losses as (images, 2). Version 0.2 kept no objectives."""
+        if self.losses.ndim == 2:
+            return self.losses
+        return np.column_stack([self.losses, np.full_like(self.losses, np.nan)])
 
     @property
     def selected_weights(self) -> Parameters | None:

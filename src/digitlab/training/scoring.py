@@ -7,7 +7,7 @@ import numpy as np
 
 from digitlab.arrays import Flags, Floats, Images, Indices
 from digitlab.engines.protocol import Engine
-from digitlab.measures import MEASURES
+from digitlab.measures import RECORDED
 from digitlab.model.loss import log_softmax
 from digitlab.model.network import Network
 from digitlab.training.record import Score
@@ -29,22 +29,30 @@ def probabilities(logits: Floats) -> Floats:
     return np.exp(log_softmax(np.asfortranarray(logits, np.float64))).astype(np.float32, order="C")
 
 
-class _Answers(NamedTuple):
+class Answers(NamedTuple):
+    """What a model said of labelled images. Its answer is the most probable class as stored."""
+
     labels: Indices
     probabilities: Floats
+    classes: Indices
     is_right: Flags
     losses: Floats
 
+    @classmethod
+    def of(cls, logits: Floats, labels: Indices) -> "Answers":
+        logs = log_softmax(np.asfortranarray(logits, np.float64))  # NumPy sums long columns faster
+        chances = np.exp(logs).astype(np.float32, order="C")
+        classes, losses = chances.argmax(axis=1), 0.0 - logs[np.arange(len(labels)), labels]
+        return cls(labels, chances, classes, classes == labels, losses)
+
 
 def score(logits: Floats, labels: Indices) -> tuple[Score, Floats]:
-    """Return the score and the probabilities. The answer is the most probable class as stored."""
-    logs = log_softmax(np.asfortranarray(logits, np.float64))  # NumPy sums long columns faster
-    chances = np.exp(logs).astype(np.float32, order="C")
-    classes, count = chances.argmax(axis=1), len(labels)
-    answers = _Answers(labels, chances, classes == labels, 0.0 - logs[np.arange(count), labels])
-    values = {name: measure.of(answers) for name, measure in MEASURES.items()}
-    facts = {"correct": int(answers.is_right.sum()), "images": count}
-    return Score.of(values, **facts, collapsed=has_collapsed(classes, labels)), chances
+    """Return the score and the probabilities."""
+    answers = Answers.of(logits, labels)
+    values = {name: measure.of(answers) for name, measure in RECORDED.items()}
+    facts = {"correct": int(answers.is_right.sum()), "images": len(labels)}
+    is_collapsed = has_collapsed(answers.classes, labels)
+    return Score.of(values, **facts, collapsed=is_collapsed), answers.probabilities
 
 
 def has_collapsed(answers: Indices, labels: Indices) -> bool:

@@ -15,6 +15,7 @@ from digitlab.settings.optimizers import OPTIMIZERS, Equations, Hyperparameters
 from digitlab.store.run import StoredRun
 from digitlab.training.record import Record
 from digitlab.views import digits, figures, flow, images
+from digitlab.views.figures import curves
 
 FEATURES, SAMPLES, STRONGEST_IMAGES, CHANGED_UNITS = 60, 16, 12, 5
 
@@ -199,6 +200,6 @@ def calibration_figure(labels: Indices, probabilities: Floats) -> figures.Figure
     return figures.calibration(Calibration.of(probabilities.max(axis=1), is_right))
 
 
-def training_figures(record: Record) -> list[figures.Figure]:
-    series = [figures.Series(record.title, [record.history])]
-    return figures.curves(series, record.spec.epochs, record.selected_epoch)
+def training_figures(record: Record, x: str | None = None) -> list[figures.Figure]:
+    series = [curves.Series(record.title, record.spec, [record.history])]
+    return [curves.with_selected(each, record) for each in curves.curves(series, x)]

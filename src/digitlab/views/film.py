@@ -75,7 +75,7 @@ def template_values(frames: Sequence[Frame], spec: Spec, data: DataInfo) -> dict
     """Return the template's values for the last of these frames, with the curves up to it."""
     steps, axis = (
         [frame.step for frame in frames],
-        sketches.steps_axis(spec.epochs * spec.steps_per_epoch),
+        sketches.steps_axis(spec.total_steps),
     )
 
     def lines(measure: str, scale: int) -> list[Line]:
@@ -114,7 +114,7 @@ def _loss_axis(losses: Sequence[float], classes: int) -> sketches.Axis:
 
 
 def health_of(record: Record) -> list[Sketch]:
-    last = record.spec.epochs * record.spec.steps_per_epoch
+    last = record.spec.total_steps
     return (
         _health(record.layers, record.network, sketches.steps_axis(last)) if record.layers else []
     )

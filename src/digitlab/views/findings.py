@@ -1,126 +1,88 @@
-"""A study's numbers with their sentences: the verdicts, what they hold for, and the notes."""
+"""A study's numbers with their sentences: its verdicts, what they hold for, and the notes."""
 
 from collections import Counter
 
 import msgspec
 
 from digitlab import wording
-from digitlab.measures import Measure
-from digitlab.settings.description import as_text
+from digitlab.settings.description import as_text, length
 from digitlab.settings.spec import DEFAULTS, SETTINGS
+from digitlab.studies.criterion import Question
 from digitlab.studies.design import Design
 from digitlab.studies.record import StudyRuns
-from digitlab.studies.runner import InterimAnalysis
-from digitlab.studies.stats.statistics import ALPHA, Interval
+from digitlab.studies.stats.statistics import ALPHA
 from digitlab.studies.stats.summary import Summary, summarize
-from digitlab.studies.stats.verdicts import Judgement, judge
+from digitlab.studies.stats.verdicts import Judgement, judge, ranked_cells
 from digitlab.studies.tuning import Tuning
 from digitlab.training.record import SEES_GREY
-
-TRY_AUTOMATIC_SEEDS = "With --seeds auto, it trains until there is an answer."
+from digitlab.views.verdicts import Naming, explain, score
 
 
 class Verdict(Judgement, kw_only=True):
     text: str
 
 
+class BestCell(msgspec.Struct, frozen=True):
+    """The configuration of a grid that did best on validation."""
+
+    configuration: str
+    text: str
+    lead: Verdict | None  # over the next best
+
+
 class Findings(Summary, frozen=True, kw_only=True):
     measure: str
+    question: Question
+    tuned_by: Question
+    asked_afterwards: bool
     tunings: list[Tuning]
     scope: str
     verdicts: list[Verdict]
+    best_cells: list[BestCell]  # of a grid, which has these in place of verdicts
     notes: list[str]
 
 
-def findings_of(study: StudyRuns) -> Findings:
-    summary, design = summarize(study), study.record.design
+def findings_of(study: StudyRuns, naming: Naming = None) -> Findings:
+    summary, record, design = summarize(study), study.record, study.record.design
     verdicts = [
-        Verdict(**msgspec.structs.asdict(each), text=explain(each, study)) for each in judge(study)
+        Verdict(**msgspec.structs.asdict(each), text=explain(each, study, naming))
+        for each in judge(study)
     ]
     return Findings(
         **msgspec.structs.asdict(summary),
         measure=design.measure,
-        tunings=study.record.tunings,
+        question=design.question,
+        tuned_by=record.declared or design.question,
+        asked_afterwards=record.declared is not None,
+        tunings=record.tunings,
         scope=_scope(study, verdicts),
-        verdicts=verdicts,
+        verdicts=[] if design.is_grid else verdicts,
+        best_cells=_best_cells(study, summary, verdicts) if design.is_grid else [],
         notes=_notes(study, summary),
     )
 
 
-def _number(value: float, measure: Measure, sign: str = "") -> str:
-    shown = measure.scale * value
-    digits = 2 if measure.is_share else 4
-    return f"{shown:{sign}.{digits}f}" if abs(shown) < 1e5 else f"{shown:{sign}.3g}"
-
-
-def amount(value: float, measure: Measure, sign: str = "") -> str:
-    return f"{_number(value, measure, sign)} {measure.unit}"
-
-
-def ends(interval: Interval, measure: Measure, *, signed: bool = True) -> str:
-    """Write an interval's ends, within what is possible; without signs, those of its size."""
-    most = measure.most
-    values = [max(-most, min(most, end or 0)) for end in (interval.low, interval.high)]
-    low, high = values if signed else sorted(map(abs, values))
-    return " to ".join(_number(end, measure, "+" if signed else "") for end in (low, high))
-
-
-def explain(verdict: Judgement, study: StudyRuns) -> str:
-    if verdict.outcome == "withheld":
-        return _withheld(verdict.runs)
-    sentences = [_outcome(verdict, study.criterion.measure)]
-    if verdict.outcome == "not resolved":
-        sentences.append(_next_step(verdict, study.record.design, verdict.test_images))
-    if verdict.collapsed:
-        count, names = len(verdict.collapsed), wording.some(verdict.collapsed, 3, "; ")
-        sentences.append(
-            f"It counts {wording.counted(count, 'run')} that collapsed to one answer: {names}."
+def _best_cells(study: StudyRuns, summary: Summary, leads: list[Verdict]) -> list[BestCell]:
+    cells, (checkpoint, measure, _), waiting = [], study.criterion, iter(leads)
+    for best, *others in filter(None, ranked_cells(study)):
+        own = summary.configurations[best]
+        validation, test = (
+            each[checkpoint][measure.name].mean for each in (own.validation, own.test)
         )
-    if verdict.tuned_on_one_side:
-        names = wording.listed(verdict.tuned_on_one_side)
-        sentences.append(f"Only one side had its {names} tuned, which favours it.")
-    if not verdict.levelled_off:
-        sentences.append("Training had not levelled off.")
-    return " ".join(sentences)
-
-
-def _outcome(verdict: Judgement, measure: Measure) -> str:
-    mean, p = verdict.difference.mean or 0.0, verdict.adjusted_p_value
-    if p is None:
-        return f"Not resolved: {amount(mean, measure, '+')}, but one seed gives no interval."
-    signed = verdict.outcome not in ("better", "worse")
-    interval = f"interval {ends(verdict.difference, measure, signed=signed)}"
-    if verdict.outcome == "equivalent":
-        margin = amount(verdict.margin, measure)
-        return f"Equivalent within {margin}: {_number(mean, measure, '+')} ({interval})."
-    evidence = f"{interval}, adjusted p " + ("< 0.001" if p < 0.001 else f"= {p:.3f}")
-    if verdict.outcome == "not resolved":
-        return f"Not resolved: {amount(mean, measure, '+')} ({evidence})."
-    return f"{verdict.outcome.capitalize()} by {amount(abs(mean), measure)} ({evidence})."
-
-
-def _next_step(verdict: Judgement, design: Design, images: int) -> str:
-    if verdict.needs_more_images:
-        return (
-            f"No number of seeds would settle it, as {wording.counted(images, 'test image')} "
-            "are too few; test on more, or allow a wider margin."
+        text = (
+            f"{own.label} did best of {1 + len(others)} on validation, with "
+            f"{score(validation or 0, measure)} in {measure.title}, and has "
+            f"{score(test or 0, measure)} on the test images."
         )
-    if design.is_automatic:
-        return f"The budget of {design.looks[-1]} seeds is spent."
-    return TRY_AUTOMATIC_SEEDS
-
-
-def _withheld(runs: dict[str, int]) -> str:
-    lost = wording.listed(
-        f"{count} {state}" for state, count in runs.items() if state != "completed"
-    )
-    survivors = " The others alone would mislead." if "completed" in runs else ""
-    return f"No verdict: of {sum(runs.values())} runs, {lost}.{survivors}"
+        if lead := next(waiting) if others else None:
+            text += f" Next came {lead.sides[1]}. {lead.text}"
+        cells.append(BestCell(own.label, text, lead))
+    return cells
 
 
 def _scope(study: StudyRuns, verdicts: list[Verdict]) -> str:
     """Say what the verdicts hold for."""
-    (checkpoint, measure), seeds = study.criterion, study.layout.seeds
+    (checkpoint, measure, _), seeds = study.criterion, study.layout.seeds
 
     def each(name: str) -> str:
         values = {
@@ -128,13 +90,15 @@ def _scope(study: StudyRuns, verdicts: list[Verdict]) -> str:
         }
         return " or ".join(f"{value:,}" for value in sorted(values))
 
-    epochs = "1 epoch" if each("epochs") == "1" else f"{each('epochs')} epochs"
+    epochs = " or ".join(dict.fromkeys(length(c.spec) for c in study.layout.configurations))
     which = f"seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds[0]} alone"
     scope = (
         f"Verdicts judge test {measure.title} at the {checkpoint} checkpoint on "
         f"{each('test_images')} test images, after {epochs} on {each('images_per_epoch')} training "
         f"images, with {which}."
     )
+    if not measure.unit:
+        scope += f" {'Higher' if measure.sign > 0 else 'Lower'} counts as better."
     if study.layout.data_titles:
         scope += " Each is within one data set, and none compares two."
     return f"{scope} {_about_intervals(verdicts, study.record.design)}" if len(seeds) > 1 else scope
@@ -146,25 +110,13 @@ def _about_intervals(verdicts: list[Verdict], design: Design) -> str:
         reasons.append("looking again as seeds were added")
     level = next((verdict.level for verdict in verdicts if verdict.level), ALPHA)
     sentence = "Their 95% intervals are over seeds and test images"
+    if any(each.over_seeds_alone for each in verdicts):
+        sentence = (
+            "The measure is one number for each run, so their 95% intervals are over seeds alone"
+        )
     if level < ALPHA:
         return f"{sentence}, widened to {100 * (1 - level):.4g}% for {wording.listed(reasons)}."
     return sentence + (f"; the p-values allow for {wording.listed(reasons)}." if reasons else ".")
-
-
-def look_in_words(look: InterimAnalysis) -> str:
-    """Describe an interim analysis by the verdict that is still widest open."""
-    open_ones = [each for each in look.judgements if not each.is_final]
-    shown = max(
-        open_ones or look.judgements,
-        key=lambda each: (each.difference.high or 0) - (each.difference.low or 0),
-    )
-    found = f"{shown.subject}: {shown.outcome}"
-    if (mean := shown.difference.mean) is not None:
-        measure = look.criterion.measure
-        found += f", {amount(mean, measure, '+')} ({ends(shown.difference, measure)})"
-    count = len(look.judgements)
-    settled = f"{count - len(open_ones)} of {count} settled; " if count > 1 else ""
-    return f"After {look.seeds} seeds, {settled}{found}."
 
 
 def _tuning_remark(tuning: Tuning) -> str:
@@ -188,6 +140,21 @@ def _caveats(study: StudyRuns) -> list[str]:
     ]
     caveats += {record.start_doubt for record in study.run_records() if record.start_doubt}
     caveats += {SEES_GREY for record in study.run_records() if record.sees_grey}
+    caveats += list(
+        dict.fromkeys(
+            f"The measure {name} failed {why}."
+            for record in study.run_records()
+            for name, why in record.failed_measures.items()
+        )
+    )[:3]
+    caveats += [f"The measure failed, as {why}." for why in study.failed_measurements[:1]]
+    if declared := study.record.declared:
+        checkpoint, measure, _ = declared.criterion
+        caveats.append(
+            f"This was asked afterwards: the study declared {measure.title} at the {checkpoint} "
+            "checkpoint. Of many such questions, one may get a false verdict by luck. To be "
+            "sure, declare it in a study on new seeds."
+        )
     if study.record.extends:
         caveats.append(
             f"This study shares runs with study {study.record.extends}, which was already seen. "

@@ -22,19 +22,23 @@ from digitlab.views import (
     figures,
     film,
     html,
-    study_figures,
     study_tables,
     tables,
 )
+from digitlab.views.figures import curves
+from digitlab.views.figures import studies as study_figures
 from digitlab.views.findings import findings_of
+from digitlab.views.methods import methods_of
 
 Subject = StoredRun | StudyRuns
 CHANGED_IMAGES, CHANGED_CONFIGURATIONS = 8, 16
 
 
-def figures_of(subject: Subject, checkpoint: str) -> dict[str, figures.Figure]:
+def figures_of(
+    subject: Subject, checkpoint: str, x: str | None = None
+) -> dict[str, figures.Figure]:
     if isinstance(subject, StoredRun):
-        found = explanation.training_figures(subject.record)
+        found = explanation.training_figures(subject.record, x)
         if subject.record.test:
             names = subject.record.data.class_names
             found.append(
@@ -45,7 +49,7 @@ def figures_of(subject: Subject, checkpoint: str) -> dict[str, figures.Figure]:
             chances = subject.probabilities(checkpoint)
             found.append(explanation.calibration_figure(subject.test_labels(), chances))
     else:
-        found = _curves(subject) + study_figures.comparisons(
+        found = curves.curves(_series(subject), x) + study_figures.comparisons(
             subject, findings_of(subject), checkpoint
         )
     return {figure.name: figure for figure in found}
@@ -56,14 +60,25 @@ def figure_named(
 ) -> figures.Figure:
     if name == "sweep" and isinstance(subject, StudyRuns):
         return study_figures.sweep(subject, findings_of(subject), checkpoint, x, by)
-    if x or by:
-        raise SettingError("x" if x else "by", "is for a study's figure sweep")
-    known = figures_of(subject, checkpoint)
-    if name not in known:
-        raise SettingError(
-            "figure", f"must be one of {', '.join(known)}, not {name!r}{suggestion(name, known)}"
+    if by:
+        raise SettingError("by", "is for a study's figure sweep")
+    series = _series(subject)
+    known, typed = curves.known_curves([each.spec for each in series]), name.replace("_", "-")
+    if typed in known or {*typed.split(",")} <= known.keys():
+        usual = {each.name: each for each in curves.curves(series, x)}
+        figure = usual.get(typed) or curves.curve(typed, series, x)
+        return (
+            curves.with_selected(figure, subject.record)
+            if isinstance(subject, StoredRun)
+            else figure
         )
-    return known[name]
+    if x:
+        raise SettingError("x", "is for a curve, or a study's figure sweep")
+    if name not in (others := figures_of(subject, checkpoint)):
+        names = [*others, *(each for each in known if each not in others)]
+        problem = f"must be one of {', '.join(names)}, not {name!r}{suggestion(name, names)}"
+        raise SettingError("figure", problem)
+    return others[name]
 
 
 def report(subject: Subject, checkpoint: str, image: int | None, frames: Sequence[Frame]) -> str:
@@ -76,13 +91,22 @@ def report(subject: Subject, checkpoint: str, image: int | None, frames: Sequenc
     )
 
 
-def fragment(subject: Subject, frames: Sequence[Frame]) -> str:
+def fragment(subject: Subject, checkpoint: str, frames: Sequence[Frame]) -> str:
     """Return the report without its charts, since a notebook may not run scripts."""
-    body = _body(subject, "selected", None, frames, charts=False)
-    styles = _static("base.css", "explanation.css", "film.css")
+    body = _body(subject, checkpoint, None, frames, charts=False)
+    return _for_a_notebook(body, "base.css", "explanation.css", "film.css")
+
+
+def table_fragment(table: tables.Table, notes: Sequence[str]) -> str:
+    parts: Any = html.environment().get_template("parts.html").module
+    body = parts.table(table) + Markup('<p class="hint">{}</p>').format(" ".join(notes))
+    return _for_a_notebook(body, "base.css")
+
+
+def _for_a_notebook(body: Markup, *styles: str) -> str:
     frame = "color-scheme: light; max-width: 1040px"
     return (
-        f'<style>{styles}</style><div class="digitlab" style="{frame}"><div class="card '
+        f'<style>{_static(*styles)}</style><div class="digitlab" style="{frame}"><div class="card '
         f'stack">{body}</div></div>'
     )
 
@@ -116,6 +140,7 @@ def _body(
         name, values = "study.html", _study_values(subject, checkpoint)
     if not charts:
         values |= {"figures": [], "curves": []}
+    values["methods"] = methods_of(subject)
     credit = mnist.CREDIT if any(each.bundled for each in subject.record.datasets) else ""
     return Markup(
         html.environment().get_template(name).render(record=subject.record, credit=credit, **values)
@@ -126,6 +151,7 @@ def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str,
     values: dict[str, Any] = {
         "e": None,
         "has_data": run.has_data,
+        "is_stored": not run.unstored,
         "test": None,
         "health": film.health_of(run.record),
         "checkpoint": checkpoint,
@@ -155,10 +181,10 @@ def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str,
     }
 
 
-def _curves(study: StudyRuns) -> list[figures.Figure]:
-    return study_figures.curves(
-        study.layout, {cell: run.record.history for cell, run in study.placed()}
-    )
+def _series(subject: Subject) -> list[curves.Series]:
+    study = StudyRuns.of_run(subject) if isinstance(subject, StoredRun) else subject
+    histories = {cell: run.record.history for cell, run in study.placed()}
+    return study_figures.series_of(study.layout, histories)
 
 
 def _changed_images(run: StoredRun, baseline: StoredRun, checkpoint: str) -> list[tuple[Any, ...]]:
@@ -181,7 +207,7 @@ def _study_values(study: StudyRuns, checkpoint: str) -> dict[str, Any]:
             f"{layout.configurations[pair[0]].label}, seed {run.record.spec.seed}",
             _changed_images(run, baseline, checkpoint),
         )
-        for pair in layout.comparisons[:CHANGED_CONFIGURATIONS]
+        for pair in layout.comparisons[: 0 if findings.best_cells else CHANGED_CONFIGURATIONS]
         for run, baseline in study.complete_seeds(pair)[:1]
     ]
     details = (
@@ -196,7 +222,7 @@ def _study_values(study: StudyRuns, checkpoint: str) -> dict[str, Any]:
             study_tables.configurations(findings, checkpoint),
             *(t for t in details if t.rows),
         ],
-        "curves": _curves(study),
+        "curves": curves.curves(_series(study)),
         "comparisons": study_figures.comparisons(study, findings, checkpoint),
         "changed": changed,
     }

@@ -5,15 +5,19 @@ from functools import partial
 
 from digitlab import wording
 from digitlab.errors import SettingError
-from digitlab.measures import MEASURES, Measure
+from digitlab.measures import Measure, shown
 from digitlab.settings.description import as_text
-from digitlab.studies.criterion import Criterion
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.stats.statistics import Interval
 from digitlab.studies.stats.summary import ConfigurationSummary, Summary
 from digitlab.training.record import CHECKPOINTS
-from digitlab.views.findings import TRY_AUTOMATIC_SEEDS, Findings
+from digitlab.views.findings import Findings
 from digitlab.views.tables import Table
+
+OVER_SEEDS = (
+    "Means, with uncorrected 95% intervals over seeds alone. They hold for these very test images, "
+    "so a verdict's interval can be wider."
+)
 
 
 def estimate(interval: Interval, style: str, scale: float = 1) -> str:
@@ -30,7 +34,7 @@ def estimate(interval: Interval, style: str, scale: float = 1) -> str:
 
 def _about_intervals(summary: Summary) -> str:
     several = sum(summary.configurations[0].runs.values()) > 1
-    return "Means over seeds, with uncorrected 95% intervals." if several else "From one seed."
+    return OVER_SEEDS if several else "From one seed."
 
 
 def _mean(interval: Interval, style: str, scale: float = 1) -> str:
@@ -47,13 +51,11 @@ def _run_counts(configuration: ConfigurationSummary, *, with_reused: bool) -> st
     return ", ".join([done, *(f"{count} {state}" for state, count in counts.items() if count)])
 
 
-def _measures_of(summary: Summary) -> list[Measure]:
-    names = ["accuracy", "loss", *summary.configurations[0].test.selected.others]
-    return [MEASURES[name] for name in names]
-
-
-def _style(measure: Measure) -> str:
-    return ".2f" if measure.is_share else ".3f"
+def _measures_of(findings: Findings, checkpoint: str) -> list[Measure]:
+    """List the usual measures, and the one that is judged if this checkpoint has its values."""
+    own = findings.question.criterion.measure
+    is_there = any(each.test[checkpoint][own.name].seeds for each in findings.configurations)
+    return list({each.name: each for each in [*shown(), *[own] * is_there]}.values())
 
 
 def _heading(part: str, measure: Measure) -> str:
@@ -61,21 +63,28 @@ def _heading(part: str, measure: Measure) -> str:
     return f"{part}{title}{' (%)' * measure.is_share}"
 
 
-def configurations(summary: Summary, checkpoint: str, *, timed: bool = True) -> Table:
+def configurations(summary: Findings, checkpoint: str, *, timed: bool = True) -> Table:
     """Tabulate each configuration's scores, with validation's for people to choose by."""
     time = "Training (s)" if summary.timings_comparable else "Training (s, not comparable)"
 
     def validation(measure: Measure, own: ConfigurationSummary) -> str:
-        return _mean(own.validation[checkpoint][measure.name], _style(measure), measure.scale)
+        return _mean(own.validation[checkpoint][measure.name], measure.style, measure.scale)
 
     def test(measure: Measure, own: ConfigurationSummary) -> str:
-        score = own.test[checkpoint][measure.name].within(measure.most)
-        return estimate(score, _style(measure), measure.scale)
+        score = own.test[checkpoint][measure.name].within(measure.most, measure.least)
+        return estimate(score, measure.style, measure.scale)
 
+    tested = _measures_of(summary, checkpoint)
+    validated = [
+        each
+        for each in tested
+        if each in shown()
+        or any(c.validation[checkpoint][each.name].seeds for c in summary.configurations)
+    ]
     columns: dict[str, Callable[[ConfigurationSummary], str]] = {
         "Configuration": lambda c: c.label,
-        **{_heading("Val.", each): partial(validation, each) for each in _measures_of(summary)},
-        **{_heading("Test", each): partial(test, each) for each in _measures_of(summary)},
+        **{_heading("Val.", each): partial(validation, each) for each in validated},
+        **{_heading("Test", each): partial(test, each) for each in tested},
         time: lambda c: _mean(c.train_seconds, ".2f"),
         "Runs": lambda c: _run_counts(c, with_reused=timed),
     }
@@ -88,12 +97,12 @@ def configurations(summary: Summary, checkpoint: str, *, timed: bool = True) -> 
     )
 
 
-def differences(summary: Summary, checkpoint: str) -> Table:
+def differences(summary: Findings, checkpoint: str) -> Table:
     rows, seeds = [], sum(summary.configurations[0].runs.values())
     data = {each.label: f", on {each.data}" for each in summary.configurations}
     short = {c.baseline: c.baseline.removesuffix(data[c.baseline]) for c in summary.comparisons}
     baselines = set(short.values())
-    for comparison in summary.comparisons:
+    for comparison in () if summary.best_cells else summary.comparisons:
         change = comparison.at(checkpoint)
         pairs = change.accuracy_difference.seeds
         rows.append(
@@ -104,10 +113,10 @@ def differences(summary: Summary, checkpoint: str) -> Table:
                 *(
                     estimate(
                         change.differences[each.name].within(each.most, lowest=-each.most),
-                        f"+{_style(each)}",
+                        f"+{each.style}",
                         each.scale,
                     )
-                    for each in _measures_of(summary)
+                    for each in _measures_of(summary, checkpoint)
                 ),
                 *(
                     "–" if count is None else f"{count:.1f}"
@@ -116,7 +125,8 @@ def differences(summary: Summary, checkpoint: str) -> Table:
             )
         )
     titles = [
-        each.title.capitalize() + " (points)" * each.is_share for each in _measures_of(summary)
+        each.title.capitalize() + " (points)" * each.is_share
+        for each in _measures_of(summary, checkpoint)
     ]
     headers = ("Configuration", *titles, "Newly wrong", "Repaired")
     origin = f" from {baselines.pop()}" if len(baselines) == 1 else ""
@@ -124,10 +134,10 @@ def differences(summary: Summary, checkpoint: str) -> Table:
     return Table(title, headers, rows, "<".ljust(len(headers), ">"), _about_intervals(summary))
 
 
-def class_changes(summary: Summary, checkpoint: str) -> list[Table]:
+def class_changes(summary: Findings, checkpoint: str) -> list[Table]:
     """Tabulate the changes by class, with a table for each set of classes."""
     rows: dict[tuple[str, ...], list[tuple[str, ...]]] = {}
-    for comparison in summary.comparisons:
+    for comparison in () if summary.best_cells else summary.comparisons:
         if change := comparison.at(checkpoint).per_class_change:
             row = (comparison.configuration, *(f"{count:+.1f}" for count in change.values()))
             rows.setdefault(tuple(change), []).append(row)
@@ -166,17 +176,18 @@ def by_droppable_branches(summary: Summary) -> Table:
     )
 
 
-def verdicts(findings: Findings, *, advising: bool = True) -> Table:
-    advice = "" if advising else f" {TRY_AUTOMATIC_SEEDS}"
-    rows = [(verdict.subject, verdict.text.replace(advice, "")) for verdict in findings.verdicts]
-    return Table("Verdicts", ("Question", "Verdict"), rows, "<<", findings.scope)
+def verdicts(findings: Findings) -> Table:
+    rows = [(verdict.subject, verdict.text) for verdict in findings.verdicts]
+    rows += [("Which is best?", cell.text) for cell in findings.best_cells]
+    title = "Verdicts, asked afterwards" if findings.asked_afterwards else "Verdicts"
+    return Table(title, ("Question", "Verdict"), rows, "<<", findings.scope)
 
 
 def tuning(findings: Findings, *, with_curves: bool = True) -> Table:
-    measure, rows = Criterion.named(findings.measure).measure, []
+    measure, rows = findings.tuned_by.criterion.measure, []
     for each in findings.tunings:
         scores = {
-            trial.value: _mean(Interval(trial.score, None, None, 0), _style(measure), measure.scale)
+            trial.value: _mean(Interval(trial.score, None, None, 0), measure.style, measure.scale)
             for trial in each.trials
         }
         chosen = f"{each.setting}={as_text(each.value)}" + (
@@ -186,7 +197,7 @@ def tuning(findings: Findings, *, with_curves: bool = True) -> Table:
         rows.append(
             [each.configuration, chosen, scores[each.value], *([curve] if with_curves else [])]
         )
-    headers = ["Configuration", "Chosen", f"Validation {measure.title} ({measure.value_unit})"]
+    headers = ["Configuration", "Chosen", measure.with_unit(f"Validation {measure.title}")]
     headers += ["Each value tried"] if with_curves else []
     note = "Chosen on validation alone, on seeds that nothing else here uses."
     return Table("Tuning", headers, rows, "<<><"[: len(headers)], note)
@@ -227,7 +238,7 @@ def named(findings: Findings, name: str, checkpoint: str) -> list[Table]:
     tables = {
         "results": [configurations(findings, checkpoint, timed=False)],
         "differences": [differences(findings, checkpoint)],
-        "verdicts": [verdicts(findings, advising=False)],
+        "verdicts": [verdicts(findings)],
         "tuning": [tuning(findings, with_curves=False)],
         "classes": class_changes(findings, checkpoint),
         "branches": [by_droppable_branches(findings)],

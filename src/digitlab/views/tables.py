@@ -1,7 +1,7 @@
 """Plain-text tables that any format can show, and the tables of a run."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from digitlab import measures, wording
@@ -9,9 +9,10 @@ from digitlab.errors import SettingError
 from digitlab.measures import MEASURES, Measure
 from digitlab.settings.description import recipe
 from digitlab.studies.record import StudyRecord
-from digitlab.training.record import CHECKPOINTS, Record
+from digitlab.training.record import CHECKPOINTS, Epoch, Record, tracked_measures
 
 PARTS = {"train": "Training", "validation": "Validation"}
+BRIEF_ROWS = 30
 
 
 class Table(NamedTuple):
@@ -22,9 +23,19 @@ class Table(NamedTuple):
     note: str = ""
 
 
+def lines_of(headers: Sequence[str] | None, rows: Sequence[Sequence[str]], align: str) -> list[str]:
+    """Lay rows out in columns of plain text."""
+    cells = [headers, *rows] if headers else rows
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    padded = (map("{:{}{}}".format, row, align, widths) for row in cells)
+    return ["  ".join(row).rstrip() for row in padded]
+
+
 def written(value: float, measure: Measure) -> str:
-    if math.isnan(value):  # The run is older than the measure.
+    if math.isnan(value):  # The measure failed, or the run is older than it.
         return "–"
+    if not measure.unit:
+        return f"{value:{measure.style}}"
     return f"{value:.2%}" if measure.is_share else wording.loss(value)
 
 
@@ -67,34 +78,54 @@ def run_facts(record: Record) -> Table:
     return Table(f"Run {record.id}: {', '.join(filter(None, facts))}", ("", ""), rows, "<<")
 
 
+def _clock(record: Record) -> tuple[str, Callable[[Epoch], str]]:
+    """Return the header and the cells of the column that says when a row was scored."""
+    if record.spec.steps:
+        return "Step", lambda row: f"{row.step:,}"
+    return "Epoch", lambda row: str(row.epoch)
+
+
 def run_scores(record: Record) -> Table:
+    clock, when = _clock(record)
     rows = [
-        (name, str(epoch), *(written(score[each.name], each) for each in measures.shown()))
-        for name, epoch in zip(
-            CHECKPOINTS, (record.selected_epoch, record.spec.epochs), strict=True
-        )
+        (name, when(record.row_at(name)), *(written(score[m.name], m) for m in measures.shown()))
+        for name in CHECKPOINTS
         if (score := record.test and record.test[name])
     ]
-    headers = ("Checkpoint", "Epoch", *(each.title.capitalize() for each in measures.shown()))
+    headers = ("Checkpoint", clock, *(each.title.capitalize() for each in measures.shown()))
     return Table("Test results", headers, rows, "<".ljust(len(headers), ">"))
 
 
-def history(record: Record) -> Table:
-    columns = [
-        ("train", MEASURES["loss"]),
-        *(("validation", m) for m in reversed(measures.shown())),
-    ]
+def history(record: Record, *, in_brief: bool = False) -> Table:
+    loss, (clock, when) = MEASURES["loss"], _clock(record)
+    columns = {"Training loss": ("train_loss", loss)}
+    if "loss" in record.spec.code or record.spec.label_smoothing:
+        columns["Objective"] = "objective", loss
+    columns |= {
+        f"Validation {m.title}": (f"validation_{m.name}", m) for m in measures.shown()[::-1]
+    }
+    columns |= {
+        each.title.capitalize(): (each.name, each) for each in tracked_measures(record.spec)
+    }
+    epochs, note = record.history, ""
+    if in_brief and len(epochs) > BRIEF_ROWS:
+        kept = {round(at * (len(epochs) - 1) / 15) for at in range(16)} | {1, 2}
+        epochs = [
+            e for at, e in enumerate(epochs) if at in kept or e.epoch == record.selected_epoch
+        ]
+        whole = f"digitlab export {record.id} --format csv --table history"
+        note = f"These are {len(epochs)} of {len(record.history):,} rows. For all: {whole}"
     rows = [
         (
-            str(epoch.epoch),
-            *(written(epoch[f"{part}_{each.name}"], each) for part, each in columns),
+            when(epoch),
+            *(written(epoch[name], measure) for name, measure in columns.values()),
             wording.duration(epoch.train_seconds),
             "selected" if epoch.epoch == record.selected_epoch else "",
         )
-        for epoch in record.history
+        for epoch in epochs
     ]
-    headers = ("Epoch", *(f"{PARTS[part]} {each.title}" for part, each in columns), "Time", "")
-    return Table("History", headers, rows, "<".rjust(len(headers), ">"))
+    headers = (clock, *columns, "Time", "")
+    return Table("History", headers, rows, "<".rjust(len(headers), ">"), note)
 
 
 def run_tables(record: Record) -> list[Table]:

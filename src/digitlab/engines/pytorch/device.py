@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -11,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from digitlab.engines.protocol import EngineConfig
+from digitlab.engines.protocol import TURNS, EngineConfig
 from digitlab.engines.pytorch.precision import cuda_arithmetic
 from digitlab.errors import EngineError
 
@@ -20,10 +19,6 @@ MAX_GRAPHS = 64  # four branches need 32: one for each set of gates, full batch 
 MAX_STREAMS = 30
 MAX_ENGINES = 24  # This many may train at once, which leaves some streams for inference.
 
-# A process can capture only one graph at a time, and precision, threads and the random generator
-# are global. So threads take turns to queue their work, and wait for it outside the lock, which is
-# when GPUs overlap.
-_queueing = threading.RLock()
 _idle_streams: dict[str, list[Any]] = {}
 _streams_made: Counter[str] = Counter()
 Replays = dict[Hashable, Callable[[], None]]
@@ -49,7 +44,7 @@ def _take_stream(name: str) -> Any:
 
 
 def _return_stream(name: str, stream: Any, replays: Replays) -> None:
-    with _queueing:
+    with TURNS:
         replays.clear()
         _idle_streams.setdefault(name, []).append(stream)
 
@@ -79,11 +74,13 @@ class Device:
     def in_use(self, *, exact: bool = False) -> Iterator[None]:
         """Lock and set up the device for a block, and wait for its queued work on leaving.
 
-        All use of the device must be inside such a block.
+        All use of the device must be inside such a block. A process can capture only one graph at a
+        time, and precision, threads and the random generator are global. So threads take turns to
+        queue their work, and wait for it outside the lock, which is when GPUs overlap.
         """
         is_cuda = self.torch.type == "cuda"
         try:
-            with _queueing, self._on_cuda(exact) if is_cuda else self._on_cpu(), self._seeded():
+            with TURNS, self._on_cuda(exact) if is_cuda else self._on_cpu(), self._seeded():
                 yield
             if is_cuda:
                 self._stream.synchronize()
@@ -174,7 +171,7 @@ class Devices:
         self.names = names
 
     def take(self, config: EngineConfig) -> Device:
-        with _queueing:
+        with TURNS:
             name = min(self.names, key=[device.name for device in _held].count)
             _held.add(device := Device(name, config))
         return device

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from digitlab.arrays import Floats, Images
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.engines import checks
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
 from digitlab.engines.pytorch import modules, optimization, saving
@@ -19,7 +20,8 @@ from digitlab.engines.pytorch.device import Devices
 from digitlab.engines.pytorch.inputs import DeviceBatch, Inputs
 from digitlab.engines.pytorch.replay import Replayer
 from digitlab.errors import CodeError, DigitlabError
-from digitlab.model.module import FullyConnected
+from digitlab.model.loss import steepest_direction
+from digitlab.model.module import Deskew, FullyConnected
 from digitlab.model.weights import Linear, Parameters, Weights, as_weights
 
 # How many values are prepared at once. On a CPU, they should fit its cache.
@@ -35,6 +37,7 @@ class TorchEngine:
         self.device = devices.take(config)
         self._inputs = Inputs(config, self.device.torch)
         self._loss = optimization.loss_of(config)
+        self._own_losses: list[Tensor] = []  # of the steps under way
         self._counts = np.zeros(self.network.depth, np.int64)
         self._has_own_model = "model" in config.code
         self.adapter = modules.adapter_for(config.code.get("model"), self.network)
@@ -47,7 +50,9 @@ class TorchEngine:
                     config.code["model"], self.network, self.device.torch
                 )
             else:
-                self.module = modules.built_in(self.network).to(self.device.torch)
+                # Its inputs come deskewed already, also where the user's loss calls it.
+                upright = replace(self.network, deskew=False)
+                self.module = modules.built_in(upright).to(self.device.torch)
             self._replayer = None
             if self.device.has_graphs:
                 self._replayer = Replayer(config, self.device, self._staged_steps)
@@ -94,6 +99,27 @@ class TorchEngine:
             pieces = torch.split(inputs, SCORING_BATCH_SIZE) if self._has_own_model else [inputs]
             logits = torch.cat([self._forward(piece, gains.tolist(), ()) for piece in pieces])
         return self._download(logits)
+
+    def input_gradients(self, images: Floats, labels: Indices, temperature: float) -> Floats:
+        """Return a positive multiple of each image's gradient, for the user's model."""
+        found: list[Tensor] = []
+        with self._running(exact=True), torch.enable_grad():
+            self._set_eval_mode()
+            for first in range(0, len(images), SCORING_BATCH_SIZE):
+                some = slice(first, first + SCORING_BATCH_SIZE)
+                inputs = self._inputs.array(images[some]).requires_grad_()
+                shaped = inputs.view(-1, *self.network.input_shape)
+                logits = self._forward(Deskew()(shaped) if self.network.deskew else shaped, (), ())
+                answers = logits.detach().float().cpu().numpy() / temperature
+                direction = steepest_direction(answers, labels[some])
+                found += torch.autograd.grad(logits, inputs, self._inputs.array(direction))
+        return self._download(torch.cat(found))
+
+    def layers_with_weights(self) -> list[tuple[nn.Module, int]]:
+        with self._running():
+            self._set_eval_mode()
+            images = torch.zeros(2, *self.network.input_shape, device=self.device.torch)
+            return modules.layers_with_weights(self.module, self.adapter(images))
 
     def weights(self) -> Parameters:
         with self._running():
@@ -192,18 +218,28 @@ class TorchEngine:
                 self._optimizers.set_rate(rate)
                 answers.append(self._step(DeviceBatch(*batch), gains))
             logits = torch.cat(answers)
-        return functional.cross_entropy(logits.float(), staged.labels, reduction="none")
+        losses = functools.partial(
+            functional.cross_entropy, logits.float(), staged.labels, reduction="none"
+        )
+        if own := self._own_losses:
+            objectives = torch.stack(own).repeat_interleave(self.config.batch_size)[: len(logits)]
+            own.clear()
+        else:
+            objectives = losses(label_smoothing=self.config.label_smoothing)
+        return torch.stack([losses(), objectives.to(logits.device, torch.float32)], dim=1)
 
     def _step(self, batch: DeviceBatch, gains: Sequence[float]) -> Tensor:
         """Train on one minibatch, and return its logits from before the update."""
         masks = batch.masks.split_with_sizes(self.network.widths, 1) if batch.masks.numel() else ()
-        answers = []
+        answers: list[Tensor] = []
 
         def gradients() -> Tensor:
             self._clear_gradients()
             logits = self._forward(batch.images, gains, masks)
+            loss = self._loss(logits, batch.labels, self.adapter(batch.images), self.module)
+            if "loss" in self.config.code and not answers:
+                self._own_losses.append(loss.detach().reshape(()))
             answers.append(logits.detach())
-            loss = self._loss(logits, batch.labels)
             torch.autograd.backward(loss)
             return loss
 

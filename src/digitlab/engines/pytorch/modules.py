@@ -1,8 +1,9 @@
 """Makes a run's nn.Module, and moves weights into and out of it."""
 
+import functools
 import inspect
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from digitlab.arrays import Floats, Images
+from digitlab.data.dataset import Scaling
 from digitlab.engines.pytorch.saving import as_array, packed, unpacked
 from digitlab.errors import InputError, SettingError
 from digitlab.model.activations import ACTIVATIONS
@@ -119,6 +121,54 @@ class Temperature(nn.Module):
 
     def forward(self, logits: Tensor) -> Tensor:
         return logits / self.temperature
+
+
+def scale_inputs(module: nn.Module, scaling: Scaling) -> None:
+    """Let a module take numbers as the user's files have them."""
+    module.register_forward_pre_hook(functools.partial(_scaled, scaling))
+
+
+def _scaled(scaling: Scaling, _: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+    (values,) = inputs
+    offsets, scales = map(values.new_tensor, (scaling.offsets, scaling.scales))
+    return ((values.flatten(1) - offsets) / scales).view(values.shape)
+
+
+def matrix_names(module: nn.Module) -> list[str]:
+    """Name the parameters that are matrices or filters, and not biases or scales."""
+    return [name for name, each in module.named_parameters(remove_duplicate=False) if each.ndim > 1]
+
+
+def layers_with_weights(module: nn.Module, images: Tensor) -> list[tuple[nn.Module, int]]:
+    """Return the layers that have such weights as they run, each with its count of inputs."""
+    layers: dict[nn.Module, int] = {}
+
+    def note(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        layers.setdefault(layer, inputs[0].shape[_unit_axis(layer)])
+
+    weighted = [m for m in module.modules() if getattr(getattr(m, "weight", 0), "ndim", 0) > 1]
+    hooks = [layer.register_forward_pre_hook(note) for layer in weighted]
+    with torch.no_grad():
+        module(images)
+    for hook in hooks:
+        hook.remove()
+    return list(layers.items())
+
+
+def _unit_axis(layer: nn.Module) -> int:
+    return -1 if isinstance(layer, nn.Linear) else 1
+
+
+def silence_inputs(layer: nn.Module, units: Sequence[int]) -> None:
+    """Make these units, or in a convolution these channels, reach a layer as zero."""
+
+    def silenced(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        first, *others = inputs
+        return first.index_fill(
+            _unit_axis(layer), first.new_tensor(units, dtype=torch.long), 0
+        ), *others
+
+    layer.register_forward_pre_hook(silenced)
 
 
 def wrap_for_inference(

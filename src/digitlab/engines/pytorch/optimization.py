@@ -1,6 +1,5 @@
 """A run's optimiser and loss: built in, or the user's own."""
 
-import functools
 import inspect
 from collections.abc import Callable
 
@@ -12,22 +11,28 @@ from torch.nn import functional
 from digitlab.engines.protocol import EngineConfig
 from digitlab.errors import SettingError
 from digitlab.settings.optimizers import OPTIMIZERS
+from digitlab.signatures import takes
 
-Loss = Callable[[Tensor, Tensor], Tensor]
+Loss = Callable[[Tensor, Tensor, Tensor, nn.Module], Tensor]  # of logits, labels, images and model
 
 
 def loss_of(config: EngineConfig) -> Loss:
-    built_in = functools.partial(functional.cross_entropy, label_smoothing=config.label_smoothing)
     if "loss" not in config.code:
-        return built_in
+        smoothing = config.label_smoothing
+        return lambda logits, labels, *_: functional.cross_entropy(
+            logits, labels, label_smoothing=smoothing
+        )
     own = config.code["loss"]
     if isinstance(own, nn.Module) and any(each.requires_grad for each in own.parameters()):
         raise SettingError(
             "loss", "has parameters, which nothing would train; put them in the model"
         )
 
-    def checked(logits: Tensor, labels: Tensor) -> Tensor:
-        loss = own(logits, labels)
+    named = [name for name in ("images", "model") if takes(own, name)]
+
+    def checked(logits: Tensor, labels: Tensor, images: Tensor, model: nn.Module) -> Tensor:
+        offered = {"images": images, "model": model}
+        loss = own(logits, labels, **{name: offered[name] for name in named})
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             found = (
                 f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__

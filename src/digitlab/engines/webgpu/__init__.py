@@ -69,7 +69,7 @@ class WebGpuEngine(FusedOptimizerEngine):
         for group in steps.in_groups(self._max_steps, self.config.batch_size):
             table = self._layer_steps(group)[..., [GAIN, RATE, CORRECTION]]
             losses.append(self._submit(*pool.take(group.order), table, group.seen))
-        return np.concatenate(losses)
+        return np.concatenate(losses)[:, None].repeat(2, axis=1)  # It has no label smoothing.
 
     def logits(self, images: Images, gains: Floats) -> Floats:
         check_images(self.network, images)

@@ -9,7 +9,7 @@ MANIFEST = "digitlab.json"
 MOST_BYTES, MOST_FILES = 20_000_000_000, 100_000  # once unpacked
 MEMBER = re.compile(
     r"runs/[0-9a-f]{10}/(run\.json|selected\.npz|final\.npz|test\.npz)"
-    r"|studies/[0-9a-f]{10}/study\.json"
+    r"|studies/[0-9a-f]{10}/(study\.json|measured\.npz)"
     r"|data/[0-9a-f]{16}/data\.(json|npz)"
 )
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from digitlab.analysis.evaluation import MAX_BRANCHES_FOR_EACH
+from digitlab.analysis.conditions import MAX_BRANCHES_FOR_EACH
 from digitlab.arrays import Floats, Indices
 from digitlab.data import mnist
 from digitlab.data.classes import MAX_CLASSES
@@ -79,8 +79,8 @@ def _checked_records(unpacked: Store, id: str) -> dict[Path, Record | StudyRecor
         _check_data(folder, known.get(folder.name, main[0].data))
     for run in runs:
         _check_run(run)
-    for study in studies.values():
-        _check_study(study, {run.record.id: run for run in runs})
+    for folder, study in studies.items():
+        _check_study(folder, study, {run.record.id: run for run in runs})
     return records
 
 
@@ -152,7 +152,7 @@ def _are_below(numbers: Indices, limit: int) -> bool:
 def _check_spec(spec: Spec, data: DataInfo) -> None:
     """Refuse settings beyond the limits of a run that could be trained here."""
     for name, value in spec.to_dict().items():
-        if name != "preset":
+        if name != "preset" and not (name == "epochs" and spec.steps):
             SETTINGS[name].parse(as_text(value))
     _require(0 <= spec.kept_images <= spec.train_images, "it keeps more images than it has")
     _require(0 < spec.test_images <= data.test_images, "it has more test images than its data")
@@ -165,8 +165,10 @@ def _check_spec(spec: Spec, data: DataInfo) -> None:
 def _check_run(run: StoredRun) -> None:
     record, spec, data = run.record, run.record.spec, run.record.data
     _check_spec(spec, data)
-    epochs = [epoch.epoch for epoch in record.history]
-    _require(epochs == list(range(1, len(epochs) + 1)), "its epochs are out of order")
+    due = [(spec.epoch_at(step), step) for step in spec.scored_steps[: len(record.history)]]
+    _require(
+        [(row.epoch, row.step) for row in record.history] == due, "its epochs are out of order"
+    )
     if not record.test:
         return
     if not data.bundled:
@@ -242,16 +244,29 @@ def _check_plan(study: StudyRecord) -> None:
         _require(is_complete, "its subsets are not those of its branches")
 
 
-def _check_study(study: StudyRecord, runs: dict[str, StoredRun]) -> None:
+def _check_measured(study: StudyRuns) -> None:
+    sizes = {1, *(each.spec.test_images for each in study.layout.configurations)}
+    for key, measurement in study.record.measured.items():
+        if measurement.test is not None:
+            values = study.by_image[key]
+            fits = values.ndim == 1 and len(values) in sizes and values.dtype.kind in "bf"
+            _require(
+                fits and np.isclose(values.mean(), measurement.test),
+                "a measure is not its values' mean",
+            )
+
+
+def _check_study(folder: Path, study: StudyRecord, runs: dict[str, StoredRun]) -> None:
     _check_plan(study)
     for at, configuration in enumerate(study.layout.configurations):
         _check_spec(configuration.spec, study.data_of(at))
     ids = [slot.run for slots in study.slots for slot in slots if slot.run]
     _require(all(map(ID.fullmatch, ids)), "a run's ID is none")
     _require(max(Counter(ids).values(), default=0) <= MOST_PLACES, "a run is in too many places")
-    placed = StudyRuns(
-        study, [[runs.get(slot.run or "") for slot in slots] for slots in study.slots]
-    )
+    results = [[runs.get(slot.run or "") for slot in slots] for slots in study.slots]
+    placed = StudyRuns(study, results, StudyRuns.values_in(folder, study))
+    _require(study.declared is None, "its question is not the declared one")
+    _check_measured(placed)
     for cell, run in placed.placed():
         place = study.layout.seeds[cell.seed], study.data_of(cell.configuration).sha256
         is_in_place = (run.record.spec.seed, run.record.data.sha256) == place

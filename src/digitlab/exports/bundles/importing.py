@@ -1,7 +1,9 @@
 """Takes a .digitlab file into the store, once all of it has been unpacked aside and checked."""
 
+import contextlib
 import hashlib
 import os
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -24,7 +26,8 @@ from digitlab.exports.bundles import (
 from digitlab.exports.bundles.checking import Refusal
 from digitlab.store import Store, files, locks, record_in
 from digitlab.store.run import StoredRun
-from digitlab.studies.record import StudyRecord, read_study
+from digitlab.studies import catalogue
+from digitlab.studies.record import StudyRecord, StudyRuns, read_study
 from digitlab.training.record import FORMAT, Record, now
 from digitlab.views import tables
 
@@ -48,13 +51,24 @@ class ImportResult(msgspec.Struct):
         return f"{self.kind.capitalize()} {self.id} is here already, {self.description}"
 
 
-def import_path(store: Store, path: Path) -> ImportResult:
+def _opened(path: Path) -> IO[bytes]:
     try:
-        file = path.open("rb")
+        return path.open("rb")
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error
-    with file:
+
+
+def import_path(store: Store, path: Path) -> ImportResult:
+    with _opened(path) as file:
         return import_file(store, file, str(path))
+
+
+@contextlib.contextmanager
+def looked_into(path: Path) -> Iterator[StoredRun | StudyRuns]:
+    """Check a file and yield what it holds, without taking it into the store."""
+    with tempfile.TemporaryDirectory(prefix="digitlab-") as scratch:
+        store = Store(Path(scratch))
+        yield catalogue.find(store, import_path(store, path).id)
 
 
 def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES) -> ImportResult:
@@ -146,7 +160,11 @@ def _manifest_of(archive: zipfile.ZipFile, room: int) -> Manifest:
     manifest = msgspec.convert(document, Manifest)
     unlisted = set(archive.namelist()) ^ {MANIFEST, *manifest.files}
     misplaced = [name for name in manifest.files if not MEMBER.fullmatch(name)]
-    other_studies = [name for name in manifest.files if name.startswith("studies/")][1:]
+    other_studies = [
+        name
+        for name in manifest.files
+        if name.startswith("studies/") and not name.startswith(f"studies/{manifest.id}/")
+    ]
     if strange := [*unlisted, *misplaced, *other_studies]:
         raise Refusal(f"it is damaged ({min(strange)!r} is missing, or has no place in it)")
     return manifest

@@ -45,7 +45,8 @@ def bundle(subject: StoredRun | StudyRuns, *, with_data: bool) -> Iterator[bytes
 def _members(subject: StoredRun | StudyRuns, with_data: bool) -> Members:
     runs = [subject] if isinstance(subject, StoredRun) else _runs_of(subject)
     if isinstance(subject, StudyRuns):
-        yield f"studies/{subject.record.id}/{RECORD}", _marked_as_stopped(subject.record)
+        own = subject.contents() | {RECORD: _marked_as_stopped(subject.record)}
+        yield from ((f"studies/{subject.record.id}/{name}", each) for name, each in own.items())
     for run in runs:
         run.check_runnable()
         for name, content in _files_of(run).items():

@@ -5,29 +5,29 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
+from msgspec import field
 
 from digitlab import wording
 from digitlab.settings.description import as_flags, as_text, in_words
 from digitlab.settings.options import DATA_SETTINGS, USUAL_MOST_SEEDS
 from digitlab.settings.python_text import GIVEN_IN_PYTHON, call_text
 from digitlab.settings.spec import SETTINGS
-from digitlab.studies.criterion import Criterion
+from digitlab.studies.criterion import Question
 from digitlab.studies.design.layout import Range
 from digitlab.studies.stats.decisions import looks_up_to
 
 
-class Design(msgspec.Struct, frozen=True, kw_only=True):
+class Design(Question, frozen=True, kw_only=True):
     settings: dict[str, Any]
-    configurations: dict[str, dict[str, Any]] = {}  # each one's own settings, by its name
+    # Each one's own settings, by its name.
+    configurations: dict[str, dict[str, Any]] = field(default_factory=dict)
     plan: str = "single"
     order: tuple[int, ...] = ()
-    vary: dict[str, list[Any]] = {}
-    tune: dict[str, Range] = {}
+    vary: dict[str, list[Any]] = field(default_factory=dict)
+    tune: dict[str, Range] = field(default_factory=dict)
     seeds: int | str = 3  # or auto
     max_seeds: int | None = None
-    measure: str = "accuracy"
-    margin: float | None = None  # in points or in nats
-    data: dict[str, Any] = {}  # the options that name and read a user's own
+    data: dict[str, Any] = field(default_factory=dict)  # the options that name and read it
 
     @property
     def has_own_data(self) -> bool:
@@ -47,13 +47,14 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
         return looks_up_to(self.max_seeds or USUAL_MOST_SEEDS)
 
     @property
-    def stored_margin(self) -> float:
-        """The margin on the scale of the records, where an accuracy is a fraction."""
-        measure = Criterion.named(self.measure).measure
-        return (self.margin or measure.usual_margin) / measure.scale
+    def is_grid(self) -> bool:
+        """Whether it crosses settings, so that no one configuration is the natural baseline."""
+        varied = self.vary.keys() - {"data"}
+        return len(varied) > 1 and len(self.configurations) < 2 and self.plan != "subsets"
 
     def values(self) -> Iterator[Any]:
         """Yield every value that the design gives to any setting."""
+        yield from (self.measure, *self.settings.get("track", ()))
         for settings in (self.settings, *self.configurations.values()):
             yield from settings.values()
         for choices in self.vary.values():
@@ -81,6 +82,7 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
             "" if self.plan == "single" else f"{self.plan} plan",
             f"varying {wording.listed(self.vary)}" if self.vary else "",
             f"tuning {wording.listed(self.tune)}" if self.tune else "",
+            self.under and f"under {self.under}",
             wording.counted(self.seeds, "seed")
             if isinstance(self.seeds, int)
             else "automatic seeds",

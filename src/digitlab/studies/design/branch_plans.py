@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from digitlab.analysis.evaluation import MAX_BRANCHES_FOR_EACH, subsets
+from digitlab.analysis.conditions import MAX_BRANCHES_FOR_EACH, subsets
 from digitlab.errors import SettingError
 from digitlab.measures import MEASURES
 from digitlab.settings.description import as_text, assignments
@@ -78,12 +78,12 @@ def subset_contrasts(layout: Layout) -> list[Contrast]:
         for branch in _all_branches(variant):
             dropped = [place for branches, place in variant.cells if branch in branches]
             kept = [place for branches, place in variant.cells if branch not in branches]
-            found.append(Contrast(f"Dropping branch {branch}{where}", dropped, kept))
+            sides = f"dropping branch {branch}", "keeping it"
+            found.append(Contrast(f"Dropping branch {branch}{where}", sides, dropped, kept))
     for variant in layout.variants:
         first = first_on.setdefault(layout.configurations[_places(variant)[0]].data, variant)
-        found.append(
-            Contrast(f"{variant.label} against {first.label}", _places(variant), _places(first))
-        )
+        sides = variant.label, first.label
+        found.append(Contrast(" against ".join(sides), sides, _places(variant), _places(first)))
     return [contrast for contrast in found if set(contrast.changed) != set(contrast.baseline)]
 
 

@@ -30,6 +30,7 @@ class Contrast(NamedTuple):
     """The two sides that a verdict compares. Each side is averaged within each seed."""
 
     subject: str
+    sides: tuple[str, str]  # what to call the changed one and the baseline
     changed: list[int]
     baseline: list[int]
 

@@ -8,20 +8,24 @@ from typing import Any
 
 import msgspec
 
+from digitlab.analysis.conditions import conditions_in
 from digitlab.errors import InputError, SettingError, suggestion
 from digitlab.running.datasets import data_options, without_data
 from digitlab.running.given_weights import START
 from digitlab.running.starts import Starts
 from digitlab.settings.kinds import LONGEST_NAME, SWITCH
-from digitlab.settings.options import DATA_SETTINGS, STUDY_SETTINGS
+from digitlab.settings.options import DATA_SETTINGS, QUESTION, STUDY_SETTINGS
 from digitlab.settings.resolving import parse_settings
 from digitlab.settings.spec import SETTINGS
+from digitlab.studies.criterion import Question
 from digitlab.studies.design import Design
 from digitlab.studies.design.layout import Range
+from digitlab.training.record import measure_named
 
 SHARED = {
     "seed": "every configuration already runs on each seed; use seeds",
     "test_images": "configurations must be tested on the same images",
+    "track": "every configuration is measured alike",
 }
 UNVARIABLE = SHARED | {"code_version": "it only names the state of your code"}
 VARIABLE = tuple(name for name in SETTINGS if name not in UNVARIABLE)
@@ -37,7 +41,8 @@ def parse_design(options: Mapping[str, object]) -> Design:
     given = {name: value for name, value in options.items() if value is not None}
     configurations = parse_configurations(given.pop("configurations", {}))
     vary, tune = parse_vary(given.pop("vary", {})), parse_tune(given.pop("tune", {}))
-    own = {name: s.parse(given.pop(name)) for name, s in STUDY_SETTINGS.items() if name in given}
+    own = parse_question({name: given.pop(name) for name in QUESTION if name in given})
+    own |= {name: s.parse(given.pop(name)) for name, s in STUDY_SETTINGS.items() if name in given}
     settings, own["data"] = parse_settings(without_data(given), OTHER_OPTIONS), _data_in(given)
     if "order" in own and own.setdefault("plan", "order") != "order":
         raise SettingError("order", f"belongs to the plan order, not to {own['plan']}")
@@ -47,7 +52,32 @@ def parse_design(options: Mapping[str, object]) -> Design:
         raise SettingError("max_seeds", "is for automatic seeds; set seeds to auto")
     design = Design(settings=settings, configurations=configurations, vary=vary, tune=tune, **own)
     _check_conflicts(design)
+    check_question(design)
     return design
+
+
+def parse_question(given: Mapping[str, object]) -> dict[str, Any]:
+    """Parse those options that say what verdicts judge."""
+    parsed = {name: QUESTION[name].parse(value) for name, value in given.items()}
+    if "under" in parsed:
+        condition, *others = conditions_in(parsed["under"] or None)
+        if others:
+            remedy = "combine changes as in 'shift=2 turn=10', or get a curve from evaluate"
+            raise SettingError("under", f"must be one condition for a verdict; {remedy}")
+        parsed["under"] = str(condition) if condition.has_effect else ""
+    return parsed
+
+
+def check_question(question: Question) -> None:
+    measure = measure_named(question.measure_name)
+    if question.better and measure.unit and question.sign != measure.sign:
+        raise SettingError(
+            "better", f"is for your own measure, and cannot turn {measure.title} round"
+        )
+    if question.checkpoint == "selected" and question.measure != question.measure_name:
+        raise SettingError("checkpoint", f"is selected, but the measure is {question.measure}")
+    if measure.is_share and (question.margin or 0) > 100:
+        raise SettingError("margin", "must be a number of points, up to 100")
 
 
 def _data_in(options: Mapping[str, object]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
+from digitlab.analysis.conditions import one_condition
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import InputError, SettingError
 from digitlab.running.datasets import without_data
@@ -13,6 +14,7 @@ from digitlab.settings.options import MAX_RUNS
 from digitlab.settings.resolving import DataSize, check_all_have_effect, resolve
 from digitlab.settings.spec import MAX_SEED, SETTINGS, Spec
 from digitlab.studies import tuning
+from digitlab.studies.criterion import Question
 from digitlab.studies.design import Design, branch_plans
 from digitlab.studies.design.data_choices import distinct, titles_of
 from digitlab.studies.design.layout import Configuration, Contrast, Layout, Range, Variant
@@ -53,6 +55,7 @@ def lay_out(design: Design, *chosen: DataInfo) -> Layout:
     seeds, titles = list(range(first, first + design.looks[0])), titles_of(distinct(chosen))
     layout = Layout(configurations, seeds, variants, ranges, titles if titles[1:] else [])
     _check_count(most_runs(design, layout))
+    check_condition(design, layout, distinct(chosen))
     if len(configurations) == 1 and (design.vary or design.plan != "single"):
         problem = "nothing differs between this plan's configurations"
         raise InputError(f"{problem}; vary a setting that has an effect")
@@ -173,8 +176,14 @@ def _check_count(runs: int) -> None:
 def contrasts_of(design: Design, layout: Layout) -> list[Contrast]:
     if design.plan == "subsets":
         return branch_plans.subset_contrasts(layout)
-    label = layout.short_label
-    return [
-        Contrast(f"{label(at)} against {label(baseline)}{layout.where(at)}", [at], [baseline])
-        for at, baseline in layout.comparisons
-    ]
+    return [contrast_between(layout, *pair) for pair in layout.comparisons]
+
+
+def contrast_between(layout: Layout, changed: int, baseline: int) -> Contrast:
+    sides = layout.short_label(changed), layout.short_label(baseline)
+    return Contrast(" against ".join(sides) + layout.where(changed), sides, [changed], [baseline])
+
+
+def check_condition(question: Question, layout: Layout, datasets: Sequence[DataInfo]) -> None:
+    for each in layout.configurations:
+        one_condition(question.under).check(each.spec, datasets[each.data])

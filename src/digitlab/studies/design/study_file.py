@@ -11,7 +11,7 @@ from digitlab.errors import InputError
 from digitlab.settings.kinds import is_code
 from digitlab.settings.options import MNIST, STORED
 from digitlab.settings.resolving import parse_settings
-from digitlab.settings.spec import CODE_SETTINGS
+from digitlab.settings.spec import CODE_SETTINGS, SETTINGS
 from digitlab.studies.design.parsing import (
     OTHER_OPTIONS,
     parse_configurations,
@@ -37,6 +37,11 @@ def with_study_file(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
         settings.update(
             {n: _code_beside(path, settings[n]) for n in CODE_SETTINGS if n in settings}
         )
+    if "measure" in stored:
+        stored["measure"] = _code_beside(path, stored["measure"])
+    if "track" in stored:
+        tracked = SETTINGS["track"].parse(stored["track"])
+        stored["track"] = [_code_beside(path, each) for each in tracked]
     for name in vary.keys() & CODE_SETTINGS:
         vary[name] = [_code_beside(path, value) for value in vary[name]]
 

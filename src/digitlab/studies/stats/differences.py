@@ -50,7 +50,8 @@ class Differences:
     """Accumulates paired differences one seed at a time, keeping only sums."""
 
     def __init__(self, images: int, resolution: float) -> None:
-        self.resolution = resolution
+        """Take 1 for the images of a measure that is a single number. Only seeds then count."""
+        self.images, self.resolution = images, resolution
         self.seed_means: list[float] = []
         self._image_sums, self._squares = np.zeros(images), 0.0
 
@@ -60,7 +61,7 @@ class Differences:
         self._squares += float(np.square(by_image).sum())
 
     def estimate(self) -> Estimate:
-        seeds, images = len(self.seed_means), len(self._image_sums)
+        seeds, images = len(self.seed_means), self.images
         mean = statistics.fmean(self.seed_means)
         seed_squares = images * sum((each - mean) ** 2 for each in self.seed_means)
         image_squares = seeds * float(np.square(self._image_sums / seeds - mean).sum())

@@ -104,9 +104,10 @@ def _scores(
     study: StudyRuns, checkpoint: str, images: int, by_seed: Callable[[Criterion], list[float]]
 ) -> Scores:
     """Return an interval over seeds for each measure that the study shows."""
-    intervals = {}
-    for measure in measures.shown(also=study.criterion.measure.name):
-        values = [each for each in by_seed(Criterion(checkpoint, measure)) if not math.isnan(each)]
+    intervals, own = {}, study.criterion
+    for measure in {each.name: each for each in [*measures.shown(), own.measure]}.values():
+        criterion = own._replace(checkpoint=checkpoint, measure=measure)
+        values = [each for each in by_seed(criterion) if not math.isnan(each)]
         intervals[measure.name] = interval(values, floor=measure.is_count / images)
     return Scores.of(intervals)
 

@@ -35,7 +35,7 @@ class LiveRun:
         self.pool = request.training_pool()
         record.train_seconds += perf_counter() - started
         no_gains = np.ones((0, self.network.depth), np.float32)
-        self.progress = Progress(0, self.spec.epochs * self.spec.steps_per_epoch, no_gains)
+        self.progress = Progress(0, self.spec.total_steps, no_gains)
 
 
 # It yields Progress during long work, so that the run can stop, and returns columns of history.
@@ -57,5 +57,6 @@ class Observer:
         yield from ()
 
     def after_epoch(self, weights: Parameters) -> Observing:
+        """See the weights at each of the spec's `scored_steps`."""
         yield from ()
         return {}

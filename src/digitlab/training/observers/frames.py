@@ -31,7 +31,7 @@ class Frame(NamedTuple):
 
 def frame_steps(spec: Spec) -> tuple[int, ...]:
     """Return the steps to film. They are densest early, where most of the learning comes."""
-    steps = np.geomspace(1, spec.epochs * spec.steps_per_epoch, FRAMES)
+    steps = np.geomspace(1, spec.total_steps, FRAMES)
     return (0, *np.unique(np.rint(steps).astype(int)).tolist())
 
 

@@ -38,9 +38,9 @@ class Health(Observer):
             self._record(weights, 0)
 
     def after_epoch(self, weights: Parameters) -> Observing:
-        epoch = len(self.run.record.history) + 1
-        if epoch == self.run.spec.epochs or epoch.bit_count() == 1:
-            self._record(weights, self.run.progress.step)
+        step, steps, _ = self.run.progress
+        if step == steps or (len(self.run.record.history) + 1).bit_count() == 1:
+            self._record(weights, step)
         return super().after_epoch(weights)
 
     def _record(self, weights: Parameters, step: int) -> None:

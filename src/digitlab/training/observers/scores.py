@@ -8,7 +8,7 @@ import numpy as np
 
 from digitlab.arrays import Floats
 from digitlab.data.dataset import Part
-from digitlab.measures import MEASURES
+from digitlab.measures import RECORDED
 from digitlab.model.loss import best_temperature
 from digitlab.model.weights import Parameters, weights_sha256, with_temperature
 from digitlab.training import scoring
@@ -19,7 +19,7 @@ WATCHED_TRAINING_IMAGES = 4_000  # Scoring every one would cost a third of an ep
 
 
 class Validation(Observer):
-    """Takes every measure on the validation images, and on a fixed part of the training images."""
+    """Takes every recorded measure on the validation images, and on some training images."""
 
     def after_epoch(self, weights: Parameters) -> Observing:
         run, columns = self.run, dict[str, float]()
@@ -29,7 +29,7 @@ class Validation(Observer):
         }
         for part, indices in parts.items():
             score, _ = yield from _score(run, run.pool.take(indices))
-            columns |= {f"{part}_{name}": score[name] for name in MEASURES}
+            columns |= {f"{part}_{name}": score[name] for name in RECORDED}
         return columns
 
 
@@ -46,7 +46,7 @@ def test(
     """Test both checkpoints, and complete the record. The engine holds the final weights."""
     at_final = at_selected = yield from _test_loaded(run, final)
     record = run.record
-    if selected and record.selected_epoch != run.spec.epochs:
+    if selected and record.selected is not record.history[-1]:
         run.engine.set_weights(selected)
         at_selected = yield from _test_loaded(run, selected)
     record.test = Checkpoints(at_selected.score, at_final.score)

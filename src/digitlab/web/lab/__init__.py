@@ -19,6 +19,7 @@ from digitlab.running.user_objects import UserObjects
 from digitlab.settings.options import STORED
 from digitlab.store import Store
 from digitlab.studies import catalogue, resuming
+from digitlab.studies.criterion import Question
 from digitlab.studies.design.layout import Layout
 from digitlab.studies.runner import Runner
 from digitlab.training.observers.frames import frame_steps
@@ -242,7 +243,7 @@ class Lab:
         self._require_images(form.layout, page.data.info)
         spec, *others = form.layout.specs()
         # A name or a measure of its own is worth a study, even of one run.
-        asks_more = form.design.configurations or "measure" in form.design.options()
+        asks_more = form.design.configurations or form.design.question != Question()
         if not (others or form.layout.ranges or asks_more):
             request = prepare_alone(spec, page.data, form.backend, form.objects)
             filmed = request._replace(frame_steps=frame_steps(request.spec))

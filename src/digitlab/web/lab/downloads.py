@@ -16,7 +16,7 @@ from digitlab.pictures import marks
 from digitlab.settings.options import SIZE
 from digitlab.store.run import StoredRun
 from digitlab.views import report
-from digitlab.views.paper import plot_for_paper
+from digitlab.views.figures.paper import plot_for_paper
 from digitlab.web.lab.page_state import PageState
 
 PACKAGE = Path(__file__).parents[2]

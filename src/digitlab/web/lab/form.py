@@ -27,7 +27,11 @@ from digitlab.studies.tuning import USUAL_RATES
 # A setting without a title is not for the lab. `vary` is a setting's name, with its `values`,
 # and `tune` is one with its `range`.
 IN_FORM = {name: setting for name, setting in SETTINGS.items() if setting.title}
-PARSED = IN_FORM | STUDY_SETTINGS | {"backend": BACKEND}
+# The view has a `checkpoint` of its own, and the measure's name says which one a verdict takes.
+ASKED = {
+    name: each for name, each in STUDY_SETTINGS.items() if name not in ("checkpoint", "better")
+}
+PARSED = IN_FORM | ASKED | {"backend": BACKEND}
 FIELDS = (*PARSED, "data", "configurations", "vary", "values", "tune", "range")
 # What the plan and the branches hold until they are edited. The command line has no such value.
 SUGGESTED = "suggested"
@@ -39,6 +43,9 @@ TITLES = {name: setting.title for name, setting in IN_FORM.items()} | {
     "max_seeds": "Most seeds",
     "measure": "What verdicts judge",
     "margin": "The margin",
+    "under": "The condition",
+    "better": "The better direction",
+    "checkpoint": "The checkpoint",
     "backend": "Backend",
     "data": "That data",
     "configurations": "A named configuration",
@@ -58,6 +65,10 @@ UPLOAD_FIELDS = {  # The title of each data setting, by which the upload's refus
     "preparation": "Preparation",
     "grey": "Colour",
 }
+
+
+def as_field(name: str, value: object) -> str:
+    return f"{as_text(value)} for “{TITLES[name]}”"
 
 
 @dataclass
@@ -174,11 +185,13 @@ def read_form(
         design = with_pinned_starts(parse_design(options), experiment.objects.starts)
         if design.has_own_data:  # It would name a path on the server.
             raise SettingError("vary" if "data" in design.vary else "configurations", NO_DATA)
+        if is_code(design.measure):
+            raise SettingError("measure", NO_CODE)
         origin: dict[str, str | bool] = {} if data.bundled else {"data": STORED + data.id}
         design = msgspec.structs.replace(design, data=origin)
         layout = lay_out(design, data)
         for configuration in layout.configurations:
-            if code := configuration.spec.code:
+            if code := configuration.spec.all_code:
                 raise SettingError("configurations" if configuration.name else min(code), NO_CODE)
             experiment.objects.starts.weights_for(configuration.spec, data)
         check([each.spec for each in layout.configurations], data, most_runs(design, layout))
@@ -271,6 +284,8 @@ def fields_of(design: Design) -> dict[str, str] | None:
         return None
     fields = dict.fromkeys(FIELDS, "")
     fields |= {name: as_text(value) for name, value in options.items() if name in PARSED}
+    if design.checkpoint:
+        fields["measure"] = "final-" * (design.checkpoint == "final") + design.measure_name
     for name, values in design.vary.items():
         fields |= {"vary": name, "values": as_values(name, values)}
     for name, ends in design.tune.items():

@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 
+from digitlab.analysis.conditions import BRANCHES, Condition
 from digitlab.analysis.evaluation import Evaluation, evaluate
 from digitlab.analysis.model import Model
 from digitlab.arrays import Floats
@@ -14,6 +15,7 @@ from digitlab.studies.design.layout import Cell
 from digitlab.studies.record import StudyRuns
 from digitlab.training.record import Epoch, Score
 from digitlab.views.findings import Findings, findings_of
+from digitlab.web.lab.form import as_field
 from digitlab.web.lab.session import FILMED, Session
 
 
@@ -89,7 +91,7 @@ class OpenStudy:
 
     def _summarize(self, progress: object) -> tuple[StudyRuns, Findings]:
         study = self.study.snapshot()
-        return study, findings_of(study)
+        return study, findings_of(study, as_field)
 
     def _model(self, cell: Cell, checkpoint: str) -> Model:
         return Model.of(self.run(cell), checkpoint)
@@ -99,7 +101,7 @@ class OpenStudy:
     ) -> tuple[Score | Evaluation, Floats]:
         """Return the stored score and probabilities, or compute them with branches removed."""
         if removed:
-            return evaluate(self.model(cell, checkpoint), removed)
+            return evaluate(self.model(cell, checkpoint), Condition.of({BRANCHES: removed}))
         run = self.run(cell)
         assert run.record.test
         return run.record.test[checkpoint], run.probabilities(checkpoint)

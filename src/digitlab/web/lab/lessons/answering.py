@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.measures import MEASURES
+from digitlab.measures import RECORDED
 from digitlab.studies.design.parsing import configuration_pairs
 from digitlab.studies.record import StudyRuns
 from digitlab.views import sketches
@@ -71,7 +71,7 @@ def answer(lesson: Lesson, study: StudyRuns) -> Answer:
     )
     # Two measures cannot share an axis.
     kinds = (
-        [curve for curve in lesson.curves if CURVES[curve] is each] for each in MEASURES.values()
+        [curve for curve in lesson.curves if CURVES[curve] is each] for each in RECORDED.values()
     )
     charts = [_chart(curves, study) for curves in kinds if curves]
     return Answer(right, text, why if is_usual else "", bars, charts)

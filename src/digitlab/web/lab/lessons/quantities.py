@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from digitlab.analysis.conditions import BRANCHES, Condition
 from digitlab.analysis.evaluation import evaluate
 from digitlab.analysis.model import Model
-from digitlab.measures import MEASURES, Measure
+from digitlab.measures import RECORDED, Measure
 from digitlab.store.run import StoredRun
 from digitlab.studies.criterion import Criterion
 
@@ -37,7 +38,9 @@ def _quantities_of(measure: Measure) -> dict[str, Quantity]:
 
 
 def _without_branches(run: StoredRun) -> float:
-    return 100 * evaluate(Model.of(run, "final"), run.record.spec.branches).evaluation.accuracy
+    return (
+        100 * evaluate(Model.of(run, "final"), Condition.of({BRANCHES: "all"})).evaluation.accuracy
+    )
 
 
 def _dead(run: StoredRun) -> float:
@@ -46,8 +49,8 @@ def _dead(run: StoredRun) -> float:
     return 100 * dead / max(1, sum(network.widths))
 
 
-MEASURED = {name: each for m in MEASURES.values() for name, each in _quantities_of(m).items()}
-CURVES = {f"{part}_{name}": MEASURES[name] for name in MEASURES for part in ("train", "validation")}
+MEASURED = {name: each for m in RECORDED.values() for name, each in _quantities_of(m).items()}
+CURVES = {f"{part}_{name}": RECORDED[name] for name in RECORDED for part in ("train", "validation")}
 _accuracy = MEASURED["accuracy"].of_run
 QUANTITIES = MEASURED | {
     "lowest": Quantity("The worst seed’s test accuracy", _accuracy, of_seeds=min),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from digitlab.views import study_figures
+from digitlab.views.figures import curves, studies
 from digitlab.web.lab.page_state import PageState
 
 
@@ -11,10 +11,10 @@ def values(page: PageState) -> dict[str, Any] | None:
     if opened is None or not (opened.running or any(opened.histories().values())):
         return None
     study, findings = opened.findings
-    by_epoch = study_figures.curves(study.layout, opened.histories())
+    by_epoch = curves.curves(studies.series_of(study.layout, opened.histories()))
     for figure in by_epoch:
         figure.layout["height"] = 250
     return {
         "by_epoch": by_epoch,
-        "comparisons": study_figures.comparisons(study, findings, page.view.checkpoint),
+        "comparisons": studies.comparisons(study, findings, page.view.checkpoint),
     }

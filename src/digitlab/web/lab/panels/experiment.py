@@ -6,10 +6,10 @@ from digitlab import wording
 from digitlab.settings.declaration import Setting
 from digitlab.settings.description import as_text
 from digitlab.settings.kinds import SWITCH
-from digitlab.settings.options import DATA_SETTINGS, MEASURE_NAMES, STORED
+from digitlab.settings.options import CRITERION_NAMES, DATA_SETTINGS, STORED
 from digitlab.settings.presets import PRESETS
 from digitlab.settings.spec import Spec
-from digitlab.studies.criterion import Criterion
+from digitlab.studies.criterion import Question
 from digitlab.studies.design.parsing import TUNABLE, VARIABLE
 from digitlab.web.lab.form import IN_FORM, UPLOAD_FIELDS
 from digitlab.web.lab.page_state import PageState
@@ -18,7 +18,7 @@ from digitlab.web.lab.page_state import PageState
 BASIC = ("preset", "train_images", "widths", "epochs", "lr", "activation", "dropout")
 COMPARING = (
     *("seeds", "seed", "max_seeds", "plan", "order", "drop_branches", "drop_rate"),
-    *("vary", "values", "tune", "range", "configurations", "measure", "margin"),
+    *("vary", "values", "tune", "range", "configurations", "measure", "margin", "under"),
 )
 Options = list[tuple[str, str]]  # each value, and its text
 
@@ -59,9 +59,9 @@ def values(page: PageState) -> dict[str, Any] | None:
         "folded": folded,
         "changed": {name for name, text in form.given.items() if text != usual.get(name, "")},
         "criteria": [
-            ("" if name == "accuracy" else name, _in_words(name)) for name in MEASURE_NAMES
+            ("" if name == "accuracy" else name, _in_words(name)) for name in CRITERION_NAMES
         ],
-        "measure": Criterion.named(form.design.measure if form.design else "accuracy").measure,
+        "measure": (form.design or Question()).criterion.measure,
         "presets": PRESETS.values(),
         "backends": [("", "auto"), *((name, name) for name in page.host.backends)],
         "download": page.host.bytes_to_download(specs, data) if specs else 0,
@@ -77,5 +77,5 @@ def values(page: PageState) -> dict[str, Any] | None:
 
 
 def _in_words(name: str) -> str:
-    checkpoint, measure = Criterion.named(name)
+    checkpoint, measure, _ = Question(measure=name).criterion
     return f"{measure.title.capitalize()}, {checkpoint} epoch"

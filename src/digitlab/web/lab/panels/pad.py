@@ -1,6 +1,5 @@
 """Reads the visitor's own drawing or picture, with the built-in reader or with their own run."""
 
-import functools
 from typing import Any, NamedTuple
 
 from digitlab.analysis.model import Model
@@ -33,7 +32,7 @@ def own_picture(page: PageState, model: Model | None) -> OwnPicture:
     data, probabilities = mnist.INFO, BUILT_IN_CLASSIFIER.probabilities
     if model:
         data = model.record.data
-        probabilities = functools.partial(model.probabilities, removed=page.removed)
+        probabilities = model.without_branches(page.removed).probabilities
     answer = answer_for(picture, data, probabilities, prepare=page.view.prepare)
     return OwnPicture(answer, picture.shape)
 

@@ -8,7 +8,7 @@ from digitlab.store.run import StoredRun
 from digitlab.studies import resuming
 from digitlab.studies.design.layout import Cell
 from digitlab.studies.record import StudyRuns
-from digitlab.views.findings import look_in_words
+from digitlab.views.verdicts import look_in_words
 from digitlab.web.lab.form import fields_of
 from digitlab.web.lab.page_state import PageState
 

@@ -1,6 +1,5 @@
 """A figure laid out to stand alone, in a paper: with its legend, at a size in inches."""
 
-import copy
 import math
 from collections.abc import Collection
 from html import unescape
@@ -18,14 +17,14 @@ LETTER_WIDTH, LINE_HEIGHT, AXIS_HEIGHT, LEAST_PLOT_HEIGHT = 6, 13, 60, 110
 
 def plot_for_paper(figure: Figure, inches: tuple[float, float] | None = None) -> dict[str, Any]:
     """Lay a figure out for print: by default one column wide, and as tall as it needs."""
-    layout = copy.deepcopy(figure.layout)
+    layout = figure.alone
     width = round(inches[0] * PIXELS_PER_INCH) if inches else COLUMN_WIDTH
     columns = _legend_columns(figure, width)
     length = int((width / columns - SWATCH_WIDTH) / LETTER_WIDTH)
     names = {key.label: wrapped(key.label, length) for key in figure.legend}
     legend_height = _height_of(names.values(), ROW_HEIGHT, columns)
     rows = layout["yaxis"]["ticktext"] if figure.name == "differences" else ()
-    rows_height = _height_of(rows, LINE_HEIGHT)
+    rows_height = _height_of(rows, LINE_HEIGHT) + 2 * LINE_HEIGHT * bool(figure.marks and rows)
     natural = (
         max(COLUMN_HEIGHT, int(0.75 * layout["height"]), rows_height + AXIS_HEIGHT) + legend_height
     )
@@ -50,8 +49,6 @@ def plot_for_paper(figure: Figure, inches: tuple[float, float] | None = None) ->
     }
     for axis in ("xaxis", "yaxis"):
         layout[axis]["title"]["font"] = {"size": FONT_SIZE}
-    if figure.standalone_axis:
-        layout["yaxis"]["title"]["text"] = figure.standalone_axis
     data = [
         trace | {"name": names.get(unescape(trace.get("name", "")), "")} for trace in figure.data
     ]

@@ -1,5 +1,7 @@
 """Charts, as plain data for plotly.js."""
 
+import copy
+import math
 import statistics
 import textwrap
 from collections.abc import Sequence
@@ -8,14 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from digitlab import measures
 from digitlab.arrays import Indices
+from digitlab.errors import SettingError
 from digitlab.measures import Calibration
-from digitlab.training.record import Epoch
-from digitlab.views.tables import PARTS
 
 Trace = dict[str, Any]
-History = Sequence[Epoch]
 
 # The first six follow Okabe and Ito's, for colour-blind readers. All show on white and on black.
 PALETTE = (
@@ -26,11 +25,6 @@ NEUTRAL, GRID = "#7d8694", "rgba(125,134,148,0.2)"
 DASHES = ("solid", "dash", "dot", "dashdot")
 SOLID_LINES = 8  # Hue alone tells no more apart.
 USUAL_LOSS_CEILING = 5.0  # nats, about twice that of guessing among ten classes
-CURVES = {
-    f"{part}-{measure.name.replace('_', '-')}": (part, measure)
-    for measure in measures.shown()
-    for part in (("validation", "train") if measure.name == "loss" else ("validation",))
-}
 
 
 class Key(NamedTuple):
@@ -46,6 +40,7 @@ class Figure(NamedTuple):
     data: list[Trace]
     layout: dict[str, Any]
     standalone_axis: str = ""  # the y axis's title where there is no heading to say what it shows
+    marks: str = ""  # what its bands or bars show, for where it stands without its caption
 
     @property
     def plot(self) -> dict[str, Any]:
@@ -53,19 +48,20 @@ class Figure(NamedTuple):
         return {"data": self.data, "layout": self.layout}
 
     @property
+    def alone(self) -> dict[str, Any]:
+        """Its layout where it has no heading and no caption."""
+        layout = copy.deepcopy(self.layout)
+        if self.standalone_axis:
+            layout["yaxis"]["title"]["text"] = self.standalone_axis
+        if self.marks:
+            layout["xaxis"]["title"]["text"] += f"<br><i>{wrapped(self.marks, 48)}</i>"
+        return layout
+
+    @property
     def legend(self) -> list[Key]:
         lines = [t for t in self.data if t.get("showlegend", True) and {"name", "line"} <= t.keys()]
         keys = [Key(unescape(t["name"]), t["line"]["color"], t["line"]["dash"]) for t in lines]
         return keys if len(keys) > 1 else []
-
-
-class Series(NamedTuple):
-    """One configuration's histories, a seed each, with the style of its line."""
-
-    label: str
-    histories: list[History]
-    colour: str = PALETTE[0]
-    dash: str = "solid"
 
 
 def wrapped(text: str, length: int) -> str:
@@ -108,96 +104,33 @@ def frame(x: str, y: str, height: int = 270) -> dict[str, Any]:
     }
 
 
-def _translucent(colour: str) -> str:
-    red, green, blue = bytes.fromhex(colour[1:])
-    return f"rgba({red},{green},{blue},0.18)"
+def adjusted(
+    figure: Figure, log: str | None = None, x_label: str | None = None, y_label: str | None = None
+) -> Figure:
+    """Return a figure with these axes logarithmic, and no others, and with the user's titles."""
+    layout = copy.deepcopy(figure.layout)
+    for name, label in (("x", x_label), ("y", y_label)):
+        axis = layout[f"{name}axis"]
+        if label:
+            axis["title"]["text"] = escape(label, quote=False)
+        if log and (is_log := name in log) != (axis.get("type") == "log"):
+            _change_scale(figure, layout, name, is_log)
+    return figure._replace(layout=layout, standalone_axis="" if y_label else figure.standalone_axis)
 
 
-def _curve_traces(series: Series, quantity: str, scale: float) -> list[Trace]:
-    """Draw the longest seeds as a mean with a band, and each shorter one by itself."""
-    seeds = [
-        [scale * epoch[quantity] for epoch in history] for history in series.histories if history
-    ]
-    if not seeds:
-        return []
-    length = max(map(len, seeds))
-    epochs, folded = list(range(1, length + 1)), np.array([s for s in seeds if len(s) == length])
-    line = {"color": series.colour, "width": 2, "dash": series.dash}
-    shared = {
-        "type": "scatter",
-        "mode": "lines",
-        "name": escape(series.label, quote=False),
-        "legendgroup": series.label,
-        "showlegend": False,
-    }
-    traces: list[Trace] = []
-    if len(folded) > 1:
-        outline = {
-            "x": epochs + epochs[::-1],
-            "y": [*folded.max(0).tolist(), *folded.min(0)[::-1].tolist()],
-        }
-        fill = {"fill": "toself", "fillcolor": _translucent(series.colour), "line": {"width": 0}}
-        traces.append(shared | outline | fill | {"hoverinfo": "skip"})
-    for values in (seed for seed in seeds if len(seed) < length):
-        traces.append(
-            shared
-            | {"x": epochs[: len(values)], "y": values, "line": line | {"width": 1, "dash": "dot"}}
-        )
-    mean = {"x": epochs, "y": folded.mean(0).tolist(), "line": line, "showlegend": True}
-    hover = {"hovertemplate": "epoch %{x}: %{y:.4g}", "mode": "lines" if length > 1 else "markers"}
-    return [*traces, shared | mean | hover]
-
-
-def curve(name: str, series: Sequence[Series], epochs: int, selected: int | None = None) -> Figure:
-    part, measure = CURVES[name]
-    title, scale = f"{PARTS[part]} {measure.title}", measure.scale
-    axis = f"{measure.title.capitalize()} ({measure.value_unit})"
-    traces = [t for each in series for t in _curve_traces(each, name.replace("-", "_"), scale)]
-    layout = frame("Epoch", axis)
-    layout["xaxis"] |= {"range": [0.8, epochs + 0.2], "showgrid": False} | (
-        {"dtick": 1} if epochs < 6 else {}
-    )
-    if scale == 1:
-        layout["yaxis"]["rangemode"] = "tozero"
-    elif not traces:
-        layout["yaxis"]["range"] = [0, 100]
-    if selected:
-        upright = {"x0": selected, "x1": selected, "yref": "paper", "y0": 0, "y1": 1}
-        layout["shapes"] = [
-            {"type": "line", **upright, "line": {"color": NEUTRAL, "dash": "dash", "width": 1}}
-        ]
-        side = "right" if selected > epochs / 2 else "left"
-        place = {"x": selected, "xanchor": side, "yref": "paper", "y": 1, "yanchor": "bottom"}
-        layout["margin"]["t"] = 22
-        layout["annotations"] = [
-            {"text": f" selected: epoch {selected} ", "showarrow": False, **place}
-        ]
-    banded = any(len(each.histories) > 1 for each in series)
-    caption = "Lines are means over seeds, and bands their range." if banded else ""
-    if name == "train-loss":
-        caption = f"{caption} It is measured with dropout off.".strip()
-    alone = f"{title} {axis.rpartition(' ')[2]}"
-    return Figure(name, title, caption, traces, layout, alone)
-
-
-def curves(series: Sequence[Series], epochs: int, selected: int | None = None) -> list[Figure]:
-    """Return a curve for each measure. The two losses share a scale, so that their gap shows."""
-    figures = {name: curve(name, series, epochs, selected) for name in CURVES}
-    losses = [figures["train-loss"], figures["validation-loss"]]
-    runs = [
-        [loss for epoch in history for loss in (epoch.train_loss, epoch.validation_loss)]
-        for each in series
-        for history in each.histories
-        if history
-    ]
-    ceiling = loss_ceiling(list(map(max, runs)))
-    top = max((loss for run in runs for loss in run if loss <= ceiling), default=1)
-    for figure in losses:
-        figure.layout["yaxis"]["range"] = [0, 1.05 * top]
-    if any(max(run) > ceiling for run in runs):
-        remark = " A loss that blew up runs off the chart."
-        return [each._replace(caption=(each.caption + remark).strip()) for each in figures.values()]
-    return list(figures.values())
+def _change_scale(figure: Figure, layout: dict[str, Any], name: str, is_log: bool) -> None:
+    axis = layout[f"{name}axis"]
+    means = [v for trace in figure.data if "fill" not in trace for v in trace.get(name, [None])]
+    is_numeric = axis.get("type") != "category" and figure.name not in ("confusion", "grid")
+    if is_log and not (is_numeric and all(value > 0 for value in means if value is not None)):
+        raise SettingError("log", f"needs numbers above zero, and the {name} axis has others")
+    for key in ("range", "rangemode", "dtick", "tickformat"):
+        axis.pop(key, None)
+    axis |= {"type": "log" if is_log else "linear", "exponentformat": "power"}
+    # Plotly places a note on a logarithmic axis by its exponent.
+    for note in layout.get("annotations", ()):
+        if f"{name}ref" not in note:
+            note[name] = math.log10(note[name]) if is_log else 10 ** note[name]
 
 
 def confusion(counts: Indices, names: Sequence[str]) -> Figure:

@@ -1,14 +1,10 @@
 """A study's charts: its curves, its verdicts, its tuning, and a score against a setting."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from html import escape
 from typing import Any
 
-import numpy as np
-
 from digitlab.errors import SettingError, suggestion
-from digitlab.measures import Measure
 from digitlab.running.datasets import without_data
 from digitlab.settings.description import as_text, assignments
 from digitlab.studies.criterion import Criterion
@@ -17,19 +13,33 @@ from digitlab.studies.design.parsing import setting_name
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.stats.statistics import Interval
 from digitlab.views import figures
-from digitlab.views.figures import NEUTRAL, Figure, History, Series, Trace, frame, style_of, wrapped
+from digitlab.views.figures import NEUTRAL, Figure, frame, style_of, wrapped
+from digitlab.views.figures.curves import History, Series
+from digitlab.views.figures.intervals import (
+    BARS,
+    axis_title,
+    fit_losses,
+    line_of,
+    on_a_log_axis,
+    suits_logarithms,
+    with_errors,
+)
 from digitlab.views.findings import Findings
 
 LABEL_LENGTH = 28  # characters in a line
 MOST_NARROWING = 4  # Any more verdicts would hide each other.
 
 
-def curves(layout: Layout, histories: Mapping[Cell, History]) -> list[Figure]:
-    series = [
-        Series(each.label, [histories.get(cell, ()) for cell in layout.cells([at])], *style_of(at))
+def series_of(layout: Layout, histories: Mapping[Cell, History]) -> list[Series]:
+    return [
+        Series(
+            each.label,
+            each.spec,
+            [histories.get(cell, ()) for cell in layout.cells([at])],
+            *style_of(at),
+        )
         for at, each in enumerate(layout.configurations)
     ]
-    return figures.curves(series, max(each.spec.epochs for each in layout.configurations))
 
 
 def comparisons(study: StudyRuns, findings: Findings, checkpoint: str) -> list[Figure]:
@@ -44,70 +54,11 @@ def comparisons(study: StudyRuns, findings: Findings, checkpoint: str) -> list[F
     if any(point.accuracy.final.seeds for point in findings.by_droppable_branches):
         found.append(by_droppable_branches(findings, checkpoint))
     has_scores = any(each.test.final.accuracy.seeds for each in findings.configurations)
+    if findings.best_cells:
+        found.append(grid(study, findings, checkpoint))
     if has_scores and (x := _sweepable(study)):
         found.append(sweep(study, findings, checkpoint, x))
     return found
-
-
-def _axis_title(what: str, measure: Measure) -> str:
-    return f"{what} {measure.title} ({measure.value_unit})"
-
-
-def _with_errors(intervals: Sequence[Interval], axis: str, colour: str, scale: float) -> Trace:
-    """Return points with error bars. One with no mean is left as a gap."""
-    points = [np.array([each.mean, each.low, each.high], float) * scale for each in intervals]
-    means, lows, highs = np.transpose(points)
-    means, below, above = (
-        np.ma.masked_invalid(a).tolist() for a in (means, means - lows, highs - means)
-    )
-    errors = {"array": above, "arrayminus": below, "color": colour, "thickness": 1.5, "width": 4}
-    errors["visible"] = any(above)
-    marker = {"color": colour, "size": 7}
-    return {"type": "scatter", axis: means, f"error_{axis}": errors, "marker": marker}
-
-
-def _line(
-    name: str, index: int, x: Sequence[Any], intervals: Sequence[Interval], scale: float
-) -> Trace:
-    colour, dash = style_of(index)
-    return _with_errors(intervals, "y", colour, scale) | {
-        "x": list(x),
-        "name": escape(name, quote=False),
-        "mode": "lines+markers",
-        "line": {"color": colour, "dash": dash, "width": 1.5},
-        "hovertemplate": "%{x}: %{y:.4g}",
-    }
-
-
-def _fit_losses(layout: dict[str, Any], traces: list[Trace], axis: str) -> None:
-    """Pin any loss that blew up to the chart's edge, so that it does not flatten the rest."""
-    means = [mean for trace in traces for mean in trace[axis] if mean is not None]
-    ceiling = figures.loss_ceiling(list(map(abs, means)))
-    kept = [mean for mean in means if abs(mean) <= ceiling]
-    if len(kept) == len(means):
-        return
-    low, high = min([*kept, 0]), max([*kept, 0])
-    room = 0.25 * (high - low) or 0.1
-    layout[f"{axis}axis"]["range"] = [low - 1.2 * room if axis == "x" else 0, high + 1.2 * room]
-    for trace in traces:
-        errors = trace[f"error_{axis}"]
-        symbols = trace["marker"].setdefault("symbol", ["circle"] * len(trace[axis]))
-        for at, mean in enumerate(trace[axis]):
-            if mean is not None and abs(mean) > ceiling:
-                trace[axis][at] = high + room if mean > 0 else low - room
-                errors["array"][at] = errors["arrayminus"][at] = None
-                way = "up" if axis == "y" else "right" if mean > 0 else "left"
-                symbols[at] = f"triangle-{way}-open"
-    corner = {
-        "xref": "paper",
-        "x": 1,
-        "xanchor": "right",
-        "yref": "paper",
-        "y": 1,
-        "yanchor": "bottom",
-    }
-    layout["annotations"] = [{"text": "triangles: far off the chart", "showarrow": False, **corner}]
-    layout["margin"]["t"] = 22
 
 
 def _band(axis: str, margin: float) -> dict[str, Any]:
@@ -118,9 +69,16 @@ def _band(axis: str, margin: float) -> dict[str, Any]:
     return {"type": "rect", f"{axis}0": -margin, f"{axis}1": margin, **across, **look}
 
 
-def _difference_title(criterion: Criterion) -> str:
+def _difference_title(criterion: Criterion, length: int = 48) -> str:
     test = "Final test" if criterion.checkpoint == "final" else "Test"
-    return f"{test} {criterion.measure.title} difference ({criterion.measure.unit})"
+    measure = criterion.measure
+    title = f"{test} {measure.title} difference"
+    return wrapped(measure.with_unit(title, of_difference=True), length)
+
+
+def _marks(study: StudyRuns) -> str:
+    band = " The grey band counts as no difference." * bool(study.record.design.stored_margin)
+    return f"Bars are the verdicts’ own intervals.{band}"
 
 
 def differences(study: StudyRuns, findings: Findings) -> Figure:
@@ -132,7 +90,7 @@ def differences(study: StudyRuns, findings: Findings) -> Figure:
         labels = [label.replace(against, "") for label in labels]
         title += f"<br>{wrapped(against.replace(' against', 'from', 1), LABEL_LENGTH)}"
     intervals = [study.criterion.possible(verdict.difference) for verdict in verdicts]
-    trace = _with_errors(intervals, "x", figures.PALETTE[0], measure.scale)
+    trace = with_errors(intervals, "x", figures.PALETTE[0], measure.scale)
     trace |= {
         "y": list(range(len(labels))),
         "mode": "markers",
@@ -148,10 +106,9 @@ def differences(study: StudyRuns, findings: Findings) -> Figure:
     layout["yaxis"] |= {"tickvals": trace["y"], "ticktext": ticks, "showgrid": False}
     layout["yaxis"]["range"] = [len(labels) - 0.5, -0.5]
     layout["shapes"] = [_band("x", measure.scale * study.record.design.stored_margin)]
-    caption = "Each verdict’s own interval. The grey band is the margin of equivalence."
-    if not measure.is_share:
-        _fit_losses(layout, [trace], "x")
-    return Figure("differences", "Paired differences", caption, [trace], layout)
+    marks = _marks(study)
+    fit_losses(layout, [trace], "x", measure)
+    return Figure("differences", "Paired differences", marks, [trace], layout, marks=marks)
 
 
 def narrowing(study: StudyRuns, findings: Findings) -> Figure:
@@ -161,46 +118,24 @@ def narrowing(study: StudyRuns, findings: Findings) -> Figure:
         seeds = [nudge * look.seeds for look in verdict.looks]
         if seeds:
             looks = [study.criterion.possible(look) for look in verdict.looks]
-            traces.append(_line(verdict.subject, index, seeds, looks, measure.scale))
-    layout = frame(
-        "Seeds", _difference_title(study.criterion).replace(" difference", "<br>difference")
-    )
+            traces.append(line_of(verdict.subject, index, seeds, looks, measure.scale))
+    layout = frame("Seeds", _difference_title(study.criterion, 24))
     layout["xaxis"] |= {"type": "log", "tickvals": study.record.design.looks, "showgrid": False}
     layout["yaxis"] |= {"zeroline": True, "zerolinecolor": NEUTRAL}
     layout["shapes"] = [_band("y", measure.scale * study.record.design.stored_margin)]
-    caption = "A verdict is settled once its interval leaves zero, or lies within the grey band."
-    return Figure("narrowing", "The interval as seeds were added", caption, traces, layout)
-
-
-def _suits_logarithms(ordered: Sequence[float]) -> bool:
-    """Whether these rising values would lie more evenly on a logarithmic axis."""
-    if len(ordered) < 2 or ordered[0] <= 0 or ordered[-1] < 8 * ordered[0]:
-        return False
-    gaps, ratios = np.diff(ordered), np.diff(np.log(ordered))
-    return bool(ratios.max() / ratios.sum() <= gaps.max() / gaps.sum())
-
-
-def _on_a_log_axis(layout: dict[str, Any], values: Sequence[float]) -> None:
-    ordered = sorted(set(values))
-    if _suits_logarithms(ordered):
-        decades = math.log10(ordered[-1] / ordered[0])
-        layout["xaxis"] |= {
-            "type": "log",
-            "exponentformat": "none",
-            "dtick": math.ceil(decades / 5),
-        }
-    if len(ordered) <= 8:
-        layout["xaxis"] |= {"tickvals": ordered, "ticktext": [f"{v:,g}" for v in ordered]}
+    caption = f"{_marks(study)} One is settled once it leaves zero, or lies within the band."
+    title = "The interval as seeds were added"
+    return Figure("narrowing", title, caption, traces, layout, marks=_marks(study))
 
 
 def tuning(study: StudyRuns, setting: str) -> Figure:
-    measure, traces = study.criterion.measure, []
+    measure, traces = (study.record.declared or study.record.design).criterion.measure, []
     places = {each.label: at for at, each in enumerate(study.layout.configurations)}
     tunings = [each for each in study.record.tunings if each.setting == setting]
     scores = [[Interval(trial.score, None, None, 0) for trial in each.trials] for each in tunings]
     for each, own in zip(tunings, scores, strict=True):
         values = [trial.value for trial in each.trials]
-        trace = _line(each.configuration, places[each.configuration], values, own, measure.scale)
+        trace = line_of(each.configuration, places[each.configuration], values, own, measure.scale)
         trace["marker"] |= {
             "size": [13 if value == each.value else 5 for value in values],
             "symbol": ["star" if value == each.value else "circle" for value in values],
@@ -208,11 +143,10 @@ def tuning(study: StudyRuns, setting: str) -> Figure:
             "line": {"width": 0},
         }
         traces.append(trace)
-    layout = frame(setting.replace("_", " "), _axis_title("Validation", measure))
-    _on_a_log_axis(layout, [trial.value for each in tunings for trial in each.trials])
+    layout = frame(setting.replace("_", " "), axis_title("Validation", measure))
+    on_a_log_axis(layout, [trial.value for each in tunings for trial in each.trials])
     caption = "A star marks the value chosen, and a gap a trial that diverged."
-    if not measure.is_share:
-        _fit_losses(layout, traces, "y")
+    fit_losses(layout, traces, "y", measure)
     is_first = setting == study.record.tunings[0].setting
     name = "tuning" if is_first else f"tuning-{setting.replace('_', '-')}"
     return Figure(name, f"Tuning {setting.replace('_', ' ')}", caption, traces, layout)
@@ -226,13 +160,18 @@ def by_droppable_branches(findings: Findings, checkpoint: str) -> Figure:
         nudge = 0.3 * ((index + 0.5) / len(variants) - 0.5)  # keeps the error bars apart
         counts = [point.droppable + nudge for point in points]
         traces.append(
-            _line(variant, index, counts, [p.accuracy[checkpoint].within(1) for p in points], 100)
+            line_of(variant, index, counts, [p.accuracy[checkpoint].within(1) for p in points], 100)
         )
     layout = frame("Droppable branches", "Test accuracy (%)")
     layout["xaxis"] |= {"dtick": 1, "showgrid": False}
-    caption = f"At the {checkpoint} checkpoint, with uncorrected 95% intervals over seeds."
+    caption = f"At the {checkpoint} checkpoint. {BARS}"
     return Figure(
-        "droppable-branches", "Test accuracy by droppable branches", caption, traces, layout
+        "droppable-branches",
+        "Test accuracy by droppable branches",
+        caption,
+        traces,
+        layout,
+        marks=BARS,
     )
 
 
@@ -290,27 +229,65 @@ def sweep(
         if getattr(spec, x) in lines.setdefault(label, {}):
             label = configuration.label
         score = scores.test[checkpoint][measure.name]
-        lines.setdefault(label, {})[getattr(spec, x)] = score.within(measure.most)
+        lines.setdefault(label, {})[getattr(spec, x)] = score.within(measure.most, measure.least)
 
     numbers = {value: _as_number(value) for points in lines.values() for value in points}
     is_numeric, traces = None not in numbers.values(), []
     ordered = sorted(number for number in numbers.values() if number is not None)
     # A log axis has no place for 0, so 0, 0.001 and 0.1 are spaced evenly instead.
-    has_scale = is_numeric and not (ordered[0] == 0 and _suits_logarithms(ordered[1:]))
+    has_scale = is_numeric and not (ordered[0] == 0 and suits_logarithms(ordered[1:]))
     for index, (label, points) in enumerate(lines.items()):
         values = (
             sorted(points, key=lambda value: numbers[value] or 0) if is_numeric else list(points)
         )
         places = [numbers[v] if has_scale else escape(as_text(v), quote=False) for v in values]
-        traces.append(_line(label, index, places, [points[v] for v in values], measure.scale))
-    layout = frame(x.replace("_", " "), _axis_title("Test", measure))
+        traces.append(line_of(label, index, places, [points[v] for v in values], measure.scale))
+    layout = frame(x.replace("_", " "), axis_title("Test", measure))
     if has_scale:
-        _on_a_log_axis(layout, [number or 0 for number in numbers.values()])
+        on_a_log_axis(layout, [number or 0 for number in numbers.values()])
     else:
         layout["xaxis"]["type"] = "category"
-    caption = f"At the {checkpoint} checkpoint, with uncorrected 95% intervals over seeds."
-    if not measure.is_share:
-        _fit_losses(layout, traces, "y")
+    caption = f"At the {checkpoint} checkpoint. {BARS}"
+    fit_losses(layout, traces, "y", measure)
     return Figure(
-        "sweep", f"Test {measure.title} by {x.replace('_', ' ')}", caption, traces, layout
+        "sweep",
+        f"Test {measure.title} by {x.replace('_', ' ')}",
+        caption,
+        traces,
+        layout,
+        marks=BARS,
     )
+
+
+def grid(study: StudyRuns, findings: Findings, checkpoint: str) -> Figure:
+    """Chart a grid's test scores: the first varied setting across, and the others down."""
+    measure, (x, *others) = study.criterion.measure, without_data(study.record.design.vary)
+    others += ["drop_branches"] * (study.record.design.plan != "single")
+    best, cells = [each.configuration for each in findings.best_cells], {}
+    for at, configuration in enumerate(study.layout.configurations):
+        row = " ".join(as_text(getattr(configuration.spec, name)) for name in others)
+        mean = findings.configurations[at].test[checkpoint][measure.name].mean
+        value = None if mean is None else measure.scale * mean
+        text = "" if value is None else f"{value:{measure.style}}"
+        place = row + study.layout.where(at), as_text(getattr(configuration.spec, x))
+        cells[place] = value, f"<b>★ {text}</b>" if configuration.label in best else text
+    rows, columns = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+    values, texts = (
+        [[cells.get((row, column), (None, ""))[part] for column in columns] for row in rows]
+        for part in (0, 1)
+    )
+    trace: dict[str, Any] = {
+        "type": "heatmap",
+        "z": values,
+        "text": texts,
+        "texttemplate": "%{text}",
+    }
+    trace |= {"colorscale": [[0, "#f3f6fa"], [1, "#7db4e3"]], "reversescale": measure.sign < 0}
+    trace |= {"showscale": False, "xgap": 1, "ygap": 1, "hoverinfo": "skip"}
+    across, down = (", ".join(names).replace("_", " ") for names in ([x], others))
+    layout = frame(across, down, height=max(200, 90 + 32 * len(rows)))
+    for axis, names in (("xaxis", columns), ("yaxis", rows)):
+        ticks = [wrapped(name, LABEL_LENGTH) for name in names]
+        layout[axis] |= {"tickvals": list(range(len(names))), "ticktext": ticks, "showgrid": False}
+    marks = f"Mean {measure.with_unit(f'test {measure.title}')}. ★ is the best on validation."
+    return Figure("grid", "The grid", marks, [trace], layout, marks=marks)

@@ -1,0 +1,115 @@
+"""Takes any measure of any model, under any condition."""
+
+import copy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from digitlab.analysis.altering import as_floats
+from digitlab.analysis.conditions import Condition
+from digitlab.analysis.model import Model
+from digitlab.analysis.parameters import as_parameters, fitted_to
+from digitlab.arrays import Floats, Images
+from digitlab.data.dataset import Part
+from digitlab.engines.protocol import TURNS
+from digitlab.errors import CodeError, InputError
+from digitlab.measures import Measure
+from digitlab.model.weights import Parameters
+from digitlab.training import scoring
+from digitlab.training.code import Code
+from digitlab.training.record import Record, measure_named
+
+if TYPE_CHECKING:
+    from torch import nn
+
+Values = NDArray[Any]  # one for each image, or one alone
+BRIGHTEST = 4  # Floats far beyond 1 are pixels that were not divided by 255.
+
+
+class MeasuredModel:
+    """The model that a measure gets. It takes images in the form in which the measure got them."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self.spec = model, model.record.spec
+
+    def weights(self) -> Parameters:
+        """Return a copy of each layer's weight and bias, or of your own model's state_dict."""
+        return copy.deepcopy(self._model.parameters)
+
+    def matrices(self) -> list[Floats]:
+        """Return a copy of each layer's weights, without the biases."""
+        return list(map(np.copy, self._model.matrices()))
+
+    def with_weights(self, weights: Any) -> "MeasuredModel":
+        parameters = fitted_to(self._model.parameters, as_parameters(weights))
+        return MeasuredModel(self._model.with_parameters(parameters))
+
+    def logits(self, images: ArrayLike) -> Floats:
+        return self._model.logits(self._rows(images))
+
+    def probabilities(self, images: ArrayLike) -> Floats:
+        return self._model.probabilities(self._rows(images))
+
+    def activations(self, images: ArrayLike) -> list[Floats]:
+        return self._model.activations(self._rows(images))
+
+    def module(self) -> "nn.Module":
+        return self._model.module()
+
+    def _rows(self, images: ArrayLike) -> Images:
+        array, data = np.asarray(images), self._model.record.data
+        rows = array.reshape(-1, data.size.inputs)
+        if array.dtype == np.uint8 and not data.scaling:
+            return rows
+        if not data.scaling and rows.max() > BRIGHTEST:
+            raise InputError("in a measure, the model takes pixels as bytes, or from 0 to 1")
+        return rows.astype(np.float32, copy=False)
+
+
+def values_of(measure: Measure, model: Model, part: Part, condition: Condition) -> Values:
+    """Take a measure. If the user's function fails, raise a CodeError that says why."""
+    if measure.by_image:
+        return measure.by_image(scoring.Answers.of(condition.logits(model, part), part.labels))
+    assert measure.function
+    model = condition.model_from(model)
+    _ = model.can_answer or model.engine  # Missing code is no fault of the measure's.
+    # The function gets copies, so that it cannot spoil the data.
+    images = np.concatenate([as_floats(each) for each in condition.images_for(model, part)])
+    arguments = images.reshape(-1, *model.record.data.shape), part.labels.astype(np.int64)
+    try:
+        with TURNS:
+            returned = measure.function(MeasuredModel(model), *arguments)
+    except CodeError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise CodeError.of(error) from error
+    return _checked(returned, len(images))
+
+
+def _checked(returned: Any, images: int) -> Values:
+    wanted = f"one number, or one for each of the {images:,} images"
+    try:
+        values = np.asarray(returned.detach().cpu() if hasattr(returned, "detach") else returned)
+    except (TypeError, ValueError, RuntimeError):
+        values = np.array(None)
+    if values.dtype.kind not in "biuf":
+        raise CodeError(f"it returned {type(returned).__name__}, and must return {wanted}", "")
+    if values.size != 1 and values.squeeze().shape != (images,):
+        raise CodeError(f"it returned the shape {values.shape}, and must return {wanted}", "")
+    if not np.isfinite(values).all():
+        raise CodeError(f"it returned {values[~np.isfinite(values)][0]}, which is not finite", "")
+    return values.ravel() if values.dtype == bool else values.ravel().astype(np.float64)
+
+
+def tracked_value(
+    name: str,
+    code: Code | None,
+    model_code: Code | None,
+    record: Record,
+    weights: Parameters,
+    validation: Part,
+) -> float:
+    """Take a measure of a run that is training, in an engine of its own."""
+    model = Model.trained(record, weights, "final", model_code)
+    return float(values_of(measure_named(name, code), model, validation, Condition()).mean())

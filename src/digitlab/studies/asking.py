@@ -1,0 +1,111 @@
+"""Measures a study's runs by its own question, or by one that is asked afterwards."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from digitlab.analysis.conditions import one_condition
+from digitlab.analysis.measuring import values_of
+from digitlab.analysis.model import Model, needs_code
+from digitlab.data.split import split
+from digitlab.errors import CodeError, InputError, SettingError
+from digitlab.running.user_objects import UserObjects
+from digitlab.settings.kinds import is_code
+from digitlab.settings.spec import MEASURE
+from digitlab.store.run import StoredRun
+from digitlab.studies.criterion import Measurement
+from digitlab.studies.design.parsing import check_question, parse_question
+from digitlab.studies.design.plans import check_condition
+from digitlab.studies.record import StudyRuns
+from digitlab.training.record import Record
+
+
+class Measurer:
+    """Adds to a study the values that its runs' own records do not hold."""
+
+    def __init__(self, study: StudyRuns, objects: UserObjects) -> None:
+        design = study.record.design
+        self._study, self._condition = study, one_condition(design.under)
+        self._measure = objects.measure(design.measure_name)
+        if is_code(design.measure):
+            code = objects.code_for({MEASURE: design.measure})[MEASURE]
+            study.record.sources = {MEASURE: code.source}
+
+    def on_validation(self, model: Model, run: StoredRun) -> float:
+        part = run.dataset.pool.take(split(run.dataset, run.record.spec).validation)
+        return float(values_of(self._measure, model, part, self._condition).mean())
+
+    def add(self, run: StoredRun | None, checkpoints: Sequence[str], *, test: bool = True) -> None:
+        """Measure a run. If the user's code fails, keep the cause in place of the value."""
+        study = self._study
+        for criterion in (study.criterion._replace(checkpoint=each) for each in checkpoints):
+            if criterion.is_recorded or not (run and run.record.test):
+                return
+            if (key := criterion.key(run.record)) in study.record.measured:
+                continue
+            model, found = Model.of(run, criterion.checkpoint), dict[str, Any]()
+            try:
+                if study.record.design.is_grid or not test:
+                    found["validation"] = self.on_validation(model, run)
+                if test:
+                    values = values_of(self._measure, model, run.test_part(), self._condition)
+                    study.by_image[key], found["test"] = values, float(np.mean(values))
+            except (CodeError, SettingError) as error:
+                found = {"problem": error.message}
+            study.record.measured[key] = Measurement(**found)
+
+
+def asked_again(study: StudyRuns, objects: UserObjects, options: Mapping[str, Any]) -> StudyRuns:
+    """Judge a study by another question. What the options leave out stays as it was declared."""
+    record, design = study.record, study.record.design
+    changes = parse_question(objects.named({k: v for k, v in options.items() if v is not None}))
+    is_named = MEASURE in changes
+    if is_named and changes[MEASURE] != design.measure:  # A margin is in the measure's own unit.
+        is_alike = changes[MEASURE].removeprefix("final-") == design.measure_name
+        changes = ({} if is_alike else {"margin": None, "better": None}) | changes
+    if "checkpoint" in changes:
+        changes.setdefault(MEASURE, design.measure_name)
+    elif is_named:
+        is_final = changes[MEASURE].startswith("final-") and not is_code(changes[MEASURE])
+        changes["checkpoint"] = None if is_final else design.criterion.checkpoint
+    asked = msgspec.structs.replace(design, **changes)
+    check_question(asked)
+    check_condition(asked, study.layout, record.datasets)
+
+    has_values = (asked.measure_name, asked.under) == (design.measure_name, design.under)
+    new = StudyRuns(msgspec.structs.replace(record, design=asked, measured={}), study.results)
+    if is_named and is_code(asked.measure):
+        source = objects.code_for({MEASURE: asked.measure})[MEASURE].source
+        is_unchanged = source == record.sources.get(MEASURE) and not study.failed_measurements
+        has_values = has_values and is_unchanged
+    is_declared = (
+        asked.criterion == design.criterion and asked.stored_margin == design.stored_margin
+    )
+    if has_values and is_declared:
+        return study
+    new.record.declared = record.declared or design.question
+    if has_values:
+        new.record.measured, new.by_image = dict(record.measured), dict(study.by_image)
+    runs = [run for _, run in new.placed() if _is_unmeasured(new, run.record)]
+    if runs and is_code(asked.measure) and not is_named:
+        problem = f"{design.measure} is your own code, which runs only when you name it"
+        raise InputError(f"{problem}; give it as the measure again")
+    if without_code := [
+        run for run in runs if run.record.spec.has_own_model and not run.model_code
+    ]:
+        raise needs_code(without_code[0].record)
+    if runs:
+        measurer = Measurer(new, objects)
+        for run in runs:
+            measurer.add(run, [new.criterion.checkpoint])
+    return new
+
+
+def _is_unmeasured(study: StudyRuns, record: Record) -> bool:
+    criterion = study.criterion
+    is_known = (
+        criterion.is_recorded or not record.test or criterion.key(record) in criterion.measured
+    )
+    return not is_known

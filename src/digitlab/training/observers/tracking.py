@@ -1,0 +1,23 @@
+"""Records the measures that `--track` names."""
+
+from time import perf_counter
+
+from digitlab.errors import DigitlabError
+from digitlab.model.weights import Parameters
+from digitlab.training.observers import Observer, Observing
+
+
+class Tracking(Observer):
+    """Takes each tracked measure on the validation images. One that fails leaves a gap."""
+
+    def after_epoch(self, weights: Parameters) -> Observing:
+        run, record, columns, started = self.run, self.run.record, {}, perf_counter()
+        for name, tracker in run.request.trackers.items():
+            try:
+                columns[name] = tracker(record, weights, run.pool.take(run.split.validation))
+            except DigitlabError as error:
+                cause = f"at step {run.progress.step:,}, {getattr(error, 'message', error)}"
+                record.failed_measures = {name: cause} | record.failed_measures
+        record.evaluation_seconds += perf_counter() - started
+        yield from ()
+        return columns

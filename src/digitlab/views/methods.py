@@ -1,0 +1,146 @@
+"""A methods paragraph, made from the record, from which a reader could repeat the work."""
+
+from digitlab import wording
+from digitlab.analysis.conditions import one_condition
+from digitlab.data.dataset import DataInfo
+from digitlab.model.initializers import INITIALIZERS
+from digitlab.settings.description import as_text, assignments, changes_from_preset, recipe
+from digitlab.settings.kinds import NONE
+from digitlab.settings.spec import SETTINGS, Spec
+from digitlab.store.run import StoredRun
+from digitlab.studies import tuning
+from digitlab.studies.design import as_range
+from digitlab.studies.record import StudyRuns
+from digitlab.training.record import Record
+
+SELECTED = {
+    "accuracy": "the weights with the best validation accuracy",
+    "loss": "the weights with the lowest validation loss",
+    "last": "the last weights",
+}
+TO_REPEAT = " To repeat it: "
+MOST_LISTED = 24  # configurations; the command has the rest
+
+
+def methods_of(subject: StoredRun | StudyRuns) -> str:
+    return _of_run(subject.record) if isinstance(subject, StoredRun) else _of_study(subject)
+
+
+def _of_run(record: Record) -> str:
+    spec = record.spec
+    settings = assignments({"preset": spec.preset, **changes_from_preset(spec), "seed": spec.seed})
+    network = f"The network {_training(spec, record.data)}"
+    return (
+        f"{_data(record.data, spec)} {network} {_software([record])} The settings were {settings}."
+    )
+
+
+def _of_study(subject: StudyRuns) -> str:
+    record, layout = subject.record, subject.layout
+    first, *others = layout.configurations
+    sentences = [
+        _data(data, layout.configurations[layout.on_data(at)[0]].spec)
+        for at, data in enumerate(record.datasets)
+    ]
+    whose = f"In {first.label}, the network " if others else "The network "
+    sentences.append(whose + _training(first.spec, subject.record.data_of(0)))
+    if others:
+        changed = [f"{each.label} ({_changes(each.spec, first.spec)})" for each in others]
+        sentences.append(
+            f"The other configurations were {wording.some(changed, MOST_LISTED, '; ')}."
+        )
+    sentences += [_tuning(subject), _seeds(subject), _judging(subject) if others else ""]
+    sentences += [
+        _software(subject.run_records()),
+    ]
+    return " ".join(filter(None, sentences)) + TO_REPEAT + record.command
+
+
+def _data(data: DataInfo, spec: Spec) -> str:
+    name = data.name if data.bundled else f"{data.name} (SHA-256 {data.id}…)"
+    scale = "Values were scaled by powers of two" if data.scaling else "Pixels ran from 0 to 1"
+    return (
+        f"Of {name}, with {len(data.class_names):,} classes of {' × '.join(map(str, data.shape))}, "
+        f"{spec.images_per_epoch:,} images trained, {spec.validation_images:,} validated and "
+        f"{spec.test_images:,} tested, by a split that no seed changes. {scale}."
+    )
+
+
+def _training(spec: Spec, data: DataInfo) -> str:
+    if spec.has_own_model:
+        network = f"was the PyTorch module {spec.model}"
+    else:
+        kind = "residual" if spec.residual else "fully connected"
+        network = f"was {kind}, {'-'.join(map(str, data.network(spec).sizes))}"
+        network += f" with {spec.activation}" * bool(spec.widths)
+    if spec.start_from != NONE:
+        network += f", and started from the weights of {spec.start_from}"
+    elif not spec.has_own_model:
+        network += f", and its weights started {INITIALIZERS[spec.initializer].about}"
+    momentum = "" if spec.replaces("momentum") else f"momentum {spec.momentum:g}, "
+    loss = spec.loss if "loss" in spec.code else "softmax cross-entropy"
+    how = recipe(spec.changed(momentum=0.9)).rpartition(", seed")[0]
+    return (
+        f"{network}. It was trained on {loss} with {momentum}{how}. "
+        f"The selected checkpoint has {SELECTED[spec.select]}."
+    )
+
+
+def _changes(spec: Spec, first: Spec) -> str:
+    differing = {
+        name: value
+        for name, value in spec.to_dict().items()
+        if value != getattr(first, name) and not SETTINGS[name].unmet(spec)
+    }
+    return assignments(differing) or "the same settings"
+
+
+def _tuning(study: StudyRuns) -> str:
+    if not (ranges := study.layout.ranges):
+        return ""
+    measure = (study.record.declared or study.record.design).criterion.measure
+    searched = wording.listed(f"{name} over {as_range(ends)}" for name, ends in ranges.items())
+    seeds = wording.listed(map(as_text, tuning.seeds_for(study.layout.seeds[0])))
+    return (
+        f"The values above come from tuning {searched} by validation {measure.title}, on a grid of "
+        f"{tuning.COARSE_VALUES} values and then {tuning.FINE_VALUES} near the best, with the "
+        f"seeds {seeds}."
+    )
+
+
+def _seeds(study: StudyRuns) -> str:
+    design, seeds = study.record.design, study.layout.seeds
+    which = f"the seeds {seeds[0]} to {seeds[-1]}" if seeds[1:] else f"the seed {seeds[0]}"
+    looks = (
+        f", which were added until the verdicts were settled, with looks at {as_text(design.looks)}"
+    )
+    return f"Each configuration trained on {which}{looks * design.is_automatic}."
+
+
+def _judging(study: StudyRuns) -> str:
+    design, (checkpoint, measure, _) = study.record.design, study.criterion
+    under = one_condition(design.under).in_words
+    title = measure.title.partition(" under ")[0]
+    when = "chosen after the results were seen" if study.record.declared else "declared beforehand"
+    is_single = any(len(each) == 1 for each in study.by_image.values())
+    variance = "seeds" if is_single else "seeds and test images (a two-way analysis of variance)"
+    correction = (
+        "a level of 0.008 at each look" if design.is_automatic else "Holm’s correction at 5%"
+    )
+    margin = f"{measure.scale * design.stored_margin:g} {measure.unit}".strip()
+    tested = ", ".join(filter(None, [f"test {title} at the {checkpoint} checkpoint", under]))
+    sentences = [
+        f"The measure, {when}, was {tested}.",
+        "The best on validation was compared with the next." * design.is_grid,
+        f"Differences were paired by seed, with Student-t intervals over {variance}, and",
+        f"{correction}.",
+        f"Those within {margin} counted as equivalent." * bool(design.stored_margin),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _software(records: list[Record]) -> str:
+    used = {
+        f"digitlab {r.versions.digitlab} ({r.backend} engine, {r.instruction_set})" for r in records
+    }
+    return f"It was computed by {wording.listed(sorted(used))}." if used else ""
