@@ -1,4 +1,5 @@
 // The kernel's entry points. Each `while (claim(...))` is one phase of the team's work.
+#include "gradients.h"
 #include "images.h"
 #include "layer.h"
 #include "loss.h"
@@ -47,6 +48,21 @@ void evaluate(const Network *network, const Call *call, const Team *team, int32_
         batch.size = min(call->batch_size, call->count - batch.first);
         forward_pass(&batch, &me);
         while (claim(&me)) copy_logits(&batch, &me);
+    }
+    restore_denormals(mode);
+}
+
+void input_gradients(const Network *network, const Call *call, const Team *team, int32_t rank) {
+    uint32_t mode = flush_denormals();
+    Member me = {.team = team, .rank = rank};
+    Batch batch = {.network = network, .call = call, .steps = call->steps, .training = true};
+    for (; batch.first < call->count; batch.first += batch.size) {
+        batch.size = min(call->batch_size, call->count - batch.first);
+        forward_pass(&batch, &me);
+        while (claim(&me)) steepest_direction(&batch, &me);
+        for (int index = network->depth - 1; index >= 0; index--)
+            while (claim(&me)) backward(&batch, index, &me);
+        while (claim(&me)) copy_gradients(&batch, &me);
     }
     restore_denormals(mode);
 }

@@ -54,6 +54,7 @@ typedef struct {
     float centre;  // taken from each input
     const Layer *layers;
     Transform transform;
+    Sheet gradient;  // at the inputs; only `input_gradients` needs it
 } Network;
 
 // How one layer takes part in one step.
@@ -74,7 +75,7 @@ typedef struct {
     int32_t count, batch_size;
     uint32_t seen;      // images trained on before these; it numbers their random draws
     const LayerStep *steps;  // [step][depth] when training, [depth] when evaluating
-    float *results;     // [count][2] plain and smoothed losses, or [count][classes] logits
+    float *results;     // [count][2] losses, [count][classes] logits or [count][inputs] gradients
 } Call;
 
 typedef struct {
@@ -92,3 +93,5 @@ typedef struct {
 // Each member of the team calls with its own rank. The results do not depend on the team's size.
 EXPORT void train(const Network *network, const Call *call, const Team *team, int32_t rank);
 EXPORT void evaluate(const Network *network, const Call *call, const Team *team, int32_t rank);
+// It takes floats with their labels, and a network that has no dropout and no distortion.
+EXPORT void input_gradients(const Network *network, const Call *call, const Team *team, int32_t rank);

@@ -123,13 +123,14 @@ static void deactivate(const Batch *batch, int index, int panel, Span rows) {
 
 // Transposing each block of weights costs little, and lets this product skip the zero deltas.
 static void backward(const Batch *batch, int index, const Member *me) {
-    const Layer *layer = &batch->network->layers[index], *below = layer - 1;
+    const Layer *layer = &batch->network->layers[index];
+    Sheet below = index ? layer[-1].delta : batch->network->gradient;
     bool open = batch->steps[index].gain != 0.0f;
     int blocks = panels(layer->outputs);
     for (int panel = 0; panel < panels(layer->inputs); panel++) {
         Span rows = share_of_panel(me, batch->size, layer->inputs, panel);
         if (rows.begin == rows.end) continue;
-        float *out = values_at(batch, below->delta, panel, rows.begin);
+        float *out = values_at(batch, below, panel, rows.begin);
         for (int block = 0; open && block < blocks; block++) {
             int terms = panel_width(layer->outputs, block);
             int columns = panel_width(layer->inputs, panel);
@@ -148,7 +149,7 @@ static void backward(const Batch *batch, int index, const Member *me) {
                 .ahead = layer->weights + weight_index(layer, (block + 1) % blocks, panel * BLOCK),
             });
         }
-        deactivate(batch, index, panel, rows);
+        if (index) deactivate(batch, index, panel, rows);
     }
 }
 

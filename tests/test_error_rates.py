@@ -73,3 +73,26 @@ def test_automatic_seeds_find_what_is_there(images):
     _, margin = WORLDS[images]
     assert share_with({"higher"}, findings("auto", images, 1, 1.5 * margin, False)) > 0.9
     assert share_with({"equivalent"}, findings("auto", images, 1, 0, False)) > 0.8
+
+
+@pytest.mark.parametrize("verdicts", [1, 4])
+@pytest.mark.parametrize("seeds", [3, 12, "auto"])
+def test_a_single_number_gets_false_verdicts_as_seldom(seeds, verdicts):
+    random, false = np.random.default_rng(verdicts), 0
+    looks = looks_up_to(64) if seeds == "auto" else [seeds]
+    for _ in range(STUDIES):
+        pairs = [Differences(1, 1e-9) for _ in range(verdicts)]
+        for count in looks:
+            for pair in pairs:
+                for value in np.diff(random.lognormal(0, 0.5, (count - len(pair.seed_means), 2))):
+                    pair.add(value)
+            estimates = [pair.estimate() for pair in pairs]
+            is_auto = seeds == "auto"
+            found = (
+                decide_at_a_look(estimates, 0, len(looks)) if is_auto else decide_once(estimates, 0)
+            )
+            if all(decision.is_final for decision in found):
+                break
+        false += any(decision.finding != "not resolved" for decision in found)
+    print(f"RATES {seeds} single {verdicts}: {false / STUDIES:.3f}")
+    assert 0 < false / STUDIES <= MOST_FALSE

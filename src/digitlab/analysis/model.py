@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from digitlab.analysis.gradients import InputGradients
 from digitlab.arrays import Floats, Images, Indices
 from digitlab.data.overlap import ImageHashes
-from digitlab.engines.protocol import Engine, EngineConfig
-from digitlab.engines.selection import engine_for
+from digitlab.engines.protocol import Engine, EngineConfig, InspectableEngine
+from digitlab.engines.selection import engine_for, inspectable_engine, useful_threads
 from digitlab.errors import InputError
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.network import forward
@@ -176,12 +175,16 @@ class BuiltInModel(Model):
         return module
 
     @functools.cached_property
-    def _gradients(self) -> InputGradients:
-        return InputGradients(self.network, self.weights)
+    def _gradients(self) -> InspectableEngine:
+        engine = inspectable_engine(
+            EngineConfig(self.network, threads=useful_threads(self.network))
+        )
+        engine.set_weights(self.weights)
+        return engine
 
     def input_gradients(self, images: Floats, labels: Indices) -> Floats:
         with self._in_use:
-            return self._gradients.at(images, labels)
+            return self._gradients.input_gradients(images, labels)
 
     @property
     def hidden_widths(self) -> Sequence[int]:

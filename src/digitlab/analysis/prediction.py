@@ -28,6 +28,7 @@ from digitlab.data.new_images import (
 from digitlab.data.readers import pictures_in_archive
 from digitlab.data.readers.entries import is_data
 from digitlab.data.readers.formats.archives import SUFFIXES
+from digitlab.data.readers.formats.pictures import is_deep
 from digitlab.data.readers.source import DataError, DataFile, Source
 from digitlab.errors import InputError
 from digitlab.parallel import in_parallel
@@ -135,6 +136,8 @@ class Predictor:
                 return answers
             if shown or not (is_archive or path.is_dir() or is_data(DataFile.at(path))):
                 picture, scale = decode(path)
+                if self._takes_as_values(picture):
+                    return self._read_rows(Source(str(path), picture[None]), blank, [None])
                 return [self._read_picture(picture, blank, scale)]
             source = rows_in(path, self.data, self.transpose)
             rows = source.ids or [str(row + 1) for row in range(len(source.pixels))]
@@ -142,6 +145,12 @@ class Predictor:
         except (UnreadablePicture, DataError) as error:
             problem = str(error).removeprefix(str(path)).lstrip(",: ")
             return [msgspec.structs.replace(blank, problem=problem, unreadable=True)]
+
+    def _takes_as_values(self, picture: Array) -> bool:
+        """Whether a picture has the size and the depth of those that the run trained on."""
+        data = self.data
+        is_alike = picture.shape == data.shape and (data.scaling or data.pixel_range[1] > 255)
+        return bool(is_alike and is_deep(picture) and not self.prepare)
 
     def _read_archive(self, path: Path) -> list[Prediction]:
         """Read an archive's pictures, if it has any."""

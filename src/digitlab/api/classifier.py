@@ -19,7 +19,7 @@ from digitlab.running.executors import LocalExecutor
 from digitlab.running.prepare import prepare
 from digitlab.running.trainer import Batch
 from digitlab.settings.options import BACKEND, THREADS
-from digitlab.settings.resolving import spec_for
+from digitlab.settings.resolving import enough_epochs, spec_for
 from digitlab.training import scoring
 from digitlab.training.record import Result
 from digitlab.training.request import RunRequest
@@ -30,7 +30,6 @@ with needs_extra("sklearn", "Classifier"):
     from sklearn.utils.validation import check_is_fitted, validate_data
 
 FLOATS_AND_BYTES = [np.float32, np.float64, np.uint8]
-FEWEST_STEPS, MOST_ADDED_EPOCHS = 1_500, 200
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -127,15 +126,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
         settings = self.get_params()
         backend, _ = BACKEND.parse(settings.pop("backend")), settings.pop("threads")
-        # He's weights are large where inputs are few, and dropout then drowns them in noise.
-        if info.scaling and not (self.init or self.preset or self.residual):
-            settings["init"] = "glorot"
         spec = spec_for(settings, info.size)
         if spec.code:
             raise SettingError("optimizer", "must be built in; for your own, use digitlab.train")
         if self.epochs is None and not spec.steps:
-            enough = min(MOST_ADDED_EPOCHS, FEWEST_STEPS // spec.steps_per_epoch)
-            spec = spec.changed(epochs=max(spec.epochs, enough))
+            spec = spec.changed(epochs=enough_epochs(spec))
         # The loop ends in a test, whose score is of no use here.
         data = Dataset(info, pool, pool.take(np.arange(1)))
         return prepare(with_kept_images(data, spec), data, backend)

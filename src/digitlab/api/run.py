@@ -21,7 +21,7 @@ from digitlab.data.new_images import exact_inputs, labelled_images
 from digitlab.errors import SettingError
 from digitlab.exports import documents
 from digitlab.exports.privacy import for_others, record_for_others
-from digitlab.model.weights import Parameters, with_origin
+from digitlab.model.weights import with_origin
 from digitlab.running import variants
 from digitlab.running.user_objects import UserObjects
 from digitlab.settings.options import ANY_CHECKPOINT, DATA_SETTINGS, REMOVE_BRANCHES
@@ -99,7 +99,7 @@ class Run(StoredRun, Shareable):
         name = ANY_CHECKPOINT.parse(checkpoint or "selected")
         return (self._untrained, "selected") if name == "initial" else (self, name)
 
-    def weights(self, checkpoint: str = "selected") -> Parameters:
+    def weights(self, checkpoint: str = "selected") -> Any:
         """Return each layer's (inputs, outputs) weight and bias, or your model's state_dict."""
         run, own = self.at_checkpoint(checkpoint)
         return with_origin(StoredRun.weights(run, own), run.origin)

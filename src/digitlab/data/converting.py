@@ -18,11 +18,13 @@ def training_inputs(
 ) -> tuple[Images, dict[str, Any]]:
     """Convert the training part, and return it with the fields of DataInfo that say how."""
     pixels.finite_ends(train)
-    if not numbers.are_pixels(train.pixels):
+    if train.features or not numbers.are_pixels(train.pixels):
         train.pixels = colour.as_grey(train.pixels) if grey else train.pixels
         scaling = numbers.scaling_for(train.pixels)
         images = numbers.scaled(train.pixels, scaling)
-        return images, {"scaling": scaling, "pixel_range": numbers.usual_range(images)}
+        usual, names = numbers.usual_range(images), train.features[: numbers.MOST_SCALES + 1]
+        features = names if len(names) <= numbers.MOST_SCALES else ()
+        return images, {"scaling": scaling, "pixel_range": usual, "features": features}
     levels = pixels.pixel_range(train)
     _check_no_stray_sets_scale(train, levels)
     if train.pixels.ndim == 4 and (reason := _why_grey(train, labels, levels, grey)):
@@ -77,6 +79,7 @@ def as_trained(
     source: Source, data: DataInfo, *, exactly: bool = False, slack: float = pixels.EXACTLY
 ) -> Images:
     """Convert new images as the training part was, and warn in the source of any conversion."""
+    source.order_as(data.features)
     if source.pixels.shape[-2:] != (data.height, data.width):
         found = "{} × {}".format(*source.pixels.shape[-2:])
         problem = f"its images are {found}, but the run takes {data.height} × {data.width}"

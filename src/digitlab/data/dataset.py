@@ -71,6 +71,7 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     colours_last: bool = True  # whether the files had each pixel's three values together instead
     floats: bool = False  # whether the training images are float32, and not bytes
     scaling: Scaling | None = None  # if they are numbers, and not pixels
+    features: tuple[str, ...] = ()  # their names, by which new tables are put in order
     unrounded: bool = False  # Version 0.2 rounded all values to bytes, and so its runs still do.
     labels: tuple[str, ...] = ()  # each class's label in the files, if it was given another name
     pixel_range: tuple[float, float] = (0, 255)  # black and white in the files; or the usual inputs
@@ -90,7 +91,8 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def reuse_key(self) -> tuple[object, ...]:
         """What must match for a run to be reused: the images, and how their files were read."""
-        return self.sha256, self.pixel_range, self.inverted, self.transposed, self.withheld
+        reading = self.pixel_range, self.inverted, self.transposed, self.features
+        return self.sha256, *reading, self.withheld
 
     @property
     def shape(self) -> tuple[int, ...]:

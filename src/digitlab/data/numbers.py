@@ -12,7 +12,7 @@ from digitlab.data.dataset import Scaling
 SAMPLED_VALUES = 2_000_000
 MOST_SCALES = 4_096  # Any more columns share one, since every run's record holds them.
 USUAL_SPREADS = (0.1, 5.0)  # with which a network's first weights and learning rates work
-SMALLEST_PICTURE = 5  # pixels a side
+SMALLEST_PICTURE, FEWEST_IN_A_LINE = 5, 64  # pixels
 
 
 def _sample(values: Stack) -> Floats:
@@ -25,6 +25,12 @@ def _without_outliers(sample: Floats, axis: int | None = None) -> Floats:
 
 
 def are_pixels(values: Stack) -> bool:
+    """Whether these values are to be read as pixels. A short line is a table's features."""
+    is_short_line = min(values.shape[-2:]) <= 2 and values[0].size < FEWEST_IN_A_LINE
+    return not is_short_line and are_shades(values)
+
+
+def are_shades(values: Stack) -> bool:
     """Whether these values are plainly shades between a black and a white.
 
     A few strays make no difference, so that they can then be refused.

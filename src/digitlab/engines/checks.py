@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from digitlab.arrays import Floats, Images
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.data.dataset import Part
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
 from digitlab.model.network import Network
@@ -39,6 +39,15 @@ def check_gains(network: Network, gains: Floats) -> None:
     _require(gains.shape[1:] == (network.depth,), "a gain for each layer")
     fixed = [not network.is_branch(layer) for layer in range(network.depth)]
     _require((gains[:, fixed] == 1).all(), "a gain of 1 outside the branches")
+
+
+def check_for_gradients(config: EngineConfig, images: Floats, labels: Indices) -> None:
+    check_images(config.network, images)
+    _require(images.dtype == np.float32 and labels.shape == (len(images),), "floats with labels")
+    _require(
+        0 <= labels.min() <= labels.max() < config.network.classes, "labels within the classes"
+    )
+    _require(not (config.dropout or any(config.distortion)), "no dropout and no distortion")
 
 
 def check_steps(config: EngineConfig, steps: Minibatches) -> Part:

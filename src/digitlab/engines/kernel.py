@@ -49,6 +49,7 @@ class Network(Structure):
         *_fields(c_float, "dropout_scale smoothing centre"),
         ("layers", POINTER(Layer)),
         ("transform", Transform),
+        ("gradient", Sheet),
     )
 
 
@@ -95,7 +96,7 @@ def library(instruction_set: str) -> ctypes.CDLL:
         loaded = ctypes.CDLL(str(_files()[instruction_set]))
     except (KeyError, OSError) as error:
         raise EngineError(f"the {instruction_set} kernel cannot be loaded ({error})") from error
-    for entry in (loaded.train, loaded.evaluate):
+    for entry in (loaded.train, loaded.evaluate, loaded.input_gradients):
         entry.argtypes = (POINTER(Network), POINTER(Call), POINTER(Team), c_int32)
         entry.restype = None
     return loaded

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import numpy as np
 from numpy.typing import DTypeLike
 
-from digitlab.arrays import Floats, Images
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.engines import kernel
-from digitlab.engines.checks import check_gains, check_images, check_steps
+from digitlab.engines.checks import check_for_gradients, check_gains, check_images, check_steps
 from digitlab.engines.fused import STEP_FIELDS, FusedOptimizerEngine
 from digitlab.engines.kernel import BLOCK
 from digitlab.engines.memory import Arena
@@ -106,6 +106,20 @@ class NativeEngine(FusedOptimizerEngine):
             self._library.evaluate, call, self._gains_table, logits, single_threaded=is_small
         )
         return logits
+
+    def input_gradients(self, images: Floats, labels: Indices) -> Floats:
+        check_for_gradients(self.config, images, labels)
+        if not self._description.gradient.values:
+            self._description.gradient = self._sheet(self.network.inputs)
+        images, labels = np.ascontiguousarray(images), np.ascontiguousarray(labels, np.int32)
+        call = kernel.Call(
+            **_address_of(images), labels=labels.ctypes.data, count=len(images), batch_size=BLOCK
+        )
+        gains = np.ones((self.network.depth, len(STEP_FIELDS)), np.float32)
+        self._call_kernel(
+            self._library.input_gradients, call, gains, found := np.empty_like(images)
+        )
+        return found
 
     def hidden_outputs(self, batch: Minibatches) -> list[Floats]:
         """Return each hidden layer's output in the step that was just taken on this minibatch."""

@@ -126,7 +126,10 @@ class Engine(Protocol):
 
 
 class InspectableEngine(Engine, Protocol):
-    """An engine that can also show its hidden layers' outputs."""
+    """An engine that can also show its hidden layers' outputs, and the gradient at its inputs."""
+
+    def input_gradients(self, images: Floats, labels: Indices) -> Floats:
+        """Return a positive multiple of the gradient of each image's loss."""
 
     def hidden_outputs(self, batch: Minibatches) -> list[Floats]:
         """Return each hidden layer's output, after a step of rate zero on this minibatch."""

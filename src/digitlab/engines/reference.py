@@ -8,8 +8,8 @@ from digitlab.engines.features import FEATURES
 from digitlab.engines.protocol import Backend, EngineConfig, Minibatches, State
 from digitlab.model import transforms
 from digitlab.model.draws import Purpose, Stream, threshold
-from digitlab.model.loss import cross_entropy
-from digitlab.model.network import ForwardPass, backward, forward, weight_gradients
+from digitlab.model.loss import cross_entropy, steepest_direction
+from digitlab.model.network import ForwardPass, backward, forward, input_gradient, weight_gradients
 from digitlab.model.weights import Linear, Parameters, Weights
 from digitlab.settings.optimizers import OPTIMIZERS, Step
 
@@ -53,6 +53,16 @@ class ReferenceEngine:
     def hidden_outputs(self, batch: Minibatches) -> list[Floats]:
         with np.errstate(all="ignore"):
             return self.training_pass(batch).inputs[1:]
+
+    def input_gradients(self, images: Floats, labels: Indices) -> Floats:
+        network, weights, gains = self.network, self._state.weights, self.network.gains_without()
+        with blas.one_thread(), np.errstate(all="ignore"):
+            done = forward(network, weights, self._inputs(images), gains)
+            deltas = backward(network, weights, done, steepest_direction(done.logits, labels))
+            gradient = input_gradient(network, weights, 0, deltas[0], gains)
+        if not network.deskew:
+            return gradient
+        return transforms.before_deskewing(images, network.image_shape, gradient)
 
     def _step(self, batch: Minibatches) -> Floats:
         config, (weights, moments, counts) = self.config, self._state

@@ -65,8 +65,7 @@ class SelectedBackend(NamedTuple):
         """Choose the threads for one of `jobs` runs of a built-in network on this machine."""
         if not self.backend.threaded:
             return 1
-        useful = network.parameters // PARAMETERS_PER_THREAD
-        return wanted or max(1, min(useful, machine.usable_cores() // jobs))
+        return wanted or useful_threads(network, jobs)
 
     def threads_for_code(self, wanted: int | None) -> int:
         """Choose the threads for a run of the user's code.
@@ -74,6 +73,10 @@ class SelectedBackend(NamedTuple):
         Their number can change the last bits, so it does not depend on the number of jobs.
         """
         return wanted or self.backend.threads_for_code
+
+
+def useful_threads(network: Network, jobs: int = 1) -> int:
+    return max(1, min(network.parameters // PARAMETERS_PER_THREAD, machine.usable_cores() // jobs))
 
 
 def select_backend(

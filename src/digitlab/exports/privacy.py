@@ -20,7 +20,16 @@ FOLDERS = re.compile(rf"""(?<![^\s=(,"']){ROOT}(?:(?!\s{ROOT})[^"'\n])*[\\/]""")
 # Elsewhere in code, a slash is a division.
 STRINGS_AND_COMMENTS = re.compile(r"""("{3}|'{3})(?s:.*?)\1|"[^"\n]*"|'[^'\n]*'|#.*""")
 WHOLE_HOME = re.compile(r"(?:/home|/Users|[A-Za-z]:\\+Users)[\\/]+[^\s\\/\"']+")
-LEFT_AS_THEY_ARE = ("class_names", "labels", "withheld", "history", "layers", "slots", "sources")
+LEFT_AS_THEY_ARE = (
+    "class_names",
+    "labels",
+    "features",
+    "withheld",
+    "history",
+    "layers",
+    "slots",
+    "sources",
+)
 
 
 @overload

@@ -184,11 +184,13 @@ def turned(images: Images, shape: Shape, degrees: float) -> Floats:
     source_y = np.sin(angle) * x + np.cos(angle) * y + (height - 1) / 2
     places, right, down = _corners(shape, source_x.ravel(), source_y.ravel())
     # Every image takes the same places, so with the images along the rows each is one long copy.
-    columns = np.ascontiguousarray(_padded(images.reshape(-1, *shape)).T)
-    total = np.zeros((height * width, columns.shape[1]), np.float32)
-    for corner, share in zip(places, _shares(right, down), strict=True):
-        total += columns[corner] * (share[:, None] / white_of(images)).astype(np.float32)
-    return np.ascontiguousarray(total.T).reshape(images.shape)
+    planes = images.reshape(-1, *shape)
+    padded = np.zeros((height + 3, width + 3, len(planes)), images.dtype)
+    padded[1:-2, 1:-2] = planes.transpose(1, 2, 0)
+    corners = padded.reshape(-1, len(planes))[np.transpose(places)].astype(np.float32)
+    shares = np.transpose(_shares(right, down))[:, None] / white_of(images)
+    columns = np.matmul(shares.astype(np.float32), corners)[:, 0]
+    return np.ascontiguousarray(columns.T).reshape(images.shape)
 
 
 def before_deskewing(images: Floats, shape: Shape, gradient: Floats) -> Floats:
@@ -197,12 +199,14 @@ def before_deskewing(images: Floats, shape: Shape, gradient: Floats) -> Floats:
     A pixel acts in two ways: it is sampled, and it moves the centre of mass and the slant.
     """
     skews, (x, y) = skews_of(images, shape).astype(np.float32), centred_axes(shape)
-    places, right, down = _corners(shape, *sampling_grid(shape, None, skews, ArrayOps()))
+    source_x, source_y = sampling_grid(shape, None, skews, ArrayOps())
+    places, right, down = _corners(shape, source_x, source_y)
+    is_inside = (source_x > -1) & (source_y > -1)
     channels, gradients = (
         each.reshape(len(each), -1, *shape).swapaxes(0, 1) for each in (images, gradient)
     )
     sampled, along_x, along_y = [], np.zeros_like(right), np.zeros_like(right)
-    for channel, own in zip(channels, gradients, strict=True):
+    for channel, own in zip(channels, gradients * is_inside, strict=True):
         padded = _padded(channel)
         flat = [_starts(padded) + each for each in places]
         a, b, c, d = map(padded.take, flat)
@@ -218,7 +222,7 @@ def before_deskewing(images: Floats, shape: Shape, gradient: Floats) -> Floats:
         return np.asarray(values.sum(axis=(1, 2), keepdims=True))
 
     (mean_x, mean_y, slant), ink = skews.T[:, :, None, None], channels.sum(axis=0)
-    across, below, mass = x - mean_x, y - mean_y, np.maximum(total(ink), 1e-6)
+    across, below, mass = x - mean_x, y - mean_y, np.maximum(total(ink), 1 / 255)
     variance = np.maximum(total(ink * below**2) / mass, MIN_VARIANCE)
     by_slant = total(along_x * y) * (across - slant * below) * below / variance
     by_moments = (total(along_x) * across + total(along_y) * below + by_slant) / mass

@@ -16,6 +16,8 @@ MAX_PARAMETERS = 100_000_000
 MAX_BATCH_UNITS = 250_000_000  # batch size times units: the activations that a step must hold
 MAX_IMAGES_SEEN = 4_000_000_000  # An image's number must fit the generator's 32 bits.
 DEFAULT_DROP_RATE = 0.5
+FEWEST_STEPS, MOST_ADDED_EPOCHS = 1_500, 200
+FEW_TO_VALIDATE = 100  # On fewer images, many epochs tie in accuracy.
 Changes = Mapping[str, Any]  # settings that have been parsed
 
 
@@ -60,7 +62,8 @@ def resolve(changes: Changes, size: DataSize) -> Spec:
     """Return the spec that parsed settings mean for data of this size, or raise SettingError."""
     preset = preset_for(changes)
     spec = preset.changed(**_implied(changes, preset) | dict(changes))
-    spec = _reset_ineffective(spec.changed(**_image_counts(changes, preset, size)))
+    spec = spec.changed(**_image_counts(changes, preset, size))
+    spec = _reset_ineffective(spec.changed(**_suited(spec, changes, size)))
     _check_network(spec, size)
     _check_suits_the_data(spec, changes, size)
     named = branch_numbers("drop_branches", spec.drop_branches, spec)
@@ -94,6 +97,22 @@ def _implied(changes: Changes, preset: Spec) -> dict[str, Any]:
     if "distortion" in changes or changes.get("thickness"):
         implied["augment"] = True
     return implied
+
+
+def _suited(spec: Spec, changes: Changes, size: DataSize) -> dict[str, Any]:
+    """Return what suits the user's own data better than a recipe that was made for MNIST."""
+    suited: dict[str, Any] = {}
+    if not size.bundled and spec.select == "accuracy" and spec.validation_images < FEW_TO_VALIDATE:
+        suited["select"] = "loss"
+    if not size.has_pixels and not changes.keys() & {"preset", "residual"}:
+        # He's weights are large where inputs are few, and dropout then drowns them in noise.
+        suited |= {"init": "glorot", "epochs": enough_epochs(spec)}
+    return {name: value for name, value in suited.items() if name not in changes}
+
+
+def enough_epochs(spec: Spec) -> int:
+    """Return the spec's epochs, or for a small set of images enough for it to learn."""
+    return max(spec.epochs, min(MOST_ADDED_EPOCHS, FEWEST_STEPS // spec.steps_per_epoch))
 
 
 def _reset_ineffective(spec: Spec) -> Spec:

@@ -146,6 +146,7 @@ class Source:
     class_names: dict[str, str] = field(default_factory=dict)  # by label, where they are known
     preparation: str | None = None  # if the reader prepared pictures
     from_pictures: bool = False
+    features: tuple[str, ...] = ()  # the names of its values, if a header gave each its own
     pixel_place: Callable[[int], str] | None = None  # if the images came from several files
     label_place: Callable[[int], str] | None = None  # if the labels came from another file
 
@@ -156,6 +157,18 @@ class Source:
     def transpose(self, note: str = "images transposed") -> None:
         self.pixels = self.pixels.swapaxes(-2, -1)
         self.notes.append(note)
+
+    def order_as(self, features: tuple[str, ...]) -> None:
+        """Put its values in the order of the training data's names, if both have names."""
+        if not (features and self.features) or features == self.features:
+            return
+        places = {name.casefold(): at for at, name in enumerate(self.features)}
+        if missing := [name for name in features if name.casefold() not in places]:
+            problem = f"it lacks the training data's column {missing[0]}; name its columns alike"
+            raise DataError(self.name, problem)
+        self.pixels = self.pixels[..., [places[name.casefold()] for name in features]]
+        self.features = features
+        self.notes.append("columns brought to the training data's order")
 
     def take(self, rows: list[int]) -> "Source":
         return replace(

@@ -154,7 +154,8 @@ def _parsed(option: str, name: str, values: Any) -> list[Any]:
     try:
         return list(map(SETTINGS[name].parse, values if isinstance(values, Iterable) else [values]))
     except SettingError as error:
-        raise SettingError(option, str(error)) from None
+        is_list = option == "vary" and SETTINGS[name].kind.is_list
+        raise SettingError(option, str(error) + "; part its values by slashes" * is_list) from None
 
 
 def parse_vary(given: Any) -> dict[str, list[Any]]:

@@ -1,6 +1,7 @@
 """Works out from a table's first lines how it is separated, and where its data begin."""
 
 import csv
+import itertools
 import re
 from collections import Counter
 from typing import NamedTuple
@@ -100,8 +101,14 @@ def _has_pixels(cells: list[str], numeric: list[int]) -> bool:
     numbered = len(numbers) >= 8 and (counts_up(numbers[1:]) or counts_up(numbers[:-1]))
     if numbered and number(numbers[1]) in (0, 1, 2):
         return False
+    if numbers and any(map(is_known_name, filled)) and _rise(numbers):  # as wavelengths do
+        return False
     is_short = 2 * len(filled) < len(numeric)
     return len(numbers) > len(filled) * (2 / 3 if is_short else 1 / 2)
+
+
+def _rise(cells: list[str]) -> bool:
+    return all((number(a) or 0) < (number(b) or 0) for a, b in itertools.pairwise(cells))
 
 
 def _pixel_block(numeric: list[int]) -> range:

@@ -44,6 +44,8 @@ def read_pictures(origin: str, parts: Sequence[Pictures], options: ReadOptions) 
 
     odd = [name for name in everything if name not in small or small[name].shape[:2] != usual]
     fitting = {name for name, picture in small.items() if picture.shape[:2] == shape}
+    if as_they_are and not odd and shape == upright and all(map(is_deep, small.values())):
+        return [_as_values(origin, {n: small[n] for n in part}, options) for part in parts]
     kind, in_colour, loses_colour = None, False, False
     if not options.prepare:
         thumbnails = _thumbnails(origin, everything, small, as_they_are)
@@ -78,6 +80,19 @@ def read_pictures(origin: str, parts: Sequence[Pictures], options: ReadOptions) 
         resized_count = wording.counted(len(odd), "picture")
         sources[0].warnings.append(f"Resized {resized_count} of another size, such as {odd[0]}.")
     return sources
+
+
+def is_deep(picture: Array) -> bool:
+    """Whether a picture has more grey levels than a byte holds, as an instrument's have."""
+    return picture.ndim == 2 and picture.dtype.itemsize > 1
+
+
+def _as_values(origin: str, pictures: dict[str, Array], options: ReadOptions) -> Source:
+    """Take pictures as arrays, so that they get one scale and are not rounded."""
+    source = Source(origin, np.array(list(pictures.values())), ids=list(pictures))
+    if options.transpose:
+        source.transpose("pictures transposed")
+    return source
 
 
 def _small_ones(origin: str, pictures: Pictures) -> dict[str, Array]:

@@ -16,13 +16,14 @@ LABEL_NAME = re.compile(
     r"labels?|class(es|name|id|label)?|labelid|targets?|y|digit|category|letter|character"
 )
 INDEX_NAME = re.compile(r"|index|idx|row|unnamed\d*|indexlevel\d*")
-ID_NAME = re.compile(r".*id|.*file(name|path)?|(im(a?ge?)?)?(name|path)|im(a?ge?)")
+ID_NAME = re.compile(r".*id|.*(?<!pro)file(name|path)?|(im(a?ge?)?)?(name|path)|im(a?ge?)")
+ENDS_IN_ID = re.compile(r"(?i:(^|[\W_])(ima?ge?|row|sample|file|class|label|u+)?id)$|[a-z]I[dD]$")
 TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 def number(cell: str) -> float | None:
     try:
-        return float(cell.replace(",", "."))
+        return float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
         return None
 
@@ -33,7 +34,9 @@ def counts_up(cells: Sequence[str]) -> bool:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+    plain = re.sub(r"[\W_]", "", name.lower())
+    # A word such as "acid" is set apart, so that it does not pass for an ID.
+    return plain + "_" * (plain.endswith("id") and not ENDS_IN_ID.search(name.strip(" .")))
 
 
 def is_known_name(cell: str) -> bool:
@@ -43,18 +46,21 @@ def is_known_name(cell: str) -> bool:
     return name != "y" and bool(LABEL_NAME.fullmatch(name) or is_id)
 
 
-def pixel_columns(header: Sequence[str], columns: Sequence[int]) -> list[int]:
-    """Return the columns that are named like pixels, as pixel0 and pixel1 are."""
-    names = {column: _plain(header[column]) for column in columns}
-    stems = {column: re.sub(r"\d", "", name) for column, name in names.items()}
+def value_columns(header: Sequence[str], columns: Sequence[int]) -> list[int]:
+    """Return the columns that are not named as labels, IDs or row numbers are."""
+    known = LABEL_NAME, INDEX_NAME, ID_NAME
+    return [c for c in columns if not any(each.fullmatch(_plain(header[c])) for each in known)]
+
+
+def numbered_columns(header: Sequence[str], columns: Sequence[int]) -> list[int]:
+    """Return the columns that are named alike, as pixel0 and pixel1 are, if most of them are."""
+    stems = {column: re.sub(r"\d", "", _plain(header[column])) for column in columns}
     stem, count = Counter(stems.values()).most_common(1)[0] if stems else ("", 0)
-    patterned = count >= max(4, len(columns) / 2)
-    return [
-        column
-        for column, name in names.items()
-        if (stems[column] == stem or not patterned)
-        and not any(known.fullmatch(name) for known in (LABEL_NAME, INDEX_NAME, ID_NAME))
-    ]
+    return [c for c in columns if stems[c] == stem] if count >= max(4, len(columns) / 2) else []
+
+
+def pixel_columns(header: Sequence[str], columns: Sequence[int]) -> list[int]:
+    return value_columns(header, numbered_columns(header, columns) or columns)
 
 
 @dataclass
@@ -120,7 +126,9 @@ class DataTable:
     @staticmethod
     def no_pixel(row: str, column: int, cell: str) -> DataError:
         found = f"{cell[:40]!r} is no number" if cell else "the cell is empty"
-        return DataError(f"{row}, column {column + 1}", f"{found}, but it should be a pixel")
+        return DataError(
+            f"{row}, column {column + 1}", f"{found}, but it should be a pixel or a value"
+        )
 
     def title(self, column: int) -> str:
         name = self.header[column] if self.header else ""

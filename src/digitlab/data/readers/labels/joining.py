@@ -134,6 +134,7 @@ def _place_among(sources: list[Source], place: Callable[[Source, int], str], ind
 
 
 def check_same_size(source: Source, training: Source) -> None:
+    source.order_as(training.features)
     if source.pixels.shape[-2:] != training.pixels.shape[-2:]:
         ours, theirs = ("{} × {}".format(*each.pixels.shape[-2:]) for each in (source, training))
         raise DataError(source.name, f"its images are {ours}, but the training images are {theirs}")

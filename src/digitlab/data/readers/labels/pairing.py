@@ -91,7 +91,9 @@ def _no_images(origin: str, entries: Sequence[Entry]) -> DataError:
         return DataError(entries[0].name, f"{problem}; name the images, or the folder of both")
     if entries and all(entry.format == "table" for entry in entries):
         problem = "its columns hold no pixels, and no images were found to go with it"
-        return DataError(entries[0].name, f"{problem}; name the images, or the folder of both")
+        features = f"a table of features needs {FEWEST_PIXELS} columns of plain numbers"
+        remedy = f"name the images, or the folder of both ({features})"
+        return DataError(entries[0].name, f"{problem}; {remedy}")
     names = wording.some([entry.relative for entry in entries])
     return DataError(origin, f"it holds no images, only {names or 'other things'}")
 

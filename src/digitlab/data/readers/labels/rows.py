@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from digitlab.data import colour
 from digitlab.data.files import natural_order
-from digitlab.data.numbers import are_pixels
+from digitlab.data.numbers import FEWEST_IN_A_LINE, are_pixels, are_shades
 from digitlab.data.readers.formats.dialect import FEWEST_PIXELS
 from digitlab.data.readers.formats.table import (
     ID_NAME,
@@ -18,7 +18,9 @@ from digitlab.data.readers.formats.table import (
     TRUTHS,
     DataTable,
     counts_up,
+    numbered_columns,
     pixel_columns,
+    value_columns,
 )
 from digitlab.data.readers.labels import summaries
 from digitlab.data.readers.labels.columns import (
@@ -54,18 +56,21 @@ def images_in(table: DataTable, label: str | None, options: ReadOptions) -> Sour
     rest = [column for column in columns if column not in labelling]
     numeric = [c for c in rest if c not in table.others or not _holds_words(table, c)]
     pixels = pixel_columns(table.header, numeric) if table.header else numeric
-    if len(pixels) < FEWEST_PIXELS:
+    shape = options.stored_shape or _shape_in(table.header)
+    if features := _named_features(table, rest, pixels, shape):
+        pixels = features
+    if len(pixels) < FEWEST_PIXELS - bool(features):
         problem = f"its {len(columns)} columns hold no pixels; each row must be one image"
         raise DataError(table.name, problem)
     unexplained = sorted(set(rest) - {*pixels, *ids, *table.named(INDEX_NAME), split_column(table)})
     if not labelling and unexplained:
         labelling = _label_columns_among(table, unexplained)
 
-    shape = options.stored_shape or _shape_in(table.header)
-    if not makes_an_image(len(pixels), shape) and _is_index(table, pixels, bool(labelling), shape):
-        pixels = pixels[1:]
     # Pixels that make no square have a stray column among them, but features come in any number.
-    is_one_line = shape is None and holds_features(table.pixels(pixels[1:-1]))
+    is_one_line = shape is None and bool(features or holds_features(table.pixels(pixels[1:-1])))
+    may_have_more = is_one_line or not makes_an_image(len(pixels), shape)
+    if may_have_more and _is_index(table, pixels, bool(labelling), shape, is_one_line):
+        pixels = pixels[1:]
     if not labelling and is_one_line:
         labelling = [] if options.labels_come_apart else _label_beside_features(table, pixels)
     elif not labelling and not makes_an_image(len(pixels), shape):
@@ -75,10 +80,14 @@ def images_in(table: DataTable, label: str | None, options: ReadOptions) -> Sour
         raise _no_image(table, pixels, shape)
     check_size(table.name, len(table), len(pixels))
     ordered = _in_order(table.header, pixels)
-    values = table.pixels(ordered)
-    images = folded(table.name, values, options._replace(shape=shape, transpose=None))
+    values, folding = table.pixels(ordered), options._replace(shape=shape, transpose=None)
+    images = None if features and is_one_line else folded(table.name, values, folding)
     source = Source(table.name, values[:, None] if images is None else images, lines=table.lines)
-    source.notes += [ONE_LINE] if images is None else []
+    source.notes += [ONE_LINE] if images is None and not features else []
+    if features and table.header and source.pixels.shape[-2] == 1:
+        names = tuple(table.header[column] for column in ordered)
+        source.features = names if len({*map(str.casefold, names)}) == len(names) else ()
+        source.notes += [f"IDs from {table.title(ids[0])}"] if ids else []
     source.ids = table.text(ids[0]) if ids else None
     source.index, source.parts = table.index(), parts_of_rows(table)
     if labelling:
@@ -92,6 +101,23 @@ def images_in(table: DataTable, label: str | None, options: ReadOptions) -> Sour
     return source
 
 
+def _named_features(
+    table: DataTable, columns: list[int], pixels: list[int], shape: Shape | None
+) -> list[int]:
+    """Return the columns of numbers and of true or false, if the header names them as features."""
+    is_picture = len(pixels) >= FEWEST_IN_A_LINE and makes_an_image(len(pixels), None)
+    if not table.header or (shape[0] > 1 if shape else is_picture):
+        return []
+    found = [
+        column
+        for column in value_columns(table.header, columns)
+        if column not in table.others or np.isnan(table.values(column)).mean() <= 0.05
+    ]
+    # Numbered columns are pixels, unless they are features as V1 to V28 may be, beside others.
+    is_numbered = numbered_columns(table.header, found)
+    return [] if is_numbered and not holds_features(table.pixels(pixels[1:-1])) else found
+
+
 def makes_an_image(values: int, shape: Shape | None) -> bool:
     return bool(shape_of(values, shape) or _colour_shape(values, shape))
 
@@ -100,7 +126,8 @@ def folded(name: str, rows: NDArray[Any], options: ReadOptions) -> colour.Stack 
     """Fold rows into grey or colour images, of the given shape or else square, if they make any."""
     width, shape = rows.shape[1], options.stored_shape
     if found := shape_of(width, shape):
-        return rows.reshape(-1, *found)
+        grey = rows.reshape(-1, *found)
+        return grey if shape or width > FEWEST_IN_A_PICTURE or are_pixels(grey) else None
     if (found := _colour_shape(width, shape)) is None:
         return None
     images = colour.unfolded(rows, found, options.colours_last)
@@ -118,10 +145,10 @@ def holds_features(columns: NDArray[Any]) -> bool:
     if not columns.size:
         return False
     sample = colour.sample_of(columns)
-    is_unit = np.mean((sample >= 0) & (sample <= 1)) > 0.99
+    is_unit = np.mean((sample >= 0) & (sample <= 1)) > 0.99 and sample.min() < 0.1
     has_ground = np.mean(sample == sample.min()) > 0.4
     is_few = columns.shape[1] < FEWEST_IN_A_PICTURE - 2
-    return not (are_pixels(sample[:, None]) or (not is_few and (is_unit or has_ground)))
+    return is_few or not (are_shades(sample[:, None]) or is_unit or has_ground)
 
 
 def _label_beside_features(table: DataTable, columns: list[int]) -> list[int]:
@@ -190,10 +217,12 @@ def _label_columns_among(table: DataTable, columns: list[int]) -> list[int]:
     return likely
 
 
-def _is_index(table: DataTable, pixels: list[int], labelled: bool, shape: Shape | None) -> bool:
+def _is_index(
+    table: DataTable, pixels: list[int], labelled: bool, shape: Shape | None, has_features: bool
+) -> bool:
     """Whether a first column without a telling name numbers the rows."""
     cells = table.text(pixels[0])
-    if makes_an_image(len(pixels) - (1 if labelled else 2), shape):
+    if not has_features and makes_an_image(len(pixels) - (1 if labelled else 2), shape):
         return len(set(cells)) == len(cells)
     return len(cells) > 20 and counts_up(cells)
 
