@@ -55,7 +55,7 @@ def test_links_and_commands_lead_somewhere(page):
 
 def test_the_api_page_names_everything_public():
     page = (ROOT / "docs/api.md").read_text()
-    names = {*dir(digitlab), *vars(digitlab.Run)} - {"of"}
+    names = {*dir(digitlab), *vars(digitlab.Run)} - {"of", "at_checkpoint"}
     assert [name for name in names if name[0] != "_" and not re.search(rf"\b{name}\b", page)] == []
 
 

@@ -1,5 +1,6 @@
 """The examples, run at the smallest sizes at which they still show what the docs say."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -8,8 +9,12 @@ from conftest import hashes
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
+def main_of(name):
+    return runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"]
+
+
 def run_example(name, runs, constants=(), **changes):
-    main = runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"]
+    main = main_of(name)
     main.__globals__.update(constants)
     study = main(validation_images=100, **changes)
     assert (study.status, len(set(hashes(study)))) == ("completed", runs)
@@ -37,3 +42,43 @@ def test_the_loss_falls_peaks_and_falls_again_with_width():
     study = run_example("double_descent", 8, widths, **sizes, lr=0.003, seeds=2)
     narrowest, narrow, peak, wide = (each.test.final.loss.mean for each in study.configurations)
     assert min(narrowest, peak) - 0.1 > narrow > wide + 0.1
+
+
+def test_dropping_branches_makes_a_network_bear_their_removal():
+    study = run_example("branch_removal", 6, train_images=8000, test_images=1000, epochs=2, seeds=3)
+    assert study.verdicts[0].difference.mean > 0.1
+
+
+def test_matching_units_removes_the_barrier():
+    sizes = {"train_images": 6000, "validation_images": 100, "test_images": 1000}
+    naive, matched = (line.y for line in main_of("mode_connectivity")(**sizes, epochs=2).data)
+    assert max(matched) < max(matched[0], matched[-1]) + 0.01 < max(naive) - 0.1
+
+
+def test_a_network_with_large_weights_memorises_before_it_generalises():
+    sizes = {"train_images": 200, "validation_images": 500, "test_images": 100, "widths": [80, 80]}
+    run = main_of("grokking")(**sizes, batch_size=50, steps=1500, lr=0.003, weight_decay=0.4)
+    memorised, last = next(e for e in run.history if e.train_accuracy > 0.95), run.history[-1]
+    assert last.validation_accuracy > memorised.validation_accuracy + 0.2
+    assert last["weight_norm"] < memorised["weight_norm"] / 2
+
+
+def test_a_student_learns_more_from_its_teacher():
+    sizes = {"train_images": 500, "test_images": 2000, "epochs": 25, "lr": 0.01}
+    study = run_example("distillation", 4, teacher_epochs=1, **sizes, seeds=2)
+    assert study.verdicts[0].difference.mean > 0.005
+
+
+def test_adversarial_training_bears_an_attack():
+    sizes = {"train_images": 5000, "test_images": 500, "widths": [64], "lr": 0.01}
+    study = run_example("adversarial_training", 4, **sizes, epochs=2, seeds=2)
+    assert study.verdicts[0].difference.mean > 0.2
+
+
+def test_the_short_examples_are_short_and_use_only_what_is_public():
+    for name in re.findall(
+        r"examples/(\w+\.py)\)", (EXAMPLES.parent / "docs/asking.md").read_text()
+    ):
+        text = (EXAMPLES / name).read_text()
+        assert len(text.splitlines()) < 30
+        assert not re.search(r"from digitlab|import digitlab\.|\._[a-z]", text)

@@ -25,6 +25,7 @@ WITHOUT_DRAWS = [
     *({"init": name} for name in spec.INITIALIZER_NAMES),
     {"deskew": True},
     {"epochs": 1},
+    {"epochs": None, "steps": 5, "schedule": "one-cycle"},
     *(
         {"optimizer": name, "lr": 0.003} | more
         for name in spec.OPTIMIZERS
@@ -55,7 +56,7 @@ WITH_DRAWS = [
     ({"label_noise": 0.2}, {}),
 ]
 # The script tests on all of x_test, and the last tests here cover the others.
-OTHERS = {"test_images", "start_from", "model", "loss", "code_version"}
+OTHERS = {"test_images", "start_from", "model", "loss", "track", "code_version"}
 
 
 def trained(**settings):
@@ -97,7 +98,7 @@ def test_given_the_runs_split_and_first_weights_it_trains_the_same_network(
     change, script, monkeypatch
 ):
     run = trained(**change)
-    untrained = trained(**change | {"lr": 1e-30, "epochs": 1, "calibrate": False})
+    untrained = trained(**change | {"lr": 1e-30, "epochs": 1, "steps": None, "calibrate": False})
     starts = [untrained.module().state_dict()]
     data = own.load(POOL, test_data=TEST)
     train, validation, _ = split(data, run.spec)
@@ -116,7 +117,7 @@ def test_given_the_runs_split_and_first_weights_it_trains_the_same_network(
     with torch.nn.modules.module.register_module_forward_pre_hook(start_as_the_run_did):
         variables = script(run, "--train", pool=(images, labels))
     np.testing.assert_allclose(probabilities(variables), run.probabilities(), atol=0.01)
-    assert (run.selected_epoch < run.spec.epochs) == ("select" in change)
+    assert (run.selected_epoch < run.history[-1].epoch) == ("select" in change)
 
 
 @pytest.mark.parametrize(("change", "needs"), WITH_DRAWS, ids=str)

@@ -64,6 +64,7 @@ def test_the_python_signatures_follow_the_declarations():
         "scheduler",
     }
     not_for_an_estimator = {"name", "start_from", "test_images", "model", "loss", "code_version"}
+    not_for_an_estimator.add("track")
     assert names(digitlab.Classifier) == of_a_run - {*DATA_SETTINGS, *not_for_an_estimator}
 
 

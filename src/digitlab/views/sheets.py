@@ -97,17 +97,21 @@ def _against_conditions(means: Mapping[tuple[str, str], Interval], measure: Meas
     numeric = [n for n in CHANGES if CHANGES[n].slider and all(n in c for c in conditions.values())]
     x = max(numeric, key=lambda n: len({each[n] for each in conditions.values()}), default=None)
     lines: dict[str, dict[Any, Interval]] = {}
+    names = {name for each in conditions.values() for name in each}
+    only = min(names) if len(names) == 1 else ""
     for (label, under), mean in means.items():
         rest = Condition.of({name: v for name, v in conditions[under].items() if name != x})
         line = lines.setdefault(f"{label} {rest}".strip() if x else label, {})
-        place = conditions[under][x] if x else wrapped(under or "none", 16)
+        place = conditions[under][x] if x else wrapped(under.removeprefix(f"{only}=") or "none", 16)
         line[place] = mean.within(measure.most, measure.least)
     traces = []
     for at, (label, points) in enumerate(lines.items()):
         places = sorted(points) if x else list(points)
         trace = line_of(label, at, places, [points[each] for each in places], measure.scale)
         traces.append(trace if x else trace | {"mode": "markers"})
-    layout = frame(CHANGES[x].title if x else "Condition", axis_title("Test", measure))
+    layout = frame(
+        CHANGES[x or only].title if x or only else "Condition", axis_title("Test", measure)
+    )
     layout["xaxis"] |= {} if x else {"type": "category"}
     marks = BARS * any(mean.seeds > 1 for mean in means.values())
     return Figure(measure.name, f"Test {measure.title}", marks, traces, layout, marks=marks)

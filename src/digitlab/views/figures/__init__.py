@@ -54,7 +54,7 @@ class Figure(NamedTuple):
         if self.standalone_axis:
             layout["yaxis"]["title"]["text"] = self.standalone_axis
         if self.marks:
-            layout["xaxis"]["title"]["text"] += f"<br><i>{wrapped(self.marks, 48)}</i>"
+            layout["xaxis"]["title"]["text"] += f"<br><i>{wrapped(self.marks, 52)}</i>"
         return layout
 
     @property
