@@ -108,7 +108,8 @@ def test_the_largest_honest_run_is_imported(tmp_path):
     run = quick(widths=[1] * 64, init="zeros", epochs=1, **FEW)
     record = json.loads((path := run.folder / "run.json").read_text())
     record["spec"]["epochs"] = 2000
-    record["history"] = [record["history"][0] | {"epoch": 1 + at} for at in range(2000)]
+    (row,) = record["history"]
+    record["history"] = [row | {"epoch": n, "step": n * row["step"]} for n in range(1, 2001)]
     record["layers"] *= 7
     record["sources"] = dict.fromkeys(("model", "optimizer", "loss"), '[{"",}],' * 125_000)
     members = members_of(run.export(tmp_path / "run.digitlab").read_bytes())

@@ -11,7 +11,7 @@ import pytest
 from conftest import quick, quick_study
 
 import digitlab
-from digitlab.measures import MEASURES
+from digitlab.measures import RECORDED
 from digitlab.store.run import StoredAnswers
 
 ENTRY = 'Measure("top_two", lambda a: (a.probabilities.argsort()[:, -2:].T == a.labels).any(0), 1),'
@@ -27,7 +27,7 @@ assert first["accuracy"] < first["top_two"] and last["train_accuracy"] < last["t
 assert study.verdicts[0].outcome == "worse"
 assert "top two" in study.report("a.html").read_text("utf-8")
 assert "Test top two" in study.export("a.md", table="results").read_text("utf-8")
-assert "validation-top-two" in run.figures()
+assert run.figure("validation-top-two").data[0].y[-1] == 100 * last["validation_top_two"]
 assert QUANTITIES["top_two"].of_run(run) > 50 and "validation_top_two" in CURVES
 """
 
@@ -41,10 +41,10 @@ def test_a_new_measure_takes_one_line(tmp_path):
     subprocess.run([sys.executable, "-c", TRIAL], cwd=tmp_path, env=environment, check=True)
 
 
-@pytest.mark.parametrize("name", MEASURES)
+@pytest.mark.parametrize("name", RECORDED)
 def test_a_measure_is_the_mean_of_its_images(name):
     run = quick()
-    by_image = MEASURES[name].by_image(StoredAnswers(run, "final"))
+    by_image = RECORDED[name].by_image(StoredAnswers(run, "final"))
     assert np.mean(by_image) == pytest.approx(run.test.final[name], 1e-5)
 
 

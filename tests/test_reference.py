@@ -135,7 +135,7 @@ def test_twelve_steps_match_pytorch(network, optimizer, settings):
         functional.cross_entropy(logits, labels, label_smoothing=smoothing).backward()
         stepper.step()
         plain = functional.cross_entropy(logits, labels).item()
-        assert losses[batch].mean() == pytest.approx(plain, rel=1e-10)
+        assert losses[batch, 0].mean() == pytest.approx(plain, rel=1e-10)
     for layer, (weight, bias) in zip(layers, engine.weights(), strict=True):
         np.testing.assert_allclose(weight, layer.weight.detach().T, atol=1e-9)
         np.testing.assert_allclose(bias, layer.bias.detach(), atol=1e-9)

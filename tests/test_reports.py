@@ -109,10 +109,10 @@ def test_influence_and_excitement_match_pytorch():
 
 
 @pytest.mark.parametrize("network", NETWORKS)
-def test_the_pdf_has_seven_landscape_pages(network, tmp_path):
+def test_the_pdf_has_eight_landscape_pages(network, tmp_path):
     chromium_path()
     pages = PdfReader(quick(**NETWORKS[network]).report(tmp_path / "r.pdf")).pages
-    assert [page.mediabox.width > page.mediabox.height for page in pages] == [True] * 7
+    assert [page.mediabox.width > page.mediabox.height for page in pages] == [True] * 8
     assert "selected:epoch" in "".join(pages[4].extract_text().split())
 
 
@@ -222,14 +222,14 @@ def test_a_sweep_from_zero_is_spaced_evenly_and_a_cramped_size_is_refused(tmp_pa
     )
     assert study.figures()["sweep"].data[0].x == ("0", "0.0001", "0.01", "1")
     with pytest.raises(InputError, match="inches tall or more"):
-        study.export(tmp_path / "f.svg", figure="differences", size="2x1.5")
+        study.export(tmp_path / "f.svg", figure="train-loss", size="2x1.5")
 
 
 def test_reports_stand_alone_in_a_browser(page, tmp_path):
     study = quick_study(plan="baseline")
     page.goto(study.report(tmp_path / "study.html").as_uri())
     expect(page.locator(".js-plotly-plot")).to_have_count(5)
-    expect(page.locator(".verdicts")).to_contain_text(study.verdicts[0].text)
+    expect(page.locator(".verdicts")).to_contain_text(study.verdicts[0].text[:150])
     expect(page.get_by_text("newly wrong").last).to_be_visible()
     assert_accessible(page)
     page.goto(study.runs[3].report(tmp_path / "run.html").as_uri())

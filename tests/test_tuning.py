@@ -140,6 +140,6 @@ def test_a_stopped_study_resumes_by_its_command(command):
 
 def test_automatic_seeds_end_with_the_budget_or_when_the_images_are_too_few():
     spent = quick_study(**AUTOMATIC, max_seeds=5)
-    assert (len(spent.runs), "budget of 5 seeds is spent" in spent.verdicts[0].text) == (10, True)
+    assert (len(spent.runs), "use max_seeds=10." in spent.verdicts[0].text) == (10, True)
     few = quick_study(**AUTOMATIC | {"test_images": 60})
     assert (len(few.runs) < 64, few.verdicts[0].needs_more_images) == (True, True)

@@ -18,7 +18,7 @@ from digitlab.studies.stats.statistics import Interval
 from digitlab.studies.stats.verdicts import judge
 from digitlab.training.record import Checkpoints, Score
 from digitlab.views import study_tables
-from digitlab.views.findings import explain
+from digitlab.views.verdicts import as_flag, explain
 
 IMAGES = 10_000
 
@@ -35,7 +35,7 @@ def judged(correct, *, same_images=False, selected_epoch=5, **options):
         status, test = ("completed", Checkpoints(score, score)) if count else ("diverged", None)
         return SimpleNamespace(
             record=SimpleNamespace(
-                spec=spec, status=status, test=test, selected_epoch=selected_epoch
+                spec=spec, status=status, test=test, selected=SimpleNamespace(epoch=selected_epoch)
             ),
             answers=lambda _: right,
             losses=lambda _: 1.0 - right,
@@ -49,7 +49,7 @@ def judged(correct, *, same_images=False, selected_epoch=5, **options):
     slots = [[Slot("id")] * len(runs) for runs in results]
     record = StudyRecord(design=design, layout=layout, data=INFO, backend="native", slots=slots)
     study = StudyRuns(record, results)
-    return [(each, explain(each, study)) for each in judge(study)]
+    return [(each, explain(each, study, as_flag)) for each in judge(study)]
 
 
 def gaining(*gains):
@@ -61,7 +61,11 @@ def gaining(*gains):
 def test_a_clear_effect_gets_its_verdict_whichever_way_the_measure_runs():
     ((verdict, text),) = judged(gaining(300, 305, 295), same_images=True)
     assert (verdict.outcome, verdict.difference.mean) == ("better", pytest.approx(0.03))
-    assert text == "Better by 3.00 points (interval 2.66 to 3.34, adjusted p < 0.001)."
+    assert text == (
+        "drop 1,2,3,4 is better than drop none, by 3.00 points in accuracy. The means are 93.00% "
+        "for drop 1,2,3,4 and 90.00% for drop none; the difference lies between 2.66 and 3.34 "
+        "(adjusted p < 0.001)."
+    )
     assert (
         judged(gaining(300, 305, 295), measure="final-loss", same_images=True)[0][0].outcome
         == "better"
@@ -72,9 +76,11 @@ def test_a_clear_effect_gets_its_verdict_whichever_way_the_measure_runs():
 def test_a_few_images_that_every_seed_gains_are_no_verdict():
     ((verdict, text),) = judged(gaining(*[2] * 12), seeds=12, same_images=True, margin=0.02)
     assert (verdict.outcome, verdict.needs_more_images) == ("not resolved", True)
-    assert "No number of seeds would settle it, as 10,000 test images are too few" in text
+    margin = float(text.removesuffix(".").partition("widen the margin: use --margin ")[2])
+    ((verdict, _),) = judged(gaining(*[2] * 12), seeds=12, same_images=True, margin=margin)
+    assert verdict.outcome == "equivalent"
     ((verdict, text),) = judged(gaining(*[3] * 12), seeds=12, same_images=True)
-    assert text.startswith("Equivalent within 0.20 points: +0.03 (interval")
+    assert text.startswith("As good as equal: they differ by at most 0.06 points in accuracy")
 
 
 def test_subsets_gives_the_four_branch_effects():
@@ -113,7 +119,7 @@ def test_not_resolved_points_to_automatic_seeds():
 
 
 def test_one_seed_and_survivors_never_give_a_verdict():
-    assert "one seed gives no interval" in judged(gaining(500), seeds=1)[0][1]
+    assert "One seed cannot say" in judged(gaining(500), seeds=1)[0][1]
     ((verdict, text),) = judged(
         lambda spec: None if spec.seed and spec.drop_branches else 9_000, seeds=2
     )
