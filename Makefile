@@ -1,8 +1,9 @@
 PYTHON ?= python3
+DEVICE ?= cuda
 BIN := .venv/bin
 TARGETS := $(foreach system,linux darwin windows,$(system)-x86_64 $(system)-aarch64)
 
-.PHONY: run install test quick pytest test-arm test-installs lint wheels benchmark-tools
+.PHONY: run install test quick pytest test-gpu test-arm test-installs lint wheels benchmark-tools
 
 run: .venv/package
 	$(BIN)/digitlab
@@ -22,6 +23,10 @@ quick: install
 pytest: install
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder $(PYTEST_OPTIONS)
+
+# It fails if the device is missing. Name another as in `make test-gpu DEVICE=mps`.
+test-gpu: .venv/package .venv/dev
+	DIGITLAB_DEVICE=$(DEVICE) $(BIN)/pytest -m gpu $(patsubst %,tests/test_%.py,engines gpu resuming)
 
 test-arm: .venv/pip
 	.ci/try_arm $(BIN)/pip

@@ -17,7 +17,8 @@ from digitlab.settings.spec import Spec
 
 
 class Trainer:
-    def __init__(self, spec: Spec, network: Network, train: Part) -> None:
+    def __init__(self, spec: Spec, network: Network, train: Part, seeds: int = 0) -> None:
+        """With `seeds`, it trains that many networks at once, by `vmap`."""
         self.spec, self.network = spec, network
         self.images = jnp.asarray(as_floats(train.images))
         self.labels = jnp.asarray(train.labels)
@@ -27,15 +28,20 @@ class Trainer:
         ]
         self.state = (weights, moments, jnp.float32(0))
         self.random = np.random.default_rng(spec.seed)
-        self.scan = jax.jit(self._scan, donate_argnums=0)
+        self.seeds, scan = (seeds,) if seeds else (), self._scan
+        if seeds:
+            self.state = jax.tree.map(lambda each: jnp.stack([each] * seeds), self.state)
+            scan = jax.vmap(scan, in_axes=(0, None, None, 0, 0))
+        self.scan = jax.jit(scan, donate_argnums=0)
 
     def epoch(self) -> None:
-        size = self.spec.batch_size
-        order = self.random.permutation(len(self.labels))[: len(self.labels) // size * size]
-        key = jax.random.key(self.random.integers(2**31))
-        self.state, losses = self.scan(
-            self.state, self.images, self.labels, order.reshape(-1, size), key
+        size, count = self.spec.batch_size, len(self.labels)
+        order = self.random.permuted(
+            np.broadcast_to(np.arange(count), (*self.seeds, count)), axis=-1
         )
+        batches = order[..., : count // size * size].reshape(*self.seeds, -1, size)
+        keys = jax.random.split(jax.random.key(self.random.integers(2**31)), self.seeds)
+        self.state, losses = self.scan(self.state, self.images, self.labels, batches, keys)
         jax.block_until_ready((self.state, losses))
 
     def _scan(self, state: Any, images: Any, labels: Any, batches: Any, key: Any) -> Any:

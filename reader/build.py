@@ -78,6 +78,7 @@ SETTINGS: TrainOptions = {
     "label_noise": 0,
     "keep": "none",
     "steps": None,
+    "focus": False,
     "track": (),
     "train_images": "all",
     "validation_images": 10_000,

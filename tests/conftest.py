@@ -20,6 +20,7 @@ os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
 import digitlab
 from digitlab import cli, parallel
 from digitlab.engines.native import NativeEngine
+from digitlab.running.executors import processes
 from digitlab.store import Store
 from digitlab.web import server as serving
 from digitlab.web.server.access import Secret
@@ -49,10 +50,11 @@ def no_waiting_for_the_disk():
 
 
 @pytest.fixture(autouse=True, scope="session")
-def pictures_stay_in_this_process():
-    """Otherwise the machine's load would decide whether other processes read a test's pictures."""
+def work_stays_in_this_process():
+    """Otherwise the machine's load would decide whether other processes take a test's work."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(parallel, "WORTHWHILE_SECONDS", math.inf)
+        patch.setattr(processes, "WORTHWHILE_SECONDS", math.inf)
         yield
 
 

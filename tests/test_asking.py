@@ -5,12 +5,13 @@ import shlex
 
 import numpy as np
 import pytest
-from conftest import QUICK, QUICK_FLAGS, hashes, quick, quick_study
+from conftest import QUICK, QUICK_FLAGS, hashes, quick, quick_study, spawn
 from scipy import stats
 from torch import nn
 
 import digitlab
 from digitlab.running.trainer import Update
+from digitlab.views.methods import methods_of
 
 _, (IMAGES, LABELS) = digitlab.mnist()
 DECAYS = {"vary": {"weight_decay": [0, 0.1]}, "seeds": 3}
@@ -258,3 +259,47 @@ def test_compare_sets_runs_studies_and_files_side_by_side(command, tmp_path):
     assert len(digitlab.runs()) == 6
     curves = digitlab.compare(*study.runs[:2]).figures()["validation-loss"].data
     assert [line.name[-8:] for line in curves] == ["(seed=0)", "(seed=1)"]
+
+
+def test_other_weights_have_their_own_validation_scores_and_no_training():
+    run = quick()
+    zeros = run.with_weights([(0 * weight, 0 * bias) for weight, bias in run.weights()])
+    same, silent = digitlab.compare(run.with_weights(run.weights()), zeros).records()
+    assert same["validation_accuracy"] == run.record.selected.validation_accuracy
+    assert silent["validation_accuracy"] == zeros.records()[0]["validation_accuracy"] == 0.1
+    assert "Adam" not in methods_of(zeros)
+    (initial,) = digitlab.compare(run, checkpoint="initial").records()
+    assert initial["accuracy"] == run.evaluate(checkpoint="initial").accuracy
+
+
+@pytest.mark.parametrize("vary", [{"dropout": [0, 0.8]}, {"drop_branches": ["none", "all"]}])
+def test_a_loss_that_calls_the_model_keeps_its_dropping(vary):
+    def again(logits, labels, images, model):
+        return nn.functional.cross_entropy(model(images), labels)
+
+    assert len(set(hashes(quick_study(loss=again, vary=vary, seeds=1, epochs=1)))) == 2
+
+
+def test_a_repeated_question_is_answered_or_refused(command):
+    for twice in (["--under=noise=0.3", "--under=shift=2"], ["--measure", "loss"] * 2):
+        assert "given twice" in command("study", *QUICK_FLAGS, *twice).err
+    evaluation = quick().evaluate(measure=[size, "weight-norm"])
+    assert evaluation["size"] == pytest.approx(evaluation["weight_norm"] ** 2, 1e-5)
+
+
+def test_the_methods_repeat_a_question_that_was_asked_afterwards(command):
+    asked = quick_study(**DECAYS).ask(measure="loss", under="turn=30")
+    for line in asked.methods.partition("To repeat it: ")[2].split(" && "):
+        shown = command(*shlex.split(line)[1:], "--json").json
+    assert shown["verdicts"][0]["difference"]["mean"] == asked.verdicts[0].difference.mean
+
+
+def test_forgetting_is_not_hidden_by_selecting_an_early_epoch():
+    first = quick(keep="5=0,6=0,7=0,8=0,9=0")
+    assert quick(start_from=first.id, keep="0=0,1=0,2=0,3=0,4=0").selected_epoch == QUICK["epochs"]
+
+
+def test_log_reaches_the_figure_in_a_process_of_its_own(tmp_path):
+    arguments = ["--figure=validation-loss", "--log", "y", "-o", tmp_path / "loss.svg"]
+    with spawn("export", quick().id, *arguments) as process:
+        assert process.wait() == 0, process.stderr.read()

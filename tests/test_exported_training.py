@@ -54,6 +54,7 @@ WITH_DRAWS = [
     ({"thickness": 0.8}, {"augment": True, "distortion": 0}),
     ({"upstrokes": 0.3}, {}),
     ({"label_noise": 0.2}, {}),
+    ({"focus": True}, {}),
 ]
 # The script tests on all of x_test, and the last tests here cover the others.
 OTHERS = {"test_images", "start_from", "model", "loss", "track", "code_version"}

@@ -1,8 +1,10 @@
 """What the torch engine does beyond the engine suite, as far as a CPU can show it."""
 
 import functools
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -76,22 +78,25 @@ def test_a_skipped_branch_costs_no_product():
     assert products == [17, 5]
 
 
-def test_a_run_and_a_study_agree_with_the_kernel(monkeypatch):
-    monkeypatch.setenv("DIGITLAB_DEVICE", "cpu")
-    settings = {
-        "drop_branches": "all",
-        "dropout": 0.1,
-        "augment": True,
-        "batch_size": 2,
-        "epochs": 1,
-        "lr": 1e-4,
-    }
-    ours, kernel = quick(backend="torch", **settings), quick(**settings)
-    assert (ours.backend, ours.hashes) == ("torch", kernel.hashes)
+@pytest.mark.gpu
+@pytest.mark.parametrize("backend", ["torch", "webgpu"])
+def test_a_run_agrees_with_the_kernel_and_a_study_repeats(backend):
+    settings = {"drop_branches": "all", "dropout": 0.1, "augment": True, "lr": 1e-4}
+    settings |= {"train_images": 60, "batch_size": 2, "epochs": 1}
+    ours, kernel = quick(backend=backend, **settings), quick(**settings)
+    assert (ours.backend, ours.hashes) == (backend, kernel.hashes)
     np.testing.assert_allclose(ours.probabilities(), kernel.probabilities(), atol=1e-3)
-    assert hashes(quick_study(backend="torch", jobs=3)) == hashes(
-        quick_study(backend="torch", fresh=True)
-    )
+    studies = [quick_study(backend=backend, epochs=1, jobs=jobs, fresh=True) for jobs in (3, 1)]
+    assert hashes(studies[0]) == hashes(studies[1])
+
+
+@pytest.mark.gpu
+def test_the_benchmark_runs_in_small_form():
+    script = Path(__file__).parents[1] / "benchmarks/gpu.py"
+    command = [sys.executable, script, "--small"]
+    lines = subprocess.run(command, capture_output=True, check=True, text=True).stdout
+    for start in ("full for 1 epoch", "droppable none", "droppable all", "2 seeds", "1 thread"):
+        assert re.search(rf"^{start}.*\d", lines, re.M), lines
 
 
 def test_engines_spread_over_the_devices():

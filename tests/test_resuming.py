@@ -56,7 +56,9 @@ def single_steps(monkeypatch):
 
 
 @pytest.mark.usefixtures("single_steps")
-@pytest.mark.parametrize("backend", ["native", "reference", "torch"])
+@pytest.mark.parametrize(
+    "backend", ["native", "reference", pytest.param("torch", marks=pytest.mark.gpu)]
+)
 @pytest.mark.parametrize(
     "settings",
     [
@@ -151,6 +153,7 @@ def fused(model, lr):
 
 
 @pytest.mark.parametrize("optimizer", ["adam", fused])
+@pytest.mark.gpu
 def test_a_model_in_another_memory_layout_carries_on_to_the_same_bits(optimizer):
     settings = {"preset": "classic", "model": channels_last, "optimizer": optimizer}
     run, events = stopped(quick, 1, Epoch, **settings), []
@@ -238,7 +241,7 @@ def test_a_study_carries_on_under_its_id_through_tuning_and_looks(
     options |= {"seeds": "auto", "max_seeds": 6, "margin": 0.001, "jobs": 1}
     first = stopped(quick_study, 7, Epoch, name="rates", fresh=not same_command, **options)
     again = (lambda **more: quick_study(**options, **more)) if same_command else digitlab.resume
-    assert stopped(again, 55, StoredRun).id == first.id
+    assert stopped(again, 3, StoredRun).id == first.id
     study = again()
     assert (study.id, study.name, study.status, study.extends) == (
         first.id,

@@ -14,6 +14,7 @@ import digitlab
 from digitlab.engines import kernel
 from digitlab.errors import InputError
 from digitlab.settings import spec
+from digitlab.store import Store
 
 pytestmark = pytest.mark.quick
 
@@ -73,3 +74,16 @@ def test_a_run_with_a_setting_from_a_later_version_is_listed_but_never_reused_or
     with pytest.raises(InputError, match=next(iter(later))):
         digitlab.load(run.id).evaluate()
     assert quick_study(seeds=1).runs[0].id != run.id
+
+
+@pytest.mark.parametrize("preset", ["sprint", "best"])
+def test_a_study_of_an_earlier_recipe_keeps_it_in_its_command(preset, command):
+    study = quick_study(preset=f"{preset}-0.2", widths=[16], seeds=1)
+    for path in Store().root.glob("*/*/*.json"):
+        as_released = path.read_text().replace("-0.2", "").replace('"focus":false,', "")
+        assert "focus" not in as_released
+        path.write_text(as_released)
+    opened = digitlab.load(study.id)
+    again = command(*shlex.split(opened.command)[1:], "--json").json
+    assert [(run["id"], run["reused"]) for run in again["runs"]] == [(study.runs[0].id, True)]
+    assert "no focus" in opened.runs[0].record.description

@@ -181,7 +181,9 @@ def test_failed_and_diverged_runs_are_counted_and_end_nothing(monkeypatch, comma
         {"completed": 2, "failed": 1},
         {"diverged": 3},
     ]
-    assert [(cell.configuration, cell.lead) for cell in study.best_cells] == [("lr=0.01 dropout=0", None)]
+    assert [(cell.configuration, cell.lead) for cell in study.best_cells] == [
+        ("lr=0.01 dropout=0", None)
+    ]
     assert "2/3, 1 failed" in out
     assert "cosmic ray" in out
 

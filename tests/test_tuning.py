@@ -5,12 +5,14 @@ import signal
 
 import numpy as np
 import pytest
-from conftest import QUICK_FLAGS, hashes, quick_study
+from conftest import QUICK_FLAGS, hashes, quick, quick_study
 from datafiles import digits
 
 import digitlab
+from digitlab.running.trainer import Update
 from digitlab.studies import tuning
 from digitlab.studies.runner import InterimAnalysis
+from digitlab.training.record import Result
 
 pytestmark = pytest.mark.quick
 
@@ -42,22 +44,51 @@ def test_the_grids(setting, ends, best, coarse, fine):
     assert tuning.fine_grid(setting, coarse, best) == fine
 
 
+@pytest.mark.parametrize("peak", [1e-4, 0.0003, 0.004, 0.02, 0.6, 1])
+def test_the_search_finds_a_peak_with_the_same_budget_wherever_it_is(peak):
+    search, trained = tuning.Search("lr", (1e-4, 1), +1), 0
+    for values in search.rounds():
+        for value in values:
+            outcome = tuning.Outcome(-abs(np.log10(value / peak)), 0)
+            search.outcomes.setdefault(value, []).append(outcome)
+        trained += len(values)
+    assert trained == tuning.RUNS_PER_TUNING
+    assert abs(np.log10(search.result("").value / peak)) < 0.1
+
+
 def test_each_optimiser_gets_its_best_rate_on_validation_and_on_other_seeds():
     study = quick_study(vary={"optimizer": ["sgd", "adam"]}, epochs=4)
+    assert len(digitlab.runs()) == 6
     for each, configuration in zip(study.tunings, study.configurations, strict=True):
-        trials = {trial.value: list(map(digitlab.load, trial.runs)) for trial in each.trials}
-        scores = {
-            value: np.mean(
-                [run.record.selected.validation_accuracy if run.test else 0 for run in runs]
-            )
-            for value, runs in trials.items()
-        }
-        assert (len(trials), scores[each.value]) == (13, max(scores.values()))
-        assert configuration.spec.lr == each.value
-        assert {run.spec.seed for runs in trials.values() for run in runs}.isdisjoint({0, 1, 2})
+        finalists = {trial.value: trial.score for trial in each.trials if trial.seeds == 2}
+        assert (len(each.trials), len(finalists)) == (11, 3)
+        assert (configuration.spec.lr, finalists[each.value]) == (
+            each.value,
+            max(finalists.values()),
+        )
+        settings = {"optimizer": configuration.spec.optimizer, "lr": each.value, "epochs": 4}
+        runs = [quick(**settings, seed=seed).record for seed in (1_000_000, 1_000_001)]
+        assert finalists[each.value] == np.mean([run.selected.validation_accuracy for run in runs])
     assert study.runs[0].spec.lr > 3 * study.runs[-1].spec.lr
     assert digitlab.load(study.id).to_dict() == study.to_dict()
-    assert len(digitlab.delete(study.id)) == 1 + 6 + 52
+
+
+def test_no_trial_trains_twice_after_a_stop_or_in_a_later_study():
+    ended = []
+
+    def count(event):
+        if isinstance(event, Update) and isinstance(event.event, Result):
+            ended.append(event.event.record.status)
+            if len(ended) == 6:
+                signal.raise_signal(signal.SIGINT)
+
+    options = {"tune": "lr=1e-4..1", "jobs": 1, "on_event": count}
+    with pytest.raises(KeyboardInterrupt):
+        quick_study(**options, seeds=1)
+    resumed, later = digitlab.resume(on_event=count), quick_study(**options, seeds=2)
+    assert ended == ["completed"] * tuning.RUNS_PER_TUNING
+    assert resumed.tunings == later.tunings == quick_study(**options, fresh=True).tunings
+    assert len(ended) == 2 * tuning.RUNS_PER_TUNING
 
 
 def test_shuffled_test_labels_change_no_tuned_value():
@@ -93,11 +124,17 @@ def test_a_trial_that_diverged_counts_as_worst():
 
 
 def test_two_settings_are_tuned_in_turn():
-    study = quick_study(preset="classic", tune=["lr=1e-4..0.1", "batch-size=16..256"], seeds=1)
+    tried = []
+
+    def note(event):
+        if isinstance(event, Update) and isinstance(event.event, Result):
+            tried.append(event.event.record.spec)
+
+    ranges = ["lr=1e-4..0.1", "batch-size=16..256"]
+    study = quick_study(preset="classic", tune=ranges, seeds=1, on_event=note)
     rate, size = study.tunings
     assert (study.runs[0].spec.lr, study.runs[0].spec.batch_size) == (rate.value, size.value)
-    assert digitlab.load(rate.trials[0].runs[0]).spec.batch_size == 64
-    assert digitlab.load(size.trials[0].runs[0]).spec.lr == rate.value
+    assert (tried[0].batch_size, tried[-1].lr) == (64, rate.value)
 
 
 AUTOMATIC = {

@@ -1,5 +1,6 @@
 """Scores a model on its test images or on new data, under any condition."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -44,7 +45,7 @@ def evaluate(
     model: Model,
     condition: Condition = AS_TRAINED,
     new: LabelledImages | None = None,
-    measure: Measure | None = None,
+    measures: Sequence[Measure] = (),
 ) -> Tested:
     """Score a run's model on the run's own test images, unless there are new ones."""
     run, record = model.run, model.record
@@ -56,9 +57,11 @@ def evaluate(
         logits = condition.logits(model, part)
         score, probabilities = scoring.score(logits, part.labels)
     fields = msgspec.structs.asdict(score)
-    if measure and measure.function:
-        value = float(values_of(measure, model, part, condition).mean())
-        fields["measures"] = score.measures | {measure.name: value}
+    fields["measures"] = score.measures | {
+        each.name: float(values_of(each, model, part, condition).mean())
+        for each in measures
+        if each.function
+    }
     names, removed = record.data.class_names, dict(condition.values).get(BRANCHES, ())
     per_class = per_class_accuracy(part.labels, probabilities.argmax(axis=1), len(names))
     evaluation = Evaluation(

@@ -56,6 +56,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         momentum: float | None = None,
         schedule: str | None = None,
         batch_size: int | None = None,
+        focus: bool | None = None,
         seed: int | None = None,
         dropout: float | None = None,
         drop_branches: Sequence[int] | str | None = None,

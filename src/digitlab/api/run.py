@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -140,7 +141,7 @@ class Run(StoredRun, Shareable):
         checkpoint: str = "selected",
         *,
         under: Under | None = None,
-        measure: Code | None = None,
+        measure: Code | Sequence[Code] | None = None,
         data: object = None,
         labels: str | int | Path | None = None,
         transpose: bool | None = None,
@@ -150,7 +151,7 @@ class Run(StoredRun, Shareable):
 
         `under` is a condition, such as "turn=30". Several, as in "noise=0,0.1,0.2" or with
         `remove_branches="each"`, give a list of Evaluations, which has a table and a curve.
-        `measure` adds any other measure, or your own `measure(model, images, labels)`.
+        `measure` adds any other measures, or your own `measure(model, images, labels)`.
 
         `data` is new labelled data to score instead: a path, or (images, labels). Images in
         files are prepared to look like the training images, and arrays are not, unless `prepare`
@@ -160,7 +161,7 @@ class Run(StoredRun, Shareable):
         for name, value in {"labels": labels, "transpose": transpose, "prepare": prepare}.items():
             if data is None and value is not None:
                 raise SettingError(name, "is for new data; name that with data too")
-        asked = None if measure is None else UserObjects(Store()).measure(measure)
+        asked = UserObjects(Store()).measures(measure)
         model, new = Model.of(*self.at_checkpoint(checkpoint)), None
         if data is not None:
             where = None if labels is None else DATA_SETTINGS["labels"].parse(labels)

@@ -30,6 +30,7 @@ class RunSettings(TypedDict, total=False):
     momentum: float
     schedule: str
     batch_size: int
+    focus: bool
     seed: int
     dropout: float
     drop_branches: Iterable[int] | int | str

@@ -1,6 +1,7 @@
 """The Study that `study` and `load` return."""
 
 import functools
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Unpack
 
@@ -72,7 +73,11 @@ class Study(StudyRuns, Shareable):
         return study, study.criterion.checkpoint
 
     def evaluate(
-        self, under: Under, *, measure: Code | None = None, checkpoint: str | None = None
+        self,
+        under: Under,
+        *,
+        measure: Code | Sequence[Code] | None = None,
+        checkpoint: str | None = None,
     ) -> Evaluations:
         """Score every completed run under each condition, for a table and a curve over seeds."""
         found: dict[str, list[Evaluation]] = {}
@@ -85,7 +90,7 @@ class Study(StudyRuns, Shareable):
                 found.setdefault(label, []).extend(own)
         if not found:
             raise InputError(f"study {self.id} has no completed run")
-        asked = None if measure is None else UserObjects(Store()).measure(measure)
+        asked = UserObjects(Store()).measures(measure)
         every = (each for own in found.values() for each in own)
         return Evaluations(every, lambda: sheets.of_evaluations(found, asked))
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -37,7 +37,16 @@ from digitlab.running.trainer import Batch, Update
 from digitlab.running.user_objects import UserObjects
 from digitlab.settings.declaration import Setting
 from digitlab.settings.kinds import BUILT_IN, NONE, is_code
-from digitlab.settings.options import BACKEND, CHECKPOINT, DATA_SETTINGS, FRESH, JOBS, NAME, THREADS
+from digitlab.settings.options import (
+    ANY_CHECKPOINT,
+    BACKEND,
+    CHECKPOINT,
+    DATA_SETTINGS,
+    FRESH,
+    JOBS,
+    NAME,
+    THREADS,
+)
 from digitlab.settings.resolving import check_all_have_effect, parse_settings, resolve
 from digitlab.settings.spec import SETTINGS
 from digitlab.store import Store
@@ -181,7 +190,7 @@ def _executor(
     scheduler: object, jobs: int | None, threads: int | None
 ) -> AbstractContextManager[Executor]:
     if scheduler is None:
-        return nullcontext(LocalExecutor(jobs, threads))
+        return closing(LocalExecutor(jobs, threads))
     if jobs:
         raise SettingError("jobs", "is for this machine; on a cluster, the workers' threads set it")
     from digitlab.running.executors import cluster
@@ -267,12 +276,12 @@ def evaluate(
     checkpoint: str | None = None,
     *,
     under: Under | None = None,
-    measure: Code | None = None,
+    measure: Code | Sequence[Code] | None = None,
     model: Code | Sequence[Code] | None = None,
     **new_data: Unpack[NewDataOptions],
 ) -> Any:
     """Score a stored run again, or with `under` each run of a study; see Run.evaluate."""
-    is_asked = (under and under != [NONE]) or measure
+    is_asked = (under and under != [NONE]) or measure or checkpoint == "initial"
     if is_asked and not means_latest(str(id)) and isinstance(study := load(id, model=model), Study):
         for name in _given({"remove_branches": remove_branches or None, **new_data}):
             raise SettingError(name, "is for a run, and this is a study")
@@ -288,16 +297,19 @@ def compare(*subjects: object, checkpoint: str = "selected") -> Comparison:
     given = [each for item in subjects for each in _as_list(item)]
     if not given:
         raise InputError("compare needs runs, studies or .digitlab files")
-    checkpoint, entries, files = CHECKPOINT.parse(checkpoint), [], []
+    checkpoint, entries, files = ANY_CHECKPOINT.parse(checkpoint), [], []
     for each in given:
         if isinstance(each, Path) or str(each).lower().endswith(".digitlab"):
             files.append(path := Path(str(each)).expanduser())
             with importing.looked_into(path) as subject:
-                entries += entries_of(subject, checkpoint, path.stem)
+                entries += entries_of(subject, CHECKPOINT.parse(checkpoint), path.stem)
         else:
             found = each if isinstance(each, Run | Study) else load(str(each))
-            entries += entries_of(for_others(found), checkpoint)
-    return Comparison(lambda: sheets.side_by_side(told_apart(entries)), files)
+            found, own = (
+                found.at_checkpoint(checkpoint) if isinstance(found, Run) else (found, checkpoint)
+            )
+            entries += entries_of(for_others(found), CHECKPOINT.parse(own))
+    return Comparison(lambda: sheets.side_by_side(told_apart(entries), checkpoint), files)
 
 
 def export(

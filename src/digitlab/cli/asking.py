@@ -58,7 +58,7 @@ def show(
         print_study(found, own, in_full=True)
     else:
         print_summary(found)
-        if found.history:
+        if found.history and not found.unstored:
             say()
             print_view(history(found.record, in_brief=True))
 
@@ -73,7 +73,7 @@ def evaluate(
         ),
     ] = None,
     measure: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(metavar="NAME", help="Another measure, or your own as FILE.py:NAME."),
     ] = None,
     remove_branches: Annotated[
@@ -103,7 +103,7 @@ def evaluate(
     from digitlab.exports.writing import check_not_input
 
     if output:
-        code = [Path(each.rpartition(":")[0]) for each in [measure or "", *(model or ())]]
+        code = [Path(each.rpartition(":")[0]) for each in [*(measure or ()), *(model or ())]]
         check_not_input(output, None, filter(None, [data, *code]))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="digitlab")  # They are shown beside the score.
@@ -112,7 +112,7 @@ def evaluate(
             remove_branches or (),
             checkpoint,
             under=under or ["none"],
-            measure=measure,
+            measure=measure or None,
             model=model or None,
             data=data,
             labels=labels,
@@ -131,9 +131,7 @@ def compare(
     subjects: Annotated[
         list[str], typer.Argument(metavar="ID|FILE...", help="Runs, studies or .digitlab files.")
     ],
-    checkpoint: Annotated[
-        str, typer.Option(metavar="selected|final", help=CHECKPOINT.help)
-    ] = "selected",
+    checkpoint: Checkpoint = None,
     output: Output = None,
     as_json: Json = False,
     **drawing: Any,
@@ -141,7 +139,7 @@ def compare(
     """Set runs and studies side by side: what differs, their sizes, scores and curves."""
     from digitlab.cli.run_text import print_view
 
-    comparison = digitlab.compare(*subjects, checkpoint=checkpoint)
+    comparison = digitlab.compare(*subjects, checkpoint=checkpoint or "selected")
     _write(comparison, output, drawing)
     if as_json:
         print_json(comparison.records())

@@ -7,7 +7,6 @@ from digitlab.cli.progress import ProgressBar
 from digitlab.cli.run_text import print_reading, print_summary
 from digitlab.cli.study_text import print_look, print_plan, print_study, print_tuning
 from digitlab.running.trainer import Update
-from digitlab.store.run import StoredRun
 from digitlab.studies.runner import InterimAnalysis, Runner
 from digitlab.studies.tuning import Tuning
 from digitlab.training.observers import Progress
@@ -40,7 +39,7 @@ class Follower:
                 accuracy = f"validation accuracy {event.validation_accuracy:.2%}"
                 self._caption = f"epoch {event.epoch:.4g}: {accuracy}"
             case Update():
-                self._ended += isinstance(event.event, StoredRun)
+                self._ended += event.is_last
                 self._bar.show(event.fraction, f"{event.stage}: {counted(self._ended, 'run')} done")
             case Tuning():
                 print_tuning(event)

@@ -8,11 +8,14 @@ from typing import Annotated, Any, TypeVar
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from digitlab.errors import SettingError
 from digitlab.settings.declaration import Setting
 from digitlab.settings.description import flag
 from digitlab.settings.kinds import SWITCH
 from digitlab.settings.options import ANY_CHECKPOINT
 
+# These may be repeated for `evaluate`, so elsewhere the last must not win without a word.
+ASKED_ONCE = ("under", "measure")
 Command = TypeVar("Command", bound=Callable[..., None])
 
 Id = Annotated[
@@ -42,6 +45,16 @@ def _with_bare_switches(parameters: list[Any]) -> list[Any]:
 
 
 class Verb(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        named = [each.partition("=")[0] for each in args]
+        for parameter in self.params:
+            is_repeated = parameter.name in ASKED_ONCE and named.count(parameter.opts[0]) > 1
+            if is_repeated and not parameter.multiple:
+                raise SettingError(
+                    str(parameter.name), "is given twice, and a verdict has only one"
+                )
+        return super().parse_args(ctx, args)
+
     def get_params(self, ctx: Any) -> list[Any]:
         return _with_bare_switches(super().get_params(ctx))
 

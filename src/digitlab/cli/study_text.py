@@ -42,7 +42,9 @@ def print_plan(runner: Runner) -> None:
             "" if len(tuned) == len(layout.configurations) else f" for {wording.some(tuned)} alone"
         )
         why = "" if name in design.tune else ", since optimisers are compared"
-        note(f"  {name} is tuned over {as_range(ends)}{whom}, in {RUNS_PER_TUNING} runs each{why}")
+        note(
+            f"  {name} is tuned over {as_range(ends)}{whom}, in {RUNS_PER_TUNING} trials each{why}"
+        )
     if reused := len(batch.runs) - len(batch.to_train):
         how = "done" if runner.is_resumed else "reused"
         note(f"  {reused:,} of the first {wording.counted(len(batch.runs), 'run')} {how}")

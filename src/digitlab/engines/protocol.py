@@ -31,6 +31,8 @@ class EngineConfig:
     label_smoothing: float = 0.0
     batch_size: int = 64
     dropout: float = 0.0
+    # For the user's loss, which may call the model itself. Otherwise each step brings its gains.
+    drop_rates: Mapping[int, float] = field(default_factory=dict)
     distortion: Distortion = field(default_factory=Distortion)
     seed: int = 0
     threads: int = 1
@@ -49,6 +51,7 @@ class EngineConfig:
             label_smoothing=spec.label_smoothing,
             batch_size=min(spec.batch_size, spec.images_per_epoch),
             dropout=spec.dropout,
+            drop_rates=spec.drop_rates,
             distortion=Distortion(spec.distortion * spec.augment, spec.thickness),
             seed=spec.seed,
             lr=spec.lr,
@@ -146,5 +149,6 @@ class Backend(NamedTuple):
     emulated: bool = False  # a GPU in software, which auto never takes
     usual_jobs: int | None = None  # runs that go side by side, if the cores do not decide that
     most_jobs: int | None = None
-    threads_for_code: int = 1  # the default thread count for the user's own code
+    threads_for_code: int = 1  # the default for a single run of the user's own code
+    takes_turns: bool = False  # whether its runs hold TURNS, so that jobs need processes
     note: str | None = None  # names the hardware that it took, where that may surprise

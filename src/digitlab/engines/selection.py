@@ -67,13 +67,6 @@ class SelectedBackend(NamedTuple):
             return 1
         return wanted or useful_threads(network, jobs)
 
-    def threads_for_code(self, wanted: int | None) -> int:
-        """Choose the threads for a run of the user's code.
-
-        Their number can change the last bits, so it does not depend on the number of jobs.
-        """
-        return wanted or self.backend.threads_for_code
-
 
 def useful_threads(network: Network, jobs: int = 1) -> int:
     return max(1, min(network.parameters // PARAMETERS_PER_THREAD, machine.usable_cores() // jobs))

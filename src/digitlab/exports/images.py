@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,7 +15,11 @@ DOTS_PER_INCH = 300
 
 
 def drawn(figure: Figure, suffix: str, inches: tuple[float, float] | None) -> bytes:
-    import kaleido
+    from unittest.mock import patch
+
+    # One of Kaleido's libraries parses the command line as it loads, and exits on our --log.
+    with patch("sys.argv", sys.argv[:1]):
+        import kaleido
 
     plot, browser = plot_for_paper(figure, inches), find_browser()
     options = {

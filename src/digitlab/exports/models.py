@@ -26,6 +26,7 @@ from digitlab.pictures.finding.ink import LUMA
 from digitlab.settings.kinds import shares_by_class
 from digitlab.settings.optimizers import OPTIMIZERS, Hyperparameters
 from digitlab.store.run import StoredRun
+from digitlab.training import focus
 from digitlab.training.record import Record
 
 Files = dict[str, bytes]
@@ -133,6 +134,7 @@ def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:
         facts=describe(record, checkpoint),
         weights=f"{stem}.npz",
         transforms=transforms,
+        focus=focus,
         kept={record.data.class_names.index(n): s for n, s in shares_by_class(spec.keep).items()},
         upstrokes_source=inspect.getsource(add_upstrokes),
         activation=ACTIVATIONS[spec.activation].torch.source("nn"),

@@ -30,6 +30,7 @@ class Purpose(IntEnum):
     LABEL_NOISE = 8
     UPSTROKES = 9
     NOISE = 10
+    FOCUS = 11
 
 
 def threefry(key: tuple[int, int], a: Words, b: Words) -> tuple[Words, Words]:

@@ -8,7 +8,7 @@ import numpy as np
 from digitlab.data.dataset import DataInfo
 from digitlab.data.split import split
 from digitlab.settings.spec import Spec
-from digitlab.training.observers.scores import WATCHED_TRAINING_IMAGES
+from digitlab.training.observers.scores import watched_images
 from digitlab.training.request import RunRequest
 from digitlab.training.streams import Streams
 
@@ -21,13 +21,14 @@ def _parameters(spec: Spec, data: DataInfo) -> int:
     return GUESSED_PARAMETERS if spec.has_own_model else data.network(spec).parameters
 
 
-def work(spec: Spec, data: DataInfo) -> float:
+def work(request: RunRequest) -> float:
     """Return a run's work, in images trained on times parameters."""
+    spec, data = request.spec, request.data.info
     network = data.network(spec)
     parameters = _parameters(spec, data)
     skipped = sum(math.prod(network.shapes[b]) * rate for b, rate in spec.drop_rates.items())
-    scored = len(spec.scored_steps) * (
-        spec.validation_images + min(spec.images_per_epoch, WATCHED_TRAINING_IMAGES)
+    scored = len(request.scored_steps) * (
+        spec.validation_images + watched_images(spec.images_per_epoch)
     )
     trained = spec.images_before(spec.total_steps) * (parameters - skipped)
     return trained + SCORING_COST * (scored + 2 * spec.test_images) * parameters

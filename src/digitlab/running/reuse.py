@@ -22,11 +22,11 @@ class EarlierRuns:
         own = [run for run in runs if run.record.study == study or run.record.id in listed]
         others = [run for run in runs if not only_own and is_repeatable(run.record)]
         for run in [*reversed(own), *reversed(others)]:
-            self._known.setdefault(_reuse_key(run.record), []).append(run)
+            self._known.setdefault(reuse_key(run.record), []).append(run)
 
     def applied_to(self, request: RunRequest) -> RunRequest | StoredRun:
         """Return the run that has done this work; or the request, from as far as any run got."""
-        alike = self._known.get(_reuse_key(request.new_record()), ())
+        alike = self._known.get(reuse_key(request.new_record()), ())
         # Divergence repeats to the bit, so it is reused too; a failure may not.
         ended = (run for run in alike if run.record.status in ("completed", "diverged"))
         if intact := next(filter(StoredRun.is_intact, ended), None):
@@ -45,7 +45,7 @@ def is_repeatable(record: Record) -> bool:
     return is_vouched_for and is_seen and not (record.unknown_settings or record.imported)
 
 
-def _reuse_key(record: Record) -> Hashable:
+def reuse_key(record: Record) -> Hashable:
     engine = record.backend, record.instruction_set, record.versions.numerics
     code = tuple(record.sources.values()), msgspec.json.encode(record.imports)
     return record.spec.reuse_key(), record.data.reuse_key, engine, code

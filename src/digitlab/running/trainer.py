@@ -9,9 +9,10 @@ import msgspec
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import DigitlabError
 from digitlab.running import cost
-from digitlab.running.executors import Demand, Executor, LocalExecutor, Stopped
+from digitlab.running.executors import Demand, Executor, LocalExecutor
 from digitlab.store import Store, locks
 from digitlab.store.run import StoredRun
+from digitlab.training.loop import Stopped
 from digitlab.training.observers import Progress
 from digitlab.training.observers.frames import Frame
 from digitlab.training.record import Epoch, Result, new_id
@@ -26,6 +27,10 @@ class Update(NamedTuple):
     event: Progress | Frame | Epoch | StoredRun | Result
     fraction: float  # of the batch's work that is done
     stage: str  # the batch's title
+
+    @property
+    def is_last(self) -> bool:
+        return isinstance(self.event, StoredRun | Result)
 
 
 class Batch:
@@ -53,8 +58,8 @@ class Batch:
                 group[number] = each._replace(id=self.ids[number])
         self.groups = [self._shared(group) for group in groups.values()]
         self.to_train = {number: each for group in self.groups for number, each in group.items()}
-        self._work = {n: cost.work(each.spec, each.data.info) for n, each in self.to_train.items()}
-        self._claims = contextlib.ExitStack()
+        self._work = {n: cost.work(each) for n, each in self.to_train.items()}
+        self._unfinished, self._claims = set(self.to_train), contextlib.ExitStack()
 
     def _shared(self, group: dict[int, RunRequest]) -> dict[int, RunRequest]:
         """Tell each request how many runs go side by side, and its share of the threads."""
@@ -62,7 +67,9 @@ class Batch:
         spec, info = largest.spec, largest.data.info
         demand = Demand(len(group), info.network(spec), cost.memory(spec, info))
         jobs, threads = self.executor.share(largest.selected, demand)
-        for_code = largest.selected.threads_for_code(self.executor.threads)
+        # Threads can change the last bits of the user's code, so they do not follow the jobs.
+        usual = 1 if largest.study else largest.selected.backend.threads_for_code
+        for_code = self.executor.threads or usual
         return {
             number: request._replace(jobs=jobs, threads=for_code if request.code else threads)
             for number, request in group.items()
@@ -74,7 +81,7 @@ class Batch:
 
     @property
     def is_done(self) -> bool:
-        return all(run and run.record.status != "stopped" for run in self.runs)
+        return not self._unfinished
 
     def estimated_seconds(self) -> float:
         """Time a few steps, and scale up. A cluster's workers count as machines like this one."""
@@ -124,6 +131,8 @@ class Batch:
                         self.store.save_resume_point(event)
 
     def _save(self, number: int, result: Result) -> StoredRun | Result:
+        if result.record.status != "stopped":
+            self._unfinished.discard(number)
         if self.store is None:
             return result
         request = self.to_train[number]

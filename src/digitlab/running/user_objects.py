@@ -104,6 +104,15 @@ class UserObjects:
             raise SettingError(MEASURE, "takes no final- here; give the checkpoint apart")
         return measure_named(name)
 
+    def measures(self, given: object) -> list[Measure]:
+        """Return a list of measures, of which there may be one or none."""
+        found = list(
+            map(self.measure, given if isinstance(given, list | tuple) else [given] * bool(given))
+        )
+        if len({each.name for each in found}) < len(found):
+            raise SettingError(MEASURE, "names two measures alike; rename one")
+        return found
+
     def code_for(self, references: Mapping[str, str]) -> dict[str, Code]:
         """Return the code for each setting. This runs any file that is named."""
         for setting, reference in references.items():

@@ -4,13 +4,16 @@ import msgspec
 
 from digitlab.analysis.model import Model
 from digitlab.analysis.parameters import as_parameters, fitted_to
+from digitlab.data.split import split
+from digitlab.measures import RECORDED
 from digitlab.model.weights import Parameters, weights_sha256
 from digitlab.running.starts import Starts
 from digitlab.store import Store
 from digitlab.store.run import OTHER_WEIGHTS, StoredRun
 from digitlab.training import scoring
 from digitlab.training.code import Code
-from digitlab.training.record import Checkpoints, Record, Result
+from digitlab.training.observers.scores import watched_parts
+from digitlab.training.record import Checkpoints, Epoch, Record, Result
 
 
 def with_weights(run: StoredRun, given: object) -> Result:
@@ -19,9 +22,9 @@ def with_weights(run: StoredRun, given: object) -> Result:
     record = msgspec.structs.replace(
         run.record,
         id=run.folder.name + OTHER_WEIGHTS,
-        message=f"These weights were given in Python. The history is run {run.folder.name}’s.",
+        message=f"These weights were given in Python, for the network of run {run.folder.name}.",
     )
-    return _tested(run, record, model.with_parameters(parameters))
+    return _scored(run, record, model.with_parameters(parameters))
 
 
 def untrained(run: StoredRun, code: Code | None) -> Result:
@@ -30,19 +33,31 @@ def untrained(run: StoredRun, code: Code | None) -> Result:
     record = msgspec.structs.replace(
         run.record,
         id=f"{run.folder.name}:initial",
-        message=f"These are the weights that run {run.folder.name} began with, beside its history.",
+        message=f"These are the weights that run {run.folder.name} began with.",
         temperatures=None,
     )
-    return _tested(run, record, Model.trained(record, weights, "selected", run.model_code))
+    return _scored(run, record, Model.trained(record, weights, "selected", run.model_code))
 
 
-def _tested(run: StoredRun, record: Record, model: Model) -> Result:
-    """Complete the record with the model's scores, which are those of both its checkpoints."""
+def _scored(run: StoredRun, record: Record, model: Model) -> Result:
+    """Replace all that training recorded by the model's own scores, at both checkpoints."""
     images, labels = run.test_part()
     score, probabilities = scoring.score(model.logits(images), labels)
     record.test = Checkpoints(score, score)
+    record.history, record.selected_epoch = [_only_row(run, model)], 0
+    record.layers, record.failed_measures = [], {}
+    record.train_seconds = record.evaluation_seconds = 0.0
     record.weights_sha256 = record.selected_weights_sha256 = weights_sha256(model.parameters)
     if record.temperatures:
         record.temperatures = Checkpoints(*[record.temperatures.selected] * 2)
     weights = Checkpoints(model.parameters, model.parameters)
     return Result(record, weights, Checkpoints(probabilities, probabilities))
+
+
+def _only_row(run: StoredRun, model: Model) -> Epoch:
+    data, columns = run.dataset, dict[str, float]()
+    for part, (images, labels) in watched_parts(data.pool, split(data, run.record.spec)).items():
+        score, _ = scoring.score(model.logits(images), labels)
+        columns |= {f"{part}_{name}": score[name] for name in RECORDED}
+    untrained = {"epoch": 0, "step": 0, "train_seconds": 0.0, "order_hash": "", "gates_hash": ""}
+    return Epoch.of(columns, batch_loss=columns["train_loss"], **untrained)

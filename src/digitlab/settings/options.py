@@ -29,7 +29,16 @@ def option(name: str, kind: Kind, help: str) -> Setting:
     return Setting(kind, help, name)
 
 
-CHECKPOINT = option("checkpoint", one_of("selected", "final"), "Which epoch's weights to use.")
+_TRAINED = one_of("selected", "final")
+CHECKPOINT = option(
+    "checkpoint",
+    Kind(
+        "selected or final here; initial is for one run, or for evaluate",
+        _TRAINED.parse,
+        _TRAINED.choices,
+    ),
+    "Which epoch's weights to use.",
+)
 ANY_CHECKPOINT = option(
     "checkpoint", one_of("selected", "final", "initial"), "Which weights to use."
 )

@@ -26,8 +26,9 @@ _ELASTIC = _CLASSIC.changed(
     augment=True,
     schedule="one-cycle",
 )
-_SPRINT = _ELASTIC.changed(
-    preset="sprint",
+# The recipes of version 0.2, by which its stored studies repeat.
+_PLAIN_SPRINT = _ELASTIC.changed(
+    preset="sprint-0.2",
     widths=(256, 192),
     deskew=True,
     epochs=5,
@@ -38,8 +39,8 @@ _SPRINT = _ELASTIC.changed(
     select="last",
     calibrate=True,
 )
-_BEST = _SPRINT.changed(
-    preset="best",
+_PLAIN_BEST = _PLAIN_SPRINT.changed(
+    preset="best-0.2",
     widths=(768, 384),
     epochs=130,
     lr=0.002,
@@ -49,6 +50,17 @@ _BEST = _SPRINT.changed(
     thickness=0.6,
     upstrokes=0.12,
 )
+_SPRINT = _PLAIN_SPRINT.changed(
+    preset="sprint",
+    widths=(256, 128),
+    epochs=3,
+    focus=True,
+    lr=0.004,
+    weight_decay=0.1,
+    label_smoothing=0.1,
+    distortion=0.6,
+)
+_BEST = _PLAIN_BEST.changed(preset="best", epochs=48, focus=True, label_smoothing=0.1)
 
 
 def _residual(name: str, *widths: int) -> Spec:
@@ -78,5 +90,7 @@ PRESETS = {
         _residual("equal", 128, 128, 128, 128, 128),
         _residual("wide", 512, 384, 256, 192, 128),
         _residual("full", 2500, 2000, 1500, 1000, 500),
+        _PLAIN_SPRINT,
+        _PLAIN_BEST,
     )
 }

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from digitlab import wording
 from digitlab.errors import InputError, SettingError, suggestion
 from digitlab.settings.description import as_text
-from digitlab.settings.kinds import shares_by_class
+from digitlab.settings.kinds import NONE, shares_by_class
 from digitlab.settings.optimizers import OPTIMIZERS
 from digitlab.settings.presets import PRESETS
 from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec, count_parameters
@@ -94,6 +94,9 @@ def _implied(changes: Changes, preset: Spec) -> dict[str, Any]:
     optimizer = changes.get("optimizer")
     if optimizer in OPTIMIZERS and optimizer != preset.optimizer:
         implied["lr"] = OPTIMIZERS[optimizer].usual_rate
+    if changes.get("keep", NONE) != NONE and changes.get("start_from", NONE) != NONE:
+        # Validation has the earlier classes, so it would select the epoch that forgot least.
+        implied["select"] = "last"
     if "distortion" in changes or changes.get("thickness"):
         implied["augment"] = True
     return implied

@@ -51,6 +51,8 @@ PRESET_NAMES = (
     "equal",
     "wide",
     "full",
+    "sprint-0.2",
+    "best-0.2",
 )
 
 BUILT_IN_MODEL = Condition(lambda spec: not is_code(spec.model), "on your own model")
@@ -206,6 +208,16 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     batch_size: Annotated[
         int, Setting(integer(1, 65_536), "Images per step.", title="Batch size", group=TRAINING)
     ] = 64
+    focus: Annotated[
+        bool,
+        Setting(
+            SWITCH,
+            "Whether, after one plain pass, images are drawn by how hard they still are.",
+            title="Focus on hard images",
+            group=TRAINING,
+            older=False,
+        ),
+    ] = False
     seed: Annotated[
         int,
         Setting(

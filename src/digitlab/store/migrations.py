@@ -8,10 +8,12 @@ from typing import Any
 
 from digitlab.settings.declaration import ALWAYS_RECORDED
 from digitlab.settings.kinds import is_code
+from digitlab.settings.resolving import FEW_TO_VALIDATE
 from digitlab.settings.spec import SETTINGS, Spec
 from digitlab.training.record import FORMAT
 
 Document = dict[str, Any]
+RENAMED_PRESETS = {"sprint": "sprint-0.2", "best": "best-0.2"}
 
 
 def specs_in(document: Document) -> Iterator[Document]:
@@ -33,6 +35,21 @@ def _from_format_1(document: Document) -> None:
             design["settings"]["lr"] = rates.pop()
 
 
+def _keep_recipe(document: Document) -> None:
+    """Name in an older study's design what has since changed, so that its command repeats it."""
+    design = document["design"]
+    for settings in (design["settings"], *design.get("configurations", {}).values()):
+        if "preset" in settings:
+            settings["preset"] = RENAMED_PRESETS.get(settings["preset"], settings["preset"])
+    if presets := design["vary"].get("preset"):
+        design["vary"]["preset"] = [RENAMED_PRESETS.get(each, each) for each in presets]
+    specs = list(specs_in(document))
+    has_few = any(spec["validation_images"] < FEW_TO_VALIDATE for spec in specs)
+    is_by_accuracy = {spec["select"] for spec in specs} == {"accuracy"}
+    if has_few and is_by_accuracy and not document["data"]["bundled"]:
+        design["settings"]["select"] = "accuracy"
+
+
 STEPS: dict[int, Callable[[Document], None]] = {1: _from_format_1}
 
 
@@ -40,6 +57,8 @@ def migrate(document: Document) -> Document:
     """Bring a record to today's format. A missing setting takes its declared older value."""
     for version in range(document["format"], FORMAT):
         STEPS[version](document)
+    if "design" in document and "focus" not in next(specs_in(document), {}):
+        _keep_recipe(document)
     for spec in specs_in(document):
         for name, setting in SETTINGS.items():
             if setting.older is not ALWAYS_RECORDED:

@@ -9,6 +9,7 @@ import numpy as np
 from digitlab.analysis.conditions import one_condition
 from digitlab.analysis.measuring import values_of
 from digitlab.analysis.model import Model, needs_code
+from digitlab.data.dataset import Dataset
 from digitlab.data.split import split
 from digitlab.errors import CodeError, InputError, SettingError
 from digitlab.running.user_objects import UserObjects
@@ -33,11 +34,11 @@ class Measurer:
             code = objects.code_for({MEASURE: design.measure})[MEASURE]
             study.record.sources = {MEASURE: code.source}
 
-    def on_validation(self, model: Model, run: StoredRun) -> float:
-        part = run.dataset.pool.take(split(run.dataset, run.record.spec).validation)
+    def on_validation(self, model: Model, data: Dataset) -> float:
+        part = data.pool.take(split(data, model.record.spec).validation)
         return float(values_of(self._measure, model, part, self._condition).mean())
 
-    def add(self, run: StoredRun | None, checkpoints: Sequence[str], *, test: bool = True) -> None:
+    def add(self, run: StoredRun | None, checkpoints: Sequence[str]) -> None:
         """Measure a run. If the user's code fails, keep the cause in place of the value."""
         study = self._study
         for criterion in (study.criterion._replace(checkpoint=each) for each in checkpoints):
@@ -47,11 +48,10 @@ class Measurer:
                 continue
             model, found = Model.of(run, criterion.checkpoint), dict[str, Any]()
             try:
-                if study.record.design.is_grid or not test:
-                    found["validation"] = self.on_validation(model, run)
-                if test:
-                    values = values_of(self._measure, model, run.test_part(), self._condition)
-                    study.by_image[key], found["test"] = values, float(np.mean(values))
+                if study.record.design.is_grid:
+                    found["validation"] = self.on_validation(model, run.dataset)
+                values = values_of(self._measure, model, run.test_part(), self._condition)
+                study.by_image[key], found["test"] = values, float(np.mean(values))
             except (CodeError, SettingError) as error:
                 found = {"problem": error.message}
             study.record.measured[key] = Measurement(**found)

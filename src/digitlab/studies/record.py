@@ -18,7 +18,7 @@ from digitlab.store.run import StoredAnswers, StoredRun
 from digitlab.studies.criterion import Criterion, Measurement, Question
 from digitlab.studies.design import Design
 from digitlab.studies.design.layout import Cell, Configuration, Layout
-from digitlab.studies.tuning import Tuning
+from digitlab.studies.tuning import Outcome, Tuning
 from digitlab.training.record import FORMAT, Moment, Record, Status, new_id, now
 
 RECORD, MEASURED = OWN_FILES["studies"]
@@ -47,6 +47,7 @@ class StudyRecord(msgspec.Struct, kw_only=True):
     fresh: bool = False  # whether it reuses only its own runs
     slots: list[list[Slot]]  # by configuration and seed
     tunings: list[Tuning] = msgspec.field(default_factory=list)
+    outcomes: dict[str, Outcome] = msgspec.field(default_factory=dict)  # of tuning's trials
     extends: str | None = None  # an earlier study that showed some of the same runs
     seconds: float = 0.0
     # What it judges by, unless its runs' own records hold that. MEASURED has each image's value.
@@ -90,7 +91,7 @@ class StudyRecord(msgspec.Struct, kw_only=True):
 
     @property
     def run_ids(self) -> list[str]:
-        """The IDs of the study's runs, and of the trials of tuning."""
+        """The IDs of the study's runs, and of any trials of tuning that were stored."""
         trials = [id for tuning in self.tunings for trial in tuning.trials for id in trial.runs]
         return [slot.run for slots in self.slots for slot in slots if slot.run] + trials
 
@@ -181,6 +182,13 @@ class StudyRuns:
     @property
     def has_data(self) -> bool:
         return all(run.has_data for _, run in self.placed())
+
+    @property
+    def starts_from_a_study(self) -> bool:
+        return any(
+            run.record.spec.start_from != self.layout.spec(cell).start_from
+            for cell, run in self.placed()
+        )
 
     @property
     def is_finished(self) -> bool:

@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
-import math
-from collections.abc import Generator, Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from time import perf_counter
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import msgspec
 
 from digitlab.data.dataset import Dataset
 from digitlab.engines.selection import Requirements
-from digitlab.running.executors import Executor, Stopped
+from digitlab.running.executors import Executor
 from digitlab.running.prepare import prepare
 from digitlab.running.reuse import EarlierRuns, is_repeatable
 from digitlab.running.starts import Starts
@@ -21,17 +21,18 @@ from digitlab.settings.resolving import with_value
 from digitlab.settings.spec import Spec
 from digitlab.store import locks
 from digitlab.store.run import StoredRun
-from digitlab.studies import tuning
 from digitlab.studies.asking import Measurer
 from digitlab.studies.criterion import Criterion
 from digitlab.studies.design import Design
 from digitlab.studies.design.layout import Cell, Configuration, Layout
 from digitlab.studies.earlier import resumable_alike, seen_before
-from digitlab.studies.record import Slot, StudyRecord, StudyRuns, read_run
+from digitlab.studies.record import Slot, StudyRecord, StudyRuns, list_studies, read_run
 from digitlab.studies.stats.verdicts import Judgement, judge
-from digitlab.studies.tuning import Trial, Tuning
+from digitlab.studies.tuner import Tuner
+from digitlab.studies.tuning import Tuning
+from digitlab.training.loop import Stopped
 from digitlab.training.observers.frames import frame_steps
-from digitlab.training.record import CHECKPOINTS, Status, now
+from digitlab.training.record import CHECKPOINTS, Result, Status, now
 from digitlab.training.request import RunRequest
 
 WORST_FIRST: tuple[Status, ...] = ("failed", "diverged", "completed")
@@ -93,6 +94,7 @@ class Runner:
         )
         self.study = StudyRuns(self.record, [[None] * len(slots) for slots in self.record.slots])
         self._measurer, self._is_measured = Measurer(self.study, objects), True
+        self._tuner = Tuner(self.record, self._request, self._measurer, executor)
         self._can_resume = not fresh and all(is_repeatable(each.new_record()) for each in requests)
 
     def claim(self) -> "Runner":
@@ -113,22 +115,23 @@ class Runner:
             for data in self.datasets:
                 store.save_data(data, repair=True)
             stored = store.runs().found if resumed or not record.fresh else []
-            # A run that is older than the study's measure has no such value to tune by.
-            if record.layout.ranges:
-                stored = [run for run in stored if not _lacks(run, self.study.criterion)]
             listed = set((resumed or record).run_ids)
             self._earlier = EarlierRuns(stored, record.id, listed, only_own=record.fresh)
+            if record.layout.ranges and not record.fresh:
+                self._tuner.learn_from(list_studies(store).found)
             self._script = self._steps()
-            first = next(self._script)
-            self._claim = claim.pop_all()
-        assert isinstance(first, Batch)
-        self.batch = first
+            self._first_steps = [next(self._script)]
+            while not isinstance(first := self._first_steps[-1], Batch):
+                self._first_steps.append(next(self._script))
+            self._save()
+            self.batch, self._claim = first, claim.pop_all()
         return self
 
     def _continue_earlier(self, earlier: StudyRecord) -> None:
         """Continue an earlier study under its ID, repeating its steps to find its runs."""
         record = self.record
         record.id, record.seconds, record.fresh = earlier.id, earlier.seconds, earlier.fresh
+        self._tuner.continue_from(earlier)
         if record.name:
             self.store.rename(self.store.locate(record.id), record.name)
 
@@ -139,28 +142,28 @@ class Runner:
     def requests(self) -> list[RunRequest]:
         return self.batch.requests
 
-    def _new_batch(
-        self, title: str, specs: Iterable[tuple[int, Spec]], cells: Sequence[Cell] = ()
-    ) -> Batch:
-        """Make a batch and record its runs, before another process can delete any it reuses.
+    def _save(self) -> None:
+        self.store.save_study(self.record.id, self.study.contents())
 
-        Each spec comes with the number of its configuration.
-        """
-        record, configurations = self.record, self.record.layout.configurations
+    def _new_batch(self, title: str, cells: Sequence[Cell]) -> Batch:
+        """Make a batch and record its runs, before another process can delete any it reuses."""
+        record, layout = self.record, self.record.layout
         requests = [
-            self._request(spec, configurations[at])._replace(study=record.id) for at, spec in specs
+            self._request(layout.spec(cell), layout.configurations[cell.configuration])
+            for cell in cells
         ]
+        requests = [each._replace(study=record.id) for each in requests]
         if self.filmed in cells:
             at = cells.index(self.filmed)
             requests[at] = requests[at]._replace(frame_steps=frame_steps(requests[at].spec))
         with locks.exclusive(self.store.root):
             work = list(map(self._earlier.applied_to, requests))
             batch = Batch(work, self.executor, self.store, title)
-            for cell, id, run in zip(cells, batch.ids, batch.runs, strict=False):
+            for cell, id, run in zip(cells, batch.ids, batch.runs, strict=True):
                 is_anothers = run is not None and run.record.study != record.id
                 record.slots[cell.configuration][cell.seed] = Slot(id, reused=is_anothers)
                 self.study.results[cell.configuration][cell.seed], self.cells[id] = run, cell
-            self.store.save_study(record.id, self.study.contents())
+            self._save()
         return batch
 
     def _request(self, spec: Spec, configuration: Configuration) -> RunRequest:
@@ -181,8 +184,7 @@ class Runner:
     def run(self, stopped: Stopped) -> Iterator[Update | Tuning | InterimAnalysis]:
         """Train until the study is settled or stopped, and store it."""
         started = perf_counter()
-        step: Batch | Tuning | InterimAnalysis | None = self.batch
-        while step:
+        for step in itertools.chain(self._first_steps, self._script):
             if isinstance(step, Batch):
                 self.batch = step
                 yield from self._train(step, stopped)
@@ -190,13 +192,13 @@ class Runner:
                     break
             else:
                 yield step
-            step = next(self._script, None)
         self._finish(perf_counter() - started)
 
     def _steps(self) -> Iterator[Batch | Tuning | InterimAnalysis]:
         """Yield each batch and finding. A batch is trained before this goes on."""
         for setting in self.record.layout.ranges:
             yield from self._tune(setting)
+            yield from (each for each in self.record.tunings if each.setting == setting)
         design, done = self.record.design, 0
         for count in design.looks:
             yield self._seeds(done, count)
@@ -206,69 +208,19 @@ class Runner:
                 if all(judgement.is_final for judgement in look.judgements):
                     return
 
-    def _tune(self, setting: str) -> Iterator[Batch | Tuning]:
-        layout, measure = self.record.layout, self.study.criterion
-        coarse = tuning.coarse_grid(setting, layout.ranges[setting])
-        grids = {
-            at: coarse for at, each in enumerate(layout.configurations) if setting in each.tuned
-        }
-        first = yield from self._trials(f"Tuning {setting}", setting, grids)
-        for index, trials in first.items():
-            grids[index] = tuning.fine_grid(setting, coarse, tuning.best(trials, measure).value)
-        second = yield from self._trials(f"Tuning {setting} more finely", setting, grids)
-        configurations, tunings = list(layout.configurations), []
-        for index in grids:
-            trials = sorted(first[index] + second[index], key=lambda trial: trial.value)
-            value, configuration = tuning.best(trials, measure).value, configurations[index]
-            spec = with_value(configuration.spec, setting, value)
-            configurations[index] = msgspec.structs.replace(configuration, spec=spec)
-            is_end = value in (coarse[0], coarse[-1]) and value != 0
-            tunings.append(
-                Tuning(
-                    configuration=configuration.label,
-                    setting=setting,
-                    trials=trials,
-                    value=value,
-                    at_edge=is_end,
-                )
-            )
-        self.record.layout = msgspec.structs.replace(layout, configurations=configurations)
-        self.record.tunings = self.record.tunings + tunings
-        yield from tunings
-
-    def _trials(
-        self, title: str, setting: str, grids: dict[int, list[float]]
-    ) -> Generator[Batch, None, dict[int, list[Trial]]]:
-        """Train the values that each configuration is to try, and return how they did."""
-        layout = self.record.layout
-        seeds = tuning.seeds_for(layout.seeds[0])
-        specs = [
-            (
-                index,
-                with_value(self._starting_point(index, setting), setting, value).changed(seed=seed),
-            )
-            for index, values in grids.items()
-            for value in values
-            for seed in seeds
-        ]
-        yield (batch := self._new_batch(title, specs))
-        runs = filter(None, batch.runs)
-        return {
-            index: [
-                tuning.trial_of(v, [next(runs) for _ in seeds], self.study.criterion)
-                for v in values
-            ]
-            for index, values in grids.items()
-        }
-
-    def _starting_point(self, index: int, setting: str) -> Spec:
-        """Return a spec in which each setting yet to be tuned is in the middle of its range."""
-        configuration = self.record.layout.configurations[index]
-        spec, tuned = configuration.spec, configuration.tuned
-        for name in tuned[tuned.index(setting) + 1 :]:
-            grid = tuning.coarse_grid(name, self.record.layout.ranges[name])
-            spec = with_value(spec, name, grid[len(grid) // 2])
-        return spec
+    def _tune(self, setting: str) -> Iterator[Batch]:
+        """Give each configuration its best value, which a study that resumes may already know."""
+        record = self.record
+        if not (tunings := [each for each in record.tunings if each.setting == setting]):
+            tunings = yield from self._tuner.tune(setting)
+            record.tunings = record.tunings + tunings
+        values = {each.configuration: each.value for each in tunings}
+        record.layout = record.layout.with_specs(
+            with_value(each.spec, setting, values[each.label])
+            if each.label in values
+            else each.spec
+            for each in record.layout.configurations
+        )
 
     def _seeds(self, done: int, count: int) -> Batch:
         record, first = self.record, self.record.layout.seeds[0]
@@ -280,7 +232,7 @@ class Runner:
         record.layout = layout
         cells = [cell for cell in layout.cells_by_seed() if cell.seed >= done]
         title = f"Going on to {count} seeds" if done else "Training"
-        return self._new_batch(title, [(c.configuration, layout.spec(c)) for c in cells], cells)
+        return self._new_batch(title, cells)
 
     def _train(self, batch: Batch, stopped: Stopped) -> Iterator[Update]:
         for run in batch.runs:
@@ -288,8 +240,11 @@ class Runner:
         for update in batch.run(stopped):
             if isinstance(update.event, StoredRun):
                 self._measure(update.event, stopped)
-                if cell := self.cells.get(update.run):
-                    self.study.results[cell.configuration][cell.seed] = update.event
+                cell = self.cells[update.run]
+                self.study.results[cell.configuration][cell.seed] = update.event
+            elif isinstance(update.event, Result):
+                self._tuner.note(update.event)
+                self._save()
             yield update
 
     def _measure(self, run: StoredRun | None, stopped: Stopped) -> None:
@@ -298,10 +253,8 @@ class Runner:
             return
         if stopped():
             self._is_measured = False
-        elif run.record.id in self.cells:
-            self._measurer.add(run, CHECKPOINTS)
         else:
-            self._measurer.add(run, [self.study.criterion.checkpoint], test=False)
+            self._measurer.add(run, CHECKPOINTS)
 
     def _finish(self, seconds: float) -> None:
         record = self.record
@@ -316,7 +269,7 @@ class Runner:
             record.status = next(worst for worst in WORST_FIRST if worst in states)
         record.seconds, record.extends = record.seconds + seconds, seen_before(record, self.store)
         record.created = now()  # so that `latest` is the study, not its last run
-        self.store.save_study(record.id, self.study.contents())
+        self._save()
 
 
 def _withholding(
@@ -330,8 +283,3 @@ def _withholding(
         specs.update(zip(places, fitted, strict=True))
         withheld.append(fitted_data)
     return withheld, layout.with_specs(specs.values())
-
-
-def _lacks(run: StoredRun, criterion: Criterion) -> bool:
-    is_scored = run.record.test and criterion.is_recorded
-    return bool(is_scored) and math.isnan(criterion.on_validation(run.record))

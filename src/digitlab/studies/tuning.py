@@ -1,30 +1,49 @@
-"""Chooses a setting's value by validation alone: a coarse grid, then a finer one near the best."""
+"""The search for a setting's best value on validation: which values to try, and which wins."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import starmap
 from statistics import fmean
 
 import msgspec
 import numpy as np
 
-from digitlab.measures import MEASURES
 from digitlab.settings.spec import MAX_SEED, SETTINGS
-from digitlab.store.run import StoredRun
-from digitlab.studies.criterion import Criterion
 from digitlab.studies.design.layout import Range
 
 USUAL_RATES = (1e-4, 1.0)
-COARSE_VALUES, FINE_VALUES, SEEDS = 9, 4, 2
-RUNS_PER_TUNING = (COARSE_VALUES + FINE_VALUES) * SEEDS
+COARSE_VALUES, FINE_VALUES, FINALISTS = 9, 4, 3
+# Every second coarse value, the two nearest to the best, the fine ones, and a second seed.
+RUNS_PER_TUNING = (COARSE_VALUES + 1) // 2 + 2 + FINE_VALUES + FINALISTS
 SEED_OFFSET = 1_000_000  # No study has so many seeds, so no verdict uses these.
 
 
-class Trial(msgspec.Struct, frozen=True):
-    value: int | float
-    score: float | None  # the declared measure on validation; None unless every run completed
-    loss: float | None  # on validation, which breaks ties
-    runs: list[str]
+class Outcome(msgspec.Struct, frozen=True, array_like=True):
+    """How one run did on validation. Unless it completed, it has no numbers."""
+
+    score: float | None = None  # by the declared measure
+    loss: float | None = None  # which breaks ties
     failed: bool = False  # Unlike divergence, a failure may say nothing of the value.
+
+
+class Trial(msgspec.Struct, frozen=True):
+    """A value, with the mean outcome of its runs."""
+
+    value: int | float
+    score: float | None
+    loss: float | None
+    runs: list[str] = []  # Version 0.2 stored them.
+    failed: bool = False
+    seeds: int = 2
+
+    @classmethod
+    def of(cls, value: float, outcomes: Sequence[Outcome]) -> "Trial":
+        scores = [each.score for each in outcomes if each.score is not None]
+        if len(scores) < len(outcomes):
+            failed = any(each.failed for each in outcomes)
+            return cls(value, None, None, failed=failed, seeds=len(outcomes))
+        loss = fmean(each.loss or 0 for each in outcomes)
+        return cls(value, fmean(scores), loss, seeds=len(outcomes))
 
 
 class Tuning(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,29 +55,46 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def seeds_for(first: int) -> list[int]:
-    return [(first + SEED_OFFSET + count) % (MAX_SEED + 1) for count in range(SEEDS)]
+    return [(first + SEED_OFFSET + count) % (MAX_SEED + 1) for count in range(2)]
 
 
-def trial_of(value: float, runs: Sequence[StoredRun], criterion: Criterion) -> Trial:
-    records, ids = [run.record for run in runs], [run.record.id for run in runs]
-    if any(record.status != "completed" for record in records):
-        return Trial(value, None, None, ids, any(record.status == "failed" for record in records))
-    loss = criterion._replace(measure=MEASURES["loss"])
-    score, tie_breaker = (fmean(map(each.on_validation, records)) for each in (criterion, loss))
-    if math.isnan(score):  # The user's measure failed.
-        return Trial(value, None, None, ids, failed=True)
-    return Trial(value, score, tie_breaker, ids)
+class Search:
+    """One configuration's search. Each of its rounds names values, which then get an outcome."""
 
+    def __init__(self, setting: str, ends: Range, sign: int) -> None:
+        self.setting, self._coarse, self._sign = setting, coarse_grid(setting, ends), sign
+        self.outcomes: dict[float, list[Outcome]] = {}
 
-def best(trials: Sequence[Trial], criterion: Criterion) -> Trial:
-    """Return the best trial. One that diverged is the worst, and a tie goes to the lowest value."""
+    def rounds(self) -> Iterator[list[float]]:
+        """Yield the values to train next. One that has been tried is due its second seed."""
+        coarse = self._coarse
+        yield sorted({*coarse[::2], coarse[-1]})
+        best = coarse.index(self._ranked()[0].value)
+        untried = [value for value in coarse if value not in self.outcomes]
+        yield sorted(untried, key=lambda value: abs(coarse.index(value) - best))[:2]
+        yield fine_grid(self.setting, coarse, self._ranked()[0].value)
+        yield [trial.value for trial in self._ranked()[:FINALISTS]]
 
-    def merit(trial: Trial) -> tuple[float, float, float]:
-        if trial.score is None or trial.loss is None:
-            return -math.inf, -math.inf, -trial.value
-        return criterion.measure.sign * trial.score, -trial.loss, -trial.value
+    def result(self, configuration: str) -> Tuning:
+        trials = self._ranked()
+        value = trials[0].value
+        return Tuning(
+            configuration=configuration,
+            setting=self.setting,
+            trials=sorted(trials, key=lambda trial: trial.value),
+            value=value,
+            at_edge=value in (self._coarse[0], self._coarse[-1]) and value != 0,
+        )
 
-    return max(trials, key=merit)
+    def _ranked(self) -> list[Trial]:
+        """Put the finalists first, and a trial that diverged last. Ties go to the lower value."""
+
+        def rank(trial: Trial) -> tuple[float, ...]:
+            if trial.score is None or trial.loss is None:
+                return math.inf, trial.value
+            return -trial.seeds, -self._sign * trial.score, trial.loss, trial.value
+
+        return sorted(starmap(Trial.of, self.outcomes.items()), key=rank)
 
 
 def coarse_grid(setting: str, ends: Range) -> list[float]:

@@ -26,10 +26,11 @@ NO_LOSSES = np.zeros((0, 2), np.float32)
 
 
 Event = Progress | Frame | Epoch | ResumePoint | Result
+Stopped = Callable[[], bool]
 Scored = tuple[Epoch, Parameters]
 
 
-def train(request: RunRequest, stopped: Callable[[], bool] = lambda: False) -> Iterator[Event]:
+def train(request: RunRequest, stopped: Stopped = lambda: False) -> Iterator[Event]:
     """Train one run and yield its events. However it ends, the last is its Result.
 
     A ResumePoint comes now and then, and when it is stopped, for whoever wants to store it.
@@ -51,8 +52,8 @@ def train(request: RunRequest, stopped: Callable[[], bool] = lambda: False) -> I
                 yield from training.resume_points()
                 saved_at = perf_counter()
     except FloatingPointError as error:
-        spec = request.spec
-        step = spec.scored_steps[min(len(record.history), len(spec.scored_steps) - 1)]
+        spec, steps = request.spec, request.scored_steps
+        step = steps[min(len(record.history), len(steps) - 1)]
         when = f"by step {step:,}" if spec.steps else f"in epoch {spec.epoch_at(step)}"
         record.status = "diverged"
         record.message = f"Diverged {when}: {error} is no longer finite. {advice(spec)}"
@@ -73,6 +74,8 @@ def observers_of(run: LiveRun) -> list[Observer]:
     """List a run's observers. Only a built-in network has layers that digitlab can look into."""
     if run.spec.has_own_model:
         return [Validation(run), Tracking(run)]
+    if run.request.is_trial:
+        return [FiniteWeights(run), Validation(run)]
     # A run can be stopped while it is validated, so whatever adds to the record comes after that.
     return [FiniteWeights(run), Validation(run), Tracking(run), Health(run), Filming(run)]
 
@@ -80,9 +83,8 @@ def observers_of(run: LiveRun) -> list[Observer]:
 class _Training:
     def __init__(self, request: RunRequest, record: Record) -> None:
         run = self.run = LiveRun(request, record)
-        self.observers, self.streams = observers_of(run), Streams(run.spec, run.split.train)
-        self.steps_per_call = 1
-        point = request.resume_from
+        self.observers, self.steps_per_call, point = observers_of(run), 1, request.resume_from
+        self.streams = Streams(run.spec, run.split.train, point.focus if point else None)
         self.losses = [point.loss_table if point else NO_LOSSES]  # since it was last scored
         scored = record.history[-1].step if record.history else 0
         done = run.spec.step_after(run.spec.images_before(scored) + len(self.losses[0]))
@@ -99,7 +101,7 @@ class _Training:
         split_hash, initial_hash = self._begin()
         yield from self._after_step()
         weights = None
-        for step in run.spec.scored_steps[len(record.history) :]:
+        for step in run.request.scored_steps[len(record.history) :]:
             epoch, weights = yield from self._train_and_score(step)
             record.history.append(epoch)
             self.losses = [NO_LOSSES]
@@ -118,8 +120,7 @@ class _Training:
         if point:
             resuming.restore(run.engine, point.engine, has_code=bool(run.request.code))
             self.selected = point.selected_weights
-            for _ in self.streams.between(0, run.progress.step):
-                pass  # This brings their hashes up to date.
+            self.streams.skip_to(run.progress.step)
         record.hashes = record.hashes or Hashes(
             sha256(*run.split), weights_sha256(weights), *self.streams.hashes()
         )
@@ -141,8 +142,9 @@ class _Training:
         if self.final is not None:
             run.engine.set_weights(self.final)
         state = resuming.state_of(run.engine, has_code=bool(run.request.code))
+        losses, focus = np.concatenate(self.losses), self.streams.focus
         yield ResumePoint(
-            run.record.as_stopped(), state, self.selected, np.concatenate(self.losses)
+            run.record.as_stopped(), state, self.selected, losses, focus.state() if focus else None
         )
 
     def _train_and_score(self, stop: int) -> Generator[Progress | Frame, None, Scored]:
@@ -181,7 +183,7 @@ class _Training:
                 some, steps = steps.split(count, min(count * batch_size, len(steps.order)))
                 losses.append(self._timed_call(some))
                 step, seconds = step + count, perf_counter() - started
-                is_cut = len(steps.rates) or step == stop or step in self._pauses
+                is_cut = len(steps.rates) or step == stop or step in self._pauses or run.spec.focus
                 if not (is_cut or seconds > SECONDS_PER_CALL):
                     continue  # Very short epochs would otherwise each make an event.
                 run.record.train_seconds += seconds
@@ -196,6 +198,8 @@ class _Training:
     def _timed_call(self, steps: Minibatches) -> Floats:
         started = perf_counter()
         losses = self.run.engine.train(steps)
+        if self.streams.focus:
+            self.streams.focus.learn(steps.order, losses[:, PLAIN])
         affordable = len(steps.rates) * SECONDS_PER_CALL / max(perf_counter() - started, 1e-6)
         self.steps_per_call = max(1, min(int(affordable), 16 * self.steps_per_call))
         return losses

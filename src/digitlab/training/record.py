@@ -182,7 +182,8 @@ class Record(msgspec.Struct, kw_only=True):
 
     def __post_init__(self) -> None:
         epochs = [each.epoch for each in self.history]
-        has_ended = epochs and self.history[-1].step == self.spec.total_steps
+        # Weights that were given, and not trained, have their one row at step 0.
+        has_ended = epochs and self.history[-1].step in (0, self.spec.total_steps)
         is_complete = has_ended and self.selected_epoch in epochs and self.hashes
         if (self.status == "completed") != bool(self.test) or (self.test and not is_complete):
             raise ValueError("its status, history and scores disagree")

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import math
 import platform
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -34,6 +35,8 @@ PROGRESS_FIELDS = (
     *("train_seconds", "evaluation_seconds"),
 )
 
+TRIAL_SCORINGS = (1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)  # as shares of its length
+
 Tracker = Callable[[Record, Parameters, Part], float]
 
 
@@ -51,6 +54,7 @@ class RunRequest(NamedTuple):
     start_is_traced: bool = False  # whether those are all
     resume_from: ResumePoint | None = None
     frame_steps: Sequence[int] = ()  # after which to yield a Frame
+    is_trial: bool = False  # of tuning, which needs only its score on validation
     id: str = ""  # By default it gets a new one.
     study: str | None = None  # the ID of the study that trains it
 
@@ -80,6 +84,15 @@ class RunRequest(NamedTuple):
         earlier = self.resume_from.record
         so_far = {name: copy.copy(getattr(earlier, name)) for name in PROGRESS_FIELDS}
         return msgspec.structs.replace(record, **so_far)
+
+    @property
+    def scored_steps(self) -> Sequence[int]:
+        """The spec's, or for a trial a few of them, from which to select its checkpoint."""
+        steps = self.spec.scored_steps
+        if not self.is_trial:
+            return steps
+        shares = TRIAL_SCORINGS[-1:] if self.spec.select == "last" else TRIAL_SCORINGS
+        return sorted({steps[math.ceil(share * len(steps)) - 1] for share in shares})
 
     @property
     def _sees_grey(self) -> bool:
@@ -119,15 +132,16 @@ class RunRequest(NamedTuple):
         new = initial_weights(config.network, self.spec.initializer, self.spec.seed, len(given))
         return [*given, *new]
 
-    def try_code(self) -> None:
-        """Take one small step with the user's code, to refuse a wrong shape before training."""
+    def try_code(self) -> str | None:
+        """Take one small step, to refuse code of a wrong shape, and return the weights' hash."""
         spec = self.spec.on_few_images(2)
         # An exception of the code's own fails its run, where it is kept with its traceback.
         with contextlib.suppress(CodeError):
             # Making two shows, before it is harmed, a module that is handed over again and again.
             _, (engine, _) = (self._replace(spec=spec).new_engine(self.data.pool) for _ in range(2))
             engine.train(Streams(spec, split(self.data, spec).train).epoch(0))
-            engine.weights()
+            return weights_sha256(engine.weights())
+        return None
 
     def resuming(self, point: ResumePoint | None) -> "RunRequest":
         """Return this request with a resume point, unless the user's code cannot resume exactly."""

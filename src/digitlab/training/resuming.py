@@ -7,6 +7,7 @@ import numpy as np
 from digitlab.arrays import Floats
 from digitlab.engines.protocol import Engine, State
 from digitlab.model.weights import Linear, Parameters, Weights
+from digitlab.training.focus import FocusState
 from digitlab.training.record import Record
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ class ResumePoint(NamedTuple):
     engine: Any  # its weights and its optimiser's state, as lists and dictionaries of arrays
     selected: Any  # the best weights so far, if an epoch has ended
     losses: Floats  # of the images that it has trained on since it was last scored
+    focus: FocusState | None = None
 
     @property
     def loss_table(self) -> Floats:

@@ -1,15 +1,27 @@
 """A methods paragraph, made from the record, from which a reader could repeat the work."""
 
+import shlex
+
+import msgspec
+
 from digitlab import wording
 from digitlab.analysis.conditions import one_condition
 from digitlab.data.dataset import DataInfo
 from digitlab.model.initializers import INITIALIZERS
-from digitlab.settings.description import as_text, assignments, changes_from_preset, recipe
+from digitlab.settings.description import (
+    as_flags,
+    as_text,
+    assignments,
+    changes_from_preset,
+    recipe,
+)
 from digitlab.settings.kinds import NONE
-from digitlab.settings.spec import SETTINGS, Spec
+from digitlab.settings.python_text import call_text
+from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec
 from digitlab.store.run import StoredRun
 from digitlab.studies import tuning
 from digitlab.studies.design import as_range
+from digitlab.studies.design.layout import Configuration
 from digitlab.studies.record import StudyRuns
 from digitlab.training.record import Record
 
@@ -29,6 +41,9 @@ def methods_of(subject: StoredRun | StudyRuns) -> str:
 def _of_run(record: Record) -> str:
     spec = record.spec
     settings = assignments({"preset": spec.preset, **changes_from_preset(spec), "seed": spec.seed})
+    if record.selected_epoch == 0:
+        images = f"{spec.test_images:,} images of {record.data.name}"
+        return f"{record.message} They were tested on {images}."
     network = f"The network {_training(spec, record.data)}"
     return (
         f"{_data(record.data, spec)} {network} {_software([record])} The settings were {settings}."
@@ -45,15 +60,31 @@ def _of_study(subject: StudyRuns) -> str:
     whose = f"In {first.label}, the network " if others else "The network "
     sentences.append(whose + _training(first.spec, subject.record.data_of(0)))
     if others:
-        changed = [f"{each.label} ({_changes(each.spec, first.spec)})" for each in others]
+        changed = [_with_changes(each, first.spec) for each in others]
         sentences.append(
             f"The other configurations were {wording.some(changed, MOST_LISTED, '; ')}."
         )
     sentences += [_tuning(subject), _seeds(subject), _judging(subject) if others else ""]
-    sentences += [
-        _software(subject.run_records()),
-    ]
-    return " ".join(filter(None, sentences)) + TO_REPEAT + record.command
+    sentences += [_starts(subject), _software(subject.run_records())]
+    return " ".join(filter(None, sentences)) + TO_REPEAT + record.command + _asking_again(subject)
+
+
+def _asking_again(study: StudyRuns) -> str:
+    """Return the command that goes on from the declared question to one asked afterwards."""
+    if not study.record.declared:
+        return ""
+    asked, checkpoint = study.record.design.question, study.criterion.checkpoint
+    options = {name: value for name, value in msgspec.structs.asdict(asked).items() if value}
+    options |= {"under": asked.under or NONE, "checkpoint": checkpoint}
+    if not study.record.command.startswith("digitlab study") or asked.measure.startswith("python:"):
+        return f", and then {call_text('study.ask', **options)}"
+    return f" && {shlex.join(['digitlab', 'show', 'latest', *as_flags(options)])}"
+
+
+def _starts(study: StudyRuns) -> str:
+    if not study.starts_from_a_study:
+        return ""
+    return "Each run began at that study’s run of the same seed, whose own report has its methods."
 
 
 def _data(data: DataInfo, spec: Spec) -> str:
@@ -79,20 +110,27 @@ def _training(spec: Spec, data: DataInfo) -> str:
         network += f", and its weights started {INITIALIZERS[spec.initializer].about}"
     momentum = "" if spec.replaces("momentum") else f"momentum {spec.momentum:g}, "
     loss = spec.loss if "loss" in spec.code else "softmax cross-entropy"
-    how = recipe(spec.changed(momentum=0.9)).rpartition(", seed")[0]
+    how = recipe(
+        spec.changed(**{name: DEFAULTS[name] for name in ("momentum", "loss", "start_from")})
+    ).rpartition(", seed")[0]
     return (
         f"{network}. It was trained on {loss} with {momentum}{how}. "
         f"The selected checkpoint has {SELECTED[spec.select]}."
     )
 
 
-def _changes(spec: Spec, first: Spec) -> str:
+def _with_changes(configuration: Configuration, first: Spec) -> str:
+    """Return a configuration's label, with how it differs from the first if that says more."""
+    spec, label = configuration.spec, configuration.label
     differing = {
         name: value
         for name, value in spec.to_dict().items()
         if value != getattr(first, name) and not SETTINGS[name].unmet(spec)
     }
-    return assignments(differing) or "the same settings"
+    changes = assignments(differing) or "the same settings"
+    if spec.images_per_epoch != first.images_per_epoch and "train_images" not in differing:
+        changes += f", on {spec.images_per_epoch:,} images"
+    return label if changes == label else f"{label} ({changes})"
 
 
 def _tuning(study: StudyRuns) -> str:
@@ -101,10 +139,10 @@ def _tuning(study: StudyRuns) -> str:
     measure = (study.record.declared or study.record.design).criterion.measure
     searched = wording.listed(f"{name} over {as_range(ends)}" for name, ends in ranges.items())
     seeds = wording.listed(map(as_text, tuning.seeds_for(study.layout.seeds[0])))
+    tried = max((len(each.trials) for each in study.record.tunings), default=0)
     return (
-        f"The values above come from tuning {searched} by validation {measure.title}, on a grid of "
-        f"{tuning.COARSE_VALUES} values and then {tuning.FINE_VALUES} near the best, with the "
-        f"seeds {seeds}."
+        f"The values above come from tuning {searched} by validation {measure.title}, in a search "
+        f"of {tried} values that narrows towards the best, with the seeds {seeds}."
     )
 
 

@@ -33,9 +33,9 @@ def _cell(values: Interval, measure: Measure) -> str:
     return text.replace(" [", "% [") if measure.is_share else text
 
 
-def of_evaluations(found: Mapping[str, Sequence[Evaluation]], asked: Measure | None) -> Sheet:
+def of_evaluations(found: Mapping[str, Sequence[Evaluation]], asked: Sequence[Measure]) -> Sheet:
     """Lay out each label's evaluations, which go run by run and then condition by condition."""
-    shown = {each.name: each for each in [*measures.shown(), *filter(None, [asked])]}.values()
+    shown = {each.name: each for each in [*measures.shown(), *asked]}.values()
     groups: dict[tuple[str, str], list[Evaluation]] = {}
     for label, evaluations in found.items():
         for each in evaluations:
@@ -70,7 +70,7 @@ def of_evaluations(found: Mapping[str, Sequence[Evaluation]], asked: Measure | N
         measure.name.replace("_", "-"): _against_conditions(
             {key: mean(group, measure) for key, group in groups.items()}, measure
         )
-        for measure in [*filter(None, [asked]), *shown]
+        for measure in [*asked, *shown]
     }
     return Sheet(table, rows, figures)
 
@@ -117,7 +117,7 @@ def _against_conditions(means: Mapping[tuple[str, str], Interval], measure: Meas
     return Figure(measure.name, f"Test {measure.title}", marks, traces, layout, marks=marks)
 
 
-def side_by_side(entries: Sequence[Entry]) -> Sheet:
+def side_by_side(entries: Sequence[Entry], checkpoint: str) -> Sheet:
     settings, shown = differing_settings(entries), measures.shown()
     has_data = len({each.data.sha256 for each in entries}) > 1
     rows, cells = [], []
@@ -129,7 +129,7 @@ def side_by_side(entries: Sequence[Entry]) -> Sheet:
             {"name": entry.name, "id": entry.id, "status": entry.status, "data": entry.data.name}
             | {"loss_function" if n == "loss" else n: _plain(value) for n, value in own.items()}
             | {"parameters": entry.parameters, "seeds": len(entry.completed)}
-            | {"checkpoint": entry.checkpoint, "validation_accuracy": validation.mean}
+            | {"checkpoint": checkpoint, "validation_accuracy": validation.mean}
             | {
                 measure.name + suffix: value
                 for measure, mean in scores.items()
@@ -150,7 +150,7 @@ def side_by_side(entries: Sequence[Entry]) -> Sheet:
     words = ["Name", "ID", *["Data"] * has_data, *(name.replace("_", " ") for name in settings)]
     numbers = ["Parameters", "Seeds", "Validation", *(f"Test {m.title}" for m in shown)]
     table = Table(
-        f"Side by side, at the {entries[0].checkpoint} checkpoint",
+        f"Side by side, at the {checkpoint} checkpoint",
         [*words, *numbers],
         cells,
         "<" * len(words) + ">" * len(numbers),

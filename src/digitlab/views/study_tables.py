@@ -200,6 +200,8 @@ def tuning(findings: Findings, *, with_curves: bool = True) -> Table:
     headers = ["Configuration", "Chosen", measure.with_unit(f"Validation {measure.title}")]
     headers += ["Each value tried"] if with_curves else []
     note = "Chosen on validation alone, on seeds that nothing else here uses."
+    if any(trial.seeds == 1 for each in findings.tunings for trial in each.trials):
+        note += " The best few values got a second seed, and their mean decided."
     return Table("Tuning", headers, rows, "<<><"[: len(headers)], note)
 
 

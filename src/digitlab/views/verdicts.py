@@ -27,7 +27,9 @@ def as_keyword(name: str, value: object) -> str:
 def number(value: float, measure: Measure, sign: str = "") -> str:
     shown = measure.scale * value
     style = ".2f" if measure.is_share else ".4f" if measure.unit else ".4g"
-    return f"{shown:{sign}{style if abs(shown) < 1e5 else '.3g'}}"
+    if abs(shown) >= 1e5 or (shown and not float(f"{shown:{style}}")):
+        style = ".3g" if abs(shown) >= 1 else ".1g"  # A small number must not read as zero.
+    return f"{shown:{sign}z{style}}"
 
 
 def amount(value: float, measure: Measure, sign: str = "") -> str:
@@ -109,6 +111,8 @@ def _remedy(verdict: Judgement, study: StudyRuns, naming: Naming) -> str:
     if not verdict.needs_more_images:
         if study.record.declared and design.is_automatic:
             return "A study that declares this question would add seeds until it is settled."
+        if study.starts_from_a_study:
+            return "More seeds should settle it. Train the study that it starts from on them first."
         if not design.is_automatic:
             return told("More seeds should settle it", "seeds", "auto")
         if (budget := design.looks[-1]) < LOOKS[-1]:

@@ -2,11 +2,13 @@
 
 import contextlib
 import functools
+import random
 import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,6 +24,12 @@ MAX_ENGINES = 24  # This many may train at once, which leaves some streams for i
 _idle_streams: dict[str, list[Any]] = {}
 _streams_made: Counter[str] = Counter()
 Replays = dict[Hashable, Callable[[], None]]
+RandomStates = dict[str, Any]  # by the generator's name, or by its device
+GLOBAL_GENERATORS: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {
+    "cpu": (torch.get_rng_state, torch.set_rng_state),
+    "python": (random.getstate, random.setstate),
+    "numpy": (np.random.get_state, np.random.set_state),
+}
 
 
 def has_tf32(device: torch.device) -> bool:
@@ -58,11 +66,7 @@ class Device:
         self._runs_code = bool(config.code)
         self.has_graphs = self.torch.type == "cuda" and not config.code
         self._replays: Replays = {}
-        drawn_on = {torch.device("cpu"), self.torch} if config.code else set()
-        self.random_states = {
-            device: torch.Generator(device).manual_seed(config.seed).get_state()
-            for device in drawn_on
-        }
+        self.random_states = _seeded_states(self.torch, config.seed) if config.code else {}
 
     @functools.cached_property
     def _stream(self) -> Any:
@@ -151,15 +155,26 @@ class Device:
         return torch.cuda.graph_pool_handle()
 
 
-def _swap_random_states(states: dict[torch.device, Tensor]) -> dict[torch.device, Tensor]:
-    before = {}
-    for device, state in states.items():
-        if device.type == "cpu":
-            before[device] = torch.get_rng_state()
-            torch.set_rng_state(state)
+def _seeded_states(device: torch.device, seed: int) -> RandomStates:
+    """Return the state of each global generator that the user's code may draw from."""
+    states: RandomStates = {
+        str(each): torch.Generator(each).manual_seed(seed).get_state()
+        for each in (torch.device("cpu"), device)
+    }
+    numpy = np.random.RandomState(np.random.MT19937(seed)).get_state()
+    return states | {"python": random.Random(seed).getstate(), "numpy": numpy}
+
+
+def _swap_random_states(states: RandomStates) -> RandomStates:
+    before: RandomStates = {}
+    for name, state in states.items():
+        if name in GLOBAL_GENERATORS:
+            get_state, set_state = GLOBAL_GENERATORS[name]
+            before[name] = get_state()
+            set_state(state)
         else:
-            library = torch.get_device_module(device)
-            before[device] = library.get_rng_state(device)
+            library = torch.get_device_module(device := torch.device(name))
+            before[name] = library.get_rng_state(device)
             library.set_rng_state(state, device)
     return before
 

@@ -52,7 +52,8 @@ class TorchEngine:
             else:
                 # Its inputs come deskewed already, also where the user's loss calls it.
                 upright = replace(self.network, deskew=False)
-                self.module = modules.built_in(upright).to(self.device.torch)
+                module = modules.built_in(upright, config.dropout, config.drop_rates)
+                self.module = module.to(self.device.torch)
             self._replayer = None
             if self.device.has_graphs:
                 self._replayer = Replayer(config, self.device, self._staged_steps)

@@ -2,18 +2,24 @@
 
 import queue
 import threading
-from collections.abc import Callable, Generator, Mapping
+from collections import deque
+from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Protocol
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from digitlab import machine
 from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
 from digitlab.model.network import Network
 from digitlab.training import loop
-from digitlab.training.loop import Event
+from digitlab.training.loop import Event, Stopped
 from digitlab.training.request import RunRequest
 
-Stopped = Callable[[], bool]
+if TYPE_CHECKING:
+    from digitlab.running.executors.processes import Worker
+
+PROCESS_BYTES = 500_000_000  # of PyTorch and the data
+
 NumberedEvent = tuple[int, Event]
 Events = Generator[NumberedEvent, None, None]
 
@@ -38,10 +44,15 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    """Trains runs in threads, which share one copy of the data. The kernel releases the GIL."""
+    """Trains runs in threads, which share the data, or in processes if they would take turns."""
 
     def __init__(self, jobs: int | None = None, threads: int | None = None) -> None:
         self.jobs, self.threads = jobs, threads
+        self._workers: list[Worker] = []
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
 
     def select(self, backend: str, needs: Requirements) -> SelectedBackend:
         return select_backend(backend, needs)
@@ -51,7 +62,8 @@ class LocalExecutor:
         usual = backend.usual_jobs or machine.usable_cores() // (self.threads or 1)
         jobs = min(demand.runs, self.jobs or usual, backend.most_jobs or demand.runs)
         if jobs > 1:
-            jobs = min(jobs, int(0.8 * machine.available_memory()) // demand.bytes_per_run)
+            each = demand.bytes_per_run + PROCESS_BYTES * backend.takes_turns
+            jobs = min(jobs, int(0.8 * machine.available_memory()) // each)
         jobs = max(1, jobs)
         # Whoever names a number of jobs expects that many busy cores, and no more.
         return jobs, selected.threads(
@@ -59,9 +71,14 @@ class LocalExecutor:
         )
 
     def run(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> Events:
-        side_by_side = max((request.jobs for request in requests.values()), default=1)
-        if side_by_side > 1:
-            return _in_threads(requests, stopped, side_by_side)
+        first = next(iter(requests.values()))
+        if first.jobs > 1 and first.selected.backend.takes_turns:
+            from digitlab.running.executors.processes import Worker
+
+            self._workers += [Worker() for _ in range(first.jobs - 1 - len(self._workers))]
+            return _SideBySide(requests, stopped).in_processes(self._workers[: first.jobs - 1])
+        if first.jobs > 1:
+            return _SideBySide(requests, stopped).in_threads(first.jobs)
         return (
             (number, event)
             for number, request in requests.items()
@@ -70,34 +87,51 @@ class LocalExecutor:
         )
 
 
-def _in_threads(requests: Mapping[int, RunRequest], stopped: Stopped, count: int) -> Events:
-    events: queue.Queue[NumberedEvent | None] = queue.Queue(16 * count)  # so results cannot pile up
-    abandoned, unfinished = threading.Event(), len(requests)
+class _SideBySide:
+    """Runs that wait in line for the next free thread or process."""
 
-    def ended() -> bool:
-        return stopped() or abandoned.is_set()
+    def __init__(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> None:
+        self._waiting, self._stopped, self._is_abandoned = deque(requests.items()), stopped, False
+        self._turn_here: AbstractContextManager[object] = nullcontext()
 
-    def work(number: int, request: RunRequest) -> None:
+    def in_threads(self, count: int) -> Events:
+        return self._events_of([None] * count)
+
+    def in_processes(self, workers: Sequence["Worker"]) -> Events:
+        """Train in this process too, which need not wait for the others to start."""
+        self._turn_here = threading.Lock()
+        return self._events_of([None, *workers])
+
+    def _has_ended(self) -> bool:
+        return self._stopped() or self._is_abandoned
+
+    def _is_needless(self) -> bool:
+        return self._has_ended() or not self._waiting
+
+    def _work(self, worker: "Worker | None") -> None:
         try:
-            for event in () if ended() else loop.train(request, ended):
-                events.put((number, event))
+            while worker.wait_until_ready(self._is_needless) if worker else not self._has_ended():
+                try:
+                    number, request = self._waiting.popleft()
+                except IndexError:
+                    return
+                there = worker if worker and worker.agrees_on(request) else None
+                with nullcontext() if there else self._turn_here:
+                    for event in (there or loop).train(request, self._has_ended):
+                        self._events.put((number, event))
         finally:
-            events.put(None)
+            self._events.put(None)
 
-    def received() -> Events:
-        nonlocal unfinished
-        while unfinished:
-            if item := events.get():
-                yield item
-            else:
-                unfinished -= 1
-
-    with ThreadPoolExecutor(count) as pool:
-        for number, request in requests.items():
-            pool.submit(work, number, request)
-        try:
-            yield from received()
-        finally:
-            abandoned.set()
-            for _ in received():
-                pass
+    def _events_of(self, places: Sequence["Worker | None"]) -> Events:
+        # The queue is short, so that results cannot pile up.
+        self._events: queue.Queue[NumberedEvent | None] = queue.Queue(16 * len(places))
+        with ThreadPoolExecutor(len(places)) as pool:
+            for place in places:
+                pool.submit(self._work, place)
+            received = (event for _ in places for event in iter(self._events.get, None))
+            try:
+                for event in received:  # noqa: UP028  Closing must not close what is to be drained.
+                    yield event
+            finally:
+                self._is_abandoned = True
+                deque(received, maxlen=0)

@@ -7,22 +7,20 @@ import time
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from digitlab._version import NUMERICS
-from digitlab.data import mnist
 from digitlab.data.dataset import Dataset
 from digitlab.engines.protocol import Engine, EngineConfig
 from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
 from digitlab.errors import DigitlabError, EngineError, SettingError, needs_extra
-from digitlab.running.executors import Demand, Events, Stopped
+from digitlab.running.executors import Demand, Events, sending
 from digitlab.training import loop
+from digitlab.training.loop import Stopped
 from digitlab.training.record import Result
 from digitlab.training.request import RunRequest
 
 with needs_extra("cluster", "a scheduler"):
-    import cloudpickle
     import distributed
 
 CONNECT_SECONDS = 5
@@ -225,29 +223,26 @@ def _failed(request: RunRequest, cause: str) -> Result:
 
 
 def _packed(request: RunRequest) -> bytes:
-    """Pickle a request. We unpickle it ourselves, to name any module that a worker lacks."""
     try:
-        return bytes(cloudpickle.dumps((request._replace(data=None), request.data.info)))  # type: ignore[arg-type]
+        return sending.packed(request)
     except (TypeError, pickle.PicklingError) as error:
         raise SettingError(
             "scheduler", f"cannot be sent your code ({error}); give it as FILE.py:NAME"
         ) from error
 
 
-def _select_on_worker(
-    numerics: int, backend: str, needs: Requirements, instruction_set: str | None = None
-) -> SelectedBackend:
+def _check_numerics(numerics: int) -> None:
     if numerics != NUMERICS:
         remedy = "install one version everywhere"
         raise EngineError(f"a worker's digitlab computes other numbers; {remedy}")
-    return select_backend(backend, needs, instruction_set)
 
 
 def _describe_worker(
     numerics: int, backend: str, needs: Requirements, instruction_set: str | None = None
 ) -> SelectedBackend:
     """Return a worker's backend without its engine factory, since we may lack its PyTorch."""
-    selected = _select_on_worker(numerics, backend, needs, instruction_set)
+    _check_numerics(numerics)
+    selected = select_backend(backend, needs, instruction_set)
     return selected._replace(backend=selected.backend._replace(create=_only_on_a_worker))
 
 
@@ -256,14 +251,8 @@ def _only_on_a_worker(config: EngineConfig) -> Engine:
 
 
 def _train_on_worker(numerics: int, packed: bytes, data: Dataset | None) -> Result:
-    without_data, info = pickle.loads(packed)
-    data = data or mnist.load()
-    request: RunRequest = without_data._replace(
-        data=data if data.info == info else replace(data, info=info)
-    )
-    wanted, needs = request.selected.backend, Requirements.of(request.spec, request.data.info)
-    here = _select_on_worker(numerics, wanted.name, needs, wanted.instruction_set)
-    request = request._replace(selected=here._replace(fallback=request.selected.fallback))
+    _check_numerics(numerics)
+    request = sending.unpacked(packed, data)  # Unlike Dask, this names a module that is missing.
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     events = loop.train(request, stopped=lambda: task.state == "cancelled")

@@ -8,6 +8,7 @@ import numpy as np
 
 from digitlab.arrays import Floats
 from digitlab.data.dataset import Part
+from digitlab.data.split import Split
 from digitlab.measures import RECORDED
 from digitlab.model.loss import best_temperature
 from digitlab.model.weights import Parameters, weights_sha256, with_temperature
@@ -15,21 +16,33 @@ from digitlab.training import scoring
 from digitlab.training.observers import LiveRun, Observer, Observing, Progress
 from digitlab.training.record import Checkpoints, Result, Score
 
-WATCHED_TRAINING_IMAGES = 4_000  # Scoring every one would cost a third of an epoch.
+FEWEST_WATCHED, MOST_WATCHED = 1_000, 4_000
+
+
+def watched_images(training_images: int) -> int:
+    """Count the training images that are scored. All of them would cost a third of an epoch."""
+    return min(training_images, max(FEWEST_WATCHED, min(MOST_WATCHED, training_images // 4)))
+
+
+def watched_parts(pool: Part, split: Split, *, is_trial: bool = False) -> dict[str, Part]:
+    """Return the images that a row of the history scores, by the start of their columns' names."""
+    count = 1 if is_trial else watched_images(len(split.train))
+    return {"train": pool.take(split.train[:count]), "validation": pool.take(split.validation)}
 
 
 class Validation(Observer):
     """Takes every recorded measure on the validation images, and on some training images."""
 
+    def at_start(self, weights: Parameters) -> None:
+        self._parts = watched_parts(
+            self.run.pool, self.run.split, is_trial=self.run.request.is_trial
+        )
+
     def after_epoch(self, weights: Parameters) -> Observing:
-        run, columns = self.run, dict[str, float]()
-        parts = {
-            "train": run.split.train[:WATCHED_TRAINING_IMAGES],
-            "validation": run.split.validation,
-        }
-        for part, indices in parts.items():
-            score, _ = yield from _score(run, run.pool.take(indices))
-            columns |= {f"{part}_{name}": score[name] for name in RECORDED}
+        columns = dict[str, float]()
+        for name, part in self._parts.items():
+            score, _ = yield from _score(self.run, part)
+            columns |= {f"{name}_{measure}": score[measure] for measure in RECORDED}
         return columns
 
 

@@ -126,7 +126,8 @@ def _change_scale(figure: Figure, layout: dict[str, Any], name: str, is_log: boo
         raise SettingError("log", f"needs numbers above zero, and the {name} axis has others")
     for key in ("range", "rangemode", "dtick", "tickformat"):
         axis.pop(key, None)
-    axis |= {"type": "log" if is_log else "linear", "exponentformat": "power"}
+    axis |= {"type": "log" if is_log else "linear", "exponentformat": "none"}
+    axis["minorloglabels"] = "complete"
     # Plotly places a note on a logarithmic axis by its exponent.
     for note in layout.get("annotations", ()):
         if f"{name}ref" not in note:

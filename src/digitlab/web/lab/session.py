@@ -88,7 +88,7 @@ class Session:
             self.study.record, self.study.results = StudyRuns.of_run(event).record, [[event]]
         if stage != self.stage or self._stage_began is None:
             self.stage, self._stage_began = stage, (perf_counter(), self.fraction)
-        self.ended += isinstance(event, StoredRun)
+        self.ended += update.is_last
         if (cell := self._cells.get(id)) is None:
             return
         if isinstance(event, Epoch):
