@@ -158,7 +158,7 @@ def test_a_damaged_run_is_missing_in_view_and_is_trained_again():
 def test_broken_pairing_is_named(vary, unpaired):
     study = quick_study(vary=vary, seeds=1)
     assert study.comparisons[0].unpaired == unpaired
-    assert sum("partly paired" in note for note in study.notes) == len(unpaired)
+    assert sum("less luck cancels" in note for note in study.notes) == len(unpaired)
 
 
 @pytest.mark.quick

@@ -8,10 +8,10 @@ from digitlab.errors import DigitlabError, InputError
 
 if TYPE_CHECKING:
     from digitlab.api.classifier import Classifier as Classifier
+    from digitlab.api.comparing import compare
     from digitlab.api.run import Run
     from digitlab.api.study import Study
     from digitlab.api.verbs import (
-        compare,
         delete,
         evaluate,
         export,
@@ -56,7 +56,8 @@ def __getattr__(name: str) -> object:
     if name == "Classifier":
         return importlib.import_module("digitlab.api.classifier").Classifier
     if name in __all__:
-        return getattr(importlib.import_module("digitlab.api.verbs"), name)
+        module = "comparing" if name == "compare" else "verbs"
+        return getattr(importlib.import_module(f"digitlab.api.{module}"), name)
     raise AttributeError(f"module 'digitlab' has no attribute {name!r}")
 
 

@@ -41,23 +41,25 @@ class Results:
         self, path: str | Path, *, figure: str | None = None, **options: Unpack[FigureOptions]
     ) -> Path:
         """Write the table as .csv, .json, .md or .tex, or a figure as .svg, .pdf or .png."""
-        path, (table, rows, figures, notes) = Path(path).expanduser(), self.sheet
+        path, (table, rows, figures, notes, encoding) = Path(path).expanduser(), self.sheet
         check_not_input(path, None, self._inputs)
         chosen, suffix = parse_figure_options(options), path.suffix.lower()
-        if suffix in images.SUFFIXES:
+        if suffix in images.SUFFIXES and figures:
             if (name := (figure or next(iter(figures))).replace("_", "-")) not in figures:
                 raise SettingError("figure", f"must be one of {', '.join(figures)}")
             if unused := chosen.keys() & {"x", "by"}:
                 raise SettingError(min(unused), "is for the figures of a run or a study")
             return write_figure(figures[name], path, **chosen)
         writers = {
-            ".csv": lambda: documents.as_csv(rows),
+            ".csv": lambda: documents.as_csv(rows, encoding),
             ".json": lambda: msgspec.json.encode(rows),
             ".md": lambda: markdown([table], notes).encode(),
             ".tex": lambda: latex([table], notes).encode(),
         }
         if suffix not in writers:
-            raise InputError(f"{path} must end in {', '.join([*writers, *images.SUFFIXES])}")
+            raise InputError(
+                f"{path} must end in {', '.join([*writers, *images.SUFFIXES * bool(figures)])}"
+            )
         if figure or chosen:
             raise SettingError(min(chosen or ["figure"]), "is for a file of .svg, .pdf or .png")
         return write(path, [writers[suffix]()])

@@ -26,9 +26,8 @@ from digitlab.api.sheets import Comparison
 from digitlab.api.study import Study
 from digitlab.arrays import Pixels
 from digitlab.data import mnist as bundled
-from digitlab.errors import InputError, SettingError
+from digitlab.errors import SettingError
 from digitlab.exports.bundles import importing
-from digitlab.exports.privacy import for_others
 from digitlab.running.datasets import data_options, load_data, without_data
 from digitlab.running.executors import Executor, LocalExecutor
 from digitlab.running.finding import find_run, means_latest
@@ -38,7 +37,6 @@ from digitlab.running.user_objects import UserObjects
 from digitlab.settings.declaration import Setting
 from digitlab.settings.kinds import BUILT_IN, NONE, is_code
 from digitlab.settings.options import (
-    ANY_CHECKPOINT,
     BACKEND,
     CHECKPOINT,
     DATA_SETTINGS,
@@ -52,18 +50,18 @@ from digitlab.settings.spec import SETTINGS
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue, resuming
+from digitlab.studies.coursework import list_hand_ins
 from digitlab.studies.design.data_choices import with_data
 from digitlab.studies.design.parsing import parse_design, with_pinned_starts
 from digitlab.studies.design.plans import lay_out
 from digitlab.studies.design.study_file import with_study_file
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.runner import InterimAnalysis, Runner
-from digitlab.studies.side_by_side import entries_of, told_apart
 from digitlab.studies.tuning import Tuning
 from digitlab.training.observers import Progress
 from digitlab.training.record import Epoch
 from digitlab.training.request import RunRequest
-from digitlab.views import sheets
+from digitlab.views import marks
 
 TrainingEvent = RunRequest | Progress | Epoch | Run
 StudyEvent = Runner | Update | Tuning | InterimAnalysis | Study
@@ -292,26 +290,6 @@ def evaluate(
     )
 
 
-def compare(*subjects: object, checkpoint: str = "selected") -> Comparison:
-    """Set runs, studies or .digitlab files side by side. Each may be an object, an ID or a path."""
-    given = [each for item in subjects for each in _as_list(item)]
-    if not given:
-        raise InputError("compare needs runs, studies or .digitlab files")
-    checkpoint, entries, files = ANY_CHECKPOINT.parse(checkpoint), [], []
-    for each in given:
-        if isinstance(each, Path) or str(each).lower().endswith(".digitlab"):
-            files.append(path := Path(str(each)).expanduser())
-            with importing.looked_into(path) as subject:
-                entries += entries_of(subject, CHECKPOINT.parse(checkpoint), path.stem)
-        else:
-            found = each if isinstance(each, Run | Study) else load(str(each))
-            found, own = (
-                found.at_checkpoint(checkpoint) if isinstance(found, Run) else (found, checkpoint)
-            )
-            entries += entries_of(for_others(found), CHECKPOINT.parse(own))
-    return Comparison(lambda: sheets.side_by_side(told_apart(entries), checkpoint), files)
-
-
 def export(
     id: str, path: str | Path, format: str | None = None, **options: Unpack[ExportOptions]
 ) -> Path:
@@ -362,9 +340,13 @@ def rename(id: str, name: str | None) -> Run | Study:
     return load(catalogue.rename(Store(), id, name))
 
 
-def import_file(path: str | Path) -> Run | Study:
-    """Import a .digitlab file into the store. Whatever is there already stays as it is."""
-    return load(importing.import_path(Store(), Path(path).expanduser()).id)
+def import_file(path: str | Path) -> Run | Study | Comparison:
+    """Import a .digitlab file into the store. For a hand-in, return the table of all of those."""
+    arrival = importing.import_path(Store(), Path(path).expanduser())
+    if arrival.kind != "hand-in":
+        return load(arrival.id)
+    hand_ins = list_hand_ins(Store()).found
+    return Comparison(lambda: marks.sheet_of(hand_ins))
 
 
 def delete(id: str) -> list[str]:

@@ -136,7 +136,7 @@ def compare(
     as_json: Json = False,
     **drawing: Any,
 ) -> None:
-    """Set runs and studies side by side: what differs, their sizes, scores and curves."""
+    """Set runs and studies side by side, or list the lessons in students' hand-ins."""
     from digitlab.cli.run_text import print_view
 
     comparison = digitlab.compare(*subjects, checkpoint=checkpoint or "selected")

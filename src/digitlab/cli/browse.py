@@ -8,7 +8,7 @@ import typer
 import digitlab
 from digitlab.cli.console import note, print_json, say
 from digitlab.cli.options import Id, Json
-from digitlab.errors import StoreError
+from digitlab.errors import InputError, StoreError
 from digitlab.settings.options import STORED
 from digitlab.wording import copy_deleted, counted
 
@@ -74,15 +74,16 @@ def delete(id: Id, as_json: Json = False) -> None:
     """Delete a run, a study with the runs that only it uses, or a data set (stored:ID)."""
     from digitlab.store import Store
     from digitlab.studies.catalogue import find, studies_using
+    from digitlab.studies.coursework import list_hand_ins
     from digitlab.views.tables import in_a_list
 
     data_names = {STORED + data.id: data.name for data in Store().datasets()}
-    about = ""
+    about, hand_ins = "", {each.id for each in list_hand_ins(Store()).found}
     if not id.startswith(STORED):
-        with contextlib.suppress(StoreError):  # What is damaged can still be deleted.
+        with contextlib.suppress(StoreError, InputError):  # It may be damaged, or a hand-in.
             about = f" ({in_a_list(find(Store(), id).record)})"
     first, *others = gone = digitlab.delete(id)
-    runs = [each for each in others if each not in data_names]
+    runs = [each for each in others if each not in data_names and each not in hand_ins]
     if as_json:
         print_json({"deleted": gone})
     else:

@@ -26,7 +26,7 @@ def serve(port: Port = None, no_browser: NoBrowser = False, lessons: Lessons = N
     """Open the lab in a browser. This is what plain `digitlab` does."""
     from digitlab.store import Store
     from digitlab.web import server
-    from digitlab.web.lab.lessons import from_files
+    from digitlab.web.lab.lessons.files import from_files
     from digitlab.web.server.access import PARAMETER, Secret
 
     own = from_files(lessons or ())
@@ -48,7 +48,7 @@ def site(
     lessons: Lessons = None,
 ) -> None:
     """Write the lab as a static site that trains inside each visitor's tab."""
-    from digitlab.web.lab.lessons import from_files
+    from digitlab.web.lab.lessons.files import from_files
     from digitlab.web.site import build
 
     own = from_files(lessons or ())

@@ -126,9 +126,11 @@ def _fastest_first(needs: Requirements) -> tuple[list[str], list[str]]:
 
 def _why_not_a_gpu(needs: Requirements) -> str | None:
     if gpus.has_apple_gpu():
-        return "Apple's GPU was passed over, as auto never takes it; --backend torch does."
+        return "Apple's GPU was passed over, as auto never takes it; the backend torch does."
     if gpus.has_nvidia_driver() and not needs.suits_a_gpu:
-        return "The GPU was passed over, as the run is too small for it; --backend torch takes it."
+        return (
+            "The GPU was passed over, as the run is too small for it; the backend torch takes it."
+        )
     return None
 
 

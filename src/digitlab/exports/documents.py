@@ -27,6 +27,7 @@ Document = dict[str, Any]
 SCORE_COLUMNS = tuple(dict.fromkeys(["accuracy", "loss", "correct", *RECORDED]))
 VALIDATION_COLUMNS = [f"validation_{measure.name}" for measure in shown()]
 NUMBERS_AT_A_TIME = 5_000
+BYTES_PER_PROBABILITY = 15
 FORMULA = re.compile(r" *[-=+@\t\r]")
 HARMLESS = re.compile(r"[-+]\d+(\.\d+)?|[-=+@<>*/]+")
 
@@ -73,6 +74,12 @@ def whole_run(run: StoredRun) -> Document:
                 "confusion": confusion(labels, answers, classes),
             }
     return document
+
+
+def whole_bytes(records: Iterable[Record]) -> int:
+    """Estimate the size of these runs' JSON with every test image's probabilities."""
+    numbers = (r.test.final.images * len(r.data.class_names) for r in records if r.test)
+    return BYTES_PER_PROBABILITY * len(CHECKPOINTS) * sum(numbers)
 
 
 def _significant(values: Floats) -> Floats:
@@ -198,12 +205,12 @@ def _judged(study: StudyRuns, run: StoredRun, row: Document) -> Document:
     return {criterion.measure.name: criterion.measurement(run.record).test}
 
 
-def as_csv(records: list[Document]) -> bytes:
+def as_csv(records: list[Document], encoding: str = "utf-8") -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerows(map(inert, record) for record in records[:1])
     writer.writerows([inert(value) for value in record.values()] for record in records)
-    return text.getvalue().encode()
+    return text.getvalue().encode(encoding)
 
 
 def inert(value: object) -> object:

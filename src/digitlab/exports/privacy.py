@@ -28,6 +28,7 @@ LEFT_AS_THEY_ARE = (
     "history",
     "layers",
     "slots",
+    "lesson",
     "sources",
 )
 

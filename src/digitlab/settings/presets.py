@@ -60,7 +60,15 @@ _SPRINT = _PLAIN_SPRINT.changed(
     label_smoothing=0.1,
     distortion=0.6,
 )
-_BEST = _PLAIN_BEST.changed(preset="best", epochs=48, focus=True, label_smoothing=0.1)
+_BEST = _PLAIN_BEST.changed(
+    preset="best",
+    epochs=48,
+    focus=True,
+    lr=0.0012,
+    weight_decay=0.03,
+    label_smoothing=0.15,
+    upstrokes=0.08,
+)
 
 
 def _residual(name: str, *widths: int) -> Spec:
@@ -93,4 +101,16 @@ PRESETS = {
         _PLAIN_SPRINT,
         _PLAIN_BEST,
     )
+}
+PURPOSES = {
+    "starter": "one small layer, whose learning is easy to see",
+    "classic": "the usual textbook network, about 98%",
+    "sprint": "the quickest way to 99%",
+    "elastic": "as classic, on distorted images",
+    "best": "the most accurate, about 99.5%",
+    "tiny": "five narrow layers with bypasses",
+    "small": "five layers with bypasses",
+    "equal": "five equal layers with bypasses",
+    "wide": "five wide layers with bypasses",
+    "full": "five very wide layers, for a GPU",
 }

@@ -25,6 +25,7 @@ ID = re.compile(r"[0-9a-f]{10}|[0-9a-f]{16}")
 OWN_FILES = {
     "runs": (run.RECORD, *run.ARRAYS, run.INHERITED, resume_file.NAME),
     "studies": ("study.json", "measured.npz"),
+    "handins": ("handin.json",),
     "data": (datasets.RECORD, datasets.ARRAYS),
 }
 
@@ -125,6 +126,13 @@ class Store:
             raise self._unwritable(
                 "the study's runs are kept, but it could not be saved", error
             ) from error
+
+    def save_hand_in(self, id: str, record: object) -> None:
+        folder = self.root / "handins" / id
+        try:
+            files.publish(self.root, folder, {record_in(folder).name: record})
+        except OSError as error:
+            raise self._unwritable("the hand-in could not be saved", error) from error
 
     def _save(
         self, folder: Path, content: dict[str, Any], *, keep_on_failure: bool = False

@@ -10,6 +10,7 @@ from digitlab.running.finding import Rank, latest_of, means_latest, rank_of
 from digitlab.settings.options import NAME, STORED
 from digitlab.store import Listing, Store, locks, names, record_in
 from digitlab.store.run import StoredRun
+from digitlab.studies.coursework import list_hand_ins
 from digitlab.studies.record import (
     AnyRecord,
     StudyRecord,
@@ -80,17 +81,27 @@ def studies_using(store: Store, run: str) -> list[str]:
 
 
 def delete(store: Store, name: object) -> list[str]:
-    """Delete a run, a study or a data set, and return the IDs that are gone.
+    """Delete a run, a study, a hand-in or a data set, and return the IDs that are gone.
 
     A study takes with it the runs that studies trained, unless named or used by another.
     """
-    text = str(getattr(name, "id", name)).strip()
     with locks.exclusive(store.root):
-        ids, studies = store.in_training(), list_studies(store)
-        training = [study for study in studies.found if study.id in ids]
-        if text.startswith(STORED):
-            return _delete_data(store, text, training)
-        return _delete_by_id(store, text, studies, training)
+        store.remove(folders := to_delete(store, name))
+    return [STORED * (each.parent.name == "data") + each.name for each in folders]
+
+
+def to_delete(store: Store, name: object) -> list[Path]:
+    """Return the folders that `delete` would remove, or refuse as it would."""
+    text = str(getattr(name, "id", name)).strip()
+    ids, studies = store.in_training(), list_studies(store)
+    training = [study for study in studies.found if study.id in ids]
+    if text.startswith(STORED):
+        return [_unused_data(store, text, training)]
+    hand_ins = [each for each in list_hand_ins(store).found if each.imported]
+    if sender := next(((h.sender, h.student) for h in hand_ins if h.id == text), None):
+        # An earlier file of the same student would otherwise take its place.
+        return [store.root / "handins" / h.id for h in hand_ins if (h.sender, h.student) == sender]
+    return _with_what_only_it_needs(store, text, studies, training)
 
 
 def _check_not_in_use(store: Store, name: str, training: list[StudyRecord]) -> None:
@@ -106,9 +117,9 @@ def _check_not_in_use(store: Store, name: str, training: list[StudyRecord]) -> N
             raise InputError(f"study {study.id} is training, and needs that; stop it first")
 
 
-def _delete_by_id(
+def _with_what_only_it_needs(
     store: Store, text: str, studies: Listing[StudyRecord], training: list[StudyRecord]
-) -> list[str]:
+) -> list[Path]:
     folder = locate(store, text)
     if means_latest(text) and not _latest(store)[0][0]:
         problem = "latest is your own newest work, and there is none"
@@ -125,10 +136,8 @@ def _delete_by_id(
         problem = f"{waiting} is not finished, and starts from run {folder.name}"
         raise InputError(f"{problem}; resume it or delete it first")
     own_runs = _runs_only_in(store, folder, studies) if _is_study(folder) else []
-    to_delete = [folder, *(run for run in own_runs if run.name not in starts)]
-    spare_data = _data_only_in(store, to_delete, studies.found, training)
-    store.remove([*to_delete, *spare_data])
-    return [each.name for each in to_delete] + [STORED + each.name for each in spare_data]
+    folders = [folder, *(run for run in own_runs if run.name not in starts)]
+    return folders + _data_only_in(store, folders, studies.found, training)
 
 
 def _starts_in_use(
@@ -164,23 +173,23 @@ def _runs_only_in(store: Store, study: Path, studies: Listing[StudyRecord]) -> l
 
 
 def _data_only_in(
-    store: Store, to_delete: list[Path], studies: list[StudyRecord], training: list[StudyRecord]
+    store: Store, folders: list[Path], studies: list[StudyRecord], training: list[StudyRecord]
 ) -> list[Path]:
     """List the copies of data, other than uploads, that only these runs need."""
     copies = {record.data.id for record in store.data_records() if not record.upload}
     if not copies:
         return []
     runs = store.runs()
-    if runs.unreadable.keys() - set(to_delete):  # Such a run may need any.
+    if runs.unreadable.keys() - set(folders):  # Such a run may need any.
         return []
-    freed = {run.record.data.id for run in runs.found if run.folder in to_delete}
-    needed = {run.record.data.id for run in runs.found if run.folder not in to_delete}
-    freed |= {d.id for study in studies if study.id == to_delete[0].name for d in study.datasets}
+    freed = {run.record.data.id for run in runs.found if run.folder in folders}
+    needed = {run.record.data.id for run in runs.found if run.folder not in folders}
+    freed |= {d.id for study in studies if study.id == folders[0].name for d in study.datasets}
     needed |= {each.id for study in training for each in study.datasets}
     return [store.root / "data" / id for id in sorted(copies & freed - needed)]
 
 
-def _delete_data(store: Store, name: str, training: list[StudyRecord]) -> list[str]:
+def _unused_data(store: Store, name: str, training: list[StudyRecord]) -> Path:
     folder = store.locate_data(name)
     _check_not_in_use(store, STORED + folder.name, training)
     users = [run.record.id for run in store.runs().found if run.record.data.id == folder.name]
@@ -189,8 +198,7 @@ def _delete_data(store: Store, name: str, training: list[StudyRecord]) -> list[s
         raise InputError(
             f"that data is needed by {found}; delete those runs or their studies first"
         )
-    store.remove([folder])
-    return [name]
+    return folder
 
 
 def _is_study(folder: Path) -> bool:

@@ -15,6 +15,7 @@ from digitlab.errors import StoreError
 from digitlab.settings.description import changes_from_preset
 from digitlab.store import OWN_FILES, Listing, Store, files
 from digitlab.store.run import StoredAnswers, StoredRun
+from digitlab.studies.coursework import Attempt
 from digitlab.studies.criterion import Criterion, Measurement, Question
 from digitlab.studies.design import Design
 from digitlab.studies.design.layout import Cell, Configuration, Layout
@@ -53,6 +54,7 @@ class StudyRecord(msgspec.Struct, kw_only=True):
     # What it judges by, unless its runs' own records hold that. MEASURED has each image's value.
     measured: dict[str, Measurement] = msgspec.field(default_factory=dict)
     sources: dict[str, str] = {}  # the text of the user's measure
+    lesson: Attempt | None = None  # if it was trained for one
     declared: Question | None = None  # if the design's was asked afterwards, which is never stored
 
     def __post_init__(self) -> None:

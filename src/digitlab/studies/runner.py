@@ -22,6 +22,7 @@ from digitlab.settings.spec import Spec
 from digitlab.store import locks
 from digitlab.store.run import StoredRun
 from digitlab.studies.asking import Measurer
+from digitlab.studies.coursework import Attempt
 from digitlab.studies.criterion import Criterion
 from digitlab.studies.design import Design
 from digitlab.studies.design.layout import Cell, Configuration, Layout
@@ -62,6 +63,7 @@ class Runner:
         name: str | None = None,
         resumed: StudyRecord | None = None,
         filmed: Cell | None = None,
+        lesson: Attempt | None = None,
     ) -> None:
         """Prepare the study, and refuse one that cannot train. The `filmed` run yields Frames."""
         self.filmed, self._resumed = filmed, resumed
@@ -90,6 +92,7 @@ class Runner:
             other_data=[each.info for each in self.datasets[1:]],
             backend=names.pop() if len(names) == 1 else "auto",
             fresh=fresh,
+            lesson=lesson,
             slots=[[Slot()] * len(layout.seeds) for _ in layout.configurations],
         )
         self.study = StudyRuns(self.record, [[None] * len(slots) for slots in self.record.slots])
@@ -131,6 +134,7 @@ class Runner:
         """Continue an earlier study under its ID, repeating its steps to find its runs."""
         record = self.record
         record.id, record.seconds, record.fresh = earlier.id, earlier.seconds, earlier.fresh
+        record.lesson = earlier.lesson
         self._tuner.continue_from(earlier)
         if record.name:
             self.store.rename(self.store.locate(record.id), record.name)

@@ -12,11 +12,12 @@ from digitlab.model.network import Network
 from digitlab.settings.spec import Spec
 from digitlab.training import scoring
 from digitlab.training.observers.frames import Frame
-from digitlab.training.record import LayerHealth, Record, dead_layers
+from digitlab.training.record import LayerHealth, Record, Score, dead_layers
 from digitlab.views import digits, images, sketches
-from digitlab.views.figures import PALETTE, Key, style_of
+from digitlab.views.figures import NEUTRAL, PALETTE, Key, style_of
 from digitlab.views.sketches import Line, Sketch
 
+PREVIOUS = Key("the try before", NEUTRAL, "solid")
 STRIP, UNITS_ACROSS = 12, 8
 MAP_RADIUS, MOST_NAMED = 122, 16
 SOFTNESS = 0.5  # of the spread of an image's logits, so that sure answers do not all coincide
@@ -71,20 +72,20 @@ def _clusters(logits: Floats, labels: Indices, names: Sequence[str]) -> list[Clu
     ]
 
 
-def template_values(frames: Sequence[Frame], spec: Spec, data: DataInfo) -> dict[str, Any]:
-    """Return the template's values for the last of these frames, with the curves up to it."""
-    steps, axis = (
-        [frame.step for frame in frames],
-        sketches.steps_axis(spec.total_steps),
-    )
+def template_values(
+    frames: Sequence[Frame], spec: Spec, data: DataInfo, earlier: Sequence[tuple[int, Score]] = ()
+) -> dict[str, Any]:
+    """Return the template's values for the last of these frames, with the curves up to it.
+
+    `earlier` has another run's validation scores by step, which are drawn in grey.
+    """
+    steps, their_steps = [frame.step for frame in frames], [step for step, _ in earlier]
+    axis = sketches.steps_axis(max([spec.total_steps, *their_steps]))
 
     def lines(measure: str, scale: int) -> list[Line]:
-        return [
-            Line(
-                Key(part, *style),
-                steps,
-                [scale * getattr(getattr(f, part), measure) for f in frames],
-            )
+        before = Line(PREVIOUS, their_steps, [scale * score[measure] for _, score in earlier])
+        return [before] + [
+            Line(Key(part, *style), steps, [scale * getattr(f, part)[measure] for f in frames])
             for part, style in (("training", (PALETTE[1], "dash")), ("validation", style_of(0)))
         ]
 

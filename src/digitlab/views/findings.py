@@ -214,7 +214,7 @@ def _unpaired(summary: Summary) -> list[str]:
         for part in comparison.unpaired:
             labels.setdefault(part, []).append(comparison.configuration)
     return [
-        f"Only partly paired: the baseline does not share its {part} with {wording.some(names)}."
+        f"The baseline does not share its {part} with {wording.some(names)}, so less luck cancels."
         for part, names in labels.items()
     ]
 

@@ -12,7 +12,7 @@ from digitlab.arrays import Floats, Indices
 UNITS, PIXELS_PER_UNIT = 10, 3
 TOP, ROW = 78, 35  # the first row's y, and the rows' spacing
 PICTURE = 150  # its longer side
-LEAST_WIDTH, LEAST_STEP, OUTPUT_WIDTH = 560, 105, 175
+LEAST_WIDTH, LEAST_STEP, OUTPUT_WIDTH = 560, 125, 175
 
 
 class Node(NamedTuple):

@@ -24,6 +24,7 @@ class Sheet(NamedTuple):
     rows: list[Row]  # for CSV and DataFrames
     figures: dict[str, Figure]
     notes: Sequence[str] = ()
+    encoding: str = "utf-8"  # of its CSV
 
 
 def _cell(values: Interval, measure: Measure) -> str:
@@ -180,5 +181,5 @@ def _cautions(entries: Sequence[Entry]) -> list[str]:
         notes.append(f"{whose} is from one seed, and another seed would give another.")
 
     if entries[1:]:
-        notes.append("This is no verdict. A study gives one, from paired seeds.")
+        notes.append("To learn whether a difference is more than luck, compare them in a study.")
     return notes

@@ -58,6 +58,16 @@ def sketch(title: str, x_title: str, lines: Sequence[Line], x: Axis, y: Axis) ->
     return Sketch(title, x_title, x_ticks, [(down(v), text) for v, text in y.ticks.items()], paths)
 
 
+def over_time(title: str, clock: str, lines: Sequence[Line], unit: str) -> Sketch:
+    """Chart lines by "epoch" or by "step", on axes that just hold them."""
+    values = [y for line in lines for y in line.y if math.isfinite(y)] or [0]
+    last = math.ceil(max((x for line in lines for x in line.x), default=1))
+    first = min((x for line in lines for x in line.x), default=1)
+    epochs = Axis({n: str(n) for n in (1, (1 + last) // 2, last)}, min(1, first), last)
+    x = steps_axis(last) if clock == "step" else epochs
+    return sketch(title, clock.capitalize(), lines, x, plain_axis(min(values), max(values), unit))
+
+
 def steps_axis(last: int) -> Axis:
     """Return a logarithmic axis of steps, so that the earliest steps get enough room."""
     powers = [10**power for power in range(1, len(str(last)), 1 + len(str(last)) // 6)]

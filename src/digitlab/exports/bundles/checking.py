@@ -22,6 +22,7 @@ from digitlab.settings.options import MAX_RUNS, NAME
 from digitlab.settings.spec import SETTINGS, Spec
 from digitlab.store import ID, Store, datasets, files
 from digitlab.store.run import INDICES, LABELS, StoredRun
+from digitlab.studies.coursework import HandIn, read_hand_in
 from digitlab.studies.design.plans import most_runs
 from digitlab.studies.record import StudyRecord, StudyRuns, read_study
 from digitlab.training.record import CHECKPOINTS, Record, Score
@@ -52,6 +53,14 @@ def checked_records(unpacked: Store, id: str) -> dict[Path, Record | StudyRecord
         raise Refusal(str(error)) from error
     except (DigitlabError, ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise Refusal(f"it is damaged (its parts do not fit together: {error})") from error
+
+
+def checked_hand_in(unpacked: Store, id: str) -> HandIn:
+    folder = unpacked.root / "handins" / id
+    _require(list(unpacked.root.glob("*/*")) == [folder], "it holds more than one hand-in")
+    hand_in = read_hand_in(folder)
+    _require(hand_in.id == id and hand_in.attempts, "it holds no lesson")
+    return hand_in
 
 
 def _checked_records(unpacked: Store, id: str) -> dict[Path, Record | StudyRecord]:

@@ -27,6 +27,7 @@ from digitlab.exports.bundles.checking import Refusal
 from digitlab.store import Store, files, locks, record_in
 from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue
+from digitlab.studies.coursework import HandIn, list_hand_ins
 from digitlab.studies.record import StudyRecord, StudyRuns, read_study
 from digitlab.training.record import FORMAT, Record, now
 from digitlab.views import tables
@@ -40,7 +41,7 @@ GARBLED = (
 
 class ImportResult(msgspec.Struct):
     id: str
-    kind: str  # run or study
+    kind: str  # run, study or hand-in
     description: str
     is_new: bool  # whether the store gained anything
 
@@ -64,11 +65,12 @@ def import_path(store: Store, path: Path) -> ImportResult:
 
 
 @contextlib.contextmanager
-def looked_into(path: Path) -> Iterator[StoredRun | StudyRuns]:
+def looked_into(path: Path) -> Iterator[StoredRun | StudyRuns | HandIn]:
     """Check a file and yield what it holds, without taking it into the store."""
     with tempfile.TemporaryDirectory(prefix="digitlab-") as scratch:
         store = Store(Path(scratch))
-        yield catalogue.find(store, import_path(store, path).id)
+        id = import_path(store, path).id
+        yield next(iter(list_hand_ins(store).found), None) or catalogue.find(store, id)
 
 
 def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES) -> ImportResult:
@@ -77,6 +79,8 @@ def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES
     try:
         with files.staged(store.root) as scratch:
             id = _unpack(file, scratch, room)
+            if (scratch / "handins").exists():
+                return _take_hand_in(store, checking.checked_hand_in(Store(scratch), id))
             records = checking.checked_records(Store(scratch), id)
             with locks.exclusive(store.root):
                 is_new = _move_into_store(store, scratch, records)
@@ -89,6 +93,13 @@ def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES
     kind = "run" if isinstance(record, Record) else "study"
     state = "" if record.status == "completed" else f" ({record.status})"
     return ImportResult(id, kind, tables.with_name(record) + state, is_new)
+
+
+def _take_hand_in(store: Store, hand_in: HandIn) -> ImportResult:
+    if is_new := not (store.root / "handins" / hand_in.id).exists():
+        store.save_hand_in(hand_in.id, msgspec.structs.replace(hand_in, imported=now()))
+    lessons = wording.counted(len(hand_in.attempts), "lesson")
+    return ImportResult(hand_in.id, "hand-in", f"{lessons} of {hand_in.student}", is_new)
 
 
 def _unpack(file: IO[bytes], scratch: Path, room: int) -> str:
@@ -206,6 +217,8 @@ def _is_wanted(new: Record | StudyRecord, place: Path) -> bool:
         is_other, is_further = False, new.created > old.created
     if is_other or old.data.sha256 != new.data.sha256:
         raise Refusal(f"something else here has the ID {new.id}")
+    if old.imported and new.name and not old.name and not is_further:
+        Store(place.parents[1]).rename(place, new.name)
     new.name = old.name or new.name
     return bool(old.imported) and is_further
 

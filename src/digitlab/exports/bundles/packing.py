@@ -13,6 +13,7 @@ from digitlab.errors import InputError
 from digitlab.exports.bundles import MANIFEST, MOST_BYTES, Manifest
 from digitlab.store import datasets, files
 from digitlab.store.run import INDICES, LABELS, StoredRun, contents
+from digitlab.studies import coursework
 from digitlab.studies.record import RECORD, AnyRecord, StudyRuns
 from digitlab.training.record import CHECKPOINTS, FORMAT, Checkpoints, Result
 
@@ -21,11 +22,19 @@ CHUNK_BYTES = 1 << 20
 
 
 def bundle(subject: StoredRun | StudyRuns, *, with_data: bool) -> Iterator[bytes]:
+    return _packed(subject.record.id, _members(subject, with_data))
+
+
+def bundle_hand_in(hand_in: coursework.HandIn) -> Iterator[bytes]:
+    return _packed(hand_in.id, iter([(f"handins/{hand_in.id}/{coursework.RECORD}", hand_in)]))
+
+
+def _packed(id: str, members: Members) -> Iterator[bytes]:
     """Yield the file in pieces, since a study's weights may not fit in memory."""
     hashes: dict[str, str] = {}
     with tempfile.TemporaryFile() as packed:
         with zipfile.ZipFile(packed, "w") as archive:
-            for name, content in _members(subject, with_data):
+            for name, content in members:
                 files.write(written := io.BytesIO(), name, content)
                 hashes[name] = hashlib.sha256(written.getbuffer()).hexdigest()
                 # Weights hardly shrink, and would take a hundred times as long.
@@ -35,7 +44,7 @@ def bundle(subject: StoredRun | StudyRuns, *, with_data: bool) -> Iterator[bytes
             if sum(each.file_size for each in archive.infolist()) > MOST_BYTES:
                 problem = f"a .digitlab file may hold {MOST_BYTES / 1e9:g} GB"
                 raise InputError(f"{problem}, and this is more; export its runs one by one")
-            manifest = Manifest(FORMAT, subject.record.id, hashes)
+            manifest = Manifest(FORMAT, id, hashes)
             archive.writestr(MANIFEST, msgspec.json.encode(manifest), zipfile.ZIP_DEFLATED)
         packed.seek(0)
         while chunk := packed.read(CHUNK_BYTES):

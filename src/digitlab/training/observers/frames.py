@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from digitlab.arrays import Floats, Images
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.data.dataset import Dataset, Part
 from digitlab.data.split import split
 from digitlab.model.weights import Weights
@@ -35,16 +35,19 @@ def frame_steps(spec: Spec) -> tuple[int, ...]:
     return (0, *np.unique(np.rint(steps).astype(int)).tolist())
 
 
+def watched_images(spec: Spec, data: Dataset) -> tuple[Indices, Indices]:
+    """Return the validation images and the training images that every frame scores."""
+    train, validation, _ = split(data, spec)
+    return validation[:VALIDATION_IMAGES], train[:TRAINING_IMAGES]
+
+
 class FrameRecorder:
     """Makes frames of one run, always from the same images of the pool that it trains on."""
 
     def __init__(self, spec: Spec, data: Dataset, pool: Part) -> None:
-        train, validation, _ = split(data, spec)
+        validation, train = watched_images(spec, data)
         self._probe = Probe(data.info.network(spec), pool.take(train[:PROBED_IMAGES]))
-        self._watched = (
-            pool.take(validation[:VALIDATION_IMAGES]),
-            pool.take(train[:TRAINING_IMAGES]),
-        )
+        self._watched = pool.take(validation), pool.take(train)
 
     def frame(self, step: int, logits_of: Callable[[Images], Floats], weights: Weights) -> Frame:
         logits = [logits_of(part.images) for part in self._watched]

@@ -4,6 +4,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import IO, NamedTuple
 
 import msgspec
@@ -19,19 +20,24 @@ from digitlab.running.user_objects import UserObjects
 from digitlab.settings.options import STORED
 from digitlab.store import Store
 from digitlab.studies import catalogue, resuming
+from digitlab.studies.coursework import Attempt
 from digitlab.studies.criterion import Question
 from digitlab.studies.design.layout import Layout
+from digitlab.studies.record import StudyRuns
 from digitlab.studies.runner import Runner
 from digitlab.training.observers.frames import frame_steps
 from digitlab.web.lab import downloads, panels
 from digitlab.web.lab.films import Replay
-from digitlab.web.lab.form import FIELDS, read_form
+from digitlab.web.lab.form import FIELDS, read_form, without_flags
 from digitlab.web.lab.host import DIFFERING_FIELDS, Host
-from digitlab.web.lab.lessons import Lesson, built_in
+from digitlab.web.lab.lessons import Lesson
+from digitlab.web.lab.lessons.answering import record_answer
+from digitlab.web.lab.lessons.files import built_in
 from digitlab.web.lab.open_study import OpenStudy
 from digitlab.web.lab.page_state import PageState, Picture, View
 from digitlab.web.lab.panels import watch
 from digitlab.web.lab.session import FILMED, Session
+from digitlab.web.lab.shelf import what_goes
 
 KEPT_OPEN = 4
 NOT_HERE = "it has been deleted, or was made on another computer. Run trains it afresh."
@@ -45,10 +51,9 @@ class Request(msgspec.Struct, frozen=True):
     target: dict[str, str] | None = None  # the state that the visitor acted on, if that was another
     panels: list[str] = []
     subject: str = ""  # what to download, stop or delete, or the new name
+    typed: dict[str, str] = {}  # into a form that is no part of the link
     picture: Picture | None = None
-    frames: tuple[str, int] | None = (
-        None  # the film that the player has, and how many of its frames
-    )
+    frames: tuple[str, int] | None = None  # the player's film, and how many frames it has
 
 
 class Reply(NamedTuple):
@@ -87,19 +92,27 @@ class Lab:
             state, notice = request.state, ""
             target = state if request.target is None else request.target
             if action == "download":
-                filename, content = downloads.download(request.subject, self._page_state(target))
+                filename, content = downloads.download(
+                    request.subject, self._page_state(target), request.typed
+                )
                 return Reply(content, filename=filename)
+            if action == "weigh":
+                return Reply(
+                    msgspec.json.encode({"question": what_goes(self.store, request.subject)})
+                )
             if action == "start":
-                state = state | {"id": self._start(target), "run": ""}
+                begin = self._take_lesson if request.subject == "lesson" else self._start
+                state = state | {"id": begin(target), "run": ""}
             elif action == "resume":
-                self._resume(target.get("id", ""))
+                state = state | {"id": self._resume(request.subject or target.get("id", ""))}
             elif action == "replay":
                 self._begin_replay(self._page_state(target))
             elif action == "prefetch":
                 page = self._page_state(target)
                 self._require_images(page.experiment.layout, page.data.info)
             elif action == "rename":
-                self._rename(target.get("id", ""), request.subject)
+                with self._changing:
+                    self._open(target.get("id", "")).rename(request.subject)
             elif action == "stop":
                 if self.session and request.subject == self.session.study.record.id:
                     self.stop()
@@ -120,7 +133,8 @@ class Lab:
         except DigitlabError as error:
             return _refusal(400, str(error))
         self._opened.pop(arrival.id, None)
-        return Reply(msgspec.json.encode({"id": arrival.id, "sentence": arrival.sentence}))
+        told = {"id": arrival.id, "kind": arrival.kind, "sentence": arrival.sentence}
+        return Reply(msgspec.json.encode(told))
 
     def _draw(self, state: dict[str, str], request: Request) -> dict[str, object]:
         if unknown := set(request.panels) - set(panels.PANELS):
@@ -147,13 +161,16 @@ class Lab:
     def _page_state(self, state: Mapping[str, str]) -> PageState:
         view = _read_view(state)
         session = self.session
-        fields = {**self.host.first_experiment, **state}
+        lesson = self.lessons.get(view.lesson)
+        fixed = lesson.fields if lesson and lesson.goal else {}
+        fields = {**self.host.first_experiment, **state, **fixed}
         data, errors = mnist.load(), {}
         try:
             data = self.store.dataset(fields["data"]) if fields.get("data") else data
         except DigitlabError:
             errors["data"] = "is no longer in the store; upload it again"
         experiment = read_form(fields, data.info, self.store, errors, self.host.check)
+        experiment.fixed = fixed.keys()
         id = view.id or (session.study.record.id if session and session.running else "")
         opened, problem = None, None
         try:
@@ -171,11 +188,11 @@ class Lab:
     def _open(self, id: str) -> OpenStudy:
         with self._changing:
             session = self.session
-            if id in self._opened and self._opened[id].is_outdated(self.store):
+            if id in self._opened and self._opened[id].is_outdated():
                 del self._opened[id]
             if id not in self._opened:
                 if session and session.running and id == session.study.record.id:
-                    opened = OpenStudy(session.study, session)
+                    opened = OpenStudy(self.store, session.study, session)
                 else:
                     opened = OpenStudy.stored(self.store, id)
                 self._keep_open(id, opened)
@@ -185,7 +202,24 @@ class Lab:
         """Start the form's run or study, and return its ID."""
         with self._changing:
             self._check_idle()
-            return self._begin(self._runner(self._page_state(state)))
+            page = self._page_state(state)
+            name, lesson = page.view.lesson, self.lessons.get(page.view.lesson)
+            attempt = lesson.attempt(name) if lesson and lesson.goal else None
+            return self._begin(self._runner(page, attempt))
+
+    def _take_lesson(self, state: dict[str, str]) -> str:
+        """Start a lesson's study with the visitor's guess, unless they have guessed before."""
+        with self._changing:
+            view = _read_view(state)
+            lesson = self.lessons.get(view.lesson)
+            if lesson is None or view.guess is None or view.guess >= len(lesson.guesses):
+                raise InputError("make a guess first")
+            page = self._page_state(lesson.fields)
+            if earlier := page.shelf.attempt(view.lesson, lesson):
+                return earlier.record.id
+            self._check_idle()
+            attempt = lesson.attempt(view.lesson, lesson.guesses[view.guess].text)
+            return self._begin(self._runner(page, attempt))
 
     def _check_idle(self) -> None:
         if self.session and self.session.running:
@@ -193,8 +227,11 @@ class Lab:
 
     def _begin(self, runner: Runner | Batch) -> str:
         self.stop()  # A replay gives way.
-        session = self.session = Session(runner)
-        self._keep_open(session.study.record.id, OpenStudy(session.study, session))
+        last, answer = self.session, partial(record_answer, lessons=self.lessons, store=self.store)
+        session = self.session = Session(runner, answer)
+        if last and last.film and session.film and _are_tries(last.study, session.study):
+            session.film.earlier = [(each.step, each.validation) for each in last.film.frames]
+        self._keep_open(session.study.record.id, OpenStudy(self.store, session.study, session))
         self.on_start(session)
         return session.study.record.id
 
@@ -215,20 +252,16 @@ class Lab:
             page.opened.films[page.filmed_cell] = self._replay.film
             self.on_start(self._replay)
 
-    def _resume(self, id: str) -> None:
+    def _resume(self, id: str) -> str:
         with self._changing:
+            if self.session and self.session.running and self.session.study.record.id == id:
+                return id  # It was asked for twice.
             self._check_idle()
             opened = self._open(id)
             self._require_images(opened.study.layout, *opened.study.record.datasets)
-            self._begin(
+            return self._begin(
                 resuming.resumed(opened.subject, UserObjects(self.store), self.host.executor)
             )
-
-    def _rename(self, id: str, name: str) -> None:
-        with self._changing:
-            opened = self._open(id)
-            catalogue.rename(self.store, opened.id, name)
-            opened.study.record.name = catalogue.name_of(self.store, opened.id)
 
     def _require_images(self, layout: Layout | None, *datasets: DataInfo) -> None:
         for number, data in enumerate(datasets) if layout else ():
@@ -236,14 +269,14 @@ class Lab:
             specs = [each.spec for each in layout.configurations if each.data == number]
             self.host.require_for(specs, data)
 
-    def _runner(self, page: PageState) -> Runner | Batch:
+    def _runner(self, page: PageState, lesson: Attempt | None) -> Runner | Batch:
         form, executor = page.experiment, self.host.executor
         if form.design is None or form.layout is None:
             raise InputError(" ".join(map(form.sentence, form.errors)))
         self._require_images(form.layout, page.data.info)
         spec, *others = form.layout.specs()
-        # A name or a measure of its own is worth a study, even of one run.
-        asks_more = form.design.configurations or form.design.question != Question()
+        # A lesson, a name or a measure of its own is worth a study, even of one run.
+        asks_more = lesson or form.design.configurations or form.design.question != Question()
         if not (others or form.layout.ranges or asks_more):
             request = prepare_alone(spec, page.data, form.backend, form.objects)
             filmed = request._replace(frame_steps=frame_steps(request.spec))
@@ -257,6 +290,7 @@ class Lab:
             backend=form.backend,
             fresh=True,
             filmed=FILMED,
+            lesson=lesson,
         ).claim()
 
     def _delete(self, id: str, state: dict[str, str]) -> tuple[dict[str, str], str]:
@@ -274,6 +308,12 @@ class Lab:
             return (state | {"id": ""} if state.get("id") in gone else state), notice
 
 
+def _are_tries(*studies: StudyRuns) -> bool:
+    """Whether these are single runs on one data set."""
+    records = [each.record for each in studies]
+    return len({(each.size, each.data.sha256) for each in records}) == records[0].size == 1
+
+
 def _read_view(state: Mapping[str, str]) -> View:
     """Read the view from a link. A part that makes no sense takes its default."""
     parts = {}
@@ -284,4 +324,4 @@ def _read_view(state: Mapping[str, str]) -> View:
 
 
 def _refusal(status: int, message: str) -> Reply:
-    return Reply(msgspec.json.encode({"error": message}), status)
+    return Reply(msgspec.json.encode({"error": without_flags(message)}), status)

@@ -1,6 +1,7 @@
 """Files that the page offers to save."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -9,30 +10,45 @@ from digitlab import exports
 from digitlab._version import VERSION
 from digitlab.data.split import split
 from digitlab.errors import InputError
-from digitlab.exports import models
+from digitlab.exports import documents, models
+from digitlab.exports.bundles import packing
 from digitlab.exports.privacy import for_others
 from digitlab.exports.writing import zipped
 from digitlab.pictures import marks
 from digitlab.settings.options import SIZE
 from digitlab.store.run import StoredRun
+from digitlab.studies import coursework
+from digitlab.studies.record import StudyRuns
 from digitlab.views import report
 from digitlab.views.figures.paper import plot_for_paper
+from digitlab.views.findings import findings_of
 from digitlab.web.lab.page_state import PageState
+from digitlab.web.lab.panels import earlier, teaching
 
 PACKAGE = Path(__file__).parents[2]
+SHEETS = {"marks": teaching.marks_sheet, "side-by-side": earlier.ticked_sheet}
 SOURCE_SUFFIXES = (".py", ".html", ".css", ".js", ".wgsl", ".c", ".h", ".md", ".jinja", ".toml")
 
 
-def download(what: str, page: PageState) -> tuple[str, bytes]:
+def download(what: str, page: PageState, typed: Mapping[str, str]) -> tuple[str, bytes]:
     """Return the name and the content of a file that the page asks to save."""
     if what == "source":
         return f"digitlab-{VERSION}-source.zip", zipped(source_files())
     if what == "split":
         return "split.json", _split(page)
+    if what == "hand-in":
+        student, written = typed.get("student", ""), typed.get("written", "")
+        made = coursework.hand_in(page.store, student, written, teaching.done(page))
+        return f"{_file_name(made.student)}.digitlab", b"".join(packing.bundle_hand_in(made))
+    if what in SHEETS:
+        sheet = SHEETS[what](page)
+        return f"{what}.csv", documents.as_csv(sheet.rows, sheet.encoding)
     if page.opened is None or (page.opened.running and not what.startswith("figure-")):
         raise InputError("there is nothing to export until a run has ended")
     subject, view = page.opened.subject, page.view
-    if page.opened.running:
+    if isinstance(subject, StudyRuns) and not what.startswith("digitlab"):
+        subject, _ = page.opened.findings(view.checkpoint)
+    elif page.opened.running:
         subject = page.opened.study.snapshot()
     if what.startswith("run-"):
         if page.cell is None:
@@ -58,8 +74,9 @@ def download(what: str, page: PageState) -> tuple[str, bytes]:
         ).encode()
     if what in ("digitlab", "digitlab-with-data"):
         pieces = exports.bundle(subject, with_data=what != "digitlab")
-        plain = re.sub(r"[^\w-]+", "-", subject.record.name or "", flags=re.ASCII).strip("-")
-        return f"{plain or name}.digitlab", b"".join(pieces)
+        return f"{_file_name(subject.record.name or name)}.digitlab", b"".join(pieces)
+    if what == "results":
+        return f"{name}-results.json", msgspec.json.encode(_results(for_others(subject)))
     format = exports.format_for(None, what)
     if format in models.EXPORTERS:
         (first, content), *others = (
@@ -71,6 +88,18 @@ def download(what: str, page: PageState) -> tuple[str, bytes]:
             else (f"{name}{Path(first).suffix}", content)
         )
     return name + exports.SUFFIXES[format], b"".join(exports.render(subject, format))
+
+
+def _results(subject: StoredRun | StudyRuns) -> documents.Document:
+    """Return the JSON document without any image's probabilities."""
+    if isinstance(subject, StoredRun):
+        return documents.run_document(subject.record)
+    return documents.study_document(subject, findings_of(subject))
+
+
+def _file_name(name: str) -> str:
+    """Keep letters of any script, and replace only what some system forbids in a file's name."""
+    return re.sub(r'[\s<>:"/\\|?*.]+', "-", name).strip("-") or "digitlab"
 
 
 def source_files() -> dict[str, bytes]:

@@ -1,19 +1,32 @@
 """The frames of one run, as they arrive from its training or from training it again."""
 
+from digitlab.data.dataset import Dataset
+from digitlab.engines.selection import engine_for
+from digitlab.model.initializers import initial_weights
 from digitlab.running import replaying
 from digitlab.settings.spec import Spec
 from digitlab.store.run import StoredRun
-from digitlab.training.observers.frames import Frame, frame_steps
-from digitlab.training.record import Result, new_id
+from digitlab.training.observers.frames import Frame, FrameRecorder, frame_steps
+from digitlab.training.record import Result, Score, new_id
 
 
 class Film:
     def __init__(self, spec: Spec) -> None:
         self.id, self.spec, self.steps = new_id(), spec, frame_steps(spec)
         self.frames: list[Frame] = []
+        self.earlier: list[tuple[int, Score]] = []  # the last try's validation scores, by step
         self.is_growing = True  # More frames may come.
         self.is_abandoned = False  # Its replay gave way to other work before the end.
         self.differs = False  # whether it ended in other weights than the stored run did
+
+
+def untrained_frame(spec: Spec, data: Dataset) -> Frame:
+    """Return the frame with which this network's film would begin."""
+    network = data.info.network(spec)
+    weights = initial_weights(network, spec.initializer, spec.seed)
+    engine, gains = engine_for(network, weights), network.gains_without()
+    recorder = FrameRecorder(spec, data, data.pool)
+    return recorder.frame(0, lambda images: engine.logits(images, gains), weights)
 
 
 class Replay:

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from digitlab import wording
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import InputError, SettingError
 from digitlab.running.user_objects import UserObjects
-from digitlab.settings.description import as_text
+from digitlab.settings.description import as_text, flag
 from digitlab.settings.kinds import is_code
 from digitlab.settings.options import BACKEND, STORED, STUDY_SETTINGS
 from digitlab.settings.resolving import preset_for, resolve
@@ -46,7 +46,7 @@ TITLES = {name: setting.title for name, setting in IN_FORM.items()} | {
     "under": "The condition",
     "better": "The better direction",
     "checkpoint": "The checkpoint",
-    "backend": "Backend",
+    "backend": "Computed by",
     "data": "That data",
     "configurations": "A named configuration",
     "values": "The varied setting",
@@ -67,6 +67,15 @@ UPLOAD_FIELDS = {  # The title of each data setting, by which the upload's refus
 }
 
 
+def without_flags(text: str) -> str:
+    """Name the lab's own controls where a message about data names the command line's options."""
+    text = text.replace("--no-grey", "“Colour: Keep”")
+    text = re.sub(r"export it with --with-data \(.*\)", "choose “Save with its images”", text)
+    for setting, title in UPLOAD_FIELDS.items():
+        text = text.replace(flag(setting), f"“{title}”")
+    return text
+
+
 def as_field(name: str, value: object) -> str:
     return f"{as_text(value)} for “{TITLES[name]}”"
 
@@ -83,6 +92,7 @@ class Experiment:
     errors: dict[str, str] = field(default_factory=dict)  # by field, or "" for the whole form
     design: Design | None = None
     layout: Layout | None = None
+    fixed: Collection[str] = ()  # the fields that a lesson's goal decides
 
     @property
     def backend(self) -> str:

@@ -2,17 +2,20 @@
 
 import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from digitlab.analysis.conditions import BRANCHES, Condition
 from digitlab.analysis.evaluation import Evaluation, evaluate
 from digitlab.analysis.model import Model
 from digitlab.arrays import Floats
+from digitlab.running.user_objects import UserObjects
 from digitlab.store import Store, record_in
 from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue
+from digitlab.studies.asking import asked_again
 from digitlab.studies.design.layout import Cell
 from digitlab.studies.record import StudyRuns
+from digitlab.studies.side_by_side import shape_of
 from digitlab.training.record import Epoch, Score
 from digitlab.views.findings import Findings, findings_of
 from digitlab.web.lab.form import as_field
@@ -20,14 +23,17 @@ from digitlab.web.lab.session import FILMED, Session
 
 
 class OpenStudy:
-    def __init__(self, subject: StoredRun | StudyRuns, session: Session | None = None) -> None:
-        self.session = session
+    def __init__(
+        self, store: Store, subject: StoredRun | StudyRuns, session: Session | None = None
+    ) -> None:
+        self.store, self.session = store, session
         self.study = subject if isinstance(subject, StudyRuns) else StudyRuns.of_run(subject)
         self.id = self.study.record.id
         self.films = {FILMED: session.film} if session and session.film else {}
         self._seen: object = None  # the state of its folder when it was read
         self.is_elsewhere = False  # Another process is training it.
-        self._summarized = functools.lru_cache(maxsize=1)(self._summarize)
+        self._summarized = functools.lru_cache(maxsize=2)(self._summarize)
+        self.under_conditions: dict[Hashable, dict[float, float]] = {}  # each slider's accuracies
         self.model = functools.lru_cache(maxsize=2)(self._model)
         self.tested = functools.lru_cache(maxsize=16)(self._tested)
 
@@ -35,7 +41,7 @@ class OpenStudy:
     def stored(cls, store: Store, id: str) -> "OpenStudy":
         folder = catalogue.locate(store, id)
         seen = _state_of(store, folder.name)
-        opened = cls(catalogue.find(store, folder.name))
+        opened = cls(store, catalogue.find(store, folder.name))
         opened._seen, opened.is_elsewhere = seen, opened.id in store.in_training()
         return opened
 
@@ -44,11 +50,20 @@ class OpenStudy:
         first = self.study[Cell(0, 0)]
         return first if first and first.record.id == self.id else self.study
 
-    def is_outdated(self, store: Store) -> bool:
+    def rename(self, name: str) -> None:
+        """Rename it without reading it again, which would discard its film."""
+        is_current = not self.is_outdated()
+        catalogue.rename(self.store, self.id, name)
+        self.subject.record.name = self.study.record.name = catalogue.name_of(self.store, self.id)
+        self._summarized.cache_clear()
+        if is_current and not self.running:
+            self._seen = _state_of(self.store, self.id)
+
+    def is_outdated(self) -> bool:
         """Whether the study has been renamed, deleted or trained since it was read."""
         if self.running:
             return False
-        now = _state_of(store, self.id)
+        now = _state_of(self.store, self.id)
         self._seen = self._seen or now
         return now != self._seen or now is None
 
@@ -60,10 +75,10 @@ class OpenStudy:
     def ended(self) -> int:
         return self.session.ended if self.session else len(self.study.run_records())
 
-    @property
-    def findings(self) -> tuple[StudyRuns, Findings]:
-        """The findings with the snapshot that they describe, since the study may be growing."""
-        return self._summarized((self.ended, self.running, len(self.study.record.tunings)))
+    def findings(self, checkpoint: str) -> tuple[StudyRuns, Findings]:
+        """Return the findings with the snapshot that they describe, since the study may grow."""
+        progress = self.ended, self.running, len(self.study.record.tunings)
+        return self._summarized(checkpoint, progress)
 
     def histories(self) -> Mapping[Cell, Sequence[Epoch]]:
         live = self.session.histories.copy() if self.session else {}
@@ -71,10 +86,14 @@ class OpenStudy:
         return stored | {cell: list(history) for cell, history in live.items()}
 
     def inspected(self, id: str) -> Cell | None:
-        """Return this run's cell if it completed, or else the first seed's last completed one."""
+        """Return this run's cell if it completed, or else the first seed's best on validation."""
         completed = {run.record.id: cell for cell, run in self.study.placed() if run.record.test}
-        usual = min(completed.values(), key=lambda c: (c.seed, -c.configuration), default=None)
-        return completed.get(id, usual)
+
+        def rank(cell: Cell) -> tuple[float, ...]:
+            accuracy = self.run(cell).record.selected.validation_accuracy
+            return cell.seed, -accuracy, -cell.configuration
+
+        return completed.get(id) or min(completed.values(), key=rank, default=None)
 
     def run(self, cell: Cell) -> StoredRun:
         run = self.study[cell]
@@ -82,15 +101,21 @@ class OpenStudy:
         return run
 
     def label(self, cell: Cell) -> str:
-        return self.study.layout.title(cell)
+        layout, record = self.study.layout, self.study.record
+        if layout.configurations[1:] or layout.configurations[0].name:
+            return layout.title(cell)
+        title = record.name or shape_of(layout.spec(cell), record.data)
+        return f"{title}, seed {layout.seeds[cell.seed]}" if record.size > 1 else title
 
     def baseline(self, cell: Cell) -> Cell | None:
         """Return the cell of this one's completed baseline, unless it is its own baseline."""
         other = Cell(self.study.layout.configurations[cell.configuration].baseline, cell.seed)
         return other if other != cell and self.study.state(other) == "completed" else None
 
-    def _summarize(self, progress: object) -> tuple[StudyRuns, Findings]:
+    def _summarize(self, checkpoint: str, progress: object) -> tuple[StudyRuns, Findings]:
         study = self.study.snapshot()
+        if study.record.size > 1 and checkpoint != study.criterion.checkpoint and not self.running:
+            study = asked_again(study, UserObjects(self.store), {"checkpoint": checkpoint})
         return study, findings_of(study, as_field)
 
     def _model(self, cell: Cell, checkpoint: str) -> Model:

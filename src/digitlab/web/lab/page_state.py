@@ -1,5 +1,6 @@
 """Everything that one request's panels are drawn from."""
 
+import functools
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from digitlab.web.lab.host import Host
 from digitlab.web.lab.lessons import Lesson
 from digitlab.web.lab.open_study import OpenStudy
 from digitlab.web.lab.session import FILMED, Session
+from digitlab.web.lab.shelf import Shelf
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
 
@@ -26,7 +28,7 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
 class View(msgspec.Struct, frozen=True):
     """What the visitor is looking at. With the form, it is all of the page's state and its URL."""
 
-    tab: Literal["train", "compare", "inspect", "draw"] = "train"
+    tab: Literal["train", "lessons", "compare", "inspect", "draw"] = "train"
     lesson: str = ""
     guess: Count | None = None
     id: str = ""  # the open study or run
@@ -38,7 +40,14 @@ class View(msgspec.Struct, frozen=True):
     answer: Count | None = None
     page: Count = 0
     image: Count | None = None
-    earlier: Count = 6
+    sample_label: Count | None = None  # The training images have a filter of their own.
+    sample_page: Count = 0
+    earlier: Count = 8
+    search: str = ""
+    ticked: str = ""  # the IDs to set side by side
+    condition: str = "shift"  # whose slider was last moved
+    amount: float = 0
+    off: str = ""  # the units that are switched off, as a condition names them
     part: Annotated[int, msgspec.Meta(ge=1, le=6)] = 1  # of the explanation
     explain: Literal["test", "picture"] = "test"
     layer: Count = 0
@@ -90,6 +99,10 @@ class PageState:
     @property
     def busy(self) -> bool:
         return bool(self.session and self.session.running)
+
+    @functools.cached_property
+    def shelf(self) -> Shelf:
+        return Shelf(self.store)
 
     @property
     def cell(self) -> Cell | None:

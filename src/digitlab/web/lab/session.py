@@ -1,7 +1,7 @@
 """A study while it trains: what has happened so far, for the page to draw."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import perf_counter
 
 from digitlab.errors import DigitlabError
@@ -22,9 +22,9 @@ FILMED = Cell(0, 0)  # It is the first to train.
 class Session:
     """A run or a study as it trains. One thread advances it while others read it."""
 
-    def __init__(self, runner: Runner | Batch) -> None:
+    def __init__(self, runner: Runner | Batch, at_the_end: Callable[[StudyRuns], None]) -> None:
         """Take a study, or a batch of one run, that has been claimed."""
-        self.runner, self.fraction = runner, 0.0
+        self.runner, self._at_the_end, self.fraction = runner, at_the_end, 0.0
         if isinstance(runner, Runner):
             self.study, self._cells, self.stage = runner.study, runner.cells, runner.batch.title
             is_filmed = runner.filmed is not None
@@ -49,6 +49,7 @@ class Session:
     def _run(self) -> Iterator[object]:
         try:
             yield from self.runner.run(lambda: self.stopping)
+            self._at_the_end(self.study)
         finally:
             self.runner.close()
             if self.film:

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import quote
 
 import uvicorn
 from starlette.applications import Starlette
@@ -55,7 +56,7 @@ def application(store: Store, secret: Secret, lessons: Mapping[str, Lesson] = {}
             return Response(reply.body, reply.status, media_type="application/json")
         return Response(
             reply.body,
-            headers={"x-filename": reply.filename},
+            headers={"x-filename": quote(reply.filename)},
             media_type="application/octet-stream",
         )
 

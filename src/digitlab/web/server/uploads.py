@@ -20,7 +20,7 @@ from digitlab.errors import InputError, SettingError
 from digitlab.settings.description import flag
 from digitlab.settings.options import DATA_SETTINGS, STORED
 from digitlab.store import Store
-from digitlab.web.lab.form import UPLOAD_FIELDS
+from digitlab.web.lab.form import without_flags
 
 MAX_BYTES, MAX_FILES = 4_000_000_000, 100_000
 LONGEST_NAME = 80
@@ -109,8 +109,7 @@ class Upload:
         message = error.message
         if isinstance(error, SettingError):
             message = f"{flag(error.setting)} {error.problem}"
-        for setting, title in UPLOAD_FIELDS.items():
-            message = message.replace(flag(setting), f"“{title}”")
+        message = without_flags(message)
         scratch = re.compile(rf"{re.escape(str(self.scratch))}[/\\](\w+[/\\]|(?=\w+:))")
         return scratch.sub("", str(InputError(message, error.script)))
 

@@ -1,113 +1,95 @@
 """A lesson's answer, from the results of the visitor's own study."""
 
 import functools
-from collections.abc import Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Mapping
 
-import numpy as np
+import msgspec
 
-from digitlab.measures import RECORDED
-from digitlab.studies.design.parsing import configuration_pairs
+from digitlab.errors import InputError
+from digitlab.store import Store
+from digitlab.studies.coursework import Answer, Bar
 from digitlab.studies.record import StudyRuns
-from digitlab.views import sketches
-from digitlab.views.figures import DASHES, Key, style_of
-from digitlab.web.lab.lessons import EFFECT, PLACEHOLDER, Guess, Lesson
-from digitlab.web.lab.lessons.quantities import CURVES, QUANTITIES
+from digitlab.web.lab.lessons import EFFECT, PLACEHOLDER, Goal, Lesson
 
 DIVERGED = "no score (it diverged)"
 
 
-class Bar(NamedTuple):
-    label: str
-    colour: str
-    share: float
-    text: str
+def record_answer(study: StudyRuns, lessons: Mapping[str, Lesson], store: Store) -> None:
+    """Store the answer with a lesson's study, if that has finished and has none yet."""
+    record, attempt = study.record, study.record.lesson
+    if attempt is None or attempt.answer or record.imported or not study.is_finished:
+        return
+    if (lesson := lessons.get(attempt.lesson)) and lesson.was_asked_in(attempt):
+        record.lesson = msgspec.structs.replace(
+            attempt, answer=answer(lesson, study, attempt.guess)
+        )
+        store.save_study(record.id, study.contents())
 
 
-class Answer(NamedTuple):
-    right: Guess | None  # None if a run that the effect needs did not complete
-    text: str
-    why: str  # if the result is the usual one
-    bars: list[Bar]
-    charts: list[sketches.Sketch]
+class _Values:
+    """Each configuration's quantities. One that has no completed run has None."""
+
+    def __init__(self, lesson: Lesson, study: StudyRuns) -> None:
+        self._lesson, self._study, self.of = lesson, study, functools.cache(self._value)
+        self.names = [each.label for each in study.layout.configurations]
+
+    def _value(self, name: str, quantity: str) -> float | None:
+        if name not in self.names:
+            raise InputError(f"this lesson has changed since it was trained, which lacks {name}")
+        runs = [run for (run,) in self._study.complete_seeds([self.names.index(name)])]
+        asked = self._lesson.quantity(quantity)
+        value = asked.of_seeds(list(map(asked.of_run, runs))) if runs else math.nan
+        return value if math.isfinite(value) else None
+
+    def written(self, name: str, quantity: str) -> str:
+        found = self.of(name, quantity)
+        return DIVERGED if found is None else self._lesson.quantity(quantity).form.format(found)
+
+    def filled_in(self, text: str) -> str:
+        return PLACEHOLDER.sub(lambda found: self.written(*found.groups()), text)
 
 
-def is_about(lesson: Lesson, study: StudyRuns) -> bool:
-    """Whether a study has the lesson's configurations, whatever its other settings."""
-    asked = [name for name, _ in configuration_pairs(lesson.configurations)]
-    return asked == [each.label for each in study.layout.configurations]
-
-
-def answer(lesson: Lesson, study: StudyRuns) -> Answer:
-    names = [each.label for each in study.layout.configurations]
-
-    @functools.cache
-    def value(name: str, quantity: str) -> float | None:
-        runs = [run for (run,) in study.complete_seeds([names.index(name)])]
-        measure = QUANTITIES[quantity]
-        return measure.of_seeds(list(map(measure.of_run, runs))) if runs else None
-
-    def written(name: str, quantity: str) -> str:
-        found = value(name, quantity)
-        return DIVERGED if found is None else QUANTITIES[quantity].form.format(found)
-
+def answer(lesson: Lesson, study: StudyRuns, guess: str = "") -> Answer:
+    values = _Values(lesson, study)
+    if lesson.goal:
+        return _of_goal(lesson, lesson.goal, values)
     effect = EFFECT.fullmatch(lesson.effect)
     assert effect
-    first, less = value(*effect.group(1, 2)), value(*effect.group(3, 4)) if effect[3] else 0
-    right = None if first is None or less is None else lesson.right_guess(first - less)
-    is_usual = right and (right.usual or not any(guess.usual for guess in lesson.guesses))
-    bars = []
+    first = values.of(*effect.group(1, 2))
+    less = values.of(*effect.group(3, 4)) if effect[3] else 0
+    text, bars = values.filled_in(lesson.answer), _bars(lesson, values)
+    runs = study.run_records()
+    if diverged := sum(run.status == "diverged" for run in runs):
+        text += f" Of its {len(runs)} runs, {diverged} diverged and have no part in these numbers."
+    if first is None or less is None:
+        return Answer(text=text, bars=bars)
+    right = lesson.right_guess(first - less)
+    is_usual = right.usual or not any(each.usual for each in lesson.guesses)
+    why = values.filled_in(lesson.why) if is_usual else ""
+    return Answer(right=right.text, is_right=guess == right.text, text=text, why=why, bars=bars)
+
+
+def _of_goal(lesson: Lesson, goal: Goal, values: _Values) -> Answer:
+    (name,) = values.names
+    reached = values.of(name, goal.quantity)
+    is_met = reached is not None and goal.is_met_by(reached)
+    text = " ".join(
+        f"{lesson.quantity(each).title}: {values.written(name, each)}."
+        for each in (goal.quantity, goal.fewest)
+    )
+    cost = values.of(name, goal.fewest)
+    return Answer(is_right=is_met, cost=cost, text=text, why=lesson.why * is_met)
+
+
+def _bars(lesson: Lesson, values: _Values) -> list[Bar]:
+    bars, names = [], values.names
     for quantity in lesson.bars:
-        title, values = QUANTITIES[quantity].title, [value(name, quantity) or 0 for name in names]
-        full_scale = 100 if QUANTITIES[quantity].form.endswith("%") else max(values) or 1
+        asked, found = lesson.quantity(quantity), [values.of(n, quantity) or 0 for n in names]
+        full_scale = 100 if asked.form.endswith("%") else max(found) or 1
         for at, name in enumerate(names):
-            label = title if len(names) == 1 else f"{name}: {title.lower()}"
-            bars.append(
-                Bar(label, style_of(at)[0], values[at] / full_scale, written(name, quantity))
-            )
-    text, why = (
-        PLACEHOLDER.sub(lambda found: written(*found.groups()), each)
-        for each in (lesson.answer, lesson.why)
-    )
-    # Two measures cannot share an axis.
-    kinds = (
-        [curve for curve in lesson.curves if CURVES[curve] is each] for each in RECORDED.values()
-    )
-    charts = [_chart(curves, study) for curves in kinds if curves]
-    return Answer(right, text, why if is_usual else "", bars, charts)
-
-
-def _chart(curves: Sequence[str], study: StudyRuns) -> sketches.Sketch:
-    """Chart the means over seeds; or each seed, where there is nothing else to compare."""
-    lines, configurations = [], study.layout.configurations
-    by_seed = len(configurations) == len(curves) == 1
-    for at, configuration in enumerate(configurations):
-        runs = [run.record for (run,) in study.complete_seeds([at])]
-        for kind, curve in enumerate(curves if runs else ()):
-            scale, epochs = CURVES[curve].scale, range(1, runs[0].spec.epochs + 1)
-            seeds = [[scale * epoch[curve] for epoch in run.history] for run in runs]
-            if by_seed:
-                keys = [Key(f"seed {run.spec.seed}", *style_of(n)) for n, run in enumerate(runs)]
-                lines += [
-                    sketches.Line(key, epochs, each) for key, each in zip(keys, seeds, strict=True)
-                ]
-                continue
             label = (
-                f"{configuration.label}: {_titled(curve)}" if curves[1:] else configuration.label
+                f"{name}: {asked.title[0].lower()}{asked.title[1:]}" if names[1:] else asked.title
             )
-            key = Key(label, style_of(at)[0], DASHES[kind % len(DASHES)])
-            lines.append(sketches.Line(key, epochs, np.mean(seeds, axis=0).tolist()))
-    values, last = (
-        [y for line in lines for y in line.y] or [0],
-        max(c.spec.epochs for c in configurations),
-    )
-    unit = "%" if CURVES[curves[0]].is_share else ""
-    x = sketches.Axis({n: str(n) for n in (1, (1 + last) // 2, last)}, 1, last)
-    title = " and ".join(map(_titled, curves)).capitalize()
-    return sketches.sketch(
-        title, "Epoch", lines, x, sketches.plain_axis(min(values), max(values), unit)
-    )
-
-
-def _titled(curve: str) -> str:
-    return curve.replace("train_", "training ").replace("_", " ")
+            bars.append(Bar(label, at, found[at] / full_scale, values.written(name, quantity)))
+    return bars

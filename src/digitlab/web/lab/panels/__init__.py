@@ -7,10 +7,12 @@ from markupsafe import escape
 
 from digitlab.errors import DigitlabError
 from digitlab.views import html
+from digitlab.web.lab.form import without_flags
 from digitlab.web.lab.host import FOLDER, ImagesMissing
 from digitlab.web.lab.page_state import PageState
 from digitlab.web.lab.panels import (
     bar,
+    breaking,
     curves,
     digits,
     earlier,
@@ -23,15 +25,22 @@ from digitlab.web.lab.panels import (
     results,
     status,
     teaching,
+    tries,
     watch,
 )
 
 PANELS: dict[str, Callable[[PageState], dict[str, Any] | None]] = {  # None hides the panel.
     "experiment": experiment.values,
     "bar": bar.values,
+    "resume": bar.resuming,
     "status": status.values,
     "lesson": teaching.lesson,
     "lessons": teaching.listing,
+    "handin": teaching.handing_in,
+    "marks": teaching.marks,
+    "tries": tries.values,
+    "breaking": breaking.values,
+    "together": earlier.together,
     "watch": watch.values,
     "training": digits.training_images,
     "inspected": inspected.chooser,
@@ -53,11 +62,13 @@ def render(name: str, page: PageState) -> str:
     except ImagesMissing as error:
         return f'<p>{error} <button type="button" data-retry="all">Try again</button></p>'
     except DigitlabError as error:  # a damaged file must not take the whole page with it
-        return f'<p class="notice">{escape(error)}</p>'
+        return f'<p class="notice">{escape(without_flags(str(error)))}</p>'
     if values is None:
         return ""
     template = html.environment(FOLDER / "templates").get_template(f"{name}.html")
-    return template.render(page=page, view=page.view, opened=page.opened, **values)
+    return template.render(
+        page=page, view=page.view, opened=page.opened, plain=without_flags, **values
+    )
 
 
 def empty_page(transport: str, root: str = "") -> str:

@@ -3,8 +3,9 @@
 from collections import Counter
 from typing import Any
 
-from digitlab.studies.record import StudyRuns
+from digitlab.studies import resuming as studies
 from digitlab.web.lab.page_state import PageState
+from digitlab.web.lab.shelf import outcome_of, title_of
 
 
 def values(page: PageState) -> dict[str, Any] | None:
@@ -14,13 +15,16 @@ def values(page: PageState) -> dict[str, Any] | None:
     return {
         "record": study.record,
         "states": Counter(map(study.state, study.layout.cells())),
-        "headline": _headline(study, page.view.checkpoint),
+        "headline": not page.opened.running and outcome_of(study, page.view.checkpoint),
     }
 
 
-def _headline(study: StudyRuns, checkpoint: str) -> str | None:
-    scores = [record.test[checkpoint].accuracy for record in study.run_records() if record.test]
-    if not scores:
+def resuming(page: PageState) -> dict[str, Any] | None:
+    """Offer to resume what is open, or with nothing open the latest work."""
+    if page.busy or not (page.opened or page.shelf.own):
         return None
-    worst, best = f"{min(scores):.2%}", f"{max(scores):.2%}"
-    return f"Test accuracy {best}" if worst == best else f"Test accuracy {worst} to {best}"
+    study = page.opened.study if page.opened else page.shelf.with_runs(page.shelf.own[0])
+    if studies.obstacle(study) or studies.code_needed(study):
+        return None
+    is_training = study.record.id in page.store.in_training()
+    return None if is_training else {"id": study.record.id, "title": title_of(study)}

@@ -10,7 +10,7 @@ def values(page: PageState) -> dict[str, Any] | None:
     opened = page.opened
     if opened is None or not (opened.running or any(opened.histories().values())):
         return None
-    study, findings = opened.findings
+    study, findings = opened.findings(page.view.checkpoint)
     by_epoch = curves.curves(studies.series_of(study.layout, opened.histories()))
     for figure in by_epoch:
         figure.layout["height"] = 250

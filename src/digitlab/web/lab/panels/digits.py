@@ -1,6 +1,6 @@
 """The training images that the form asks for, and the test images of the run being inspected."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from digitlab.data.split import split
 from digitlab.studies.design.layout import Cell
 from digitlab.views import digits
 from digitlab.web.lab.open_study import OpenStudy
-from digitlab.web.lab.page_state import PageState, View
+from digitlab.web.lab.page_state import PageState
 
 PAGE = 40
+STEP = 6  # among the parts of the explanation
 
 
 def values(page: PageState) -> dict[str, Any] | None:
@@ -22,10 +23,10 @@ def values(page: PageState) -> dict[str, Any] | None:
     return _test_images(page, page.opened, page.cell)
 
 
-def _paged(matching: Flags, view: View) -> tuple[Indices, dict[str, int]]:
+def _paged(matching: Flags, wanted: int) -> tuple[Indices, dict[str, int]]:
     found = np.flatnonzero(matching)
     pages = max(1, -(-len(found) // PAGE))
-    number = min(view.page, pages - 1)
+    number = min(wanted, pages - 1)
     paging = {"matches": len(found), "page_number": number, "pages": pages}
     return found[number * PAGE : (number + 1) * PAGE], paging
 
@@ -35,8 +36,11 @@ def _equal(numbers: Indices, wanted: int | None) -> Flags:
 
 
 def training_images(page: PageState) -> dict[str, Any]:
-    data, train = page.data, split(page.data, page.experiment.spec).train
-    shown, paging = _paged(_equal(data.pool.labels[train], page.view.label), page.view)
+    data, spec, view = page.data, page.experiment.spec, page.view
+    if page.opened and (run := page.opened.study[page.filmed_cell]) and run.has_data:
+        data, spec = run.dataset, run.record.spec
+    train = split(data, spec).train
+    shown, paging = _paged(_equal(data.pool.labels[train], view.sample_label), view.sample_page)
     if data.info.bundled:
         page.host.require(pool=train[shown])
     tiles = [
@@ -45,33 +49,48 @@ def training_images(page: PageState) -> dict[str, Any]:
     return {"data": data.info, "tiles": tiles, **paging}
 
 
+class Filtered(NamedTuple):
+    """The inspected run's test images, as the visitor has filtered them."""
+
+    against: Cell | None  # the run that newly wrong and repaired images are counted against
+    kinds: dict[str, Flags]  # among those of the chosen class and answer
+    show: str
+
+
+def _filtered(page: PageState, opened: OpenStudy, cell: Cell) -> Filtered:
+    view, labels = page.view, opened.run(cell).test_labels()
+    answers = opened.tested(cell, view.checkpoint, page.removed)[1].argmax(axis=1)
+    kinds = {"all": np.ones(len(labels), bool), "wrong": answers != labels}
+    # A preview is set against the same run with all its branches.
+    if (against := cell if page.removed else opened.baseline(cell)) is not None:
+        theirs = opened.tested(against, view.checkpoint, ())[1].argmax(axis=1)
+        kinds["newly wrong"], kinds["repaired"] = changes(labels, answers, theirs)
+    in_cell = _equal(labels, view.label) & _equal(answers, view.answer)
+    kinds = {kind: flags & in_cell for kind, flags in kinds.items()}
+    return Filtered(against, kinds, view.show if view.show in kinds else "all")
+
+
 def chosen_image(page: PageState) -> int:
-    """Return the place among the run's test images of the one clicked, or else of the first."""
+    """Return the place among the test images of the one clicked, or else of the filter's first."""
     assert page.opened
     assert page.cell is not None
-    places = np.flatnonzero(page.opened.run(page.cell).test_indices() == page.view.image)
-    return int(places[0]) if len(places) else 0
+    _, kinds, show = _filtered(page, page.opened, page.cell)
+    is_clicked = page.opened.run(page.cell).test_indices() == page.view.image
+    # A step on a mistake has more to show.
+    usual = kinds[show] & kinds["wrong"] if page.view.part == STEP else kinds[show]
+    choices = kinds[show] & is_clicked, usual, kinds[show], is_clicked
+    return next((int(flags.argmax()) for flags in choices if flags.any()), 0)
 
 
 def _test_images(page: PageState, opened: OpenStudy, cell: Cell) -> dict[str, Any]:
-    view, run, removed = page.view, opened.run(cell), page.removed
+    view, run = page.view, opened.run(cell)
     data, labels = run.record.data, run.test_labels()
-    score, chances = opened.tested(cell, view.checkpoint, removed)
-    # A preview is set against the same run with all its branches.
-    against = cell if removed else opened.baseline(cell)
+    score, chances = opened.tested(cell, view.checkpoint, page.removed)
+    against, kinds, show = _filtered(page, opened, cell)
     other_score, other = (
         (None, None) if against is None else opened.tested(against, view.checkpoint, ())
     )
-
-    answers = chances.argmax(axis=1)
-    kinds = {"all": np.ones(len(labels), bool), "wrong": answers != labels}
-    if other is not None:
-        kinds["newly wrong"], kinds["repaired"] = changes(labels, answers, other.argmax(axis=1))
-    show = view.show if view.show in kinds else "all"
-    in_cell = _equal(labels, view.label) & _equal(answers, view.answer)
-    shown, paging = _paged(kinds[show] & in_cell, view)
-    chosen = chosen_image(page)
-
+    (shown, paging), chosen = _paged(kinds[show], view.page), chosen_image(page)
     return {
         "data": data,
         "run": run.record,
@@ -81,10 +100,10 @@ def _test_images(page: PageState, opened: OpenStudy, cell: Cell) -> dict[str, An
         "score": score,
         "other_score": other_score,
         "show": show,
-        "counts": {kind: int((flags & in_cell).sum()) for kind, flags in kinds.items()},
+        "counts": {kind: int(flags.sum()) for kind, flags in kinds.items()},
         "tiles": [digits.tile_at(run, place, chances) for place in shown.tolist()],
         "chosen": digits.tile_at(run, chosen, chances),
         "bars": digits.bars(data, chances[chosen], None if other is None else other[chosen]),
-        "confusion": digits.confusion_view(data, labels, answers),
+        "confusion": digits.confusion_view(data, labels, chances.argmax(axis=1)),
         **paging,
     }

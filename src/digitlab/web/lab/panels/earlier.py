@@ -1,42 +1,71 @@
-"""Stored studies, and the runs that are in none of them."""
+"""The list of stored work, and whatever of it is ticked, side by side."""
 
-from typing import Any
+import contextlib
+from typing import Any, NamedTuple
 
-from digitlab import wording
-from digitlab.studies.record import StudyRecord, list_studies
+from digitlab.errors import InputError
+from digitlab.exports.privacy import for_others
+from digitlab.studies.record import StudyRecord
+from digitlab.studies.side_by_side import entries_of, shape_of, told_apart
 from digitlab.training.record import Record
+from digitlab.views import sheets
 from digitlab.web.lab.page_state import PageState
+from digitlab.web.lab.shelf import outcome_of, title_of
+
+
+class Item(NamedTuple):
+    record: Record | StudyRecord
+    title: str
+    runs: int
+    outcome: str
+    status: str
+
+
+def _matches(record: Record | StudyRecord, words: list[str]) -> bool:
+    if isinstance(record, Record):
+        more = [shape_of(record.spec, record.data)]
+    else:
+        more = [shape_of(record.layout.configurations[0].spec, record.data)]
+        more += [record.lesson.title] if record.lesson else []
+    text = " ".join([record.id, record.name or "", record.description, record.status, *more])
+    return all(word in f"{text} {'imported' * bool(record.imported)}".casefold() for word in words)
 
 
 def values(page: PageState) -> dict[str, Any] | None:
-    studies, runs = list_studies(page.store), page.store.runs()
-    ids, training = {study.id for study in studies.found}, page.store.in_training()
-    listed = {id for study in studies.found for id in study.run_ids}
-    alone = [
-        run.record
-        for run in runs.found
-        if run.record.id not in listed and run.record.study not in ids
-    ]
-    by_id = {run.record.id: run.record for run in runs.found}
+    shelf, training, words = (
+        page.shelf,
+        page.store.in_training(),
+        page.view.search.casefold().split(),
+    )
     our_own = page.session.study.record.id if page.session and page.busy else None
-    records: list[Record | StudyRecord] = [*studies.found, *alone]
-    records.sort(key=lambda record: record.imported or record.created, reverse=True)
-    entries = [
-        (
-            record,
-            _outcome(record, by_id),
-            "training elsewhere" if record.id in training else record.status,
-        )
-        for record in records
-        if record.id != our_own
-    ]
-    return {"entries": entries, "problems": studies.problems + runs.problems}
+    records = [each for each in shelf.records if each.id != our_own]
+    found = [each for each in records if _matches(each, words)] if words else records
+    items = []
+    for record in found[: page.view.earlier]:
+        study = shelf.with_runs(record)
+        status = "training elsewhere" if record.id in training else record.status
+        items.append(Item(record, title_of(study), study.record.size, outcome_of(study), status))
+    return {
+        "items": items,
+        "found": len(found),
+        "stored": len(records),
+        "ticked": page.view.ticked.split(","),
+        "problems": shelf.problems,
+    }
 
 
-def _outcome(record: Record | StudyRecord, runs: dict[str, Record]) -> str:
-    if isinstance(record, StudyRecord):
-        # Version 0.2's lab stored a single run as a study.
-        if record.size > 1 or (only := runs.get(record.slots[0][0].run or "")) is None:
-            return wording.counted(record.size, "run")
-        record = only
-    return f"{record.test.selected.accuracy:.2%}" if record.test else "1 run"
+def ticked_sheet(page: PageState) -> sheets.Sheet:
+    ticked, checkpoint = page.view.ticked.split(","), page.view.checkpoint
+    records = [each for each in reversed(page.shelf.records) if each.id in ticked]
+    if not records:
+        raise InputError("tick some runs or studies first")
+    studies = (for_others(page.shelf.with_runs(each)) for each in records)
+    entries = [entry for study in studies for entry in entries_of(study, checkpoint)]
+    return sheets.side_by_side(told_apart(entries), checkpoint)
+
+
+def together(page: PageState) -> dict[str, Any] | None:
+    with contextlib.suppress(InputError):
+        sheet = ticked_sheet(page)
+        return {"sheet": sheet, "figures": list(sheet.figures.values())[:2]}
+    return None

@@ -7,7 +7,7 @@ from digitlab.settings.declaration import Setting
 from digitlab.settings.description import as_text
 from digitlab.settings.kinds import SWITCH
 from digitlab.settings.options import CRITERION_NAMES, DATA_SETTINGS, STORED
-from digitlab.settings.presets import PRESETS
+from digitlab.settings.presets import PRESETS, PURPOSES
 from digitlab.settings.spec import Spec
 from digitlab.studies.criterion import Question
 from digitlab.studies.design.parsing import TUNABLE, VARIABLE
@@ -20,6 +20,12 @@ COMPARING = (
     *("seeds", "seed", "max_seeds", "plan", "order", "drop_branches", "drop_rate"),
     *("vary", "values", "tune", "range", "configurations", "measure", "margin", "under"),
 )
+BACKENDS = {
+    "native": "native: digitlab’s own, on the processor",
+    "reference": "reference: plain NumPy, slow",
+    "torch": "torch: PyTorch, on a GPU if there is one",
+    "webgpu": "webgpu: this device’s GPU",
+}
 Options = list[tuple[str, str]]  # each value, and its text
 
 
@@ -62,8 +68,12 @@ def values(page: PageState) -> dict[str, Any] | None:
             ("" if name == "accuracy" else name, _in_words(name)) for name in CRITERION_NAMES
         ],
         "measure": (form.design or Question()).criterion.measure,
-        "presets": PRESETS.values(),
-        "backends": [("", "auto"), *((name, name) for name in page.host.backends)],
+        "presets": [spec for name, spec in PRESETS.items() if name in (*PURPOSES, preset.preset)],
+        "purposes": PURPOSES,
+        "backends": [
+            ("", "The fastest that suits it"),
+            *((n, BACKENDS[n]) for n in page.host.backends),
+        ],
         "download": page.host.bytes_to_download(specs, data) if specs else 0,
         "datasets": _datasets(page),
         "counts": [("", "All"), *((str(count), f"{count:,}") for count in counts)],

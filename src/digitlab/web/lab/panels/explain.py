@@ -4,6 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from digitlab.analysis.conditions import BRANCHES, Condition
+from digitlab.analysis.evaluation import evaluate
+from digitlab.analysis.model import Model
+from digitlab.settings.kinds import NONE
 from digitlab.views import explanation
 from digitlab.views.explanation import Explanation
 from digitlab.web.lab.page_state import PageState
@@ -30,6 +34,10 @@ def values(page: PageState) -> dict[str, Any] | None:
         shown = Explanation(model, own, removed)
     found: dict[str, Any] = {"e": shown, "title": opened.label(cell), "has_data": run.has_data}
     found["is_blank"] = is_blank
+    is_wrong = opened.tested(cell, view.checkpoint, removed)[1].argmax(axis=1) != run.test_labels()
+    wrong = run.test_indices()[is_wrong].tolist() if run.has_data else []
+    later = [number for number in wrong if shown.tile and number > shown.tile.number]
+    found["mistake"] = next(iter(later + wrong), None)
     if view.part == 4:
         found["test"] = explanation.results_view(
             model.run, opened.tested(cell, view.checkpoint, removed)[1]
@@ -37,11 +45,23 @@ def values(page: PageState) -> dict[str, Any] | None:
     elif view.part == 5:
         found["figures"] = explanation.training_figures(model.record)
     elif view.part == 6:
-        wrong = run.test_indices()[run.answers(view.checkpoint) != run.test_labels()].tolist()
-        later = [number for number in wrong if number > (view.image or 0)]
         is_told = chosen is not None and view.truth in range(model.network.classes)
         found["truth"] = view.truth if is_told else None
-        found["mistake"] = next(iter(later + wrong), None) if run.has_data else None
     else:
         found["unit"] = None if view.unit is None else shown.unit(view.layer, view.unit)
+        if found["unit"] and run.has_data:
+            found["switched"] = _switched_off(page, model, f"{view.layer + 1}:{view.unit}")
+    return found
+
+
+def _switched_off(page: PageState, model: Model, unit: str) -> dict[str, Any]:
+    """Return each class's accuracy with and without the units that are switched off."""
+    widths = model.network.widths
+    units = {f"{at}:{each}" for at, width in enumerate(widths, 1) for each in range(width)}
+    off = [each for each in dict.fromkeys(page.view.off.split(",")) if each in units]
+    toggled = [each for each in off if each != unit] if unit in off else [*off, unit]
+    found: dict[str, Any] = {"off": off, "is_off": unit in off, "toggled": ",".join(toggled)}
+    for name, text in (("before", NONE), ("after", ",".join(off))) if off else ():
+        condition = Condition.of({BRANCHES: page.removed, "remove-units": text})
+        found[name] = evaluate(model, condition).evaluation
     return found

@@ -1,22 +1,35 @@
-"""The network's layers, with their gates and scores while it trains."""
+"""The network's layers, which the visitor can change there, with their gates while it trains."""
 
 from typing import Any
 
-from digitlab.studies.design.layout import Cell
+from digitlab.settings.kinds import MAX_LAYERS, MAX_WIDTH
 from digitlab.web.lab.page_state import PageState
 
 
 def values(page: PageState) -> dict[str, Any] | None:
-    """Describe the network that is training, or else the inspected one, or else the form's."""
-    opened, spec, data = page.opened, page.experiment.spec, page.data.info
-    shown: dict[str, Any] = {"title": None, "history": None, "gates": []}
+    """Describe the network that is training, or else the one in the film, or else the form's."""
+    opened, form = page.opened, page.experiment
+    spec, data, gates, title = form.spec, page.data.info, [], None
+    layout = opened.study.layout if opened else form.layout
     if opened:
         live = opened.session if opened.running else None
-        cell = (live.watched if live else page.cell) or Cell(0, 0)
+        cell = (
+            live.watched if live and live.gates and live.study.record.size > 1 else None
+        ) or page.filmed_cell
         spec, data = opened.study.layout.spec(cell), opened.study.record.data_of(cell.configuration)
-        shown = {
-            "title": opened.label(cell),
-            "history": opened.histories().get(cell, []),
-            "gates": live.gates if live else [],
-        }
-    return {"spec": spec, "network": data.network(spec), "noun": data.noun, **shown}
+        gates = live.gates if live else []
+        title = opened.label(cell) if opened.study.record.size > 1 else opened.study.record.name
+    has_one_shape = not layout or len({each.spec.widths for each in layout.configurations}) == 1
+    is_free = "widths" not in (*form.fixed, *form.overridden)
+    return {
+        "spec": spec,
+        "network": data.network(spec),
+        "noun": data.noun,
+        "title": title,
+        "gates": gates,
+        "is_editable": has_one_shape and is_free and not page.busy and data.id == page.data.info.id,
+        "also": {} if spec.residual == form.spec.residual else {"residual": spec.residual},
+        "most_layers": MAX_LAYERS,
+        "most_units": MAX_WIDTH,
+        "problem": not opened and "widths" in form.errors and form.sentence("widths"),
+    }

@@ -32,7 +32,7 @@ def own_picture(page: PageState, model: Model | None) -> OwnPicture:
     data, probabilities = mnist.INFO, BUILT_IN_CLASSIFIER.probabilities
     if model:
         data = model.record.data
-        probabilities = model.without_branches(page.removed).probabilities
+        probabilities = model.probabilities
     answer = answer_for(picture, data, probabilities, prepare=page.view.prepare)
     return OwnPicture(answer, picture.shape)
 

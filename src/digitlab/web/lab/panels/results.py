@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from digitlab.exports.documents import whole_bytes
 from digitlab.views import study_tables
 from digitlab.web.lab.page_state import PageState
 
@@ -10,7 +11,7 @@ def values(page: PageState) -> dict[str, Any] | None:
     opened = page.opened
     if opened is None or not opened.study.run_records():
         return None
-    (study, findings), checkpoint = opened.findings, page.view.checkpoint
+    study, findings = opened.findings(checkpoint := page.view.checkpoint)
     more = (
         study_tables.differences(findings, checkpoint),
         *study_tables.class_changes(findings, checkpoint),
@@ -19,6 +20,7 @@ def values(page: PageState) -> dict[str, Any] | None:
     return {
         "study": study,
         "runs": sorted(study.placed(), key=lambda placed: placed[0].seed),
+        "whole_megabytes": whole_bytes(study.run_records()) / 1e6,
         "summary": findings,
         "tuning": study_tables.tuning(findings, with_curves=False),
         "configurations": study_tables.configurations(findings, checkpoint),

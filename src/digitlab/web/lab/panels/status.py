@@ -11,12 +11,20 @@ from digitlab.studies.record import StudyRuns
 from digitlab.views.verdicts import look_in_words
 from digitlab.web.lab.form import fields_of
 from digitlab.web.lab.page_state import PageState
+from digitlab.web.lab.shelf import title_of
 
 
 def values(page: PageState) -> dict[str, Any] | None:
     opened = page.opened
     if opened is None:
-        return {} if page.problem or page.busy else None
+        latest = (
+            page.shelf.with_runs(page.shelf.own[0]) if page.shelf.own and not page.busy else None
+        )
+        if latest is None:
+            return {"latest": None} if page.problem or page.busy else None
+        is_training = latest.record.id in page.store.in_training()
+        status = "training elsewhere" if is_training else latest.record.status
+        return {"latest": latest.record.id, "title": title_of(latest), "status": status}
     study = opened.study.snapshot()
     records, session = study.run_records(), opened.session
     is_idle = not (opened.running or opened.is_elsewhere)
@@ -26,6 +34,10 @@ def values(page: PageState) -> dict[str, Any] | None:
     return {
         "is_idle": is_idle,
         "record": study.record,
+        "title": title_of(study),
+        "description": opened.subject.record.description,
+        "command": study.record.command,
+        "only": records[0] if study.record.size == 1 and records and records[0].test else None,
         "engines": list({each.backend: each for each in records or filter(None, [first])}.values()),
         "fields": (fields := fields_of(study.record.design))
         and fields | {"data": "" if study.record.data.bundled else STORED + study.record.data.id},

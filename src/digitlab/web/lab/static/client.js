@@ -12,7 +12,9 @@ import { Player } from "./player.js";
 
 const POLL_MS = { stopping: 40, filming: 100, training: 500, idle: 2000 };
 /** What a page keeps of its state when it opens another study. */
-const PLACE = ["tab", "lesson", "guess"];
+const PLACE = ["tab", "lesson", "search", "ticked", "earlier"];
+/** Safari refuses to change the address as often as a slider moves. */
+const UNLINKED = ["amount"];
 /** Charts cost the browser far more than gates do, and it shares its cores with the training. */
 const CHART_MS = 1200;
 
@@ -57,12 +59,15 @@ export class Client {
   #drawn = { stage: "", ended: 0, epochs: 0, at: 0 };
   /** @type {Promise<unknown>} */
   #queue = Promise.resolve();
+  /** The latest request. @type {{key: string, asked?: Promise<Drawing>}} */
+  #last = { key: "" };
   #timer = 0;
   #lost = false;
 
   /** @param {Transport} transport */
   constructor(transport) {
     this.transport = transport;
+    if (this.state.lesson) this.state.tab ??= "lessons";
     this.#showTab();
   }
 
@@ -99,11 +104,13 @@ export class Client {
     Object.assign(this.state, changes);
     if ("run" in changes) this.#replayed.clear(); // Its replay may have given way to another's.
     this.#showTab();
-    const changed = Object.entries(this.state).filter(([name, value]) => value !== (this.defaults[name] ?? ""));
+    const changed = Object.entries(this.state).filter(
+      ([name, value]) => value !== (this.defaults[name] ?? "") && !UNLINKED.includes(name),
+    );
     const linked = this.#linked.map((name) => [name, this.state[name] ?? this.defaults[name]]);
     const query = [...changed.filter(([name]) => !this.#linked.includes(name)), ...linked];
     const search = query.length ? `?${new URLSearchParams(query)}` : "";
-    if (search !== location.search) history.replaceState(null, "", location.pathname + search);
+    if (search !== location.search) history.replaceState(history.state, "", location.pathname + search);
   }
 
   /** Forgets the view, and keeps the form. @param {string} id */
@@ -150,9 +157,13 @@ export class Client {
    * Panels are drawn for the state at the time of sending, so an action must bring its own target.
    * @param {string} action @param {string[]} [panels] By default, all that are in view.
    * @param {{subject?: string, target?: Record<string, string>}} more
+   * @returns {Promise<Drawing>}
    */
   ask(action, panels = undefined, more = {}) {
     const wanted = ["bar", ...(panels ?? this.everyPanel)].filter((name) => this.everyPanel.includes(name));
+    // A view that is still waiting will be drawn for the newest state anyway.
+    const key = action === "view" ? `${wanted} ${!panels}` : "";
+    if (key && this.#waiting.length && this.#last.key === key && this.#last.asked) return this.#last.asked;
     this.#waiting.push(wanted);
     const asked = this.#queue.then(async () => {
       this.#waiting.shift();
@@ -167,6 +178,7 @@ export class Client {
       this.#show(drawing, { ...state, id: drawing.id }, !panels);
       return drawing;
     });
+    this.#last = { key, asked };
     this.#queue = asked.catch(() => {}).then(() => this.#pollSoon());
     return asked;
   }
@@ -196,6 +208,11 @@ export class Client {
     }
   }
 
+  /** The panels that the lab has drawn only in part, so as to answer quickly. */
+  get #unfinished() {
+    return this.everyPanel.filter((name) => find(`[data-panel="${name}"] [data-unfinished]`));
+  }
+
   #stage() {
     const now = this.progress;
     // What trains elsewhere is drawn again whenever one of its runs has ended.
@@ -206,7 +223,7 @@ export class Client {
   #outdated() {
     const [now, drawn] = [this.progress, this.#drawn];
     if (!now || this.#lost || drawn.stage !== this.#stage()) return undefined;
-    if (!now.busy) return [];
+    if (!now.busy) return this.#unfinished;
     const due = !now.stopping && performance.now() - drawn.at > CHART_MS;
     return [
       ...["status", "network"],
@@ -219,7 +236,7 @@ export class Client {
     const now = this.progress;
     let wait = now?.busy ? POLL_MS[now.stopping ? "stopping" : "training"] : POLL_MS.idle;
     if (this.#player.isRunningOut(now?.busy)) wait = Math.min(wait, POLL_MS.filming);
-    if (now && this.#drawn.stage !== this.#stage()) wait = 0;
+    if (now && (this.#drawn.stage !== this.#stage() || (!now.busy && this.#unfinished.length))) wait = 0;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#poll(), this.#lost ? POLL_MS.idle : wait);
   }

@@ -10,7 +10,10 @@ const overHttp = async (action, body) => {
   });
   if (response.status === 413) throw new Error("That is too large to send to the lab.");
   if (!response.ok && !response.headers.get("content-type")?.includes("json")) throw new Error(await response.text());
-  return { body: await response.blob(), filename: response.headers.get("x-filename") };
+  return {
+    body: await response.blob(),
+    filename: decodeURIComponent(response.headers.get("x-filename") ?? "") || null,
+  };
 };
 
-start(overHttp, { decodesPictures: true });
+start(overHttp, { isInstalled: true });

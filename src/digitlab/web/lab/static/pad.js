@@ -41,20 +41,16 @@ export class Pad {
    * @param {boolean} sendsFiles Whether the lab decodes files itself, as `predict` does.
    */
   constructor(panel, read, report, sendsFiles) {
+    this.panel = panel;
     this.sendsFiles = sendsFiles;
     this.read = read;
     this.report = report;
     const chooser = Object.assign(document.createElement("input"), { type: "file", accept: "image/*" });
-    chooser.addEventListener("change", () => this.#open(chooser.files?.[0]));
+    chooser.addEventListener("change", () => this.open(chooser.files?.[0]));
     panel.addEventListener("pointerdown", (event) => this.#press(event));
     panel.addEventListener("pointermove", (event) => this.#drag(event));
     panel.addEventListener("lostpointercapture", () => {
       this.#pen = null;
-    });
-    panel.addEventListener("dragover", (event) => event.preventDefault());
-    panel.addEventListener("drop", (event) => {
-      event.preventDefault();
-      this.#open(event.dataTransfer?.files[0]);
     });
     panel.addEventListener("click", ({ target }) => {
       const { id } = /** @type {Element} */ (target);
@@ -113,8 +109,9 @@ export class Pad {
   }
 
   /** @param {File | undefined} file */
-  async #open(file) {
+  async open(file) {
     if (!file) return;
+    this.panel.dataset.stale = ""; // That hides the last picture's boxes and answer until this one has its own.
     // A browser would apply a colour profile, which Pillow does not.
     const bitmap = await createImageBitmap(file, { colorSpaceConversion: "none" }).catch(() => null);
     this.#wipe();
@@ -144,5 +141,6 @@ export class Pad {
       await this.read(picture).then(() => this.report(null), this.report);
     }
     this.#reading = false;
+    delete this.panel.dataset.stale;
   }
 }

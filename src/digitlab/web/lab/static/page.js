@@ -2,24 +2,33 @@
 
 import { asFile } from "../../../views/static/figures.js";
 import { Client, find, report, save } from "./client.js";
+import { editedShape } from "./diagram.js";
+import { importFiles, isPicture, isWork } from "./files.js";
 import { Pad } from "./pad.js";
 import { drawFigures, moveByArrow } from "./panels.js";
+import { holdingStill, reveal } from "./scrolling.js";
 import { followTheme } from "./theme.js";
 import { chooseFiles, Upload } from "./upload.js";
 
-const INSPECTION = ["digits", "explain", "pad"];
+const INSPECTION = ["digits", "explain", "breaking"];
 /** The panels that a change to the view outdates, by the first of these that it touches. Others outdate all. */
 const DEPENDENTS = {
   removed: INSPECTION,
-  image: ["digits", "explain"],
+  image: INSPECTION,
   prepare: ["explain", "pad"],
   digit: ["explain", "pad"],
   reader: ["pad"],
-  part: ["explain"],
+  part: INSPECTION,
   unit: ["explain"],
   truth: ["explain"],
-  page: ["digits", "training"],
+  off: ["explain"],
+  page: INSPECTION,
+  sample_page: ["training"],
+  guess: ["lesson", "lessons", "watch", "experiment", "network", "status"],
   earlier: ["earlier"],
+  search: ["earlier"],
+  ticked: ["earlier", "together"],
+  amount: ["breaking"],
   size: ["curves"],
 };
 
@@ -27,7 +36,10 @@ const form = /** @type {HTMLFormElement} */ (find("#experiment"));
 const upload = new Upload(form);
 /** @param {string} query */
 const parse = (query) => Object.fromEntries(new URLSearchParams(query));
-const addHistoryEntry = () => history.pushState(null, "", location.href);
+const NO_FILTER = { show: "", label: "", answer: "", page: "" };
+const SHAPE = ["preset", "widths", "residual"];
+/** An entry of the history is a draft while its form holds changes that its result was not trained with. */
+const addHistoryEntry = (state = history.state) => history.pushState(state, "", location.href);
 
 /** @param {Client} client @param {Record<string, string>} changes */
 async function look(client, changes) {
@@ -40,95 +52,99 @@ async function look(client, changes) {
   await client.ask("view", isMove ? undefined : dependents);
 }
 
-/** Scrolls by as much as the work has moved a control, so that it stays under the pointer. @param {Element} control @param {() => Promise<unknown>} work */
-async function holdingStill(control, work) {
-  const place = () => control.getBoundingClientRect().top + scrollY;
-  const before = place();
-  const [scrolled, isPinned] = [scrollY, control.closest(".chosen-image")];
-  await work();
-  if (control.checkVisibility() && !isPinned && place() !== before) scrollTo(scrollX, scrolled + place() - before);
-}
-
 /** Only the field that was edited, since the others may be hidden for now. @param {string} name */
 function edited(name) {
   const everyBox = name === "drop_branches" && !form.querySelector('[name="drop_branches"]:not(:checked)');
   return { [name]: everyBox ? "all" : new FormData(form).getAll(name).join(",") };
 }
 
-/** @param {Client} client */
-async function run(client) {
-  const target = { ...client.state };
-  await client.ask("view", ["experiment"]);
-  /** @type {HTMLElement | null} */
-  const invalid = form.querySelector("[aria-invalid]");
-  if (invalid?.checkVisibility()) return invalid.focus();
-  const before = location.href;
-  const { id } = await client.ask("start", ["watch"], { target });
-  client.open(id);
-  const after = location.href;
-  history.replaceState(null, "", before);
-  history.pushState(null, "", after);
-  await client.ask("view");
-  reveal(client.state.lesson && !find("#lesson").hidden ? "#lesson" : "#main");
+/** Changes the form. The open result keeps its own settings in the history. @param {Client} client @param {Record<string, string>} changes */
+function edit(client, changes) {
+  if (client.state.id && !history.state?.isDraft) addHistoryEntry({ isDraft: true });
+  // The diagram and the film always show one network, so another shape puts the open run away.
+  const isReshaped = SHAPE.some((name) => name in changes) && !find("#network").hidden && !client.progress?.busy;
+  const wasOpen = Boolean(client.state.id);
+  if (isReshaped || "data" in changes) client.open("");
+  client.set(changes);
+  if ("data" in changes || (wasOpen && isReshaped)) return client.ask("view");
+  return client.ask("view", wasOpen ? ["experiment"] : ["experiment", "watch", "network", "training"]);
 }
 
-/** Brings its top into view, unless much of it is there already. @param {string} selector */
-function reveal(selector) {
-  const { top, bottom, height } = find(selector).getBoundingClientRect();
-  const isSeen = top >= find(".masthead").offsetHeight && Math.min(bottom, top + 560) <= innerHeight;
-  if (!isSeen) find(selector).scrollIntoView({ block: height > innerHeight / 2 ? "start" : "nearest" });
+/** Starts the form's experiment, or the open lesson's. @param {Client} client @param {"" | "lesson"} subject */
+async function run(client, subject = "") {
+  const target = { ...client.state };
+  if (!subject) await client.ask("view", ["experiment"]);
+  /** @type {HTMLElement | null} */
+  const invalid = form.querySelector("[aria-invalid]");
+  if (!subject && invalid?.checkVisibility()) return invalid.focus();
+  const before = location.href;
+  const { id } = await client.ask("start", ["watch"], { target, subject });
+  client.open(id);
+  if (!subject && !find("#lesson [data-goal]")) client.set({ lesson: "" });
+  const after = location.href;
+  history.replaceState(history.state, "", before);
+  history[history.state?.isDraft ? "replaceState" : "pushState"](null, "", after);
+  await client.ask("view");
+  const isFilmed = !find("#watch").hidden && !client.state.lesson && innerWidth < 820;
+  reveal(isFilmed ? "#watch" : "#main");
 }
 
 /** @param {Client} client */
 async function readData(client) {
   const data = await upload.send(async (body) => (await client.send("upload", body)).json.data);
   client.open("");
-  client.set({ data, train_images: "", validation_images: "", test_images: "", tab: "train" });
+  client.set({ data, train_images: "", validation_images: "", test_images: "", tab: "train", lesson: "" });
   await client.ask("view");
   reveal("#training");
 }
 
-/** A bad file keeps none of the others out. @param {Client} client @param {File[]} files */
-async function importFiles(client, files) {
-  const [refusals, arrivals] = /** @type {string[][]} */ ([[], []]);
-  let id = "";
-  for (const file of files) {
-    try {
-      const { json } = await client.send("import", file);
-      id = json.id;
-      arrivals.push(`${json.sentence}.`);
-    } catch (error) {
-      refusals.push(`${/** @type {Error} */ (error).message}.`);
-    }
-  }
-  if (id) await open(client, id);
-  report([refusals.join("\n"), arrivals.join("\n")].join("\n\n").trim(), !refusals.length);
-}
+/** @param {Client} client @param {File[]} files */
+const takeIn = (client, files) =>
+  importFiles(client, files, async ({ id, kind }) => {
+    if (kind !== "hand-in") return open(client, id);
+    await look(client, { tab: "lessons" });
+    reveal("#marks");
+  });
 
 /** @param {Client} client @param {string} id */
 async function open(client, id) {
-  addHistoryEntry();
+  addHistoryEntry(null);
   client.open(id);
-  client.set({ lesson: "", guess: "" });
+  if (!find("#lesson [data-goal]")) client.set({ lesson: "" });
+  if (client.state.tab === "lessons") client.set({ tab: "compare" });
   await client.ask("view");
   find("#main").focus({ preventScroll: true });
   reveal("#main");
 }
 
+/** @param {Client} client @param {HTMLInputElement} input */
+const rename = (client, input) =>
+  client.ask("rename", undefined, { subject: input.value, target: { id: input.dataset.name ?? "" } });
+
 /** @type {Record<string, (client: Client, value: string, control: HTMLElement, event: MouseEvent) => Promise<unknown>>} */
 const CLICKS = {
   async set(client, query, control) {
-    await holdingStill(control, () => look(client, parse(query)));
+    // An image that is chosen elsewhere need not be among those that the gallery has filtered.
+    const filter = "image" in parse(query) && !control.closest("#digits") ? NO_FILTER : {};
+    await holdingStill(control, () => look(client, { ...filter, ...parse(query) }));
     const changed = control.dataset.reveal ?? ("unit" in parse(query) ? "#unit" : "");
     if (changed && find(changed)) reveal(changed);
   },
   tab: (client, tab, control, event) => CLICKS.set(client, `tab=${tab}`, control, event),
   async lesson(client, query) {
+    const { lesson, id } = parse(query);
     addHistoryEntry();
-    client.open("");
-    client.set({ ...client.defaults, ...parse(query), guess: "" });
+    if (id) client.open(id);
+    client.set({ lesson, guess: "", tab: "lessons" });
     await client.ask("view");
+    find("#lesson").focus({ preventScroll: true });
     reveal("#lesson");
+  },
+  take: (client) => run(client, "lesson"),
+  async edit(client, kind, control) {
+    const at = Number(control.dataset.layer);
+    await edit(client, editedShape(control));
+    if (kind === "remove") find(`#add-${at}`)?.focus();
   },
   async copy(_, selector, control) {
     getSelection()?.selectAllChildren(find(selector));
@@ -143,30 +159,37 @@ const CLICKS = {
     return CLICKS.set(client, `layer=${layer}&unit=${row * columns + column}`, control, event);
   },
   retry: (client, what) => (what === "charts" ? drawFigures() : client.ask("view")),
-  action: (client, action, control) =>
-    client.ask(action, ["status", "watch"], { subject: control.dataset.subject, target: client.targetOf(control) }),
+  async action(client, action, control) {
+    const { subject } = control.dataset;
+    if (action === "resume" && subject && subject !== client.state.id) client.open(subject);
+    await client.ask(action, ["status", "watch", "resume"], { subject, target: client.targetOf(control) });
+  },
   ask: (client, query) =>
     Promise.all([look(client, { ...client.defaults, ...parse(query), tab: "train" }), run(client)]),
   async fill(client, query) {
-    client.set({ ...client.defaults, ...parse(query) });
-    await client.ask("view", ["experiment"]);
+    addHistoryEntry(null);
+    client.set({ ...client.defaults, ...parse(query), lesson: "" });
+    await client.ask("view");
     reveal("#experiment");
   },
   open,
-  async delete(client, subject, control) {
-    if (!confirm(`Delete ${control.dataset.title ?? subject} for good?`)) return;
+  async delete(client, subject) {
+    if (!confirm((await client.call("weigh", { subject })).json.question)) return;
     await client.ask("delete", [], { subject });
     if (client.state.data === subject) client.set({ data: "" });
     if (client.state.id === subject) client.open("");
     await client.ask("view");
   },
-  import: async (client) => importFiles(client, await chooseFiles({ multiple: true, accept: ".digitlab" })),
+  import: async (client) => takeIn(client, await chooseFiles({ multiple: true, accept: ".digitlab" })),
   async choose(client, setting, control) {
     await upload.choose(setting, "folder" in control.dataset);
     if (setting === "data") await readData(client);
   },
   upload: async (client, action) => (action === "clear" ? upload.clear() : readData(client)),
   async download(client, subject, control) {
+    // A name that was refused as the button took the focus must be refused again, and save nothing.
+    const name = control.parentElement?.querySelector("input[data-name]");
+    if (name instanceof HTMLInputElement && name.value !== name.dataset.stored) await rename(client, name);
     const { body, filename } = await client.download(subject, control);
     save(body, filename ?? subject);
   },
@@ -180,9 +203,13 @@ const CLICKS = {
 
 /** @param {Client} client @param {HTMLElement} control A control outside the form. */
 function changeView(client, control) {
-  const { view, also, remove, name } = control.dataset;
-  if (name && control instanceof HTMLInputElement)
-    return client.ask("rename", undefined, { subject: control.value, target: { id: name } });
+  const { view, also, remove, name, layer, tick } = control.dataset;
+  if (name && control instanceof HTMLInputElement) return rename(client, control);
+  if (layer) return edit(client, editedShape(control));
+  if (tick && control instanceof HTMLInputElement) {
+    const others = (client.state.ticked ?? "").split(",").filter((id) => id && id !== tick);
+    return look(client, { ticked: [...others, ...(control.checked ? [tick] : [])].join(",") });
+  }
   if (view && control instanceof HTMLSelectElement)
     return look(client, { [view]: control.value, ...parse(also ?? "") });
   if (view && control instanceof HTMLInputElement) return look(client, { [view]: String(control.checked) });
@@ -199,7 +226,7 @@ function attempt(work) {
 
 /**
  * @param {import("./client.js").Transport} transport
- * @param {{decodesPictures: boolean}} lab Whether the lab behind the transport can decode a picture's file.
+ * @param {{isInstalled: boolean}} lab Only the installed package can decode a picture's file, or read data.
  */
 export function start(transport, lab) {
   const client = new Client(transport);
@@ -210,13 +237,27 @@ export function start(transport, lab) {
     client.set({ truth: "" });
     return client.ask("view", client.state.explain ? ["pad", "explain"] : ["pad"]);
   };
-  new Pad(find("#pad"), read, report, lab.decodesPictures);
+  const pad = new Pad(find("#pad"), read, report, lab.isInstalled);
+
+  /** Wherever files are dropped, each kind goes to its own place. @param {File[]} files */
+  async function takeDropped(files) {
+    if (files.some(isWork)) return takeIn(client, files);
+    if (files.length === 1 && isPicture(files[0])) {
+      await look(client, { tab: "draw" });
+      return pad.open(files[0]);
+    }
+    if (!lab.isInstalled)
+      throw new Error("Here you can drop one picture, or .digitlab files. Your own data needs the installed package.");
+    upload.take("data", files);
+    return readData(client);
+  }
 
   document.addEventListener("click", (event) => {
     /** @type {HTMLElement | null} */
     const button = /** @type {Element} */ (event.target).closest("button, [role=button], [data-grid]");
-    // The second half of a double click must not start a second run.
-    if (event.detail > 1 && button?.matches("#run, [data-ask]")) return event.preventDefault();
+    // The second half of a double click must not start a second run, nor stop the first.
+    if (event.detail > 1 && button?.matches("#run, [data-ask], [data-take], [data-action]"))
+      return event.preventDefault();
     const [name, value] = Object.entries(button?.dataset ?? {}).find(([name]) => name in CLICKS) ?? [];
     if (button && name && value) attempt(CLICKS[name](client, value, button, event));
   });
@@ -233,30 +274,33 @@ export function start(transport, lab) {
   });
   form.addEventListener("input", (event) => {
     const { name } = /** @type {HTMLInputElement} */ (event.target);
-    if (!name) return;
-    client.set(edited(name));
-    if (name === "data") {
-      client.open("");
-      return attempt(client.ask("view"));
-    }
-    attempt(client.ask("view", client.state.id ? ["experiment"] : ["experiment", "watch", "network", "training"]));
+    if (name) attempt(edit(client, edited(name)));
+  });
+  find("#main").addEventListener("input", ({ target }) => {
+    if (!(target instanceof HTMLInputElement)) return;
+    const { condition } = target.dataset;
+    if (condition) attempt(look(client, { condition, amount: target.value }));
+    if (target.id === "search") attempt(look(client, { search: target.value }));
+  });
+  find("#handin").addEventListener("submit", (event) => {
+    event.preventDefault();
+    const typed = Object.fromEntries(new FormData(/** @type {HTMLFormElement} */ (event.target)));
+    const saved = client.call("download", { subject: "hand-in", typed }).then(({ body, filename }) => {
+      save(body, filename ?? "");
+      report(`Saved ${filename}. Give that file to your teacher.`, true);
+    });
+    attempt(saved);
   });
   document.addEventListener("change", (event) =>
     attempt(changeView(client, /** @type {HTMLElement} */ (event.target))),
   );
   document.addEventListener("dragover", (event) => event.preventDefault());
-  document.addEventListener(
-    "drop",
-    (event) => {
-      const files = [...(event.dataTransfer?.files ?? [])];
-      const isForThePad = /** @type {Element} */ (event.target).closest("#pad") && !/\.digitlab$/i.test(files[0]?.name);
-      if (!files.length || isForThePad) return;
-      event.preventDefault();
-      event.stopPropagation();
-      attempt(importFiles(client, files));
-    },
-    true,
-  );
+  document.addEventListener("drop", (event) => {
+    const files = [...(event.dataTransfer?.files ?? [])];
+    if (!files.length) return;
+    event.preventDefault();
+    attempt(takeDropped(files));
+  });
   document.addEventListener("keydown", moveByArrow);
   document.addEventListener("toggle", () => drawFigures(), true);
   find("#alert").addEventListener("click", () => getSelection()?.isCollapsed && report(null));

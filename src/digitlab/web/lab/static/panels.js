@@ -13,9 +13,17 @@ const stale = new Set();
 /** @param {Element} panel @param {string} html */
 export function update(panel, html) {
   const callbacks = { beforeNodeMorphed: mayPatch, beforeAttributeUpdated: isTheLabs };
+  const focused = panel.contains(document.activeElement) ? document.activeElement : null;
   Idiomorph.morph(panel, html.trim(), { morphStyle: "innerHTML", restoreFocus: false, callbacks });
+  if (focused && (!focused.isConnected || focused.matches(":disabled"))) rescueFocus(panel);
   for (const group of panel.querySelectorAll("[data-arrows]")) makeOneTabStop(group);
   drawFigures();
+}
+
+/** A control that has gone leaves the focus with its panel, and not at the top of the page. @param {Element} panel */
+function rescueFocus(panel) {
+  const heir = document.querySelector(panel.getAttribute("data-then-focus") ?? `#${panel.id}`);
+  if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
 }
 
 /** Scripts fill some elements, whose content must stay. @param {Node} old @param {Node} fresh */
@@ -34,7 +42,8 @@ function mayPatch(old, fresh) {
 function isTheLabs(name, node, change) {
   if (name === "open" || name === "tabindex") return change === "update";
   if (!["value", "checked", "selected"].includes(name) || !(node instanceof Element)) return true;
-  return !(node.closest("[data-option]") || (name === "value" && node === document.activeElement));
+  const isInUse = node === document.activeElement || node.matches("[type=range]:active");
+  return !(node.closest("[data-option]") || (name === "value" && isInUse));
 }
 
 /** plotly.js is large, so it is fetched when a figure first needs it. */

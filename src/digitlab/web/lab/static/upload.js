@@ -32,7 +32,11 @@ export class Upload {
 
   /** @param {string} setting @param {boolean} folder */
   async choose(setting, folder) {
-    const files = await chooseFiles({ multiple: setting.endsWith("data"), webkitdirectory: folder });
+    this.take(setting, await chooseFiles({ multiple: setting.endsWith("data"), webkitdirectory: folder }));
+  }
+
+  /** @param {string} setting @param {File[]} files */
+  take(setting, files) {
     if (setting === "data") this.#forget(this.#used);
     this.#files.set(setting, files);
     this.#used.delete(setting);

@@ -69,7 +69,7 @@ const client = start(
       waiting.set(++asked, { resolve, reject });
       worker.postMessage({ id: asked, action, body });
     }),
-  { decodesPictures: false },
+  { isInstalled: false },
 );
 find("#download button").addEventListener("click", () => worker.postMessage({ action: "cancel" }));
 // Here the training lives in the page, so leaving would end it.

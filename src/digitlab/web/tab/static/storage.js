@@ -2,7 +2,12 @@
 
 const TABLE = "folders";
 /** Each kind of folder, with the file that is replaced last whenever one changes. Data is saved before its runs. */
-const RECORDS = /** @type {Record<string, string>} */ ({ data: "data.json", runs: "run.json", studies: "study.json" });
+const RECORDS = /** @type {Record<string, string>} */ ({
+  data: "data.json",
+  runs: "run.json",
+  studies: "study.json",
+  handins: "handin.json",
+});
 const KINDS = Object.keys(RECORDS);
 
 /** @template T @param {IDBRequest<T>} request @returns {Promise<T>} */

@@ -1,0 +1,53 @@
+"""The function `compare`."""
+
+from pathlib import Path
+
+from digitlab.api.run import Run
+from digitlab.api.sheets import Comparison
+from digitlab.api.study import Study
+from digitlab.errors import InputError
+from digitlab.exports.bundles import importing
+from digitlab.exports.privacy import for_others
+from digitlab.settings.options import ANY_CHECKPOINT, CHECKPOINT
+from digitlab.store import Store
+from digitlab.store.run import StoredRun
+from digitlab.studies import catalogue
+from digitlab.studies.coursework import HandIn
+from digitlab.studies.record import StudyRuns
+from digitlab.studies.side_by_side import Entry, entries_of, told_apart
+from digitlab.views import marks, sheets
+
+
+def compare(*subjects: object, checkpoint: str = "selected") -> Comparison:
+    """Set runs, studies or .digitlab files side by side. Each may be an object, an ID or a path.
+
+    Files that students handed in give a row for each student and lesson.
+    """
+    given = [x for each in subjects for x in (each if isinstance(each, list | tuple) else [each])]
+    if not given:
+        raise InputError("compare needs runs, studies or .digitlab files")
+    checkpoint, files = ANY_CHECKPOINT.parse(checkpoint), []
+    entries, hand_ins, others = list[Entry](), list[HandIn](), list[str]()
+    for each in given:
+        if not (isinstance(each, Path) or str(each).lower().endswith(".digitlab")):
+            entries += _stored_entries(each, checkpoint)
+            others.append(entries[-1].id)
+            continue
+        files.append(path := Path(str(each)).expanduser())
+        with importing.looked_into(path) as subject:
+            if isinstance(subject, HandIn):
+                hand_ins.append(subject)
+            else:
+                entries += entries_of(subject, CHECKPOINT.parse(checkpoint), path.stem)
+                others.append(path.name)
+    if hand_ins:
+        return Comparison(lambda: marks.sheet_of(hand_ins, others), files)
+    return Comparison(lambda: sheets.side_by_side(told_apart(entries), checkpoint), files)
+
+
+def _stored_entries(given: object, checkpoint: str) -> list[Entry]:
+    found = given if isinstance(given, StoredRun | StudyRuns) else catalogue.find(Store(), given)
+    if isinstance(found, StudyRuns):
+        return entries_of(for_others(Study.of(found)), CHECKPOINT.parse(checkpoint))
+    run, own = (found if isinstance(found, Run) else Run.of(found)).at_checkpoint(checkpoint)
+    return entries_of(for_others(run), own)

@@ -1,0 +1,53 @@
+"""A teacher's table: a row for each student and lesson."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from digitlab import wording
+from digitlab.studies.coursework import HandIn, Mark, marks
+from digitlab.views.sheets import Row, Sheet
+from digitlab.views.tables import Table
+
+
+def result_of(mark: Mark) -> str:
+    answer = mark.attempt.answer
+    if answer is None or answer.is_right is None:
+        return "undecided"
+    if mark.attempt.guess:
+        return "right" if answer.is_right else "wrong"
+    return "goal met" if answer.is_right else "goal not met"
+
+
+def _row(mark: Mark) -> Row:
+    hand_in, study, attempt = mark
+    answer = attempt.answer
+    return {
+        "student": hand_in.student,
+        "lesson": attempt.lesson,
+        "title": attempt.title,
+        "guess": attempt.guess,
+        "right_guess": answer.right if answer else "",
+        "result": result_of(mark),
+        "cost": answer and answer.cost,
+        "found": answer.text if answer else "",
+        "written_answer": hand_in.written,
+        "handed_in": hand_in.created.isoformat(timespec="seconds"),
+        "sender": hand_in.sender,
+        "study": study,
+    }
+
+
+def sheet_of(hand_ins: Iterable[HandIn], without_lessons: Sequence[str] = ()) -> Sheet:
+    rows = list(map(_row, marks(hand_ins)))
+    cells = [[row[name] for name in ("student", "title", "guess", "result")] for row in rows]
+    table = Table("Lessons handed in", ["Student", "Lesson", "Guess", "Result"], cells, "<<<<")
+    senders = Counter(name for name, _ in {(row["student"], row["sender"]) for row in rows})
+    notes = [
+        f"{name} came from {count} computers or browsers; the CSV’s column sender tells them apart."
+        for name, count in sorted(senders.items())
+        if count > 1
+    ]
+    if without_lessons:
+        notes.append(f"These hold no lesson: {wording.some(without_lessons, 30)}.")
+    # Without the mark at its start, Excel would garble names in other scripts.
+    return Sheet(table, rows, {}, notes, "utf-8-sig")

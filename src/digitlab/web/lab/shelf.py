@@ -1,0 +1,121 @@
+"""All the stored work, as the page lists it: studies, and the runs that are in none of them."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from digitlab import wording
+from digitlab.settings.options import STORED
+from digitlab.store import Store
+from digitlab.studies import catalogue
+from digitlab.studies.coursework import list_hand_ins
+from digitlab.studies.record import StudyRecord, StudyRuns, list_studies
+from digitlab.studies.side_by_side import shape_of
+from digitlab.training.record import Record
+from digitlab.web.lab.lessons import Lesson
+
+
+class Shelf:
+    def __init__(self, store: Store) -> None:
+        studies, runs = list_studies(store), store.runs()
+        self.problems = studies.problems + runs.problems
+        self._runs = {run.record.id: run for run in runs.found}
+        ids = {study.id for study in studies.found}
+        listed = {id for study in studies.found for id in study.run_ids}
+        alone = [r.record for id, r in self._runs.items() if id not in listed]
+        self.records: list[Record | StudyRecord] = [
+            *studies.found,
+            *(record for record in alone if record.study not in ids),
+        ]
+        self.records.sort(key=lambda record: record.imported or record.created, reverse=True)
+
+    def with_runs(self, record: Record | StudyRecord) -> StudyRuns:
+        if isinstance(record, Record):
+            return StudyRuns.of_run(self._runs[record.id])
+        runs = [[self._runs.get(slot.run or "") for slot in slots] for slots in record.slots]
+        return StudyRuns(record, runs)
+
+    @functools.cached_property
+    def own(self) -> list[Record | StudyRecord]:
+        return [record for record in self.records if not record.imported]
+
+    def tries(self, data: str) -> Iterator[StudyRuns]:
+        """Yield the visitor's single runs on the data with this hash, newest first."""
+        for record in self.own:
+            is_one = isinstance(record, Record) or record.size == 1
+            has_ended = record.status in ("completed", "diverged")
+            if is_one and has_ended and record.data.sha256 == data:
+                study = self.with_runs(record)
+                if study.run_records() and not (study.record.lesson and study.record.lesson.guess):
+                    yield study
+
+    def attempts(self) -> dict[str, list[StudyRecord]]:
+        """Return the visitor's studies for each lesson's name, oldest first."""
+        found: dict[str, list[StudyRecord]] = {}
+        for record in reversed(self.own):
+            if isinstance(record, StudyRecord) and record.lesson:
+                found.setdefault(record.lesson.lesson, []).append(record)
+        return found
+
+    def attempt(self, name: str, lesson: Lesson | None) -> StudyRuns | None:
+        """Return the attempt that counts: the first guess, or the best try at a goal."""
+        own = [
+            each
+            for each in self.attempts().get(name, ())
+            if each.lesson and (lesson is None or lesson.was_asked_in(each.lesson))
+        ]
+        return self.with_runs(min(own, key=_rank)) if own else None
+
+
+def _rank(record: StudyRecord) -> tuple[float, float]:
+    assert record.lesson
+    answer, age = record.lesson.answer, record.created.timestamp()
+    if record.lesson.guess:
+        return 0, age
+    return (
+        (answer.cost or 0, age) if answer and answer.is_right else (math.inf, -age if answer else 0)
+    )
+
+
+def title_of(study: StudyRuns) -> str:
+    """Name a run or a study as its owner did, or else by its lesson, its shape or its design."""
+    record, first = study.record, study.layout.configurations[0].spec
+    if record.name or (record.lesson and record.lesson.guess):
+        return record.name or (record.lesson.title if record.lesson else "")
+    return shape_of(first, record.data) if record.size == 1 else record.description
+
+
+def outcome_of(study: StudyRuns, checkpoint: str = "selected") -> str:
+    """Give the test accuracy, or the range of the configurations' means."""
+    means = [
+        sum(values) / len(values)
+        for at in range(len(study.layout.configurations))
+        if (
+            values := study.values(
+                [at], lambda run: run.test[checkpoint].accuracy if run.test else 0
+            )
+        )
+    ]
+    if not means or study.record.other_data:  # Accuracies on different data have no range.
+        return ""
+    return " to ".join(dict.fromkeys(f"{each:.2%}" for each in (min(means), max(means))))
+
+
+def what_goes(store: Store, id: str) -> str:
+    """Ask whether to delete something, and name all that would go with it."""
+    folders, data = catalogue.to_delete(store, id), {d.id: d.name for d in store.datasets()}
+    if id.startswith(STORED):
+        return f"Delete the data {data.get(folders[0].name, id)} for good?"
+    if folders[0].parent.name == "handins":
+        student = next(each.student for each in list_hand_ins(store).found if each.id == id)
+        return f"Delete all that {student} has handed in, for good?"
+    subject, counts = catalogue.find(store, id), Counter(each.parent.name for each in folders[1:])
+    study = subject if isinstance(subject, StudyRuns) else StudyRuns.of_run(subject)
+    parts = ["its weights and results"]
+    if study is subject:
+        parts = [f"{wording.counted(counts['runs'], 'run')} with weights and results"]
+    if study.record.lesson and not study.record.imported:
+        parts.append("your answer in that lesson")
+    parts += [f"the stored copy of {data[each.name]}" for each in folders if each.name in data]
+    return f"Delete “{title_of(study)}” for good? That removes {wording.listed(parts)}."
