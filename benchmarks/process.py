@@ -14,11 +14,12 @@ class Usage(NamedTuple):
     output: str
 
 
-def measure(*arguments: str, home: str | None = None) -> Usage:
-    """Without a home, the command gets an empty store."""
+def measure(*arguments: str, home: str | None = None, package: str | None = None) -> Usage:
+    """Without a home, the command gets an empty store. `package` holds another version."""
     with tempfile.TemporaryDirectory() as empty:
         command = [sys.executable, "-m", "digitlab", *arguments]
         env, started = os.environ | {"DIGITLAB_HOME": home or empty}, time.perf_counter()
+        env |= {"PYTHONPATH": package} if package else {}
         with subprocess.Popen(
             command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         ) as process:

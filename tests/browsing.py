@@ -24,7 +24,7 @@ QUIET = [
     "--js-flags=--wasm-tiering-budget=300000000",
 ]
 DESKTOP = {"width": 1400, "height": 900}
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=int(os.environ.get("XT", 30_000)))
 
 
 def need(found, what):
@@ -113,6 +113,16 @@ def button(page, name):
     return page.get_by_role("button", name=re.compile(f"^{re.escape(name)}"))
 
 
+def exported(page, name):
+    """Download one of the files that a fold offers."""
+    control = page.locator(".files button").filter(has_text=re.compile(f"^{re.escape(name)}$"))
+    page.locator(":is(#export, #keep) summary:visible").wait_for()
+    page.evaluate(
+        "document.querySelectorAll('#export, #keep').forEach((fold) => { fold.open = true })"
+    )
+    return downloaded(page, control.locator("visible=true"))
+
+
 def draw(page, *points):
     """From 0 to 1 across the square in the middle of the pad."""
     page.locator("#canvas").scroll_into_view_if_needed()
@@ -140,7 +150,7 @@ def drop(page, files):
 
 
 def go(page, view):
-    """To Train, Compare, Inspect or Draw."""
+    """To Train, Lessons, Compare, Inspect or Draw."""
     page.get_by_role("navigation").get_by_role("button", name=view).click()
 
 

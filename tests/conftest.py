@@ -17,6 +17,8 @@ from hypothesis import settings
 # Those libraries read this when they load, so it comes before the package is imported.
 os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
 
+import classroom
+
 import digitlab
 from digitlab import cli, parallel
 from digitlab.engines.native import NativeEngine
@@ -153,6 +155,11 @@ def reader(tmp_path_factory):
         return digitlab.train(preset="sprint", distortion=0.8, thickness=0.6, upstrokes=0.08)
 
 
+@pytest.fixture(scope="session")
+def handed_in(tmp_path_factory):
+    return classroom.handed_in(tmp_path_factory.mktemp("class"))
+
+
 def pytest_collection_finish():
     """Spare the garbage collector from walking PyTorch and the other libraries again and again."""
     gc.freeze()
@@ -161,7 +168,7 @@ def pytest_collection_finish():
 def pytest_collection_modifyitems(items):
     """The slowest files begin first, so that no worker is left with one of them at the end."""
     names = (
-        "site lab_browser pictures resuming cluster verdicts lab_page numbers reports "
+        "site lab_browser lab_course pictures resuming cluster verdicts lab_page numbers reports "
         "error_rates examples signs studies own_code learning tutorial"
     )
     slowest = [f"test_{name}.py" for name in names.split()]

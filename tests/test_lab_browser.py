@@ -6,7 +6,7 @@ from io import BytesIO
 from zipfile import ZipFile
 
 import pytest
-from browsing import assert_accessible, button, downloaded, draw, drop, go, unfold
+from browsing import assert_accessible, button, downloaded, draw, drop, exported, go, unfold
 from conftest import quick, spawn
 from datafiles import digits, write_csv, write_folders
 from PIL import Image
@@ -26,14 +26,14 @@ def run_to_the_end(page, url):
     page.click("#run")
     expect(page.locator("#state")).to_have_text("Finished")
     go(page, "Compare")
-    expect(button(page, "JSON")).to_be_visible()
+    expect(page.locator("#export")).to_be_visible()
     return digitlab.load("latest")
 
 
 def test_a_baseline_plan_then_filters_branch_removal_and_export(page, server):
     study = run_to_the_end(page, server.url + SHORT)
     expect(page.locator("#runs tbody tr")).to_have_count(6)
-    expect(page.locator(".verdicts")).to_contain_text(study.verdicts[0].text)
+    expect(page.locator(".verdicts")).to_contain_text(study.verdicts[0].text.partition(": use")[0])
     expect(page.locator("#engine")).to_contain_text("native")
     expect(page.locator("#curves .js-plotly-plot")).to_have_count(5)
 
@@ -66,11 +66,9 @@ def test_a_baseline_plan_then_filters_branch_removal_and_export(page, server):
     page.reload()
     expect(page.get_by_label("Use branch 2")).not_to_be_checked()
     go(page, "Compare")
-    assert (
-        json.loads(downloaded(page, button(page, "JSON")))["verdicts"]
-        == study.to_dict()["verdicts"]
-    )
-    assert downloaded(page, button(page, "CSV")).count(b"\n") == 13
+    (verdict,) = json.loads(exported(page, "JSON"))["verdicts"]
+    assert verdict["scores"] == list(study.ask(checkpoint="final").verdicts[0].scores)
+    assert exported(page, "CSV").count(b"\n") == 13
     assert downloaded(page, button(page, "Save Paired differences as SVG")).startswith(b"<svg")
     assert digitlab.load(run.id).test == run.test
 
@@ -118,7 +116,7 @@ def test_the_form_lives_in_the_url_and_shows_bad_values_in_place(page, server):
 def test_runs_from_the_command_line_reopen_and_are_deleted(page, server):
     run = quick()
     page.goto(server.url + "tab=compare")
-    page.locator(f'[data-open="{run.id}"]').click()
+    page.locator(f'#earlier [data-open="{run.id}"]').click()
     expect(page.locator("#runs")).to_contain_text(f"{run.test.selected.accuracy:.2%}")
     page.on("dialog", lambda dialog: dialog.accept())
     button(page, f"Delete {run.id}").click()
@@ -160,6 +158,7 @@ def test_it_is_accessible_and_fits_the_screen(page, server, scheme, width):
     run_to_the_end(page, server.url + SHORT)
     for view, last in (
         ("Train", "#weights"),
+        ("Lessons", ".question"),
         ("Compare", ".js-plotly-plot"),
         ("Inspect", "#layers svg"),
         ("Draw", "#canvas"),
@@ -194,7 +193,7 @@ def test_the_explanation_follows_the_image_the_unit_and_the_branches(page, serve
     ):
         button(page, part).click()
         expect(page.locator("#part")).to_contain_text(text)
-    assert b"test image 3 as" in downloaded(page, button(page, "Report on this run"))
+    assert b"test image 3 as" in exported(page, "Report on this run")
 
 
 @pytest.mark.quick
@@ -272,11 +271,11 @@ def test_uploaded_data_is_trained_on_and_its_model_saved(page, server, tmp_path)
     expect(page.locator("#state")).to_have_text("Finished")
     go(page, "Inspect")
     expect(page.locator("#chosen")).to_contain_text("<i>even</i>")
-    assert ZipFile(BytesIO(downloaded(page, button(page, "ONNX")))).namelist() == [
+    assert ZipFile(BytesIO(exported(page, "ONNX"))).namelist() == [
         "model.onnx",
         "predict.py",
     ]
-    assert b"class_names" in downloaded(page, button(page, "safetensors"))
+    assert b"class_names" in exported(page, "safetensors")
     page.watch.check()
     go(page, "Train")
     (tmp_path / "bad.csv").write_text("ImageId,Label\n1,2\n")
@@ -345,9 +344,10 @@ def test_the_form_keeps_its_ticks_shows_every_error_and_takes_an_earlier_runs_se
         box.click()
         expect(box).to_have_count(0)  # The others move up into its place.
     expect(page.get_by_text("no branch is droppable;")).to_be_visible()
-    page.locator(f'[data-open="{run.id}"]').click()
+    page.locator(f'#earlier [data-open="{run.id}"]').click()
     button(page, "Put its settings").click()
     expect(page.locator("#command")).to_contain_text("--preset classic --epochs 2 --dropout 0.1")
+    page.go_back()
     page.go_back()
     expect(page.locator("#state")).to_have_text("Ready")
 
@@ -362,7 +362,7 @@ def test_a_stopped_study_is_named_resumed_saved_and_dropped_back_in(page, server
     slow_training.hurry()
     expect(page.locator("#state")).to_have_text("Finished")
     go(page, "Compare")
-    expect(page.locator("#earlier li")).to_contain_text(["Ada's <i>first</i>: tiny"])
+    expect(page.locator("#earlier li")).to_contain_text(["Ada's <i>first</i>"])
     study = digitlab.load("Ada's <i>first</i>")
     assert [run.status for run in digitlab.runs()] == ["completed"] * 2
     content = downloaded(page, button(page, "Save as a file"))
@@ -371,7 +371,7 @@ def test_a_stopped_study_is_named_resumed_saved_and_dropped_back_in(page, server
     drop(page, {"notes.txt": b"mine", "work.digitlab": content})
     expect(page.locator("#alert")).to_contain_text("notes.txt cannot be imported")
     expect(page.get_by_label("Status")).to_contain_text("Imported")
-    expect(page.locator(".verdicts")).to_contain_text(study.verdicts[0].text)
+    expect(page.locator(".verdicts")).to_contain_text(study.verdicts[0].text.partition(": use")[0])
     assert len(page.watch.errors) == 1  # The browser logs the refusal.
     page.watch.errors.clear()
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from browsing import ROOT, assert_accessible, button, draw, go, need, unfold
+from browsing import ROOT, button, draw, go, need, unfold
 from conftest import quick, quick_study
 from datafiles import digits
 from playwright.sync_api import expect
@@ -50,35 +50,12 @@ def test_any_stored_run_is_replayed(page, server):
     assert len(digitlab.runs()) == 2
 
 
-def test_a_lesson_takes_a_guess_and_answers_from_the_runs(page, server):
-    page.goto(server.url)
-    page.get_by_role("button", name="Why start from random").click()
-    expect(page.locator("#find-out")).to_be_disabled()
-    button(page, "No, it ends as well").click()
-    page.click("#find-out")
-    expect(page.locator("#answer")).to_contain_text(
-        "Not this time. The answer is “It never learns”."
-    )
-    mean = digitlab.load().configurations[1].test.final.accuracy.mean
-    expect(page.locator("#answer")).to_contain_text(f"random weights {mean:.1%}")
-    expect(page.locator("#answer")).to_be_in_viewport()
-    assert_accessible(page)
-    unfold(page, "Change the network")
-    page.get_by_label("Epochs").fill("1")
-    page.click("#run")
-    expect(page.locator("#answer")).to_contain_text("You changed its settings")
-    button(page, "Next:").click()
-    expect(page.locator("#lesson")).to_contain_text("Make a guess first")
-    button(page, "Close").click()
-    expect(page.locator("#count")).to_have_text("1 run")
-
-
 def test_the_pad_offers_to_train_a_better_reader(page, server):
     page.goto(f"{server.url}id={quick().id}&tab=draw")
     button(page, "Your network").click()
     button(page, "Train one").click()
     expect(page.locator("#engine")).to_contain_text("upstrokes")
-    expect(page.locator("#moment")).to_contain_text("of 5 epochs")
+    expect(page.locator("#moment")).to_contain_text("of 3 epochs")
 
 
 def test_the_headline_follows_the_checkpoint_and_a_new_studys_settings_can_be_taken(page, server):
@@ -144,7 +121,7 @@ def test_on_a_slow_link_each_action_lands_on_what_was_shown_when_it_was_taken(pa
     while not held:
         page.wait_for_timeout(20)
     name.fill("before")
-    page.locator(f'[data-open="{second.id}"]').click()
+    page.locator(f'#earlier [data-open="{second.id}"]').click()
     name.fill("after")  # The panel still shows the first.
     with page.expect_download() as download:
         button(page, "Save as a file").click()
@@ -179,7 +156,7 @@ def test_a_control_stays_under_the_pointer_and_what_it_changes_is_in_view(page, 
 def test_back_and_forward_leave_no_reading_on_a_blank_pad_and_the_theme_lasts(page, server):
     run = digitlab.train(epochs=1)
     page.goto(server.url + "tab=compare")
-    page.locator(f'[data-open="{run.id}"]').click()
+    page.locator(f'#earlier [data-open="{run.id}"]').click()
     go(page, "Draw")
     draw(page, (0.2, 0.2), (0.5, 0.2), (0.3, 0.6))
     expect(page.locator("#reading")).to_contain_text("Read as 7")
@@ -203,7 +180,7 @@ def test_the_form_speaks_in_sentences_and_its_command_is_copied(page, server):
     page.locator("#field-preset").select_option("classic")
     page.get_by_label("Hidden widths").fill("2,500")
     expect(page.locator("#widths-read")).to_contain_text("2 hidden layers, of 2 and 500 units")
-    unfold(page, "Use your own data", "As a command")
+    unfold(page, "Use your own data", "as a command")
     page.get_by_label("Class names").press("Enter")
     button(page, "Copy the command").click()
     assert "--widths 2,500" in page.evaluate("navigator.clipboard.readText()")

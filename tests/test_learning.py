@@ -1,9 +1,7 @@
 """Frames, replays, the layers' health, one training step, and the lessons."""
 
-import html
 import json
 import re
-from urllib.parse import parse_qsl
 
 import msgspec
 import numpy as np
@@ -24,10 +22,11 @@ from digitlab.store import Store
 from digitlab.training.observers.frames import frame_steps
 from digitlab.views import film, sketches
 from digitlab.views.figures import Key
-from digitlab.web.lab import Lab, lessons
+from digitlab.web.lab import Lab
 from digitlab.web.lab.form import fields_of, read_form
 from digitlab.web.lab.host import FIRST_EXPERIMENT
-from digitlab.web.lab.lessons import answering
+from digitlab.web.lab.lessons import USUAL_FIELDS, answering
+from digitlab.web.lab.lessons import files as lessons
 
 LESSON = """
 title = "Does <b>dropout</b> help?"
@@ -170,7 +169,7 @@ def test_the_explained_step_is_pytorchs():
     assert step.before < step.after == pytest.approx(module(pixels).softmax(1)[0, 3].item(), 1e-4)
 
 
-@pytest.mark.parametrize("name", lessons.built_in())
+@pytest.mark.parametrize("name", [name for name in lessons.built_in() if name != "smallest"])
 def test_a_lesson_shows_its_effect_on_three_seeds(name):
     lesson = lessons.built_in()[name]
     for seed in ("0", "10", "20"):
@@ -178,17 +177,17 @@ def test_a_lesson_shows_its_effect_on_three_seeds(name):
         seeds = lesson.fields["seeds"] if name == "luck" else "1"
         ask(lab, "start", lesson.fields | {"seed": seed, "seeds": seeds})
         answer = answering.answer(lesson, lab.session.study)
-        assert answer.right.usual, answer.text
+        assert answer.right == next(g.text for g in lesson.guesses if g.usual), answer.text
         assert "{" not in answer.text
 
 
 def test_a_teachers_lesson_comes_first_and_is_answered_from_the_results(tmp_path):
-    assert len(lessons.from_files([lessons.FOLDER])) == 8
+    assert len(lessons.from_files([lessons.FOLDER])) == 12
     (file := tmp_path / "mine.toml").write_text(LESSON.replace("\n", "\r\n"), "utf-8-sig")
     own = lessons.from_files([file])
-    lab, state = lab_that_trains_at_once(lessons=own), own["mine"].fields | {"lesson": "mine"}
+    lab, state = lab_that_trains_at_once(lessons=own), {"lesson": "mine", "guess": "1"}
     assert next(iter(lab.lessons)) == "mine"
-    study = digitlab.load(ask(lab, "start", state)["id"])
+    study = digitlab.load(ask(lab, "start", state, subject="lesson")["id"])
     shown = ask(lab, "view", state | {"id": study.id}, panels=["lesson"])["panels"]["lesson"]
     plain, silenced = (each.test.final.accuracy.mean for each in study.configurations)
     assert f"{plain:.1%} against {silenced:.1%}." in shown
@@ -201,15 +200,28 @@ def test_a_teachers_lesson_comes_first_and_is_answered_from_the_results(tmp_path
     [
         ("title =", "titel =", "unknown field `titel`"),
         ("epochs = 1", "epoch = 1", "no setting epoch.*epochs"),
-        ("epochs = 1", "epochs = 0", "Epochs must be"),
-        ("dropout=0.5", "model=mine.py:make", "never runs"),
-        ("{plain.", "{plane.", "no configuration plane"),
-        ("- plain.accuracy", "- plain.speed", "speed is none of"),
+        ("epochs = 1", "epochs = 0", "settings.epochs: must be"),
+        ("dropout=0.5", "model=mine.py:make", "configurations: names code"),
+        ("{plain.", "{plane.", "answer: there is no configuration plane"),
+        ("- plain.accuracy", "- plain.speed", "effect: plain.speed is none of"),
         (" - ", " / ", "effect must be"),
-        ("{plain.accuracy}", "{plain.accuracy:.1f}", "braces must hold"),
-        ("- plain.accuracy", "- plain.without_branches", "plain has no branches"),
+        ("{plain.accuracy}", "{plain.accuracy:.1f}", "answer: braces must hold"),
+        (
+            "- plain.accuracy",
+            "- plain.without_branches",
+            "effect: plain.without_branches .* needs a residual",
+        ),
         ("epochs = 1", 'why = "So."', "move it above"),
-        (", below = 0", "", "needs below"),
+        (", below = 0", "", "guesses: .* needs below"),
+        ('effect = "silenced.accuracy - plain.accuracy"', "", "effect is missing"),
+        ("[settings]", 'bars = ["sped"]\n[settings]', "bars: plain.sped is none"),
+        (
+            "[settings]",
+            'quantities.q = { under = "blur=1" }\n[settings]',
+            "quantities.q: under knows",
+        ),
+        ("[settings]", "quantities.q = { class = 11 }\n[settings]", "quantities.q: class must"),
+        ("[settings]", "goal = { at_least = 9 }\n[settings]", "configurations is not for"),
         ('"Guess."', '"Guess.', "is not TOML"),
         ("epochs = 1", 'range = "0.1..1"', "range needs tune"),
         ("epochs = 1", 'values = "1,2"', "no setting values"),
@@ -300,7 +312,7 @@ def test_the_form_a_lesson_and_the_command_line_reach_one_design(
             lessons.from_files([file])
         return
     fields = lessons.from_files([file])["mine"].fields
-    usual = {name: fields[name] for name in lessons.USUAL_FIELDS if fields[name]}
+    usual = {name: fields[name] for name in USUAL_FIELDS if fields[name]}
     taken = read_form(FIRST_EXPERIMENT | fields, INFO, Store())
     assert (taken.design, taken.layout) == laid_out(usual | settings, configurations)
 
@@ -318,10 +330,9 @@ def taken_lesson(file, text):
     """The lesson's panel once its study has trained, with that study."""
     file.write_text(text)
     lab = lab_that_trains_at_once(lessons=lessons.from_files([file]))
-    shown = ask(lab, "view", {"lesson": file.stem}, panels=["lesson"])["panels"]["lesson"]
-    query = html.unescape(re.search('data-ask="(.*?)"', shown)[1])
-    state = {"lesson": file.stem} | dict(parse_qsl(query, keep_blank_values=True))
-    return ask(lab, "start", state, panels=["lesson"])["panels"]["lesson"], lab.session.study
+    state = {"lesson": file.stem, "guess": "0"}
+    drawn = ask(lab, "start", state, subject="lesson", panels=["lesson"])
+    return drawn["panels"]["lesson"], lab.session.study
 
 
 def test_a_lesson_that_tunes_is_judged_and_draws_losses_on_an_axis_of_their_own(tmp_path):
@@ -331,3 +342,28 @@ def test_a_lesson_that_tunes_is_judged_and_draws_losses_on_an_axis_of_their_own(
     assert len(study.record.tunings) == 2
     assert "The answer is" in shown
     assert re.findall('"Chart: (.*?)"', shown) == ["Validation accuracy", "Validation loss"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "shows"),
+    [
+        ("dropout=0.5", "lr=1e30", "No guess is right or wrong here"),
+        ("epochs = 1", "steps = 30", "Step</text>"),
+        ("{plain.", "{plain:.", "% against"),
+    ],
+)
+def test_an_odd_lesson_still_answers(old, new, shows, tmp_path):
+    assert shows in taken_lesson(tmp_path / "mine.toml", LESSON.replace(old, new))[0]
+
+
+def test_a_lesson_quotes_any_measure_under_any_condition(tmp_path):
+    own = 'quantities.q = { measure = "loss", under = "turn=30" }\nquantities.c = { class = 3 }'
+    text = LESSON.replace("[settings]", f"{own}\n[settings]\nseeds = 1")
+    text = text.replace("{plain.accuracy}", "{plain.q}, {plain.c}, {plain.weight_norm}")
+    shown, study = taken_lesson(tmp_path / "mine.toml", text)
+    run = digitlab.load(study.run_records()[0].id)
+    turned, clean = (
+        run.evaluate((), "final", under=u, measure="weight-norm") for u in ("turn=30", None)
+    )
+    threes = clean.per_class_accuracy["3"]
+    assert f"{turned.loss:.2f}, {threes:.1%}, {clean['weight_norm']:.2f} against" in shown

@@ -17,6 +17,7 @@ from base64 import b64decode
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import course_flows as flows
 import msgspec
 import pytest
 from browsing import (
@@ -27,6 +28,7 @@ from browsing import (
     downloaded,
     draw,
     drop,
+    exported,
     go,
     launch,
     need,
@@ -40,7 +42,7 @@ from playwright.sync_api import expect
 import digitlab
 from digitlab.errors import how_to_install
 from digitlab.web import site
-from digitlab.web.lab.lessons import built_in
+from digitlab.web.lab.lessons.files import built_in
 
 SWIFTSHADER = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader"]
 FIRST = {"preset": "starter", "train_images": 4000, "validation_images": 2000, "test_images": 2000}
@@ -201,6 +203,7 @@ def tab(shared_tab):
     for other in shared_tab.context.pages[1:]:
         other.close()
     shared_tab.evaluate("document.querySelector('#stop')?.click()")
+    visit(shared_tab, "?tab=compare")
     expect(shared_tab.locator("#run")).to_be_enabled()
     visit(shared_tab, "?tab=compare")
     expect(shared_tab.locator("#state")).to_have_text("Ready")
@@ -240,7 +243,9 @@ def test_the_first_result_needs_13_mb_matches_the_installed_package_and_lasts_of
     host.substitutes = {}
     page.goto(host.url)
     press_run(page)
-    expect(page.locator("#engine")).to_contain_text("native (simd128), qualified")
+    expect(page.locator("#engine")).to_contain_text(
+        "native (simd128), whose answers were first checked"
+    )
     expect(page.locator("#moment")).to_contain_text("(8 of 8 epochs)")
     page.evaluate("navigator.serviceWorker.ready")
     go(page, "Compare")
@@ -252,18 +257,18 @@ def test_the_first_result_needs_13_mb_matches_the_installed_package_and_lasts_of
     host.server_close()
     page.reload()
     expect(page.locator("#curves .js-plotly-plot")).to_have_count(3, timeout=90_000)
-    tab = json.loads(downloaded(page, button(page, "JSON")))
+    tab = json.loads(exported(page, "JSON"))
     installed = digitlab.train(**FIRST).to_dict()
     assert (tab["spec"], tab["hashes"]) == (installed["spec"], installed["hashes"])
     assert tab["test"]["selected"]["accuracy"] == pytest.approx(
         installed["test"]["selected"]["accuracy"], abs=0.01
     )
-    assert downloaded(page, button(page, "CSV")).count(b"\n") == 3
+    assert exported(page, "CSV").count(b"\n") == 3
     go(page, "Inspect")
     page.locator(".flow [role=button]").first.click()
     expect(page.locator("#unit")).to_contain_text("excite it most")
-    assert b"Untrained" in downloaded(page, button(page, "Report on this run"))
-    expect(button(page, "ONNX")).to_be_disabled()
+    assert b"Untrained" in exported(page, "Report on this run")
+    expect(page.locator("[data-download=run-onnx]")).to_be_disabled()
     assert_accessible(page)
     go(page, "Draw")
     draw(page, (0.2, 0.2), (0.7, 0.2), (0.4, 0.8))
@@ -299,7 +304,7 @@ def test_a_failed_file_offers_a_retry_and_a_rebuild_is_picked_up(
     mine = msgspec.structs.replace(built_in()["luck"], title="My own lesson")
     site.build(built, {"mine": mine})
     host.sent.clear()
-    page.goto(host.url)
+    page.goto(host.url + "?tab=lessons")
     expect(page.locator("#lessons")).to_contain_text("My own lesson", timeout=90_000)
     assert sum(size for _, size in host.sent) < 1.5e6
     assert len(list(built.glob("app-*"))) == 1
@@ -368,16 +373,25 @@ def test_named_configurations_are_tuned_and_judged_on_automatic_seeds(tab):
     visit(page, BRIEF + "&preset=classic&widths=16&deskew=true&seeds=auto&max_seeds=6&tab=compare")
     unfold(page, "Compare settings")
     page.get_by_label("one to a line").fill("plain\n<b>mine</b> optimizer=sgd activation=gelu")
-    expect(page.locator("#count")).to_have_text("up to 64 runs")
+    expect(page.locator("#count")).to_have_text("up to 40 runs")
     press_run(page)
     expect(page.locator(".verdicts")).to_contain_text("<b>mine</b> against plain")
-    study = json.loads(downloaded(page, button(page, "JSON")))
+    study = json.loads(exported(page, "JSON"))
     assert [run["spec"]["lr"] for run in study["runs"]][-1] == study["tunings"][1]["value"]
-    assert rb"\label{tab:results}" in downloaded(page, button(page, "One LaTeX table"))
+    assert rb"\label{tab:results}" in exported(page, "One LaTeX table")
     page.get_by_label("Save charts").select_option("5x3")
     with Image.open(io.BytesIO(downloaded(page, button(page, "Save Tuning lr as PNG")))) as chart:
         assert chart.size == (1500, 900)
     assert_accessible(page)
+
+
+def test_a_whole_course_works_in_a_tab(tab, tmp_path, handed_in):
+    visit(tab, "?" + flows.SMALL)
+    flows.break_it(tab, flows.tinker(tab, tmp_path))
+    flows.collect(tab, flows.hand_in(tab), handed_in)
+    tab.reload()
+    expect(tab.locator("#marks .mark")).to_have_count(1 + len(handed_in[1]), timeout=90_000)
+    expect(tab.locator("#guess")).to_contain_text("No, it ends as well")
 
 
 def test_a_reload_in_mid_study_leaves_one_stopped_study_with_its_finished_runs(tab):
@@ -430,7 +444,7 @@ def test_work_goes_from_a_tab_to_the_installed_lab_and_back(tab, server, tmp_pat
     with page.context.browser.new_context() as teachers:
         teacher = teachers.new_page()
         teacher.goto(server.url + page.url.partition("?")[2])
-        teacher.get_by_text("As a command").click()
+        teacher.get_by_text("as a command").click()
         expect(teacher.locator("#command")).to_contain_text("--train-images 4000")
         with teacher.expect_file_chooser() as chooser:
             button(teacher, "Import a file").click()
@@ -518,10 +532,10 @@ def test_webgpu_trains_when_named_is_passed_over_in_software_and_can_be_lost(gpu
     press_run(page)
     expect(page.locator("#engine")).to_contain_text("is software")
     unfold(page, "Change the network", "More settings")
-    page.get_by_label("Backend").select_option("webgpu")
+    page.get_by_label("Computed by").select_option("webgpu")
     page.get_by_label("Hidden widths").fill("16,8")
     page.click("#run")
-    expect(page.locator("#engine")).to_contain_text("Engine: webgpu", timeout=90_000)
+    expect(page.locator("#engine")).to_contain_text("the engine webgpu", timeout=90_000)
     expect(page.locator("#state")).to_have_text("Finished")
     page.get_by_label("Epochs").fill("2000")
     press_run(page, ends="Training")

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from digitlab.engines import kernel
-from digitlab.web.lab import lessons
+from digitlab.web.lab.lessons import files as lessons
 
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -104,7 +104,7 @@ class Lab:
                 begin = self._take_lesson if request.subject == "lesson" else self._start
                 state = state | {"id": begin(target), "run": ""}
             elif action == "resume":
-                state = state | {"id": self._resume(request.subject or target.get("id", ""))}
+                self._resume(request.subject or target.get("id", ""))
             elif action == "replay":
                 self._begin_replay(self._page_state(target))
             elif action == "prefetch":
@@ -252,14 +252,14 @@ class Lab:
             page.opened.films[page.filmed_cell] = self._replay.film
             self.on_start(self._replay)
 
-    def _resume(self, id: str) -> str:
+    def _resume(self, id: str) -> None:
         with self._changing:
             if self.session and self.session.running and self.session.study.record.id == id:
-                return id  # It was asked for twice.
+                return  # It was asked for twice.
             self._check_idle()
             opened = self._open(id)
             self._require_images(opened.study.layout, *opened.study.record.datasets)
-            return self._begin(
+            self._begin(
                 resuming.resumed(opened.subject, UserObjects(self.store), self.host.executor)
             )
 

@@ -131,9 +131,8 @@ export class Client {
     return shown && shown.id !== (this.state.id ?? "") ? shown : { ...this.state };
   }
 
-  /** Fetches a file, which reflects all that was asked before it. @param {string} subject @param {Element} control */
-  async download(subject, control) {
-    const target = this.targetOf(control);
+  /** Fetches a file, which reflects all that was asked before it. @param {string} subject @param {Record<string, string>} target */
+  async download(subject, target) {
     await this.#queue;
     return this.call("download", { subject, target });
   }
@@ -164,6 +163,7 @@ export class Client {
     // A view that is still waiting will be drawn for the newest state anyway.
     const key = action === "view" ? `${wanted} ${!panels}` : "";
     if (key && this.#waiting.length && this.#last.key === key && this.#last.asked) return this.#last.asked;
+    clearTimeout(this.#timer);
     this.#waiting.push(wanted);
     const asked = this.#queue.then(async () => {
       this.#waiting.shift();
@@ -194,8 +194,8 @@ export class Client {
     if ("results" in panels) this.#drawn.ended = ended;
     if ("curves" in panels) Object.assign(this.#drawn, { epochs, at: performance.now() });
     for (const [name, html] of Object.entries(panels)) {
-      // What the visitor has done since would be undone by this older answer.
-      if (this.#waiting.flat().includes(name)) continue;
+      // An older answer would undo what the visitor has done since. But a slider must answer as it is dragged.
+      if (name !== "breaking" && this.#waiting.flat().includes(name)) continue;
       update(find(`[data-panel="${name}"]`), html);
       this.#shown.set(name, state);
     }
@@ -238,6 +238,7 @@ export class Client {
     if (this.#player.isRunningOut(now?.busy)) wait = Math.min(wait, POLL_MS.filming);
     if (now && (this.#drawn.stage !== this.#stage() || (!now.busy && this.#unfinished.length))) wait = 0;
     clearTimeout(this.#timer);
+    if (this.#waiting.length) return; // The last of those will call this again.
     this.#timer = setTimeout(() => this.#poll(), this.#lost ? POLL_MS.idle : wait);
   }
 

@@ -62,7 +62,7 @@ function edited(name) {
 function edit(client, changes) {
   if (client.state.id && !history.state?.isDraft) addHistoryEntry({ isDraft: true });
   // The diagram and the film always show one network, so another shape puts the open run away.
-  const isReshaped = SHAPE.some((name) => name in changes) && !find("#network").hidden && !client.progress?.busy;
+  const isReshaped = SHAPE.some((name) => name in changes) && !find("#network").hidden;
   const wasOpen = Boolean(client.state.id);
   if (isReshaped || "data" in changes) client.open("");
   client.set(changes);
@@ -187,16 +187,17 @@ const CLICKS = {
   },
   upload: async (client, action) => (action === "clear" ? upload.clear() : readData(client)),
   async download(client, subject, control) {
+    const target = client.targetOf(control);
     // A name that was refused as the button took the focus must be refused again, and save nothing.
     const name = control.parentElement?.querySelector("input[data-name]");
     if (name instanceof HTMLInputElement && name.value !== name.dataset.stored) await rename(client, name);
-    const { body, filename } = await client.download(subject, control);
+    const { body, filename } = await client.download(subject, target);
     save(body, filename ?? subject);
   },
   async save(client, filename, control) {
     const [name, format] = filename.split(".");
     const subject = `${control.closest("[data-panel=explain]") ? "run-" : ""}figure-${name}`;
-    const { body } = await client.download(subject, control);
+    const { body } = await client.download(subject, client.targetOf(control));
     save(await asFile(JSON.parse(await body.text()), format), filename);
   },
 };
@@ -243,7 +244,7 @@ export function start(transport, lab) {
   async function takeDropped(files) {
     if (files.some(isWork)) return takeIn(client, files);
     if (files.length === 1 && isPicture(files[0])) {
-      await look(client, { tab: "draw" });
+      if (client.state.tab !== "draw") await look(client, { tab: "draw" });
       return pad.open(files[0]);
     }
     if (!lab.isInstalled)

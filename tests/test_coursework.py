@@ -1,0 +1,120 @@
+"""Guesses that are kept, goals, hand-ins, and the teacher's table."""
+
+import csv
+import json
+import zipfile
+from io import BytesIO
+
+import pytest
+from classroom import LESSONS, NAMES, TWICE, Student
+from conftest import quick
+
+import digitlab
+from digitlab.web.lab.lessons import Goal, Lesson
+
+
+def saved(reply, path):
+    assert reply.status == 200, reply.body
+    path.write_bytes(reply.body)
+    return path
+
+
+def test_thirty_files_give_a_row_for_each_student_and_lesson(handed_in, tmp_path, command):
+    files, expected = handed_in
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    quick().export(tmp_path / "stray.digitlab")
+    paths, table = sorted(tmp_path.glob("*.digitlab")), tmp_path / "marks.csv"
+    assert len(files) == 30
+    assert "These hold no lesson: stray.digitlab" in command("compare", *paths, "-o", table).out
+    rows = list(csv.DictReader(table.read_text("utf-8-sig").splitlines()))
+    found = [tuple(row[key] for key in ("student", "title", "guess", "result")) for row in rows]
+    inert = {"=1+1": "'=1+1", "@home": "'@home"}
+    assert sorted(found) == sorted((inert.get(name, name), *rest) for name, *rest in expected)
+    written = {row["student"]: row["written_answer"] for row in rows}
+    assert (written[TWICE[0]], written[NAMES[-1]]) == ("'=On two", "'=On one")
+
+    assert command("import", *paths).status == 0
+    assert digitlab.import_file(paths[0]).records() == digitlab.compare(*paths).records()
+
+
+@pytest.mark.quick
+def test_the_first_guess_counts_and_is_kept_with_the_study(home, tmp_path):
+    student = Student(home)
+    first = student.take("one", 0)
+    assert student.take("one", 1) == first
+    attempt = digitlab.load(first).lesson
+    assert (attempt.guess, attempt.answer.right, attempt.answer.is_right) == ("No", "Yes", False)
+
+    file = digitlab.export(first, tmp_path / "study.digitlab")
+    teacher = Student(tmp_path / "teacher", lessons={})
+    teacher.lab.import_file(BytesIO(file.read_bytes()), file.name)
+    shown = teacher.ask("view", {"id": first, "lesson": "one"}, panels=["lesson"]).body.decode()
+    assert "Their guess: <strong>No" in shown
+    assert attempt.answer.text in shown
+
+
+def test_a_corrected_name_replaces_the_old_and_namesakes_stay_apart(tmp_path):
+    one, other = Student(tmp_path / "one"), Student(tmp_path / "other")
+    for student in (one, other):
+        student.take("one", 1)
+    handed = [(one, "Ana"), (one, "Anna"), (other, "Anna")]
+    paths = [saved(s.hand_in(n), tmp_path / f"{at}.digitlab") for at, (s, n) in enumerate(handed)]
+    table = digitlab.compare(*paths[::-1])
+    assert [row["student"] for row in table.records()] == ["Anna", "Anna"]
+    assert "Anna came from 2 computers" in str(table)
+
+
+@pytest.mark.parametrize(("name", "says"), [(" ", "type your name"), ("x" * 101, "100 characters")])
+def test_a_hand_in_needs_a_name_and_a_lesson(name, says, home):
+    student = Student(home)
+    assert b"nothing to hand in" in student.hand_in("Ada").body
+    student.take("one", 1)
+    assert says in json.loads(student.hand_in(name).body)["error"]
+
+
+def test_an_edited_hand_in_is_refused(home, tmp_path):
+    student = Student(home)
+    student.take("one", 0)
+    with (
+        zipfile.ZipFile(BytesIO(student.hand_in("Ada").body)) as original,
+        zipfile.ZipFile(tmp_path / "edited.digitlab", "w") as edited,
+    ):
+        for name in original.namelist():
+            edited.writestr(name, original.read(name).replace(b": false", b": true"))
+    with pytest.raises(digitlab.InputError, match="does not match its hash"):
+        digitlab.compare(tmp_path / "edited.digitlab")
+
+
+def test_the_smallest_try_that_meets_a_goal_counts(home, tmp_path):
+    settings = {"train_images": 2000, "epochs": 3, "test_images": 100}
+    goal = Lesson(title="Small", question="?", goal=Goal(at_least=70), settings=settings)
+    student = Student(home, {"small": goal})
+    for widths in ("32", "16", "1"):
+        student.ask("start", {"lesson": "small", "widths": widths, "train_images": "all"})
+    assert {run.spec.train_images for run in digitlab.runs()} == {2000}
+    (row,) = digitlab.compare(saved(student.hand_in("Ada"), tmp_path / "a.digitlab")).records()
+    assert (row["result"], row["cost"]) == ("goal met", 785 * 16 + 17 * 10)
+
+
+def test_a_lesson_that_the_command_line_finished_is_answered(home, tmp_path):
+    student, waiting = Student(home), []
+    student.lab.on_start = waiting.append
+    id = student.take("one", 1)
+    student.lab.stop()
+    all(iter(waiting[0].advance, False))
+    assert digitlab.resume(id).lesson.answer is None
+    (row,) = digitlab.compare(saved(student.hand_in("Ada"), tmp_path / "a.digitlab")).records()
+    assert (row["title"], row["result"]) == (LESSONS["one"].title, "right")
+
+
+def test_a_name_that_was_added_later_arrives(tmp_path, monkeypatch):
+    run = quick()
+    first = run.export(tmp_path / "first.digitlab")
+    second = digitlab.rename(run.id, "Zoë").export(tmp_path / "second.digitlab")
+    monkeypatch.setenv("DIGITLAB_HOME", str(tmp_path / "teacher"))
+    assert [digitlab.import_file(each).name for each in (first, second, first)] == [
+        None,
+        "Zoë",
+        "Zoë",
+    ]
