@@ -80,7 +80,9 @@ def test_a_run_with_a_setting_from_a_later_version_is_listed_but_never_reused_or
 def test_a_study_of_an_earlier_recipe_keeps_it_in_its_command(preset, command):
     study = quick_study(preset=f"{preset}-0.2", widths=[16], seeds=1)
     for path in Store().root.glob("*/*/*.json"):
-        as_released = path.read_text().replace(f"{preset}-0.2", preset).replace('"focus": false,', "")
+        as_released = (
+            path.read_text().replace(f"{preset}-0.2", preset).replace('"focus": false,', "")
+        )
         assert "focus" not in as_released
         path.write_text(as_released)
     opened = digitlab.load(study.id)

@@ -100,4 +100,6 @@ def main() -> None:
         # Redirected on Windows, they would take a code page that lacks most class names' letters.
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
-    sys.exit(run())
+    status = run()
+    gc.freeze()  # Python would otherwise search all of PyTorch for garbage as it exits.
+    sys.exit(status)

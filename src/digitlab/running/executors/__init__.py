@@ -1,6 +1,7 @@
 """Executors decide where runs train: on this machine, or with cluster.py on Dask."""
 
 import queue
+import sys
 import threading
 from collections import deque
 from collections.abc import Generator, Mapping, Sequence
@@ -9,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from digitlab import machine
+from digitlab.engines import gpus
 from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
 from digitlab.model.network import Network
 from digitlab.training import loop
@@ -50,6 +52,23 @@ class LocalExecutor:
         self.jobs, self.threads = jobs, threads
         self._workers: list[Worker] = []
 
+    def expect_code(self, runs: int) -> None:
+        """Let the other processes load PyTorch while this one does, unless a GPU may be used."""
+        may_have_gpu = gpus.has_nvidia_driver() or gpus.has_apple_gpu()
+        if "torch" in sys.modules or may_have_gpu or not gpus.has_torch():
+            return
+        jobs = self.jobs or machine.usable_cores() // (self.threads or 1)
+        for worker in self._workers_for(
+            min(jobs, runs, machine.available_memory() // (2 * PROCESS_BYTES))
+        ):
+            worker.start()
+
+    def _workers_for(self, jobs: int) -> list["Worker"]:
+        from digitlab.running.executors.processes import Worker
+
+        self._workers += [Worker() for _ in range(jobs - 1 - len(self._workers))]
+        return self._workers[: max(0, jobs - 1)]
+
     def close(self) -> None:
         for worker in self._workers:
             worker.close()
@@ -73,10 +92,7 @@ class LocalExecutor:
     def run(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> Events:
         first = next(iter(requests.values()))
         if first.jobs > 1 and first.selected.backend.takes_turns:
-            from digitlab.running.executors.processes import Worker
-
-            self._workers += [Worker() for _ in range(first.jobs - 1 - len(self._workers))]
-            return _SideBySide(requests, stopped).in_processes(self._workers[: first.jobs - 1])
+            return _SideBySide(requests, stopped).in_processes(self._workers_for(first.jobs))
         if first.jobs > 1:
             return _SideBySide(requests, stopped).in_threads(first.jobs)
         return (

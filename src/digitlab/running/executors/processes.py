@@ -30,7 +30,7 @@ class Worker:
         due = time.monotonic() + WORTHWHILE_SECONDS
         while not is_needless():
             if self._pipe is None and time.monotonic() >= due:
-                self._start()
+                self.start()
             if self._pipe and (self._is_ready or self._pipe.poll()):
                 with contextlib.suppress(EOFError, OSError):
                     self._is_ready = self._is_ready or self._pipe.recv()
@@ -38,7 +38,7 @@ class Worker:
             time.sleep(POLL_SECONDS)
         return False
 
-    def _start(self) -> None:
+    def start(self) -> None:
         from loky.backend import get_context
 
         # Unlike multiprocessing's, loky's processes do not run the user's script again.
@@ -102,7 +102,9 @@ class Worker:
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the study, which then says STOP.
     sys.stdout = sys.stderr  # What the user's code prints must not spoil `--json`.
-    import digitlab.engines.pytorch  # noqa: F401  It takes seconds, in which no run should wait.
+    import torch
+
+    torch.optim.SGD([torch.zeros(1)])  # Loading and the first optimiser take seconds.
 
     datasets: dict[str, Dataset] = {}
     with contextlib.suppress(EOFError, OSError):
