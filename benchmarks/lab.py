@@ -37,6 +37,23 @@ SLIDE = """(value) => new Promise((resolve) => {
   Object.assign(slider, { value }).dispatchEvent(new Event("input", { bubbles: true }));
   requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - started)));
 })"""
+# From moving a condition's slider until the accuracy at its new place is painted.
+BREAK = """([name, value]) => new Promise((resolve) => {
+  const [slider, started] = [document.querySelector(`#slider-${name}`), performance.now()];
+  const shown = () => slider.parentElement.querySelector("strong").textContent === String(value);
+  const done = () => resolve(performance.now() - started);
+  const painted = () => requestAnimationFrame(() => setTimeout(done));
+  new MutationObserver(() => shown() && painted())
+    .observe(document.body, { subtree: true, childList: true, characterData: true });
+  Object.assign(slider, { value }).dispatchEvent(new Event("input", { bubbles: true }));
+})"""
+MOVES = {
+    "shift": (1, 2, 3, -4),
+    "turn": (10, 30, 50, -70),
+    "noise": (0.1, 0.25, 0.5, 1),
+    "attack": (0.01, 0.05, 0.11, 0.3),
+    "prune": (0.3, 0.51, 0.75, 0.9),
+}
 UNFOLD_HEALTH = """() => {
   const timer = setInterval(() => {
     document.querySelector("#health")?.setAttribute("open", "");
@@ -45,7 +62,7 @@ UNFOLD_HEALTH = """() => {
 }"""
 EXPERIMENTS = {
     "six runs of small": {"preset": "small", "plan": "baseline", "seeds": "3"},
-    "starter for 40 epochs": {"preset": "starter", "epochs": "40", "seeds": "1"},
+    "starter for 40 epochs": {"preset": "starter", "epochs": "40", "seeds": "1", "measure": "loss"},
 }
 
 
@@ -72,7 +89,7 @@ def lab(home: str) -> Iterator[str]:
 
 def press_run(page: Page, url: str) -> None:
     page.goto(url)
-    page.wait_for_selector("#training .tile")
+    page.wait_for_selector("#training .tile", timeout=90_000)
     page.click("#run")
 
 
@@ -103,6 +120,14 @@ def film_milliseconds(page: Page, url: str) -> tuple[list[float], list[float]]:
     page.click("#health summary")
     page.wait_for_selector("#play:text('Play')")
     return firsts, [page.evaluate(SLIDE, at) for at in range(0, 35, 2)]
+
+
+def condition_milliseconds(page: Page, url: str) -> list[float]:
+    press_run(page, url)
+    page.wait_for_selector("#state:text('Finished')", timeout=90_000)
+    page.click("nav [data-tab=inspect]")
+    page.wait_for_selector("#borne")
+    return [page.evaluate(BREAK, [name, at]) for name, places in MOVES.items() for at in places]
 
 
 def stop_milliseconds(page: Page, url: str) -> list[float]:
@@ -136,7 +161,12 @@ if __name__ == "__main__":
             print(f"{name}, with the page open: {share:.0%} of the command line's speed")
         for name, times in (
             ("from Run to the first frame", first_frames),
-            ("the slider", slides),
+            ("the film's slider", slides),
+            ("a condition's slider, starter", condition_milliseconds(page, url)),
+            (
+                "a condition's slider, classic",
+                condition_milliseconds(page, f"{url}&preset=classic"),
+            ),
             ("Stop", stop_milliseconds(page, url)),
             ("a filter, 48 runs loaded", filter_milliseconds(page, url, home)),
         ):

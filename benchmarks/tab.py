@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from contenders import Workload
-from lab import RUN_TO_FIRST_FRAME, chromium
+from lab import CLICK_TO_CHANGE, RUN_TO_FIRST_FRAME, chromium, condition_milliseconds
 from timing import announce
 
 from digitlab.web import site
@@ -97,6 +97,15 @@ def responsiveness(url: str) -> None:
         page.wait_for_selector("#state:text('Finished')")
         print(f"before the first result: {sum(Counting.sent) / 1e6:.2f} MB")
         print(f"from Run to the first frame: {first:.0f} ms")
+        for preset in ("starter", "classic"):
+            times = condition_milliseconds(page, f"{url}?preset={preset}")
+            middle, longest = statistics.median(times), max(times)
+            print(
+                f"a condition's slider, {preset}: median {middle:.0f} ms, longest {longest:.0f} ms"
+            )
+        for view, panel in (("compare", "earlier"), ("lessons", "lessons")):
+            taken = page.evaluate(CLICK_TO_CHANGE, [f"nav [data-tab={view}]", f"#{panel}", None])
+            print(f"opening {view}: {taken:.0f} ms")
         page.goto(f"{url}?preset=small&epochs=500")
         page.click("#run", timeout=90_000)
         page.click("#health summary")

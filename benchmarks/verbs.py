@@ -82,7 +82,7 @@ def training_rows() -> Iterator[Row]:
 
 def stored_rows(size: str, id: str, run: str, folder: Path) -> Iterator[Row]:
     opened, bundle = {"id": id}, digitlab.export(id, folder / f"{size}.digitlab")
-    panels = ["bar", "status", "curves", "results", "digits", "explain"]
+    panels = ["bar", "status", "tries", "curves", "results", "digits", "explain"]
     yield Row(
         f"show, {size}",
         ["show", id],
@@ -95,6 +95,24 @@ def stored_rows(size: str, id: str, run: str, folder: Path) -> Iterator[Row]:
         lambda: digitlab.evaluate(run, [1]),
         ask("view", {"id": run, "removed": 1}, panels=["digits"]),
     )
+    yield Row(
+        f"evaluate, attacked, {size}",
+        ["evaluate", run, "--under=attack=0,0.1,0.2"],
+        lambda: digitlab.evaluate(run, under="attack=0,0.1,0.2"),
+        ask("view", {"id": run, "condition": "attack", "amount": 0.1}, panels=["breaking"]),
+    )
+    yield Row(
+        f"show, turned, {size}",
+        ["evaluate" if id == run else "show", id, "--under=turn=30"],
+        partial(digitlab.evaluate if id == run else digitlab.load, id, under="turn=30"),
+    )
+    yield Row(
+        f"compare, {size}",
+        ["compare", id, run],
+        lambda: str(digitlab.compare(id, run)),
+        ask("view", {"ticked": f"{id},{run}"}, panels=["together"]),
+    )
+    yield Row(f"compare a file, {size}", ["compare", bundle], lambda: str(digitlab.compare(bundle)))
     for suffix, subject in (("html", "report"), ("json", "json"), ("digitlab", "digitlab")):
         verb, path = "report" if suffix == "html" else "export", folder / f"out.{suffix}"
         yield Row(

@@ -117,6 +117,7 @@ CHANGES = {
         slider=(0, 0.3, 0.01),
     ),
 }
+ALIKE_FOR_ALL = ("shift", "turn", "noise")
 
 
 class Condition(NamedTuple):
@@ -149,6 +150,11 @@ class Condition(NamedTuple):
                 CHANGES[name].check(value, spec, data)
             except ValueError as error:
                 raise SettingError(UNDER, f"{name} {getattr(error, 'problem', error)}") from None
+
+    def apart(self) -> tuple["Condition", "Condition"]:
+        """Return the changes that give every model the same images, and then the others."""
+        alike = tuple(each for each in self.values if each[0] in ALIKE_FOR_ALL)
+        return Condition(alike), Condition(tuple(e for e in self.values if e not in alike))
 
     def model_from(self, model: Model) -> Model:
         for change, value in self._acting:

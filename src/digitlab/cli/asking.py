@@ -8,7 +8,16 @@ import typer
 
 import digitlab
 from digitlab.cli.console import note, print_json, say
-from digitlab.cli.options import Checkpoint, Id, Json, Output, OwnModels, given, with_options
+from digitlab.cli.options import (
+    Checkpoint,
+    Id,
+    Json,
+    Output,
+    OwnModels,
+    given,
+    start_loading,
+    with_options,
+)
 from digitlab.settings.options import (
     CHECKPOINT,
     DATA_SETTINGS,
@@ -47,6 +56,7 @@ def show(
     **options: Any,
 ) -> None:
     """Show a run and its history, or a study in full, perhaps judged by another question."""
+    start_loading(bool(options["under"]))
     from digitlab.cli.run_text import print_summary, print_view
     from digitlab.cli.study_text import print_study
     from digitlab.views.tables import history
@@ -99,6 +109,7 @@ def evaluate(
     **drawing: Any,
 ) -> None:
     """Score a run, or each run of a study, under other conditions or on new data."""
+    start_loading()
     from digitlab.cli.run_text import print_evaluations
     from digitlab.exports.writing import check_not_input
 

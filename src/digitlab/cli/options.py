@@ -107,3 +107,11 @@ def with_options(panel: str, settings: Iterable[Setting]) -> Callable[[Command],
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value not in (None, [])}
+
+
+def start_loading(is_likely_needed: bool = True) -> None:
+    """Unpack MNIST on another core, while this one imports the rest of the package."""
+    if is_likely_needed:
+        from digitlab.data import mnist
+
+        mnist.load_in_background()

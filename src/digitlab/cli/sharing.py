@@ -8,7 +8,7 @@ import typer
 
 from digitlab.cli.asking import ASKING_AGAIN, loaded
 from digitlab.cli.console import complain, note, print_json, say
-from digitlab.cli.options import Checkpoint, Id, Json, OwnModels, given, with_options
+from digitlab.cli.options import Checkpoint, Id, Json, OwnModels, given, start_loading, with_options
 from digitlab.errors import InputError
 from digitlab.settings.options import FIGURE, FIGURE_SETTINGS, FORMAT, TABLE, WITH_CODE, WITH_DATA
 from digitlab.wording import listed
@@ -72,6 +72,7 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Take in runs and studies that were exported elsewhere."""
+    start_loading()
     from digitlab.exports.bundles.importing import import_path
     from digitlab.store import Store
 
@@ -105,6 +106,7 @@ def report(
     **options: Any,
 ) -> None:
     """Explain a run, or sum up a study, in one file."""
+    start_loading()
     from digitlab.views.tables import in_full
 
     found = loaded(id, model, options)

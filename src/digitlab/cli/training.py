@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import digitlab
-from digitlab.cli.options import Id, Json, given, with_options
+from digitlab.cli.options import Id, Json, given, start_loading, with_options
 from digitlab.settings.options import (
     BACKEND,
     DATA_SETTINGS,
@@ -34,15 +34,8 @@ Scheduler = Annotated[
 @with_options("Options", [NAME])
 def train(as_json: Json = False, **options: Any) -> None:
     """Train one network, and test it."""
-    _start_loading(options)
+    start_loading(not options.get("data"))
     _follow(digitlab.train, as_json, **options)
-
-
-def _start_loading(options: dict[str, Any]) -> None:
-    if not options.get("data"):
-        from digitlab.data import mnist
-
-        mnist.load_in_background()
 
 
 def _follow(verb: Callable[..., Any], as_json: bool, **options: Any) -> None:
@@ -93,7 +86,7 @@ def study(
 ) -> None:
     """Compare configurations on matched seeds, and give a verdict."""
     options |= {"configurations": config or None, "vary": vary or None, "tune": tune or None}
-    _start_loading(options)
+    start_loading(not options.get("data"))
     _follow(digitlab.study, as_json, file=file, scheduler=scheduler, **options)
 
 

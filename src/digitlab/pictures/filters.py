@@ -70,17 +70,16 @@ def bounds(mask: Array) -> tuple[slice, slice]:
 def connected(mask: Array) -> Array:
     """Gives pixels that touch, also at a corner, one number; and the background 0."""
     starts = mask & ~np.pad(mask, ((0, 0), (1, 0)))[:, :-1]
-    runs = np.cumsum(starts).reshape(mask.shape) * mask  # numbers each row's unbroken stretches
-    below = np.pad(runs[1:], ((0, 0), (1, 1)))
-    upper = np.tile(runs[:-1], 3)
-    lower = np.hstack([below[:, shift : shift + mask.shape[1]] for shift in range(3)])
-    touching = (upper > 0) & (lower > 0)
-    upper, lower, root = upper[touching], lower[touching], np.arange(runs.max() + 1)
-    while (apart := root[upper] != root[lower]).any():
-        upper, lower = upper[apart], lower[apart]
-        np.minimum.at(
-            root, np.maximum(root[upper], root[lower]), np.minimum(root[upper], root[lower])
-        )
+    # This numbers each row's unbroken stretches.
+    runs = np.cumsum(starts, dtype=np.int32).reshape(mask.shape) * mask
+    # Of two stretches that touch, the one that starts later does so at its start.
+    (rows, columns), framed = np.nonzero(starts), np.pad(runs, 1)
+    other = framed[rows + np.array([[0], [0], [2], [2]]), columns + np.array([[0], [1], [0], [1]])]
+    own = np.broadcast_to(np.arange(1, len(rows) + 1), other.shape)[other > 0]
+    other, root = other[other > 0], np.arange(len(rows) + 1)
+    while (apart := root[own] != root[other]).any():
+        own, other = own[apart], other[apart]
+        np.minimum.at(root, np.maximum(root[own], root[other]), np.minimum(root[own], root[other]))
         while (root[root] != root).any():
             root = root[root]
     return np.asarray(root[runs])

@@ -1,15 +1,15 @@
 """Measures a study's runs by its own question, or by one that is asked afterwards."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from digitlab.analysis.conditions import one_condition
-from digitlab.analysis.measuring import values_of
+from digitlab.analysis.measuring import Values, values_of
 from digitlab.analysis.model import Model, needs_code
-from digitlab.data.dataset import Dataset
+from digitlab.data.dataset import Dataset, Part
 from digitlab.data.split import split
 from digitlab.errors import CodeError, InputError, SettingError
 from digitlab.running.user_objects import UserObjects
@@ -29,6 +29,7 @@ class Measurer:
     def __init__(self, study: StudyRuns, objects: UserObjects) -> None:
         design = study.record.design
         self._study, self._condition = study, one_condition(design.under)
+        self._altered: tuple[Hashable, Part] | None = None  # the last run's test images
         self._measure = objects.measure(design.measure_name)
         if is_code(design.measure):
             code = objects.code_for({MEASURE: design.measure})[MEASURE]
@@ -37,6 +38,20 @@ class Measurer:
     def on_validation(self, model: Model, data: Dataset) -> float:
         part = data.pool.take(split(data, model.record.spec).validation)
         return float(values_of(self._measure, model, part, self._condition).mean())
+
+    def _on_test(self, model: Model, run: StoredRun) -> Values:
+        """Take the measure. Runs that share their test images share the altered ones too."""
+        (alike, own), key = (
+            self._condition.apart(),
+            (run.record.data.reuse_key, run.record.spec.test_images),
+        )
+        if self._altered is None or self._altered[0] != key:
+            part = run.test_part()
+            self._altered = (
+                key,
+                Part(np.concatenate(list(alike.images_for(model, part))), part.labels),
+            )
+        return values_of(self._measure, model, self._altered[1], own)
 
     def add(self, run: StoredRun | None, checkpoints: Sequence[str]) -> None:
         """Measure a run. If the user's code fails, keep the cause in place of the value."""
@@ -50,7 +65,7 @@ class Measurer:
             try:
                 if study.record.design.is_grid:
                     found["validation"] = self.on_validation(model, run.dataset)
-                values = values_of(self._measure, model, run.test_part(), self._condition)
+                values = self._on_test(model, run)
                 study.by_image[key], found["test"] = values, float(np.mean(values))
             except (CodeError, SettingError) as error:
                 found = {"problem": error.message}
