@@ -18,7 +18,7 @@ from digitlab.web.lab.page_state import PageState
 from digitlab.web.lab.panels.digits import chosen_image
 
 IMAGES = 1_000
-SECONDS_FOR_THE_CURVE = 0.02  # in one request; the page asks again until the curve is whole
+SECONDS_FOR_THE_CURVE = 0.015  # in one request; the page asks again until the curve is whole
 MOST_POINTS = 21
 
 
@@ -59,10 +59,9 @@ def values(page: PageState) -> dict[str, Any] | None:
     known = opened.under_conditions.setdefault((cell, view.checkpoint, page.removed, name), {})
     spread = notches[:: -(-len(notches) // MOST_POINTS)]
     missing = [each for each in dict.fromkeys([amount, 0, *spread, high]) if each not in known]
-    started = perf_counter()
-    while missing and (
-        missing[0] in (amount, 0) or perf_counter() - started < SECONDS_FOR_THE_CURVE
-    ):
+    # While the slider moves, only its own place is measured.
+    due = perf_counter() + SECONDS_FOR_THE_CURVE * (amount in known)
+    while missing and (missing[0] in (amount, 0) or perf_counter() < due):
         logits = condition(value := missing.pop(0)).logits(model, sample)
         known[value] = float(np.mean(logits.argmax(axis=1) == sample.labels))
 

@@ -10,7 +10,7 @@ import { Player } from "./player.js";
  * @typedef {Progress & {panels: Record<string, string>, defaults: Record<string, string>, linked: string[], notice: string, film: import("./player.js").FilmUpdate}} Drawing
  */
 
-const POLL_MS = { stopping: 40, filming: 100, training: 500, idle: 2000 };
+const POLL_MS = { stopping: 40, unfinished: 40, filming: 100, training: 500, idle: 2000 };
 /** What a page keeps of its state when it opens another study. */
 const PLACE = ["tab", "lesson", "search", "ticked", "earlier"];
 /** Safari refuses to change the address as often as a slider moves. */
@@ -236,7 +236,8 @@ export class Client {
     const now = this.progress;
     let wait = now?.busy ? POLL_MS[now.stopping ? "stopping" : "training"] : POLL_MS.idle;
     if (this.#player.isRunningOut(now?.busy)) wait = Math.min(wait, POLL_MS.filming);
-    if (now && (this.#drawn.stage !== this.#stage() || (!now.busy && this.#unfinished.length))) wait = 0;
+    if (!now?.busy && this.#unfinished.length) wait = POLL_MS.unfinished;
+    if (now && this.#drawn.stage !== this.#stage()) wait = 0;
     clearTimeout(this.#timer);
     if (this.#waiting.length) return; // The last of those will call this again.
     this.#timer = setTimeout(() => this.#poll(), this.#lost ? POLL_MS.idle : wait);
