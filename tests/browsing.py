@@ -24,7 +24,7 @@ QUIET = [
     "--js-flags=--wasm-tiering-budget=300000000",
 ]
 DESKTOP = {"width": 1400, "height": 900}
-expect.set_options(timeout=int(os.environ.get("XT", 30_000)))
+expect.set_options(timeout=30_000)
 
 
 def need(found, what):

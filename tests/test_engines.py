@@ -8,7 +8,7 @@ from engine_suite import CHECKS, NARROW, RESIDUAL, fingerprint, many_steps, trai
 
 from digitlab import machine
 from digitlab.data.dataset import Part
-from digitlab.engines import kernel, native, pytorch, reference, selection, webgpu
+from digitlab.engines import kernel, native, pytorch, reference, selection
 from digitlab.engines.features import FEATURES
 from digitlab.engines.protocol import Backend, EngineConfig, State
 from digitlab.engines.qualification import TOLERANCE, cases, outcome, qualify
@@ -20,8 +20,7 @@ from digitlab.model.transforms import Distortion
 NATIVE = [native.backend(name) for name in kernel.instruction_sets()]
 EVERYTHING = frozenset(FEATURES)
 USUAL = Requirements(frozenset({"optimizer adam", "activation relu"}))
-ON_A_DEVICE = [pytest.param(each.backend(), marks=pytest.mark.gpu) for each in (pytorch, webgpu)]
-BACKENDS = [reference.backend(), *NATIVE, *ON_A_DEVICE]
+BACKENDS = [reference.backend(), *NATIVE, pytest.param(pytorch.backend(), marks=pytest.mark.gpu)]
 
 
 def label(backend):

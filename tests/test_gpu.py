@@ -1,5 +1,6 @@
 """What the torch engine does beyond the engine suite, as far as a CPU can show it."""
 
+import contextlib
 import functools
 import re
 import subprocess
@@ -9,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from browsing import need
 from conftest import QUICK, QUICK_FLAGS, hashes, quick, quick_study
 from engine_suite import CHECKS, NARROW, many_steps
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from digitlab.data.mnist import INFO
-from digitlab.engines import gpus, pytorch, selection
+from digitlab.engines import gpus, pytorch, selection, webgpu
 from digitlab.engines.features import FEATURES
 from digitlab.engines.protocol import Backend, EngineConfig
 from digitlab.engines.pytorch.device import MAX_STREAMS, Device, Devices
@@ -78,9 +80,23 @@ def test_a_skipped_branch_costs_no_product():
     assert products == [17, 5]
 
 
+def need_webgpu():
+    with contextlib.suppress(EngineError):
+        return webgpu.backend()
+    return need(None, "a driver for WebGPU")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("check", CHECKS)
+def test_the_shader_outside_a_browser(check):
+    check(need_webgpu())
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("backend", ["torch", "webgpu"])
 def test_a_run_agrees_with_the_kernel_and_a_study_repeats(backend):
+    if backend == "webgpu":
+        need_webgpu()
     settings = {"drop_branches": "all", "dropout": 0.1, "augment": True, "lr": 1e-4}
     settings |= {"train_images": 60, "batch_size": 2, "epochs": 1}
     ours, kernel = quick(backend=backend, **settings), quick(**settings)
