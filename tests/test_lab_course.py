@@ -140,8 +140,8 @@ def test_after_a_restart_the_stopped_study_is_at_hand(page, server, slow_trainin
     with pytest.raises(KeyboardInterrupt):
         quick_study(name="long", on_event=lambda _: signal.raise_signal(signal.SIGINT))
     page.goto(server.url)
-    expect(page.locator("#latest")).to_have_text("Last time: long, which was stopped.")
-    page.locator(".masthead").get_by_text("Resume").dblclick()
+    expect(page.locator("#latest")).to_have_text("Your latest: long, which was stopped")
+    page.locator(".masthead").get_by_role("button", name="Resume").dblclick()
     expect(page.locator("#state")).to_have_text("Training")
     expect(page.locator("#bar")).to_be_focused()
     slow_training.hurry()

@@ -140,21 +140,23 @@ def side_by_side(entries: Sequence[Entry], checkpoint: str) -> Sheet:
         )
         cells.append(
             [
-                *(entry.name, entry.id, *[entry.data.name] * has_data),
-                *("" if value is None else as_text(value) for value in own.values()),
+                entry.name,
                 f"{entry.parameters:,}" if entry.parameters else "",
                 str(len(entry.completed)) if entry.completed else entry.status,
                 "–" if validation.mean is None else f"{validation.mean:.2%}",
                 *(_cell(mean, measure) for measure, mean in scores.items()),
+                *[entry.data.name] * has_data,
+                *("" if value is None else as_text(value) for value in own.values()),
+                entry.id,
             ]
         )
-    words = ["Name", "ID", *["Data"] * has_data, *(name.replace("_", " ") for name in settings)]
+    words = [*["Data"] * has_data, *(name.replace("_", " ") for name in settings), "ID"]
     numbers = ["Parameters", "Seeds", "Validation", *(f"Test {m.title}" for m in shown)]
     table = Table(
         f"Side by side, at the {checkpoint} checkpoint",
-        [*words, *numbers],
+        ["Name", *numbers, *words],
         cells,
-        "<" * len(words) + ">" * len(numbers),
+        "<" + ">" * len(numbers) + "<" * len(words),
         OVER_SEEDS * any(each.completed[1:] for each in entries),
     )
     series = [

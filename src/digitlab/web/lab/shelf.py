@@ -86,7 +86,7 @@ def title_of(study: StudyRuns) -> str:
     return shape_of(first, record.data) if record.size == 1 else record.description
 
 
-def outcome_of(study: StudyRuns, checkpoint: str = "selected") -> str:
+def outcome_of(study: StudyRuns, checkpoint: str) -> str:
     """Give the test accuracy, or the range of the configurations' means."""
     means = [
         sum(values) / len(values)

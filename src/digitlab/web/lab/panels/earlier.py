@@ -44,7 +44,15 @@ def values(page: PageState) -> dict[str, Any] | None:
     for record in found[: page.view.earlier]:
         study = shelf.with_runs(record)
         status = "training elsewhere" if record.id in training else record.status
-        items.append(Item(record, title_of(study), study.record.size, outcome_of(study), status))
+        items.append(
+            Item(
+                record,
+                title_of(study),
+                study.record.size,
+                outcome_of(study, study.criterion.checkpoint),
+                status,
+            )
+        )
     return {
         "items": items,
         "found": len(found),

@@ -30,6 +30,7 @@ export function save(content, filename) {
 
 /** @param {unknown} problem An error to show, or null to show none. @param {boolean} [isGoodNews] */
 export function report(problem, isGoodNews = false) {
+  if (problem instanceof TypeError) console.error(problem); // It is a fault of the page's own.
   const text = problem instanceof Error ? problem.message : String(problem ?? "");
   // A message may begin with a file's name, whose letters must stay as they are.
   const sentence = text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());

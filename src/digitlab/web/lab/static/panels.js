@@ -23,7 +23,8 @@ export function update(panel, html) {
 /** A control that has gone leaves the focus with its panel, and not at the top of the page. @param {Element} panel */
 function rescueFocus(panel) {
   const heir = document.querySelector(panel.getAttribute("data-then-focus") ?? `#${panel.id}`);
-  if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
+  // The form has a field called focus, which hides its method.
+  HTMLElement.prototype.focus.call(heir, { preventScroll: true });
 }
 
 /** Scripts fill some elements, whose content must stay. @param {Node} old @param {Node} fresh */
