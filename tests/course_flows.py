@@ -90,6 +90,7 @@ def hand_in(page):
     page.get_by_role("button", name="Why start from random").click()
     expect(page.locator("#find-out")).to_be_disabled()
     button(page, "No, it ends as well").click()
+    expect(page.locator("#find-out")).to_be_enabled()
     page.locator("#find-out").press("Enter")
     expect(page.locator("#answer")).to_contain_text(
         "Not this time. The answer is “It never learns”."

@@ -176,7 +176,7 @@ def test_a_verdict_names_its_winner_or_the_remedy_in_the_interfaces_words(comman
     clear = quick_study(vary={"lr": [0.1, 0.0001]}, seeds=4)
     assert clear.verdicts[0].text.startswith("lr=0.1 is better than lr=0.0001, by ")
     close = quick_study(vary={"momentum": [0.9, 0.89]}, seeds=2)
-    assert close.verdicts[0].text.startswith("Too close to call: they differ by at most ")
+    assert close.verdicts[0].text.startswith("No winner yet: they differ by at most ")
     assert 'use seeds="auto".' in close.verdicts[0].text
     assert "use --seeds auto." in command("show").out
     text = close.export(tmp_path / "s.md").read_text()

@@ -62,6 +62,7 @@ def test_a_corrected_name_replaces_the_old_and_namesakes_stay_apart(tmp_path):
     paths = [saved(s.hand_in(n), tmp_path / f"{at}.digitlab") for at, (s, n) in enumerate(handed)]
     table = digitlab.compare(*paths[::-1])
     assert [row["student"] for row in table.records()] == ["Anna", "Anna"]
+    assert "The work of Anna was also handed in as Ana." in str(table)
     assert "Anna came from 2 computers" in str(table)
 
 

@@ -13,6 +13,8 @@ from datafiles import digits, write_csv
 from PIL import Image
 from playwright.sync_api import expect
 
+import digitlab
+
 
 def test_a_student_tinkers_and_breaks_a_network(page, server, tmp_path):
     page.goto(server.url + flows.SMALL)
@@ -56,6 +58,9 @@ def test_a_lesson_is_kept_handed_in_and_collected(page, server, handed_in):
     page.goto(server.url + "lesson=zeros&guess=2")
     expect(page.locator("#guess")).to_have_text("Your guess: No, it ends as well")
     expect(page.get_by_label("Your name")).to_have_value("Zoë 李明 7")
+    page.get_by_label("A written answer").fill("A draft")
+    page.reload()
+    expect(page.get_by_label("A written answer")).to_have_value("A draft")
     button(page, "Next:").press("Enter")
     expect(page.locator("#lesson")).to_contain_text("Make a guess first")
     expect(page.locator("#lesson")).to_be_focused()
@@ -66,14 +71,20 @@ def test_a_lesson_is_kept_handed_in_and_collected(page, server, handed_in):
 
 
 def test_a_goal_is_reached_by_tinkering(page, server):
-    page.goto(server.url + "lesson=smallest&lr=0.08&widths=2")
-    button(page, "Build one").click()
+    page.goto(server.url + "lesson=smallest&label_noise=0.5")
+    button(page, "Start from the first network").click()
     page.click("#run")
     expect(page.locator("#answer")).to_contain_text("Not there yet")
     page.locator("#width-1").fill("48")
+    unfold(page, "More settings")
+    page.get_by_label("Deskew images").select_option("true")
     page.click("#run")
     expect(page.locator("#answer")).to_contain_text("Your best meets the goal")
     expect(page.locator("#answer")).to_contain_text("Parameters: 38,170")
+    assert {run.spec.label_noise for run in digitlab.runs()} == {0}
+    page.locator("#tries").get_by_text("784-32-10").click()
+    expect(page.locator("#answer")).to_contain_text("This try does not yet meet the goal")
+    expect(page.locator("#command")).not_to_contain_text("--deskew")
 
 
 def test_the_final_epoch_has_its_own_verdict_and_a_study_its_own_command(page, server):
@@ -161,6 +172,7 @@ def test_a_filter_decides_the_chosen_image_and_stays_in_its_own_view(page, serve
     page.select_option("#label", "8")
     expect(page.locator("#chosen")).to_contain_text("Label 8")
     go(page, "Train")
+    expect(page.locator("#next-shape")).to_contain_text("Run would train 784-32-10")
     expect(page.locator("#training-matches")).to_have_text("600 images")
     go(page, "Compare")
     page.click("#export summary")

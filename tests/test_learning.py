@@ -221,6 +221,7 @@ def test_a_teachers_lesson_comes_first_and_is_answered_from_the_results(tmp_path
             "quantities.q: under knows",
         ),
         ("[settings]", "quantities.q = { class = 11 }\n[settings]", "quantities.q: class must"),
+        ("silenced.accuracy - ", "plain.accuracy-", "effect takes a quantity from itself"),
         ("[settings]", "goal = { at_least = 9 }\n[settings]", "configurations is not for"),
         ('"Guess."', '"Guess.', "is not TOML"),
         ("epochs = 1", 'range = "0.1..1"', "range needs tune"),
@@ -367,3 +368,20 @@ def test_a_lesson_quotes_any_measure_under_any_condition(tmp_path):
     )
     threes = clean.per_class_accuracy["3"]
     assert f"{turned.loss:.2f}, {threes:.1%}, {clean['weight_norm']:.2f} against" in shown
+
+
+@pytest.mark.parametrize(
+    ("goal", "problem"),
+    [
+        ("at_least = 0.9", "in percent"),
+        ("at_least = 900", "in percent"),
+        ("at_least = 90, at_most = 80", "at_least is above"),
+        ('at_least = 90, fewest = "images"', "leaves no choice"),
+        ('fewest = "seconds"', "needs at_least"),
+    ],
+)
+def test_a_goal_that_makes_no_sense_is_refused(goal, problem, tmp_path):
+    text = f'title = "A"\nquestion = "B"\ngoal = {{ {goal} }}\nsettings.train_images = 500'
+    (file := tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(InputError, match=problem):
+        lessons.from_files([file])

@@ -1,24 +1,19 @@
 """A study of the user's code, shared with another process."""
 
 import os
-import random
 import signal
 import threading
-import time
 
-import numpy as np
+import own_losses
 import pytest
-import torch
 from conftest import hashes, quick_study
 from datafiles import digits
-from torch import nn
+from own_losses import leaving_traces
 
 import digitlab
 from digitlab.running.executors import LocalExecutor, processes
 from digitlab.running.trainer import Update
 from digitlab.training.observers import Progress
-
-HERE = os.getpid()
 
 
 @pytest.fixture(scope="module")
@@ -38,17 +33,6 @@ def ready(worker, monkeypatch):
     monkeypatch.setattr(LocalExecutor, "__init__", with_the_worker)
     monkeypatch.setattr(LocalExecutor, "close", lambda _: None)
     assert worker.wait_until_ready(lambda: False)
-
-
-def leaving_traces(folder):
-    """Return a loss that is a closure, as in a notebook, and draws from every generator."""
-
-    def noisy(logits, labels):
-        (folder / str(os.getpid())).touch()
-        scale = random.random() + np.random.rand() + torch.rand(())  # noqa: NPY002
-        return scale * nn.functional.cross_entropy(logits, labels)
-
-    return noisy
 
 
 def test_any_number_of_jobs_gives_the_same_weights(tmp_path):
@@ -74,28 +58,16 @@ def test_a_stop_reaches_the_other_process_and_its_run_resumes(tmp_path):
     assert hashes(digitlab.resume(code=loss, jobs=2)) == hashes(quick_study(**options, jobs=1))
 
 
-def test_code_that_cannot_travel_or_would_differ_there_stays_here():
-    lock = threading.Lock()
-
-    def locked(logits, labels):
-        with lock:
-            return nn.functional.cross_entropy(logits, labels)
-
-    def set_up_here(logits, labels, here=HERE):
-        return nn.functional.cross_entropy(logits, labels) * (1 + (os.getpid() == here))
-
-    for loss in (locked, set_up_here):
+def test_code_that_cannot_travel_or_would_differ_there_stays_here(monkeypatch):
+    losses = own_losses.holding(threading.Lock()), own_losses.doubled_in(os.getpid())
+    for loss in (*losses, own_losses.scaled_in_whole_batches):
+        monkeypatch.setattr(own_losses, "LATE_SCALE", 1 if loss in losses else 3)
         alone, shared = (quick_study(loss=loss, seeds=3, jobs=jobs) for jobs in (1, 2))
         assert (shared.status, hashes(shared)) == ("completed", hashes(alone))
 
 
 def test_a_process_that_dies_fails_its_run_alone(monkeypatch):
-    def fatal(logits, labels, here=HERE):
-        if len(labels) > 2 and os.getpid() != here:
-            os._exit(1)
-        time.sleep(0.005)
-        return nn.functional.cross_entropy(logits, labels)
-
+    fatal = own_losses.fatal_outside(os.getpid())
     monkeypatch.setattr(processes, "WORTHWHILE_SECONDS", 600)
     runs = quick_study(loss=fatal, seeds=3, jobs=2).runs
     assert sorted(run.status for run in runs) == ["completed", "completed", "failed"]

@@ -89,3 +89,16 @@ def test_a_study_of_an_earlier_recipe_keeps_it_in_its_command(preset, command):
     again = command(*shlex.split(opened.command)[1:], "--json").json
     assert [(run["id"], run["reused"]) for run in again["runs"]] == [(study.runs[0].id, True)]
     assert "no focus" in opened.runs[0].record.description
+
+
+def test_a_study_that_the_earlier_search_tuned_repeats_with_its_values(command):
+    study = quick_study(vary={"optimizer": ["sgd", "adam"]}, plan="baseline", seeds=1, epochs=1)
+    document = json.loads((path := Store().root / "studies" / study.id / "study.json").read_text())
+    for trial in (trial for each in document["tunings"] for trial in each["trials"]):
+        trial["runs"] = ["0123456789"]
+    path.write_text(json.dumps(document))
+    again = command(*shlex.split(digitlab.load(study.id).command)[1:], "--json").json
+    assert (again["tunings"], [run["id"] for run in again["runs"]]) == (
+        [],
+        [r.id for r in study.runs],
+    )

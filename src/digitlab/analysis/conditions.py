@@ -38,6 +38,7 @@ class Change(NamedTuple):
     # The last argument is the place of the first of these images among all that are scored.
     of_images: Callable[[Model, Part, Any, int], Images] | None = None
     check: Callable[[Any, Spec, DataInfo], object] = lambda *_: None  # It raises a ValueError.
+    about: str = ""  # for a newcomer, where the title is not enough
     slider: tuple[float, float, float] | None = None  # its ends and its step
 
 
@@ -83,6 +84,7 @@ CHANGES = {
         kinds.fraction("a share from 0 to 1", lambda share: 0 <= share <= 1),
         "with a share of {} of each layer's weights, the smallest in size, set to zero",
         of_model=altering.pruned,
+        about="The smallest weights are set to zero.",
         slider=(0, 0.99, 0.03),
     ),
     "shift": Change(
@@ -109,11 +111,12 @@ CHANGES = {
         slider=(0, 1, 0.05),
     ),
     "attack": Change(
-        "Attack (size of the step)",
+        "Attack (size of the change)",
         kinds.fraction("a number from 0 to 1,000", lambda size: 0 <= size <= 1000),
         "after one step of {} along the sign of each run's own gradient at the input (FGSM)",
         of_images=altering.attacked,
         check=_at_most(1),
+        about="Each input moves this far, whichever way misleads the network.",
         slider=(0, 0.3, 0.01),
     ),
 }

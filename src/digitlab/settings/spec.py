@@ -67,6 +67,7 @@ AUGMENTED = Condition(lambda spec: spec.augment, "while augment is off")
 NEW_WEIGHTS = Condition(lambda spec: spec.start_from == NONE, "when starting from other weights")
 ANY_CODE = Condition(lambda spec: bool(spec.all_code), "without any code of your own")
 BY_EPOCHS = Condition(lambda spec: spec.steps is None, "while steps is set")
+SECOND_EPOCH = Condition(lambda spec: bool(spec.steps) or spec.epochs > 1, "in a single epoch")
 
 
 class Spec(msgspec.Struct, frozen=True, kw_only=True):
@@ -216,6 +217,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             title="Focus on hard images",
             group=TRAINING,
             older=False,
+            needs=(SECOND_EPOCH,),
         ),
     ] = False
     seed: Annotated[

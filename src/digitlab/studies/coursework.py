@@ -60,6 +60,7 @@ class Mark(NamedTuple):
     hand_in: HandIn
     study: str
     attempt: Attempt
+    earlier_names: tuple[str, ...]  # under which the same work was handed in
 
 
 def read_hand_in(folder: Path) -> HandIn:
@@ -94,13 +95,15 @@ def hand_in(store: Store, student: str, written: str, attempts: dict[str, Attemp
 def marks(hand_ins: Iterable[HandIn]) -> list[Mark]:
     """Return a row for each student and lesson, from the latest file that has it.
 
-    A study that a later file holds again is the same work, even under a corrected name.
+    A study that a later file holds again is the same work, even under another name.
     """
     latest: dict[str, Mark] = {}
     for each in sorted(hand_ins, key=lambda each: each.created):
         for study, attempt in each.attempts.items():
-            latest.pop(study, None)
-            latest[study] = Mark(each, study, attempt)
+            before = latest.pop(study, None)
+            names = (*before.earlier_names, before.hand_in.student) if before else ()
+            others = (name for name in names if name.casefold() != each.student.casefold())
+            latest[study] = Mark(each, study, attempt, tuple(dict.fromkeys(others)))
     by_lesson = {
         (mark.hand_in.student.casefold(), mark.hand_in.sender, mark.attempt.lesson): mark
         for mark in latest.values()

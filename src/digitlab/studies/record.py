@@ -1,5 +1,6 @@
 """What a study stores: its design and its runs' IDs. Every statistic is computed from the runs."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -13,6 +14,7 @@ from digitlab.analysis.measuring import Values
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import StoreError
 from digitlab.settings.description import changes_from_preset
+from digitlab.settings.kinds import LONGEST_NAME
 from digitlab.store import OWN_FILES, Listing, Store, files
 from digitlab.store.run import StoredAnswers, StoredRun
 from digitlab.studies.coursework import Attempt
@@ -106,9 +108,30 @@ class StudyRecord(msgspec.Struct, kw_only=True):
         return all(each.bundled for each in self.datasets)
 
     @property
+    def was_tuned_otherwise(self) -> bool:
+        """Whether version 0.2's search chose its values, which today's might not find again."""
+        by_stored_runs = {t.setting for t in self.tunings if any(each.runs for each in t.trials)}
+        return bool(by_stored_runs) and {t.setting for t in self.tunings} == {*self.layout.ranges}
+
+    @property
+    def _design_as_tuned(self) -> Design:
+        """A design that names each configuration with the values that were chosen for it."""
+        design, named = self.design, {}
+        shared = [*design.vary, *["drop_branches"] * (design.plan != "single")]
+        for at, each in enumerate(self.layout.configurations, 1):
+            name = re.sub(r"[\s=,]+", "-", each.label)[: LONGEST_NAME - 6]
+            own = {setting: getattr(each.spec, setting) for setting in (*shared, *each.tuned)}
+            named[f"{name}-{at}" if name in named else name] = (
+                design.configurations.get(each.name, {}) | own
+            )
+        return msgspec.structs.replace(
+            design, configurations=named, vary={}, tune={}, plan="single", order=()
+        )
+
+    @property
     def command(self) -> str:
         is_usual = self.backend in ("auto", "native", "webgpu")
-        design = self.design
+        design = self._design_as_tuned if self.was_tuned_otherwise else self.design
         if self.declared:
             design = msgspec.structs.replace(design, **msgspec.structs.asdict(self.declared))
         return design.command(**{} if is_usual else {"backend": self.backend})

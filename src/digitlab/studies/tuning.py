@@ -77,13 +77,13 @@ class Search:
 
     def result(self, configuration: str) -> Tuning:
         trials = self._ranked()
-        value = trials[0].value
+        value, is_scored = trials[0].value, trials[0].score is not None
         return Tuning(
             configuration=configuration,
             setting=self.setting,
             trials=sorted(trials, key=lambda trial: trial.value),
             value=value,
-            at_edge=value in (self._coarse[0], self._coarse[-1]) and value != 0,
+            at_edge=value in (self._coarse[0], self._coarse[-1]) and value != 0 and is_scored,
         )
 
     def _ranked(self) -> list[Trial]:

@@ -3,9 +3,10 @@
 import dis
 import functools
 import hashlib
+import importlib
 import inspect
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,21 @@ def source_of(given: Any) -> tuple[str, set[str]]:
     remarks = [f"# {name_of(given)}; the values that it uses have the hash {digest}."]
     remarks += [f"{UNKNOWN}: {what}." for what in dict.fromkeys(walk.unseen)]
     return "\n\n".join([*walk.texts, "\n".join(remarks)]), walk.modules
+
+
+def modules_behind(given: Any) -> set[str]:
+    """Return the user's modules that a callable is from, or that those import."""
+    return set(imports.hashes_of([_home_of(given)]))
+
+
+def hash_of_values_in(modules: Iterable[str]) -> str:
+    """Hash what these modules hold now, which a script may have changed since importing them."""
+    digest = hashlib.sha256()
+    for name in modules:
+        walk, held = _Walk(name), vars(importlib.import_module(name))
+        walk.visit({key: held[key] for key in sorted(held) if not key.startswith("__")}, 0)
+        digest.update("\n".join(walk.values).encode())
+    return digest.hexdigest()
 
 
 def _home_of(given: Any) -> str:

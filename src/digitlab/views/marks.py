@@ -19,7 +19,7 @@ def result_of(mark: Mark) -> str:
 
 
 def _row(mark: Mark) -> Row:
-    hand_in, study, attempt = mark
+    hand_in, study, attempt, earlier_names = mark
     answer = attempt.answer
     return {
         "student": hand_in.student,
@@ -32,6 +32,7 @@ def _row(mark: Mark) -> Row:
         "found": answer.text if answer else "",
         "written_answer": hand_in.written,
         "handed_in": hand_in.created.isoformat(timespec="seconds"),
+        "also_handed_in_as": "; ".join(earlier_names),
         "sender": hand_in.sender,
         "study": study,
     }
@@ -39,13 +40,21 @@ def _row(mark: Mark) -> Row:
 
 def sheet_of(hand_ins: Iterable[HandIn], without_lessons: Sequence[str] = ()) -> Sheet:
     rows = list(map(_row, marks(hand_ins)))
-    cells = [[row[name] for name in ("student", "title", "guess", "result")] for row in rows]
-    table = Table("Lessons handed in", ["Student", "Lesson", "Guess", "Result"], cells, "<<<<")
+    cells = [
+        [row["student"], row["title"], row["guess"] or row["found"], row["result"]] for row in rows
+    ]
+    table = Table(
+        "Lessons handed in", ["Student", "Lesson", "Guess or try", "Result"], cells, "<<<<"
+    )
     senders = Counter(name for name, _ in {(row["student"], row["sender"]) for row in rows})
     notes = [
         f"{name} came from {count} computers or browsers; the CSV’s column sender tells them apart."
         for name, count in sorted(senders.items())
         if count > 1
+    ]
+    renamed = {row["student"]: names for row in rows if (names := row["also_handed_in_as"])}
+    notes += [
+        f"The work of {name} was also handed in as {names}." for name, names in renamed.items()
     ]
     if without_lessons:
         notes.append(f"These hold no lesson: {wording.some(without_lessons, 30)}.")

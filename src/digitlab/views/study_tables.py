@@ -193,7 +193,13 @@ def tuning(findings: Findings, *, with_curves: bool = True) -> Table:
         chosen = f"{each.setting}={as_text(each.value)}" + (
             " (at the edge)" if each.at_edge else ""
         )
-        curve = ", ".join(f"{as_text(value)}: {score}" for value, score in scores.items())
+        most = max(trial.seeds for trial in each.trials)
+        has_finalists = any(trial.seeds < most for trial in each.trials)
+        curve = ", ".join(
+            f"{as_text(trial.value)}: {scores[trial.value]}"
+            + "*" * (has_finalists and trial.seeds == most)
+            for trial in each.trials
+        )
         rows.append(
             [each.configuration, chosen, scores[each.value], *([curve] if with_curves else [])]
         )
@@ -201,7 +207,8 @@ def tuning(findings: Findings, *, with_curves: bool = True) -> Table:
     headers += ["Each value tried"] if with_curves else []
     note = "Chosen on validation alone, on seeds that nothing else here uses."
     if any(trial.seeds == 1 for each in findings.tunings for trial in each.trials):
-        note += " The best few values got a second seed, and their mean decided."
+        note += " The best few values got a second seed, and their means decided."
+        note += " Those have a *, and the others are of one seed." * with_curves
     return Table("Tuning", headers, rows, "<<><"[: len(headers)], note)
 
 

@@ -79,7 +79,7 @@ def _outcome(verdict: Judgement, measure: Measure) -> str:
     if verdict.outcome == "equivalent":
         margin = f"which is within the margin of {amount(verdict.margin, measure)}"
         return f"As good as equal: they differ by at most {most} in {measure.title}, {margin}."
-    return f"Too close to call: they differ by at most {most} in {measure.title}."
+    return f"No winner yet: they differ by at most {most} in {measure.title}."
 
 
 def _figures(verdict: Judgement, measure: Measure) -> str:

@@ -1,15 +1,17 @@
 """Trains runs in another process, since in one process PyTorch's runs on the CPU take turns."""
 
 import contextlib
+import os
 import signal
 import sys
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from multiprocessing.connection import Connection
 
 from digitlab.data.dataset import Dataset
 from digitlab.running.executors import sending
 from digitlab.training import loop
+from digitlab.training.callables import hash_of_values_in, modules_behind
 from digitlab.training.loop import Event, Stopped
 from digitlab.training.record import Result
 from digitlab.training.request import RunRequest
@@ -58,16 +60,16 @@ class Worker:
             self._pipe = None
 
     def agrees_on(self, request: RunRequest) -> bool:
-        """Whether a small step of the user's code ends there as it does here, to the bit.
+        """Whether the user's code is the same there: its modules' values, and a small step.
 
-        It may not, if the code cannot be pickled or relies on something that was set up here.
+        It may not be, if it cannot be pickled or relies on something that was set up here.
         """
         assert self._pipe
         if (code := tuple(request.spec.all_code.items())) not in self._agreed:
             try:
-                self._send(TRY, request)
+                self._send(TRY, request, modules := _own_modules(request))
                 theirs = self._pipe.recv()
-                self._agreed[code] = bool(theirs) and theirs == request.try_code()
+                self._agreed[code] = bool(theirs) and theirs == _fingerprint(request, modules)
             except Exception:  # Pickling the user's objects can raise anything.
                 self._agreed[code] = False
         return self._agreed[code]
@@ -80,7 +82,7 @@ class Worker:
             while not isinstance(event, Result):
                 yield (event := self._pipe.recv())
                 if not is_told and (is_told := stopped()):
-                    self._pipe.send((STOP, b"", "", None))
+                    self._pipe.send((STOP, b"", "", None, ()))
         except (EOFError, OSError):
             self.close()
             result = Result(request.new_record())
@@ -89,18 +91,20 @@ class Worker:
             )
             yield result
 
-    def _send(self, command: int, request: RunRequest) -> None:
+    def _send(self, command: int, request: RunRequest, modules: Sequence[str] = ()) -> None:
         assert self._pipe
         info = request.data.info
         is_there = info.bundled or info.id in self._data_sent
-        self._pipe.send(
-            (command, sending.packed(request), info.id, None if is_there else request.data)
-        )
+        data = None if is_there else request.data
+        self._pipe.send((command, sending.packed(request), info.id, data, modules))
         self._data_sent.add(info.id)
 
 
 def _serve(pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the study, which then says STOP.
+    # Ctrl-C and the terminal's other signals are for the study, which then says STOP.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "setsid"):
+        os.setsid()
     sys.stdout = sys.stderr  # What the user's code prints must not spoil `--json`.
     import torch
 
@@ -110,18 +114,29 @@ def _serve(pipe: Connection) -> None:
     with contextlib.suppress(EOFError, OSError):
         pipe.send(True)
         while True:
-            command, packed, data_id, data = pipe.recv()
+            command, packed, data_id, data, modules = pipe.recv()
             if data:
                 datasets[data_id] = data
             if command == TRY:
-                pipe.send(_tried(packed, datasets.get(data_id)))
+                pipe.send(_tried(packed, datasets.get(data_id), modules))
             elif command == TRAIN:
                 for event in loop.train(sending.unpacked(packed, datasets.get(data_id)), pipe.poll):
                     pipe.send(event)
 
 
-def _tried(packed: bytes, data: Dataset | None) -> str | None:
+def _own_modules(request: RunRequest) -> list[str]:
+    all_code = [*request.code.values(), *request.tracked_code.values()]
+    names = {name for code in all_code for name in (*code.imports, *modules_behind(code.given))}
+    return sorted(names & sys.modules.keys())
+
+
+def _fingerprint(request: RunRequest, modules: Sequence[str]) -> object:
+    values, weights = hash_of_values_in(modules), request.try_code()
+    return weights and (values, weights)
+
+
+def _tried(packed: bytes, data: Dataset | None, modules: Sequence[str]) -> object:
     try:
-        return sending.unpacked(packed, data).try_code()
+        return _fingerprint(sending.unpacked(packed, data), modules)
     except Exception:  # The run then trains in the study's process, which tells what is wrong.
         return None

@@ -146,6 +146,8 @@ def tuning(study: StudyRuns, setting: str) -> Figure:
     layout = frame(setting.replace("_", " "), axis_title("Validation", measure))
     on_a_log_axis(layout, [trial.value for each in tunings for trial in each.trials])
     caption = "A star marks the value chosen, and a gap a trial that diverged."
+    if any(trial.seeds == 1 for each in tunings for trial in each.trials):
+        caption += " The best few are means of two seeds, and the others are of one."
     fit_losses(layout, traces, "y", measure)
     is_first = setting == study.record.tunings[0].setting
     name = "tuning" if is_first else f"tuning-{setting.replace('_', '-')}"

@@ -115,7 +115,7 @@ def what_goes(store: Store, id: str) -> str:
     parts = ["its weights and results"]
     if study is subject:
         parts = [f"{wording.counted(counts['runs'], 'run')} with weights and results"]
-    if study.record.lesson and not study.record.imported:
-        parts.append("your answer in that lesson")
+    if study.record.lesson and study.record.lesson.guess and not study.record.imported:
+        parts.append("your guess in that lesson")
     parts += [f"the stored copy of {data[each.name]}" for each in folders if each.name in data]
     return f"Delete “{title_of(study)}” for good? That removes {wording.listed(parts)}."

@@ -14,11 +14,12 @@ from digitlab.web.lab.lessons.quantities import OTHERS, TESTS, Quantity, Test
 USUAL_FIELDS = {"preset": "starter", "seeds": "3", "measure": "final-accuracy", **DIFFERING_FIELDS}
 REFERENCE = r"([^\s.:{}]+):?\.(\w+)"  # a configuration's name, and one of its quantities
 PLACEHOLDER = re.compile(rf"\{{{REFERENCE}\}}")
-EFFECT = re.compile(rf"\s*{REFERENCE}(?:\s+[-\u2013\u2212]\s+{REFERENCE})?\s*")
+EFFECT = re.compile(rf"\s*{REFERENCE}(?:\s*[-\u2013\u2212]\s*{REFERENCE})?\s*")
+Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 
 class Guess(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    text: Annotated[str, msgspec.Meta(min_length=1)]
+    text: Text
     below: float | None = None  # It is right if the effect is below this, and no earlier one is.
     usual: bool = False  # whether it is what nearly every seed shows
 
@@ -35,8 +36,8 @@ class Goal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    title: str
-    question: str
+    title: Text
+    question: Text
     configurations: list[str] = []
     effect: str = ""
     guesses: list[Guess] = []
@@ -58,7 +59,11 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The form's fields that it decides. A usual value gives way to whatever it says."""
         if self.goal:
             one_on_mnist = dict.fromkeys(("data", "configurations", "vary", "start_from"), "")
-            return one_on_mnist | {"plan": "single", "validation_images": "2000"} | self.given
+            return (
+                one_on_mnist
+                | {"plan": "single", "seeds": "1", "validation_images": "2000"}
+                | self.given
+            )
         lines = "\n".join(self.configurations)
         decided = set_by_every_configuration(lines)
         if "max_seeds" in self.given:

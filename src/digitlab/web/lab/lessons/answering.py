@@ -42,12 +42,17 @@ class _Values:
         value = asked.of_seeds(list(map(asked.of_run, runs))) if runs else math.nan
         return value if math.isfinite(value) else None
 
-    def written(self, name: str, quantity: str) -> str:
-        found = self.of(name, quantity)
-        return DIVERGED if found is None else self._lesson.quantity(quantity).form.format(found)
+    def written(self, name: str, quantity: str, *, finely: bool = False) -> str:
+        """Write a value; `finely`, so that a near miss does not read as the goal itself."""
+        found, form = self.of(name, quantity), self._lesson.quantity(quantity).form
+        return (
+            DIVERGED
+            if found is None
+            else form.replace(".1f", ".2f" if finely else ".1f").format(found)
+        )
 
     def filled_in(self, text: str) -> str:
-        return PLACEHOLDER.sub(lambda found: self.written(*found.groups()), text)
+        return PLACEHOLDER.sub(lambda found: self.written(found[1], found[2]), text)
 
 
 def answer(lesson: Lesson, study: StudyRuns, guess: str = "") -> Answer:
@@ -75,7 +80,7 @@ def _of_goal(lesson: Lesson, goal: Goal, values: _Values) -> Answer:
     reached = values.of(name, goal.quantity)
     is_met = reached is not None and goal.is_met_by(reached)
     text = " ".join(
-        f"{lesson.quantity(each).title}: {values.written(name, each)}."
+        f"{lesson.quantity(each).title}: {values.written(name, each, finely=True)}."
         for each in (goal.quantity, goal.fewest)
     )
     cost = values.of(name, goal.fewest)

@@ -22,6 +22,7 @@ LESSON_SETTINGS = [
     name for name in FIELDS if name not in ("data", "vary", "values", "configurations")
 ]
 FOR_A_QUESTION = ("configurations", "effect", "guesses", "answer")
+FIXED_BY = {"parameters": "widths", "images": "train_images", "steps": "steps"}
 Problems = Iterator[str]  # Each names its key, and only the first is read.
 
 
@@ -34,6 +35,8 @@ def from_files(paths: Iterable[Path]) -> dict[str, Lesson]:
     """Load a teacher's lessons, each named after its file."""
     lessons: dict[str, Lesson] = {}
     for path in (file for each in paths for file in (sorted(each.glob("*.toml")) or [each])):
+        if path.is_dir():
+            raise InputError(f"{path} holds no .toml file")
         lesson = _decoded(path)
         problems = ["another lesson has that name"] if path.stem in lessons else _problems(lesson)
         for problem in problems:
@@ -104,6 +107,15 @@ def _goal_problems(lesson: Lesson, goal: Goal, spec: Spec) -> Problems:
         yield "why cannot quote numbers in a lesson with a goal"
     for key, name in (("quantity", goal.quantity), ("fewest", goal.fewest)):
         yield from (f"goal.{key}: {each}" for each in _quantity_problems(lesson, name, spec))
+    bounds = [each for each in (goal.at_least, goal.at_most) if each is not None]
+    if bounds != sorted(bounds):
+        yield "goal.at_least is above at_most"
+    if lesson.quantity(goal.quantity).form.endswith("%") and (
+        0 < (goal.at_least or 0) < 1 or max(bounds) > 100
+    ):
+        yield f"goal: {goal.quantity} is in percent, up to 100; for nine in ten, write 90"
+    if FIXED_BY.get(goal.fewest) in lesson.given:
+        yield f"goal.fewest: settings.{FIXED_BY[goal.fewest]} leaves no choice of {goal.fewest}"
 
 
 def _question_problems(lesson: Lesson, specs: dict[str, Spec]) -> Problems:
@@ -116,6 +128,10 @@ def _question_problems(lesson: Lesson, specs: dict[str, Spec]) -> Problems:
         yield "guesses must be two or more, each with a text of its own"
     if sorted(set(bounds)) != [guess.below for guess in bounded] or last.below is not None:
         yield "guesses: each but the last needs below, and those must rise"
+    if sum(guess.usual for guess in lesson.guesses) > 1:
+        yield "guesses: only one may be usual"
+    if effect.group(1, 2) == effect.group(3, 4):
+        yield "effect takes a quantity from itself"
     used = [("effect", *effect.group(at, at + 1)) for at in (1, 3) if effect[at]]
     used += [("bars", name, quantity) for quantity in lesson.bars for name in specs]
     for key, text in (("answer", lesson.answer), ("why", lesson.why)):

@@ -42,7 +42,9 @@ class Test(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return 100 * (found.per_class_accuracy[str(self.of_class)] or 0)
 
         whose = "" if self.of_class is None else f" on {self.of_class}"
-        title = f"Test {measure.title}{whose}{self.under and f' under {self.under}'}"
+        title = (
+            f"Test {measure.title}{whose}{self.under and f', with {condition}'.replace('=', ' ')}"
+        )
         return Quantity(self.title or title, of_run, _form(measure))
 
 

@@ -1,6 +1,7 @@
 """The list of stored work, and whatever of it is ticked, side by side."""
 
 import contextlib
+import unicodedata
 from typing import Any, NamedTuple
 
 from digitlab.errors import InputError
@@ -28,14 +29,20 @@ def _matches(record: Record | StudyRecord, words: list[str]) -> bool:
         more = [shape_of(record.layout.configurations[0].spec, record.data)]
         more += [record.lesson.title] if record.lesson else []
     text = " ".join([record.id, record.name or "", record.description, record.status, *more])
-    return all(word in f"{text} {'imported' * bool(record.imported)}".casefold() for word in words)
+    return all(word in _plain(f"{text} {'imported' * bool(record.imported)}") for word in words)
+
+
+def _plain(text: str) -> str:
+    """Drop letter case and accents, so that zoe finds Zoë."""
+    letters = unicodedata.normalize("NFKD", text.casefold())
+    return "".join(each for each in letters if not unicodedata.combining(each))
 
 
 def values(page: PageState) -> dict[str, Any] | None:
     shelf, training, words = (
         page.shelf,
         page.store.in_training(),
-        page.view.search.casefold().split(),
+        _plain(page.view.search).split(),
     )
     our_own = page.session.study.record.id if page.session and page.busy else None
     records = [each for each in shelf.records if each.id != our_own]

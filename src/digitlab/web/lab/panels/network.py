@@ -3,7 +3,14 @@
 from typing import Any
 
 from digitlab.settings.kinds import MAX_LAYERS, MAX_WIDTH
+from digitlab.studies.side_by_side import shape_of
+from digitlab.web.lab.form import Experiment
 from digitlab.web.lab.page_state import PageState
+
+
+def _shapes_in(form: Experiment) -> set[tuple[tuple[int, ...], bool]]:
+    specs = [each.spec for each in form.layout.configurations] if form.layout else [form.spec]
+    return {(spec.widths, spec.residual) for spec in specs}
 
 
 def values(page: PageState) -> dict[str, Any] | None:
@@ -19,7 +26,13 @@ def values(page: PageState) -> dict[str, Any] | None:
         spec, data = opened.study.layout.spec(cell), opened.study.record.data_of(cell.configuration)
         gates = live.gates if live else []
         title = opened.label(cell) if opened.study.record.size > 1 else opened.study.record.name
-    has_one_shape = not layout or len({each.spec.widths for each in layout.configurations}) == 1
+    shapes = (
+        {(each.spec.widths, each.spec.residual) for each in layout.configurations}
+        if layout
+        else set()
+    )
+    has_one_shape = len(shapes) < 2
+    is_next = data.id == page.data.info.id and shapes <= _shapes_in(form)
     is_free = "widths" not in (*form.fixed, *form.overridden)
     return {
         "spec": spec,
@@ -27,8 +40,8 @@ def values(page: PageState) -> dict[str, Any] | None:
         "noun": data.noun,
         "title": title,
         "gates": gates,
-        "is_editable": has_one_shape and is_free and not page.busy and data.id == page.data.info.id,
-        "also": {} if spec.residual == form.spec.residual else {"residual": spec.residual},
+        "is_editable": has_one_shape and is_next and is_free and not page.busy,
+        "next_shape": not (is_next or page.busy) and shape_of(form.spec, page.data.info),
         "most_layers": MAX_LAYERS,
         "most_units": MAX_WIDTH,
         "problem": not opened and "widths" in form.errors and form.sentence("widths"),

@@ -12,19 +12,19 @@ const EDITS = {
 };
 
 /**
- * Returns the form's fields for the diagram once this control has acted.
+ * Returns the form's field for the diagram once this control has acted.
  * @param {HTMLElement} control A button that names its edit, or a width that has been typed.
  */
 export function editedShape(control) {
   const diagram = /** @type {HTMLElement} */ (control.closest(".layers"));
   const [inputs, at] = [[...diagram.querySelectorAll("input")], Number(control.dataset.layer)];
   const typed = inputs.map((input) => Math.round(Math.min(input.valueAsNumber, Number(input.max))));
-  const shown = typed.map((width, layer) => (width >= 1 ? width : Number(inputs[layer].defaultValue)));
+  const shown = typed.map((width, layer) => (width >= 1 ? width : Number(inputs[layer].dataset.shown)));
   let widths = EDITS[control.dataset.edit ?? ""]?.(shown, at) ?? shown;
   // A bypass cannot widen, so the other layers follow the one that was changed.
   if ("residual" in diagram.dataset && widths.length === shown.length)
     widths = widths.map((width, layer) => (layer < at ? Math.max : Math.min)(width, widths[at]));
   // A quick second click then starts from here, and not from what the lab last drew.
   if (widths.length === shown.length) for (const [layer, input] of inputs.entries()) input.value = `${widths[layer]}`;
-  return { ...Object.fromEntries(new URLSearchParams(diagram.dataset.also)), widths: widths.join(",") || "none" };
+  return { widths: widths.join(",") || "none" };
 }

@@ -168,9 +168,12 @@ const CLICKS = {
     Promise.all([look(client, { ...client.defaults, ...parse(query), tab: "train" }), run(client)]),
   async fill(client, query) {
     addHistoryEntry(null);
-    client.set({ ...client.defaults, ...parse(query), lesson: "" });
+    const fields = parse(query);
+    if ("id" in fields) client.open(fields.id);
+    client.set({ ...client.defaults, ...fields, ...(find("#lesson [data-goal]") ? {} : { lesson: "" }) });
     await client.ask("view");
-    reveal("#experiment");
+    find("#main").focus({ preventScroll: true });
+    reveal("id" in fields ? "#main" : "#experiment");
   },
   open,
   async delete(client, subject) {
@@ -282,6 +285,9 @@ export function start(transport, lab) {
     const { condition } = target.dataset;
     if (condition) attempt(look(client, { condition, amount: target.value }));
     if (target.id === "search") attempt(look(client, { search: target.value }));
+  });
+  find("#handin").addEventListener("input", ({ target }) => {
+    if (target instanceof HTMLTextAreaElement) sessionStorage.setItem(target.id, target.value);
   });
   find("#handin").addEventListener("submit", (event) => {
     event.preventDefault();

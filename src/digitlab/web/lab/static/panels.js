@@ -16,6 +16,9 @@ export function update(panel, html) {
   const focused = panel.contains(document.activeElement) ? document.activeElement : null;
   Idiomorph.morph(panel, html.trim(), { morphStyle: "innerHTML", restoreFocus: false, callbacks });
   if (focused && (!focused.isConnected || focused.matches(":disabled"))) rescueFocus(panel);
+  // What has been written must outlast a reload.
+  for (const box of panel.querySelectorAll("textarea[data-kept]"))
+    if (box instanceof HTMLTextAreaElement && box !== focused) box.value = sessionStorage.getItem(box.id) ?? box.value;
   for (const group of panel.querySelectorAll("[data-arrows]")) makeOneTabStop(group);
   drawFigures();
 }
