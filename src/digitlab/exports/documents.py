@@ -50,7 +50,7 @@ def _study_head(study: StudyRuns, summary: Findings) -> Document:
     head = {
         name: value
         for name, value in _plain(study.record).items()
-        if name not in ("layout", "slots")
+        if name not in ("layout", "slots", "outcomes")
     }
     return {**head, "command": study.record.command, "seeds": study.layout.seeds, **_plain(summary)}
 
