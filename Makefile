@@ -20,9 +20,10 @@ quick: install
 	$(BIN)/ruff format --check .
 	$(MAKE) pytest PYTEST_OPTIONS="-m quick"
 
+# A third worker keeps two cores busy while the browser tests wait.
 pytest: install
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder $(PYTEST_OPTIONS)
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(PYTEST_OPTIONS)
 
 # It fails if the device is missing. Name another as in `make test-gpu DEVICE=mps`.
 test-gpu: .venv/package .venv/dev

@@ -17,7 +17,6 @@ from hypothesis import settings
 # Those libraries read this when they load, so it comes before the package is imported.
 os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
 
-import classroom
 
 import digitlab
 from digitlab import cli, parallel
@@ -152,11 +151,13 @@ def reader(tmp_path_factory):
     """A run that reads other people's handwriting well."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DIGITLAB_HOME", str(tmp_path_factory.mktemp("reader")))
-        return digitlab.train(preset="sprint", distortion=0.8, thickness=0.6, upstrokes=0.08)
+        return digitlab.train(preset="sprint-0.2", distortion=0.8, thickness=0.6, upstrokes=0.08)
 
 
 @pytest.fixture(scope="session")
 def handed_in(tmp_path_factory):
+    import classroom
+
     return classroom.handed_in(tmp_path_factory.mktemp("class"))
 
 

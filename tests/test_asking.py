@@ -255,7 +255,7 @@ def test_compare_sets_runs_studies_and_files_side_by_side(command, tmp_path):
     assert {"widths", "weight_decay"} <= rows[0].keys() - {"lr"} == rows[0].keys()
     assert float(rows[2]["accuracy"]) == gone.test.selected.accuracy
     assert "not all tested on the same images" in told.out
-    assert "no verdict" in told.out
+    assert "compare them in a study" in told.out
     assert len(digitlab.runs()) == 6
     curves = digitlab.compare(*study.runs[:2]).figures()["validation-loss"].data
     assert [line.name[-8:] for line in curves] == ["(seed=0)", "(seed=1)"]

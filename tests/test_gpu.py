@@ -98,11 +98,14 @@ def test_a_run_agrees_with_the_kernel_and_a_study_repeats(backend):
     if backend == "webgpu":
         need_webgpu()
     settings = {"drop_branches": "all", "dropout": 0.1, "augment": True, "lr": 1e-4}
-    settings |= {"train_images": 60, "batch_size": 2, "epochs": 1}
+    settings |= {"train_images": 60, "batch_size": 2, "epochs": 1, "widths": [40, 24, 24]}
     ours, kernel = quick(backend=backend, **settings), quick(**settings)
     assert (ours.backend, ours.hashes) == (backend, kernel.hashes)
     np.testing.assert_allclose(ours.probabilities(), kernel.probabilities(), atol=1e-3)
-    studies = [quick_study(backend=backend, epochs=1, jobs=jobs, fresh=True) for jobs in (3, 1)]
+    studies = [
+        quick_study(backend=backend, widths=[16, 8], epochs=1, jobs=jobs, fresh=True)
+        for jobs in (3, 1)
+    ]
     assert hashes(studies[0]) == hashes(studies[1])
 
 

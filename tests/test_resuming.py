@@ -190,7 +190,7 @@ def test_a_callable_records_the_modules_of_the_users_that_it_uses():
     def loss(logits, labels):
         return nn.functional.cross_entropy(logits, labels) * bool(hashes)
 
-    assert quick(loss=loss).imports["loss"].keys() == {"conftest"}
+    assert quick(loss=loss).imports["loss"].keys() == {"conftest", "classroom"}
 
 
 def test_a_run_that_stopped_work_starts_from_is_not_deleted():

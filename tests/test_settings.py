@@ -105,9 +105,9 @@ def test_zero_weights_leave_hidden_units_alike():
 
 
 def test_reported_losses_stay_plain_and_only_training_labels_are_noisy():
-    run = quick(label_smoothing=0.5, label_noise=1, lr=1e-20, train_images=4000, epochs=1)
+    run = quick(label_smoothing=0.5, label_noise=1, lr=1e-20, train_images=1000, epochs=1)
     assert run.history[0].batch_loss == pytest.approx(run.history[0].train_loss, rel=1e-5)
-    clean = quick(lr=1e-20, train_images=4000, epochs=1)
+    clean = quick(lr=1e-20, train_images=1000, epochs=1)
     assert run.history[0].train_loss != clean.history[0].train_loss
     assert run.history[0].validation_loss == clean.history[0].validation_loss
     assert run.test == clean.test

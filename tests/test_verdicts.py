@@ -139,8 +139,13 @@ def test_real_studies_of_pure_noise_seldom_get_a_verdict():
         random = np.random.default_rng(draw)
         data = random.integers(256, size=(400, 8, 8), dtype=np.uint8), random.integers(2, size=400)
         study = digitlab.study(
-            data=data, vary={"dropout": [0, 0.5]}, seeds=8, measure="final-accuracy", jobs=1
+            data=data,
+            vary={"dropout": [0, 0.5]},
+            seeds=8,
+            measure="final-accuracy",
+            jobs=1,
+            widths=[32],
+            epochs=4,
         )
         false += study.verdicts[0].outcome in ("better", "worse")
-    print("NOISE", false)
     assert false <= 4
