@@ -151,7 +151,7 @@ def reader(tmp_path_factory):
     """A run that reads other people's handwriting well."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DIGITLAB_HOME", str(tmp_path_factory.mktemp("reader")))
-        return digitlab.train(preset="sprint-0.2", distortion=0.8, thickness=0.6, upstrokes=0.08)
+        return digitlab.train(preset="sprint", distortion=0.8, thickness=0.6, upstrokes=0.08)
 
 
 @pytest.fixture(scope="session")

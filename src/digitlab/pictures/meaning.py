@@ -17,6 +17,7 @@ LARGEST_POINT, SHORTEST_DASH = 0.32, 0.2
 LEAN = 0.17  # of an italic hand
 TWINS = "019"  # An O, an l and a handwritten q may have just the same shapes.
 TWIN = 0.05  # the odds that one of those is the letter, if it stands alone
+LONE_LETTER = 0.05  # the odds of a letter, before its shape is seen, if a row has one mark
 WIDE_O = 1.35  # in the widths of the digits beside it
 BESIDE_STRANGE = 1.4  # how many times likelier a letter is next to a mark that is no digit or sign
 MIXED = SELDOM / 2  # the odds that a letter and a digit are neighbours, against two of a kind
@@ -66,7 +67,7 @@ def letter_odds(row: Sequence[Mark]) -> list[float]:
     in which each mark is judged by its own shape and by all that stands before and after it.
     """
     as_digit, as_letter = letter_network().probabilities(np.array([m.image for m in row])).T
-    by_shape = SELDOM * as_letter / as_digit
+    by_shape = (SELDOM if row[1:] else LONE_LETTER) * as_letter / as_digit
     # An s or an o is shorter than the digits or the capitals beside it.
     heights = np.array([0, *(mark.piece.height for mark in row), 0])
     shortfalls = 1 - heights[1:-1] / np.maximum(heights[:-2], heights[2:]).clip(1)
