@@ -61,8 +61,9 @@ benchmark-tools: .venv/package .venv/benchmarks
 	touch $@
 
 # These wait for the package, since two pips must not write to one environment at once.
+# Most of PyTorch's and JAX's modules are never imported, so none is compiled beforehand.
 .venv/dev .venv/benchmarks: .venv/pip pyproject.toml | .venv/package
-	$(BIN)/pip install --quiet --group $(@F)
+	$(BIN)/pip install --quiet --no-compile --group $(@F)
 	touch $@
 
 node_modules: package.json
