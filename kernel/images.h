@@ -10,19 +10,29 @@ INLINE Image image_at(const Call *call, int place, int inputs) {
                         : (Image){.bytes = call->pixels + start};
 }
 
+// Copies an image into its row, and notes which of its values are not zero.
 INLINE void copy_image(const Batch *batch, Image image, float white, int row) {
-    const Layer *layer = batch->network->layers;
+    Sheet sheet = batch->network->layers->input;
+    int inputs = batch->network->layers->inputs;
     float centre = batch->network->centre;
-    int at = 0;
-    for (; at + LANES <= layer->inputs; at += LANES) {
-        vec levels = image.floats
-                         ? load(image.floats + at)
-                         : __builtin_convertvector(*(const bytevec *)(image.bytes + at), vec);
-        store(cell_at(batch, layer->input, row, at), levels / white - centre);
+    for (int panel = 0; panel < panels(inputs); panel++) {
+        float *out = values_at(batch, sheet, panel, row);
+        int width = panel_width(inputs, panel), at = panel * BLOCK, i = 0;
+        uint64_t nonzero = 0;
+        for (; i + LANES <= width; i += LANES, at += LANES) {
+            vec levels = image.floats
+                             ? load(image.floats + at)
+                             : __builtin_convertvector(*(const bytevec *)(image.bytes + at), vec);
+            vec values = levels / white - centre;
+            store(out + i, values);
+            nonzero |= nonzero_bits(values) << i;
+        }
+        for (; i < width; i++, at++) {
+            out[i] = (image.floats ? image.floats[at] : image.bytes[at]) / white - centre;
+            nonzero |= (uint64_t)(out[i] != 0.0f) << i;
+        }
+        *nonzero_at(batch, sheet, panel, row) = nonzero;
     }
-    for (; at < layer->inputs; at++)
-        *cell_at(batch, layer->input, row, at) =
-            (image.floats ? image.floats[at] : image.bytes[at]) / white - centre;
 }
 
 static void load_images(const Batch *batch, const Member *me) {
@@ -46,6 +56,5 @@ static void load_images(const Batch *batch, const Member *me) {
         } else {
             copy_image(batch, image, 255.0f, row);
         }
-        mark_row(batch, layer->input, layer->inputs, row);
     }
 }

@@ -17,10 +17,11 @@ INLINE void activate_as(Activation activation, const Batch *batch, int index, in
     const Network *network = batch->network;
     const Layer *layer = &network->layers[index];
     float gain = batch->steps[index].gain;
-    bool dropout = batch->training && network->dropout_below;
+    bool dropout = batch->training && network->dropout_below, bypass = layer->bypass;
     int width = panel_width(layer->outputs, panel);
     for (int row = rows.begin; row < rows.end; row++) {
         float *out = values_at(batch, layer->output, panel, row);
+        const float *in = bypass ? values_at(batch, layer->input, panel, row) : ZEROS;
         uvec words[BLOCK / LANES];
         if (dropout) {
             uint32_t image = batch->call->seen + (uint32_t)(batch->first + row);
@@ -31,7 +32,7 @@ INLINE void activate_as(Activation activation, const Batch *batch, int index, in
         uint64_t nonzero = 0;
         for (int i = 0; i < width; i += LANES) {
             vec z = gain != 0.0f ? gain * load(out + i) : splat(0.0f);
-            if (layer->bypass) z += load(values_at(batch, layer->input, panel, row) + i);
+            if (bypass) z += load(in + i);
             Activated unit = activated(activation, z);
             ivec kept = lanes_from(i) < width;
             if (dropout) {

@@ -303,3 +303,57 @@ def test_log_reaches_the_figure_in_a_process_of_its_own(tmp_path):
     arguments = ["--figure=validation-loss", "--log", "y", "-o", tmp_path / "loss.svg"]
     with spawn("export", quick().id, *arguments) as process:
         assert process.wait() == 0, process.stderr.read()
+
+
+def test_an_evaluation_takes_a_measure_s_name_as_it_is_typed_and_no_other():
+    run = quick()
+    found = run.evaluate(measure="weight-norm")
+    assert found["weight-norm"] == pytest.approx(np.sqrt(size(run, None, None)), rel=1e-5)
+    assert found["calibration-error"] == found.calibration_error
+    with pytest.raises(KeyError, match="wieght was not measured"):
+        found["wieght"]
+
+
+def test_units_may_be_given_by_their_layer():
+    run = quick()
+    assert run.evaluate(under={"remove_units": {1: range(2, 5)}}).loss == (
+        run.evaluate(under="remove-units=1:2-4").loss
+    )
+    with pytest.raises(digitlab.InputError, match="widths"):
+        quick(widths={16: 8})
+
+
+def test_a_measure_that_is_named_again_is_taken_again(tmp_path):
+    def read(model, images, labels):
+        return float((tmp_path / "factor").read_text()) * size(model, images, labels)
+
+    (tmp_path / "factor").write_text("1")
+    study = quick_study(**DECAYS, measure=read)
+    assert not study.ask(measure=read).asked_afterwards
+    (tmp_path / "factor").write_text("-1")
+    again = study.ask(measure=read)
+    assert again.asked_afterwards
+    assert again.verdicts[0].difference.mean == pytest.approx(-study.verdicts[0].difference.mean)
+
+
+def test_a_study_whose_tuning_got_no_score_gives_no_verdict_to_any_question():
+    study = quick_study(vary={"optimizer": ["sgd", "adam"]}, measure=lambda *_: 1 / 0, seeds=2)
+    again = study.ask(measure="accuracy")
+    assert again.verdicts[0].outcome == "withheld"
+    assert "no value of lr got a score" in again.verdicts[0].text
+    assert "Tuning lr over 0.0001..1 failed" in again.methods
+
+
+def test_a_measure_that_never_differs_is_a_tie_and_a_huge_one_fails():
+    study = quick_study(**DECAYS)
+    assert study.ask(measure=lambda *_: 1).verdicts[0].text.startswith("A tie: both have the same")
+    assert "the limit is 1e+50" in study.ask(measure=lambda *_: 1e203).verdicts[0].text
+
+
+def test_weights_that_overflow_and_a_module_of_another_network_are_refused():
+    run, other = quick(), quick(activation="tanh")
+    with pytest.raises(digitlab.InputError, match="logits that are not finite"):
+        run.with_weights([(weight * 1e25, bias) for weight, bias in run.weights()])
+    with pytest.raises(digitlab.InputError, match="differs from this run in its activation"):
+        run.with_weights(other.module())
+    assert run.with_weights(run.module()).test.selected == run.test.selected

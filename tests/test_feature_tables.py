@@ -1,6 +1,7 @@
 """Tables of named features, and pictures of 16 bits."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -74,3 +75,68 @@ def test_pictures_of_16_bits_are_read_as_their_arrays_are(tmp_path):
     run = digitlab.train(data=tmp_path / "set", epochs=2)
     assert run.data.sha256 == own.load((images, labels)).info.sha256
     assert run.predict(files[3])[0].probabilities == run.predict(images[3:4])[0].probabilities
+
+
+@pytest.mark.parametrize("length", [64, 100, 300])
+def test_a_smooth_signal_is_not_folded_into_a_picture(length):
+    phases = np.arange(length) * (0.1 + 0.05 * LABELS[:, None]) + 6 * VALUES[:, 1:2]
+    signals = 37 + 0.2 * np.sin(phases)
+    run = digitlab.train(data=(signals, LABELS), test_data=(signals[:50] + 0.01, LABELS[:50]))
+    assert (run.data.shape, run.test.selected.accuracy) == ((1, length), 1)
+    assert digitlab.Classifier().fit(signals, LABELS).score(signals, LABELS) == 1
+
+
+def test_standardised_rows_of_pixels_are_still_folded():
+    (images, labels), _ = digitlab.mnist()
+    rows = (images[:200].reshape(200, -1) - 33.3) / 78.6
+    assert own.load((rows, labels[:200])).info.shape == (28, 28)
+
+
+def test_counts_with_a_long_tail_are_no_pixels():
+    counts = RANDOM.poisson(0.3, (200, 100))
+    counts[5, 7] = 61
+    assert own.load((counts, LABELS)).info.scaling
+
+
+def test_a_small_difference_far_from_zero_survives(tmp_path):
+    times = 1_700_000_000 + 20 * LABELS + RANDOM.integers(10, size=200)
+    values = np.column_stack([times, 1e5 * VALUES[:, 1:4]])
+    for data in (table(tmp_path / "t.csv", list("abcd"), values), (values, LABELS)):
+        assert digitlab.train(data=data).test.selected.accuracy == 1
+
+
+def test_a_data_frame_s_columns_are_matched_by_name(tmp_path):
+    frame = pd.DataFrame(VALUES[:, :5], columns=list("abcde"))
+    other = frame[list("edcba")].assign(remark="none")
+    run = digitlab.train(data=(frame, LABELS), test_data=(other, LABELS), epochs=20)
+    expected = run.logits(VALUES[:, :5])
+    np.testing.assert_array_equal(run.logits(other), expected)
+    assert run.test.selected.accuracy == (expected.argmax(axis=1) == LABELS).mean() > 0.9
+    other.assign(count=range(200, 0, -1)).to_csv(tmp_path / "more.csv", index=False)
+    for given in (other, tmp_path / "more.csv"):
+        assert [int(each.label) for each in run.predict(given)] == expected.argmax(axis=1).tolist()
+    frame.drop(columns="c").to_csv(tmp_path / "fewer.csv", index=False)
+    assert "lacks the training data's column c" in run.predict(tmp_path / "fewer.csv")[0].problem
+    with pytest.raises(digitlab.InputError, match="lacks the training data's column c"):
+        run.predict(frame.drop(columns="c"))
+
+
+def test_starting_weights_answer_alike_on_data_of_another_scale(tmp_path):
+    values = VALUES[:, :4] * [1, 100, 0.01, 5] + [0, 1000, 0, 40]
+    first = digitlab.train(data=table(tmp_path / "a.csv", list("abcd"), values), epochs=3)
+    others = table(tmp_path / "b.csv", list("abcd"), values * [4, 0.5, 8, 1] + 0.5)
+    second = digitlab.train(data=others, start_from=first, epochs=1)
+    assert second.data.scaling != first.data.scaling
+    for logits in (
+        second.logits(values, "initial"),
+        second.with_weights(first.weights()).logits(values),
+    ):
+        np.testing.assert_allclose(logits, first.logits(values), atol=2e-3)
+    with pytest.raises(digitlab.InputError, match="column a where this data has b"):
+        digitlab.train(data=table(tmp_path / "c.csv", list("bacd"), values + 1), start_from=first)
+
+
+def test_a_long_tail_does_not_squeeze_the_bulk_of_a_column():
+    values = np.exp(2 * VALUES[:, None, :6])
+    bulk = np.quantile(numbers.scaled(values, numbers.scaling_for(values)), [0.16, 0.84], axis=0)
+    assert np.ptp(bulk, axis=0).min() > 0.5

@@ -208,3 +208,9 @@ def test_a_module_that_a_colour_run_starts_from_keeps_its_answers():
     run = digitlab.train(data=(images, labels), start_from=module, epochs=1, lr=1e-12)
     inputs = torch.tensor(np.moveaxis(images, 3, 1) / 255).float()
     assert np.allclose(run.logits(images), module(inputs).detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize(("ground", "centre"), [(0, 0), (120, 0.5), (255, 1)])
+def test_a_plain_ground_reaches_the_first_layer_near_zero(ground, centre):
+    run = digitlab.train(data=discs(ground=ground), epochs=1)
+    assert run.network.centre == centre

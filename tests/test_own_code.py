@@ -1,6 +1,7 @@
 """The user's own model, optimiser and loss."""
 
 import json
+import runpy
 from functools import partial
 
 import numpy as np
@@ -456,3 +457,52 @@ def test_rows_keep_the_loss_function_apart_and_claim_no_setting_that_code_replac
     assert row["calibration_error"] == score.calibration_error
     assert (row["widths"], row["activation"], row["label_smoothing"]) == (None, None, None)
     assert (row["momentum"], quick().records()[0]["activation"]) == (0.9, "relu")
+
+
+FADING = """
+import numpy as np
+from torch.nn import functional
+
+class Fading:
+    steps = 0
+
+    def __call__(self, logits, labels):
+        self.steps += 1
+        return functional.cross_entropy(logits, labels, label_smoothing=0.9 * (4 < self.steps < 9))
+
+fading, random = Fading(), np.random.default_rng(0)
+
+def noisy(logits, labels):
+    return functional.cross_entropy(logits, labels) * random.random()
+"""
+
+
+@pytest.mark.parametrize("name", ["fading", "noisy", "an object"])
+def test_each_run_of_code_that_keeps_state_begins_anew(name, tmp_path):
+    (file := tmp_path / "fade.py").write_text(FADING)
+    loss = runpy.run_path(str(file))["fading"] if name == "an object" else f"{file}:{name}"
+    study = quick_study(loss=loss, seeds=2, jobs=1, batch_size=16)
+    alone = [quick(loss=loss, seed=seed, threads=1, batch_size=16) for seed in (1, 0)]
+    assert hashes(study) == [run.weights_sha256 for run in reversed(alone)]
+    assert quick(seed=1, threads=1, batch_size=16, backend="torch").weights_sha256 not in hashes(
+        study
+    )
+
+
+def test_a_study_refuses_state_that_cannot_be_copied_but_takes_a_log():
+    steps, log = 0, []
+
+    def counting(logits, labels):
+        nonlocal steps
+        steps += 1
+        return logits.square().mean() / steps
+
+    def logging(logits, labels):
+        log.append(len(labels))
+        return logits.square().mean()
+
+    with pytest.raises(digitlab.InputError, match="each run would go on from the last"):
+        quick_study(loss=counting, seeds=2, jobs=1)
+    assert quick(loss=counting).status == "completed"
+    runs = quick_study(loss=logging, seeds=2, jobs=1).runs
+    assert len(log) >= sum(run.spec.total_steps for run in runs)

@@ -88,7 +88,7 @@ def test_a_study_of_an_earlier_recipe_keeps_it_in_its_command(preset, command):
     opened = digitlab.load(study.id)
     again = command(*shlex.split(opened.command)[1:], "--json").json
     assert [(run["id"], run["reused"]) for run in again["runs"]] == [(study.runs[0].id, True)]
-    assert "no focus" in opened.runs[0].record.description
+    assert opened.runs[0].spec.preset == f"{preset}-0.2"
 
 
 def test_a_study_that_the_earlier_search_tuned_repeats_with_its_values(command):

@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from digitlab.analysis.model import Model, Units
 from digitlab.arrays import Floats, Images
 from digitlab.data.dataset import Part
+from digitlab.data.pixels import as_floats
 from digitlab.errors import SettingError
 from digitlab.model import transforms
 from digitlab.model.draws import Purpose, Stream
@@ -81,10 +82,6 @@ def attacked(model: Model, part: Part, size: float, first: int) -> Images:
     gradients = model.input_gradients(images, part.labels)
     signs = np.subtract(gradients > 0, gradients < 0, dtype=np.float32)  # np.sign is far slower.
     return _stepped(model, images, signs, size)
-
-
-def as_floats(images: Images) -> Floats:
-    return images if images.dtype == np.float32 else np.divide(images, 255, dtype=np.float32)
 
 
 def _stepped(model: Model, images: Floats, direction: Floats, size: float) -> Floats:

@@ -15,6 +15,7 @@ from digitlab.analysis import altering
 from digitlab.analysis.model import Model
 from digitlab.arrays import Images
 from digitlab.data.dataset import DataInfo, Part
+from digitlab.data.numbers import SMALLEST_PICTURE
 from digitlab.errors import SettingError, suggestion
 from digitlab.settings import kinds
 from digitlab.settings.declaration import Setting
@@ -43,8 +44,13 @@ class Change(NamedTuple):
 
 
 def _needs_pictures(_: object, spec: Spec, data: DataInfo) -> None:
-    if data.is_signal:
+    if data.is_signal or (data.scaling and min(data.shape[-2:]) < SMALLEST_PICTURE):
         raise ValueError("needs pictures, and this data has lines of values")
+
+
+def _needs_an_order(_: object, spec: Spec, data: DataInfo) -> None:
+    if data.scaling and len(data.scaling.scales) > 1:
+        raise ValueError("needs pictures or signals, and this data has features of several scales")
 
 
 def _at_most(most: float) -> Callable[[float, Spec, DataInfo], None]:
@@ -90,8 +96,9 @@ CHANGES = {
     "shift": Change(
         "Shift to the right (pixels)",
         kinds.integer(-512, 512),
-        "on images shifted {} pixels to the right, with black coming in",
+        "on images shifted {} px to the right, with black coming in",
         of_images=altering.shifted,
+        check=_needs_an_order,
         slider=(-8, 8, 1),
     ),
     "turn": Change(

@@ -13,7 +13,7 @@ from digitlab.analysis.model import Model
 from digitlab.arrays import Floats
 from digitlab.data import overlap
 from digitlab.data.new_images import LabelledImages
-from digitlab.measures import Measure
+from digitlab.measures import RECORDED, Measure
 from digitlab.settings.resolving import branch_numbers
 from digitlab.training import scoring
 from digitlab.training.record import Score
@@ -34,6 +34,11 @@ class Evaluation(Score, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()  # on why the score may mislead
     trained_on: int = 0  # how many of the new images the run has trained on
     unseen: Score | None = None  # on the other images, if there are some of both
+
+    def __getitem__(self, name: str) -> float:
+        if name.replace("-", "_") not in (taken := [*RECORDED, *self.measures]):
+            raise KeyError(f"{name} was not measured, only {', '.join(dict.fromkeys(taken))}")
+        return super().__getitem__(name)
 
 
 class Tested(NamedTuple):

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from digitlab.analysis.altering import as_floats
 from digitlab.analysis.conditions import Condition
 from digitlab.analysis.model import Model
 from digitlab.analysis.parameters import as_parameters, fitted_to
 from digitlab.arrays import Floats, Images
 from digitlab.data.dataset import Part
+from digitlab.data.pixels import as_floats
 from digitlab.engines.protocol import TURNS
 from digitlab.errors import CodeError, InputError
 from digitlab.measures import Measure
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 Values = NDArray[Any]  # one for each image, or one alone
+LARGEST = 1e50  # An interval needs the fourth powers of a measure's values.
 BRIGHTEST = 4  # Floats far beyond 1 are pixels that were not divided by 255.
 
 
@@ -99,6 +100,8 @@ def _checked(returned: Any, images: int) -> Values:
         raise CodeError(f"it returned the shape {values.shape}, and must return {wanted}", "")
     if not np.isfinite(values).all():
         raise CodeError(f"it returned {values[~np.isfinite(values)][0]}, which is not finite", "")
+    if values.dtype.kind == "f" and (most := float(np.abs(values).max())) > LARGEST:
+        raise CodeError(f"it returned {most:.3g} in size, and the limit is {LARGEST:g}", "")
     return values.ravel() if values.dtype == bool else values.ravel().astype(np.float64)
 
 

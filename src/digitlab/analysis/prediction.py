@@ -112,7 +112,7 @@ class Predictor:
             )
         if isinstance(given, Iterable) and not _is_array(given):
             return self.predict(given)
-        return self._read_array(as_array(given))
+        return self._read_array(as_array(given, self.data))
 
     def _read_files(self, paths: Sequence[Path]) -> list[Prediction]:
         return [each for path in paths for each in self._read_file(path)]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from digitlab.arrays import Floats, Images
-from digitlab.data import numbers, pixels
+from digitlab.data import colour, numbers, pixels
 from digitlab.data.dataset import DataInfo, Dataset, Part, Scaling
 from digitlab.data.readers.formats.arrays import as_stack
 from digitlab.data.readers.source import DataError, Source, shape_of
@@ -89,7 +89,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, labels = np.unique(np.asarray(y), return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("there is only one class to learn")
-        shape = shape or shape_of(rows.shape[1], None) or (1, rows.shape[1])
+        shape = shape or _square_or_line(rows)
         self.low_, self.span_ = _range_of(rows.reshape(-1, *shape))
         request = self._request(Part(self._inputs(rows), labels.astype(np.int32)), shape)
         executor = LocalExecutor(threads=self.threads and THREADS.parse(self.threads))
@@ -112,6 +112,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.classes_[answers])
 
     def _request(self, pool: Part, shape: tuple[int, ...]) -> RunRequest:
+        is_scaled = bool(np.ndim(self.span_))
         info = DataInfo(
             name="arrays",
             sha256="",
@@ -119,7 +120,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             width=shape[-1],
             channels=shape[0] if len(shape) == 3 else 1,
             floats=pool.images.dtype != np.uint8,
-            scaling=Scaling() if np.ndim(self.span_) else None,
+            scaling=Scaling() if is_scaled else None,
+            centre=0.0 if is_scaled else colour.centre_of(pool.images.reshape(-1, *shape)),
             class_names=tuple(map(str, self.classes_)),
             pool_images=len(pool.labels),
             test_images=1,
@@ -148,6 +150,12 @@ def _as_rows(given: Any) -> tuple[Any, tuple[int, ...] | None]:
         return given, None
     images = as_stack("X", np.asarray(given)).pixels
     return images.reshape(len(images), -1), images.shape[1:]
+
+
+def _square_or_line(rows: NDArray[Any]) -> tuple[int, int]:
+    square = shape_of(rows.shape[1], None)
+    is_square = square and numbers.were_pictures(rows.reshape(-1, *square))
+    return square if square and is_square else (1, rows.shape[1])
 
 
 def _range_of(images: NDArray[Any]) -> tuple[Any, Any]:

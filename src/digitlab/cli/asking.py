@@ -142,7 +142,9 @@ def compare(
     subjects: Annotated[
         list[str], typer.Argument(metavar="ID|FILE...", help="Runs, studies or .digitlab files.")
     ],
-    checkpoint: Checkpoint = None,
+    checkpoint: Annotated[
+        str | None, typer.Option(metavar="selected|final", help=CHECKPOINT.help)
+    ] = None,
     output: Output = None,
     as_json: Json = False,
     **drawing: Any,

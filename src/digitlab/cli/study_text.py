@@ -13,7 +13,7 @@ from digitlab.studies.record import StudyRecord
 from digitlab.studies.runner import InterimAnalysis, Runner
 from digitlab.studies.tuning import RUNS_PER_TUNING, Tuning
 from digitlab.training.request import RunRequest
-from digitlab.views import study_tables, tables, verdicts
+from digitlab.views import methods, study_tables, tables, verdicts
 
 
 def _where(requests: list[RunRequest]) -> str:
@@ -56,7 +56,7 @@ def print_plan(runner: Runner) -> None:
 
 
 def print_tuning(tuning: Tuning) -> None:
-    if any(trial.score is not None for trial in tuning.trials):
+    if tuning.has_a_score:
         note(f"{tuning.configuration}: chose {tuning.setting}={as_text(tuning.value)}", "dim")
 
 
@@ -94,7 +94,7 @@ def print_study(study: Study, checkpoint: str, *, in_full: bool = False) -> None
         say(f"Runs and classes: digitlab show {record.id} [--checkpoint final]", "dim")
     obstacle = resuming.obstacle(study)
     if obstacle and study.has_data:
-        say(f"To repeat it: {record.command}", "dim", wrap=False)
+        say(f"To repeat it: {methods.command_of(study)}", "dim", wrap=False)
     elif not (obstacle or is_elsewhere):
         say(f"To resume it: {resuming.command_to_resume(study)}", "dim", wrap=False)
 

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from digitlab.arrays import Floats, Indices
+from digitlab.model.transforms import white_of
 from digitlab.pictures.filters import close, resample
 from digitlab.pictures.finding.ink import LUMA
 
@@ -18,9 +19,9 @@ CLEARLY_SMOOTHER, CLEARLY_ALIKE = 1.25, 3
 Stack = NDArray[Any]  # (count, height, width), or in colour (count, 3, height, width)
 
 
-def sample_of(images: Stack, count: int = SAMPLED_IMAGES) -> Floats:
+def sample_of(images: Stack, count: int = SAMPLED_IMAGES, dtype: DTypeLike = np.float32) -> Floats:
     """Return some of the images, from all through the stack."""
-    return np.asarray(images[:: max(1, len(images) // count)], np.float32)
+    return np.asarray(images[:: max(1, len(images) // count)], dtype)
 
 
 def as_grey(images: Stack) -> Stack:
@@ -34,6 +35,17 @@ def as_grey(images: Stack) -> Stack:
 
 def as_colour(images: Stack) -> Stack:
     return images if images.ndim == 4 else images[:, None].repeat(3, axis=1)
+
+
+def centre_of(images: Stack) -> float:
+    """Return what a built-in network takes from each pixel, so that its usual input is near zero.
+
+    That is a half for photos, nothing on a black ground, and one on a white one.
+    """
+    if images.ndim == 3:
+        return 0.0
+    sample = sample_of(images) / white_of(images)
+    return next((end for end in (0.0, 1.0) if np.mean(abs(sample - end) < 0.1) > 0.5), 0.5)
 
 
 def is_colourful(images: Stack) -> bool:

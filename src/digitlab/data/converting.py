@@ -38,7 +38,8 @@ def training_inputs(
     if is_inverted:
         images = pixels.inverted(images)
         train.notes.append("dark ink on a light ground turned to light on dark")
-    return images, {"pixel_range": levels, "usual_peak": peak, "inverted": is_inverted}
+    fields = {"pixel_range": levels, "usual_peak": peak, "inverted": is_inverted}
+    return images, fields | {"centre": colour.centre_of(images)}
 
 
 def _why_grey(train: Source, labels: Indices, levels: pixels.Range, grey: bool | None) -> str:

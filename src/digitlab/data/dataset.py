@@ -13,6 +13,7 @@ import numpy as np
 
 from digitlab.arrays import Flags, Images, Indices, sha256
 from digitlab.model.network import Network
+from digitlab.model.weights import InputScale
 from digitlab.pictures.fitting import BOX
 from digitlab.settings.resolving import DataSize
 from digitlab.settings.spec import Spec
@@ -69,6 +70,7 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     bundled: bool = True  # whether this is the MNIST inside the package
     channels: int = 1  # or 3 in colour, where an image is all its red, then its green and its blue
     colours_last: bool = True  # whether the files had each pixel's three values together instead
+    centre: float = 0.0  # what a built-in network takes from each colour value
     floats: bool = False  # whether the training images are float32, and not bytes
     scaling: Scaling | None = None  # if they are numbers, and not pixels
     features: tuple[str, ...] = ()  # their names, by which new tables are put in order
@@ -103,6 +105,12 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     def is_signal(self) -> bool:
         """Whether each image is one line of values."""
         return min(self.height, self.width) == 1
+
+    @property
+    def input_scale(self) -> InputScale:
+        """How a built-in network's first layer gets these images."""
+        offsets, scales = msgspec.structs.astuple(self.scaling or Scaling((self.centre,)))
+        return InputScale(offsets, scales, self.scaling is None, self.features)
 
     @property
     def noun(self) -> str:
@@ -154,8 +162,7 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
             activation=spec.activation,
             deskew=spec.deskew,
             channels=self.channels,
-            # A photo has no black ground, and trains far better around zero.
-            centre=0.5 if self.channels > 1 and not self.scaling else 0.0,
+            centre=self.centre,
         )
 
 

@@ -17,7 +17,7 @@ from digitlab.data.classes import NO_LABEL, can_test, distinct_labels, without_u
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
 from digitlab.data.readers.labels.contents import as_images
-from digitlab.data.readers.source import DataError, ReadOptions, Source
+from digitlab.data.readers.source import DataError, ReadOptions, Source, column_names
 from digitlab.errors import InputError
 from digitlab.pictures.filters import Array
 from digitlab.pictures.prepare import colour_input, network_input, resized
@@ -76,7 +76,13 @@ def _read_options(data: DataInfo, transpose: bool | None, *, prepares: bool = Tr
     if transpose is None and data.transposed:
         transpose = True
     shape, colours_last = (data.height, data.width), data.colours_last
-    return ReadOptions(shape=shape, transpose=transpose, colours_last=colours_last, prepare=prepare)
+    return ReadOptions(
+        shape=shape,
+        transpose=transpose,
+        colours_last=colours_last,
+        features=data.features,
+        prepare=prepare,
+    )
 
 
 def rows_in(path: Path, data: DataInfo, transpose: bool | None) -> Source:
@@ -111,7 +117,9 @@ def _as_stack(array: Array, shape: tuple[int, int], channels: int = 1) -> Array 
     return array[None] if array.shape in forms else None
 
 
-def as_array(images: Any) -> Array:
+def as_array(images: Any, data: DataInfo) -> Array:
+    if data.features and column_names(images):
+        return as_images("the table", images, _read_options(data, False)).pixels
     try:
         array = np.asarray(images)
     except ValueError as error:
@@ -123,7 +131,7 @@ def as_array(images: Any) -> Array:
 
 def exact_inputs(images: Any, data: DataInfo) -> Images:
     """Convert an array of the model's own size to (count, pixels), as its training data was."""
-    array = as_array(images)
+    array = as_array(images, data)
     if array.dtype.kind not in "biuf":
         raise InputError("the images must be arrays of numbers; predict takes files too")
     if (plain := _if_plain(array, data)) is not None:

@@ -13,10 +13,13 @@ SAMPLED_VALUES = 2_000_000
 MOST_SCALES = 4_096  # Any more columns share one, since every run's record holds them.
 USUAL_SPREADS = (0.1, 5.0)  # with which a network's first weights and learning rates work
 SMALLEST_PICTURE, FEWEST_IN_A_LINE = 5, 64  # pixels
+CLEARLY_CLOSER = 0.85
+FAR_FROM_ZERO = 1024  # scales, beyond which float32 would blur a column before it is centred
 
 
 def _sample(values: Stack) -> Floats:
-    return np.nan_to_num(sample_of(values, max(50, SAMPLED_VALUES // values[0].size)))
+    count = max(50, SAMPLED_VALUES // values[0].size)
+    return np.nan_to_num(sample_of(values, count, np.result_type(values, np.float32)))
 
 
 def _without_outliers(sample: Floats, axis: int | None = None) -> Floats:
@@ -26,8 +29,29 @@ def _without_outliers(sample: Floats, axis: int | None = None) -> Floats:
 
 def are_pixels(values: Stack) -> bool:
     """Whether these values are to be read as pixels. A short line is a table's features."""
-    is_short_line = min(values.shape[-2:]) <= 2 and values[0].size < FEWEST_IN_A_LINE
-    return not is_short_line and are_shades(values)
+    if min(values.shape[-2:]) > 2:
+        return are_shades(values)
+    return values[0].size >= FEWEST_IN_A_LINE and _are_bytes_of_full_range(values)
+
+
+def were_pictures(folded: Stack) -> bool:
+    """Whether rows that could be folded into these squares were pictures, and not lines.
+
+    Unlike a signal's, a picture's value is more like the one below it than one half a row along.
+    """
+    if _are_bytes_of_full_range(folded.reshape(len(folded), 1, -1)):
+        return True
+    sample, side = _sample(folded), folded.shape[-1]
+    usual = _deviations(sample).reshape(-1, side * side)
+    below, along = (np.square(usual[:, lag:] - usual[:, :-lag]).mean() for lag in (side, side // 2))
+    return bool(below < CLEARLY_CLOSER * along)
+
+
+def _are_bytes_of_full_range(lines: Stack) -> bool:
+    """Whether lines of values are bytes, or shares of 255, that reach both dark and light."""
+    sample = _sample(lines)
+    middle = 0.5 if sample.max() <= 1 else 128
+    return bool(sample.min() < middle <= sample.max()) and are_shades(lines)
 
 
 def are_shades(values: Stack) -> bool:
@@ -51,7 +75,8 @@ def are_shades(values: Stack) -> bool:
     # In a table of flags and one age, the columns do not share a scale as pixels do.
     if reaching > 0.25 and are_bytes >= (1 if is_flat else 0.9) and (ground >= 0 or has_levels):
         return True
-    has_black = np.mean(sample >= 0) > 0.99 or is_ground.mean() > 0.2
+    is_unsigned = np.mean(sample >= 0) > 0.99
+    has_black = sample.min() < usual_peak / 2 and (is_unsigned or is_ground.mean() > 0.2)
     return bool(has_black and reaching >= 0.05 and _are_pictures(sample))
 
 
@@ -59,12 +84,17 @@ def _share_of_bytes(levels: Floats) -> float:
     return float(np.mean(np.abs(levels - levels.round().clip(0, 255)) < 1e-3))
 
 
+def _deviations(sample: Floats) -> Floats:
+    """Return how some of these images differ from their mean."""
+    usual = _without_outliers(sample[:: 1 + sample.size // 200_000])
+    return np.asarray(usual - usual.mean(axis=0))
+
+
 def _are_pictures(sample: Floats) -> bool:
     """Whether each value is like its neighbours, both across and down."""
     if min(sample.shape[-2:]) < SMALLEST_PICTURE:
         return False
-    usual = _without_outliers(sample[:: 1 + sample.size // 200_000])
-    usual -= usual.mean(axis=0)
+    usual = _deviations(sample)
     steps = [np.square(np.diff(usual, axis=axis)).mean() for axis in (-2, -1)]
     return bool(max(steps) < 1.5 * np.square(usual).mean())  # Unrelated values would give 2.
 
@@ -82,6 +112,9 @@ def scaling_for(values: Stack) -> Scaling:
     # A column that is nearly always the same must not become huge where it differs.
     reach = np.where(np.ptp(usual, axis=0) > 0, np.ptp(usual, axis=0), np.ptp(rows, axis=0))
     spreads, centres = np.maximum(usual.std(axis=0), reach / 10), usual.mean(axis=0)
+    # Nor must a long tail squeeze the bulk of a column.
+    bulk = np.ptp(np.quantile(rows, [0.16, 0.84], axis=0), axis=0)
+    spreads = np.where(bulk > 0, bulk.clip(spreads / 16, spreads), spreads)
     varying = spreads[spreads > 0] if spreads.any() else np.ones(1)
     # The last of some principal components are small because they matter little.
     is_ranked = len(varying) > 4 and (varying[1:] < 1.3 * varying[:-1]).all()
@@ -112,10 +145,17 @@ def usual_range(values: Stack) -> tuple[float, float]:
 def scaled(values: NDArray[Any], scaling: Scaling) -> Floats:
     """Return values as the model takes them, in their own shape."""
     rows = values.reshape(len(values), -1)
+    offsets, scales = np.array(scaling.offsets), np.array(scaling.scales)
     with np.errstate(over="ignore"):
+        # A value that is rounded first has the same hash under any scaling.
+        is_far, single = (
+            np.abs(offsets) > FAR_FROM_ZERO * scales,
+            rows.astype(np.float32, copy=False),
+        )
+        rows = np.where(is_far, rows, single) if is_far.any() else single
         if scaling != Scaling():
-            exact = np.result_type(rows, np.float32)
-            rows = (rows - np.array(scaling.offsets, exact)) / np.array(scaling.scales, exact)
+            exact = np.float64 if is_far.any() else np.float32
+            rows = (rows - offsets.astype(exact)) / scales.astype(exact)
         return np.ascontiguousarray(rows, np.float32).reshape(values.shape)
 
 

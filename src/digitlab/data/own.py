@@ -172,6 +172,7 @@ def _test_options(train: Source, options: ReadOptions) -> ReadOptions:
         labels=labels,
         labels_option="--test-labels",
         shape=(height, width) if is_sized else options.shape,
+        features=train.features,
         preparation=train.preparation,
         grey=train.pixels.ndim == 3,
     )

@@ -112,7 +112,7 @@ def rounded(images: Images) -> Pixels:
 
 
 def as_floats(images: Images) -> Floats:
-    return images / np.float32(255) if images.dtype == np.uint8 else images
+    return np.divide(images, 255, dtype=np.float32) if images.dtype == np.uint8 else images
 
 
 def inverted(images: Images) -> Images:

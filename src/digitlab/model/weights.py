@@ -19,6 +19,29 @@ Tensors = dict[str, NDArray[Any]]  # of a user's module: its state_dict
 Parameters = Weights | Tensors
 
 
+class InputScale(NamedTuple):
+    """What a first layer gets: (value - offset) / scale, of pixels from 0 to 1 or other numbers."""
+
+    offsets: tuple[float, ...]
+    scales: tuple[float, ...]
+    of_pixels: bool
+    features: tuple[str, ...] = ()  # their names, if they have any
+
+    def is_like(self, other: "InputScale") -> bool:
+        return (self.offsets, self.scales) == (other.offsets, other.scales)
+
+
+def rescaled(layers: Weights, old: InputScale, new: InputScale) -> Weights:
+    """Return layers that answer inputs on the new scale as these do on the old."""
+    if old.is_like(new) or not layers:
+        return layers
+    layer, *others = layers
+    factors = np.divide(new.scales, old.scales)[:, None]
+    shifts = (np.subtract(new.offsets, old.offsets) / old.scales)[:, None]
+    weight, bias = layer.weight * factors, layer.bias + (layer.weight * shifts).sum(axis=0)
+    return [Linear(weight.astype(np.float32), bias.astype(np.float32)), *others]
+
+
 class Origin(NamedTuple):
     """The history of some weights, kept for runs that start from them even if theirs is gone."""
 
@@ -27,6 +50,7 @@ class Origin(NamedTuple):
         NDArray[np.uint64] | None
     )  # the images' hashes; None if MNIST and the spec tell them
     is_traced: bool  # whether those are all that they were trained on
+    inputs: InputScale
 
 
 class RunWeights(list[Linear]):

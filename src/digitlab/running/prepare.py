@@ -49,7 +49,4 @@ def prepare_alone(spec: Spec, data: Dataset, backend: str, objects: UserObjects)
     """Return the request of a run that is in no study, and try any code of the user's."""
     spec = objects.starts.for_seed(spec, needed=[spec.seed])
     data, (spec,) = objects.starts.withholding(data, [spec])
-    request = prepare(spec, data, backend, objects)
-    if request.code:
-        request.try_code()
-    return request
+    return prepare(spec, data, backend, objects).with_tried_code(is_alone=True)

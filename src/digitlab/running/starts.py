@@ -16,7 +16,7 @@ from digitlab.data.overlap import NO_IMAGES, ImageHashes
 from digitlab.data.split import split, with_kept_images
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import InputError, SettingError
-from digitlab.model.weights import Linear, Origin, Parameters, weights_sha256
+from digitlab.model.weights import InputScale, Origin, Parameters, rescaled, weights_sha256
 from digitlab.running import given_weights
 from digitlab.running.finding import find_run, means_latest, runs_by_seed
 from digitlab.running.given_weights import NETWORK_SETTINGS, START, as_layers, sizes_of
@@ -40,7 +40,29 @@ class Start(NamedTuple):
     runs: Sequence[StoredRun] = ()  # that they came from
     origin: Origin | None = None  # if they say so themselves
     preset: str | None = None  # A run that is named as such lends its recipe too.
-    is_uncentred: bool = False  # whether they are a module's that takes its inputs as they come
+    is_foreign: bool = False  # whether they are a module's that takes its inputs as they come
+
+    @classmethod
+    def of(cls, given: Any, store: Store | None = None) -> "Start":
+        """Take weights that were given in Python. Bare arrays are looked for in the store."""
+        weights, origin = as_parameters(given, START), getattr(given, "origin", None)
+        origin = origin if isinstance(origin, Origin) else None
+        runs = given_weights.sources_of(weights, store.runs().found) if store and not origin else []
+        source = origin or (runs and runs[0].record)
+        network = _network_of(source.spec) if source else {}
+        if is_foreign := callable(given) and not (origin and "model" not in network):
+            network = _network_of_module(given, weights) | _only_deskew(network)
+        return cls(weights, network, runs, origin, is_foreign=is_foreign)
+
+    def input_scale(self, wanted: InputScale) -> InputScale:
+        """Return the scale of the inputs that they trained on, or if unknown the wanted one."""
+        if self.origin and not (self.is_foreign and wanted.of_pixels):
+            known = self.origin.inputs
+        elif self.is_foreign:
+            known = wanted._replace(offsets=(0.0,), scales=(1.0,))
+        else:
+            known = self.runs[0].record.data.input_scale if self.runs else wanted
+        return known if known.of_pixels == wanted.of_pixels else wanted
 
 
 class Starts:
@@ -56,16 +78,9 @@ class Starts:
 
     def name_weights(self, given: Any) -> str:
         """Take weights that were given in Python, and return their name."""
-        weights, origin = as_parameters(given, START), getattr(given, "origin", None)
-        origin = origin if isinstance(origin, Origin) else None
-        runs = [] if origin else given_weights.sources_of(weights, self.store.runs().found)
-        source = origin or (runs and runs[0].record)
-        network = _network_of(source.spec) if source else {}
-        if is_foreign := callable(given) and not (origin and "model" not in network):
-            network = _network_of_module(given, weights) | _only_deskew(network)
-        name = f"weights:{weights_sha256(weights)[:16]}"
-        start = Start(weights, network, runs, origin, is_uncentred=is_foreign)
-        while self._starts.setdefault(name, start).network != network:
+        start = Start.of(given, self.store)
+        name = f"weights:{weights_sha256(start.weights)[:16]}"
+        while self._starts.setdefault(name, start).network != start.network:
             name += "'"  # The same weights have come in another network.
         return name
 
@@ -175,17 +190,20 @@ class Starts:
             problem = "has your own model, and no built-in network is known to equal it"
             raise SettingError(START, f"{problem}; name its code with model too")
         self._check_same_network(start, spec)
+        new, old = data.input_scale, start.input_scale(data.input_scale)
+        _check_same_features(old, new)
         if spec.has_own_model:
+            if not old.is_like(new) and not (new.of_pixels or start.is_foreign):
+                problem = "was trained on numbers that were scaled otherwise than these"
+                remedy = "standardise both data sets alike yourself, and train it again"
+                raise SettingError(START, f"{problem}; {remedy}")
             return start.weights
         layers, wanted = as_layers(start.weights), data.network(spec).sizes
         sizes = sizes_of(layers)
         if sizes[:-1] != wanted[:-1]:
             problem = f"has the layers {as_text(sizes)}, but this network has {as_text(wanted)}"
             raise SettingError(START, f"{problem}; use the same widths and the same image size")
-        if start.is_uncentred and (centre := data.network(spec).centre):
-            (weight, bias), *others = layers
-            layers = [Linear(weight, bias + centre * weight.sum(axis=0)), *others]
-        return layers if sizes == wanted else layers[:-1]
+        return rescaled(layers if sizes == wanted else layers[:-1], old, new)
 
     def added_to(self, request: RunRequest) -> RunRequest:
         """Give a request its starting weights, with what is known of their past."""
@@ -246,6 +264,13 @@ class Starts:
                 START,
                 f"{problem}; give the residual, activation and deskew that they were trained with",
             )
+
+
+def _check_same_features(old: InputScale, new: InputScale) -> None:
+    for theirs, ours in zip(old.features, new.features, strict=False):
+        if theirs.casefold() != ours.casefold():
+            problem = f"was trained with the column {theirs} where this data has {ours}"
+            raise SettingError(START, f"{problem}; give the columns the same names and order")
 
 
 def _network_of(spec: Spec) -> dict[str, Any]:

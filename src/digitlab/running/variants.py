@@ -1,13 +1,19 @@
 """A run with other weights in place of its own. It answers as a run does, and is not stored."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import msgspec
 
+from digitlab import wording
 from digitlab.analysis.model import Model
 from digitlab.analysis.parameters import as_parameters, fitted_to
 from digitlab.data.split import split
+from digitlab.errors import SettingError
 from digitlab.measures import RECORDED
-from digitlab.model.weights import Parameters, weights_sha256
-from digitlab.running.starts import Starts
+from digitlab.model.weights import Parameters, rescaled, weights_sha256
+from digitlab.running.starts import Start, Starts
+from digitlab.settings.spec import Spec
 from digitlab.store import Store
 from digitlab.store.run import OTHER_WEIGHTS, StoredRun
 from digitlab.training import scoring
@@ -19,12 +25,25 @@ from digitlab.training.record import Checkpoints, Epoch, Record, Result
 def with_weights(run: StoredRun, given: object) -> Result:
     model = Model.of(run)
     parameters = fitted_to(model.parameters, as_parameters(given))
+    if isinstance(parameters, list):
+        start, wanted = Start.of(given), run.record.data.input_scale
+        if callable(given):
+            _check_same_function(start.network, run.record.spec)
+        parameters = rescaled(parameters, start.input_scale(wanted), wanted)
     record = msgspec.structs.replace(
         run.record,
         id=run.folder.name + OTHER_WEIGHTS,
         message=f"These weights were given in Python, for the network of run {run.folder.name}.",
     )
     return _scored(run, record, model.with_parameters(parameters))
+
+
+def _check_same_function(network: Mapping[str, Any], spec: Spec) -> None:
+    """Refuse a module that would answer otherwise than its weights do in this run's network."""
+    if differing := [name for name, value in network.items() if value != getattr(spec, name)]:
+        what = "layers" if "model" in differing else wording.listed(differing)
+        problem = f"are a module's that differs from this run in its {what}"
+        raise SettingError("weights", f"{problem}; give its state_dict to use them all the same")
 
 
 def untrained(run: StoredRun, code: Code | None) -> Result:

@@ -136,6 +136,8 @@ def _items(value: object) -> list[object]:
         return []
     if isinstance(value, str):
         return list(re.split(r"\s*,\s*|\s+", text)) if (text := value.strip("[](), ")) else []
+    if isinstance(value, Mapping):  # Its values would be lost.
+        raise ValueError
     return list(value) if isinstance(value, Iterable) else [value]
 
 
@@ -169,6 +171,8 @@ def unit_ranges(value: object) -> list[tuple[int, int, int]]:
 
 
 def _units(value: object) -> str:
+    if isinstance(value, Mapping):
+        value = [f"{layer}:{unit}" for layer, units in value.items() for unit in _items(units)]
     if not str(value).strip():
         raise ValueError
     ranges = unit_ranges(value)

@@ -60,6 +60,8 @@ def migrate(document: Document) -> Document:
     if "design" in document and "focus" not in next(specs_in(document), {}):
         _keep_recipe(document)
     for spec in specs_in(document):
+        if "focus" not in spec:
+            spec["preset"] = RENAMED_PRESETS.get(spec["preset"], spec["preset"])
         for name, setting in SETTINGS.items():
             if setting.older is not ALWAYS_RECORDED:
                 spec.setdefault(name, setting.older)

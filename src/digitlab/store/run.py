@@ -119,7 +119,8 @@ class StoredRun:
         record = self.record
         is_plain = record.data.bundled and record.spec.start_from == NONE
         is_traced = self.is_traced() and not (self.unstored and record.id.endswith(OTHER_WEIGHTS))
-        return Origin(record.spec, None if is_plain else self.trained_on(), is_traced)
+        trained_on = None if is_plain else self.trained_on()
+        return Origin(record.spec, trained_on, is_traced, record.data.input_scale)
 
     def is_traced(self, at_hand: Dataset | None = None) -> bool:
         """Whether `trained_on` knows all of its images."""

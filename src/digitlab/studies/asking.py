@@ -91,10 +91,8 @@ def asked_again(study: StudyRuns, objects: UserObjects, options: Mapping[str, An
 
     has_values = (asked.measure_name, asked.under) == (design.measure_name, design.under)
     new = StudyRuns(msgspec.structs.replace(record, design=asked, measured={}), study.results)
-    if is_named and is_code(asked.measure):
-        source = objects.code_for({MEASURE: asked.measure})[MEASURE].source
-        is_unchanged = source == record.sources.get(MEASURE) and not study.failed_measurements
-        has_values = has_values and is_unchanged
+    if is_named and is_code(asked.measure):  # What it imports or reads may have changed.
+        has_values = False
     is_declared = (
         asked.criterion == design.criterion and asked.stored_margin == design.stored_margin
     )
@@ -115,7 +113,8 @@ def asked_again(study: StudyRuns, objects: UserObjects, options: Mapping[str, An
         measurer = Measurer(new, objects)
         for run in runs:
             measurer.add(run, [new.criterion.checkpoint])
-    return new
+    is_as_stored = new.record.measured.items() <= record.measured.items()
+    return study if is_declared and is_as_stored else new
 
 
 def _is_unmeasured(study: StudyRuns, record: Record) -> bool:

@@ -15,11 +15,13 @@ from digitlab.data.dataset import DataInfo
 from digitlab.errors import StoreError
 from digitlab.settings.description import changes_from_preset
 from digitlab.settings.kinds import LONGEST_NAME
+from digitlab.settings.resolving import FEW_TO_VALIDATE
 from digitlab.store import OWN_FILES, Listing, Store, files
 from digitlab.store.run import StoredAnswers, StoredRun
 from digitlab.studies.coursework import Attempt
 from digitlab.studies.criterion import Criterion, Measurement, Question
 from digitlab.studies.design import Design
+from digitlab.studies.design.data_choices import by_stored_ids
 from digitlab.studies.design.layout import Cell, Configuration, Layout
 from digitlab.studies.tuning import Outcome, Tuning
 from digitlab.training.record import FORMAT, Moment, Record, Status, new_id, now
@@ -114,10 +116,19 @@ class StudyRecord(msgspec.Struct, kw_only=True):
         return bool(by_stored_runs) and {t.setting for t in self.tunings} == {*self.layout.ranges}
 
     @property
-    def _design_as_tuned(self) -> Design:
+    def _selects_otherwise(self) -> bool:
+        """Whether version 0.2 selected only some configurations' epochs as today's would not."""
+        specs = [each.spec for each in self.layout.configurations]
+        has_few = any(spec.validation_images < FEW_TO_VALIDATE for spec in specs)
+        is_mixed = len({spec.select for spec in specs}) > 1 and "select" not in self.design.vary
+        return self.data.rounds and has_few and is_mixed
+
+    @property
+    def _design_as_trained(self) -> Design:
         """A design that names each configuration with the values that were chosen for it."""
         design, named = self.design, {}
         shared = [*design.vary, *["drop_branches"] * (design.plan != "single")]
+        shared += ["select"] * self._selects_otherwise
         for at, each in enumerate(self.layout.configurations, 1):
             name = re.sub(r"[\s=,]+", "-", each.label)[: LONGEST_NAME - 6]
             own = {setting: getattr(each.spec, setting) for setting in (*shared, *each.tuned)}
@@ -131,7 +142,10 @@ class StudyRecord(msgspec.Struct, kw_only=True):
     @property
     def command(self) -> str:
         is_usual = self.backend in ("auto", "native", "webgpu")
-        design = self._design_as_tuned if self.was_tuned_otherwise else self.design
+        is_otherwise = self.was_tuned_otherwise or self._selects_otherwise
+        design = self._design_as_trained if is_otherwise else self.design
+        if self.data.rounds:  # Its files would now be read in colour, and unrounded.
+            design = by_stored_ids(design, [self.data])
         if self.declared:
             design = msgspec.structs.replace(design, **msgspec.structs.asdict(self.declared))
         return design.command(**{} if is_usual else {"backend": self.backend})

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from time import perf_counter
 from typing import NamedTuple
 
@@ -71,6 +71,7 @@ class Runner:
         self.datasets, layout = _withholding(objects.starts, datasets, layout)
         self.store, self.executor = objects.store, executor
         self._objects = objects
+        self._stateful: list[Mapping[str, str]] = []  # each set of code that keeps state
         self._select = functools.cache(functools.partial(executor.select, backend))
         self._request_for_any_seed = functools.cache(self._new_request)
         needs = [self._needs(each.spec, each.data) for each in layout.configurations]
@@ -81,8 +82,11 @@ class Runner:
             objects.starts.for_seed(each.spec, each.label, needed=seeds)
         requests = [self._request(each.spec, each) for each in layout.configurations]
         for request in requests:
-            if request.code:
-                on_this_machine(request, executor).try_code()
+            if (
+                request.code
+                and on_this_machine(request, executor).with_tried_code().code_keeps_state
+            ):
+                self._stateful.append(request.spec.code)
         names = {request.selected.backend.name for request in requests}
         self.record = StudyRecord(
             name=name,
@@ -174,7 +178,7 @@ class Runner:
         """Return a request that shares its starting weights with any other seed that has them."""
         spec = self._objects.starts.for_seed(spec, configuration.label)
         shared = self._request_for_any_seed(spec.changed(seed=0), configuration.data)
-        return shared._replace(spec=spec)
+        return shared._replace(spec=spec, code_keeps_state=spec.code in self._stateful)
 
     def _needs(self, spec: Spec, data: int) -> Requirements:
         return Requirements.of(spec, self.datasets[data].info)

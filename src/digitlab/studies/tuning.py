@@ -53,6 +53,10 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     value: int | float
     at_edge: bool  # of the range, so that a better value may lie beyond it
 
+    @property
+    def has_a_score(self) -> bool:
+        return any(trial.score is not None for trial in self.trials)
+
 
 def seeds_for(first: int) -> list[int]:
     return [(first + SEED_OFFSET + count) % (MAX_SEED + 1) for count in range(2)]

@@ -69,6 +69,7 @@ class Measured(msgspec.Struct, frozen=True, kw_only=True):
 
     def __getitem__(self, name: str) -> float:
         """Return a value, or NaN if the measure failed or the run is older than it."""
+        name = name.replace("-", "_")
         value = getattr(self, name) if name in self.__struct_fields__ else self.measures.get(name)
         return math.nan if value is None else value
 
@@ -195,7 +196,7 @@ class Record(msgspec.Struct, kw_only=True):
 
     @property
     def datasets(self) -> list[DataInfo]:
-        """Its one data set, in the form in which a study lists its own."""
+        """The run's one data set, in the form in which a study lists its own."""
         return [self.data]
 
     @property

@@ -2,22 +2,23 @@
 
 import contextlib
 import copy
+import functools
 import math
 import platform
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from digitlab import machine
+from digitlab import machine, wording
 from digitlab._version import NUMERICS, VERSION
 from digitlab.data.dataset import Dataset, Part
 from digitlab.data.overlap import NO_IMAGES, ImageHashes
 from digitlab.data.split import split
 from digitlab.engines.protocol import Engine, EngineConfig
 from digitlab.engines.selection import SelectedBackend
-from digitlab.errors import CodeError, DigitlabError
+from digitlab.errors import CodeError, DigitlabError, InputError
 from digitlab.model.initializers import initial_weights
 from digitlab.model.loss import with_noise
 from digitlab.model.upstrokes import with_upstrokes
@@ -25,7 +26,8 @@ from digitlab.model.weights import Parameters, weights_sha256
 from digitlab.settings.spec import Spec
 from digitlab.signatures import takes_channels
 from digitlab.training import resuming
-from digitlab.training.code import Code
+from digitlab.training.carry_over import is_changed_by
+from digitlab.training.code import Code, copies_of, functions_of
 from digitlab.training.record import Record, Versions, new_id
 from digitlab.training.resuming import ResumePoint
 from digitlab.training.streams import Streams
@@ -47,6 +49,7 @@ class RunRequest(NamedTuple):
     threads: int = 1
     jobs: int = 1
     code: Mapping[str, Code] = {}  # that trains it, by the setting that names it
+    code_keeps_state: bool = False  # If so, each engine gets a copy of its own.
     tracked_code: Mapping[str, Code] = {}
     trackers: Mapping[str, Tracker] = {}  # by the name of their column
     start: Parameters | None = None  # the weights that `start_from` names
@@ -110,10 +113,12 @@ class RunRequest(NamedTuple):
             images = with_upstrokes(squares, train, spec.upstrokes, spec.seed).reshape(images.shape)
         return Part(images, labels)
 
-    def new_engine(self, pool: Part) -> tuple[Engine, Parameters]:
+    def new_engine(
+        self, pool: Part, functions: Mapping[str, Any] | None = None
+    ) -> tuple[Engine, Parameters]:
         """Return an engine that holds the initial weights, and those weights."""
         spec, weights = self.spec, self.start
-        functions = {setting: code.function for setting, code in self.code.items()}
+        functions = functions or (copies_of if self.code_keeps_state else functions_of)(self.code)
         config = EngineConfig.of(
             spec, self.data.info, pool=pool, threads=self.threads, code=functions
         )
@@ -132,13 +137,33 @@ class RunRequest(NamedTuple):
         new = initial_weights(config.network, self.spec.initializer, self.spec.seed, len(given))
         return [*given, *new]
 
-    def try_code(self) -> str | None:
+    def with_tried_code(self, *, is_alone: bool = False) -> "RunRequest":
+        """Try the user's code, and find out whether it keeps state from one step to the next."""
+        if not self.code:
+            return self
+        functions = copies_of(self.code, runs_files_again=False)
+        modules = {name for code in self.code.values() for name in code.imports}
+        step = functools.partial(self.try_code, functions)
+        step()  # Whatever is loaded or cached on first use is no state.
+        if not is_changed_by(step, functions.values(), modules):
+            return self
+        if not is_alone and is_changed_by(step, copies_of(self.code).values(), modules):
+            names = wording.listed(code.reference for code in self.code.values())
+            raise InputError(
+                f"{names} changes a global variable or a closure as it trains, so each run would "
+                "go on from the last; keep that state in an object with __call__, which is copied "
+                "for each run, and draw from the global random generators, which each run seeds"
+            )
+        return self._replace(code_keeps_state=True)
+
+    def try_code(self, functions: Mapping[str, Any] | None = None) -> str | None:
         """Take one small step, to refuse code of a wrong shape, and return the weights' hash."""
         spec = self.spec.on_few_images(2)
         # An exception of the code's own fails its run, where it is kept with its traceback.
         with contextlib.suppress(CodeError):
             # Making two shows, before it is harmed, a module that is handed over again and again.
-            _, (engine, _) = (self._replace(spec=spec).new_engine(self.data.pool) for _ in range(2))
+            request = self._replace(spec=spec)
+            _, (engine, _) = (request.new_engine(self.data.pool, functions) for _ in range(2))
             engine.train(Streams(spec, split(self.data, spec).train).epoch(0))
             return weights_sha256(engine.weights())
         return None
@@ -151,6 +176,8 @@ class RunRequest(NamedTuple):
 
     def _code_resumes_exactly(self) -> bool:
         """Whether a few small steps end alike with and without a break in the midst of scoring."""
+        if self.code_keeps_state:
+            return False
         spec = self.spec.on_few_images(6).changed(batch_size=2)
         request, pool = self._replace(spec=spec), self.data.pool
         streams = Streams(spec, split(self.data, spec).train)

@@ -7,6 +7,7 @@ import numpy as np
 
 from digitlab.arrays import Flags, Floats, Images, Indices
 from digitlab.engines.protocol import Engine
+from digitlab.errors import SettingError
 from digitlab.measures import RECORDED
 from digitlab.model.loss import log_softmax
 from digitlab.model.network import Network
@@ -40,6 +41,8 @@ class Answers(NamedTuple):
 
     @classmethod
     def of(cls, logits: Floats, labels: Indices) -> "Answers":
+        if not np.isfinite(logits).all():
+            raise SettingError("weights", "give logits that are not finite")
         logs = log_softmax(np.asfortranarray(logits, np.float64))  # NumPy sums long columns faster
         chances = np.exp(logs).astype(np.float32, order="C")
         classes, losses = chances.argmax(axis=1), 0.0 - logs[np.arange(len(labels)), labels]

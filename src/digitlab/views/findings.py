@@ -121,7 +121,7 @@ def _about_intervals(verdicts: list[Verdict], design: Design) -> str:
 
 def _tuning_remark(tuning: Tuning) -> str:
     """Return a remark on a tuned value, or an empty string if it needs none."""
-    if all(trial.score is None for trial in tuning.trials):
+    if not tuning.has_a_score:
         return f"No value of {tuning.setting} got a score, so the lowest was used."
     if failed := [as_text(trial.value) for trial in tuning.trials if trial.failed]:
         return (

@@ -66,19 +66,20 @@ def _of_study(subject: StudyRuns) -> str:
         )
     sentences += [_tuning(subject), _seeds(subject), _judging(subject) if others else ""]
     sentences += [_starts(subject), _software(subject.run_records())]
-    return " ".join(filter(None, sentences)) + TO_REPEAT + record.command + _asking_again(subject)
+    return " ".join(filter(None, sentences)) + TO_REPEAT + command_of(subject)
 
 
-def _asking_again(study: StudyRuns) -> str:
-    """Return the command that goes on from the declared question to one asked afterwards."""
+def command_of(study: StudyRuns) -> str:
+    """Return the command that repeats a study, and then any question that was asked afterwards."""
+    command = study.record.command
     if not study.record.declared:
-        return ""
+        return command
     asked, checkpoint = study.record.design.question, study.criterion.checkpoint
     options = {name: value for name, value in msgspec.structs.asdict(asked).items() if value}
     options |= {"under": asked.under or NONE, "checkpoint": checkpoint}
-    if not study.record.command.startswith("digitlab study") or asked.measure.startswith("python:"):
-        return f", and then {call_text('study.ask', **options)}"
-    return f" && {shlex.join(['digitlab', 'show', 'latest', *as_flags(options)])}"
+    if not command.startswith("digitlab study") or asked.measure.startswith("python:"):
+        return f"{command}, and then {call_text('study.ask', **options)}"
+    return f"{command} && {shlex.join(['digitlab', 'show', 'latest', *as_flags(options)])}"
 
 
 def _starts(study: StudyRuns) -> str:
@@ -105,7 +106,9 @@ def _training(spec: Spec, data: DataInfo) -> str:
         network = f"was {kind}, {'-'.join(map(str, data.network(spec).sizes))}"
         network += f" with {spec.activation}" * bool(spec.widths)
     if spec.start_from != NONE:
-        network += f", and started from the weights of {spec.start_from}"
+        is_given = spec.start_from.startswith("weights:")
+        start = "weights given in Python" if is_given else f"the weights of {spec.start_from}"
+        network += f", and started from {start}"
     elif not spec.has_own_model:
         network += f", and its weights started {INITIALIZERS[spec.initializer].about}"
     momentum = "" if spec.replaces("momentum") else f"momentum {spec.momentum:g}, "
@@ -130,7 +133,8 @@ def _with_changes(configuration: Configuration, first: Spec) -> str:
     changes = assignments(differing) or "the same settings"
     if spec.images_per_epoch != first.images_per_epoch and "train_images" not in differing:
         changes += f", on {spec.images_per_epoch:,} images"
-    return label if changes == label else f"{label} ({changes})"
+    is_said = set(changes.split()) <= set(label.split())
+    return label if is_said else f"{label} ({changes})"
 
 
 def _tuning(study: StudyRuns) -> str:
@@ -140,6 +144,8 @@ def _tuning(study: StudyRuns) -> str:
     searched = wording.listed(f"{name} over {as_range(ends)}" for name, ends in ranges.items())
     seeds = wording.listed(map(as_text, tuning.seeds_for(study.layout.seeds[0])))
     tried = max((len(each.trials) for each in study.record.tunings), default=0)
+    if not all(each.has_a_score for each in study.record.tunings):
+        return f"Tuning {searched} failed, as some configuration had no trial with a score."
     return (
         f"The values above come from tuning {searched} by validation {measure.title}, in a search "
         f"of {tried} values that narrows towards the best, with the seeds {seeds}."
@@ -150,7 +156,7 @@ def _seeds(study: StudyRuns) -> str:
     design, seeds = study.record.design, study.layout.seeds
     which = f"the seeds {seeds[0]} to {seeds[-1]}" if seeds[1:] else f"the seed {seeds[0]}"
     looks = (
-        f", which were added until the verdicts were settled, with looks at {as_text(design.looks)}"
+        f", added until the verdicts were settled or the looks at {as_text(design.looks)} ran out"
     )
     return f"Each configuration trained on {which}{looks * design.is_automatic}."
 
@@ -169,6 +175,7 @@ def _judging(study: StudyRuns) -> str:
     tested = ", ".join(filter(None, [f"test {title} at the {checkpoint} checkpoint", under]))
     sentences = [
         f"The measure, {when}, was {tested}.",
+        f"{'Higher' if measure.sign > 0 else 'Lower'} counted as better." * (not measure.unit),
         "The best on validation was compared with the next." * design.is_grid,
         f"Differences were paired by seed, with Student-t intervals over {variance}, and",
         f"{correction}.",

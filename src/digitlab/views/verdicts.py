@@ -51,7 +51,7 @@ def explain(verdict: Judgement, study: StudyRuns, naming: Naming) -> str:
         return _withheld(verdict, study)
     measure = study.criterion.measure
     sentences = [_outcome(verdict, measure), _figures(verdict, measure)]
-    if verdict.outcome == "not resolved":
+    if verdict.outcome == "not resolved" and not verdict.is_tie:
         sentences.append(_remedy(verdict, study, naming))
     if verdict.collapsed:
         count, names = len(verdict.collapsed), wording.some(verdict.collapsed, 3, "; ")
@@ -75,6 +75,8 @@ def _outcome(verdict: Judgement, measure: Measure) -> str:
         return f"{winner} is better than {loser}, by {gap} in {measure.title}."
     if verdict.adjusted_p_value is None:
         return "One seed cannot say which is better."
+    if verdict.is_tie:
+        return f"A tie: both have the same {measure.title} on every seed."
     most = amount(max(map(abs, _ends(verdict.difference, measure))), measure)
     if verdict.outcome == "equivalent":
         margin = f"which is within the margin of {amount(verdict.margin, measure)}"
@@ -90,7 +92,7 @@ def _figures(verdict: Judgement, measure: Measure) -> str:
         parts.append(
             "The means are " + " and ".join(f"{score(v, measure)} for {n}" for n, v in pairs)
         )
-    if (p := verdict.adjusted_p_value) is not None:
+    if (p := verdict.adjusted_p_value) is not None and not verdict.is_tie:
         ends, sign = _ends(verdict.difference, measure), "+"
         if verdict.outcome in ("better", "worse"):
             ends, sign = sorted(map(abs, ends)), ""
@@ -109,8 +111,8 @@ def _remedy(verdict: Judgement, study: StudyRuns, naming: Naming) -> str:
         return f"{advice}: use {naming(name, value)}." if naming else f"{advice}."
 
     if not verdict.needs_more_images:
-        if study.record.declared and design.is_automatic:
-            return "A study that declares this question would add seeds until it is settled."
+        if study.record.declared:
+            return "More seeds should settle it, in a new study that declares this question."
         if study.starts_from_a_study:
             return "More seeds should settle it. Train the study that it starts from on them first."
         if not design.is_automatic:
@@ -135,6 +137,9 @@ def _withheld(verdict: Judgement, study: StudyRuns) -> str:
         if causes := study.failed_measurements:
             return f"No verdict: the measure failed on {lacking}, as {causes[0]}."
         return f"No verdict: {lacking} are yet to be measured."
+    if runs.keys() == {"completed"}:
+        untuned = wording.listed(verdict.untuned)
+        return f"No verdict: no value of {untuned} got a score in tuning. Train the study again."
     lost = wording.listed(
         f"{count} {state}" for state, count in runs.items() if state != "completed"
     )

@@ -6,7 +6,7 @@ import gzip
 import lzma
 import math
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -105,6 +105,7 @@ class ReadOptions(NamedTuple):
     preparation: str | None = None
     grey: bool | None = None  # by default, only ink and what has no colour
     colours_last: bool | None = None  # in rows that do not show their order
+    features: tuple[str, ...] = ()  # the training data's, to be found by name
     needs_labels: bool = True
     labels_come_apart: bool = False  # If so, no column of features is guessed to hold them.
     labels_option: str = "--labels"  # that a message should name
@@ -162,11 +163,7 @@ class Source:
         """Put its values in the order of the training data's names, if both have names."""
         if not (features and self.features) or features == self.features:
             return
-        places = {name.casefold(): at for at, name in enumerate(self.features)}
-        if missing := [name for name in features if name.casefold() not in places]:
-            problem = f"it lacks the training data's column {missing[0]}; name its columns alike"
-            raise DataError(self.name, problem)
-        self.pixels = self.pixels[..., [places[name.casefold()] for name in features]]
+        self.pixels = self.pixels[..., places_of(features, self.features, self.name)]
         self.features = features
         self.notes.append("columns brought to the training data's order")
 
@@ -190,6 +187,29 @@ class Source:
 
     def place_of_label(self, index: int) -> str:
         return (self.label_place or self.place)(index)
+
+
+def places_of(features: Sequence[str], header: Sequence[str], name: str) -> list[int]:
+    """Find the training data's features among another table's columns, in any letter case."""
+    places = {column.casefold(): at for at, column in enumerate(header)}
+    if missing := [feature for feature in features if feature.casefold() not in places]:
+        problem = f"it lacks the training data's column {missing[0]}; name its columns alike"
+        raise DataError(name, problem)
+    return [places[feature.casefold()] for feature in features]
+
+
+def column_names(frame: object) -> tuple[str, ...]:
+    """Return the names of a DataFrame's columns, unless they are mere numbers or repeat."""
+    names = list(getattr(frame, "columns", ()))
+    are_names = all(isinstance(name, str) for name in names)
+    return tuple(names) if are_names and len({*map(str.casefold, names)}) == len(names) else ()
+
+
+def in_order_of(features: Sequence[str], frame: Any, name: str) -> Any:
+    """Take these features from a DataFrame. Anything else comes back as it is."""
+    if not (features and (names := column_names(frame))):
+        return frame
+    return frame[[names[at] for at in places_of(features, names, name)]]
 
 
 def place_in(name: str, lines: list[int] | None, index: int) -> str:

@@ -1,6 +1,7 @@
 """Trains runs in another process, since in one process PyTorch's runs on the CPU take turns."""
 
 import contextlib
+import multiprocessing.resource_tracker
 import os
 import signal
 import sys
@@ -47,7 +48,8 @@ class Worker:
         context = get_context("loky")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
-        self._process.start()
+        with _interrupt_blocked():
+            self._process.start()
         theirs.close()
         self._is_ready, self._data_sent = False, set[str]()
         self._agreed: dict[Hashable, bool] = {}
@@ -98,6 +100,23 @@ class Worker:
         data = None if is_there else request.data
         self._pipe.send((command, sending.packed(request), info.id, data, modules))
         self._data_sent.add(info.id)
+
+
+@contextlib.contextmanager
+def _interrupt_blocked() -> Iterator[None]:
+    """Block Ctrl-C in this thread, so that a new process does not hear it while it starts."""
+    if sys.platform == "win32":
+        yield
+        return
+    from loky.backend import resource_tracker
+
+    resource_tracker.ensure_running()  # Starting these would unblock the signal again.
+    multiprocessing.resource_tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _serve(pipe: Connection) -> None:

@@ -104,9 +104,8 @@ class Layout(msgspec.Struct, frozen=True):
         """Return the untuned settings that differ among configurations where they have effect."""
         found = {}
         for name, setting in SETTINGS.items():
-            specs = [each.spec for each in self.configurations if name not in each.tuned]
-            if self.data_titles and name.endswith("_images"):  # Each data set has its own counts.
-                specs = [each.spec for each in self.configurations if not each.data]
+            # Each data set has its own counts and defaults, and none is compared with another.
+            specs = [c.spec for c in self.configurations if name not in c.tuned and not c.data]
             found[name] = list(
                 dict.fromkeys(getattr(s, name) for s in specs if not setting.unmet(s))
             )

@@ -40,6 +40,8 @@ class Judgement(msgspec.Struct, kw_only=True):
     test_images: int
     over_seeds_alone: bool = False  # for a measure that has no value for each image
     unmeasured: int = 0  # completed runs that have no value
+    untuned: list[str] = []  # the settings whose tuning found no value with a score
+    is_tie: bool = False  # whether nothing at all differed, by a measure that is no count
     runs: dict[str, int]  # by status
     collapsed: list[str] = []  # the titles of such runs
     levelled_off: bool = True
@@ -134,7 +136,10 @@ def _judgement(
         runs=dict(Counter(map(study.state, cells))),
         looks=[each.interval for each in decisions if each and study.record.design.is_automatic],
     )
-    if judgement.runs.keys() != {"completed"}:
+    labels = {study.layout.configurations[at].label for at in contrast.configurations}
+    tunings = (each for each in study.record.tunings if each.configuration in labels)
+    judgement.untuned = sorted({each.setting for each in tunings if not each.has_a_score})
+    if judgement.runs.keys() != {"completed"} or judgement.untuned:
         return judgement
     changed, baseline = (
         study.values(s, criterion.on_test) for s in (contrast.changed, contrast.baseline)
@@ -167,6 +172,7 @@ def _judgement(
         judgement.outcome = decision.finding
     judgement.difference, judgement.level = decision.interval, decision.level
     judgement.p_value, judgement.adjusted_p_value = estimate.p_value, decision.adjusted_p_value
+    judgement.is_tie = estimate.mean == 0 and estimate.error <= LEAST_ERROR
     judgement.needs_more_images = decision.needs_more_images
     return judgement
 

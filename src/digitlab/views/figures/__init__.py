@@ -48,13 +48,18 @@ class Figure(NamedTuple):
         return {"data": self.data, "layout": self.layout}
 
     @property
+    def marks_in_lines(self) -> str:
+        """The text of `marks`, in lines that fit under a plot even beside long labels."""
+        return wrapped(self.marks, 34 if "ticktext" in self.layout["yaxis"] else 52)
+
+    @property
     def alone(self) -> dict[str, Any]:
-        """Its layout where it has no heading and no caption."""
+        """The figure's layout for where it has no heading and no caption."""
         layout = copy.deepcopy(self.layout)
         if self.standalone_axis:
             layout["yaxis"]["title"]["text"] = self.standalone_axis
         if self.marks:
-            layout["xaxis"]["title"]["text"] += f"<br><i>{wrapped(self.marks, 52)}</i>"
+            layout["xaxis"]["title"]["text"] += f"<br><i>{self.marks_in_lines}</i>"
         return layout
 
     @property

@@ -24,7 +24,7 @@ def plot_for_paper(figure: Figure, inches: tuple[float, float] | None = None) ->
     names = {key.label: wrapped(key.label, length) for key in figure.legend}
     legend_height = _height_of(names.values(), ROW_HEIGHT, columns)
     rows = layout["yaxis"]["ticktext"] if figure.name == "differences" else ()
-    rows_height = _height_of(rows, LINE_HEIGHT) + 2 * LINE_HEIGHT * bool(figure.marks and rows)
+    rows_height = _height_of(rows, LINE_HEIGHT) + 3 * LINE_HEIGHT * bool(figure.marks and rows)
     natural = (
         max(COLUMN_HEIGHT, int(0.75 * layout["height"]), rows_height + AXIS_HEIGHT) + legend_height
     )

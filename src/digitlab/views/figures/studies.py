@@ -292,4 +292,5 @@ def grid(study: StudyRuns, findings: Findings, checkpoint: str) -> Figure:
         ticks = [wrapped(name, LABEL_LENGTH) for name in names]
         layout[axis] |= {"tickvals": list(range(len(names))), "ticktext": ticks, "showgrid": False}
     marks = f"Mean {measure.with_unit(f'test {measure.title}')}. ★ is the best on validation."
+    marks += " A blank cell has no completed run." * any(None in row for row in values)
     return Figure("grid", "The grid", marks, [trace], layout, marks=marks)

@@ -1,4 +1,4 @@
-"""Reads IDX, .npy and .npz files, and turns colour arrays grey. Nothing is unpickled."""
+"""Reads IDX, .npy and .npz files. Nothing is unpickled."""
 
 import contextlib
 import math

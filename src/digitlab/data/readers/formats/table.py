@@ -120,8 +120,7 @@ class DataTable:
             row = int(np.isnan(values).argmax())
             raise self.no_pixel(self.place(row), column, str(self.cells(column)[row]))
         is_byte = (values >= 0) & (values <= 255) & (values == values.round())
-        with np.errstate(over="ignore"):
-            return values.astype(np.uint8 if is_byte.all() else np.float32)
+        return values.astype(np.uint8) if is_byte.all() else values
 
     @staticmethod
     def no_pixel(row: str, column: int, cell: str) -> DataError:

@@ -138,7 +138,7 @@ def _parse_quickly(chunk: list[Line], dialect: Dialect) -> Cells | None:
     """Parse lines with NumPy's reader, or return None if it cannot."""
     texts, numeric = [text for _, text in chunk], dialect.numeric
     separator = dialect.separator.strip(" ") or None
-    for kind in (np.uint8, np.float32) if numeric else ():
+    for kind in (np.uint8, np.float64) if numeric else ():
         row = [
             ("before", object, (numeric.start,)),
             ("numbers", kind, (len(numeric),)),
@@ -170,5 +170,4 @@ def _parse_by_cell(name: str, chunk: list[Line], dialect: Dialect) -> Cells:
             raise DataTable.no_pixel(f"{name}, line {at}", column, cells[column])
         block.append(values)
         texts.append(cells[:start] + cells[stop : dialect.columns])
-    with np.errstate(over="ignore"):
-        return np.array(block, np.float32), np.array(texts, object)
+    return np.array(block, np.float64), np.array(texts, object)

@@ -26,6 +26,8 @@ from digitlab.data.readers.source import (
     ReadOptions,
     Source,
     check_size,
+    column_names,
+    in_order_of,
 )
 
 QMNIST_COLUMNS = 8  # the class, then facts about the writer
@@ -54,14 +56,21 @@ def read_labels(entry: Entry, column: str | None) -> Labels:
 
 def as_images(name: str, images: Any, options: ReadOptions) -> Source:
     """Take an array as images. Flat rows that are longer than an image may hold labels too."""
+    images = in_order_of(options.features, images, name)
     try:
         pixels = np.asarray(images)
-    except ValueError as error:
-        raise DataError(name, "the images must all have one size") from error
+        if column_names(images) and pixels.dtype == object:  # as truths beside numbers are
+            pixels = pixels.astype(float)
+    except (TypeError, ValueError) as error:
+        problem = "its columns must all hold numbers" if column_names(images) else None
+        raise DataError(name, problem or "the images must all have one size") from error
     if pixels.dtype.kind not in "biuf":
         raise DataError(name, f"pixels must be numbers, not {pixels.dtype}")
     check_size(name, len(np.atleast_1d(pixels)), math.prod(pixels.shape[1:]))
-    return _from_rows(name, pixels, options) if pixels.ndim == 2 else as_stack(name, pixels)
+    source = _from_rows(name, pixels, options) if pixels.ndim == 2 else as_stack(name, pixels)
+    if source.pixels.shape[1:] == (1, len(column_names(images))):
+        source.features = column_names(images)
+    return source
 
 
 def _from_rows(name: str, rows: NDArray[Any], options: ReadOptions) -> Source:

@@ -135,6 +135,13 @@ def _place_among(sources: list[Source], place: Callable[[Source, int], str], ind
 
 def check_same_size(source: Source, training: Source) -> None:
     source.order_as(training.features)
+    # Whether rows fold into squares was judged for each part, and the training part knows best.
+    sizes = [each.pixels.shape[-2] * each.pixels.shape[-1] for each in (source, training)]
+    is_line = 1 in (source.pixels.shape[-2], training.pixels.shape[-2])
+    if is_line and sizes[0] == sizes[1]:
+        source.pixels = source.pixels.reshape(
+            *source.pixels.shape[:-2], *training.pixels.shape[-2:]
+        )
     if source.pixels.shape[-2:] != training.pixels.shape[-2:]:
         ours, theirs = ("{} × {}".format(*each.pixels.shape[-2:]) for each in (source, training))
         raise DataError(source.name, f"its images are {ours}, but the training images are {theirs}")

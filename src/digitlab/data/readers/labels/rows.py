@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from digitlab.data import colour
 from digitlab.data.files import natural_order
-from digitlab.data.numbers import FEWEST_IN_A_LINE, are_pixels, are_shades
+from digitlab.data.numbers import FEWEST_IN_A_LINE, are_pixels, are_shades, were_pictures
 from digitlab.data.readers.formats.dialect import FEWEST_PIXELS
 from digitlab.data.readers.formats.table import (
     ID_NAME,
@@ -37,6 +37,7 @@ from digitlab.data.readers.source import (
     Shape,
     Source,
     check_size,
+    places_of,
     shape_of,
 )
 
@@ -57,13 +58,16 @@ def images_in(table: DataTable, label: str | None, options: ReadOptions) -> Sour
     numeric = [c for c in rest if c not in table.others or not _holds_words(table, c)]
     pixels = pixel_columns(table.header, numeric) if table.header else numeric
     shape = options.stored_shape or _shape_in(table.header)
-    if features := _named_features(table, rest, pixels, shape):
+    is_by_name = bool(table.header and options.features)
+    if table.header and options.features:
+        pixels = features = places_of(options.features, table.header, table.name)
+    elif features := _named_features(table, rest, pixels, shape):
         pixels = features
     if len(pixels) < FEWEST_PIXELS - bool(features):
         problem = f"its {len(columns)} columns hold no pixels; each row must be one image"
         raise DataError(table.name, problem)
     unexplained = sorted(set(rest) - {*pixels, *ids, *table.named(INDEX_NAME), split_column(table)})
-    if not labelling and unexplained:
+    if not labelling and unexplained and (options.needs_labels or not is_by_name):
         labelling = _label_columns_among(table, unexplained)
 
     # Pixels that make no square have a stray column among them, but features come in any number.
@@ -105,8 +109,8 @@ def _named_features(
     table: DataTable, columns: list[int], pixels: list[int], shape: Shape | None
 ) -> list[int]:
     """Return the columns of numbers and of true or false, if the header names them as features."""
-    is_picture = len(pixels) >= FEWEST_IN_A_LINE and makes_an_image(len(pixels), None)
-    if not table.header or (shape[0] > 1 if shape else is_picture):
+    is_square = len(pixels) >= FEWEST_IN_A_LINE and makes_an_image(len(pixels), None)
+    if not table.header or (shape[0] > 1 if shape else is_square and _may_be_pixels(table, pixels)):
         return []
     found = [
         column
@@ -118,6 +122,14 @@ def _named_features(
     return [] if is_numbered and not holds_features(table.pixels(pixels[1:-1])) else found
 
 
+def _may_be_pixels(table: DataTable, columns: list[int]) -> bool:
+    """Whether columns that could make a square are named alike, or hold shades."""
+    assert table.header
+    return bool(numbered_columns(table.header, columns)) or are_pixels(
+        table.pixels(columns)[:, None]
+    )
+
+
 def makes_an_image(values: int, shape: Shape | None) -> bool:
     return bool(shape_of(values, shape) or _colour_shape(values, shape))
 
@@ -127,7 +139,7 @@ def folded(name: str, rows: NDArray[Any], options: ReadOptions) -> colour.Stack 
     width, shape = rows.shape[1], options.stored_shape
     if found := shape_of(width, shape):
         grey = rows.reshape(-1, *found)
-        return grey if shape or width > FEWEST_IN_A_PICTURE or are_pixels(grey) else None
+        return grey if shape or options.transpose or were_pictures(grey) else None
     if (found := _colour_shape(width, shape)) is None:
         return None
     images = colour.unfolded(rows, found, options.colours_last)
@@ -137,7 +149,7 @@ def folded(name: str, rows: NDArray[Any], options: ReadOptions) -> colour.Stack 
             f"reshape it to (count, {found[0]}, {found[1]}, 3), or give --image-size 1x{width}"
         )
         raise DataError(name, problem)
-    return images
+    return images if images is None or shape or were_pictures(images) else None
 
 
 def holds_features(columns: NDArray[Any]) -> bool:

@@ -72,7 +72,7 @@ def values(page: PageState) -> dict[str, Any] | None:
         "purposes": PURPOSES,
         "backends": [
             ("", "The fastest that suits it"),
-            *((n, BACKENDS[n]) for n in page.host.backends),
+            *((n, BACKENDS.get(n, n)) for n in page.host.backends),
         ],
         "download": page.host.bytes_to_download(specs, data) if specs else 0,
         "datasets": _datasets(page),
