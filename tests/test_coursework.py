@@ -5,6 +5,7 @@ import json
 import zipfile
 from io import BytesIO
 
+import msgspec
 import pytest
 from classroom import LESSONS, NAMES, TWICE, Student
 from conftest import quick
@@ -119,3 +120,32 @@ def test_a_name_that_was_added_later_arrives(tmp_path, monkeypatch):
         "Zoë",
         "Zoë",
     ]
+
+
+def test_a_later_file_keeps_what_was_written_before(home, tmp_path):
+    student = Student(home)
+    student.take("one", 1)
+    texts = ["Week one", "Week two", "Week two, and more"]
+    paths = [
+        saved(student.hand_in("Ali", t), tmp_path / f"{n}.digitlab") for n, t in enumerate(texts)
+    ]
+    (row,) = digitlab.compare(*paths).records()
+    assert (row["written_answer"], row["earlier_written_answers"]) == (texts[2], texts[0])
+
+
+def test_new_words_keep_a_lesson_done_and_a_new_experiment_does_not(home):
+    first, lesson = Student(home).take("one", 0), LESSONS["one"]
+    reworded = msgspec.structs.replace(lesson, question="Does it learn at all?", title="Learning")
+    assert Student(home, lessons={"one": reworded}).take("one", 1) == first
+    longer = msgspec.structs.replace(lesson, settings=lesson.settings | {"epochs": 3})
+    assert Student(home, lessons={"one": longer}).take("one", 1) != first
+
+
+def test_until_a_goal_is_met_the_closest_try_counts(home, tmp_path):
+    settings = {"train_images": 2000, "epochs": 3, "test_images": 100}
+    goal = Lesson(title="Small", question="?", goal=Goal(at_least=99), settings=settings)
+    student = Student(home, {"small": goal})
+    for widths in ("2", "32", "1"):
+        student.ask("start", {"lesson": "small", "widths": widths})
+    (row,) = digitlab.compare(saved(student.hand_in("Ada"), tmp_path / "a.digitlab")).records()
+    assert (row["result"], row["cost"]) == ("goal not met", 785 * 32 + 33 * 10)

@@ -27,6 +27,7 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     right: str = ""  # the guess that the results bear out, if they decide
     is_right: bool | None = None  # whether the student guessed that, or met the goal
     cost: float | None = None  # of a goal: the number that is to be as small as it can
+    shortfall: float | None = None  # of a goal: by how much it was missed, unless the run diverged
     text: str
     why: str = ""
     bars: list[Bar] = []
@@ -38,6 +39,7 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     lesson: str  # its name
     title: str
     question: str
+    experiment: str  # a hash of what the lesson trains and judges, without its words
     guess: str = ""  # It is made before any training. A lesson with a goal has none.
     curves: tuple[str, ...] = ()
     answer: Answer | None = None  # once every run has ended
@@ -61,6 +63,7 @@ class Mark(NamedTuple):
     study: str
     attempt: Attempt
     earlier_names: tuple[str, ...]  # under which the same work was handed in
+    earlier_written: tuple[str, ...]  # that student's answers which this file's does not repeat
 
 
 def read_hand_in(folder: Path) -> HandIn:
@@ -98,12 +101,16 @@ def marks(hand_ins: Iterable[HandIn]) -> list[Mark]:
     A study that a later file holds again is the same work, even under another name.
     """
     latest: dict[str, Mark] = {}
+    written: dict[tuple[str, str], list[str]] = {}
     for each in sorted(hand_ins, key=lambda each: each.created):
+        student = each.student.casefold(), each.sender
+        earlier = [text for text in written.get(student, ()) if text not in each.written]
+        written[student] = [*earlier, each.written]
         for study, attempt in each.attempts.items():
             before = latest.pop(study, None)
             names = (*before.earlier_names, before.hand_in.student) if before else ()
             others = (name for name in names if name.casefold() != each.student.casefold())
-            latest[study] = Mark(each, study, attempt, tuple(dict.fromkeys(others)))
+            latest[study] = Mark(each, study, attempt, tuple(dict.fromkeys(others)), tuple(earlier))
     by_lesson = {
         (mark.hand_in.student.casefold(), mark.hand_in.sender, mark.attempt.lesson): mark
         for mark in latest.values()

@@ -19,7 +19,7 @@ def result_of(mark: Mark) -> str:
 
 
 def _row(mark: Mark) -> Row:
-    hand_in, study, attempt, earlier_names = mark
+    hand_in, study, attempt, earlier_names, earlier_written = mark
     answer = attempt.answer
     return {
         "student": hand_in.student,
@@ -31,6 +31,7 @@ def _row(mark: Mark) -> Row:
         "cost": answer and answer.cost,
         "found": answer.text if answer else "",
         "written_answer": hand_in.written,
+        "earlier_written_answers": "\n\n".join(earlier_written),
         "handed_in": hand_in.created.isoformat(timespec="seconds"),
         "also_handed_in_as": "; ".join(earlier_names),
         "sender": hand_in.sender,
@@ -41,10 +42,10 @@ def _row(mark: Mark) -> Row:
 def sheet_of(hand_ins: Iterable[HandIn], without_lessons: Sequence[str] = ()) -> Sheet:
     rows = list(map(_row, marks(hand_ins)))
     cells = [
-        [row["student"], row["title"], row["guess"] or row["found"], row["result"]] for row in rows
+        [row["student"], row["title"], row["result"], row["guess"] or row["found"]] for row in rows
     ]
     table = Table(
-        "Lessons handed in", ["Student", "Lesson", "Guess or try", "Result"], cells, "<<<<"
+        "Lessons handed in", ["Student", "Lesson", "Result", "Guess or try"], cells, "<<<<"
     )
     senders = Counter(name for name, _ in {(row["student"], row["sender"]) for row in rows})
     notes = [

@@ -141,17 +141,17 @@ def side_by_side(entries: Sequence[Entry], checkpoint: str) -> Sheet:
         cells.append(
             [
                 entry.name,
-                f"{entry.parameters:,}" if entry.parameters else "",
-                str(len(entry.completed)) if entry.completed else entry.status,
                 "–" if validation.mean is None else f"{validation.mean:.2%}",
                 *(_cell(mean, measure) for measure, mean in scores.items()),
+                f"{entry.parameters:,}" if entry.parameters else "",
+                str(len(entry.completed)) if entry.completed else entry.status,
                 *[entry.data.name] * has_data,
                 *("" if value is None else as_text(value) for value in own.values()),
                 entry.id,
             ]
         )
     words = [*["Data"] * has_data, *(name.replace("_", " ") for name in settings), "ID"]
-    numbers = ["Parameters", "Seeds", "Validation", *(f"Test {m.title}" for m in shown)]
+    numbers = ["Validation", *(f"Test {m.title}" for m in shown), "Parameters", "Seeds"]
     table = Table(
         f"Side by side, at the {checkpoint} checkpoint",
         ["Name", *numbers, *words],

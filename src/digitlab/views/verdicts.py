@@ -64,7 +64,7 @@ def explain(verdict: Judgement, study: StudyRuns, naming: Naming) -> str:
     if not verdict.levelled_off:
         sentences.append("Training had not levelled off.")
     if study.record.declared:
-        sentences.append("This was asked afterwards.")
+        sentences.append("This was asked afterwards, once the results were known.")
     return " ".join(filter(None, sentences))
 
 

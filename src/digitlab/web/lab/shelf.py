@@ -68,14 +68,14 @@ class Shelf:
         return self.with_runs(min(own, key=_rank)) if own else None
 
 
-def _rank(record: StudyRecord) -> tuple[float, float]:
+def _rank(record: StudyRecord) -> tuple[float, ...]:
     assert record.lesson
     answer, age = record.lesson.answer, record.created.timestamp()
     if record.lesson.guess:
         return 0, age
-    return (
-        (answer.cost or 0, age) if answer and answer.is_right else (math.inf, -age if answer else 0)
-    )
+    if answer is None or answer.shortfall is None:
+        return math.inf, answer is None, -age
+    return answer.shortfall, answer.cost or 0, age
 
 
 def title_of(study: StudyRuns) -> str:
@@ -115,7 +115,9 @@ def what_goes(store: Store, id: str) -> str:
     parts = ["its weights and results"]
     if study is subject:
         parts = [f"{wording.counted(counts['runs'], 'run')} with weights and results"]
-    if study.record.lesson and study.record.lesson.guess and not study.record.imported:
-        parts.append("your guess in that lesson")
+    if (attempt := study.record.lesson) and not study.record.imported:
+        parts.append(
+            "your guess in that lesson" if attempt.guess else "this try at a lesson’s goal"
+        )
     parts += [f"the stored copy of {data[each.name]}" for each in folders if each.name in data]
     return f"Delete “{title_of(study)}” for good? That removes {wording.listed(parts)}."

@@ -1,5 +1,6 @@
 """A lesson: a question with a guess and a short study that answers it, or a goal to reach."""
 
+import hashlib
 import re
 from typing import Annotated
 
@@ -30,9 +31,10 @@ class Goal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     at_most: float | None = None
     fewest: str = "parameters"
 
-    def is_met_by(self, value: float) -> bool:
-        is_too_low = self.at_least is not None and value < self.at_least
-        return not (is_too_low or (self.at_most is not None and value > self.at_most))
+    def shortfall(self, value: float) -> float:
+        """Return how far a value is from meeting the goal, which is 0 if it does."""
+        below = 0 if self.at_least is None else self.at_least - value
+        return max(0, below, 0 if self.at_most is None else value - self.at_most)
 
 
 class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -83,11 +85,23 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             (g for g in self.guesses if g.below is not None and effect < g.below), self.guesses[-1]
         )
 
+    @property
+    def _experiment(self) -> str:
+        bounds = [guess.below for guess in self.guesses]
+        decided = self.configurations, sorted(self.given.items()), self.effect, bounds, self.goal
+        return hashlib.sha256(msgspec.json.encode(decided)).hexdigest()[:16]
+
     def attempt(self, name: str, guess: str = "") -> Attempt:
         return Attempt(
-            lesson=name, title=self.title, question=self.question, guess=guess, curves=self.curves
+            lesson=name,
+            title=self.title,
+            question=self.question,
+            experiment=self._experiment,
+            guess=guess,
+            curves=self.curves,
         )
 
     def was_asked_in(self, attempt: Attempt) -> bool:
-        """Whether an attempt is of this lesson, and not of an earlier one with its name."""
-        return attempt.question == self.question and bool(attempt.guess) != bool(self.goal)
+        """Whether an attempt is of this lesson, however worded, and not of another of its name."""
+        can_be_judged = attempt.answer or attempt.guess in ("", *(g.text for g in self.guesses))
+        return attempt.experiment == self._experiment and bool(can_be_judged)

@@ -78,13 +78,16 @@ def answer(lesson: Lesson, study: StudyRuns, guess: str = "") -> Answer:
 def _of_goal(lesson: Lesson, goal: Goal, values: _Values) -> Answer:
     (name,) = values.names
     reached = values.of(name, goal.quantity)
-    is_met = reached is not None and goal.is_met_by(reached)
+    shortfall = None if reached is None else goal.shortfall(reached)
+    is_met = shortfall == 0
     text = " ".join(
         f"{lesson.quantity(each).title}: {values.written(name, each, finely=True)}."
         for each in (goal.quantity, goal.fewest)
     )
     cost = values.of(name, goal.fewest)
-    return Answer(is_right=is_met, cost=cost, text=text, why=lesson.why * is_met)
+    return Answer(
+        is_right=is_met, cost=cost, shortfall=shortfall, text=text, why=lesson.why * is_met
+    )
 
 
 def _bars(lesson: Lesson, values: _Values) -> list[Bar]:

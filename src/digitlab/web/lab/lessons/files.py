@@ -143,6 +143,8 @@ def _question_problems(lesson: Lesson, specs: dict[str, Spec]) -> Problems:
             yield f"{key}: there is no configuration {name}, only {wording.listed(specs)}"
         problems = _quantity_problems(lesson, quantity, specs[name])
         yield from (f"{key}: {name}.{each}" for each in problems)
+    if len({lesson.quantity(q).form.endswith("%") for q in effect.group(2, 4) if q}) > 1:
+        yield "effect takes a share and a number of another kind from each other"
 
 
 def _quantity_problems(lesson: Lesson, name: str, spec: Spec) -> Problems:

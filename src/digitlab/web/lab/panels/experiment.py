@@ -20,6 +20,7 @@ COMPARING = (
     *("seeds", "seed", "max_seeds", "plan", "order", "drop_branches", "drop_rate"),
     *("vary", "values", "tune", "range", "configurations", "measure", "margin", "under"),
 )
+NO_PLAN = (("plan", ""), ("plan", "single"), ("drop_branches", ""))
 BACKENDS = {
     "native": "native: digitlab’s own, on the processor",
     "reference": "reference: plain NumPy, slow",
@@ -63,7 +64,11 @@ def values(page: PageState) -> dict[str, Any] | None:
         "basic": BASIC,
         "comparing": COMPARING,
         "folded": folded,
-        "changed": {name for name, text in form.given.items() if text != usual.get(name, "")},
+        "changed": {
+            name
+            for name, text in form.given.items()
+            if text != usual.get(name, "") and (name, text) not in NO_PLAN
+        },
         "criteria": [
             ("" if name == "accuracy" else name, _in_words(name)) for name in CRITERION_NAMES
         ],

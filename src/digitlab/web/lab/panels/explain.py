@@ -6,7 +6,6 @@ import numpy as np
 
 from digitlab.analysis.conditions import BRANCHES, Condition
 from digitlab.analysis.evaluation import evaluate
-from digitlab.analysis.model import Model
 from digitlab.settings.kinds import NONE
 from digitlab.views import explanation
 from digitlab.views.explanation import Explanation
@@ -50,13 +49,13 @@ def values(page: PageState) -> dict[str, Any] | None:
     else:
         found["unit"] = None if view.unit is None else shown.unit(view.layer, view.unit)
         if found["unit"] and run.has_data:
-            found["switched"] = _switched_off(page, model, f"{view.layer + 1}:{view.unit}")
+            found["switched"] = _switched_off(page, shown, f"{view.layer + 1}:{view.unit}")
     return found
 
 
-def _switched_off(page: PageState, model: Model, unit: str) -> dict[str, Any]:
+def _switched_off(page: PageState, shown: Explanation, unit: str) -> dict[str, Any]:
     """Return each class's accuracy with and without the units that are switched off."""
-    widths = model.network.widths
+    model, widths = shown.model, shown.network.widths
     units = {f"{at}:{each}" for at, width in enumerate(widths, 1) for each in range(width)}
     off = [each for each in dict.fromkeys(page.view.off.split(",")) if each in units]
     toggled = [each for each in off if each != unit] if unit in off else [*off, unit]
@@ -64,4 +63,7 @@ def _switched_off(page: PageState, model: Model, unit: str) -> dict[str, Any]:
     for name, text in (("before", NONE), ("after", ",".join(off))) if off else ():
         condition = Condition.of({BRANCHES: page.removed, "remove-units": text})
         found[name] = evaluate(model, condition).evaluation
+    if off:
+        chances = condition.model_from(model).probabilities(shown.image[None])[0]
+        found |= {"answer": shown.data.class_names[chances.argmax()], "chance": chances.max()}
     return found

@@ -41,6 +41,7 @@ def values(page: PageState) -> dict[str, Any] | None:
         "title": title,
         "gates": gates,
         "is_editable": has_one_shape and is_next and is_free and not page.busy,
+        "has_other_shapes": not has_one_shape,
         "next_shape": not (is_next or page.busy) and shape_of(form.spec, page.data.info),
         "most_layers": MAX_LAYERS,
         "most_units": MAX_WIDTH,

@@ -61,11 +61,19 @@ def lesson(page: PageState) -> dict[str, Any] | None:
         "answer": answer,
         "record": study and study.record,
         "latest": shown and shown.record.lesson and shown.record.lesson.answer,
-        "fields": study and fields_of(study.record.design),
+        "fields": study and _fields_to_change(study),
         "charts": charts.charts_of(attempt.curves, study) if study and attempt and answer else [],
         "colour": lambda configuration: style_of(configuration)[0],
         "following": _following(page) if asked else None,
     }
+
+
+def _fields_to_change(study: StudyRuns) -> dict[str, str] | None:
+    """Return the form for the study's best run alone, since only one network can be edited."""
+    runs = [run for cell, run in study.placed() if run.record.test and not cell.seed]
+    if runs and study.record.size > 1:
+        study = StudyRuns.of_run(max(runs, key=lambda run: run.record.selected.validation_accuracy))
+    return fields_of(study.record.design)
 
 
 def _following(page: PageState) -> tuple[str, str, str] | None:
