@@ -2,6 +2,8 @@ PYTHON ?= python3
 DEVICE ?= cuda
 BIN := .venv/bin
 TARGETS := $(foreach system,linux darwin windows,$(system)-x86_64 $(system)-aarch64)
+# Each test process would otherwise compile PyTorch again, which takes seconds.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run install test quick pytest test-gpu test-arm test-installs lint wheels benchmark-tools
 
@@ -22,7 +24,6 @@ quick: install
 
 # A third worker keeps two cores busy while the browser tests wait.
 pytest: install
-	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(PYTEST_OPTIONS)
 
 # It fails if the device is missing. Name another as in `make test-gpu DEVICE=mps`.

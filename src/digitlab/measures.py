@@ -115,15 +115,19 @@ def _bands(confidence: "Array") -> "Array":
     return (confidence * CALIBRATION_BANDS).clip(max=CALIBRATION_BANDS - 1).astype(int)
 
 
+def _confidence(answers: Answers) -> "Array":
+    return answers.probabilities.T.copy().max(axis=0)  # NumPy is slow along short rows.
+
+
 def _calibration_error(answers: Answers) -> float:
-    return Calibration.of(answers.probabilities.max(axis=1), answers.is_right).error
+    return Calibration.of(_confidence(answers), answers.is_right).error
 
 
 def _miscalibration(answers: Answers) -> "Array":
     """Return each image's part in the calibration error: its gap, signed as its band's is."""
     import numpy as np
 
-    confidence = answers.probabilities.max(axis=1)
+    confidence = _confidence(answers)
     gaps, bands = answers.is_right - confidence.astype(np.float64), _bands(confidence)
     return np.asarray(gaps * np.sign(np.bincount(bands, gaps))[bands])
 

@@ -235,7 +235,7 @@ class NativeEngine(FusedOptimizerEngine):
 @functools.cache
 def _backend(instruction_set: str) -> Backend:
     create = functools.partial(NativeEngine, instruction_set)
-    return Backend("native", instruction_set, create, FEATURES, threaded=True)
+    return Backend("native", instruction_set, create, FEATURES, threaded=True, skips_zeros=True)
 
 
 def backend(instruction_set: str | None = None) -> Backend:

@@ -146,6 +146,7 @@ class Backend(NamedTuple):
     create: Callable[[EngineConfig], Engine]
     features: frozenset[str]  # the names in features.py that it supports
     threaded: bool = False
+    skips_zeros: bool = False  # and so is faster if neighbouring images have theirs in one place
     emulated: bool = False  # a GPU in software, which auto never takes
     usual_jobs: int | None = None  # runs that go side by side, if the cores do not decide that
     most_jobs: int | None = None

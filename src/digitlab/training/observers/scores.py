@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.arrays import Floats
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.data.dataset import Part
 from digitlab.data.split import Split
 from digitlab.measures import RECORDED
@@ -24,19 +24,34 @@ def watched_images(training_images: int) -> int:
     return min(training_images, max(FEWEST_WATCHED, min(MOST_WATCHED, training_images // 4)))
 
 
-def watched_parts(pool: Part, split: Split, *, is_trial: bool = False) -> dict[str, Part]:
+def watched_indices(split: Split, *, is_trial: bool = False) -> dict[str, Indices]:
     """Return the images that a row of the history scores, by the start of their columns' names."""
     count = 1 if is_trial else watched_images(len(split.train))
-    return {"train": pool.take(split.train[:count]), "validation": pool.take(split.validation)}
+    return {"train": split.train[:count], "validation": split.validation}
+
+
+class _Gathered(NamedTuple):
+    """Images to score, in the order that suits the engine. The labels keep the given order."""
+
+    images: Images
+    labels: Indices
+    places: Indices  # of each label's image
+
+    @classmethod
+    def of(cls, run: LiveRun, part: Part, indices: Indices) -> "_Gathered":
+        labels, order = part.labels[indices], np.arange(len(indices))
+        if run.request.selected.backend.skips_zeros:  # Images of one class share more of theirs.
+            order = np.argsort(labels, kind="stable")
+        return cls(part.images[indices[order]], labels, np.argsort(order))
 
 
 class Validation(Observer):
     """Takes every recorded measure on the validation images, and on some training images."""
 
     def at_start(self, weights: Parameters) -> None:
-        self._parts = watched_parts(
-            self.run.pool, self.run.split, is_trial=self.run.request.is_trial
-        )
+        run = self.run
+        watched = watched_indices(run.split, is_trial=run.request.is_trial)
+        self._parts = {name: _Gathered.of(run, run.pool, each) for name, each in watched.items()}
 
     def after_epoch(self, weights: Parameters) -> Observing:
         columns = dict[str, float]()
@@ -57,11 +72,12 @@ def test(
     run: LiveRun, selected: Parameters | None, final: Parameters
 ) -> Generator[Progress, None, Result]:
     """Test both checkpoints, and complete the record. The engine holds the final weights."""
-    at_final = at_selected = yield from _test_loaded(run, final)
+    images = _Gathered.of(run, run.request.data.test, run.split.test)
+    at_final = at_selected = yield from _test_loaded(run, final, images)
     record = run.record
     if selected and record.selected is not record.history[-1]:
         run.engine.set_weights(selected)
-        at_selected = yield from _test_loaded(run, selected)
+        at_selected = yield from _test_loaded(run, selected, images)
     record.test = Checkpoints(at_selected.score, at_final.score)
     if run.spec.calibrate:
         record.temperatures = Checkpoints(at_selected.temperature, at_final.temperature)
@@ -74,22 +90,22 @@ def test(
     )
 
 
-def _test_loaded(run: LiveRun, weights: Parameters) -> Generator[Progress, None, _Tested]:
+def _test_loaded(
+    run: LiveRun, weights: Parameters, images: _Gathered
+) -> Generator[Progress, None, _Tested]:
     """Test the weights that the engine holds. Nothing else in training reads a test image."""
     temperature = unfolded = 1.0
     if run.spec.calibrate:
-        validation = run.pool.take(run.split.validation)
+        validation = _Gathered.of(run, run.pool, run.split.validation)
         temperature = best_temperature((yield from _logits(run, validation)), validation.labels)
         calibrated, unfolded = with_temperature(weights, temperature)
         if calibrated is not weights:
             run.engine.set_weights(weights := calibrated)
-    score, probabilities = yield from _score(
-        run, run.request.data.test.take(run.split.test), unfolded
-    )
+    score, probabilities = yield from _score(run, images, unfolded)
     return _Tested(weights, temperature, score, probabilities)
 
 
-def _logits(run: LiveRun, part: Part) -> Generator[Progress, None, Floats]:
+def _logits(run: LiveRun, part: _Gathered) -> Generator[Progress, None, Floats]:
     pieces, started, gains = [], perf_counter(), run.network.gains_without()
     for piece in scoring.logits_in_pieces(run.engine, run.network, part.images, gains):
         if not np.isfinite(piece).all():
@@ -98,11 +114,11 @@ def _logits(run: LiveRun, part: Part) -> Generator[Progress, None, Floats]:
         run.record.evaluation_seconds += perf_counter() - started
         yield run.progress._replace(gains=run.progress.gains[:0])
         started = perf_counter()
-    return np.concatenate(pieces)
+    return np.concatenate(pieces).take(part.places, axis=0)
 
 
 def _score(
-    run: LiveRun, part: Part, temperature: float = 1.0
+    run: LiveRun, part: _Gathered, temperature: float = 1.0
 ) -> Generator[Progress, None, tuple[Score, Floats]]:
     logits = yield from _logits(run, part)
     started = perf_counter()
