@@ -4,6 +4,7 @@ Each says where every pixel is taken from. With both, the deskewed image is what
 the two are composed so that the image is resampled once. kernel/transforms.h computes the same.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -177,19 +178,26 @@ def _shares(right: Floats, down: Floats) -> list[Floats]:
     return [(1 - right) * (1 - down), right * (1 - down), (1 - right) * down, right * down]
 
 
-def turned(images: Images, shape: Shape, degrees: float) -> Floats:
-    """Turn rows of images anticlockwise about their centre, bilinearly."""
+@functools.lru_cache(maxsize=1)
+def _turning(shape: Shape, degrees: float) -> tuple[Indices, Floats]:
+    """Return the four places in a `_padded` image that make each turned pixel, and their shares."""
     (x, y), angle, (height, width) = centred_axes(shape), np.radians(degrees), shape
     source_x = np.cos(angle) * x - np.sin(angle) * y + (width - 1) / 2
     source_y = np.sin(angle) * x + np.cos(angle) * y + (height - 1) / 2
     places, right, down = _corners(shape, source_x.ravel(), source_y.ravel())
+    return np.column_stack(places), np.column_stack(_shares(right, down))[:, None]
+
+
+def turned(images: Images, shape: Shape, degrees: float) -> Floats:
+    """Turn rows of images anticlockwise about their centre, bilinearly."""
+    (places, shares), planes = _turning(shape, degrees), images.reshape(-1, *shape)
     # Every image takes the same places, so with the images along the rows each is one long copy.
-    planes = images.reshape(-1, *shape)
-    padded = np.zeros((height + 3, width + 3, len(planes)), images.dtype)
-    padded[1:-2, 1:-2] = planes.transpose(1, 2, 0)
-    corners = padded.reshape(-1, len(planes))[np.transpose(places)].astype(np.float32)
-    shares = np.transpose(_shares(right, down))[:, None] / white_of(images)
-    columns = np.matmul(shares.astype(np.float32), corners)[:, 0]
+    # A few spare ones keep the rows' length from a power of two, which the cache bears badly.
+    count, room = len(planes), len(planes) + 8
+    padded = np.zeros((shape[0] + 3, shape[1] + 3, room), images.dtype)
+    padded[1:-2, 1:-2, :count] = planes.transpose(1, 2, 0)
+    corners = padded.reshape(-1, room).take(places, axis=0).astype(np.float32)
+    columns = np.matmul((shares / white_of(images)).astype(np.float32), corners)[:, 0, :count]
     return np.ascontiguousarray(columns.T).reshape(images.shape)
 
 
