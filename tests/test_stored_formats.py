@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import quick, quick_study
+from datafiles import digits
 
 import digitlab
 from digitlab.engines import kernel
@@ -102,3 +103,16 @@ def test_a_study_that_the_earlier_search_tuned_repeats_with_its_values(command):
         [],
         [r.id for r in study.runs],
     )
+
+
+def test_an_earlier_study_of_own_data_repeats_with_its_images_and_its_selection(tmp_path, command):
+    images, labels = digits(300)
+    np.savez(path := tmp_path / "own.npz", x=images, y=labels)
+    named = {"a": {"select": "accuracy"}, "b": {"select": "loss"}}
+    study = digitlab.study(data=path, configurations=named, seeds=1, epochs=1)
+    document = json.loads((file := Store().root / "studies" / study.id / "study.json").read_text())
+    document["data"]["unrounded"], document["design"]["configurations"]["a"] = False, {}
+    file.write_text(json.dumps(document))
+    path.unlink()
+    again = command(*shlex.split(digitlab.load(study.id).command)[1:], "--json").json
+    assert [run["id"] for run in again["runs"]] == [run.id for run in study.runs]

@@ -157,6 +157,9 @@ class Starts:
         if record.spec.has_own_model and not code:
             raise needs_code(record)
         spec = record.spec.changed(optimizer="sgd", loss=DEFAULTS["loss"])
+        if spec.start_from.startswith("weights:"):
+            problem = f"run {record.id} began at weights that were given in Python"
+            raise InputError(f"{problem}, which are not stored; pass them to with_weights")
         self.take(spec.start_from)
         backend = select_backend("auto", Requirements.of(spec, record.data)._replace(images=0))
         start = self.weights_for(spec, record.data)

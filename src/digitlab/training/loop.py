@@ -111,6 +111,7 @@ class _Training:
                 record.selected_epoch, self.selected = epoch.epoch, weights
             yield epoch
         self.final = weights or run.engine.weights()
+        self.observers = []  # Their images and engines make room for the test.
         yield (yield from scores.test(run, self.selected, self.final))
 
     def _begin(self) -> tuple[str, str]:
