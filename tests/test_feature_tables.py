@@ -1,9 +1,12 @@
 """Tables of named features, and pictures of 16 bits."""
 
+import csv
+
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from sklearn.datasets import load_digits
 
 import digitlab
 from digitlab.data import numbers, own
@@ -111,6 +114,7 @@ def test_a_data_frame_s_columns_are_matched_by_name(tmp_path):
     run = digitlab.train(data=(frame, LABELS), test_data=(other, LABELS), epochs=20)
     expected = run.logits(VALUES[:, :5])
     np.testing.assert_array_equal(run.logits(other), expected)
+    np.testing.assert_array_equal(run.logits(frame[list("edcba")].iloc[0]), expected[:1])
     assert run.test.selected.accuracy == (expected.argmax(axis=1) == LABELS).mean() > 0.9
     other.assign(count=range(200, 0, -1)).to_csv(tmp_path / "more.csv", index=False)
     for given in (other, tmp_path / "more.csv"):
@@ -140,3 +144,68 @@ def test_a_long_tail_does_not_squeeze_the_bulk_of_a_column():
     values = np.exp(2 * VALUES[:, None, :6])
     bulk = np.quantile(numbers.scaled(values, numbers.scaling_for(values)), [0.16, 0.84], axis=0)
     assert np.ptp(bulk, axis=0).min() > 0.5
+
+
+@pytest.mark.parametrize("unknown", [1, 10])
+def test_a_zero_for_unknown_leaves_a_column_of_years_centred(unknown):
+    years = RANDOM.integers(2015, 2024, 200) * (np.arange(200) >= unknown)
+    values = np.column_stack([VALUES[:, :4], years])[:, None]
+    assert abs(np.median(numbers.scaled(values, numbers.scaling_for(values))[:, 0, 4])) < 5
+
+
+def test_a_constant_column_does_not_magnify_rounding():
+    values = np.column_stack([VALUES[:, :4] * [1, 10, 100, 1000], np.full(200, 0.1)])
+    fitted = digitlab.Classifier(epochs=20).fit(values, LABELS)
+    single = fitted.predict_proba(values.astype(np.float32))
+    np.testing.assert_allclose(single, fitted.predict_proba(values), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (64,)])
+@pytest.mark.parametrize("scaled", [lambda x: x / 16, lambda x: (x - 4.9) / 6])
+def test_small_pictures_on_any_scale_are_pixels(shape, scaled):
+    images, labels = load_digits(return_X_y=True)
+    info = own.load((scaled(images).reshape(-1, *shape), labels)).info
+    assert (info.shape, info.scaling) == ((8, 8), None)
+
+
+@pytest.mark.parametrize("length", [192, 256])
+def test_a_signal_in_whole_counts_is_one_line_whatever_its_period(length):
+    phases = np.arange(length) * 2 * np.pi / 16 + 6 * VALUES[:, 1:2]
+    info = own.load(((128 + 8 * np.sin(phases)).round().astype(int), LABELS)).info
+    assert info.scaling
+    assert info.shape == (1, length)
+
+
+@pytest.mark.parametrize(("separator", "marks"), [(",", ",."), (";", ",."), (";", ".,")])
+@pytest.mark.parametrize("decimals", [0, 1])
+def test_separators_of_thousands_are_read(separator, marks, decimals, tmp_path):
+    values = np.column_stack([VALUES[:, :4].round(2), RANDOM.integers(500, 1500, 200)])
+    swap, path = str.maketrans(",.", marks), tmp_path / "money.csv"
+    with path.open("w", newline="") as file:
+        csv.writer(file, delimiter=separator).writerows(
+            [[*"abcde", "label"]]
+            + [
+                [text.translate(swap) for text in (*map(str, row[:4]), f"{row[4]:,.{decimals}f}")]
+                + [label]
+                for row, label in zip(values, LABELS, strict=True)
+            ]
+        )
+    np.testing.assert_array_equal(
+        own.load(path).pool.images, own.load((values, LABELS)).pool.images
+    )
+
+
+def test_a_comma_that_may_mark_thousands_or_decimals_is_refused(tmp_path):
+    rows = [[at, 2, 3, '"1,065"'] for at in range(200)]
+    with pytest.raises(digitlab.InputError, match="line 2: the comma in 1,065 may mark"):
+        own.load(table(tmp_path / "t.csv", list("abcd"), rows))
+
+
+def test_words_are_no_labels_by_default_if_the_last_column_could_be(tmp_path):
+    rows = [[*("mf"[at % 2], *VALUES[at, :4]), LABELS[at]] for at in range(200)]
+    (path := tmp_path / "t.csv").write_text(
+        "\n".join(",".join(map(str, row)) for row in [["sex", *"abcd", "kind"], *rows])
+    )
+    with pytest.raises(digitlab.InputError, match="--labels"):
+        own.load(path)
+    assert own.load(path, labels="kind").info.features == tuple("abcd")

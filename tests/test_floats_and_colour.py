@@ -7,6 +7,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
+from datafiles import digits
 from PIL import Image
 from torch import nn
 
@@ -214,3 +215,10 @@ def test_a_module_that_a_colour_run_starts_from_keeps_its_answers():
 def test_a_plain_ground_reaches_the_first_layer_near_zero(ground, centre):
     run = digitlab.train(data=discs(ground=ground), epochs=1)
     assert run.network.centre == centre
+
+
+def test_light_strokes_on_grey_are_no_ink_on_paper():
+    images, labels = digits(300)
+    colours = np.random.default_rng(0).integers(130, 256, (300, 1, 1, 3))
+    coloured = 150 + images.reshape(-1, 28, 28, 1) / 255 * (colours - 150)
+    assert digitlab.train(data=(coloured.astype(np.uint8), labels), epochs=1).data.channels == 3

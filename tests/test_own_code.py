@@ -1,8 +1,9 @@
 """The user's own model, optimiser and loss."""
 
 import json
-import runpy
+import sys
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -459,50 +460,85 @@ def test_rows_keep_the_loss_function_apart_and_claim_no_setting_that_code_replac
     assert (row["momentum"], quick().records()[0]["activation"]) == (0.9, "relu")
 
 
-FADING = """
+KEEPING_STATE = """
 import numpy as np
-from torch.nn import functional
+from torch.nn.functional import cross_entropy
 
-class Fading:
-    steps = 0
+import kept_helper
+
+
+def faded(logits, labels, step):
+    return cross_entropy(logits, labels, label_smoothing=0.9 * (4 < step < 9))
+
+
+class Counting:
+    _steps = 0
 
     def __call__(self, logits, labels):
-        self.steps += 1
-        return functional.cross_entropy(logits, labels, label_smoothing=0.9 * (4 < self.steps < 9))
+        Counting._steps += 1
+        return faded(logits, labels, self._steps)
 
-fading, random = Fading(), np.random.default_rng(0)
+
+counting, random, history = Counting(), np.random.default_rng(0), []
+
 
 def noisy(logits, labels):
-    return functional.cross_entropy(logits, labels) * random.random()
+    return cross_entropy(logits, labels) * random.random()
+
+
+def by_its_log(logits, labels):
+    history.append(logits.topk(3, dim=0))
+    return faded(logits, labels, len(history))
+
+
+def by_a_module(logits, labels):
+    kept_helper.steps += 1
+    return faded(logits, labels, kept_helper.steps)
+
+
+def calls(model, images, labels):
+    history.append(0)
+    return len(history) + np.random.rand()
 """
 
 
-@pytest.mark.parametrize("name", ["fading", "noisy", "an object"])
-def test_each_run_of_code_that_keeps_state_begins_anew(name, tmp_path):
-    (file := tmp_path / "fade.py").write_text(FADING)
-    loss = runpy.run_path(str(file))["fading"] if name == "an object" else f"{file}:{name}"
-    study = quick_study(loss=loss, seeds=2, jobs=1, batch_size=16)
-    alone = [quick(loss=loss, seed=seed, threads=1, batch_size=16) for seed in (1, 0)]
-    assert hashes(study) == [run.weights_sha256 for run in reversed(alone)]
-    assert quick(seed=1, threads=1, batch_size=16, backend="torch").weights_sha256 not in hashes(
-        study
-    )
+@pytest.fixture
+def keeping_state(tmp_path, monkeypatch):
+    (tmp_path / "kept_helper.py").write_text("steps = 0")
+    (tmp_path / "kept.py").write_text(KEEPING_STATE)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield tmp_path / "kept.py"
+    for name in ("kept", "kept_helper"):
+        sys.modules.pop(name, None)
 
 
-def test_a_study_refuses_state_that_cannot_be_copied_but_takes_a_log():
-    steps, log = 0, []
+@pytest.mark.parametrize("is_named", [True, False])
+@pytest.mark.parametrize("name", ["counting", "noisy", "by_its_log", "by_a_module"])
+def test_each_run_of_code_that_keeps_state_begins_anew(name, is_named, keeping_state):
+    loss = f"{keeping_state}:{name}" if is_named else getattr(import_module("kept"), name)
+    study = quick_study(loss=loss, seeds=2, jobs=1, batch_size=60)
+    alone = quick(loss=loss, seed=1, threads=1, batch_size=60)
+    assert hashes(study)[1] == alone.weights_sha256
+    assert alone.history[0].objective != alone.history[0].batch_loss
 
-    def counting(logits, labels):
-        nonlocal steps
-        steps += 1
-        return logits.square().mean() / steps
+
+def test_a_measure_remembers_only_its_own_run_and_draws_alike_for_each(keeping_state):
+    calls = f"{keeping_state}:calls"
+    study = quick_study(vary={"dropout": [0, 0.1]}, seeds=2, track=calls, measure=calls)
+    draw = np.random.RandomState(0).rand()
+    for run in study.runs:
+        assert [row["calls"] for row in run.history] == [1 + draw, 2 + draw]
+    assert study.verdicts[0].scores == (1 + draw, 1 + draw)
+
+
+def test_a_single_run_trains_with_the_very_objects_and_a_study_refuses_a_generator():
+    log, counts = [], (count for count in range(1, 10**6))
 
     def logging(logits, labels):
         log.append(len(labels))
         return logits.square().mean()
 
-    with pytest.raises(digitlab.InputError, match="each run would go on from the last"):
-        quick_study(loss=counting, seeds=2, jobs=1)
-    assert quick(loss=counting).status == "completed"
-    runs = quick_study(loss=logging, seeds=2, jobs=1).runs
-    assert len(log) >= sum(run.spec.total_steps for run in runs)
+    quick_study(loss=logging, seeds=2, jobs=1)
+    assert quick(loss=logging).spec.total_steps == len(log)
+    with pytest.raises(digitlab.InputError, match="holds a Python generator"):
+        quick_study(loss=lambda logits, _: logits.mean() / next(counts), seeds=2)

@@ -116,7 +116,8 @@ def _bands(confidence: "Array") -> "Array":
 
 
 def _confidence(answers: Answers) -> "Array":
-    return answers.probabilities.T.copy().max(axis=0)  # NumPy is slow along short rows.
+    confidence: Array = answers.probabilities.T.copy().max(axis=0)  # Short rows would be slow.
+    return confidence
 
 
 def _calibration_error(answers: Answers) -> float:

@@ -1,6 +1,10 @@
 """Takes any measure of any model, under any condition."""
 
+import contextlib
 import copy
+import random
+import sys
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -79,13 +83,27 @@ def values_of(measure: Measure, model: Model, part: Part, condition: Condition) 
     images = np.concatenate([as_floats(each) for each in condition.images_for(model, part)])
     arguments = images.reshape(-1, *model.record.data.shape), part.labels.astype(np.int64)
     try:
-        with TURNS:
+        with TURNS, _same_draws():
             returned = measure.function(MeasuredModel(model), *arguments)
     except CodeError:
         raise
     except (Exception, SystemExit) as error:
         raise CodeError.of(error) from error
     return _checked(returned, len(images))
+
+
+@contextlib.contextmanager
+def _same_draws() -> Iterator[None]:
+    """Seed the global generators for a while, so that a measure draws alike for every model."""
+    with contextlib.ExitStack() as restoring:
+        restoring.callback(random.setstate, random.getstate())
+        restoring.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        random.seed(0)
+        np.random.seed(0)  # noqa: NPY002
+        if torch := sys.modules.get("torch"):
+            restoring.callback(torch.set_rng_state, torch.get_rng_state())
+            torch.default_generator.manual_seed(0)
+        yield
 
 
 def _checked(returned: Any, images: int) -> Values:
@@ -107,12 +125,13 @@ def _checked(returned: Any, images: int) -> Values:
 
 def tracked_value(
     name: str,
-    code: Code | None,
-    model_code: Code | None,
+    setting: str,
+    code: Mapping[str, Code],
     record: Record,
     weights: Parameters,
     validation: Part,
 ) -> float:
     """Take a measure of a run that is training, in an engine of its own."""
-    model = Model.trained(record, weights, "final", model_code)
-    return float(values_of(measure_named(name, code), model, validation, Condition()).mean())
+    model = Model.trained(record, weights, "final", code.get("model"))
+    measure = measure_named(name, code.get(setting))
+    return float(values_of(measure, model, validation, Condition()).mean())

@@ -49,7 +49,9 @@ def _why_grey(train: Source, labels: Indices, levels: pixels.Range, grey: bool |
     if not colour.is_colourful(train.pixels):
         return "three equal channels read as grey"
     sample = pixels.as_inputs(colour.as_grey(colour.sample_of(train.pixels)), levels)
-    is_ink = pixels.is_ink_on_light(sample) and colour.is_writing(train.pixels)
+    darkest, ground, lightest = np.quantile(sample, [0.02, 0.5, 0.98], axis=(1, 2))
+    is_darker = np.mean(ground - darkest >= lightest - ground) > 0.9
+    is_ink = is_darker and pixels.is_ink_on_light(sample) and colour.is_writing(train.pixels)
     if is_ink and not colour.tells_classes_apart(train.pixels, labels):
         return "ink on paper read as grey (--no-grey keeps its colour)"
     return ""

@@ -118,6 +118,8 @@ def _as_stack(array: Array, shape: tuple[int, int], channels: int = 1) -> Array 
 
 
 def as_array(images: Any, data: DataInfo) -> Array:
+    if data.features and hasattr(images, "to_frame"):  # It is one row of a DataFrame.
+        images = images.to_frame().T
     if data.features and column_names(images):
         return as_images("the table", images, _read_options(data, False)).pixels
     try:

@@ -13,7 +13,8 @@ SAMPLED_VALUES = 2_000_000
 MOST_SCALES = 4_096  # Any more columns share one, since every run's record holds them.
 USUAL_SPREADS = (0.1, 5.0)  # with which a network's first weights and learning rates work
 SMALLEST_PICTURE, FEWEST_IN_A_LINE = 5, 64  # pixels
-CLEARLY_CLOSER = 0.85
+CLEARLY_CLOSER, RUNNING_ON = 0.97, 0.9
+NEAR_ZERO = 4  # scales
 FAR_FROM_ZERO = 1024  # scales, beyond which float32 would blur a column before it is centred
 
 
@@ -37,21 +38,24 @@ def are_pixels(values: Stack) -> bool:
 def were_pictures(folded: Stack) -> bool:
     """Whether rows that could be folded into these squares were pictures, and not lines.
 
-    Unlike a signal's, a picture's value is more like the one below it than one half a row along.
+    A picture's value is more like the one below it than one half a row along. A signal's may be
+    too, if it repeats, but a signal runs on from the end of one row into the next.
     """
     if _are_bytes_of_full_range(folded.reshape(len(folded), 1, -1)):
         return True
-    sample, side = _sample(folded), folded.shape[-1]
-    usual = _deviations(sample).reshape(-1, side * side)
+    side = folded.shape[-1]
+    usual = _deviations(_sample(folded)).reshape(-1, side * side)
     below, along = (np.square(usual[:, lag:] - usual[:, :-lag]).mean() for lag in (side, side // 2))
-    return bool(below < CLEARLY_CLOSER * along)
+    likeness = (usual[:, 1:] * usual[:, :-1]).mean(axis=0)
+    runs_on = 0 < RUNNING_ON * likeness.mean() < likeness[side - 1 :: side].mean()
+    return bool(below < CLEARLY_CLOSER * along and not runs_on)
 
 
 def _are_bytes_of_full_range(lines: Stack) -> bool:
     """Whether lines of values are bytes, or shares of 255, that reach both dark and light."""
     sample = _sample(lines)
-    middle = 0.5 if sample.max() <= 1 else 128
-    return bool(sample.min() < middle <= sample.max()) and are_shades(lines)
+    white = 1 if sample.max() <= 1 else 255
+    return bool(sample.min() < white / 4 and sample.max() > white * 3 / 4) and are_shades(lines)
 
 
 def are_shades(values: Stack) -> bool:
@@ -74,6 +78,9 @@ def are_shades(values: Stack) -> bool:
         are_bytes = max(are_bytes, _share_of_bytes((marks + 1) * 127.5))
     # In a table of flags and one age, the columns do not share a scale as pixels do.
     if reaching > 0.25 and are_bytes >= (1 if is_flat else 0.9) and (ground >= 0 or has_levels):
+        return True
+    # In small pictures, neighbours are hardly alike, but the ground is plain.
+    if not is_flat and reaching > 0.25 and 0.3 < is_ground.mean() < 1 and ground == sample.min():
         return True
     is_unsigned = np.mean(sample >= 0) > 0.99
     has_black = sample.min() < usual_peak / 2 and (is_unsigned or is_ground.mean() > 0.2)
@@ -102,7 +109,7 @@ def _are_pictures(sample: Floats) -> bool:
 def scaling_for(values: Stack) -> Scaling:
     """Choose how to bring the values near a spread of 1. Those that are near it stay as they are.
 
-    Each scale is a power of two, and each offset is near its values, so no bit is lost.
+    Each scale is a power of two, and each offset is near its values, so they keep their bits.
     """
     sample = _sample(values)
     rows = sample.reshape(len(sample), -1)
@@ -111,7 +118,7 @@ def scaling_for(values: Stack) -> Scaling:
     usual = _without_outliers(rows, axis=0)
     # A column that is nearly always the same must not become huge where it differs.
     reach = np.where(np.ptp(usual, axis=0) > 0, np.ptp(usual, axis=0), np.ptp(rows, axis=0))
-    spreads, centres = np.maximum(usual.std(axis=0), reach / 10), usual.mean(axis=0)
+    spreads, centres = np.maximum(usual.std(axis=0), reach / 10) * (reach > 0), usual.mean(axis=0)
     # Nor must a long tail squeeze the bulk of a column.
     bulk = np.ptp(np.quantile(rows, [0.16, 0.84], axis=0), axis=0)
     spreads = np.where(bulk > 0, bulk.clip(spreads / 16, spreads), spreads)
@@ -130,10 +137,12 @@ def scaling_for(values: Stack) -> Scaling:
 def _offsets(rows: Floats, centres: Floats, scales: Floats) -> Floats:
     """Return whole multiples of the scales that centre each column which lies far from zero.
 
-    Subtracting one is exact for every value that is at least half as large.
+    Subtracting one is exact for every value that is at least half as large, so one that is as
+    small as that is taken if it centres the column well enough.
     """
     nearest = np.maximum(0, (rows * np.sign(centres)).min(axis=0))
-    multiples = np.floor(np.minimum(np.abs(centres) / scales + 0.5, 2 * nearest / scales))
+    centring, exact = np.floor(np.abs(centres) / scales + 0.5), np.floor(2 * nearest / scales)
+    multiples = np.where(centring - exact > NEAR_ZERO, centring, np.minimum(centring, exact))
     return np.asarray(np.sign(centres) * scales * multiples * (multiples > 1) + 0.0)
 
 
@@ -148,10 +157,8 @@ def scaled(values: NDArray[Any], scaling: Scaling) -> Floats:
     offsets, scales = np.array(scaling.offsets), np.array(scaling.scales)
     with np.errstate(over="ignore"):
         # A value that is rounded first has the same hash under any scaling.
-        is_far, single = (
-            np.abs(offsets) > FAR_FROM_ZERO * scales,
-            rows.astype(np.float32, copy=False),
-        )
+        is_far = np.abs(offsets) > FAR_FROM_ZERO * scales
+        single = rows.astype(np.float32, copy=False)
         rows = np.where(is_far, rows, single) if is_far.any() else single
         if scaling != Scaling():
             exact = np.float64 if is_far.any() else np.float32

@@ -1,7 +1,6 @@
 """Builds the request for a run, whoever asks for it."""
 
 import functools
-from collections.abc import Mapping
 
 from digitlab.analysis.measuring import tracked_value
 from digitlab.data.dataset import Dataset
@@ -9,7 +8,6 @@ from digitlab.engines.selection import Requirements, SelectedBackend, select_bac
 from digitlab.errors import SettingError
 from digitlab.running.user_objects import UserObjects
 from digitlab.settings.spec import TRACK, Spec
-from digitlab.training.code import Code
 from digitlab.training.record import measure_named
 from digitlab.training.request import RunRequest, Tracker
 
@@ -30,18 +28,17 @@ def prepare(
         backend,
         code={name: code for name, code in all_code.items() if name in spec.code},
         tracked_code={name: code for name, code in all_code.items() if name not in spec.code},
-        trackers=_trackers(spec, all_code),
+        trackers=_trackers(spec),
     )
     return objects.starts.added_to(request) if objects else request
 
 
-def _trackers(spec: Spec, code: Mapping[str, Code]) -> dict[str, Tracker]:
+def _trackers(spec: Spec) -> dict[str, Tracker]:
     trackers: dict[str, Tracker] = {}
     for at, name in enumerate(spec.track, 1):
         if (column := measure_named(name).name) in trackers:
             raise SettingError(TRACK, f"names two measures called {column}; rename one")
-        own = code.get(f"{TRACK} {at}")
-        trackers[column] = functools.partial(tracked_value, name, own, code.get("model"))
+        trackers[column] = functools.partial(tracked_value, name, f"{TRACK} {at}")
     return trackers
 
 
@@ -49,4 +46,7 @@ def prepare_alone(spec: Spec, data: Dataset, backend: str, objects: UserObjects)
     """Return the request of a run that is in no study, and try any code of the user's."""
     spec = objects.starts.for_seed(spec, needed=[spec.seed])
     data, (spec,) = objects.starts.withholding(data, [spec])
-    return prepare(spec, data, backend, objects).with_tried_code(is_alone=True)
+    request = prepare(spec, data, backend, objects)
+    if request.code:
+        request.try_code()
+    return request

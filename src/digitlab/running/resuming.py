@@ -23,7 +23,7 @@ def resumed_run(run: StoredRun, objects: UserObjects, threads: int | None) -> Ba
     # Its starting weights may be gone, and are needed only if it has to start over.
     request = prepare(spec.changed(start_from=NONE), data, selected, objects)
     request = request._replace(spec=spec, start_is_traced=record.start_is_traced)
-    request = request.with_tried_code(is_alone=True).resuming(resume_file.read(run.folder))
+    request = request.resuming(resume_file.read(run.folder))
     try:
         objects.starts.take(spec.start_from)
     except SettingError:
@@ -33,9 +33,7 @@ def resumed_run(run: StoredRun, objects: UserObjects, threads: int | None) -> Ba
         # Version 0.2 scored on images that the start had trained on. Such a run starts over.
         data, (spec,) = objects.starts.withholding(request.data, [spec])
         point = request.resume_from if data is request.data else None
-        request = prepare(spec, data, selected, objects)._replace(
-            resume_from=point, code_keeps_state=request.code_keeps_state
-        )
+        request = prepare(spec, data, selected, objects)._replace(resume_from=point)
     # The threads of the user's code can change its last bits.
     executor = LocalExecutor(threads=record.threads if spec.code else threads)
     return Batch([request._replace(id=record.id)], executor, objects.store).claim(record.name)

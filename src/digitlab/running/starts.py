@@ -164,7 +164,7 @@ class Starts:
         backend = select_backend("auto", Requirements.of(spec, record.data)._replace(images=0))
         start = self.weights_for(spec, record.data)
         request = RunRequest(spec, run.dataset, backend, code=code, start=start)
-        _, weights = request.new_engine(run.dataset.pool)
+        _, weights = request.with_copied_code().new_engine(run.dataset.pool)
         if not record.hashes or weights_sha256(weights) != record.hashes.initial_weights:
             raise InputError(f"the initial weights of run {record.id} cannot be made again here")
         return weights
@@ -194,7 +194,7 @@ class Starts:
             raise SettingError(START, f"{problem}; name its code with model too")
         self._check_same_network(start, spec)
         new, old = data.input_scale, start.input_scale(data.input_scale)
-        _check_same_features(old, new)
+        check_same_features(old, new, START)
         if spec.has_own_model:
             if not old.is_like(new) and not (new.of_pixels or start.is_foreign):
                 problem = "was trained on numbers that were scaled otherwise than these"
@@ -269,11 +269,11 @@ class Starts:
             )
 
 
-def _check_same_features(old: InputScale, new: InputScale) -> None:
+def check_same_features(old: InputScale, new: InputScale, setting: str) -> None:
     for theirs, ours in zip(old.features, new.features, strict=False):
         if theirs.casefold() != ours.casefold():
-            problem = f"was trained with the column {theirs} where this data has {ours}"
-            raise SettingError(START, f"{problem}; give the columns the same names and order")
+            problem = f"had the column {theirs} where this data has {ours}"
+            raise SettingError(setting, f"{problem}; give the columns the same names and order")
 
 
 def _network_of(spec: Spec) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from digitlab.data.split import split
 from digitlab.errors import SettingError
 from digitlab.measures import RECORDED
 from digitlab.model.weights import Parameters, rescaled, weights_sha256
-from digitlab.running.starts import Start, Starts
+from digitlab.running.starts import Start, Starts, check_same_features
 from digitlab.settings.spec import Spec
 from digitlab.store import Store
 from digitlab.store.run import OTHER_WEIGHTS, StoredRun
@@ -29,7 +29,8 @@ def with_weights(run: StoredRun, given: object) -> Result:
         start, wanted = Start.of(given), run.record.data.input_scale
         if callable(given):
             _check_same_function(start.network, run.record.spec)
-        parameters = rescaled(parameters, start.input_scale(wanted), wanted)
+        check_same_features(own := start.input_scale(wanted), wanted, "weights")
+        parameters = rescaled(parameters, own, wanted)
     record = msgspec.structs.replace(
         run.record,
         id=run.folder.name + OTHER_WEIGHTS,

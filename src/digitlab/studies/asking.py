@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from digitlab.analysis.conditions import one_condition
+from digitlab.analysis.conditions import Condition, one_condition
 from digitlab.analysis.measuring import Values, values_of
 from digitlab.analysis.model import Model, needs_code
 from digitlab.data.dataset import Dataset, Part
@@ -20,6 +20,7 @@ from digitlab.studies.criterion import Measurement
 from digitlab.studies.design.parsing import check_question, parse_question
 from digitlab.studies.design.plans import check_condition
 from digitlab.studies.record import StudyRuns
+from digitlab.training.code import snapshot_of
 from digitlab.training.record import Record
 
 
@@ -31,13 +32,22 @@ class Measurer:
         self._study, self._condition = study, one_condition(design.under)
         self._altered: tuple[Hashable, Part] | None = None  # the last run's test images
         self._measure = objects.measure(design.measure_name)
+        self._snapshot = None
         if is_code(design.measure):
-            code = objects.code_for({MEASURE: design.measure})[MEASURE]
-            study.record.sources = {MEASURE: code.source}
+            code = objects.code_for({MEASURE: design.measure})
+            study.record.sources = {MEASURE: code[MEASURE].source}
+            self._snapshot = snapshot_of(code).check_complete()
+
+    def _values(self, model: Model, part: Part, condition: Condition) -> Values:
+        """Take the measure with a new copy of any code, which then remembers no other run."""
+        measure = self._measure
+        if self._snapshot:
+            measure = measure._replace(function=self._snapshot.copy()[MEASURE].function)
+        return values_of(measure, model, part, condition)
 
     def on_validation(self, model: Model, data: Dataset) -> float:
         part = data.pool.take(split(data, model.record.spec).validation)
-        return float(values_of(self._measure, model, part, self._condition).mean())
+        return float(self._values(model, part, self._condition).mean())
 
     def _on_test(self, model: Model, run: StoredRun) -> Values:
         """Take the measure. Runs that share their test images share the altered ones too."""
@@ -51,7 +61,7 @@ class Measurer:
                 key,
                 Part(np.concatenate(list(alike.images_for(model, part))), part.labels),
             )
-        return values_of(self._measure, model, self._altered[1], own)
+        return self._values(model, self._altered[1], own)
 
     def add(self, run: StoredRun | None, checkpoints: Sequence[str]) -> None:
         """Measure a run. If the user's code fails, keep the cause in place of the value."""

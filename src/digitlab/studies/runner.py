@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from time import perf_counter
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ from digitlab.studies.record import Slot, StudyRecord, StudyRuns, list_studies, 
 from digitlab.studies.stats.verdicts import Judgement, judge
 from digitlab.studies.tuner import Tuner
 from digitlab.studies.tuning import Tuning
+from digitlab.training.code import snapshot_of
 from digitlab.training.loop import Stopped
 from digitlab.training.observers.frames import frame_steps
 from digitlab.training.record import CHECKPOINTS, Result, Status, now
@@ -71,7 +72,6 @@ class Runner:
         self.datasets, layout = _withholding(objects.starts, datasets, layout)
         self.store, self.executor = objects.store, executor
         self._objects = objects
-        self._stateful: list[Mapping[str, str]] = []  # each set of code that keeps state
         self._select = functools.cache(functools.partial(executor.select, backend))
         self._request_for_any_seed = functools.cache(self._new_request)
         needs = [self._needs(each.spec, each.data) for each in layout.configurations]
@@ -82,11 +82,10 @@ class Runner:
             objects.starts.for_seed(each.spec, each.label, needed=seeds)
         requests = [self._request(each.spec, each) for each in layout.configurations]
         for request in requests:
-            if (
-                request.code
-                and on_this_machine(request, executor).with_tried_code().code_keeps_state
-            ):
-                self._stateful.append(request.spec.code)
+            if request.all_code:
+                snapshot_of(request.all_code).check_complete()
+            if request.code:
+                on_this_machine(request, executor).try_code()
         names = {request.selected.backend.name for request in requests}
         self.record = StudyRecord(
             name=name,
@@ -178,7 +177,7 @@ class Runner:
         """Return a request that shares its starting weights with any other seed that has them."""
         spec = self._objects.starts.for_seed(spec, configuration.label)
         shared = self._request_for_any_seed(spec.changed(seed=0), configuration.data)
-        return shared._replace(spec=spec, code_keeps_state=spec.code in self._stateful)
+        return shared._replace(spec=spec)
 
     def _needs(self, spec: Spec, data: int) -> Requirements:
         return Requirements.of(spec, self.datasets[data].info)

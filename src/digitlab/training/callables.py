@@ -60,7 +60,7 @@ def source_of(given: Any) -> tuple[str, set[str]]:
 
     The text includes the user's code that it names, and a hash of every value that they use.
     """
-    walk = Walk(home_of(given))
+    walk = _Walk(_home_of(given))
     walk.visit(given, 0)
     digest = hashlib.sha256("\n".join(walk.values).encode()).hexdigest()[:16]
     remarks = [f"# {name_of(given)}; the values that it uses have the hash {digest}."]
@@ -70,25 +70,25 @@ def source_of(given: Any) -> tuple[str, set[str]]:
 
 def modules_behind(given: Any) -> set[str]:
     """Return the user's modules that a callable is from, or that those import."""
-    return set(imports.hashes_of([home_of(given)]))
+    return set(imports.hashes_of([_home_of(given)]))
 
 
 def hash_of_values_in(modules: Iterable[str]) -> str:
     """Hash what these modules hold now, which a script may have changed since importing them."""
     digest = hashlib.sha256()
     for name in modules:
-        walk, held = Walk(name), vars(importlib.import_module(name))
+        walk, held = _Walk(name), vars(importlib.import_module(name))
         walk.visit({key: held[key] for key in sorted(held) if not key.startswith("__")}, 0)
         digest.update("\n".join(walk.values).encode())
     return digest.hexdigest()
 
 
-def home_of(given: Any) -> str:
+def _home_of(given: Any) -> str:
     given = given.func if isinstance(given, functools.partial) else given
     return str(getattr(given, "__module__", ""))
 
 
-class Walk:
+class _Walk:
     """Visits all that a callable refers to. Code from other modules is noted by its name alone."""
 
     def __init__(self, home: str) -> None:
@@ -107,10 +107,10 @@ class Walk:
         elif id(value) not in self._visited:
             self._visited[id(value)] = value
             self.values.append(type(value).__name__)
-            for part in self.parts(value):
+            for part in self._parts(value):
                 self.visit(part, depth + 1)
 
-    def parts(self, value: Any) -> Iterator[Any]:
+    def _parts(self, value: Any) -> Iterator[Any]:
         if inspect.ismodule(value):
             self.modules.add(value.__name__)
             yield value.__name__

@@ -1,7 +1,6 @@
 """The user's own model, optimiser or loss: how it is named, loaded and recorded."""
 
 import contextlib
-import copy
 import functools
 import hashlib
 import sys
@@ -9,15 +8,17 @@ import types
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from digitlab.errors import CodeError, InputError, SettingError
 from digitlab.settings.kinds import CODE
 from digitlab.training import imports
 from digitlab.training.callables import name_of, source_of
 
+if TYPE_CHECKING:
+    from digitlab.training.copying import Snapshot
+
 LONGEST_SOURCE = 1_000_000  # characters
-Loaded = tuple[types.ModuleType, dict[str, str]]  # a file's module, and the hashes of its imports
 
 
 @dataclass(frozen=True)
@@ -58,30 +59,31 @@ class Code:
     @property
     def function(self) -> Any:
         """The callable. A file's is rebuilt from its source, so a worker needs no copy of it."""
-        return self.given or self.found_by(_module)
-
-    def found_by(self, load: Callable[[str, str], Loaded]) -> Any:
+        if self.given:
+            return self.given
         file, _, name = self.reference.rpartition(":")
-        return functools.reduce(getattr, name.split("."), load(file, self.source)[0])
+        return functools.reduce(getattr, name.split("."), _module(file, self.source)[0])
+
+    @property
+    def is_from_a_file(self) -> bool:
+        return not self.reference.startswith("python:")
+
+    @property
+    def modules(self) -> list[str]:
+        """The names of the user's modules that it imports, and of its own file's."""
+        if not self.is_from_a_file:
+            return list(self.imports)
+        return [*self.imports, _module(self.reference.rpartition(":")[0], self.source)[0].__name__]
 
 
-def functions_of(code: Mapping[str, Code]) -> dict[str, Any]:
-    return {setting: each.function for setting, each in code.items()}
+def snapshot_of(code: Mapping[str, Code]) -> "Snapshot":
+    from digitlab.training.copying import Snapshot  # A tab has no cloudpickle.
+
+    return Snapshot(code)
 
 
-def copies_of(code: Mapping[str, Code], *, runs_files_again: bool = True) -> dict[str, Any]:
-    """Return the functions as they are before any call. What they share, their copies share too.
-
-    Python copies an object, but not a function's globals or its closure.
-    """
-    load = functools.cache(_run_file) if runs_files_again else _module
-    given = {setting: each.given for setting, each in code.items()}
-    with contextlib.suppress(Exception):  # Copying the user's objects can raise anything.
-        given = copy.deepcopy(given)
-    return {setting: given[setting] or each.found_by(load) for setting, each in code.items()}
-
-
-def _run_file(file: str, source: str) -> Loaded:
+@functools.cache
+def _module(file: str, source: str) -> tuple[types.ModuleType, dict[str, str]]:
     """Run a file, and hash its imports. As for a script, the modules beside it can be imported."""
     path = Path(file).expanduser().absolute()
     digest = hashlib.sha256(f"{path}{source}".encode()).hexdigest()
@@ -95,9 +97,6 @@ def _run_file(file: str, source: str) -> Loaded:
     except (Exception, SystemExit) as error:
         failure = CodeError.of(error)
         raise InputError(f"{file} cannot be loaded, as {failure.message}", failure.trace) from error
-
-
-_module = functools.cache(_run_file)
 
 
 @contextlib.contextmanager

@@ -2,23 +2,22 @@
 
 import contextlib
 import copy
-import functools
 import math
 import platform
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from digitlab import machine, wording
+from digitlab import machine
 from digitlab._version import NUMERICS, VERSION
 from digitlab.data.dataset import Dataset, Part
 from digitlab.data.overlap import NO_IMAGES, ImageHashes
 from digitlab.data.split import split
 from digitlab.engines.protocol import Engine, EngineConfig
 from digitlab.engines.selection import SelectedBackend
-from digitlab.errors import CodeError, DigitlabError, InputError
+from digitlab.errors import CodeError, DigitlabError
 from digitlab.model.initializers import initial_weights
 from digitlab.model.loss import with_noise
 from digitlab.model.upstrokes import with_upstrokes
@@ -26,8 +25,7 @@ from digitlab.model.weights import Parameters, weights_sha256
 from digitlab.settings.spec import Spec
 from digitlab.signatures import takes_channels
 from digitlab.training import resuming
-from digitlab.training.carry_over import is_changed_by
-from digitlab.training.code import Code, copies_of, functions_of
+from digitlab.training.code import Code, snapshot_of
 from digitlab.training.record import Record, Versions, new_id
 from digitlab.training.resuming import ResumePoint
 from digitlab.training.streams import Streams
@@ -37,9 +35,12 @@ PROGRESS_FIELDS = (
     *("train_seconds", "evaluation_seconds"),
 )
 
+# Of three steps each, before and after the break. Lookahead and its like act only now and then.
+RESUMING_EPOCHS = 17
 TRIAL_SCORINGS = (1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)  # as shares of its length
 
-Tracker = Callable[[Record, Parameters, Part], float]
+# It takes the run's code by its setting, its record, its weights and its validation images.
+Tracker = Callable[[Mapping[str, Code], Record, Parameters, Part], float]
 
 
 class RunRequest(NamedTuple):
@@ -49,7 +50,6 @@ class RunRequest(NamedTuple):
     threads: int = 1
     jobs: int = 1
     code: Mapping[str, Code] = {}  # that trains it, by the setting that names it
-    code_keeps_state: bool = False  # If so, each engine gets a copy of its own.
     tracked_code: Mapping[str, Code] = {}
     trackers: Mapping[str, Tracker] = {}  # by the name of their column
     start: Parameters | None = None  # the weights that `start_from` names
@@ -61,8 +61,25 @@ class RunRequest(NamedTuple):
     id: str = ""  # By default it gets a new one.
     study: str | None = None  # the ID of the study that trains it
 
+    @property
+    def all_code(self) -> dict[str, Code]:
+        return {**self.code, **self.tracked_code}
+
+    def with_copied_code(self) -> "RunRequest":
+        """Return the request with a copy of its code, whose state then touches no other run."""
+        if not self.all_code:
+            return self
+        copies = snapshot_of(self.all_code).copy()
+        code = {setting: copies.pop(setting) for setting in self.code}
+        return self._replace(code=code, tracked_code=copies)
+
+    def ready_to_train(self) -> "RunRequest":
+        """Copy the code, unless a single run got objects in Python, which its caller may read."""
+        is_callers = not all(each.is_from_a_file for each in self.all_code.values())
+        return self if is_callers and not self.study else self.with_copied_code()
+
     def new_record(self) -> Record:
-        all_code = {**self.code, **self.tracked_code}
+        all_code = self.all_code
         record = Record(
             id=self.id or new_id(),
             study=self.study,
@@ -113,12 +130,10 @@ class RunRequest(NamedTuple):
             images = with_upstrokes(squares, train, spec.upstrokes, spec.seed).reshape(images.shape)
         return Part(images, labels)
 
-    def new_engine(
-        self, pool: Part, functions: Mapping[str, Any] | None = None
-    ) -> tuple[Engine, Parameters]:
+    def new_engine(self, pool: Part) -> tuple[Engine, Parameters]:
         """Return an engine that holds the initial weights, and those weights."""
         spec, weights = self.spec, self.start
-        functions = functions or (copies_of if self.code_keeps_state else functions_of)(self.code)
+        functions = {setting: code.function for setting, code in self.code.items()}
         config = EngineConfig.of(
             spec, self.data.info, pool=pool, threads=self.threads, code=functions
         )
@@ -137,33 +152,14 @@ class RunRequest(NamedTuple):
         new = initial_weights(config.network, self.spec.initializer, self.spec.seed, len(given))
         return [*given, *new]
 
-    def with_tried_code(self, *, is_alone: bool = False) -> "RunRequest":
-        """Try the user's code, and find out whether it keeps state from one step to the next."""
-        if not self.code:
-            return self
-        functions = copies_of(self.code, runs_files_again=False)
-        modules = {name for code in self.code.values() for name in code.imports}
-        step = functools.partial(self.try_code, functions)
-        step()  # Whatever is loaded or cached on first use is no state.
-        if not is_changed_by(step, functions.values(), modules):
-            return self
-        if not is_alone and is_changed_by(step, copies_of(self.code).values(), modules):
-            names = wording.listed(code.reference for code in self.code.values())
-            raise InputError(
-                f"{names} changes a global variable or a closure as it trains, so each run would "
-                "go on from the last; keep that state in an object with __call__, which is copied "
-                "for each run, and draw from the global random generators, which each run seeds"
-            )
-        return self._replace(code_keeps_state=True)
-
-    def try_code(self, functions: Mapping[str, Any] | None = None) -> str | None:
+    def try_code(self) -> str | None:
         """Take one small step, to refuse code of a wrong shape, and return the weights' hash."""
         spec = self.spec.on_few_images(2)
         # An exception of the code's own fails its run, where it is kept with its traceback.
         with contextlib.suppress(CodeError):
             # Making two shows, before it is harmed, a module that is handed over again and again.
-            request = self._replace(spec=spec)
-            _, (engine, _) = (request.new_engine(self.data.pool, functions) for _ in range(2))
+            request = self._replace(spec=spec).with_copied_code()
+            _, (engine, _) = (request.new_engine(self.data.pool) for _ in range(2))
             engine.train(Streams(spec, split(self.data, spec).train).epoch(0))
             return weights_sha256(engine.weights())
         return None
@@ -171,26 +167,40 @@ class RunRequest(NamedTuple):
     def resuming(self, point: ResumePoint | None) -> "RunRequest":
         """Return this request with a resume point, unless the user's code cannot resume exactly."""
         is_alike = point and point.record.imports == self.new_record().imports
-        is_usable = is_alike and (not self.code or self._code_resumes_exactly())
+        is_usable = is_alike and self._code_resumes_exactly()
         return self._replace(resume_from=point) if is_usable else self
 
     def _code_resumes_exactly(self) -> bool:
-        """Whether a few small steps end alike with and without a break in the midst of scoring."""
-        if self.code_keeps_state:
-            return False
-        spec = self.spec.on_few_images(6).changed(batch_size=2)
-        request, pool = self._replace(spec=spec), self.data.pool
-        streams = Streams(spec, split(self.data, spec).train)
-        scored = pool.images[:2], self.data.info.network(spec).gains_without()
+        """Whether the code keeps no state of its own, and its engine's state can be restored."""
+        if not self.all_code:
+            return True
+        spec = self.spec.on_few_images(6)
+        spec = spec.changed(batch_size=2, epochs=2 * RESUMING_EPOCHS, steps=None, focus=False)
         try:
-            (unbroken, _), (resumed, _) = request.new_engine(pool), request.new_engine(pool)
-            unbroken.train(streams.epoch(0))
-            unbroken.logits(*scored)
-            resuming.restore(resumed, resuming.state_of(unbroken, has_code=True), has_code=True)
-            resumed.logits(*scored)
-            steps = streams.epoch(1)
-            for engine in (unbroken, resumed):
-                engine.train(steps)
-            return weights_sha256(unbroken.weights()) == weights_sha256(resumed.weights())
+            request = self._replace(spec=spec).with_copied_code()
+            before = snapshot_of(request.all_code).check_complete().content
+            is_restored = not self.code or request._ends_alike_after_a_break()
+            if self.tracked_code:
+                _, weights = request.new_engine(self.data.pool)
+                images = self.data.pool.take(split(self.data, spec).validation)
+                for tracker in self.trackers.values():
+                    tracker(request.all_code, request.new_record(), weights, images)
+            return is_restored and before == snapshot_of(request.all_code).content
         except DigitlabError:  # It may also be a cluster's engine, which cannot be tried here.
             return False
+
+    def _ends_alike_after_a_break(self) -> bool:
+        """Whether small steps end alike with and without a break in the midst of scoring."""
+        spec, pool = self.spec, self.data.pool
+        streams = Streams(spec, split(self.data, spec).train)
+        scored = pool.images[:2], self.data.info.network(spec).gains_without()
+        (unbroken, _), (resumed, _) = self.new_engine(pool), self.new_engine(pool)
+        for epoch in range(RESUMING_EPOCHS):
+            unbroken.train(streams.epoch(epoch))
+        unbroken.logits(*scored)
+        resuming.restore(resumed, resuming.state_of(unbroken, has_code=True), has_code=True)
+        resumed.logits(*scored)
+        for steps in map(streams.epoch, range(RESUMING_EPOCHS, spec.epochs)):
+            for engine in (unbroken, resumed):
+                engine.train(steps)
+        return weights_sha256(unbroken.weights()) == weights_sha256(resumed.weights())

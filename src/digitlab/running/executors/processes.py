@@ -144,7 +144,7 @@ def _serve(pipe: Connection) -> None:
 
 
 def _own_modules(request: RunRequest) -> list[str]:
-    all_code = [*request.code.values(), *request.tracked_code.values()]
+    all_code = request.all_code.values()
     names = {name for code in all_code for name in (*code.imports, *modules_behind(code.given))}
     return sorted(names & sys.modules.keys())
 

@@ -13,8 +13,9 @@ class Tracking(Observer):
     def after_epoch(self, weights: Parameters) -> Observing:
         run, record, columns, started = self.run, self.run.record, {}, perf_counter()
         for name, tracker in run.request.trackers.items():
+            images = run.pool.take(run.split.validation)
             try:
-                columns[name] = tracker(record, weights, run.pool.take(run.split.validation))
+                columns[name] = tracker(run.request.all_code, record, weights, images)
             except DigitlabError as error:
                 cause = f"at step {run.progress.step:,}, {getattr(error, 'message', error)}"
                 record.failed_measures = {name: cause} | record.failed_measures

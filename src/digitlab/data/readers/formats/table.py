@@ -14,6 +14,7 @@ from digitlab.data.readers.source import DataError, place_in
 
 LABEL_NAME = re.compile(
     r"labels?|class(es|name|id|label)?|labelid|targets?|y|digit|category|letter|character"
+    r"|outcome"
 )
 INDEX_NAME = re.compile(r"|index|idx|row|unnamed\d*|indexlevel\d*")
 ID_NAME = re.compile(r".*id|.*(?<!pro)file(name|path)?|(im(a?ge?)?)?(name|path)|im(a?ge?)")

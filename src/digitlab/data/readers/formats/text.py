@@ -14,8 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab.data.files import printable
-from digitlab.data.readers.formats.dialect import Dialect, Line, cells_of, find_dialect
+from digitlab.data.readers.formats.dialect import (
+    FEWEST_PIXELS,
+    Dialect,
+    Line,
+    cells_of,
+    find_dialect,
+)
 from digitlab.data.readers.formats.table import LABEL_NAME, DataTable, number
+from digitlab.data.readers.formats.thousands import Thousands
 from digitlab.data.readers.source import FORMATS, DataError, DataFile, check_size
 from digitlab.settings.kinds import MAX_IMAGE_PIXELS
 
@@ -119,12 +126,15 @@ def dialect_of(file: DataFile) -> Dialect:
 
 def read_table(file: DataFile, dialect: Dialect) -> DataTable:
     name, line_numbers, blocks, texts = str(file), [], [], []
+    thousands = Thousands(name, dialect.separator)
     with _filled_lines(file) as lines:
         # Files that were joined repeat their titles and headers.
         rows = ((at, text) for at, text in lines if text.rstrip() not in dialect.above)
         while chunk := list(itertools.islice(rows, 1 + CELLS_PER_CHUNK // dialect.columns)):
             line_numbers += [at for at, _ in chunk]
             check_size(name, len(line_numbers), len(dialect.numeric))
+            # A narrower table lists labels, which may be "1,000".
+            chunk = thousands.removed(chunk) if dialect.columns > FEWEST_PIXELS else chunk
             block, text = _parse_quickly(chunk, dialect) or _parse_by_cell(name, chunk, dialect)
             blocks.append(block)
             texts.append(text)

@@ -59,11 +59,12 @@ def as_images(name: str, images: Any, options: ReadOptions) -> Source:
     images = in_order_of(options.features, images, name)
     try:
         pixels = np.asarray(images)
-        if column_names(images) and pixels.dtype == object:  # as truths beside numbers are
-            pixels = pixels.astype(float)
-    except (TypeError, ValueError) as error:
-        problem = "its columns must all hold numbers" if column_names(images) else None
-        raise DataError(name, problem or "the images must all have one size") from error
+    except ValueError as error:
+        raise DataError(name, "the images must all have one size") from error
+    if pixels.dtype == object and (names := column_names(images)):  # as with truths and numbers
+        pixels = np.column_stack(
+            [_as_numbers(name, *each) for each in zip(names, pixels.T, strict=True)]
+        )
     if pixels.dtype.kind not in "biuf":
         raise DataError(name, f"pixels must be numbers, not {pixels.dtype}")
     check_size(name, len(np.atleast_1d(pixels)), math.prod(pixels.shape[1:]))
@@ -71,6 +72,14 @@ def as_images(name: str, images: Any, options: ReadOptions) -> Source:
     if source.pixels.shape[1:] == (1, len(column_names(images))):
         source.features = column_names(images)
     return source
+
+
+def _as_numbers(name: str, column: str, cells: NDArray[Any]) -> NDArray[Any]:
+    try:
+        return cells.astype(float)
+    except (TypeError, ValueError) as error:
+        problem = f"its column {column} holds more than numbers; drop it, or encode it"
+        raise DataError(name, problem) from error
 
 
 def _from_rows(name: str, rows: NDArray[Any], options: ReadOptions) -> Source:

@@ -43,8 +43,8 @@ from digitlab.data.readers.source import (
 
 MOST_ONE_HOT_COLUMNS = 200
 FEWEST_IN_A_PICTURE, SMALLEST_COLOUR_SIDE = 16, 5
-LIKELY_LABEL = 0.4
-ONE_LINE = "the rows make no square, so each is one line (--image-size can fold them)"
+LIKELY_LABEL, FEW_CLASSES = 0.4, 20
+ONE_LINE = "the rows make no square picture, so each is one line (--image-size can fold them)"
 
 
 def images_in(table: DataTable, label: str | None, options: ReadOptions) -> Source:
@@ -69,6 +69,8 @@ def images_in(table: DataTable, label: str | None, options: ReadOptions) -> Sour
     unexplained = sorted(set(rest) - {*pixels, *ids, *table.named(INDEX_NAME), split_column(table)})
     if not labelling and unexplained and (options.needs_labels or not is_by_name):
         labelling = _label_columns_among(table, unexplained)
+        if features and not is_by_name and labelling[-1] < features[-1]:
+            _check_last_is_no_label(table, labelling[0], features)
 
     # Pixels that make no square have a stray column among them, but features come in any number.
     is_one_line = shape is None and bool(features or holds_features(table.pixels(pixels[1:-1])))
@@ -122,12 +124,18 @@ def _named_features(
     return [] if is_numbered and not holds_features(table.pixels(pixels[1:-1])) else found
 
 
+def _check_last_is_no_label(table: DataTable, guessed: int, features: list[int]) -> None:
+    """Refuse to take a column of words for the labels, if the last feature could be them too."""
+    last, before = map(table.values, (features[-1], features[-2]))
+    if len(np.unique(last)) <= FEW_CLASSES and _label_likeness(last, before) >= LIKELY_LABEL:
+        raise several_labels(table, [guessed, features[-1]])
+
+
 def _may_be_pixels(table: DataTable, columns: list[int]) -> bool:
     """Whether columns that could make a square are named alike, or hold shades."""
     assert table.header
-    return bool(numbered_columns(table.header, columns)) or are_pixels(
-        table.pixels(columns)[:, None]
-    )
+    is_numbered = bool(numbered_columns(table.header, columns))
+    return is_numbered or are_pixels(table.pixels(columns)[:, None])
 
 
 def makes_an_image(values: int, shape: Shape | None) -> bool:
