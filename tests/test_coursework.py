@@ -8,10 +8,12 @@ from io import BytesIO
 import msgspec
 import pytest
 from classroom import LESSONS, NAMES, TWICE, Student
-from conftest import quick
+from conftest import quick, quick_study
 
 import digitlab
+from digitlab.store import Store
 from digitlab.web.lab.lessons import Goal, Lesson
+from digitlab.web.lab.shelf import Shelf
 
 
 def saved(reply, path):
@@ -149,3 +151,23 @@ def test_until_a_goal_is_met_the_closest_try_counts(home, tmp_path):
         student.ask("start", {"lesson": "small", "widths": widths})
     (row,) = digitlab.compare(saved(student.hand_in("Ada"), tmp_path / "a.digitlab")).records()
     assert (row["result"], row["cost"]) == ("goal not met", 785 * 32 + 33 * 10)
+
+
+def test_a_second_guess_after_deleting_does_not_count_nor_a_damaged_file_hold_up(home, tmp_path):
+    student = Student(home)
+    first = student.take("one", 0)
+    paths = [saved(student.hand_in("Ann"), tmp_path / "1.digitlab")]
+    digitlab.delete(first)
+    student.take("one", 1)
+    paths.append(saved(student.hand_in("Ann"), tmp_path / "2.digitlab"))
+    (tmp_path / "cut.digitlab").write_bytes(paths[0].read_bytes()[:50])
+    table = digitlab.compare(*paths, tmp_path / "cut.digitlab")
+    assert [(row["guess"], row["result"]) for row in table.records()] == [("No", "wrong")]
+    assert "Left out: cut.digitlab" in str(table)
+
+
+def test_a_run_stays_on_the_shelf_when_a_study_reuses_it(home):
+    run = quick()
+    study = quick_study(seeds=2)
+    assert study.runs[0].id == run.id
+    assert {record.id for record in Shelf(Store()).records} == {run.id, study.id}

@@ -22,7 +22,7 @@ def test_mnist_is_whole():
     assert data.test.labels[:5].tolist() == [7, 2, 1, 0, 4]
 
 
-@pytest.mark.parametrize("content", [b"not gzip", gzip.compress(bytes(60_000))])
+@pytest.mark.parametrize("content", [b"not gzip", gzip.compress(bytes(60_000), mtime=0)])
 def test_an_altered_file_is_refused(tmp_path, monkeypatch, content):
     (tmp_path / "train-images-idx3-ubyte.gz").write_bytes(content)
     monkeypatch.setattr(mnist, "FOLDER", tmp_path)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_iris
 
 import digitlab
 from digitlab.data import numbers, own
@@ -209,3 +209,8 @@ def test_words_are_no_labels_by_default_if_the_last_column_could_be(tmp_path):
     with pytest.raises(digitlab.InputError, match="--labels"):
         own.load(path)
     assert own.load(path, labels="kind").info.features == tuple("abcd")
+
+
+def test_a_linear_network_learns_a_few_features_by_default():
+    iris = load_iris(return_X_y=True)
+    assert digitlab.Classifier("none").fit(*iris).score(*iris) > 0.85

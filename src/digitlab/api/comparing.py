@@ -28,20 +28,26 @@ def compare(*subjects: object, checkpoint: str = "selected") -> Comparison:
         raise InputError("compare needs runs, studies or .digitlab files")
     checkpoint, files = ANY_CHECKPOINT.parse(checkpoint), []
     entries, hand_ins, others = list[Entry](), list[HandIn](), list[str]()
+    refusals: list[InputError] = []
     for each in given:
         if not (isinstance(each, Path) or str(each).lower().endswith(".digitlab")):
             entries += _stored_entries(each, checkpoint)
             others.append(entries[-1].id)
             continue
         files.append(path := Path(str(each)).expanduser())
-        with importing.looked_into(path) as subject:
-            if isinstance(subject, HandIn):
-                hand_ins.append(subject)
-            else:
-                entries += entries_of(subject, CHECKPOINT.parse(checkpoint), path.stem)
-                others.append(path.name)
-    if hand_ins:
-        return Comparison(lambda: marks.sheet_of(hand_ins, others), files)
+        try:
+            with importing.looked_into(path) as subject:
+                if isinstance(subject, HandIn):
+                    hand_ins.append(subject)
+                else:
+                    entries += entries_of(subject, CHECKPOINT.parse(checkpoint), path.stem)
+                    others.append(path.name)
+        except InputError as error:
+            refusals.append(error)
+    if hand_ins:  # One student's damaged file must not hold up the marking of a class.
+        return Comparison(lambda: marks.sheet_of(hand_ins, others, list(map(str, refusals))), files)
+    if refusals:
+        raise refusals[0]
     return Comparison(lambda: sheets.side_by_side(told_apart(entries), checkpoint), files)
 
 

@@ -111,8 +111,12 @@ def marks(hand_ins: Iterable[HandIn]) -> list[Mark]:
             names = (*before.earlier_names, before.hand_in.student) if before else ()
             others = (name for name in names if name.casefold() != each.student.casefold())
             latest[study] = Mark(each, study, attempt, tuple(dict.fromkeys(others)), tuple(earlier))
-    by_lesson = {
-        (mark.hand_in.student.casefold(), mark.hand_in.sender, mark.attempt.lesson): mark
-        for mark in latest.values()
-    }
+    by_lesson: dict[tuple[str, str, str], Mark] = {}
+    for mark in latest.values():
+        key = mark.hand_in.student.casefold(), mark.hand_in.sender, mark.attempt.lesson
+        first = by_lesson.get(key)
+        # Whoever deletes a lesson's study can guess again, but has seen the result by then.
+        if first and first.attempt.guess and first.attempt.experiment == mark.attempt.experiment:
+            mark = mark._replace(study=first.study, attempt=first.attempt)
+        by_lesson[key] = mark
     return [by_lesson[key] for key in sorted(by_lesson, key=lambda key: key[:2])]

@@ -21,6 +21,7 @@ def result_of(mark: Mark) -> str:
 def _row(mark: Mark) -> Row:
     hand_in, study, attempt, earlier_names, earlier_written = mark
     answer = attempt.answer
+    cost = answer.cost if answer else None
     return {
         "student": hand_in.student,
         "lesson": attempt.lesson,
@@ -28,7 +29,7 @@ def _row(mark: Mark) -> Row:
         "guess": attempt.guess,
         "right_guess": answer.right if answer else "",
         "result": result_of(mark),
-        "cost": answer and answer.cost,
+        "cost": int(cost) if cost is not None and float(cost).is_integer() else cost,
         "found": answer.text if answer else "",
         "written_answer": hand_in.written,
         "earlier_written_answers": "\n\n".join(earlier_written),
@@ -39,7 +40,9 @@ def _row(mark: Mark) -> Row:
     }
 
 
-def sheet_of(hand_ins: Iterable[HandIn], without_lessons: Sequence[str] = ()) -> Sheet:
+def sheet_of(
+    hand_ins: Iterable[HandIn], without_lessons: Sequence[str] = (), problems: Sequence[str] = ()
+) -> Sheet:
     rows = list(map(_row, marks(hand_ins)))
     cells = [
         [row["student"], row["title"], row["result"], row["guess"] or row["found"]] for row in rows
@@ -59,5 +62,6 @@ def sheet_of(hand_ins: Iterable[HandIn], without_lessons: Sequence[str] = ()) ->
     ]
     if without_lessons:
         notes.append(f"These hold no lesson: {wording.some(without_lessons, 30)}.")
+    notes += [f"Left out: {problem}." for problem in problems]
     # Without the mark at its start, Excel would garble names in other scripts.
     return Sheet(table, rows, {}, notes, "utf-8-sig")

@@ -287,6 +287,7 @@ def fields_of(design: Design) -> dict[str, str] | None:
     options = design.options()
     if (
         design.has_own_data
+        or not design.settings.keys() <= IN_FORM.keys()
         or len(design.vary) > 1
         or len(design.tune) > 1
         or any(map(is_code, design.values()))

@@ -1,4 +1,4 @@
-"""All the stored work, as the page lists it: studies, and the runs that are in none of them."""
+"""All the stored work, as the page lists it: studies, and the runs that none of them trained."""
 
 import functools
 import math
@@ -23,6 +23,10 @@ class Shelf:
         self._runs = {run.record.id: run for run in runs.found}
         ids = {study.id for study in studies.found}
         listed = {id for study in studies.found for id in study.run_ids}
+        slots = [slot for study in studies.found for row in study.slots for slot in row]
+        listed -= {slot.run for slot in slots if slot.reused} - {
+            s.run for s in slots if not s.reused
+        }
         alone = [r.record for id, r in self._runs.items() if id not in listed]
         self.records: list[Record | StudyRecord] = [
             *studies.found,

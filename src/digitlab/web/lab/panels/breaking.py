@@ -48,7 +48,8 @@ def values(page: PageState) -> dict[str, Any] | None:
     name = view.condition if view.condition in sliders else next(iter(sliders))
     low, high, step = sliders[name].slider or (0, 0, 0)
     notches = [round(low + step * n, 6) for n in range(round((high - low) / step) + 1)]
-    amount = min(notches, key=lambda notch: abs(notch - view.amount))
+    wanted = view.amount if name == view.condition else 0
+    amount = min(notches, key=lambda notch: abs(notch - wanted))
     sample = run.dataset.test.take(
         test_indices(run.dataset, min(IMAGES, run.record.spec.test_images))
     )

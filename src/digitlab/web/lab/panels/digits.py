@@ -6,6 +6,7 @@ import numpy as np
 
 from digitlab.analysis.answers import changes
 from digitlab.arrays import Flags, Indices
+from digitlab.data.dataset import DataInfo
 from digitlab.data.split import split
 from digitlab.studies.design.layout import Cell
 from digitlab.views import digits
@@ -31,8 +32,11 @@ def _paged(matching: Flags, wanted: int) -> tuple[Indices, dict[str, int]]:
     return found[number * PAGE : (number + 1) * PAGE], paging
 
 
-def _equal(numbers: Indices, wanted: int | None) -> Flags:
-    return np.ones(len(numbers), bool) if wanted is None else np.asarray(numbers == wanted)
+def _equal(numbers: Indices, wanted: int | None, data: DataInfo) -> Flags:
+    """Filter by a class, unless it was chosen in other data and this has none such."""
+    if wanted is None or wanted >= len(data.class_names):
+        return np.ones(len(numbers), bool)
+    return np.asarray(numbers == wanted)
 
 
 def training_images(page: PageState) -> dict[str, Any]:
@@ -40,7 +44,8 @@ def training_images(page: PageState) -> dict[str, Any]:
     if page.opened and (run := page.opened.study[page.filmed_cell]) and run.has_data:
         data, spec = run.dataset, run.record.spec
     train = split(data, spec).train
-    shown, paging = _paged(_equal(data.pool.labels[train], view.sample_label), view.sample_page)
+    matching = _equal(data.pool.labels[train], view.sample_label, data.info)
+    shown, paging = _paged(matching, view.sample_page)
     if data.info.bundled:
         page.host.require(pool=train[shown])
     tiles = [
@@ -65,7 +70,8 @@ def _filtered(page: PageState, opened: OpenStudy, cell: Cell) -> Filtered:
     if (against := cell if page.removed else opened.baseline(cell)) is not None:
         theirs = opened.tested(against, view.checkpoint, ())[1].argmax(axis=1)
         kinds["newly wrong"], kinds["repaired"] = changes(labels, answers, theirs)
-    in_cell = _equal(labels, view.label) & _equal(answers, view.answer)
+    data = opened.run(cell).record.data
+    in_cell = _equal(labels, view.label, data) & _equal(answers, view.answer, data)
     kinds = {kind: flags & in_cell for kind, flags in kinds.items()}
     return Filtered(against, kinds, view.show if view.show in kinds else "all")
 

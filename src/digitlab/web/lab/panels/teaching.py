@@ -69,10 +69,10 @@ def lesson(page: PageState) -> dict[str, Any] | None:
 
 
 def _fields_to_change(study: StudyRuns) -> dict[str, str] | None:
-    """Return the form for the study's best run alone, since only one network can be edited."""
-    runs = [run for cell, run in study.placed() if run.record.test and not cell.seed]
+    """Return the form for the last configuration alone, since only one network can be edited."""
+    runs = [run for cell, run in study.placed() if not cell.seed]
     if runs and study.record.size > 1:
-        study = StudyRuns.of_run(max(runs, key=lambda run: run.record.selected.validation_accuracy))
+        study = StudyRuns.of_run(runs[-1])
     return fields_of(study.record.design)
 
 
