@@ -22,8 +22,8 @@ def leaving_traces(folder):
     return noisy
 
 
-def scaled_in_whole_batches(logits, labels):
-    return cross_entropy(logits, labels) * (LATE_SCALE if len(labels) > 2 else 1)
+def scaled_in_short_batches(logits, labels):
+    return cross_entropy(logits, labels) * (LATE_SCALE if len(labels) < 64 else 1)
 
 
 def holding(lock):
@@ -40,7 +40,7 @@ def doubled_in(process):
 
 def fatal_outside(process):
     def fatal(logits, labels):
-        if len(labels) > 2 and os.getpid() != process:
+        if len(labels) < 64 and os.getpid() != process:
             os._exit(1)
         time.sleep(0.02)
         return cross_entropy(logits, labels)

@@ -214,3 +214,24 @@ def test_words_are_no_labels_by_default_if_the_last_column_could_be(tmp_path):
 def test_a_linear_network_learns_a_few_features_by_default():
     iris = load_iris(return_X_y=True)
     assert digitlab.Classifier("none").fit(*iris).score(*iris) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("row", "last"),
+    [
+        ("0.25;5.040;see rows 3,4", 5.04),
+        ("0,25;14 807,26;01.01.2024", 14807.26),
+        ("1;6.778.064;x", 6778064),
+    ],
+)
+def test_only_whole_cells_of_numbers_show_the_decimal_mark(row, last, tmp_path):
+    lines = [f"{at % 2};{at % 7};{at % 5};{row}" for at in range(60)]
+    (path := tmp_path / "t.csv").write_text("\n".join(["label;a;b;c;d;note", *lines]))
+    data = own.load(path)
+    assert numbers.unscaled(data.pool.images, data.info.scaling)[0, 3] == pytest.approx(last)
+
+
+def test_a_row_that_looks_like_one_large_number_keeps_its_commas(tmp_path):
+    values = RANDOM.integers(100, 1000, (200, 4))
+    data = own.load(table(tmp_path / "t.csv", list("abcd"), values, LABELS + 100))
+    assert (data.info.features, data.info.class_names) == (tuple("abcd"), ("100", "101"))

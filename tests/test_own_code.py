@@ -462,6 +462,7 @@ def test_rows_keep_the_loss_function_apart_and_claim_no_setting_that_code_replac
 
 KEEPING_STATE = """
 import numpy as np
+from numpy.random import rand
 from torch.nn.functional import cross_entropy
 
 import kept_helper
@@ -483,11 +484,11 @@ counting, random, history = Counting(), np.random.default_rng(0), []
 
 
 def noisy(logits, labels):
-    return cross_entropy(logits, labels) * random.random()
+    return cross_entropy(logits, labels) * random.random() * rand()
 
 
 def by_its_log(logits, labels):
-    history.append(logits.topk(3, dim=0))
+    history.append(logits.detach().topk(3, dim=0))
     return faded(logits, labels, len(history))
 
 
@@ -517,6 +518,9 @@ def keeping_state(tmp_path, monkeypatch):
 def test_each_run_of_code_that_keeps_state_begins_anew(name, is_named, keeping_state):
     loss = f"{keeping_state}:{name}" if is_named else getattr(import_module("kept"), name)
     study = quick_study(loss=loss, seeds=2, jobs=1, batch_size=60)
+    for module in ("kept", "kept_helper"):
+        sys.modules.pop(module, None)
+    loss = loss if is_named else getattr(import_module("kept"), name)
     alone = quick(loss=loss, seed=1, threads=1, batch_size=60)
     assert hashes(study)[1] == alone.weights_sha256
     assert alone.history[0].objective != alone.history[0].batch_loss
@@ -538,7 +542,22 @@ def test_a_single_run_trains_with_the_very_objects_and_a_study_refuses_a_generat
         log.append(len(labels))
         return logits.square().mean()
 
-    quick_study(loss=logging, seeds=2, jobs=1)
     assert quick(loss=logging).spec.total_steps == len(log)
     with pytest.raises(digitlab.InputError, match="holds a Python generator"):
         quick_study(loss=lambda logits, _: logits.mean() / next(counts), seeds=2)
+
+
+def test_code_that_keeps_no_state_is_not_copied_and_an_untrue_copy_is_refused(keeping_state):
+    helper, log = import_module("kept_helper"), []
+
+    def by_identity(logits, labels):
+        return logits.square().mean() * (1 + (helper is sys.modules["kept_helper"]))
+
+    def logging(logits, labels):
+        log.append(len(labels))
+        return by_identity(logits, labels)
+
+    study = quick_study(loss=by_identity, seeds=1, jobs=1)
+    assert hashes(study) == [quick(loss=by_identity, threads=1).weights_sha256]
+    with pytest.raises(digitlab.InputError, match="a copy trains otherwise"):
+        quick_study(loss=logging, seeds=2, jobs=1)

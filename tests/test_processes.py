@@ -60,7 +60,7 @@ def test_a_stop_reaches_the_other_process_and_its_run_resumes(tmp_path):
 
 def test_code_that_cannot_travel_or_would_differ_there_stays_here(monkeypatch):
     losses = own_losses.holding(threading.Lock()), own_losses.doubled_in(os.getpid())
-    for loss in (*losses, own_losses.scaled_in_whole_batches):
+    for loss in (*losses, own_losses.scaled_in_short_batches):
         monkeypatch.setattr(own_losses, "LATE_SCALE", 1 if loss in losses else 3)
         alone, shared = (quick_study(loss=loss, seeds=3, jobs=jobs) for jobs in (1, 2))
         assert (shared.status, hashes(shared)) == ("completed", hashes(alone))

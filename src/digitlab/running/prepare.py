@@ -6,6 +6,7 @@ from digitlab.analysis.measuring import tracked_value
 from digitlab.data.dataset import Dataset
 from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
 from digitlab.errors import SettingError
+from digitlab.running.trying import try_alone
 from digitlab.running.user_objects import UserObjects
 from digitlab.settings.spec import TRACK, Spec
 from digitlab.training.record import measure_named
@@ -47,6 +48,5 @@ def prepare_alone(spec: Spec, data: Dataset, backend: str, objects: UserObjects)
     spec = objects.starts.for_seed(spec, needed=[spec.seed])
     data, (spec,) = objects.starts.withholding(data, [spec])
     request = prepare(spec, data, backend, objects)
-    if request.code:
-        request.try_code()
+    try_alone(request)
     return request

@@ -7,6 +7,7 @@ from digitlab.errors import InputError, SettingError
 from digitlab.running.executors import LocalExecutor
 from digitlab.running.prepare import prepare
 from digitlab.running.trainer import Batch
+from digitlab.running.trying import resuming_from
 from digitlab.running.user_objects import UserObjects
 from digitlab.settings.kinds import NONE
 from digitlab.store import resume_file
@@ -23,7 +24,7 @@ def resumed_run(run: StoredRun, objects: UserObjects, threads: int | None) -> Ba
     # Its starting weights may be gone, and are needed only if it has to start over.
     request = prepare(spec.changed(start_from=NONE), data, selected, objects)
     request = request._replace(spec=spec, start_is_traced=record.start_is_traced)
-    request = request.resuming(resume_file.read(run.folder))
+    request = resuming_from(resume_file.read(run.folder), request)
     try:
         objects.starts.take(spec.start_from)
     except SettingError:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Hashable
 
 import msgspec
 
+from digitlab.running.trying import resuming_from
 from digitlab.settings.kinds import NONE
 from digitlab.store import resume_file
 from digitlab.store.run import StoredRun
@@ -35,7 +36,7 @@ class EarlierRuns:
         begun = [run for run in alike if run.record.status in ("stopped", "failed")]
         id = next((run.record.id for run in begun if run.record.study == request.study), "")
         point = next(filter(None, (resume_file.read(run.folder) for run in begun)), None)
-        return request._replace(id=id).resuming(point)
+        return resuming_from(point, request._replace(id=id))
 
 
 def is_repeatable(record: Record) -> bool:

@@ -164,7 +164,7 @@ class Starts:
         backend = select_backend("auto", Requirements.of(spec, record.data)._replace(images=0))
         start = self.weights_for(spec, record.data)
         request = RunRequest(spec, run.dataset, backend, code=code, start=start)
-        _, weights = request.with_copied_code().new_engine(run.dataset.pool)
+        _, weights = request.new_engine(run.dataset.pool)
         if not record.hashes or weights_sha256(weights) != record.hashes.initial_weights:
             raise InputError(f"the initial weights of run {record.id} cannot be made again here")
         return weights

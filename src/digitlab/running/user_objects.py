@@ -16,7 +16,7 @@ from digitlab.settings.options import QUESTION
 from digitlab.settings.spec import CODE_SETTINGS, MEASURE, TRACK
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
-from digitlab.training.code import Code
+from digitlab.training.code import Code, forget_files
 from digitlab.training.record import measure_named
 
 TAKES_A_FUNCTION = {
@@ -120,5 +120,7 @@ class UserObjects:
                 problem = "needs PyTorch, which is not installed"
                 raise SettingError(setting, f"{problem}; {how_to_install('gpu')}")
             if reference not in self._code:
+                if not any(each.is_from_a_file for each in self._code.values()):
+                    forget_files()
                 self._code[reference] = Code.in_file(setting.split()[0], reference)
         return {setting: self._code[reference] for setting, reference in references.items()}

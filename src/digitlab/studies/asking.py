@@ -36,12 +36,12 @@ class Measurer:
         if is_code(design.measure):
             code = objects.code_for({MEASURE: design.measure})
             study.record.sources = {MEASURE: code[MEASURE].source}
-            self._snapshot = snapshot_of(code).check_complete()
+            self._snapshot = snapshot_of(code)
 
     def _values(self, model: Model, part: Part, condition: Condition) -> Values:
-        """Take the measure with a new copy of any code, which then remembers no other run."""
+        """Take the measure. If its code has changed its values, a copy remembers no other run."""
         measure = self._measure
-        if self._snapshot:
+        if self._snapshot and self._snapshot.is_outdated:
             measure = measure._replace(function=self._snapshot.copy()[MEASURE].function)
         return values_of(measure, model, part, condition)
 

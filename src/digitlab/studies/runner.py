@@ -3,9 +3,9 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from time import perf_counter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -16,6 +16,7 @@ from digitlab.running.prepare import prepare
 from digitlab.running.reuse import EarlierRuns, is_repeatable
 from digitlab.running.starts import Starts
 from digitlab.running.trainer import Batch, Update, on_this_machine
+from digitlab.running.trying import tried_for_a_study
 from digitlab.running.user_objects import UserObjects
 from digitlab.settings.resolving import with_value
 from digitlab.settings.spec import Spec
@@ -31,11 +32,13 @@ from digitlab.studies.record import Slot, StudyRecord, StudyRuns, list_studies, 
 from digitlab.studies.stats.verdicts import Judgement, judge
 from digitlab.studies.tuner import Tuner
 from digitlab.studies.tuning import Tuning
-from digitlab.training.code import snapshot_of
 from digitlab.training.loop import Stopped
 from digitlab.training.observers.frames import frame_steps
 from digitlab.training.record import CHECKPOINTS, Result, Status, now
 from digitlab.training.request import RunRequest
+
+if TYPE_CHECKING:
+    from digitlab.training.copying import Snapshot
 
 WORST_FIRST: tuple[Status, ...] = ("failed", "diverged", "completed")
 
@@ -72,6 +75,7 @@ class Runner:
         self.datasets, layout = _withholding(objects.starts, datasets, layout)
         self.store, self.executor = objects.store, executor
         self._objects = objects
+        self._snapshots: dict[Hashable, Snapshot | None] = {}  # of the code that keeps state
         self._select = functools.cache(functools.partial(executor.select, backend))
         self._request_for_any_seed = functools.cache(self._new_request)
         needs = [self._needs(each.spec, each.data) for each in layout.configurations]
@@ -81,11 +85,6 @@ class Runner:
         for each in layout.configurations:
             objects.starts.for_seed(each.spec, each.label, needed=seeds)
         requests = [self._request(each.spec, each) for each in layout.configurations]
-        for request in requests:
-            if request.all_code:
-                snapshot_of(request.all_code).check_complete()
-            if request.code:
-                on_this_machine(request, executor).try_code()
         names = {request.selected.backend.name for request in requests}
         self.record = StudyRecord(
             name=name,
@@ -101,7 +100,14 @@ class Runner:
         self.study = StudyRuns(self.record, [[None] * len(slots) for slots in self.record.slots])
         self._measurer, self._is_measured = Measurer(self.study, objects), True
         self._tuner = Tuner(self.record, self._request, self._measurer, executor)
+        self._try_code([on_this_machine(each, executor) for each in requests if each.all_code])
         self._can_resume = not fresh and all(is_repeatable(each.new_record()) for each in requests)
+
+    def _try_code(self, requests: list[RunRequest]) -> None:
+        # The trials of tuning track nothing.
+        untracked = [_untracked(each) for each in requests if each.code and each.tracked_code]
+        for request in tried_for_a_study(requests + untracked):
+            self._snapshots[_code_in(request.spec)] = request.snapshot
 
     def claim(self) -> "Runner":
         """Store the study, and keep all that it uses from being deleted until it is closed.
@@ -177,7 +183,7 @@ class Runner:
         """Return a request that shares its starting weights with any other seed that has them."""
         spec = self._objects.starts.for_seed(spec, configuration.label)
         shared = self._request_for_any_seed(spec.changed(seed=0), configuration.data)
-        return shared._replace(spec=spec)
+        return shared._replace(spec=spec, snapshot=self._snapshots.get(_code_in(spec)))
 
     def _needs(self, spec: Spec, data: int) -> Requirements:
         return Requirements.of(spec, self.datasets[data].info)
@@ -277,6 +283,14 @@ class Runner:
         record.seconds, record.extends = record.seconds + seconds, seen_before(record, self.store)
         record.created = now()  # so that `latest` is the study, not its last run
         self._save()
+
+
+def _untracked(request: RunRequest) -> RunRequest:
+    return request._replace(spec=request.spec.changed(track=()), tracked_code={}, trackers={})
+
+
+def _code_in(spec: Spec) -> Hashable:
+    return tuple(spec.all_code.items())
 
 
 def _withholding(

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import importlib
 import inspect
+import logging
 import types
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -114,6 +115,8 @@ class _Walk:
         if inspect.ismodule(value):
             self.modules.add(value.__name__)
             yield value.__name__
+        elif isinstance(value, logging.Logger):  # Its cache changes as it is used.
+            yield value.name
         elif inspect.ismethod(value):
             yield from (value.__func__, value.__self__)
         elif inspect.isclass(value) or inspect.isroutine(value):

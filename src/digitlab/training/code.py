@@ -82,6 +82,11 @@ def snapshot_of(code: Mapping[str, Code]) -> "Snapshot":
     return Snapshot(code)
 
 
+def forget_files() -> None:
+    """Let each file run again when it is next used, so that its code begins unused."""
+    _module.cache_clear()
+
+
 @functools.cache
 def _module(file: str, source: str) -> tuple[types.ModuleType, dict[str, str]]:
     """Run a file, and hash its imports. As for a script, the modules beside it can be imported."""

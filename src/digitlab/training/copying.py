@@ -1,7 +1,8 @@
 """Copies the user's code with all that it holds, so that no run begins where another ended.
 
 A loss may count its steps in an attribute, a closure, a global or another module of the user's.
-`copy.deepcopy` leaves functions, classes and modules as they are, so cloudpickle does it.
+`copy.deepcopy` leaves functions, classes and modules as they are, so cloudpickle does it. A copy is
+not always true to its original, so only code that is seen to change is copied.
 """
 
 import contextlib
@@ -9,6 +10,7 @@ import functools
 import inspect
 import io
 import pickle
+import random
 import sys
 import threading
 import types
@@ -23,7 +25,7 @@ from digitlab.errors import InputError
 from digitlab.training.callables import modules_behind
 from digitlab.training.code import Code
 
-# Compiled code never changes, and cloudpickle would drop the file name that tracebacks need.
+# Of compiled code, cloudpickle would drop the file name that tracebacks need.
 SHARED = io.IOBase | np.memmap | types.CodeType
 _registering = threading.Lock()
 
@@ -36,30 +38,44 @@ class Snapshot:
         functions = {setting: each.function for setting, each in code.items()}
         modules = {name for each in code.values() for name in each.modules}
         modules.update(*map(modules_behind, functions.values()))
-        with _by_value(modules):
-            pickler = _Pickler(file, {"__main__", *modules})
+        with _by_value(modules) as copied:
+            pickler = _Pickler(file, copied)
             try:
                 pickler.dump(functions)
-            except Exception as error:  # The user's objects can raise anything.
-                raise self._refusal(str(error)) from error
-        self.content, self._shared = file.getvalue(), pickler.shared
+            except Exception:  # The user's objects can raise anything.
+                file = io.BytesIO()
+        self._content, self._shared = file.getvalue(), pickler.shared
 
-    def check_complete(self) -> "Snapshot":
-        """Refuse code whose copies would share a Python generator, which remembers its place."""
-        if any(map(inspect.isgenerator, self._shared)):
-            raise self._refusal("it holds a Python generator; make that inside a function")
-        return self
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the code has since changed any value that it holds, as far as can be seen."""
+        return self.holds_a_generator or Snapshot(self._code)._content != self._content
+
+    @property
+    def holds_a_generator(self) -> bool:
+        """Whether its copies would share a Python generator, which remembers its place."""
+        return any(map(inspect.isgenerator, self._shared))
 
     def copy(self) -> dict[str, Code]:
+        if self.holds_a_generator:
+            raise self.refusal("it holds a Python generator")
         try:
-            functions = _Unpickler(io.BytesIO(self.content), self._shared).load()
+            functions = _Unpickler(io.BytesIO(self._content), self._shared).load()
         except Exception as error:
-            raise self._refusal(str(error)) from error
+            raise self.refusal(str(error)) from error
         return {name: replace(each, given=functions[name]) for name, each in self._code.items()}
 
-    def _refusal(self, cause: str) -> InputError:
+    def refusal(self, cause: str) -> InputError:
         names = ", ".join(each.reference for each in self._code.values())
-        return InputError(f"{names} cannot be copied for each run: {cause}")
+        problem = f"{names} changes what it holds as it runs, and cannot be copied for each run"
+        return InputError(f"{problem}, as {cause}; keep such state in the model, or log to a file")
+
+
+def _global_generators() -> list[object]:
+    """List the generators that each run seeds, which `from random import random` holds too."""
+    torch = sys.modules.get("torch")
+    ours = random.random.__self__, np.random.rand.__self__  # type: ignore[attr-defined]
+    return [*ours, *([torch.default_generator] if torch else [])]
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -68,17 +84,25 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, modules: set[str]) -> None:
         super().__init__(file)
         self._modules, self.shared = modules, list[object]()
+        self._generators = {id(each): at for at, each in enumerate(_global_generators())}
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, functools._lru_cache_wrapper) and value.__module__ in self._modules:
+        if inspect.ismodule(value) and value.__name__ in self._modules:
+            # Its contents come after it, since modules may import each other.
+            held = {name: each for name, each in vars(value).items() if not name.startswith("__")}
+            return types.ModuleType, (value.__name__,), held
+        is_cached = isinstance(value, functools._lru_cache_wrapper)
+        if is_cached and value.__module__ in {"__main__", *self._modules}:
             return _with_new_cache, (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)
 
-    def persistent_id(self, value: object) -> int | None:
+    def persistent_id(self, value: object) -> tuple[bool, int] | None:
+        if id(value) in self._generators:
+            return True, self._generators[id(value)]
         if not (isinstance(value, SHARED) or self._is_unpicklable(value)):
             return None
         self.shared.append(value)
-        return len(self.shared) - 1
+        return False, len(self.shared) - 1
 
     def _is_unpicklable(self, value: object) -> bool:
         kind = type(value)
@@ -98,13 +122,21 @@ def _with_new_cache(function: Any, options: dict[str, Any]) -> Any:
     return functools.lru_cache(**options)(function)
 
 
+def _anew(value: Any) -> Any:
+    """Copy compiled code, to which `torch.compile` ties its globals, and leave anything else."""
+    if not isinstance(value, types.CodeType):
+        return value
+    return value.replace(co_consts=tuple(map(_anew, value.co_consts)))
+
+
 class _Unpickler(pickle.Unpickler):
     def __init__(self, file: io.BytesIO, shared: list[object]) -> None:
         super().__init__(file)
         self._shared = shared
 
-    def persistent_load(self, place: int) -> object:
-        return self._shared[place]
+    def persistent_load(self, place: tuple[bool, int]) -> object:
+        is_a_generator, at = place
+        return _global_generators()[at] if is_a_generator else _anew(self._shared[at])
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
@@ -115,7 +147,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 @contextlib.contextmanager
-def _by_value(names: set[str]) -> Iterator[None]:
+def _by_value(names: set[str]) -> Iterator[set[str]]:
     """Let cloudpickle copy these modules' contents, where it would otherwise only name them."""
     with _registering:
         new = (names & sys.modules.keys()) - cloudpickle.list_registry_pickle_by_value()
@@ -124,7 +156,7 @@ def _by_value(names: set[str]) -> Iterator[None]:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            yield
+            yield {module.__name__ for module in modules}
         finally:
             for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)

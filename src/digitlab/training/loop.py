@@ -38,7 +38,7 @@ def train(request: RunRequest, stopped: Stopped = lambda: False) -> Iterator[Eve
     record = request.new_record()
     result, saved_at = Result(record), perf_counter()
     try:
-        training = _Training(request.ready_to_train(), record)
+        training = _Training(request.with_own_code(), record)
         for event in training.events():
             if isinstance(event, Result):
                 record.status, result = "completed", event

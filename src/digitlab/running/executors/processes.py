@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 
 from digitlab.data.dataset import Dataset
 from digitlab.running.executors import sending
+from digitlab.running.trying import first_step
 from digitlab.training import loop
 from digitlab.training.callables import hash_of_values_in, modules_behind
 from digitlab.training.loop import Event, Stopped
@@ -150,7 +151,8 @@ def _own_modules(request: RunRequest) -> list[str]:
 
 
 def _fingerprint(request: RunRequest, modules: Sequence[str]) -> object:
-    values, weights = hash_of_values_in(modules), request.try_code()
+    # A copy brings its modules' values with it.
+    values, weights = hash_of_values_in(() if request.snapshot else modules), first_step(request)
     return weights and (values, weights)
 
 

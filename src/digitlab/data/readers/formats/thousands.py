@@ -5,39 +5,48 @@ import re
 from digitlab.data.readers.formats.dialect import Line
 from digitlab.data.readers.source import DataError
 
-START, END = r"(?<![\w.,])", r"(?![\w.,])"
-BY_COMMAS = rf"{START}[1-9]\d{{0,2}}(?:,\d{{3}})+(?:\.\d+)?{END}"
-BY_POINTS = re.compile(rf"{START}[1-9]\d{{0,2}}(?:\.\d{{3}})+(?:,\d+)?{END}")
-DECIMAL_COMMA = rf"{START}(?!{BY_COMMAS})\d[\d.]*,\d+{END}"
-DECIMAL_POINT = re.compile(r"\d\.\d")
+LEADING = r"[1-9]\d{0,2}"
+SPACES = " \u00a0\u202f'’"  # which can only separate thousands
+OTHER_MARK = {".": ",", ",": "."}
 
 
 class Thousands:
-    """Reads one table, a chunk at a time, and remembers which decimal mark it has shown."""
+    """Reads one table a chunk at a time, and remembers the decimal marks that it has shown."""
 
     def __init__(self, name: str, separator: str) -> None:
-        self._name, self._mark = name, ""
-        # Between commas, a number with a comma of its own stands in quotes.
-        self._sign, form = ('"', r'(?<=")-?{}(?=")') if separator == "," else (",", "{}")
-        self._by_commas = re.compile(form.format(BY_COMMAS))
-        self._decimal_comma = re.compile(form.format(DECIMAL_COMMA))
+        self._name, self._separator, self._marks = name, separator.strip(" ") or " \t", set[str]()
+
+    def _cell(self, number: str, *, has_comma: bool = False) -> re.Pattern[str]:
+        """Match a cell that is just this number. Between commas, one with a comma is in quotes."""
+        if has_comma and self._separator == ",":
+            return re.compile(rf'(?<=") *-?(?:{number}) *(?=")')
+        ends = re.escape(self._separator) + '"'
+        return re.compile(rf"(?<![^{ends}]) *-?(?:{number}) *(?![^{ends}\r\n])")
+
+    def _shows(self, mark: str, chunk: list[Line]) -> bool:
+        """Whether some cell makes sense only if this is the decimal mark."""
+        own, other = re.escape(mark), re.escape(OTHER_MARK[mark])
+        plain = rf"(?!{LEADING}{own}\d{{3}}(?!\d))\d+{own}\d+"
+        grouped = rf"{LEADING}{other}\d{{3}}(?:(?:{other}\d{{3}})+|(?:{other}\d{{3}})*{own}\d+)"
+        cells = self._cell(plain, has_comma=mark == ","), self._cell(grouped, has_comma=True)
+        return any(cell.search(text) for _, text in chunk for cell in cells)
+
+    def _without(self, signs: str, chunk: list[Line]) -> list[Line]:
+        decimal_marks = OTHER_MARK.get(signs, ".,")
+        number = rf"{LEADING}(?:[{signs}]\d{{3}})+(?:[{decimal_marks}]\d+)?"
+        cell, table = self._cell(number, has_comma="," in signs), str.maketrans("", "", signs)
+        return [(at, cell.sub(lambda found: found[0].translate(table), text)) for at, text in chunk]
 
     def removed(self, chunk: list[Line]) -> list[Line]:
-        suspects = [(at, text) for at, text in chunk if self._sign in text]
-        if not self._mark and any(self._decimal_comma.search(text) for _, text in suspects):
-            self._mark = ","
-        if self._mark == ",":
-            return [(at, _without(".", BY_POINTS, text)) for at, text in chunk]
-        for at, text in suspects:
-            if found := self._by_commas.search(text):
-                if not (self._mark or any(DECIMAL_POINT.search(each) for _, each in chunk)):
-                    problem = f"the comma in {found[0]} may mark thousands or decimals"
-                    remedy = "save the numbers with decimal points, and no separator of thousands"
-                    raise DataError(f"{self._name}, line {at}", f"{problem}; {remedy}")
-                self._mark = "."
-                return [(at, _without(",", self._by_commas, text)) for at, text in chunk]
+        if " " not in self._separator:
+            chunk = self._without(SPACES, chunk)
+        self._marks |= {mark for mark in {*OTHER_MARK} - self._marks if self._shows(mark, chunk)}
+        if len(self._marks) == 1:
+            return self._without(OTHER_MARK[min(self._marks)], chunk)
+        either = self._cell(rf"{LEADING},\d{{3}}", has_comma=True)
+        for at, text in chunk:
+            if found := either.search(text):
+                problem = f"the comma in {found[0].strip()} may mark thousands or decimals"
+                remedy = "save the numbers with decimal points, and no separator of thousands"
+                raise DataError(f"{self._name}, line {at}", f"{problem}; {remedy}")
         return chunk
-
-
-def _without(mark: str, number: re.Pattern[str], text: str) -> str:
-    return number.sub(lambda found: found[0].replace(mark, ""), text) if mark in text else text
