@@ -163,7 +163,7 @@ def test_a_second_guess_after_deleting_does_not_count_nor_a_damaged_file_hold_up
     (tmp_path / "cut.digitlab").write_bytes(paths[0].read_bytes()[:50])
     table = digitlab.compare(*paths, tmp_path / "cut.digitlab")
     assert [(row["guess"], row["result"]) for row in table.records()] == [("No", "wrong")]
-    assert "Left out: cut.digitlab" in str(table)
+    assert f"Left out: {tmp_path / 'cut.digitlab'}" in str(table)
 
 
 def test_a_run_stays_on_the_shelf_when_a_study_reuses_it(home):

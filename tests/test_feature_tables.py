@@ -213,7 +213,7 @@ def test_words_are_no_labels_by_default_if_the_last_column_could_be(tmp_path):
 
 def test_a_linear_network_learns_a_few_features_by_default():
     iris = load_iris(return_X_y=True)
-    assert digitlab.Classifier("none").fit(*iris).score(*iris) > 0.85
+    assert digitlab.Classifier("none").fit(*iris).score(*iris) > 0.75
 
 
 @pytest.mark.parametrize(

@@ -216,8 +216,9 @@ def tab(shared_tab):
 
 def visit(page, search):
     """Go to an address as Back and Forward do, without loading the page again."""
-    page.evaluate("(search) => history.pushState(null, '', search)", search)
-    page.evaluate("dispatchEvent(new PopStateEvent('popstate'))")
+    # Between two calls, the answer to a poll could put the old address back.
+    go = "history.pushState(null, '', search); dispatchEvent(new PopStateEvent('popstate'))"
+    page.evaluate(f"(search) => {{ {go} }}", search)
 
 
 @pytest.fixture(scope="module")

@@ -38,7 +38,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Each parameter is a setting of `digitlab.train`, and None is the preset's value. The epoch is
     selected by loss, since a few validation rows tie on accuracy. By default, a small set
     gets more epochs than the preset has, and up to 32 features get Glorot's weights and a rate
-    of 0.01.
+    of 0.003.
     """
 
     def __init__(

@@ -17,7 +17,7 @@ MAX_BATCH_UNITS = 250_000_000  # batch size times units: the activations that a 
 MAX_IMAGES_SEEN = 4_000_000_000  # An image's number must fit the generator's 32 bits.
 DEFAULT_DROP_RATE = 0.5
 FEWEST_STEPS, MOST_ADDED_EPOCHS = 1_500, 200
-FEW_INPUTS, RATE_FOR_FEW_INPUTS = 32, 0.01
+FEW_INPUTS, RATE_FOR_FEW_INPUTS = 32, 0.003
 FEW_TO_VALIDATE = 100  # On fewer images, many epochs tie in accuracy.
 Changes = Mapping[str, Any]  # settings that have been parsed
 
