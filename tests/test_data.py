@@ -2,10 +2,12 @@ import gzip
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 from digitlab.data import mnist
 from digitlab.data.split import split
 from digitlab.errors import StoreError
+from digitlab.parallel import in_parallel
 from digitlab.settings.resolving import resolve
 
 pytestmark = pytest.mark.quick
@@ -51,3 +53,12 @@ def test_the_small_test_set_is_the_first_200_of_each_digit():
     labels = mnist.load().test.labels
     expected = sorted(i for digit in range(10) for i in np.flatnonzero(labels == digit)[:200])
     assert split_for(test_images=2_000).test.tolist() == expected
+
+
+def test_shared_work_has_one_thread_of_blas_wherever_it_runs():
+    def threads(items):
+        libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+        return [{each["num_threads"] for each in libraries} for _ in items]
+
+    with threadpoolctl.threadpool_limits(2):
+        assert 1 in next(in_parallel(threads, [0]))

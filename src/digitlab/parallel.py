@@ -1,17 +1,26 @@
 """Shares slow work in Python, such as decoding pictures, among this computer's cores."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
 from typing import TypeVar
 
-from digitlab import machine
+from digitlab import blas, machine
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 TRIAL_SECONDS = 0.1
 WORTHWHILE_SECONDS = 1.5  # of work left, since the other processes must first start
 PIECE_SECONDS = 0.25
+
+
+def _on_one_thread(
+    work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]
+) -> list[Result]:
+    """Work alike in any process. BLAS's last bits can move a centred drawing by a whole pixel."""
+    with blas.one_thread():
+        return work(items)
 
 
 def in_parallel(
@@ -21,6 +30,7 @@ def in_parallel(
 
     The first few items are timed to decide.
     """
+    work = functools.partial(_on_one_thread, work)
     done, started = 0, perf_counter()
     while done < len(items) and perf_counter() - started < TRIAL_SECONDS:
         some = items[done : done + 1 + done // 4]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from digitlab import blas
 from digitlab.arrays import Floats, Images, Indices
-from digitlab.engines import blas
 from digitlab.engines.features import FEATURES
 from digitlab.engines.protocol import Backend, EngineConfig, Minibatches, State
 from digitlab.model import transforms
