@@ -461,6 +461,8 @@ def test_rows_keep_the_loss_function_apart_and_claim_no_setting_that_code_replac
 
 
 KEEPING_STATE = """
+import functools
+
 import numpy as np
 from numpy.random import rand
 from torch.nn.functional import cross_entropy
@@ -485,6 +487,15 @@ counting, random, history = Counting(), np.random.default_rng(0), []
 
 def noisy(logits, labels):
     return cross_entropy(logits, labels) * random.random() * rand()
+
+
+@functools.cache
+def first_draw():
+    return rand()
+
+
+def cached(logits, labels):
+    return cross_entropy(logits, labels) * first_draw()
 
 
 def by_its_log(logits, labels):
@@ -514,7 +525,7 @@ def keeping_state(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("is_named", [True, False])
-@pytest.mark.parametrize("name", ["counting", "noisy", "by_its_log", "by_a_module"])
+@pytest.mark.parametrize("name", ["counting", "noisy", "cached", "by_its_log", "by_a_module"])
 def test_each_run_of_code_that_keeps_state_begins_anew(name, is_named, keeping_state):
     loss = f"{keeping_state}:{name}" if is_named else getattr(import_module("kept"), name)
     study = quick_study(loss=loss, seeds=2, jobs=1, batch_size=60)

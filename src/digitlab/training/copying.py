@@ -93,7 +93,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return types.ModuleType, (value.__name__,), held
         is_cached = isinstance(value, functools._lru_cache_wrapper)
         if is_cached and value.__module__ in {"__main__", *self._modules}:
-            return _with_new_cache, (value.__wrapped__, value.cache_parameters())
+            entries = value.cache_info().currsize
+            return _with_new_cache, (value.__wrapped__, value.cache_parameters(), entries)
         return super().reducer_override(value)
 
     def persistent_id(self, value: object) -> tuple[bool, int] | None:
@@ -118,7 +119,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return False
 
 
-def _with_new_cache(function: Any, options: dict[str, Any]) -> Any:
+def _with_new_cache(function: Any, options: dict[str, Any], _entries: int) -> Any:
+    """Give a function an empty cache. The count of its entries only shows that one has filled."""
     return functools.lru_cache(**options)(function)
 
 
