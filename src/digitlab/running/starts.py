@@ -43,9 +43,9 @@ class Start(NamedTuple):
     is_foreign: bool = False  # whether they are a module's that takes its inputs as they come
 
     @classmethod
-    def of(cls, given: Any, store: Store | None = None) -> "Start":
+    def of(cls, given: Any, store: Store | None = None, setting: str = START) -> "Start":
         """Take weights that were given in Python. Bare arrays are looked for in the store."""
-        weights, origin = as_parameters(given, START), getattr(given, "origin", None)
+        weights, origin = as_parameters(given, setting), getattr(given, "origin", None)
         origin = origin if isinstance(origin, Origin) else None
         runs = given_weights.sources_of(weights, store.runs().found) if store and not origin else []
         source = origin or (runs and runs[0].record)

@@ -72,7 +72,8 @@ def _if_it_keeps_state(request: RunRequest, own_hash: str | None) -> RunRequest:
     if not request.snapshot.is_outdated:
         return request._replace(snapshot=None)
     # Code that never repeats its weights cannot be held to them.
-    if own_hash != (found := first_step(request)) == first_step(request):
+    found = first_step(request)
+    if found != own_hash and found == first_step(request):
         raise request.snapshot.refusal("a copy trains otherwise" if found else "a copy fails")
     return request
 

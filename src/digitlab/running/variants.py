@@ -7,7 +7,7 @@ import msgspec
 
 from digitlab import wording
 from digitlab.analysis.model import Model
-from digitlab.analysis.parameters import as_parameters, fitted_to
+from digitlab.analysis.parameters import fitted_to
 from digitlab.data.split import split
 from digitlab.errors import SettingError
 from digitlab.measures import RECORDED
@@ -23,10 +23,10 @@ from digitlab.training.record import Checkpoints, Epoch, Record, Result
 
 
 def with_weights(run: StoredRun, given: object) -> Result:
-    model = Model.of(run)
-    parameters = fitted_to(model.parameters, as_parameters(given))
+    model, start = Model.of(run), Start.of(given, setting="weights")
+    parameters = fitted_to(model.parameters, start.weights)
     if isinstance(parameters, list):
-        start, wanted = Start.of(given), run.record.data.input_scale
+        wanted = run.record.data.input_scale
         if callable(given):
             _check_same_function(start.network, run.record.spec)
         check_same_features(own := start.input_scale(wanted), wanted, "weights")

@@ -78,13 +78,29 @@ def _global_generators() -> list[object]:
     return [*ours, *([torch.default_generator] if torch else [])]
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+def _global_generator(at: int) -> object:
+    return _global_generators()[at]
+
+
+class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles code so that it draws from the global generators of whichever process loads it."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self._generators = {id(each): at for at, each in enumerate(_global_generators())}
+
+    def reducer_override(self, value: Any) -> Any:
+        if id(value) in self._generators:
+            return _global_generator, (self._generators[id(value)],)
+        return super().reducer_override(value)
+
+
+class _Pickler(CodePickler):
     """Leaves out what cannot be copied, such as a lock or an open file. Copies share those."""
 
     def __init__(self, file: io.BytesIO, modules: set[str]) -> None:
         super().__init__(file)
         self._modules, self.shared = modules, list[object]()
-        self._generators = {id(each): at for at, each in enumerate(_global_generators())}
 
     def reducer_override(self, value: Any) -> Any:
         if inspect.ismodule(value) and value.__name__ in self._modules:
@@ -97,20 +113,18 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _with_new_cache, (value.__wrapped__, value.cache_parameters(), entries)
         return super().reducer_override(value)
 
-    def persistent_id(self, value: object) -> tuple[bool, int] | None:
-        if id(value) in self._generators:
-            return True, self._generators[id(value)]
+    def persistent_id(self, value: object) -> int | None:
         if not (isinstance(value, SHARED) or self._is_unpicklable(value)):
             return None
         self.shared.append(value)
-        return False, len(self.shared) - 1
+        return len(self.shared) - 1
 
     def _is_unpicklable(self, value: object) -> bool:
         kind = type(value)
         is_plain = kind in (str, bytes, bytearray, int, float, tuple, list, dict, set)
         if is_plain or kind in self.dispatch_table or kind is pickle.PickleBuffer:
             return False
-        if inspect.isclass(value) or inspect.isfunction(value):
+        if inspect.isclass(value) or inspect.isfunction(value) or id(value) in self._generators:
             return False
         try:
             value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
@@ -136,9 +150,8 @@ class _Unpickler(pickle.Unpickler):
         super().__init__(file)
         self._shared = shared
 
-    def persistent_load(self, place: tuple[bool, int]) -> object:
-        is_a_generator, at = place
-        return _global_generators()[at] if is_a_generator else _anew(self._shared[at])
+    def persistent_load(self, place: int) -> object:
+        return _anew(self._shared[place])
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)

@@ -24,9 +24,8 @@ class Shelf:
         ids = {study.id for study in studies.found}
         listed = {id for study in studies.found for id in study.run_ids}
         slots = [slot for study in studies.found for row in study.slots for slot in row]
-        listed -= {slot.run for slot in slots if slot.reused} - {
-            s.run for s in slots if not s.reused
-        }
+        trained = {slot.run for slot in slots if not slot.reused}
+        listed -= {slot.run for slot in slots if slot.run not in trained}
         alone = [r.record for id, r in self._runs.items() if id not in listed]
         self.records: list[Record | StudyRecord] = [
             *studies.found,

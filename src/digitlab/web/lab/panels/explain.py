@@ -60,10 +60,10 @@ def _switched_off(page: PageState, shown: Explanation, unit: str) -> dict[str, A
     off = [each for each in dict.fromkeys(page.view.off.split(",")) if each in units]
     toggled = [each for each in off if each != unit] if unit in off else [*off, unit]
     found: dict[str, Any] = {"off": off, "is_off": unit in off, "toggled": ",".join(toggled)}
-    for name, text in (("before", NONE), ("after", ",".join(off))) if off else ():
-        condition = Condition.of({BRANCHES: page.removed, "remove-units": text})
-        found[name] = evaluate(model, condition).evaluation
     if off:
+        for name, text in (("before", NONE), ("after", ",".join(off))):
+            condition = Condition.of({BRANCHES: page.removed, "remove-units": text})
+            found[name] = evaluate(model, condition).evaluation
         chances = condition.model_from(model).probabilities(shown.image[None])[0]
         found |= {"answer": shown.data.class_names[chances.argmax()], "chance": chances.max()}
     return found
