@@ -235,3 +235,26 @@ def test_a_row_that_looks_like_one_large_number_keeps_its_commas(tmp_path):
     values = RANDOM.integers(100, 1000, (200, 4))
     data = own.load(table(tmp_path / "t.csv", list("abcd"), values, LABELS + 100))
     assert (data.info.features, data.info.class_names) == (tuple("abcd"), ("100", "101"))
+
+
+@pytest.mark.parametrize(
+    ("cell", "says"),
+    [
+        ("16.777", "the point in 16.777 may mark"),
+        ("(16.4)", "no plain number"),
+        ("16-", "no plain"),
+    ],
+)
+def test_a_number_that_cannot_be_read_for_sure_is_refused(cell, says, tmp_path):
+    lines = [f"{at % 2};{at % 7};{at % 5};{at % 3};{at % 11};{cell}" for at in range(60)]
+    (path := tmp_path / "t.csv").write_text("\n".join(["label;a;b;c;d;e", *lines]))
+    with pytest.raises(digitlab.InputError, match=says):
+        own.load(path)
+
+
+def test_a_wide_table_may_have_separators_of_thousands_too(tmp_path):
+    values = RANDOM.uniform(500, 1500, (200, 301)).round()
+    cells = [[f'"{value:,.0f}"' for value in row[:-1]] + [row[-1] + 0.5] for row in values]
+    names, values[:, -1] = [f"band{at}" for at in range(301)], values[:, -1] + 0.5
+    read = own.load(table(tmp_path / "t.csv", names, cells))
+    np.testing.assert_array_equal(read.pool.images, own.load((values, LABELS)).pool.images)

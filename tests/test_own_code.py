@@ -572,3 +572,17 @@ def test_code_that_keeps_no_state_is_not_copied_and_an_untrue_copy_is_refused(ke
     assert hashes(study) == [quick(loss=by_identity, threads=1).weights_sha256]
     with pytest.raises(digitlab.InputError, match="a copy trains otherwise"):
         quick_study(loss=logging, seeds=2, jobs=1)
+
+
+def test_state_that_the_trial_step_misses_or_no_copy_can_hold_ends_a_study():
+    short, batches = [], iter(torch.utils.data.DataLoader(range(10**6)))
+
+    def late(logits, labels):
+        short.extend([0] * (len(labels) < 64))
+        return logits.square().mean() / (1 + len(short))
+
+    with pytest.raises(digitlab.InputError, match="only after its first step"):
+        quick_study(loss=late, seeds=2, jobs=1)
+    for setting in ("loss", "measure"):
+        with pytest.raises(digitlab.InputError, match="or an iterator"):
+            quick_study(**{setting: lambda first, *_: first.mean() * next(batches)}, seeds=2)

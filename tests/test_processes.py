@@ -1,9 +1,13 @@
 """A study of the user's code, shared with another process."""
 
+import io
 import os
+import pickle
+import random
 import signal
 import threading
 
+import numpy as np
 import own_losses
 import pytest
 from conftest import hashes, quick_study
@@ -13,6 +17,7 @@ from own_losses import leaving_traces
 import digitlab
 from digitlab.running.executors import LocalExecutor, processes
 from digitlab.running.trainer import Update
+from digitlab.training.copying import CodePickler
 from digitlab.training.observers import Progress
 
 
@@ -72,3 +77,10 @@ def test_a_process_that_dies_fails_its_run_alone(monkeypatch):
     runs = quick_study(loss=fatal, seeds=3, jobs=2).runs
     assert sorted(run.status for run in runs) == ["completed", "completed", "failed"]
     assert any("its process died" in (run.message or "") for run in runs)
+
+
+def test_code_that_is_sent_away_draws_from_the_generators_there():
+    CodePickler(file := io.BytesIO()).dump((np.random.rand, random.random))
+    from_numpy, from_python = pickle.loads(file.getvalue())
+    assert from_numpy.__self__ is np.random.rand.__self__
+    assert from_python.__self__ is random.random.__self__

@@ -37,6 +37,7 @@ class Measurer:
             code = objects.code_for({MEASURE: design.measure})
             study.record.sources = {MEASURE: code[MEASURE].source}
             self._snapshot = snapshot_of(code)
+            self._snapshot.check_can_be_copied()
 
     def _values(self, model: Model, part: Part, condition: Condition) -> Values:
         """Take the measure. If its code has changed its values, a copy remembers no other run."""

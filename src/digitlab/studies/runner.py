@@ -32,6 +32,7 @@ from digitlab.studies.record import Slot, StudyRecord, StudyRuns, list_studies, 
 from digitlab.studies.stats.verdicts import Judgement, judge
 from digitlab.studies.tuner import Tuner
 from digitlab.studies.tuning import Tuning
+from digitlab.training.code import snapshot_of
 from digitlab.training.loop import Stopped
 from digitlab.training.observers.frames import frame_steps
 from digitlab.training.record import CHECKPOINTS, Result, Status, now
@@ -76,6 +77,7 @@ class Runner:
         self.store, self.executor = objects.store, executor
         self._objects = objects
         self._snapshots: dict[Hashable, Snapshot | None] = {}  # of the code that keeps state
+        self._unchanging: list[Snapshot] = []  # of the code that its trial left as it was
         self._select = functools.cache(functools.partial(executor.select, backend))
         self._request_for_any_seed = functools.cache(self._new_request)
         needs = [self._needs(each.spec, each.data) for each in layout.configurations]
@@ -108,6 +110,14 @@ class Runner:
         untracked = [_untracked(each) for each in requests if each.code and each.tracked_code]
         for request in tried_for_a_study(requests + untracked):
             self._snapshots[_code_in(request.spec)] = request.snapshot
+            if request.snapshot is None:
+                self._unchanging.append(snapshot_of(request.all_code))
+
+    def _check_code_kept_no_state(self) -> None:
+        """End the study before a run begins from state that the trial step did not show."""
+        for snapshot in self._unchanging:
+            if snapshot.is_outdated:
+                raise snapshot.refusal("it changed its values only after its first step")
 
     def claim(self) -> "Runner":
         """Store the study, and keep all that it uses from being deleted until it is closed.
@@ -251,6 +261,8 @@ class Runner:
         for run in batch.runs:
             self._measure(run, stopped)
         for update in batch.run(stopped):
+            if update.is_last:
+                self._check_code_kept_no_state()
             if isinstance(update.event, StoredRun):
                 self._measure(update.event, stopped)
                 cell = self.cells[update.run]

@@ -42,23 +42,22 @@ class Snapshot:
             pickler = _Pickler(file, copied)
             try:
                 pickler.dump(functions)
-            except Exception:  # The user's objects can raise anything.
-                file = io.BytesIO()
+                self._obstacle = _obstacle_among(pickler.shared)
+            except Exception as error:  # The user's objects can raise anything.
+                self._obstacle = f"it cannot be pickled ({error})"
         self._content, self._shared = file.getvalue(), pickler.shared
 
     @property
     def is_outdated(self) -> bool:
-        """Whether the code has since changed any value that it holds, as far as can be seen."""
-        return self.holds_a_generator or Snapshot(self._code)._content != self._content
+        """Whether the code has since changed a value that it holds, or may have done so unseen."""
+        return bool(self._obstacle) or Snapshot(self._code)._content != self._content
 
-    @property
-    def holds_a_generator(self) -> bool:
-        """Whether its copies would share a Python generator, which remembers its place."""
-        return any(map(inspect.isgenerator, self._shared))
+    def check_can_be_copied(self) -> None:
+        if self._obstacle:
+            raise self.refusal(self._obstacle)
 
     def copy(self) -> dict[str, Code]:
-        if self.holds_a_generator:
-            raise self.refusal("it holds a Python generator")
+        self.check_can_be_copied()
         try:
             functions = _Unpickler(io.BytesIO(self._content), self._shared).load()
         except Exception as error:
@@ -67,8 +66,15 @@ class Snapshot:
 
     def refusal(self, cause: str) -> InputError:
         names = ", ".join(each.reference for each in self._code.values())
-        problem = f"{names} changes what it holds as it runs, and cannot be copied for each run"
+        problem = f"{names} may keep state from run to run, and cannot be copied for each run"
         return InputError(f"{problem}, as {cause}; keep such state in the model, or log to a file")
+
+
+def _obstacle_among(shared: list[object]) -> str:
+    """Say whether copies would share an iterator, which remembers its place."""
+    if any(isinstance(each, Iterator) and not isinstance(each, io.IOBase) for each in shared):
+        return "it holds a Python generator or an iterator"
+    return ""
 
 
 def _global_generators() -> list[object]:

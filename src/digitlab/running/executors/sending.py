@@ -1,13 +1,13 @@
 """A request as it travels to another process, on this machine or on a cluster."""
 
+import io
 import pickle
 from dataclasses import replace
-
-import cloudpickle
 
 from digitlab.data import mnist
 from digitlab.data.dataset import Dataset
 from digitlab.engines.selection import Requirements, select_backend
+from digitlab.training.copying import CodePickler
 from digitlab.training.request import RunRequest
 
 
@@ -15,7 +15,8 @@ def packed(request: RunRequest) -> bytes:
     """Pickle a request with the user's code, but without its data, which is sent only once."""
     backend = request.selected.backend._replace(create=None)  # type: ignore[arg-type]
     light = request._replace(data=None, selected=request.selected._replace(backend=backend))  # type: ignore[arg-type]
-    return bytes(cloudpickle.dumps((light, request.data.info)))
+    CodePickler(file := io.BytesIO()).dump((light, request.data.info))
+    return file.getvalue()
 
 
 def unpacked(content: bytes, data: Dataset | None) -> RunRequest:

@@ -102,11 +102,12 @@ class Layout(msgspec.Struct, frozen=True):
 
     def differences(self) -> dict[str, list[Any]]:
         """Return the untuned settings that differ among configurations where they have effect."""
-        found = {}
+        found: dict[str, list[Any]] = {}
         for name, setting in SETTINGS.items():
             # Each data set has its own counts and defaults, and none is compared with another.
-            specs = [c.spec for c in self.configurations if name not in c.tuned and not c.data]
-            found[name] = list(
-                dict.fromkeys(getattr(s, name) for s in specs if not setting.unmet(s))
-            )
+            by_data: dict[int, dict[Any, None]] = {}
+            for each in self.configurations:
+                if name not in each.tuned and not setting.unmet(each.spec):
+                    by_data.setdefault(each.data, {})[getattr(each.spec, name)] = None
+            found[name] = list(max(by_data.values(), key=len, default=()))
         return {name: values for name, values in found.items() if len(values) > 1}

@@ -30,7 +30,8 @@ SAMPLED_LINES, CELLS_PER_CHUNK = 30, 2_000_000
 LONGEST_LINE = 32 * MAX_IMAGE_PIXELS
 FILLED = re.compile(r'[^\s,;|"]')
 OPEN_QUOTE = re.compile(r'(^|[,;|\t])"[^"]*$')
-MOST_LINES_IN_A_CELL, MOST_COLUMNS_WITH_THOUSANDS = 20, 256
+MOST_LINES_IN_A_CELL = 20
+WIDE = 256  # columns
 DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 SPREADSHEET_NAME = re.compile(r"\.(csv|tsv|txt)\b", re.IGNORECASE)
 Cells = tuple[NDArray[Any], NDArray[Any]]  # the stretch of numbers, and the other columns' text
@@ -133,8 +134,13 @@ def read_table(file: DataFile, dialect: Dialect) -> DataTable:
         while chunk := list(itertools.islice(rows, 1 + CELLS_PER_CHUNK // dialect.columns)):
             line_numbers += [at for at, _ in chunk]
             check_size(name, len(line_numbers), len(dialect.numeric))
-            # A narrower table lists labels, which may be "1,000", and a wider one holds pixels.
-            if FEWEST_PIXELS < dialect.columns < MOST_COLUMNS_WITH_THOUSANDS:
+            # A narrower table lists labels, which may be "1,000". Most wide ones hold pixels, so
+            # their first lines decide whether all are searched.
+            first = chunk[:SAMPLED_LINES]
+            is_wide = dialect.columns >= WIDE
+            if dialect.columns > FEWEST_PIXELS and not (
+                is_wide and thousands.removed(first) == first
+            ):
                 chunk = thousands.removed(chunk)
             block, text = _parse_quickly(chunk, dialect) or _parse_by_cell(name, chunk, dialect)
             blocks.append(block)

@@ -43,10 +43,13 @@ class Thousands:
         self._marks |= {mark for mark in {*OTHER_MARK} - self._marks if self._shows(mark, chunk)}
         if len(self._marks) == 1:
             return self._without(OTHER_MARK[min(self._marks)], chunk)
-        either = self._cell(rf"{LEADING},\d{{3}}", has_comma=True)
+        # Semicolons are the separator where a point marks thousands.
+        marks = ",." if self._separator == ";" and not self._marks else ","
+        either = self._cell(rf"{LEADING}([{marks}])\d{{3}}", has_comma=True)
         for at, text in chunk:
             if found := either.search(text):
-                problem = f"the comma in {found[0].strip()} may mark thousands or decimals"
-                remedy = "save the numbers with decimal points, and no separator of thousands"
+                mark = "comma" if found[1] == "," else "point"
+                problem = f"the {mark} in {found[0].strip()} may mark thousands or decimals"
+                remedy = "save it with commas between cells, decimal points and nothing else"
                 raise DataError(f"{self._name}, line {at}", f"{problem}; {remedy}")
         return chunk

@@ -44,6 +44,8 @@ from digitlab.data.readers.source import (
 MOST_ONE_HOT_COLUMNS = 200
 FEWEST_IN_A_PICTURE, SMALLEST_COLOUR_SIDE = 16, 5
 LIKELY_LABEL, FEW_CLASSES = 0.4, 20
+# An accountant's negative number, or one with both marks that the table did not explain.
+ODD_NUMBER = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-|-?\d{1,3}([.,])\d{3}(\1\d{3})*(?!\1)[.,]\d+")
 ONE_LINE = "the rows make no square picture, so each is one line (--image-size can fold them)"
 
 
@@ -63,6 +65,7 @@ def images_in(table: DataTable, label: str | None, options: ReadOptions) -> Sour
         pixels = features = places_of(options.features, table.header, table.name)
     elif features := _named_features(table, rest, pixels, shape):
         pixels = features
+        _check_no_numbers_left_out(table, sorted({*rest} - {*features, *ids}))
     if len(pixels) < FEWEST_PIXELS - bool(features):
         problem = f"its {len(columns)} columns hold no pixels; each row must be one image"
         raise DataError(table.name, problem)
@@ -122,6 +125,16 @@ def _named_features(
     # Numbered columns are pixels, unless they are features as V1 to V28 may be, beside others.
     is_numbered = numbered_columns(table.header, found)
     return [] if is_numbered and not holds_features(table.pixels(pixels[1:-1])) else found
+
+
+def _check_no_numbers_left_out(table: DataTable, columns: list[int]) -> None:
+    """Refuse a column that passes for words only because of how its numbers are written."""
+    for column in (each for each in columns if each in table.others):
+        cells = table.text(column)
+        odd = [row for row, cell in enumerate(cells) if ODD_NUMBER.fullmatch(cell)]
+        if len(odd) > len(cells) / 20:
+            problem = f"{cells[odd[0]]!r} in {table.title(column)} is no plain number"
+            raise DataError(table.place(odd[0]), f"{problem}; write it as -1234.5, or remove it")
 
 
 def _check_last_is_no_label(table: DataTable, guessed: int, features: list[int]) -> None:
