@@ -156,4 +156,8 @@ def go(page, view):
 
 def unfold(page, *titles):
     for title in titles:
-        page.locator("#experiment summary", has_text=title).click(timeout=90_000)
+        summary = page.locator("#experiment summary", has_text=title)
+        summary.click(timeout=90_000)
+        # An error opens its fold, perhaps just before the click, which then closes it.
+        if not summary.evaluate("(summary) => summary.parentElement.open"):
+            summary.click()

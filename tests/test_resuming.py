@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -294,7 +295,7 @@ def test_kills_at_random_moments_change_nothing(command, tmp_path, monkeypatch):
     assert start(*first).wait() == 0
     expected, moments, kills = result(), random.Random(14), 0
     while kills < KILLS:
-        monkeypatch.setenv("DIGITLAB_HOME", str(tmp_path / f"after-{kills}"))
+        monkeypatch.setenv("DIGITLAB_HOME", tempfile.mkdtemp(dir=tmp_path))
         status = None
         while status != "completed":
             process = start(*(["resume", "work"] if status else first))
