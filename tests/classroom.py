@@ -8,6 +8,7 @@ import msgspec
 from digitlab.store import Store
 from digitlab.web.lab import Lab
 from digitlab.web.lab.lessons import Guess, Lesson
+from digitlab.web.lab.shelf import Shelf
 
 NAMES = [
     *("Zoë Müller", "李明", "محمد علي", "Иван 2", "=1+1", "<b>Ada</b>", "20271234", "प्रिया"),
@@ -41,9 +42,14 @@ class Student:
         return json.loads(self.ask("start", state, subject="lesson").body)["id"]
 
     def hand_in(self, name, written=""):
-        return self.ask(
-            "download", {}, subject="hand-in", typed={"student": name, "written": written}
-        )
+        return self.ask("hand-in", {}, draft=self.draft(name, written))
+
+    def draft(self, name, written):
+        key = Shelf(self.lab.store).draft.student_key
+        return {"student_key": key, "student": name, "written": written}
+
+    def sees(self, panel, **state):
+        return json.loads(self.ask("view", state, panels=[panel]).body)["panels"][panel]
 
 
 def handed_in(folder):

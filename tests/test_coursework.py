@@ -57,16 +57,75 @@ def test_the_first_guess_counts_and_is_kept_with_the_study(home, tmp_path):
     assert attempt.answer.text in shown
 
 
-def test_a_corrected_name_replaces_the_old_and_namesakes_stay_apart(tmp_path):
+def test_each_name_keeps_what_it_handed_in_and_namesakes_stay_apart(tmp_path):
     one, other = Student(tmp_path / "one"), Student(tmp_path / "other")
     for student in (one, other):
         student.take("one", 1)
-    handed = [(one, "Ana"), (one, "Anna"), (other, "Anna")]
-    paths = [saved(s.hand_in(n), tmp_path / f"{at}.digitlab") for at, (s, n) in enumerate(handed)]
+    handed = [(one, "Ben", "Mine"), (one, "Anna", "Hers"), (other, "Anna", "")]
+    paths = [
+        saved(student.hand_in(name, written), tmp_path / f"{at}.digitlab")
+        for at, (student, name, written) in enumerate(handed)
+    ]
     table = digitlab.compare(*paths[::-1])
-    assert [row["student"] for row in table.records()] == ["Anna", "Anna"]
-    assert "The work of Anna was also handed in as Ana." in str(table)
+    columns = ("student", "written_answer", "also_handed_in_as")
+    rows = {tuple(map(row.get, columns)) for row in table.records()}
+    assert rows == {("Ben", "Mine", "Anna"), ("Anna", "Hers", "Ben"), ("Anna", "", "")}
+    assert "Anna and Ben handed in from one browser or login." in str(table)
+    assert "Anna and Ben handed in the same attempt at a lesson." in str(table)
     assert "Anna came from 2 computers" in str(table)
+
+
+def test_the_next_student_starts_afresh_and_the_first_can_come_back(home, tmp_path):
+    lab = Student(home)
+    assert lab.sees("whose") == ""
+    anns = lab.take("one", 0)
+    lab.ask("draft", {}, draft=(ann := lab.draft("Ann", "\nNot handed in <yet>")))
+    assert "These lessons are <strong><bdi>Ann" in Student(home).sees("whose")
+
+    lab.ask("student", {})
+    assert "Ann (1 lesson)" in lab.sees("whose")
+    assert "Done" not in lab.sees("lessons")
+    assert lab.sees("handin") == ""
+    assert "Their guess" in lab.sees("lesson", lesson="one", id=anns)
+    assert lab.take("one", 1) != anns
+    lab.take("two", 1)
+    paths = [saved(lab.hand_in("Bo"), tmp_path / "bo.digitlab")]
+    # A tab that was left open still hands in the work of the student whom it shows.
+    paths.append(saved(lab.ask("hand-in", {}, draft=ann), tmp_path / "ann.digitlab"))
+    table = digitlab.compare(*paths)
+    rows = [(row["student"], row["guess"], row["also_handed_in_as"]) for row in table.records()]
+    assert rows == [("Ann", "No", "Bo"), ("Bo", "Yes", "Ann"), ("Bo", "Yes", "Ann")]
+    assert "the same attempt" not in str(table)
+
+    lab.ask("student", {}, subject=Shelf(Store()).other_drafts[0].id)
+    assert lab.take("one", 1) == anns
+    assert ">\n\nNot handed in &lt;yet&gt;</textarea>" in lab.sees("handin")
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_no_part_of_a_written_answer_is_a_formula_at_any_separator(separator, home, tmp_path):
+    student = Student(home)
+    student.take("one", 1)
+    text = 'x;=1+1; +A1\t@SUM(1)\n-2+3;"=4"'
+    file = saved(student.hand_in("Ada;=7", text), tmp_path / "a.digitlab")
+    with digitlab.compare(file).export(tmp_path / "marks.csv").open(encoding="utf-8-sig") as table:
+        cells = [cell for row in csv.reader(table, delimiter=separator) for cell in row]
+    assert [cell for cell in cells if cell.lstrip(' "').startswith(("=", "+", "-", "@"))] == []
+    assert any("=1+1" in cell for cell in cells)
+
+
+def test_a_stopped_lesson_promises_no_answer_while_another_trains(home):
+    student, waiting = Student(home), []
+    student.lab.on_start = waiting.append
+    student.take("one", 1)
+    assert "The answer comes when" in student.sees("lesson", lesson="one")
+    student.lab.stop()
+    all(iter(waiting[0].advance, False))
+    student.take("two", 1)
+    shown = student.sees("lesson", lesson="one")
+    assert "The answer comes when" not in shown
+    assert "Its training did not finish. Something else is training" in shown
+    all(iter(waiting[1].advance, False))
 
 
 @pytest.mark.parametrize(("name", "says"), [(" ", "type your name"), ("x" * 101, "100 characters")])

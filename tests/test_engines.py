@@ -3,15 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import threadpoolctl
-from conftest import quick
+from conftest import quick, quick_study
 from engine_suite import CHECKS, NARROW, RESIDUAL, fingerprint, many_steps, trained
 
-from digitlab import machine
+from digitlab import blas, machine
 from digitlab.data.dataset import Part
 from digitlab.engines import kernel, native, pytorch, reference, selection
 from digitlab.engines.features import FEATURES
 from digitlab.engines.protocol import Backend, EngineConfig, State
 from digitlab.engines.qualification import TOLERANCE, cases, outcome, qualify
+from digitlab.engines.reference import ReferenceEngine
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import SettingError
 from digitlab.model.network import Network
@@ -206,3 +207,17 @@ def test_default_threads_keep_within_a_containers_quota(quota, threads, tmp_path
     monkeypatch.setattr(machine, "CGROUP", tmp_path)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
     assert select_backend("native", USUAL).threads(Network((28, 28), (2000,), 10)) == threads
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_reference_study_keeps_to_one_blas_thread_inside_the_users_own_limit(jobs, monkeypatch):
+    def blas_threads():
+        return {each["num_threads"] for each in blas._libraries().info()}
+
+    seen, step = set(), ReferenceEngine._step
+    monkeypatch.setattr(
+        ReferenceEngine, "_step", lambda *given: seen.update(blas_threads()) or step(*given)
+    )
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        quick_study(backend="reference", seeds=4, jobs=jobs)
+        assert (seen, blas_threads()) == ({1}, {2})

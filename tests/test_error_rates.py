@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from digitlab.studies.stats.decisions import decide_at_a_look, decide_once, looks_up_to
 from digitlab.studies.stats.differences import Differences
@@ -10,6 +11,7 @@ STUDIES = 300
 MOST_FALSE = 0.05 + 2 * (0.05 * 0.95 / STUDIES) ** 0.5
 # For each number of test images, the share that networks differ on, and a margin that can be met.
 WORLDS = {60: (0.5, 0.15), 300: (0.2, 0.04), 10_000: (0.03, 0.002)}
+CRITICAL = {count: stats.t.ppf(0.975, count - 1) for count in looks_up_to(64)}
 
 
 class Comparison:
@@ -96,3 +98,15 @@ def test_a_single_number_gets_false_verdicts_as_seldom(seeds, verdicts):
         false += any(decision.finding != "not resolved" for decision in found)
     print(f"RATES {seeds} single {verdicts}: {false / STUDIES:.3f}")
     assert 0 < false / STUDIES <= MOST_FALSE
+
+
+def test_uncorrected_looks_would_err_as_often_as_the_method_page_says():
+    random, false = np.random.default_rng(0), 0
+    for _ in range(4_000):
+        differences = random.normal(size=64)
+        for count in looks_up_to(64):
+            some = differences[:count]
+            if abs(some.mean()) * count**0.5 > CRITICAL[count] * some.std(ddof=1):
+                false += 1
+                break
+    assert false / 4_000 == pytest.approx(0.23, abs=0.02)

@@ -1,13 +1,15 @@
 """Tinkering, breaking, lessons and handing in, in Chromium."""
 
 import re
+import shutil
 import signal
 from io import BytesIO
 from itertools import pairwise
 
 import course_flows as flows
 import pytest
-from browsing import button, downloaded, drop, go, unfold
+from browsing import assert_accessible, button, downloaded, drop, exported, go, unfold
+from classroom import Student
 from conftest import quick, quick_study
 from datafiles import digits, write_csv
 from PIL import Image
@@ -32,6 +34,7 @@ def test_back_shows_each_result_with_its_own_settings_and_touch_reshapes(browser
         expect(page.locator("#untrained")).to_be_visible()
         page.tap("#run")
         expect(page.locator("#status h2")).to_have_text("784-24-10")
+        expect(page.locator("#tries tbody tr")).to_have_count(2)  # Run waits for its end.
         unfold(page, "Change the network")
         page.get_by_label("Epochs").fill("1")
         page.tap("#run")
@@ -182,3 +185,103 @@ def test_a_filter_decides_the_chosen_image_and_stays_in_its_own_view(page, serve
     )
     assert (b"probabilities" in whole, b"probabilities" in alone) == (True, False)
     expect(page.locator("#export")).to_contain_text(f"about {len(whole) / 1e6:.1f} MB")
+
+
+def test_a_draft_outlasts_its_tab_and_the_next_student_starts_afresh(page, server):
+    page.goto(server.url + "lesson=zeros&guess=0")
+    page.click("#find-out")
+    page.get_by_label("Your name").fill("Ann")
+    expect(page.locator("#whose")).to_contain_text("These lessons are Ann’s")
+    with page.expect_response("**/api/draft"):
+        page.get_by_label("A written answer").fill("\nHalf a thought")
+    (page := page.context.new_page()).goto(server.url + "tab=lessons")
+    expect(page.get_by_label("A written answer")).to_have_value("\nHalf a thought")
+
+    button(page, "Not you? Start afresh").click()
+    expect(page.locator("#lessons .done")).to_have_count(0)
+    page.get_by_role("button", name="Why start from random").click()
+    button(page, "It never learns").click()
+    page.click("#find-out")
+    expect(page.locator("#answer")).to_contain_text("You were right.")
+    expect(page.get_by_label("Your name")).to_have_value("")
+    page.get_by_label("A written answer").fill("Bo’s")
+    assert_accessible(page)
+    page.get_by_label("Go on as an earlier student").select_option(label="Ann (1 lesson)")
+    expect(page.get_by_label("Your name")).to_have_value("Ann")
+    expect(page.get_by_label("A written answer")).to_have_value("\nHalf a thought")
+
+
+def test_a_try_at_a_goal_counts_when_it_is_reopened_and_improved(page, server):
+    page.goto(server.url + "lesson=smallest&tab=train&widths=2")
+    page.click("#run")
+    expect(page.locator("#answer")).to_contain_text("Not there yet")
+    button(page, "Close").click()
+    page.locator("#tries tbody button").click()
+    page.locator("#width-1").fill("9")
+    page.locator("#width-1").press("Enter")
+    page.click("#run")
+    expect(page.locator("#answer")).to_contain_text(f"Parameters: {785 * 9 + 100:,}")
+
+
+def test_a_dropped_folder_is_read_and_its_counts_stay_with_it(page, server, tmp_path):
+    (images, labels), _ = digitlab.mnist()
+    for at in range(450):  # The browser lists a hundred files of a folder at a time.
+        (folder := tmp_path / "shapes" / ("low", "high")[int(labels[at] > 4)]).mkdir(
+            parents=True, exist_ok=True
+        )
+        Image.fromarray(images[at]).save(folder / f"{at}.png")
+    shutil.copytree(tmp_path / "shapes", tmp_path / "copy")
+
+    def drop_folder(name):
+        data = {"items": [], "files": [str(tmp_path / name)], "dragOperationsMask": 1}
+        for kind in ("dragEnter", "dragOver", "drop"):
+            session.send("Input.dispatchDragEvent", {"type": kind, "x": 60, "y": 20, "data": data})
+
+    page.goto(server.url + "train_images=4000")
+    expect(page.locator("#untrained")).to_be_visible()
+    session = page.context.new_cdp_session(page)
+    drop_folder("shapes")
+    expect(page.locator("#data-reading")).to_contain_text("Read shapes: 450 images")
+    drop_folder("copy")
+    expect(page.locator("#alert")).to_contain_text("already, under the name shapes.")
+    page.goto(f"{page.url}&train_images=300")
+    expect(page).to_have_url(re.compile("train_images=300"))
+    page.locator('[name="data"]').select_option(label="MNIST", force=True)
+    expect(page).not_to_have_url(re.compile("train_images=300"))
+
+
+def test_the_step_and_the_report_keep_to_the_image_on_the_screen(page, server):
+    run = quick(lr=0.05)
+    page.goto(server.url + f"id={run.id}&tab=inspect&label=3")
+    number = run.test_indices()[run.test_labels() == 3][0]
+    button(page, "6. A step").click()
+    expect(page.locator("#part h3")).to_contain_text(f"on test image {number}")
+    assert (
+        f"One training step, on test image {number}<"
+        in exported(page, "Report on this run").decode()
+    )
+
+
+def test_copy_and_a_lesson_work_where_the_browser_forbids_the_clipboard_and_storage(page, server):
+    page.add_init_script("""
+      const refuse = () => { throw new DOMException("Access is denied", "SecurityError") };
+      for (const name of ["sessionStorage", "localStorage"])
+        Object.defineProperty(window, name, { get: refuse });
+      navigator.clipboard.writeText = async () => refuse();""")
+    page.goto(server.url + "lesson=zeros&guess=0")
+    page.click("#find-out")
+    page.get_by_label("A written answer").fill("Kept")
+    go(page, "Train")
+    page.locator("#details summary").click()
+    page.get_by_label("Copy this result’s command").click()
+    expect(page.get_by_label("Copy this result’s command")).to_have_text("Press Ctrl+C")
+    expect(page.locator("#alert")).to_be_hidden()
+
+
+def test_the_result_says_that_an_earlier_epoch_was_kept(home):
+    run = quick(preset="starter", lr=0.5, epochs=8, train_images=2000)
+    assert run.selected_epoch < 8
+    shown = Student(home).sees("status", id=run.id)
+    assert f"the weights of epoch {run.selected_epoch}, which were kept" in shown
+    assert f"epoch 8, with {run.history[-1].validation_accuracy:.1%}" in shown
+    assert "were kept" not in Student(home).sees("status", id=run.id, checkpoint="final")

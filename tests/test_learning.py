@@ -176,7 +176,7 @@ def test_a_lesson_shows_its_effect_on_three_seeds(name):
         lab = lab_that_trains_at_once()
         seeds = lesson.fields["seeds"] if name == "luck" else "1"
         ask(lab, "start", lesson.fields | {"seed": seed, "seeds": seeds})
-        answer = answering.answer(lesson, lab.session.study)
+        answer = answering.answer(lesson, lab.session.study, lab.store)
         assert answer.right == next(g.text for g in lesson.guesses if g.usual), answer.text
         assert "{" not in answer.text
 

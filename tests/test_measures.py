@@ -17,7 +17,7 @@ from digitlab.store.run import StoredAnswers
 ENTRY = 'Measure("top_two", lambda a: (a.probabilities.argsort()[:, -2:].T == a.labels).any(0), 1),'
 TRIAL = """
 import digitlab
-from digitlab.web.lab.lessons.quantities import CURVES, TESTS
+from digitlab.web.lab.lessons.quantities import CURVES, usual_tests
 
 sizes = dict(train_images=1000, validation_images=100, test_images=200, epochs=2)
 study = digitlab.study(vary={"lr": [0.01, 1e-7]}, seeds=4, measure="top-two", **sizes)
@@ -28,7 +28,7 @@ assert study.verdicts[0].outcome == "worse"
 assert "top two" in study.report("a.html").read_text("utf-8")
 assert "Test top two" in study.export("a.md", table="results").read_text("utf-8")
 assert run.figure("validation-top-two").data[0].y[-1] == 100 * last["validation_top_two"]
-assert TESTS["top_two"].quantity.of_run(run) > 50 and "validation_top_two" in CURVES
+assert "top_two" in usual_tests("") and "validation_top_two" in CURVES
 """
 
 
@@ -62,3 +62,10 @@ def test_scores_and_epochs_can_be_keys():
     run = quick()
     again = digitlab.load(run.id)
     assert len({*run.history, *again.history, run.test.final, again.test.final}) == 3
+
+
+def test_the_weight_norm_is_the_tracked_one_whatever_the_calibration():
+    run = quick(calibrate=True, select="last", track="weight-norm")
+    assert abs(run.record.temperatures.final - 1) > 0.2
+    measured = run.evaluate(measure="weight-norm")["weight_norm"]
+    assert measured == pytest.approx(run.history[-1]["weight_norm"], rel=1e-6)

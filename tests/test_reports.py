@@ -19,6 +19,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from pypdf import PdfReader
 
+import digitlab
 from digitlab.analysis import inside
 from digitlab.analysis.model import Model
 from digitlab.errors import InputError
@@ -252,3 +253,21 @@ def test_the_example_notebook_runs(tmp_path):
     assert "One image flows through the network" in shown[0]["text/html"]
     assert "application/vnd.plotly.v1+json" in shown[1]
     assert "drop 1,2,3,4 against drop none" in shown[2]["text/html"]
+
+
+def test_the_methods_give_the_level_that_the_verdicts_had():
+    study = quick_study(vary={"lr": [1e-5, 0.03, 0.05]}, max_seeds=256, margin=30, epochs=1)
+    assert {round(verdict.level, 4) for verdict in study.verdicts} == {0.0028}
+    assert "a level of 0.0028 for each verdict at each look" in study.methods
+
+
+def test_a_chart_draws_no_mean_of_the_runs_that_survived():
+    study = quick_study(vary={"lr": [0.001, 0.01, 0.1], "momentum": [0, 0.5]}, seeds=2, epochs=1)
+    lost = study.results[-1][0].record
+    lost.status, lost.test = "diverged", None
+    study = digitlab.Study(study.record, study.results)
+    *lines, cross = study.figure("sweep").data
+    assert [line.y[-1] is None for line in lines] == [False, True]
+    assert (cross.x, cross.text) == ((0.1,), ("1 of 2<br>diverged",))
+    (cells,) = study.figure("grid").data
+    assert (cells.z[-1][-1], cells.text[-1][-1]) == (None, "1 of 2<br>diverged")

@@ -482,7 +482,7 @@ def test_a_damaged_or_cancelled_download_can_be_retried_and_stop_works(page, hos
     host.flowing.clear()
     page.click("#run")
     button(page, "Cancel").click()
-    expect(page.locator("#alert")).to_contain_text("cancelled. Press Run")
+    expect(page.locator("#alert")).to_contain_text("cancelled. Nothing was trained")
     pieces = {path: path.read_bytes() for path in built.glob("mnist/*")}
     try:
         for path, content in pieces.items():

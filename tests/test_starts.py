@@ -174,3 +174,20 @@ def test_evaluate_gives_the_score_without_the_images_that_were_trained_on(
     status, out, err = command("evaluate", "--data", write_csv(tmp_path, *REORDERED))
     assert (status, err) == (0, "")
     assert f"On the other 94, its accuracy is {scored.unseen.accuracy:.2%}" in out
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [lambda x: x / 256, lambda x: (x / 255).astype(np.float16), lambda x: 0.01 + x * 0.99 / 255],
+)
+def test_a_start_knows_its_training_images_on_any_scale(saved):
+    (images, labels), _ = digitlab.mnist()
+    first = digitlab.train(data=(images[:500], labels[:500]), epochs=1, widths=8)
+    seen = first.spec.train_images
+    again = saved(images[:1000].astype(np.float64)), labels[:1000]
+    withheld = digitlab.train(data=again, start_from=first, epochs=1).record.data.withheld
+    assert sum(withheld.flags(part, 1000).sum() for part in ("pool", "test")) == seen
+
+    on_floats = digitlab.train(data=(again[0][:500], labels[:500]), epochs=1, widths=8)
+    with pytest.warns(UserWarning, match=f"trained on {seen} of these"):
+        on_floats.evaluate(data=(images[:1000], labels[:1000]))

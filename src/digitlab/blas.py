@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 _lock = threading.Lock()
-_limit = ExitStack()
+_shared_limit = ExitStack()
 _holders = 0
 
 
@@ -32,17 +32,39 @@ def description() -> str:
 def one_thread() -> Iterator[None]:
     """Limit BLAS to one thread inside the block.
 
-    The limit is process-wide, so the first thread in sets it and the last one out lifts it.
+    Some libraries have a limit for each calling thread. The others have one for the whole process,
+    which the first thread in sets and the last one out lifts.
     """
     global _holders
-    with _lock:
-        if not _holders and sys.platform != "emscripten":
-            _limit.enter_context(_libraries().limit(limits=1))
-        _holders += 1
-    try:
-        yield
-    finally:
+    with ExitStack() as own_limit:
         with _lock:
-            _holders -= 1
-            if not _holders:
-                _limit.close()
+            for library in [] if sys.platform == "emscripten" else _libraries().lib_controllers:
+                is_per_thread = library.internal_api == "mkl" or _uses_openmp(library)
+                if is_per_thread or not _holders:
+                    limit = own_limit if is_per_thread else _shared_limit
+                    limit.callback(_set_threads, library, library.num_threads)
+                    _set_threads(library, 1)
+            _holders += 1
+        try:
+            yield
+        finally:
+            with _lock:
+                _holders -= 1
+                if not _holders:
+                    _shared_limit.close()
+
+
+def _uses_openmp(library: Any) -> bool:
+    return bool(library.internal_api == "openblas" and library.threading_layer == "openmp")
+
+
+def _set_threads(library: Any, count: int) -> None:
+    """Set a library's limit from any thread.
+
+    threadpoolctl ignores all threads but the first to set OpenBLAS's limit, until it is told to
+    forget that one.
+    """
+    forget_thread = getattr(library, "clear_controlling_thread", lambda force: None)
+    forget_thread(force=True)
+    library.set_num_threads(count)
+    forget_thread(force=True)

@@ -43,7 +43,7 @@ class MeasuredModel:
         return copy.deepcopy(self._model.parameters)
 
     def matrices(self) -> list[Floats]:
-        """Return a copy of each layer's weights, without the biases."""
+        """Return a copy of each layer's weights as trained, without biases or calibration."""
         return list(map(np.copy, self._model.matrices()))
 
     def with_weights(self, weights: Any) -> "MeasuredModel":

@@ -75,6 +75,11 @@ class Model(ABC):
         return True
 
     @property
+    def _temperature(self) -> float:
+        temperatures = self.record.temperatures
+        return temperatures[self.checkpoint] if temperatures else 1.0
+
+    @property
     def run(self) -> StoredRun:
         if self._run is None:
             raise InputError("this needs a stored run, and the model has none")
@@ -113,7 +118,7 @@ class Model(ABC):
 
     @abstractmethod
     def matrices(self) -> list[Floats]:
-        """Return each layer's weights, without the biases."""
+        """Return each layer's weights as trained, without the biases or any calibration."""
 
     @abstractmethod
     def with_matrices(self, change: Callable[[Floats], Floats]) -> "Model": ...
@@ -191,7 +196,8 @@ class BuiltInModel(Model):
         return self.network.widths
 
     def matrices(self) -> list[Floats]:
-        return [layer.weight for layer in self.weights]
+        *hidden, last = (layer.weight for layer in self.weights)
+        return [*hidden, last * np.float32(self._temperature)]  # Calibrating divided the last.
 
     def with_matrices(self, change: Callable[[Floats], Floats]) -> Model:
         return self.with_parameters([Linear(change(weight), bias) for weight, bias in self.weights])
@@ -223,11 +229,6 @@ class OwnModel(Model):
     @property
     def can_answer(self) -> bool:
         return self._code is not None
-
-    @property
-    def _temperature(self) -> float:
-        temperatures = self.record.temperatures
-        return temperatures[self.checkpoint] if temperatures else 1.0
 
     @property
     def weights(self) -> Weights:

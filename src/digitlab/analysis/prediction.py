@@ -206,10 +206,11 @@ class Predictor:
         return msgspec.structs.replace(
             blank,
             label=answer.text,
-            confidence=answer.confidence,
+            confidence=float(answer.confidence),
             probabilities=None if others else first.probabilities.tolist(),
             digits=[
-                Digit(each.label, each.probability, each.box_at(scale)) for each in answer.symbols
+                Digit(each.label, float(each.probability), each.box_at(scale))
+                for each in answer.symbols
             ],
         )
 

@@ -19,21 +19,33 @@ NO_IMAGES: ImageHashes = np.zeros(0, np.uint64)
 
 
 def hashes_of(images: Images, data: DataInfo) -> ImageHashes:
-    """Hash each image's values, by which it is known in any file and in any order."""
-    images = numbers.unscaled(images, data.scaling) if data.scaling else pixels.rounded(images)
-    digests = (hashlib.sha256(image).digest()[:8] for image in np.ascontiguousarray(images))
-    return np.frombuffer(b"".join(digests), "<u8")
+    """Hash each image's values, by which it is known in any file and in any order.
+
+    Returns (readings, images). Pixels that are no bytes may have been saved from bytes on another
+    scale, so they are hashed under each reading that would undo that.
+    """
+    if data.scaling:
+        readings = [numbers.unscaled(images, data.scaling)]
+    elif images.dtype == np.uint8:
+        readings = [images]
+    else:
+        scales = dict.fromkeys([(0, 1), (0, 255 / 256), (images.min(), images.max())])
+        readings = [pixels.as_inputs(images, scale, slack=np.inf) for scale in scales]
+    rows = (image for reading in readings for image in np.ascontiguousarray(reading))
+    digests = b"".join(hashlib.sha256(image).digest()[:8] for image in rows)
+    return np.frombuffer(digests, "<u8").reshape(len(readings), -1)
 
 
 def trained_on(data: Dataset, spec: Spec) -> ImageHashes:
-    return _of_parts(data)[0][split(data, spec).train]
+    return _of_parts(data)[0][:, split(data, spec).train].ravel()
 
 
 def is_among(hashes: ImageHashes, known: ImageHashes) -> Flags:
+    """Say of each image whether any of its hashes is known."""
     if not len(known):
-        return np.zeros(len(hashes), bool)
+        return np.zeros(hashes.shape[1], bool)
     ordered = np.sort(known)  # np.isin would take several times as long.
-    return np.asarray(ordered[np.searchsorted(ordered, hashes) % len(ordered)] == hashes)
+    return np.asarray((ordered[np.searchsorted(ordered, hashes) % len(ordered)] == hashes).any(0))
 
 
 def withholding(

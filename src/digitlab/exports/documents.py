@@ -28,8 +28,9 @@ SCORE_COLUMNS = tuple(dict.fromkeys(["accuracy", "loss", "correct", *RECORDED]))
 VALIDATION_COLUMNS = [f"validation_{measure.name}" for measure in shown()]
 NUMBERS_AT_A_TIME = 5_000
 BYTES_PER_PROBABILITY = 15
-FORMULA = re.compile(r" *[-=+@\t\r]")
-HARMLESS = re.compile(r"[-+]\d+(\.\d+)?|[-=+@<>*/]+")
+# A spreadsheet that splits at semicolons or tabs also begins a cell after each, and at each line.
+FORMULA = re.compile(r"""(?<![^;\t\r\n])(?=[ "]*[-=+@])""")
+HARMLESS = re.compile(r"([-+]?\d+(\.\d+)?(\n|$))+|[-=+@<>*/]+")
 
 
 def _plain(value: object) -> Document:
@@ -214,9 +215,12 @@ def as_csv(records: list[Document], encoding: str = "utf-8") -> bytes:
 
 
 def inert(value: object) -> object:
-    """Keeps a spreadsheet from running text as a formula. A number or a bare sign is none."""
-    is_risky = isinstance(value, str) and FORMULA.match(value) and not HARMLESS.fullmatch(value)
-    return f"'{value}" if is_risky else value
+    """Put an apostrophe before any part of a text that a spreadsheet could run as a formula.
+
+    Signed numbers and bare signs are no formulas, and stay as they are.
+    """
+    is_text = isinstance(value, str) and not HARMLESS.fullmatch(value)
+    return FORMULA.sub("'", str(value)) if is_text else value
 
 
 def submission(predictions: Sequence[Prediction], *, confidence: bool = False) -> bytes:

@@ -18,10 +18,10 @@ from digitlab.model.loss import log_softmax
 from digitlab.model.network import Network, forward
 from digitlab.model.transforms import network_inputs
 from digitlab.model.weights import Linear, Parameters, Weights, as_weights, weights_sha256
+from digitlab.settings.resolving import NETWORK_SETTINGS
 from digitlab.store.run import StoredRun
 
 START = "start_from"
-NETWORK_SETTINGS = ("widths", "residual", "activation", "deskew")
 RELATED = 0.7  # the cosine between two first layers, which is near 0 for unrelated ones
 TOLERANCE = 0.002  # of the logits' spread; it admits GELU without the approximation by tanh
 CLEARLY = 4  # standard errors

@@ -19,11 +19,11 @@ from digitlab.errors import InputError, SettingError
 from digitlab.model.weights import InputScale, Origin, Parameters, rescaled, weights_sha256
 from digitlab.running import given_weights
 from digitlab.running.finding import find_run, means_latest, runs_by_seed
-from digitlab.running.given_weights import NETWORK_SETTINGS, START, as_layers, sizes_of
+from digitlab.running.given_weights import START, as_layers, sizes_of
 from digitlab.settings.description import as_text
 from digitlab.settings.kinds import NONE, is_code
 from digitlab.settings.presets import PRESETS
-from digitlab.settings.resolving import preset_for
+from digitlab.settings.resolving import NETWORK_SETTINGS, preset_for
 from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec
 from digitlab.store import Store
 from digitlab.store.run import StoredRun

@@ -43,9 +43,9 @@ def assignments(settings: Mapping[str, object]) -> str:
     return " ".join(f"{name}={as_text(value)}" for name, value in settings.items())
 
 
-def changes_from_preset(spec: Spec) -> dict[str, object]:
-    """Return the settings in which a spec differs from its preset."""
-    preset = PRESETS.get(spec.preset, PRESETS["classic"]).to_dict()
+def changes_from_preset(spec: Spec, counts: Mapping[str, int] = {}) -> dict[str, object]:
+    """Return the settings in which a spec differs from its preset, with these image counts."""
+    preset = PRESETS.get(spec.preset, PRESETS["classic"]).to_dict() | dict(counts)
     if spec.optimizer in OPTIMIZERS and spec.optimizer != preset["optimizer"]:
         preset["lr"] = OPTIMIZERS[spec.optimizer].usual_rate
     return {

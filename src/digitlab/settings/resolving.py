@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from digitlab import wording
 from digitlab.errors import InputError, SettingError, suggestion
-from digitlab.settings.description import as_text
+from digitlab.settings.description import as_text, changes_from_preset
 from digitlab.settings.kinds import NONE, shares_by_class
 from digitlab.settings.optimizers import OPTIMIZERS
 from digitlab.settings.presets import PRESETS
@@ -19,6 +19,8 @@ DEFAULT_DROP_RATE = 0.5
 FEWEST_STEPS, MOST_ADDED_EPOCHS = 1_500, 200
 FEW_INPUTS, RATE_FOR_FEW_INPUTS = 32, 0.003
 FEW_TO_VALIDATE = 100  # On fewer images, many epochs tie in accuracy.
+NETWORK_SETTINGS = ("widths", "residual", "activation", "deskew")
+
 Changes = Mapping[str, Any]  # settings that have been parsed
 
 
@@ -61,10 +63,7 @@ def preset_for(changes: Changes) -> Spec:
 
 def resolve(changes: Changes, size: DataSize) -> Spec:
     """Return the spec that parsed settings mean for data of this size, or raise SettingError."""
-    preset = preset_for(changes)
-    spec = preset.changed(**_implied(changes, preset) | dict(changes))
-    spec = spec.changed(**_image_counts(changes, preset, size))
-    spec = _reset_ineffective(spec.changed(**_suited(spec, changes, size)))
+    spec = _reset_ineffective(_with_defaults(changes, size))
     _check_network(spec, size)
     _check_suits_the_data(spec, changes, size)
     named = branch_numbers("drop_branches", spec.drop_branches, spec)
@@ -72,6 +71,29 @@ def resolve(changes: Changes, size: DataSize) -> Spec:
     typed = spec.drop_branches if isinstance(spec.drop_branches, tuple) else named
     rates = rates_by_branch(changes.get("drop_rate", DEFAULT_DROP_RATE), typed, spec)
     return spec.changed(drop_branches=named, drop_rate=as_drop_rate(rates, named))
+
+
+def _with_defaults(changes: Changes, size: DataSize) -> Spec:
+    preset = preset_for(changes)
+    spec = preset.changed(**_implied(changes, preset) | dict(changes))
+    spec = spec.changed(**_image_counts(changes, preset, size))
+    return spec.changed(**_suited(spec, changes, size))
+
+
+def settings_for(spec: Spec, size: DataSize) -> dict[str, Any]:
+    """Return the preset and the few other settings that give this spec on data of this size."""
+    preset = PRESETS.get(spec.preset, PRESETS["classic"])
+    counts = _image_counts({}, preset, size)
+    settings = {"preset": preset.preset, **changes_from_preset(spec, counts)}
+    if spec.start_from != NONE:  # Otherwise the starting weights would bring their own network.
+        settings |= {n: getattr(spec, n) for n in NETWORK_SETTINGS if not SETTINGS[n].unmet(spec)}
+    # One setting can imply another, as keep does select, which the run may have overruled.
+    implied = _with_defaults(settings, size).to_dict()
+    return settings | {
+        name: value
+        for name, value in spec.to_dict().items()
+        if value != implied[name] and name != "preset" and not SETTINGS[name].unmet(spec)
+    }
 
 
 def with_value(spec: Spec, name: str, value: float) -> Spec:

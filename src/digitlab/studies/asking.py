@@ -16,7 +16,8 @@ from digitlab.running.user_objects import UserObjects
 from digitlab.settings.kinds import is_code
 from digitlab.settings.spec import MEASURE
 from digitlab.store.run import StoredRun
-from digitlab.studies.criterion import Measurement
+from digitlab.studies.criterion import Measurement, Question
+from digitlab.studies.design import Design
 from digitlab.studies.design.parsing import check_question, parse_question
 from digitlab.studies.design.plans import check_condition
 from digitlab.studies.record import StudyRuns
@@ -100,18 +101,15 @@ def asked_again(study: StudyRuns, objects: UserObjects, options: Mapping[str, An
     check_question(asked)
     check_condition(asked, study.layout, record.datasets)
 
-    has_values = (asked.measure_name, asked.under) == (design.measure_name, design.under)
-    new = StudyRuns(msgspec.structs.replace(record, design=asked, measured={}), study.results)
-    if is_named and is_code(asked.measure):  # What it imports or reads may have changed.
-        has_values = False
+    # What the user's measure imports or reads may have changed since its values were stored.
+    has_values = _measures_alike(asked, design) and not (is_named and is_code(asked.measure))
+    new = _with_design(study, asked, keep_values=has_values)
     is_declared = (
         asked.criterion == design.criterion and asked.stored_margin == design.stored_margin
     )
     if has_values and is_declared:
         return study
     new.record.declared = record.declared or design.question
-    if has_values:
-        new.record.measured, new.by_image = dict(record.measured), dict(study.by_image)
     runs = [run for _, run in new.placed() if _is_unmeasured(new, run.record)]
     if runs and is_code(asked.measure) and not is_named:
         problem = f"{design.measure} is your own code, which runs only when you name it"
@@ -126,6 +124,32 @@ def asked_again(study: StudyRuns, objects: UserObjects, options: Mapping[str, An
             measurer.add(run, [new.criterion.checkpoint])
     is_as_stored = new.record.measured.items() <= record.measured.items()
     return study if is_declared and is_as_stored else new
+
+
+def values_by_seed(
+    study: StudyRuns, objects: UserObjects, question: Question, configuration: int
+) -> list[tuple[StoredRun, Values | None]]:
+    """Return a configuration's completed runs, each with the values that a verdict would judge."""
+    design = msgspec.structs.replace(study.record.design, **msgspec.structs.asdict(question))
+    asked = _with_design(study, design, keep_values=_measures_alike(design, study.record.design))
+    measurer, runs = (
+        Measurer(asked, objects),
+        [run for (run,) in study.complete_seeds([configuration])],
+    )
+    for run in runs:
+        measurer.add(run, [asked.criterion.checkpoint])
+    return [(run, asked.values_of(run, asked.criterion)) for run in runs]
+
+
+def _measures_alike(one: Question, other: Question) -> bool:
+    return (one.measure_name, one.under) == (other.measure_name, other.under)
+
+
+def _with_design(study: StudyRuns, design: Design, *, keep_values: bool) -> StudyRuns:
+    """Return a copy of a study, to which measurements can be added without changing the study."""
+    measured, by_image = (study.record.measured, study.by_image) if keep_values else ({}, {})
+    record = msgspec.structs.replace(study.record, design=design, measured=dict(measured))
+    return StudyRuns(record, study.results, dict(by_image))
 
 
 def _is_unmeasured(study: StudyRuns, record: Record) -> bool:

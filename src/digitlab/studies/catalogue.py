@@ -98,9 +98,9 @@ def to_delete(store: Store, name: object) -> list[Path]:
     if text.startswith(STORED):
         return [_unused_data(store, text, training)]
     hand_ins = [each for each in list_hand_ins(store).found if each.imported]
-    if sender := next(((h.sender, h.student) for h in hand_ins if h.id == text), None):
+    if author := next((each.author for each in hand_ins if each.id == text), None):
         # An earlier file of the same student would otherwise take its place.
-        return [store.root / "handins" / h.id for h in hand_ins if (h.sender, h.student) == sender]
+        return [store.root / "handins" / each.id for each in hand_ins if each.author == author]
     return _with_what_only_it_needs(store, text, studies, training)
 
 

@@ -1,7 +1,8 @@
 """What a student did in a lesson, and the file in which they hand their lessons in."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -40,13 +41,23 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     title: str
     question: str
     experiment: str  # a hash of what the lesson trains and judges, without its words
+    quantities: str = ""  # a hash of the lesson's own quantities; version 0.3 stored none
+    student: str = ""  # the `student_key` of whoever took it
     guess: str = ""  # It is made before any training. A lesson with a goal has none.
     curves: tuple[str, ...] = ()
     answer: Answer | None = None  # once every run has ended
 
+    def is_alike(self, other: "Attempt") -> bool:
+        """Whether two attempts trained and measured the same, as far as both recorded it."""
+        hashes = {self.quantities, other.quantities} - {""}
+        return self.experiment == other.experiment and len(hashes) < 2
+
 
 class HandIn(msgspec.Struct, kw_only=True):
-    """A student's lessons at one moment, without any weights."""
+    """A student's lessons at one moment, without any weights.
+
+    The store also keeps one without lessons for each student who has used it: their draft.
+    """
 
     format: int = FORMAT
     id: Id = msgspec.field(default_factory=new_id)
@@ -55,15 +66,26 @@ class HandIn(msgspec.Struct, kw_only=True):
     written: Annotated[str, msgspec.Meta(max_length=LONGEST_WRITTEN)] = ""
     created: Moment = msgspec.field(default_factory=now)
     imported: Moment | None = None
-    attempts: dict[Id, Attempt]  # by the ID of the study
+    attempts: dict[Id, Attempt] = {}  # by the ID of the study
+
+    @property
+    def author(self) -> tuple[str, str]:
+        """What tells students apart: the name in any letter case, together with the sender."""
+        return self.student.casefold(), self.sender
+
+    @property
+    def student_key(self) -> str:
+        """What marks an attempt as this draft's student's. The store's first student needs none."""
+        return "" if self.id == self.sender else self.id
 
 
 class Mark(NamedTuple):
     hand_in: HandIn
     study: str
     attempt: Attempt
-    earlier_names: tuple[str, ...]  # under which the same work was handed in
-    earlier_written: tuple[str, ...]  # that student's answers which this file's does not repeat
+    earlier_written: tuple[str, ...]  # that student's answers which their latest does not repeat
+    other_names: tuple[str, ...]  # that came from the same sender
+    shared_with: tuple[str, ...]  # those of them that handed in this very study too
 
 
 def read_hand_in(folder: Path) -> HandIn:
@@ -74,49 +96,80 @@ def list_hand_ins(store: Store) -> Listing[HandIn]:
     return store.listing("handins", read_hand_in)
 
 
-def own_hand_in(store: Store) -> HandIn | None:
-    """Return the last one that was made here, which remembers the student's name."""
-    return next((each for each in list_hand_ins(store).found if not each.imported), None)
+def drafts(store: Store) -> list[HandIn]:
+    """Return the draft of each student who has used this store, the present student's first."""
+    own = [each for each in list_hand_ins(store).found if not each.imported]
+    first = new_id()
+    return sorted(own, key=lambda each: each.created, reverse=True) or [
+        HandIn(id=first, sender=first, student="")
+    ]
 
 
-def hand_in(store: Store, student: str, written: str, attempts: dict[str, Attempt]) -> HandIn:
-    """Make a hand-in, and keep its name and its written answer for the next."""
-    student, written = unicodedata.normalize("NFC", " ".join(student.split())), written.strip()
-    if not student or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in student):
-        raise InputError("type your name, so that your teacher knows whose work this is")
+def save_draft(store: Store, student_key: str, student: str, written: str) -> HandIn:
+    """Keep a student's name and written answer, as far as they have been typed."""
     if len(student) > LONGEST_STUDENT or len(written) > LONGEST_WRITTEN:
         most = f"{LONGEST_STUDENT} characters, and a written answer {LONGEST_WRITTEN:,}"
         raise InputError(f"a name may have {most}")
+    draft = next((each for each in drafts(store) if each.student_key == student_key), None)
+    if draft is None:
+        raise InputError("that student's lessons are no longer here; reload the page")
+    draft.student, draft.written = student, written
+    store.save_hand_in(draft.id, draft)
+    return draft
+
+
+def switch_student(store: Store, draft_id: str) -> None:
+    """Make the student with this draft the present one, or else a new one. Nothing is deleted."""
+    present, *others = drafts(store)
+    store.save_hand_in(present.id, present)
+    by_id = {each.id: each for each in (present, *others)}
+    chosen = by_id.get(draft_id) or HandIn(sender=present.sender, student="")
+    # The latest draft is the present student's, also if the clock has been set back.
+    created = max(now(), present.created + timedelta(milliseconds=1))
+    store.save_hand_in(chosen.id, msgspec.structs.replace(chosen, created=created))
+
+
+def hand_in(draft: HandIn, attempts: dict[str, Attempt]) -> HandIn:
+    """Make a hand-in of a student's draft and their lessons."""
+    student = unicodedata.normalize("NFC", " ".join(draft.student.split()))
+    if not student or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in student):
+        raise InputError("type your name, so that your teacher knows whose work this is")
     if not attempts:
         raise InputError("there is nothing to hand in until a lesson is done")
-    sender = last.sender if (last := own_hand_in(store)) else new_id()
-    made = HandIn(sender=sender, student=student, written=written, attempts=attempts)
-    store.save_hand_in(sender, msgspec.structs.replace(made, id=sender, attempts={}))
-    return made
+    written = draft.written.strip()
+    return HandIn(sender=draft.sender, student=student, written=written, attempts=attempts)
 
 
 def marks(hand_ins: Iterable[HandIn]) -> list[Mark]:
-    """Return a row for each student and lesson, from the latest file that has it.
-
-    A study that a later file holds again is the same work, even under another name.
-    """
-    latest: dict[str, Mark] = {}
-    written: dict[tuple[str, str], list[str]] = {}
+    """Return a row for each student and lesson. Each name keeps what it handed in."""
+    by_student: dict[tuple[str, str], list[HandIn]] = {}
     for each in sorted(hand_ins, key=lambda each: each.created):
-        student = each.student.casefold(), each.sender
-        earlier = [text for text in written.get(student, ()) if text not in each.written]
-        written[student] = [*earlier, each.written]
-        for study, attempt in each.attempts.items():
-            before = latest.pop(study, None)
-            names = (*before.earlier_names, before.hand_in.student) if before else ()
-            others = (name for name in names if name.casefold() != each.student.casefold())
-            latest[study] = Mark(each, study, attempt, tuple(dict.fromkeys(others)), tuple(earlier))
-    by_lesson: dict[tuple[str, str, str], Mark] = {}
-    for mark in latest.values():
-        key = mark.hand_in.student.casefold(), mark.hand_in.sender, mark.attempt.lesson
-        first = by_lesson.get(key)
+        if each.attempts:
+            by_student.setdefault(each.author, []).append(each)
+    rows = []
+    for (_, sender), own in sorted(by_student.items()):
+        others = [e for (_, by), e in by_student.items() if by == sender and e is not own]
+        names, earlier = tuple(each[-1].student for each in others), _earlier_written(own)
+        for study, attempt in _counting_attempts(own):
+            shared = (e[-1].student for e in others if any(study in file.attempts for file in e))
+            rows.append(Mark(own[-1], study, attempt, earlier, names, tuple(shared)))
+    return rows
+
+
+def _counting_attempts(hand_ins: Sequence[HandIn]) -> list[tuple[str, Attempt]]:
+    """Return one student's latest attempt at each lesson, but never a second guess."""
+    by_lesson: dict[str, tuple[str, Attempt]] = {}
+    for study, attempt in (pair for each in hand_ins for pair in each.attempts.items()):
+        earlier_study, earlier = by_lesson.get(attempt.lesson, (study, attempt))
         # Whoever deletes a lesson's study can guess again, but has seen the result by then.
-        if first and first.attempt.guess and first.attempt.experiment == mark.attempt.experiment:
-            mark = mark._replace(study=first.study, attempt=first.attempt)
-        by_lesson[key] = mark
-    return [by_lesson[key] for key in sorted(by_lesson, key=lambda key: key[:2])]
+        if study == earlier_study or not (earlier.guess and earlier.is_alike(attempt)):
+            by_lesson[attempt.lesson] = study, attempt
+    return list(by_lesson.values())
+
+
+def _earlier_written(hand_ins: Sequence[HandIn]) -> tuple[str, ...]:
+    """Return one student's written answers that no later one repeats, apart from the latest."""
+    texts = [each.written for each in hand_ins]
+    return tuple(
+        text for at, text in enumerate(texts[:-1]) if not any(text in t for t in texts[at + 1 :])
+    )

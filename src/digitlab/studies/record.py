@@ -13,9 +13,9 @@ from digitlab import wording
 from digitlab.analysis.measuring import Values
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import StoreError
-from digitlab.settings.description import changes_from_preset
 from digitlab.settings.kinds import LONGEST_NAME
-from digitlab.settings.resolving import FEW_TO_VALIDATE
+from digitlab.settings.options import STORED
+from digitlab.settings.resolving import FEW_TO_VALIDATE, settings_for
 from digitlab.store import OWN_FILES, Listing, Store, files
 from digitlab.store.run import StoredAnswers, StoredRun
 from digitlab.studies.coursework import Attempt
@@ -203,13 +203,14 @@ class StudyRuns:
     def of_run(cls, run: StoredRun) -> "StudyRuns":
         """Present a run as a study of one, with its own ID, so that the lab draws one kind."""
         record, spec = run.record, run.record.spec
+        data = {} if record.data.bundled else {"data": STORED + record.data.id}
         study = StudyRecord(
             id=record.id,
             name=record.name,
             created=record.created,
             imported=record.imported,
             status=record.status,
-            design=Design(settings={"preset": spec.preset, **changes_from_preset(spec)}, seeds=1),
+            design=Design(settings=settings_for(spec, record.data.size), seeds=1, data=data),
             layout=Layout([Configuration(record.title, spec)], [spec.seed]),
             data=record.data,
             backend=record.backend,
@@ -277,6 +278,15 @@ class StudyRuns:
         if run := self[cell]:
             return run.record.status
         return "not run" if self.record.status in ("stopped", "training") else "missing"
+
+    def lost_runs(self, configurations: Sequence[int]) -> str:
+        """Say how many of these configurations' runs went wrong, as "3 of 4 diverged", if any did.
+
+        The mean of the others would flatter them, so a chart or a lesson does not use it.
+        """
+        states = [self.state(cell) for cell in self.layout.cells(configurations)]
+        lost = [state for state in states if state in ("diverged", "failed")]
+        return f"{len(lost)} of {len(states)} {' or '.join(sorted({*lost}))}" if lost else ""
 
     def by_seed(self, configurations: Sequence[int]) -> list[list[StoredRun] | None]:
         """Return these configurations' runs for each seed, or None where any did not complete."""

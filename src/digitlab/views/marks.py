@@ -19,7 +19,7 @@ def result_of(mark: Mark) -> str:
 
 
 def _row(mark: Mark) -> Row:
-    hand_in, study, attempt, earlier_names, earlier_written = mark
+    hand_in, study, attempt, earlier_written, other_names, _ = mark
     answer = attempt.answer
     cost = answer.cost if answer else None
     return {
@@ -34,16 +34,30 @@ def _row(mark: Mark) -> Row:
         "written_answer": hand_in.written,
         "earlier_written_answers": "\n\n".join(earlier_written),
         "handed_in": hand_in.created.isoformat(timespec="seconds"),
-        "also_handed_in_as": "; ".join(earlier_names),
+        "also_handed_in_as": "; ".join(other_names),
         "sender": hand_in.sender,
         "study": study,
     }
 
 
+def _shared_senders(found: Sequence[Mark]) -> list[str]:
+    """Say which names came from one browser or login, and which handed in the very same work."""
+    notes = []
+    for mark in found:
+        for others, fact in (
+            (mark.other_names, "handed in from one browser or login"),
+            (mark.shared_with, "handed in the same attempt at a lesson"),
+        ):
+            if others:
+                notes.append(f"{wording.listed(sorted([mark.hand_in.student, *others]))} {fact}.")
+    return list(dict.fromkeys(notes))
+
+
 def sheet_of(
     hand_ins: Iterable[HandIn], without_lessons: Sequence[str] = (), problems: Sequence[str] = ()
 ) -> Sheet:
-    rows = list(map(_row, marks(hand_ins)))
+    found = marks(hand_ins)
+    rows = list(map(_row, found))
     cells = [
         [row["student"], row["title"], row["result"], row["guess"] or row["found"]] for row in rows
     ]
@@ -56,10 +70,7 @@ def sheet_of(
         for name, count in sorted(senders.items())
         if count > 1
     ]
-    renamed = {row["student"]: names for row in rows if (names := row["also_handed_in_as"])}
-    notes += [
-        f"The work of {name} was also handed in as {names}." for name, names in renamed.items()
-    ]
+    notes += _shared_senders(found)
     if without_lessons:
         notes.append(f"These hold no lesson: {wording.some(without_lessons, 30)}.")
     notes += [f"Left out: {problem}." for problem in problems]

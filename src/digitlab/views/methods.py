@@ -12,17 +12,19 @@ from digitlab.settings.description import (
     as_flags,
     as_text,
     assignments,
-    changes_from_preset,
     recipe,
 )
 from digitlab.settings.kinds import NONE
-from digitlab.settings.python_text import call_text
+from digitlab.settings.python_text import GIVEN_IN_PYTHON, call_text
+from digitlab.settings.resolving import settings_for
 from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec
 from digitlab.store.run import StoredRun
 from digitlab.studies import tuning
 from digitlab.studies.design import as_range
 from digitlab.studies.design.layout import Configuration
 from digitlab.studies.record import StudyRuns
+from digitlab.studies.stats.decisions import level_at_a_look
+from digitlab.studies.stats.verdicts import contrasts_in
 from digitlab.training.record import Record
 
 SELECTED = {
@@ -40,7 +42,7 @@ def methods_of(subject: StoredRun | StudyRuns) -> str:
 
 def _of_run(record: Record) -> str:
     spec = record.spec
-    settings = assignments({"preset": spec.preset, **changes_from_preset(spec), "seed": spec.seed})
+    settings = assignments(settings_for(spec, record.data.size) | {"seed": spec.seed})
     if record.selected_epoch == 0:
         images = f"{spec.test_images:,} images of {record.data.name}"
         return f"{record.message} They were tested on {images}."
@@ -77,9 +79,14 @@ def command_of(study: StudyRuns) -> str:
     asked, checkpoint = study.record.design.question, study.criterion.checkpoint
     options = {name: value for name, value in msgspec.structs.asdict(asked).items() if value}
     options |= {"under": asked.under or NONE, "checkpoint": checkpoint}
-    if not command.startswith("digitlab study") or asked.measure.startswith("python:"):
-        return f"{command}, and then {call_text('study.ask', **options)}"
-    return f"{command} && {shlex.join(['digitlab', 'show', 'latest', *as_flags(options)])}"
+    specs = [each.spec for each in study.layout.configurations]
+    # Stored code never runs, so the question must name each of the user's models again.
+    models = sorted({spec.model for spec in specs if spec.has_own_model})
+    if not command.startswith("digitlab study") or asked.measure.startswith(GIVEN_IN_PYTHON):
+        named = {"model": models} if models else {}
+        return f"{command}, and then {call_text('digitlab.load', 'latest', **named | options)}"
+    flags = [*as_flags(options), *(word for each in models for word in ("--model", each))]
+    return f"{command} && {shlex.join(['digitlab', 'show', 'latest', *flags])}"
 
 
 def _starts(study: StudyRuns) -> str:
@@ -168,9 +175,10 @@ def _judging(study: StudyRuns) -> str:
     when = "chosen after the results were seen" if study.record.declared else "declared beforehand"
     is_single = any(len(each) == 1 for each in study.by_image.values())
     variance = "seeds" if is_single else "seeds and test images (a two-way analysis of variance)"
-    correction = (
-        "a level of 0.008 at each look" if design.is_automatic else "Holm’s correction at 5%"
-    )
+    correction = "Holm’s correction at 5%"
+    if design.is_automatic:
+        level = level_at_a_look(len(design.looks), len(contrasts_in(study)))
+        correction = f"a level of {level:.2g} for each verdict at each look"
     margin = f"{measure.scale * design.stored_margin:g} {measure.unit}".strip()
     tested = ", ".join(filter(None, [f"test {title} at the {checkpoint} checkpoint", under]))
     sentences = [

@@ -26,6 +26,7 @@ class CountPoint(msgspec.Struct, frozen=True):
     droppable: int
     configurations: int
     accuracy: Checkpoints[Interval]
+    lost_runs: str  # how many diverged or failed, if any did
 
 
 class BestOrder(msgspec.Struct, frozen=True):
@@ -106,7 +107,9 @@ def accuracy_by_count(study: StudyRuns) -> list[CountPoint]:
                 for c in CHECKPOINTS
             )
             accuracy = Checkpoints(*(interval(each, floor) for each in values))
-            points.append(CountPoint(variant.label, count, len(pooled), accuracy))
+            points.append(
+                CountPoint(variant.label, count, len(pooled), accuracy, study.lost_runs(pooled))
+            )
     return points
 
 

@@ -42,11 +42,16 @@ def decide_once(estimates: Sequence[Estimate | None], margin: float) -> list[Dec
     ]
 
 
+def level_at_a_look(looks: int, verdicts: int) -> float:
+    """Return the level at which each of a study's verdicts is tested at each interim analysis."""
+    return LEVEL_OF_A_LOOK * min(1, USUAL_LOOKS / looks) / max(1, verdicts)
+
+
 def decide_at_a_look(
     estimates: Sequence[Estimate | None], margin: float, looks: int
 ) -> list[Decision | None]:
     """Decide at one of several interim analyses, whose level the verdicts share equally."""
-    level = LEVEL_OF_A_LOOK * min(1, USUAL_LOOKS / looks) / max(1, len(estimates))
+    level = level_at_a_look(looks, len(estimates))
     return [
         each and _decide(each, level, min(1, each.p_value * ALPHA / level), margin)
         for each in estimates

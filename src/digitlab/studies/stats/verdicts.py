@@ -53,10 +53,16 @@ class Judgement(msgspec.Struct, kw_only=True):
         return self.outcome != "not resolved" or self.needs_more_images
 
 
+def contrasts_in(study: StudyRuns) -> list[Contrast]:
+    """Return the comparisons that get a verdict."""
+    design = study.record.design
+    return _best_and_next(study) if design.is_grid else contrasts_of(design, study.layout)
+
+
 def judge(study: StudyRuns) -> list[Judgement]:
     design, seeds = study.record.design, len(study.layout.seeds)
     margin = design.stored_margin
-    contrasts = _best_and_next(study) if design.is_grid else contrasts_of(design, study.layout)
+    contrasts = contrasts_in(study)
     counts = [count for count in design.looks if count < seeds] + [seeds]
     estimates = [_estimates(study, contrast, counts) for contrast in contrasts]
     by_look = [

@@ -125,7 +125,8 @@ def adjusted(
 
 def _change_scale(figure: Figure, layout: dict[str, Any], name: str, is_log: bool) -> None:
     axis = layout[f"{name}axis"]
-    means = [v for trace in figure.data if "fill" not in trace for v in trace.get(name, [None])]
+    lines = [each for each in figure.data if not each.keys() & {"fill", f"{name}axis"}]
+    means = [value for trace in lines for value in trace.get(name, [None])]
     is_numeric = axis.get("type") != "category" and figure.name not in ("confusion", "grid")
     if is_log and not (is_numeric and all(value > 0 for value in means if value is not None)):
         raise SettingError("log", f"needs numbers above zero, and the {name} axis has others")

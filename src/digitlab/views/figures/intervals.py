@@ -44,6 +44,27 @@ def line_of(
     }
 
 
+def mark_gaps(layout: dict[str, Any], gaps: Sequence[tuple[int, Any, str]]) -> list[Trace]:
+    """Return a cross under the chart for each gap, given by its line's index, x and cause."""
+    if not gaps:
+        return []
+    lines = sorted({index for index, _, _ in gaps})
+    # The crosses have an axis of their own, so that they cannot be read as scores.
+    share = min(0.5, 0.2 * len(lines))
+    layout["yaxis"]["domain"] = [share, 1]
+    layout["yaxis2"] = {"domain": [0, share], "range": [-0.3, len(lines) - 0.1], "visible": False}
+    layout["xaxis"]["anchor"] = "y2"
+    return [
+        {
+            **{"type": "scatter", "mode": "markers+text", "showlegend": False, "cliponaxis": False},
+            **{"x": [x], "y": [lines.index(index)], "yaxis": "y2", "hoverinfo": "skip"},
+            **{"text": [wrapped(cause, 9)], "textposition": "top center", "textfont": {"size": 9}},
+            "marker": {"symbol": "x", "size": 7, "color": style_of(index)[0]},
+        }
+        for index, x, cause in gaps
+    ]
+
+
 def fit_losses(layout: dict[str, Any], traces: list[Trace], axis: str, measure: Measure) -> None:
     """Pin any loss that blew up to the chart's edge, so that it does not flatten the rest."""
     if measure.unit != "nats":
@@ -87,6 +108,7 @@ def suits_logarithms(ordered: Sequence[float]) -> bool:
 
 def on_a_log_axis(layout: dict[str, Any], values: Sequence[float]) -> None:
     ordered = sorted(set(values))
+    layout["xaxis"]["ticklabeloverflow"] = "allow"  # Plotly would hide a label at the edge.
     if suits_logarithms(ordered):
         decades = math.log10(ordered[-1] / ordered[0])
         layout["xaxis"] |= {

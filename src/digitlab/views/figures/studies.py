@@ -11,7 +11,7 @@ from digitlab.studies.criterion import Criterion
 from digitlab.studies.design.layout import Cell, Layout
 from digitlab.studies.design.parsing import setting_name
 from digitlab.studies.record import StudyRuns
-from digitlab.studies.stats.statistics import Interval
+from digitlab.studies.stats.statistics import Interval, interval
 from digitlab.views import figures
 from digitlab.views.figures import NEUTRAL, Figure, frame, style_of, wrapped
 from digitlab.views.figures.curves import History, Series
@@ -20,6 +20,7 @@ from digitlab.views.figures.intervals import (
     axis_title,
     fit_losses,
     line_of,
+    mark_gaps,
     on_a_log_axis,
     suits_logarithms,
     with_errors,
@@ -27,6 +28,7 @@ from digitlab.views.figures.intervals import (
 from digitlab.views.findings import Findings
 
 LABEL_LENGTH = 28  # characters in a line
+NO_SURVIVORS = " Where a run diverged or failed, the others are not drawn, as they would flatter."
 MOST_NARROWING = 4  # Any more verdicts would hide each other.
 
 
@@ -156,17 +158,18 @@ def tuning(study: StudyRuns, setting: str) -> Figure:
 
 def by_droppable_branches(findings: Findings, checkpoint: str) -> Figure:
     variants = list(dict.fromkeys(point.variant for point in findings.by_droppable_branches))
-    traces = []
+    traces, gaps = [], []
     for index, variant in enumerate(variants):
         points = [point for point in findings.by_droppable_branches if point.variant == variant]
         nudge = 0.3 * ((index + 0.5) / len(variants) - 0.5)  # keeps the error bars apart
         counts = [point.droppable + nudge for point in points]
-        traces.append(
-            line_of(variant, index, counts, [p.accuracy[checkpoint].within(1) for p in points], 100)
-        )
+        scores = [interval([]) if p.lost_runs else p.accuracy[checkpoint].within(1) for p in points]
+        traces.append(line_of(variant, index, counts, scores, 100))
+        gaps += [(index, point.droppable, point.lost_runs) for point in points if point.lost_runs]
     layout = frame("Droppable branches", "Test accuracy (%)")
     layout["xaxis"] |= {"dtick": 1, "showgrid": False}
-    caption = f"At the {checkpoint} checkpoint. {BARS}"
+    traces += mark_gaps(layout, gaps)
+    caption = f"At the {checkpoint} checkpoint. {BARS}{NO_SURVIVORS * bool(gaps)}"
     return Figure(
         "droppable-branches",
         "Test accuracy by droppable branches",
@@ -210,6 +213,13 @@ def _differing(study: StudyRuns, option: str, typed: str | None) -> str:
     return name
 
 
+def _test_score(study: StudyRuns, findings: Findings, at: int, checkpoint: str) -> Interval:
+    """Return a configuration's test score, which is empty if any of its runs went wrong."""
+    measure = study.criterion.measure
+    score = findings.configurations[at].test[checkpoint][measure.name]
+    return interval([]) if study.lost_runs([at]) else score.within(measure.most, measure.least)
+
+
 def sweep(
     study: StudyRuns, findings: Findings, checkpoint: str, x: str | None, by: str | None = None
 ) -> Figure:
@@ -217,24 +227,23 @@ def sweep(
     x, measure = _differing(study, "x", x), study.criterion.measure
     if by and (by := _differing(study, "by", by)) == x:
         raise SettingError("by", "must be another setting than the one along the axis")
-    design, lines = study.record.design, dict[str, dict[Any, Interval]]()
+    design, lines = study.record.design, dict[str, dict[Any, int]]()
     others = [
         *filter(None, [by]),
         *without_data(design.vary),
         *["drop_branches"] * (design.plan != "single"),
     ]
     for at, configuration in enumerate(study.layout.configurations):
-        spec, name, scores = configuration.spec, configuration.name, findings.configurations[at]
+        spec, name = configuration.spec, configuration.name
         rest = assignments({key: getattr(spec, key) for key in others if key != x})
         label = f"{name} {rest}".strip() if x in design.vary else rest
         label = (label + study.layout.where(at)).removeprefix(", ")
         if getattr(spec, x) in lines.setdefault(label, {}):
             label = configuration.label
-        score = scores.test[checkpoint][measure.name]
-        lines.setdefault(label, {})[getattr(spec, x)] = score.within(measure.most, measure.least)
+        lines.setdefault(label, {})[getattr(spec, x)] = at
 
     numbers = {value: _as_number(value) for points in lines.values() for value in points}
-    is_numeric, traces = None not in numbers.values(), []
+    is_numeric, traces, gaps = None not in numbers.values(), [], []
     ordered = sorted(number for number in numbers.values() if number is not None)
     # A log axis has no place for 0, so 0, 0.001 and 0.1 are spaced evenly instead.
     has_scale = is_numeric and not (ordered[0] == 0 and suits_logarithms(ordered[1:]))
@@ -243,14 +252,18 @@ def sweep(
             sorted(points, key=lambda value: numbers[value] or 0) if is_numeric else list(points)
         )
         places = [numbers[v] if has_scale else escape(as_text(v), quote=False) for v in values]
-        traces.append(line_of(label, index, places, [points[v] for v in values], measure.scale))
+        scores = [_test_score(study, findings, points[value], checkpoint) for value in values]
+        traces.append(line_of(label, index, places, scores, measure.scale))
+        causes = (study.lost_runs([points[value]]) for value in values)
+        gaps += [(index, *gap) for gap in zip(places, causes, strict=True) if gap[1]]
     layout = frame(x.replace("_", " "), axis_title("Test", measure))
     if has_scale:
         on_a_log_axis(layout, [number or 0 for number in numbers.values()])
     else:
-        layout["xaxis"]["type"] = "category"
-    caption = f"At the {checkpoint} checkpoint. {BARS}"
+        layout["xaxis"] |= {"type": "category", "ticklabeloverflow": "allow"}
+    caption = f"At the {checkpoint} checkpoint. {BARS}{NO_SURVIVORS * bool(gaps)}"
     fit_losses(layout, traces, "y", measure)
+    traces += mark_gaps(layout, gaps)
     return Figure(
         "sweep",
         f"Test {measure.title} by {x.replace('_', ' ')}",
@@ -268,9 +281,9 @@ def grid(study: StudyRuns, findings: Findings, checkpoint: str) -> Figure:
     best, cells = [each.configuration for each in findings.best_cells], {}
     for at, configuration in enumerate(study.layout.configurations):
         row = " ".join(as_text(getattr(configuration.spec, name)) for name in others)
-        mean = findings.configurations[at].test[checkpoint][measure.name].mean
+        mean = _test_score(study, findings, at, checkpoint).mean
         value = None if mean is None else measure.scale * mean
-        text = "" if value is None else f"{value:{measure.style}}"
+        text = wrapped(study.lost_runs([at]), 9) if value is None else f"{value:{measure.style}}"
         place = row + study.layout.where(at), as_text(getattr(configuration.spec, x))
         cells[place] = value, f"<b>★ {text}</b>" if configuration.label in best else text
     rows, columns = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
@@ -292,5 +305,5 @@ def grid(study: StudyRuns, findings: Findings, checkpoint: str) -> Figure:
         ticks = [wrapped(name, LABEL_LENGTH) for name in names]
         layout[axis] |= {"tickvals": list(range(len(names))), "ticktext": ticks, "showgrid": False}
     marks = f"Mean {measure.with_unit(f'test {measure.title}')}. ★ is the best on validation."
-    marks += " A blank cell has no completed run." * any(None in row for row in values)
+    marks += " A blank cell has no completed run." * any("" in row for row in texts)
     return Figure("grid", "The grid", marks, [trace], layout, marks=marks)

@@ -19,8 +19,8 @@ from digitlab.running.trainer import Batch
 from digitlab.running.user_objects import UserObjects
 from digitlab.settings.options import STORED
 from digitlab.store import Store
-from digitlab.studies import catalogue, resuming
-from digitlab.studies.coursework import Attempt
+from digitlab.studies import catalogue, coursework, resuming
+from digitlab.studies.coursework import Attempt, HandIn
 from digitlab.studies.criterion import Question
 from digitlab.studies.design.layout import Layout
 from digitlab.studies.record import StudyRuns
@@ -46,12 +46,20 @@ NOT_HERE = "it has been deleted, or was made on another computer. Run trains it 
 Work = Session | Replay
 
 
+class Draft(msgspec.Struct, frozen=True):
+    """What a student has typed into the form that hands their lessons in."""
+
+    student_key: str = ""
+    student: str = ""
+    written: str = ""
+
+
 class Request(msgspec.Struct, frozen=True):
     state: dict[str, str] = {}  # the URL's query: the form's fields and the view
     target: dict[str, str] | None = None  # the state that the visitor acted on, if that was another
     panels: list[str] = []
     subject: str = ""  # what to download, stop or delete, or the new name
-    typed: dict[str, str] = {}  # into a form that is no part of the link
+    draft: Draft = Draft()
     picture: Picture | None = None
     frames: tuple[str, int] | None = None  # the player's film, and how many frames it has
 
@@ -91,11 +99,16 @@ class Lab:
             request = msgspec.json.decode(body, type=Request)
             state, notice = request.state, ""
             target = state if request.target is None else request.target
-            if action == "download":
-                filename, content = downloads.download(
-                    request.subject, self._page_state(target), request.typed
-                )
+            if action == "hand-in":
+                draft = self._save_draft(request.draft)
+                filename, content = downloads.hand_in(self._page_state(target), draft)
                 return Reply(content, filename=filename)
+            if action == "download":
+                filename, content = downloads.download(request.subject, self._page_state(target))
+                return Reply(content, filename=filename)
+            if action == "draft":
+                self._save_draft(request.draft)
+                return Reply(b"{}")
             if action == "weigh":
                 return Reply(
                     msgspec.json.encode({"question": what_goes(self.store, request.subject)})
@@ -116,6 +129,9 @@ class Lab:
             elif action == "stop":
                 if self.session and request.subject == self.session.study.record.id:
                     self.stop()
+            elif action == "student":
+                with self._changing:
+                    coursework.switch_student(self.store, request.subject)
             elif action == "delete":
                 state, notice = self._delete(request.subject, state)
             elif action != "view":
@@ -204,7 +220,7 @@ class Lab:
             self._check_idle()
             page = self._page_state(state)
             name, lesson = page.view.lesson, self.lessons.get(page.view.lesson)
-            attempt = lesson.attempt(name) if lesson and lesson.goal else None
+            attempt = lesson.attempt(name, "", page.student_key) if lesson and lesson.goal else None
             return self._begin(self._runner(page, attempt))
 
     def _take_lesson(self, state: dict[str, str]) -> str:
@@ -215,11 +231,17 @@ class Lab:
             if lesson is None or view.guess is None or view.guess >= len(lesson.guesses):
                 raise InputError("make a guess first")
             page = self._page_state(lesson.fields)
-            if earlier := page.shelf.attempt(view.lesson, lesson):
+            if earlier := page.shelf.attempt(page.student_key, view.lesson, lesson):
                 return earlier.record.id
             self._check_idle()
-            attempt = lesson.attempt(view.lesson, lesson.guesses[view.guess].text)
+            attempt = lesson.attempt(view.lesson, lesson.guesses[view.guess].text, page.student_key)
             return self._begin(self._runner(page, attempt))
+
+    def _save_draft(self, draft: Draft) -> HandIn:
+        with self._changing:
+            return coursework.save_draft(
+                self.store, draft.student_key, draft.student, draft.written
+            )
 
     def _check_idle(self) -> None:
         if self.session and self.session.running:

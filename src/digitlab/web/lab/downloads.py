@@ -1,7 +1,6 @@
 """Files that the page offers to save."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -24,22 +23,25 @@ from digitlab.views.figures.paper import plot_for_paper
 from digitlab.views.findings import findings_of
 from digitlab.web.lab.page_state import PageState
 from digitlab.web.lab.panels import earlier, teaching
+from digitlab.web.lab.panels.digits import chosen_image
 
 PACKAGE = Path(__file__).parents[2]
 SHEETS = {"marks": teaching.marks_sheet, "side-by-side": earlier.ticked_sheet}
 SOURCE_SUFFIXES = (".py", ".html", ".css", ".js", ".wgsl", ".c", ".h", ".md", ".jinja", ".toml")
 
 
-def download(what: str, page: PageState, typed: Mapping[str, str]) -> tuple[str, bytes]:
+def hand_in(page: PageState, draft: coursework.HandIn) -> tuple[str, bytes]:
+    """Return the name and the content of the file that hands a student's lessons in."""
+    made = coursework.hand_in(draft, teaching.done(page, draft.student_key))
+    return f"{_file_name(made.student)}.digitlab", b"".join(packing.bundle_hand_in(made))
+
+
+def download(what: str, page: PageState) -> tuple[str, bytes]:
     """Return the name and the content of a file that the page asks to save."""
     if what == "source":
         return f"digitlab-{VERSION}-source.zip", zipped(source_files())
     if what == "split":
         return "split.json", _split(page)
-    if what == "hand-in":
-        student, written = typed.get("student", ""), typed.get("written", "")
-        made = coursework.hand_in(page.store, student, written, teaching.done(page))
-        return f"{_file_name(made.student)}.digitlab", b"".join(packing.bundle_hand_in(made))
     if what in SHEETS:
         sheet = SHEETS[what](page)
         return f"{what}.csv", documents.as_csv(sheet.rows, sheet.encoding)
@@ -66,12 +68,11 @@ def download(what: str, page: PageState, typed: Mapping[str, str]) -> tuple[str,
         return f"{name}-{what}.tex", b"".join(table)
     if what == "report":
         page.require_test_images()
+        image = None
         if isinstance(subject, StoredRun):  # Its first steps are trained again.
             page.host.require_for([subject.record.spec], subject.record.data)
-        shown = isinstance(subject, StoredRun) and view.image in subject.test_indices().tolist()
-        return f"{name}.html", exports.report(
-            subject, view.checkpoint, view.image if shown else None
-        ).encode()
+            image = int(subject.test_indices()[chosen_image(page)]) if subject.record.test else None
+        return f"{name}.html", exports.report(subject, view.checkpoint, image).encode()
     if what in ("digitlab", "digitlab-with-data"):
         pieces = exports.bundle(subject, with_data=what != "digitlab")
         return f"{_file_name(subject.record.name or name)}.digitlab", b"".join(pieces)

@@ -12,10 +12,12 @@ import numpy as np
 from digitlab.data.dataset import Dataset
 from digitlab.pictures.filters import Array
 from digitlab.pictures.finding.pieces import NoDigit
+from digitlab.settings.options import STORED
 from digitlab.store import Store
 from digitlab.studies.design.layout import Cell
+from digitlab.studies.record import StudyRuns
 from digitlab.web.lab.films import Film
-from digitlab.web.lab.form import Experiment
+from digitlab.web.lab.form import Experiment, fields_of
 from digitlab.web.lab.host import Host
 from digitlab.web.lab.lessons import Lesson
 from digitlab.web.lab.open_study import OpenStudy
@@ -103,6 +105,18 @@ class PageState:
     @functools.cached_property
     def shelf(self) -> Shelf:
         return Shelf(self.store)
+
+    @property
+    def student_key(self) -> str:
+        return self.shelf.draft.student_key
+
+    def fields_for(self, study: StudyRuns) -> dict[str, str] | None:
+        """Return the form that repeats a study, if one can. A try at a goal reopens its lesson."""
+        fields, attempt = fields_of(study.record.design), study.record.lesson
+        lesson = self.lessons.get(attempt.lesson) if attempt else None
+        goal = {"lesson": attempt.lesson} if attempt and lesson and lesson.goal else {}
+        data = study.record.data
+        return fields and fields | goal | {"data": "" if data.bundled else STORED + data.id}
 
     @property
     def cell(self) -> Cell | None:

@@ -9,7 +9,7 @@ from digitlab import wording
 from digitlab.settings.options import STORED
 from digitlab.store import Store
 from digitlab.studies import catalogue
-from digitlab.studies.coursework import list_hand_ins
+from digitlab.studies.coursework import drafts, list_hand_ins
 from digitlab.studies.record import StudyRecord, StudyRuns, list_studies
 from digitlab.studies.side_by_side import shape_of
 from digitlab.training.record import Record
@@ -19,6 +19,7 @@ from digitlab.web.lab.lessons import Lesson
 class Shelf:
     def __init__(self, store: Store) -> None:
         studies, runs = list_studies(store), store.runs()
+        self.draft, *self.other_drafts = drafts(store)  # of the present student, and the others
         self.problems = studies.problems + runs.problems
         self._runs = {run.record.id: run for run in runs.found}
         ids = {study.id for study in studies.found}
@@ -53,19 +54,20 @@ class Shelf:
                 if study.run_records() and not (study.record.lesson and study.record.lesson.guess):
                     yield study
 
-    def attempts(self) -> dict[str, list[StudyRecord]]:
-        """Return the visitor's studies for each lesson's name, oldest first."""
+    def attempts(self, student_key: str) -> dict[str, list[StudyRecord]]:
+        """Return a student's studies for each lesson's name, oldest first."""
         found: dict[str, list[StudyRecord]] = {}
         for record in reversed(self.own):
-            if isinstance(record, StudyRecord) and record.lesson:
-                found.setdefault(record.lesson.lesson, []).append(record)
+            attempt = record.lesson if isinstance(record, StudyRecord) else None
+            if isinstance(record, StudyRecord) and attempt and attempt.student == student_key:
+                found.setdefault(attempt.lesson, []).append(record)
         return found
 
-    def attempt(self, name: str, lesson: Lesson | None) -> StudyRuns | None:
+    def attempt(self, student_key: str, name: str, lesson: Lesson | None) -> StudyRuns | None:
         """Return the attempt that counts: the first guess, or the best try at a goal."""
         own = [
             each
-            for each in self.attempts().get(name, ())
+            for each in self.attempts(student_key).get(name, ())
             if each.lesson and (lesson is None or lesson.was_asked_in(each.lesson))
         ]
         return self.with_runs(min(own, key=_rank)) if own else None

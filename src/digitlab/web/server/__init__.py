@@ -67,7 +67,7 @@ def application(store: Store, secret: Secret, lessons: Mapping[str, Lesson] = {}
                 received = uploads.Upload(Path(scratch), request.headers.get("content-type", ""))
                 async for chunk in chunks:
                     await run_in_threadpool(received.write, chunk)
-                return JSONResponse({"data": await run_in_threadpool(received.store_in, store)})
+                return JSONResponse(await run_in_threadpool(received.store_in, store))
             except DigitlabError as error:
                 async for _ in chunks:  # A browser reads no answer until it has sent everything.
                     pass

@@ -73,17 +73,22 @@ class Upload:
             file.close()
         self.files.setdefault(setting, []).append(path)
 
-    def store_in(self, store: Store) -> str:
-        """Read the upload into the store, and return the name by which the form chooses it."""
+    def store_in(self, store: Store) -> dict[str, str]:
+        """Read the upload into the store. Return how the form names it, and anything to tell."""
         if "data" not in self.files:
             raise InputError("choose the files or the folder to read")
         try:
             data = own.load(**self._options())
         except InputError as error:
             raise InputError(self._in_the_pages_words(error)) from error
-        info = msgspec.structs.replace(data.info, name=self._name(store, data))
+        name, notice = self._name(store, data), ""
+        stored = next((each.name for each in store.datasets() if each.id == data.info.id), name)
+        # Only reading the same files again with a typed name asks for a new one.
+        if stored != name and not self.texts.keys() >= {"again", "name"}:
+            name, notice = stored, f"The store has this data already, under the name {stored}."
+        info = msgspec.structs.replace(data.info, name=name)
         store.save_data(Dataset(info, data.pool, data.test), repair=True, upload=True)
-        return STORED + info.id
+        return {"data": STORED + info.id, "notice": notice}
 
     def _options(self) -> dict[str, Any]:
         """Return the arguments for `own.load`. Typed text is never taken for a path here."""

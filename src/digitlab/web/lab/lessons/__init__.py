@@ -7,10 +7,12 @@ from typing import Annotated
 import msgspec
 
 from digitlab.settings.description import as_text
+from digitlab.settings.options import QUESTION
 from digitlab.studies.coursework import Attempt
+from digitlab.studies.criterion import Question
 from digitlab.web.lab.form import set_by_every_configuration
 from digitlab.web.lab.host import DIFFERING_FIELDS
-from digitlab.web.lab.lessons.quantities import OTHERS, TESTS, Quantity, Test
+from digitlab.web.lab.lessons.quantities import EXTREMES, FROM_RECORDS, Quantity, Test, usual_tests
 
 USUAL_FIELDS = {"preset": "starter", "seeds": "3", "measure": "final-accuracy", **DIFFERING_FIELDS}
 REFERENCE = r"([^\s.:{}]+):?\.(\w+)"  # a configuration's name, and one of its quantities
@@ -64,6 +66,7 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return (
                 one_on_mnist
                 | {"plan": "single", "seeds": "1", "validation_images": "2000"}
+                | self._question
                 | self.given
             )
         lines = "\n".join(self.configurations)
@@ -71,37 +74,79 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if "max_seeds" in self.given:
             decided.add("seeds")
         usual = {name: "" if name in decided else text for name, text in USUAL_FIELDS.items()}
-        return usual | self.given | {"configurations": lines}
+        return usual | self._question | self.given | {"configurations": lines}
+
+    @property
+    def deciding(self) -> list[str]:
+        """The names of the quantities that decide whether a guess is right, or a goal is met."""
+        return (
+            [self.goal.quantity]
+            if self.goal
+            else [q for _, q in re.findall(REFERENCE, self.effect)]
+        )
+
+    @property
+    def _question(self) -> dict[str, str]:
+        """The fields with which its study judges just what decides the lesson, if a study can."""
+        names = set(self.deciding)
+        test = self.tests.get(names.pop()) if len(names) == 1 else None
+        if test is None or test.of_class is not None:
+            return {}
+        question = test.question(self.checkpoint)
+        return {"measure": question.measure, "under": question.under}
+
+    @property
+    def checkpoint(self) -> str:
+        """The checkpoint that its tests take, which is that of its study's verdicts."""
+        measure = QUESTION["measure"].parse((USUAL_FIELDS | self.given)["measure"])
+        return Question(measure=measure).criterion.checkpoint
 
     @property
     def tests(self) -> dict[str, Test]:
-        return TESTS | self.quantities
+        under = self.given.get("under", "")
+        own = {
+            name: test if test.under is not None else msgspec.structs.replace(test, under=under)
+            for name, test in self.quantities.items()
+        }
+        return usual_tests(under) | own
 
     def quantity(self, name: str) -> Quantity:
-        return self.tests[name].quantity if name in self.tests else OTHERS[name]
+        if name not in self.tests:
+            return FROM_RECORDS[name]
+        quantity = self.tests[name].quantity(self.checkpoint)
+        is_extreme = name in EXTREMES and name not in self.quantities
+        return quantity._replace(of_seeds=EXTREMES[name]) if is_extreme else quantity
 
     def right_guess(self, effect: float) -> Guess:
         return next(
             (g for g in self.guesses if g.below is not None and effect < g.below), self.guesses[-1]
         )
 
-    @property
-    def _experiment(self) -> str:
+    def attempt(self, name: str, guess: str = "", student: str = "") -> Attempt:
         bounds = [guess.below for guess in self.guesses]
         decided = self.configurations, sorted(self.given.items()), self.effect, bounds, self.goal
-        return hashlib.sha256(msgspec.json.encode(decided)).hexdigest()[:16]
-
-    def attempt(self, name: str, guess: str = "") -> Attempt:
+        untitled = [(n, t.measure, t.under, t.of_class) for n, t in sorted(self.quantities.items())]
         return Attempt(
             lesson=name,
             title=self.title,
             question=self.question,
-            experiment=self._experiment,
+            experiment=_hash(decided),
+            quantities=_hash(untitled),
+            student=student,
             guess=guess,
             curves=self.curves,
         )
 
+    def can_judge(self, attempt: Attempt) -> bool:
+        """Whether an attempt is of this experiment, and its guess is still among the choices."""
+        is_offered = attempt.guess in ("", *(each.text for each in self.guesses))
+        return is_offered and attempt.is_alike(self.attempt(attempt.lesson))
+
     def was_asked_in(self, attempt: Attempt) -> bool:
         """Whether an attempt is of this lesson, however worded, and not of another of its name."""
-        can_be_judged = attempt.answer or attempt.guess in ("", *(g.text for g in self.guesses))
-        return attempt.experiment == self._experiment and bool(can_be_judged)
+        is_alike = attempt.is_alike(self.attempt(attempt.lesson))
+        return is_alike if attempt.answer else self.can_judge(attempt)
+
+
+def _hash(content: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(content)).hexdigest()[:16]

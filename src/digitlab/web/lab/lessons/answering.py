@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import msgspec
 
 from digitlab.errors import InputError
+from digitlab.running.user_objects import UserObjects
 from digitlab.store import Store
 from digitlab.studies.coursework import Answer, Bar
 from digitlab.studies.record import StudyRuns
@@ -15,31 +16,43 @@ from digitlab.web.lab.lessons import EFFECT, PLACEHOLDER, Goal, Lesson
 DIVERGED = "no score (it diverged)"
 
 
+def needs_answer(study: StudyRuns, lessons: Mapping[str, Lesson]) -> bool:
+    """Whether a finished study of a lesson lacks an answer that can be trusted.
+
+    One that was stored without a hash of its quantities may have ignored the lesson's condition.
+    """
+    attempt = study.record.lesson
+    if attempt is None or (attempt.answer and attempt.quantities) or study.record.imported:
+        return False
+    lesson = lessons.get(attempt.lesson)
+    return bool(lesson and lesson.can_judge(attempt) and study.is_finished)
+
+
 def record_answer(study: StudyRuns, lessons: Mapping[str, Lesson], store: Store) -> None:
-    """Store the answer with a lesson's study, if that has finished and has none yet."""
-    record, attempt = study.record, study.record.lesson
-    if attempt is None or attempt.answer or record.imported or not study.is_finished:
-        return
-    if (lesson := lessons.get(attempt.lesson)) and lesson.was_asked_in(attempt):
-        record.lesson = msgspec.structs.replace(
-            attempt, answer=answer(lesson, study, attempt.guess)
+    """Store the answer with a lesson's study, if it needs one."""
+    if (attempt := study.record.lesson) and needs_answer(study, lessons):
+        lesson = lessons[attempt.lesson]
+        study.record.lesson = msgspec.structs.replace(
+            lesson.attempt(attempt.lesson, attempt.guess, attempt.student),
+            answer=answer(lesson, study, store, attempt.guess),
         )
-        store.save_study(record.id, study.contents())
+        store.save_study(study.record.id, study.contents())
 
 
 class _Values:
     """Each configuration's quantities. One that has no completed run has None."""
 
-    def __init__(self, lesson: Lesson, study: StudyRuns) -> None:
-        self._lesson, self._study, self.of = lesson, study, functools.cache(self._value)
+    def __init__(self, lesson: Lesson, study: StudyRuns, store: Store) -> None:
+        self._lesson, self._study, self._objects = lesson, study, UserObjects(store)
         self.names = [each.label for each in study.layout.configurations]
+        self.of = functools.cache(self._value)
 
     def _value(self, name: str, quantity: str) -> float | None:
         if name not in self.names:
             raise InputError(f"this lesson has changed since it was trained, which lacks {name}")
-        runs = [run for (run,) in self._study.complete_seeds([self.names.index(name)])]
         asked = self._lesson.quantity(quantity)
-        value = asked.of_seeds(list(map(asked.of_run, runs))) if runs else math.nan
+        values = asked.by_seed(self._study, self._objects, self.names.index(name))
+        value = asked.scale * asked.of_seeds(values) if values else math.nan
         return value if math.isfinite(value) else None
 
     def written(self, name: str, quantity: str, *, finely: bool = False) -> str:
@@ -55,8 +68,8 @@ class _Values:
         return PLACEHOLDER.sub(lambda found: self.written(found[1], found[2]), text)
 
 
-def answer(lesson: Lesson, study: StudyRuns, guess: str = "") -> Answer:
-    values = _Values(lesson, study)
+def answer(lesson: Lesson, study: StudyRuns, store: Store, guess: str = "") -> Answer:
+    values = _Values(lesson, study, store)
     if lesson.goal:
         return _of_goal(lesson, lesson.goal, values)
     effect = EFFECT.fullmatch(lesson.effect)
@@ -67,7 +80,8 @@ def answer(lesson: Lesson, study: StudyRuns, guess: str = "") -> Answer:
     runs = study.run_records()
     if diverged := sum(run.status == "diverged" for run in runs):
         text += f" Of its {len(runs)} runs, {diverged} diverged and have no part in these numbers."
-    if first is None or less is None:
+    compared = [values.names.index(name) for name in effect.group(1, 3) if name]
+    if first is None or less is None or study.lost_runs(compared):  # as a verdict is withheld
         return Answer(text=text, bars=bars)
     right = lesson.right_guess(first - less)
     is_usual = right.usual or not any(each.usual for each in lesson.guesses)

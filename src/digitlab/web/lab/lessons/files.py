@@ -11,11 +11,14 @@ from digitlab.analysis.conditions import conditions_in
 from digitlab.data import mnist
 from digitlab.errors import InputError, SettingError, suggestion
 from digitlab.measures import MEASURE_NAMES
+from digitlab.settings.kinds import is_code
+from digitlab.settings.options import QUESTION
 from digitlab.settings.spec import Spec
 from digitlab.store import Store
-from digitlab.web.lab.form import FIELDS, read_form
+from digitlab.studies.design.parsing import parse_question
+from digitlab.web.lab.form import FIELDS, NO_CODE, read_form
 from digitlab.web.lab.lessons import EFFECT, PLACEHOLDER, Goal, Lesson
-from digitlab.web.lab.lessons.quantities import CURVES, GRADIENTS, OTHERS, Test
+from digitlab.web.lab.lessons.quantities import CURVES, FROM_RECORDS, GRADIENTS, Test
 
 FOLDER = Path(__file__).parent
 LESSON_SETTINGS = [
@@ -66,15 +69,26 @@ def _problems(lesson: Lesson) -> Problems:
         yield f"settings: a lesson has no setting {name}{suggestion(name, LESSON_SETTINGS)}"
     if "range" in lesson.given and "tune" not in lesson.given:
         yield "settings: range needs tune, which names the setting to choose within it"
+    for name, test in lesson.quantities.items():
+        yield from (f"quantities.{name}: {each}" for each in _test_problems(name, test))
+    try:
+        parse_question({name: lesson.given[name] for name in lesson.given.keys() & QUESTION.keys()})
+    except SettingError as error:
+        yield f"settings.{error.setting}: {error.problem}"
+    if is_code(lesson.given.get("measure")):
+        yield f"settings.measure: {NO_CODE}"
+    if "under" in lesson.given and not lesson.tests.keys() & {*lesson.deciding}:
+        deciding = wording.listed(dict.fromkeys(lesson.deciding or ["the effect"]))
+        yield f"settings.under: changes only the test, not {deciding}; judge by accuracy instead"
     form = read_form(lesson.fields, mnist.INFO, Store())
     for name in sorted(lesson.given.keys() & form.overridden.keys()):
         yield f"settings: {name} has no effect, as it is tuned or every configuration sets its own"
     for name, problem in form.errors.items():
         key = name if name == "configurations" else f"settings.{name}".removesuffix(".")
+        if name == "under" and name not in lesson.given:  # It comes from the deciding quantity.
+            key = f"{lesson.deciding[0]} cannot be measured"
         yield f"{key}: {problem}"
     assert form.layout
-    for name, test in lesson.quantities.items():
-        yield from (f"quantities.{name}: {each}" for each in _test_problems(name, test))
     for name in sorted(set(lesson.curves) - {*CURVES, GRADIENTS}):
         yield f"curves: {name} is none of {', '.join([*CURVES, GRADIENTS])}"
     specs = {each.label: each.spec for each in form.layout.configurations}
@@ -148,7 +162,7 @@ def _question_problems(lesson: Lesson, specs: dict[str, Spec]) -> Problems:
 
 
 def _quantity_problems(lesson: Lesson, name: str, spec: Spec) -> Problems:
-    if name not in (known := [*lesson.tests, *OTHERS]):
+    if name not in (known := [*lesson.tests, *FROM_RECORDS]):
         yield f"{name} is none of the quantities {', '.join(known)}"
     try:
         for condition in conditions_in(lesson.tests[name].under) if name in lesson.tests else ():

@@ -34,6 +34,7 @@ PANELS: dict[str, Callable[[PageState], dict[str, Any] | None]] = {  # None hide
     "bar": bar.values,
     "resume": bar.resuming,
     "status": status.values,
+    "whose": teaching.student,
     "lesson": teaching.lesson,
     "lessons": teaching.listing,
     "handin": teaching.handing_in,

@@ -14,7 +14,6 @@ from digitlab.web.lab.open_study import OpenStudy
 from digitlab.web.lab.page_state import PageState
 
 PAGE = 40
-STEP = 6  # among the parts of the explanation
 
 
 def values(page: PageState) -> dict[str, Any] | None:
@@ -82,9 +81,7 @@ def chosen_image(page: PageState) -> int:
     assert page.cell is not None
     _, kinds, show = _filtered(page, page.opened, page.cell)
     is_clicked = page.opened.run(page.cell).test_indices() == page.view.image
-    # A step on a mistake has more to show.
-    usual = kinds[show] & kinds["wrong"] if page.view.part == STEP else kinds[show]
-    choices = kinds[show] & is_clicked, usual, kinds[show], is_clicked
+    choices = kinds[show] & is_clicked, kinds[show], is_clicked
     return next((int(flags.argmax()) for flags in choices if flags.any()), 0)
 
 

@@ -3,13 +3,11 @@
 from collections import Counter
 from typing import Any
 
-from digitlab.settings.options import STORED
 from digitlab.store.run import StoredRun
 from digitlab.studies import resuming
 from digitlab.studies.design.layout import Cell
 from digitlab.studies.record import StudyRuns
 from digitlab.views.verdicts import look_in_words
-from digitlab.web.lab.form import fields_of
 from digitlab.web.lab.page_state import PageState
 from digitlab.web.lab.shelf import title_of
 
@@ -39,8 +37,7 @@ def values(page: PageState) -> dict[str, Any] | None:
         "command": study.record.command,
         "only": records[0] if study.record.size == 1 and records and records[0].test else None,
         "engines": list({each.backend: each for each in records or filter(None, [first])}.values()),
-        "fields": (fields := fields_of(study.record.design))
-        and fields | {"data": "" if study.record.data.bundled else STORED + study.record.data.id},
+        "fields": page.fields_for(study),
         "has_data": study.has_data,
         "obstacle": is_idle and not study.is_finished and resuming.obstacle(opened.subject),
         "resumable": is_idle and not resuming.obstacle(opened.subject),

@@ -11,44 +11,57 @@ from digitlab.views.figures import style_of
 from digitlab.views.sheets import Sheet
 from digitlab.web.lab.form import fields_of
 from digitlab.web.lab.lessons import charts
-from digitlab.web.lab.lessons.answering import record_answer
+from digitlab.web.lab.lessons.answering import needs_answer, record_answer
 from digitlab.web.lab.page_state import PageState
 
 
-def _attempt(page: PageState, name: str) -> StudyRuns | None:
-    study = page.shelf.attempt(name, page.lessons.get(name))
-    attempt = study and study.record.lesson
-    if study and attempt and not attempt.answer and study.is_finished and not page.busy:
-        # The command line has resumed it, and knows no lessons.
-        page.host.require_for(study.layout.specs(), study.record.data)
-        record_answer(StudyRuns.read(page.store, study.record), page.lessons, page.store)
-    return study
+def _attempt(page: PageState, name: str, student_key: str) -> StudyRuns | None:
+    """Return a student's attempt that counts, once all that can be answered have been."""
+    for record in page.shelf.attempts(student_key).get(name, ()):
+        study = page.shelf.with_runs(record)
+        # The command line may have resumed it, and knows no lessons.
+        if needs_answer(study, page.lessons) and record.id not in page.store.in_training():
+            page.host.require_for(study.layout.specs(), record.data)
+            record_answer(StudyRuns.read(page.store, record), page.lessons, page.store)
+    return page.shelf.attempt(student_key, name, page.lessons.get(name))
 
 
-def done(page: PageState) -> dict[str, Attempt]:
+def done(page: PageState, student_key: str) -> dict[str, Attempt]:
     """Return the attempt that counts for each lesson that has an answer, by its study's ID."""
-    names = dict.fromkeys([*page.lessons, *page.shelf.attempts()])
-    records = [study.record for name in names if (study := _attempt(page, name))]
+    names = dict.fromkeys([*page.lessons, *page.shelf.attempts(student_key)])
+    records = [study.record for name in names if (study := _attempt(page, name, student_key))]
     return {each.id: each.lesson for each in records if each.lesson and each.lesson.answer}
 
 
+def student(page: PageState) -> dict[str, Any] | None:
+    """Say whose lessons these are, and offer the others who have worked here."""
+    shelf = page.shelf
+    used = [
+        (draft, len(shelf.attempts(draft.student_key)))
+        for draft in (shelf.draft, *shelf.other_drafts)
+        if draft.student.strip() or draft.written.strip() or shelf.attempts(draft.student_key)
+    ]
+    others = [each for each in used if each[0] is not shelf.draft]
+    return {"draft": shelf.draft, "is_used": used != others, "others": others} if used else None
+
+
 def listing(page: PageState) -> dict[str, Any] | None:
-    taken = {name: study.record for name in page.lessons if (study := _attempt(page, name))}
+    attempts = {name: _attempt(page, name, page.student_key) for name in page.lessons}
+    taken = {name: study.record for name, study in attempts.items() if study}
     return {"lessons": page.lessons, "taken": taken}
 
 
 def lesson(page: PageState) -> dict[str, Any] | None:
     name, opened = page.view.lesson, page.opened
-    asked, own = page.lessons.get(name), _attempt(page, name) if name else None
-    is_open = opened and opened.study.record.lesson and opened.study.record.lesson.lesson == name
-    shown = opened.study if opened and is_open else None
-    # Someone else's attempt, or one of an earlier wording, is shown while its study is open.
-    is_other = (
-        shown
-        and shown.record.lesson
-        and (shown.record.imported or not (asked and asked.was_asked_in(shown.record.lesson)))
+    asked, own = page.lessons.get(name), _attempt(page, name, page.student_key) if name else None
+    shown = opened and opened.study.record.lesson
+    shown = shown if shown and shown.lesson == name else None
+    is_theirs = bool(
+        opened and shown and (opened.study.record.imported or shown.student != page.student_key)
     )
-    study = shown if is_other else own
+    # Someone else's attempt, or one of an earlier version, is shown while its study is open.
+    is_other = is_theirs or bool(shown and not (asked and asked.was_asked_in(shown)))
+    study = opened.study if opened and is_other else own
     attempt = study.record.lesson if study else None
     if asked is None and attempt is None:
         return None
@@ -57,10 +70,14 @@ def lesson(page: PageState) -> dict[str, Any] | None:
         "lesson": asked,
         "about": attempt or asked,
         "is_a_goal": bool(asked and asked.goal and not is_other),
+        "is_theirs": is_theirs,
+        "is_other": is_other,
+        "own_id": own.record.id if own else "",
         "attempt": attempt,
         "answer": answer,
         "record": study and study.record,
-        "latest": shown and shown.record.lesson and shown.record.lesson.answer,
+        "is_training": study and study.record.id in page.store.in_training(),
+        "latest": shown and shown.answer,
         "fields": study and _fields_to_change(study),
         "charts": charts.charts_of(attempt.curves, study) if study and attempt and answer else [],
         "colour": lambda configuration: style_of(configuration)[0],
@@ -80,14 +97,14 @@ def _following(page: PageState) -> tuple[str, str, str] | None:
     """Return the next lesson's name and title, and the ID of its study if it has one."""
     names = list(page.lessons)
     for name in names[names.index(page.view.lesson) + 1 :][:1]:
-        study = page.shelf.attempt(name, page.lessons[name])
+        study = page.shelf.attempt(page.student_key, name, page.lessons[name])
         return name, page.lessons[name].title, study.record.id if study else ""
     return None
 
 
 def handing_in(page: PageState) -> dict[str, Any] | None:
-    attempts = done(page)
-    return {"done": len(attempts), "last": coursework.own_hand_in(page.store)} if attempts else None
+    attempts, draft = done(page, page.student_key), page.shelf.draft
+    return {"done": len(attempts), "draft": draft} if attempts or draft.written else None
 
 
 def marks_sheet(page: PageState) -> Sheet:
@@ -97,12 +114,8 @@ def marks_sheet(page: PageState) -> Sheet:
 def marks(page: PageState) -> dict[str, Any] | None:
     listing = coursework.list_hand_ins(page.store)
     rows = coursework.marks(listing.found)
-    by_student = groupby(rows, lambda mark: (mark.hand_in.student.casefold(), mark.hand_in.sender))
-    students = [list(own) for _, own in by_student]
     return {
-        "students": [
-            (max((m.hand_in for m in own), key=lambda h: h.created), own) for own in students
-        ],
+        "students": [list(own) for _, own in groupby(rows, lambda mark: mark.hand_in.author)],
         "result_of": views.result_of,
         "problems": listing.problems,
     }

@@ -10,7 +10,6 @@ from digitlab.studies.side_by_side import Entry, differing_settings, entries_of
 from digitlab.views import sketches
 from digitlab.views.figures import Key, style_of
 from digitlab.views.film import PREVIOUS
-from digitlab.web.lab.form import fields_of
 from digitlab.web.lab.page_state import PageState
 
 SHOWN = 8
@@ -33,7 +32,7 @@ def values(page: PageState) -> dict[str, Any] | None:
     at = ids.index(page.opened.id) if page.opened and page.opened.id in ids else 0
     return {
         "tries": [_try(*pair) for pair in zip_longest(entries, entries[1:])][:SHOWN],
-        "fields": {study.record.id: fields_of(study.record.design) for study in studies},
+        "fields": {study.record.id: page.fields_for(study) for study in studies},
         "chart": _chart(entries[at].name, *studies[at : at + 2]),
     }
 

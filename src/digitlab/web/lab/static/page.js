@@ -3,7 +3,8 @@
 import { asFile } from "../../../views/static/figures.js";
 import { Client, find, report, save } from "./client.js";
 import { editedShape } from "./diagram.js";
-import { importFiles, isPicture, isWork } from "./files.js";
+import { droppedFiles, importFiles, isPicture, isWork } from "./files.js";
+import { HandIn } from "./handin.js";
 import { Pad } from "./pad.js";
 import { drawFigures, moveByArrow } from "./panels.js";
 import { holdingStill, reveal } from "./scrolling.js";
@@ -37,6 +38,8 @@ const upload = new Upload(form);
 /** @param {string} query */
 const parse = (query) => Object.fromEntries(new URLSearchParams(query));
 const NO_FILTER = { show: "", label: "", answer: "", page: "" };
+/** The fields that suit only the data for which they were set. */
+const FOR_ONE_DATA_SET = ["train_images", "validation_images", "test_images", "keep"];
 const SHAPE = ["preset", "widths", "residual"];
 /** An entry of the history is a draft while its form holds changes that its result was not trained with. */
 const addHistoryEntry = (state = history.state) => history.pushState(state, "", location.href);
@@ -58,6 +61,12 @@ function edited(name) {
   return { [name]: everyBox ? "all" : new FormData(form).getAll(name).join(",") };
 }
 
+/** The changes to the form that choose other data. @param {Client} client @param {string} data Empty for MNIST. */
+const withData = (client, data) => ({
+  data,
+  ...Object.fromEntries(FOR_ONE_DATA_SET.map((name) => [name, data ? "" : client.defaults[name]])),
+});
+
 /** Changes the form. The open result keeps its own settings in the history. @param {Client} client @param {Record<string, string>} changes */
 function edit(client, changes) {
   if (client.state.id && !history.state?.isDraft) addHistoryEntry({ isDraft: true });
@@ -65,7 +74,7 @@ function edit(client, changes) {
   const isReshaped = SHAPE.some((name) => name in changes) && !find("#network").hidden;
   const wasOpen = Boolean(client.state.id);
   if (isReshaped || "data" in changes) client.open("");
-  client.set(changes);
+  client.set("data" in changes ? withData(client, changes.data) : changes);
   if ("data" in changes || (wasOpen && isReshaped)) return client.ask("view");
   return client.ask("view", wasOpen ? ["experiment"] : ["experiment", "watch", "network", "training"]);
 }
@@ -91,11 +100,20 @@ async function run(client, subject = "") {
 
 /** @param {Client} client */
 async function readData(client) {
-  const data = await upload.send(async (body) => (await client.send("upload", body)).json.data);
+  const { data, notice } = await upload.send(async (body) => (await client.send("upload", body)).json);
   client.open("");
-  client.set({ data, train_images: "", validation_images: "", test_images: "", tab: "train", lesson: "" });
+  client.set({ ...withData(client, data), tab: "train", lesson: "" });
   await client.ask("view");
+  report(notice, true);
   reveal("#training");
+}
+
+/** @param {Client} client @param {string} draft The ID of an earlier student's draft, or nothing for a new student. */
+async function switchStudent(client, draft) {
+  find("#whose").focus({ preventScroll: true }); // A field that has the focus would keep its text.
+  client.open("");
+  client.set({ lesson: "" });
+  await client.ask("student", undefined, { subject: draft });
 }
 
 /** @param {Client} client @param {File[]} files */
@@ -134,13 +152,14 @@ const CLICKS = {
   async lesson(client, query) {
     const { lesson, id } = parse(query);
     addHistoryEntry();
-    if (id) client.open(id);
+    client.open(id);
     client.set({ lesson, guess: "", tab: "lessons" });
     await client.ask("view");
     find("#lesson").focus({ preventScroll: true });
     reveal("#lesson");
   },
   take: (client) => run(client, "lesson"),
+  afresh: (client) => switchStudent(client, ""),
   async edit(client, kind, control) {
     const at = Number(control.dataset.layer);
     await edit(client, editedShape(control));
@@ -148,9 +167,13 @@ const CLICKS = {
   },
   async copy(_, selector, control) {
     getSelection()?.selectAllChildren(find(selector));
-    // Without HTTPS there is no clipboard to write to, and the selection has to do.
-    await navigator.clipboard?.writeText(find(selector).textContent ?? "");
-    control.textContent = navigator.clipboard ? "Copied" : "Press Ctrl+C";
+    try {
+      await navigator.clipboard.writeText(find(selector).textContent ?? "");
+      control.textContent = "Copied";
+    } catch {
+      // Without HTTPS, or in another site's frame, the selection has to do.
+      control.textContent = "Press Ctrl+C";
+    }
   },
   grid(client, shape, control, event) {
     const [layer, columns, rows] = shape.split(",").map(Number);
@@ -170,7 +193,7 @@ const CLICKS = {
     addHistoryEntry(null);
     const fields = parse(query);
     if ("id" in fields) client.open(fields.id);
-    client.set({ ...client.defaults, ...fields, ...(find("#lesson [data-goal]") ? {} : { lesson: "" }) });
+    client.set({ ...client.defaults, ...(find("#lesson [data-goal]") ? {} : { lesson: "" }), ...fields });
     await client.ask("view");
     find("#main").focus({ preventScroll: true });
     reveal("id" in fields ? "#main" : "#experiment");
@@ -179,7 +202,7 @@ const CLICKS = {
   async delete(client, subject) {
     if (!confirm((await client.call("weigh", { subject })).json.question)) return;
     await client.ask("delete", [], { subject });
-    if (client.state.data === subject) client.set({ data: "" });
+    if (client.state.data === subject) client.set(withData(client, ""));
     if (client.state.id === subject) client.open("");
     await client.ask("view");
   },
@@ -209,6 +232,7 @@ const CLICKS = {
 function changeView(client, control) {
   const { view, also, remove, name, layer, tick } = control.dataset;
   if (name && control instanceof HTMLInputElement) return rename(client, control);
+  if ("student" in control.dataset && control instanceof HTMLSelectElement) return switchStudent(client, control.value);
   if (layer) return edit(client, editedShape(control));
   if (tick && control instanceof HTMLInputElement) {
     const others = (client.state.ticked ?? "").split(",").filter((id) => id && id !== tick);
@@ -286,27 +310,15 @@ export function start(transport, lab) {
     if (condition) attempt(look(client, { condition, amount: target.value }));
     if (target.id === "search") attempt(look(client, { search: target.value }));
   });
-  find("#handin").addEventListener("input", ({ target }) => {
-    if (target instanceof HTMLTextAreaElement) sessionStorage.setItem(target.id, target.value);
-  });
-  find("#handin").addEventListener("submit", (event) => {
-    event.preventDefault();
-    const typed = Object.fromEntries(new FormData(/** @type {HTMLFormElement} */ (event.target)));
-    const saved = client.call("download", { subject: "hand-in", typed }).then(({ body, filename }) => {
-      save(body, filename ?? "");
-      report(`Saved ${filename}. Give that file to your teacher.`, true);
-    });
-    attempt(saved);
-  });
+  new HandIn(find("#handin"), client);
   document.addEventListener("change", (event) =>
     attempt(changeView(client, /** @type {HTMLElement} */ (event.target))),
   );
   document.addEventListener("dragover", (event) => event.preventDefault());
   document.addEventListener("drop", (event) => {
-    const files = [...(event.dataTransfer?.files ?? [])];
-    if (!files.length) return;
+    if (!event.dataTransfer?.files.length) return;
     event.preventDefault();
-    attempt(takeDropped(files));
+    attempt(droppedFiles(event.dataTransfer).then(takeDropped));
   });
   document.addEventListener("keydown", moveByArrow);
   document.addEventListener("toggle", () => drawFigures(), true);

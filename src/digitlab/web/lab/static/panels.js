@@ -16,9 +16,6 @@ export function update(panel, html) {
   const focused = panel.contains(document.activeElement) ? document.activeElement : null;
   Idiomorph.morph(panel, html.trim(), { morphStyle: "innerHTML", restoreFocus: false, callbacks });
   if (focused && (!focused.isConnected || focused.matches(":disabled"))) rescueFocus(panel);
-  // What has been written must outlast a reload.
-  for (const box of panel.querySelectorAll("textarea[data-kept]"))
-    if (box instanceof HTMLTextAreaElement && box !== focused) box.value = sessionStorage.getItem(box.id) ?? box.value;
   for (const group of panel.querySelectorAll("[data-arrows]")) makeOneTabStop(group);
   drawFigures();
 }
@@ -30,7 +27,7 @@ function rescueFocus(panel) {
   HTMLElement.prototype.focus.call(heir, { preventScroll: true });
 }
 
-/** Scripts fill some elements, whose content must stay. @param {Node} old @param {Node} fresh */
+/** Scripts or the visitor fill some elements, whose content stays while their `data-kept` does. @param {Node} old @param {Node} fresh */
 function mayPatch(old, fresh) {
   if (!(old instanceof HTMLElement && fresh instanceof HTMLElement)) return true;
   if (old.dataset.figure && fresh.dataset.figure) {
@@ -39,7 +36,7 @@ function mayPatch(old, fresh) {
     old.ariaLabel = fresh.ariaLabel;
     return false;
   }
-  return !("kept" in old.dataset && "kept" in fresh.dataset);
+  return !("kept" in old.dataset && old.dataset.kept === fresh.dataset.kept);
 }
 
 /** Open folds, what is being typed and the upload's options are the visitor's. @param {string} name @param {Node} node @param {string} change */

@@ -58,6 +58,7 @@ export class Upload {
     for (const [setting, files] of this.#files) {
       for (const file of files) body.append(setting, file, file.webkitRelativePath || file.name);
     }
+    if (this.#used.has("data")) body.append("again", "true");
     this.#used = new Set([...this.#options, ...this.#files.keys()]);
     this.#show("Reading…");
     try {

@@ -1,8 +1,8 @@
 /** Fetches the site's own files once, and keeps them for later visits. Each is named by its hash. */
 
 export const SITE = new URL("../../../../", import.meta.url);
-/** The cache that offline.js also uses. Without HTTPS there is none, and the browser's own has to do. */
-const kept = globalThis.caches?.open(`digitlab ${SITE.pathname}`).catch(() => undefined);
+/** The cache that offline.js also uses. Without HTTPS, or with storage blocked, there is none, and the browser's own has to do. */
+const kept = (async () => caches.open(`digitlab ${SITE.pathname}`))().catch(() => undefined);
 const LONGEST_SILENCE_MS = 20_000;
 /** When any file last gained bytes. On a slow link, one may wait long for its turn. */
 let lastHeard = -Infinity;

@@ -54,7 +54,8 @@ worker.onmessage = ({ data }) => {
   if (data.holdsWork) askToKeepStorage();
   if (data.problem) report(data.problem);
   if (data.booted) {
-    navigator.serviceWorker?.register(new URL("offline.js", SITE)).catch(() => {}); // It is a nicety.
+    // Working offline is a nicety, and where storage is blocked even asking for it throws.
+    (async () => navigator.serviceWorker.register(new URL("offline.js", SITE)))().catch(() => {});
     prepare().catch(() => {}); // Whatever is needed later is tried again then.
   }
   if (data.fatal) giveUp(data.fatal);

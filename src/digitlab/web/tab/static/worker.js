@@ -140,7 +140,7 @@ async function answer(action, body) {
     } catch (error) {
       const { name, message } = /** @type {Error} */ (error);
       const problem = name === "AbortError" ? "The download was cancelled." : `The download failed: ${message}.`;
-      if (trains) throw new Error(`${problem} Press ${action === "start" ? "Run" : "it"} to try again.`);
+      if (trains) throw new Error(`${problem} Nothing was trained, so try again.`);
       if (action !== "prefetch") postMessage({ problem }); // the panels that lack their images offer to try again
     }
   }
