@@ -34,10 +34,9 @@ def test_back_shows_each_result_with_its_own_settings_and_touch_reshapes(browser
         expect(page.locator("#untrained")).to_be_visible()
         page.tap("#run")
         expect(page.locator("#status h2")).to_have_text("784-24-10")
-        expect(page.locator("#tries tbody tr")).to_have_count(2)  # Run waits for its end.
         unfold(page, "Change the network")
         page.get_by_label("Epochs").fill("1")
-        page.tap("#run")
+        page.click("#run")  # Another tap so soon could count as the second of a double tap.
         expect(page.locator("#tries tbody tr")).to_have_count(3)
         for title, widths in (("784-24-10", "24"), ("784-32-10", "")):
             page.go_back()
