@@ -8,7 +8,6 @@ import msgspec
 from digitlab.store import Store
 from digitlab.web.lab import Lab
 from digitlab.web.lab.lessons import Guess, Lesson
-from digitlab.web.lab.shelf import Shelf
 
 NAMES = [
     *("Zoë Müller", "李明", "محمد علي", "Иван 2", "=1+1", "<b>Ada</b>", "20271234", "प्रिया"),
@@ -41,12 +40,9 @@ class Student:
         state = {"lesson": lesson, "guess": str(guess)}
         return json.loads(self.ask("start", state, subject="lesson").body)["id"]
 
-    def hand_in(self, name, written=""):
-        return self.ask("hand-in", {}, draft=self.draft(name, written))
-
-    def draft(self, name, written):
-        key = Shelf(self.lab.store).draft.student_key
-        return {"student_key": key, "student": name, "written": written}
+    def hand_in(self, name, written="", **state):
+        saved = self.ask("draft", state, typed={"student": name, "written": written})
+        return saved if saved.status != 200 else self.ask("download", state, subject="hand-in")
 
     def sees(self, panel, **state):
         return json.loads(self.ask("view", state, panels=[panel]).body)["panels"][panel]

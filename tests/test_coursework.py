@@ -12,6 +12,7 @@ from conftest import quick, quick_study
 
 import digitlab
 from digitlab.store import Store
+from digitlab.studies import coursework
 from digitlab.web.lab.lessons import Goal, Lesson
 from digitlab.web.lab.shelf import Shelf
 
@@ -79,7 +80,8 @@ def test_the_next_student_starts_afresh_and_the_first_can_come_back(home, tmp_pa
     lab = Student(home)
     assert lab.sees("whose") == ""
     anns = lab.take("one", 0)
-    lab.ask("draft", {}, draft=(ann := lab.draft("Ann", "\nNot handed in <yet>")))
+    lab.ask("draft", {}, typed={"written": "\nNot handed in <yet>"})
+    lab.ask("draft", {}, typed={"student": "Ann"})
     assert "These lessons are <strong><bdi>Ann" in Student(home).sees("whose")
 
     lab.ask("student", {})
@@ -91,13 +93,17 @@ def test_the_next_student_starts_afresh_and_the_first_can_come_back(home, tmp_pa
     lab.take("two", 1)
     paths = [saved(lab.hand_in("Bo"), tmp_path / "bo.digitlab")]
     # A tab that was left open still hands in the work of the student whom it shows.
-    paths.append(saved(lab.ask("hand-in", {}, draft=ann), tmp_path / "ann.digitlab"))
+    paths.append(
+        saved(lab.ask("download", {"student": ""}, subject="hand-in"), tmp_path / "ann.digitlab")
+    )
     table = digitlab.compare(*paths)
     rows = [(row["student"], row["guess"], row["also_handed_in_as"]) for row in table.records()]
     assert rows == [("Ann", "No", "Bo"), ("Bo", "Yes", "Ann"), ("Bo", "Yes", "Ann")]
     assert "the same attempt" not in str(table)
 
-    lab.ask("student", {}, subject=Shelf(Store()).other_drafts[0].id)
+    lab.ask("start", {"lesson": "two", "guess": "0", "student": ""}, subject="lesson")
+    assert "Ann (2 lessons)" in lab.sees("whose")
+    lab.ask("student", {}, subject=coursework.drafts(Store())[1].id)
     assert lab.take("one", 1) == anns
     assert ">\n\nNot handed in &lt;yet&gt;</textarea>" in lab.sees("handin")
 

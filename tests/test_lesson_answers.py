@@ -50,11 +50,11 @@ def student_of(home, tmp_path):
         ("weight_norm", "calibrate = true", {}),
         ("own", '[quantities]\nown = { under = "shift=2" }', {}),
         ("own", 'under = "turn=30"\n[quantities]\nown = { measure = "loss" }', {}),
-        ("own", 'under = "turn=30"\n[quantities]\nown = { under = "none" }', {"under": "none"}),
+        ("own", 'under = "turn=30"\n[quantities]\nown = { under = "none" }', {}),
         (
             "without_branches",
             'preset = "tiny"\nunder = "turn=30"',
-            {"under": "turn=30 remove-branches=all"},
+            {},
         ),
     ],
 )
@@ -105,6 +105,8 @@ def test_a_goal_is_judged_under_its_own_condition_and_never_the_students(student
     assert not answer.is_right
     assert f"with turn 45: {turned:.2%}" in answer.text
     assert "lesson=mine" in student.sees("tries")
+    student.ask("student", {})
+    assert student.sees("tries") == ""
 
 
 def test_a_condition_that_could_not_decide_the_lesson_is_refused(student_of):

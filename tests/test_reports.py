@@ -268,6 +268,6 @@ def test_a_chart_draws_no_mean_of_the_runs_that_survived():
     study = digitlab.Study(study.record, study.results)
     *lines, cross = study.figure("sweep").data
     assert [line.y[-1] is None for line in lines] == [False, True]
-    assert (cross.x, cross.text) == ((0.1,), ("1 of 2<br>diverged",))
+    assert (cross.x, cross.text) == ((0.1,), ("✕1",))
     (cells,) = study.figure("grid").data
     assert (cells.z[-1][-1], cells.text[-1][-1]) == (None, "1 of 2<br>diverged")

@@ -1,10 +1,10 @@
 """What a student did in a lesson, and the file in which they hand their lessons in."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -105,17 +105,13 @@ def drafts(store: Store) -> list[HandIn]:
     ]
 
 
-def save_draft(store: Store, student_key: str, student: str, written: str) -> HandIn:
-    """Keep a student's name and written answer, as far as they have been typed."""
-    if len(student) > LONGEST_STUDENT or len(written) > LONGEST_WRITTEN:
+def save_draft(store: Store, draft: HandIn, typed: Mapping[Any, str]) -> None:
+    """Keep what has been typed as a student's name or written answer, and leave the other."""
+    draft = msgspec.structs.replace(draft, **typed)
+    if len(draft.student) > LONGEST_STUDENT or len(draft.written) > LONGEST_WRITTEN:
         most = f"{LONGEST_STUDENT} characters, and a written answer {LONGEST_WRITTEN:,}"
         raise InputError(f"a name may have {most}")
-    draft = next((each for each in drafts(store) if each.student_key == student_key), None)
-    if draft is None:
-        raise InputError("that student's lessons are no longer here; reload the page")
-    draft.student, draft.written = student, written
     store.save_hand_in(draft.id, draft)
-    return draft
 
 
 def switch_student(store: Store, draft_id: str) -> None:

@@ -12,6 +12,7 @@ from digitlab.studies.stats.statistics import Interval
 from digitlab.views.figures import Trace, loss_ceiling, style_of, wrapped
 
 BARS = "Bars are uncorrected 95% intervals over seeds."
+GAPS = " ✕3 means that 3 runs diverged or failed. The others would flatter, and are not drawn."
 
 
 def axis_title(what: str, measure: Measure) -> str:
@@ -50,16 +51,16 @@ def mark_gaps(layout: dict[str, Any], gaps: Sequence[tuple[int, Any, str]]) -> l
         return []
     lines = sorted({index for index, _, _ in gaps})
     # The crosses have an axis of their own, so that they cannot be read as scores.
-    share = min(0.5, 0.2 * len(lines))
+    share = min(0.5, 0.11 * len(lines))
     layout["yaxis"]["domain"] = [share, 1]
-    layout["yaxis2"] = {"domain": [0, share], "range": [-0.3, len(lines) - 0.1], "visible": False}
+    layout["yaxis2"] = {"domain": [0, share], "range": [-0.5, len(lines) - 0.5], "visible": False}
     layout["xaxis"]["anchor"] = "y2"
     return [
         {
-            **{"type": "scatter", "mode": "markers+text", "showlegend": False, "cliponaxis": False},
+            **{"type": "scatter", "mode": "text", "showlegend": False, "cliponaxis": False},
             **{"x": [x], "y": [lines.index(index)], "yaxis": "y2", "hoverinfo": "skip"},
-            **{"text": [wrapped(cause, 9)], "textposition": "top center", "textfont": {"size": 9}},
-            "marker": {"symbol": "x", "size": 7, "color": style_of(index)[0]},
+            "text": ["✕" + cause.rpartition(" of ")[0]],
+            "textfont": {"size": 10, "color": style_of(index)[0]},
         }
         for index, x, cause in gaps
     ]

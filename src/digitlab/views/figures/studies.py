@@ -17,6 +17,7 @@ from digitlab.views.figures import NEUTRAL, Figure, frame, style_of, wrapped
 from digitlab.views.figures.curves import History, Series
 from digitlab.views.figures.intervals import (
     BARS,
+    GAPS,
     axis_title,
     fit_losses,
     line_of,
@@ -28,7 +29,6 @@ from digitlab.views.figures.intervals import (
 from digitlab.views.findings import Findings
 
 LABEL_LENGTH = 28  # characters in a line
-NO_SURVIVORS = " Where a run diverged or failed, the others are not drawn, as they would flatter."
 MOST_NARROWING = 4  # Any more verdicts would hide each other.
 
 
@@ -169,14 +169,15 @@ def by_droppable_branches(findings: Findings, checkpoint: str) -> Figure:
     layout = frame("Droppable branches", "Test accuracy (%)")
     layout["xaxis"] |= {"dtick": 1, "showgrid": False}
     traces += mark_gaps(layout, gaps)
-    caption = f"At the {checkpoint} checkpoint. {BARS}{NO_SURVIVORS * bool(gaps)}"
+    marks = BARS + GAPS * bool(gaps)
+    caption = f"At the {checkpoint} checkpoint. {marks}"
     return Figure(
         "droppable-branches",
         "Test accuracy by droppable branches",
         caption,
         traces,
         layout,
-        marks=BARS,
+        marks=marks,
     )
 
 
@@ -261,7 +262,8 @@ def sweep(
         on_a_log_axis(layout, [number or 0 for number in numbers.values()])
     else:
         layout["xaxis"] |= {"type": "category", "ticklabeloverflow": "allow"}
-    caption = f"At the {checkpoint} checkpoint. {BARS}{NO_SURVIVORS * bool(gaps)}"
+    marks = BARS + GAPS * bool(gaps)
+    caption = f"At the {checkpoint} checkpoint. {marks}"
     fit_losses(layout, traces, "y", measure)
     traces += mark_gaps(layout, gaps)
     return Figure(
@@ -270,7 +272,7 @@ def sweep(
         caption,
         traces,
         layout,
-        marks=BARS,
+        marks=marks,
     )
 
 

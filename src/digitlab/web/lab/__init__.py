@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import IO, NamedTuple
+from typing import IO, Literal, NamedTuple
 
 import msgspec
 
@@ -20,7 +20,7 @@ from digitlab.running.user_objects import UserObjects
 from digitlab.settings.options import STORED
 from digitlab.store import Store
 from digitlab.studies import catalogue, coursework, resuming
-from digitlab.studies.coursework import Attempt, HandIn
+from digitlab.studies.coursework import Attempt
 from digitlab.studies.criterion import Question
 from digitlab.studies.design.layout import Layout
 from digitlab.studies.record import StudyRuns
@@ -46,20 +46,12 @@ NOT_HERE = "it has been deleted, or was made on another computer. Run trains it 
 Work = Session | Replay
 
 
-class Draft(msgspec.Struct, frozen=True):
-    """What a student has typed into the form that hands their lessons in."""
-
-    student_key: str = ""
-    student: str = ""
-    written: str = ""
-
-
 class Request(msgspec.Struct, frozen=True):
     state: dict[str, str] = {}  # the URL's query: the form's fields and the view
     target: dict[str, str] | None = None  # the state that the visitor acted on, if that was another
     panels: list[str] = []
     subject: str = ""  # what to download, stop or delete, or the new name
-    draft: Draft = Draft()
+    typed: dict[Literal["student", "written"], str] = {}  # into the form that hands lessons in
     picture: Picture | None = None
     frames: tuple[str, int] | None = None  # the player's film, and how many frames it has
 
@@ -99,15 +91,14 @@ class Lab:
             request = msgspec.json.decode(body, type=Request)
             state, notice = request.state, ""
             target = state if request.target is None else request.target
-            if action == "hand-in":
-                draft = self._save_draft(request.draft)
-                filename, content = downloads.hand_in(self._page_state(target), draft)
-                return Reply(content, filename=filename)
             if action == "download":
                 filename, content = downloads.download(request.subject, self._page_state(target))
                 return Reply(content, filename=filename)
             if action == "draft":
-                self._save_draft(request.draft)
+                with self._changing:
+                    coursework.save_draft(
+                        self.store, self._page_state(target).drafts[0], request.typed
+                    )
                 return Reply(b"{}")
             if action == "weigh":
                 return Reply(
@@ -132,6 +123,7 @@ class Lab:
             elif action == "student":
                 with self._changing:
                     coursework.switch_student(self.store, request.subject)
+                state = {name: value for name, value in state.items() if name != "student"}
             elif action == "delete":
                 state, notice = self._delete(request.subject, state)
             elif action != "view":
@@ -170,6 +162,7 @@ class Lab:
             **progress,
             "film": watch.film_update(page, request.frames),
             "panels": {name: panels.render(name, page) for name in request.panels},
+            "student": page.student_key if "whose" in request.panels else None,
             "linked": list(DIFFERING_FIELDS),
             "defaults": dict.fromkeys(FIELDS, "") | dict(self.host.first_experiment),
         }
@@ -230,18 +223,14 @@ class Lab:
             lesson = self.lessons.get(view.lesson)
             if lesson is None or view.guess is None or view.guess >= len(lesson.guesses):
                 raise InputError("make a guess first")
-            page = self._page_state(lesson.fields)
+            page = self._page_state(
+                lesson.fields | {k: state[k] for k in state.keys() & {"student"}}
+            )
             if earlier := page.shelf.attempt(page.student_key, view.lesson, lesson):
                 return earlier.record.id
             self._check_idle()
             attempt = lesson.attempt(view.lesson, lesson.guesses[view.guess].text, page.student_key)
             return self._begin(self._runner(page, attempt))
-
-    def _save_draft(self, draft: Draft) -> HandIn:
-        with self._changing:
-            return coursework.save_draft(
-                self.store, draft.student_key, draft.student, draft.written
-            )
 
     def _check_idle(self) -> None:
         if self.session and self.session.running:

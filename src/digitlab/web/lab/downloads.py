@@ -30,18 +30,15 @@ SHEETS = {"marks": teaching.marks_sheet, "side-by-side": earlier.ticked_sheet}
 SOURCE_SUFFIXES = (".py", ".html", ".css", ".js", ".wgsl", ".c", ".h", ".md", ".jinja", ".toml")
 
 
-def hand_in(page: PageState, draft: coursework.HandIn) -> tuple[str, bytes]:
-    """Return the name and the content of the file that hands a student's lessons in."""
-    made = coursework.hand_in(draft, teaching.done(page, draft.student_key))
-    return f"{_file_name(made.student)}.digitlab", b"".join(packing.bundle_hand_in(made))
-
-
 def download(what: str, page: PageState) -> tuple[str, bytes]:
     """Return the name and the content of a file that the page asks to save."""
     if what == "source":
         return f"digitlab-{VERSION}-source.zip", zipped(source_files())
     if what == "split":
         return "split.json", _split(page)
+    if what == "hand-in":
+        made = coursework.hand_in(page.drafts[0], teaching.done(page))
+        return f"{_file_name(made.student)}.digitlab", b"".join(packing.bundle_hand_in(made))
     if what in SHEETS:
         sheet = SHEETS[what](page)
         return f"{what}.csv", documents.as_csv(sheet.rows, sheet.encoding)

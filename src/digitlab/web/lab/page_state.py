@@ -14,6 +14,7 @@ from digitlab.pictures.filters import Array
 from digitlab.pictures.finding.pieces import NoDigit
 from digitlab.settings.options import STORED
 from digitlab.store import Store
+from digitlab.studies.coursework import HandIn, drafts
 from digitlab.studies.design.layout import Cell
 from digitlab.studies.record import StudyRuns
 from digitlab.web.lab.films import Film
@@ -33,6 +34,7 @@ class View(msgspec.Struct, frozen=True):
     tab: Literal["train", "lessons", "compare", "inspect", "draw"] = "train"
     lesson: str = ""
     guess: Count | None = None
+    student: str | None = None  # the key of the one whom this tab shows, though it is in no link
     id: str = ""  # the open study or run
     run: str = ""  # the run being inspected
     checkpoint: Literal["selected", "final"] = "selected"
@@ -106,9 +108,14 @@ class PageState:
     def shelf(self) -> Shelf:
         return Shelf(self.store)
 
+    @functools.cached_property
+    def drafts(self) -> list[HandIn]:
+        """Every student's draft, beginning with this tab's, which by default is the latest."""
+        return sorted(drafts(self.store), key=lambda each: each.student_key != self.view.student)
+
     @property
     def student_key(self) -> str:
-        return self.shelf.draft.student_key
+        return self.drafts[0].student_key
 
     def fields_for(self, study: StudyRuns) -> dict[str, str] | None:
         """Return the form that repeats a study, if one can. A try at a goal reopens its lesson."""

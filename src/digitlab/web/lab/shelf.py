@@ -9,7 +9,7 @@ from digitlab import wording
 from digitlab.settings.options import STORED
 from digitlab.store import Store
 from digitlab.studies import catalogue
-from digitlab.studies.coursework import drafts, list_hand_ins
+from digitlab.studies.coursework import list_hand_ins
 from digitlab.studies.record import StudyRecord, StudyRuns, list_studies
 from digitlab.studies.side_by_side import shape_of
 from digitlab.training.record import Record
@@ -19,7 +19,6 @@ from digitlab.web.lab.lessons import Lesson
 class Shelf:
     def __init__(self, store: Store) -> None:
         studies, runs = list_studies(store), store.runs()
-        self.draft, *self.other_drafts = drafts(store)  # of the present student, and the others
         self.problems = studies.problems + runs.problems
         self._runs = {run.record.id: run for run in runs.found}
         ids = {study.id for study in studies.found}
@@ -44,14 +43,16 @@ class Shelf:
     def own(self) -> list[Record | StudyRecord]:
         return [record for record in self.records if not record.imported]
 
-    def tries(self, data: str) -> Iterator[StudyRuns]:
+    def tries(self, data: str, student_key: str) -> Iterator[StudyRuns]:
         """Yield the visitor's single runs on the data with this hash, newest first."""
         for record in self.own:
             is_one = isinstance(record, Record) or record.size == 1
             has_ended = record.status in ("completed", "diverged")
             if is_one and has_ended and record.data.sha256 == data:
                 study = self.with_runs(record)
-                if study.run_records() and not (study.record.lesson and study.record.lesson.guess):
+                attempt = study.record.lesson
+                is_a_try = not attempt or (not attempt.guess and attempt.student == student_key)
+                if study.run_records() and is_a_try:
                     yield study
 
     def attempts(self, student_key: str) -> dict[str, list[StudyRecord]]:

@@ -66,15 +66,14 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return (
                 one_on_mnist
                 | {"plan": "single", "seeds": "1", "validation_images": "2000"}
-                | self._question
-                | self.given
+                | self._settings
             )
         lines = "\n".join(self.configurations)
         decided = set_by_every_configuration(lines)
         if "max_seeds" in self.given:
             decided.add("seeds")
         usual = {name: "" if name in decided else text for name, text in USUAL_FIELDS.items()}
-        return usual | self._question | self.given | {"configurations": lines}
+        return usual | self._settings | {"configurations": lines}
 
     @property
     def deciding(self) -> list[str]:
@@ -86,14 +85,14 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         )
 
     @property
-    def _question(self) -> dict[str, str]:
-        """The fields with which its study judges just what decides the lesson, if a study can."""
+    def _settings(self) -> dict[str, str]:
+        """The given settings, with which its study judges what decides the lesson, if it can."""
         names = set(self.deciding)
         test = self.tests.get(names.pop()) if len(names) == 1 else None
         if test is None or test.of_class is not None:
-            return {}
+            return self.given
         question = test.question(self.checkpoint)
-        return {"measure": question.measure, "under": question.under}
+        return {"measure": question.measure} | self.given | {"under": question.under}
 
     @property
     def checkpoint(self) -> str:

@@ -15,45 +15,44 @@ from digitlab.web.lab.lessons.answering import needs_answer, record_answer
 from digitlab.web.lab.page_state import PageState
 
 
-def _attempt(page: PageState, name: str, student_key: str) -> StudyRuns | None:
-    """Return a student's attempt that counts, once all that can be answered have been."""
-    for record in page.shelf.attempts(student_key).get(name, ()):
+def _attempt(page: PageState, name: str) -> StudyRuns | None:
+    """Return the student's attempt that counts, once all that can be answered have been."""
+    for record in page.shelf.attempts(page.student_key).get(name, ()):
         study = page.shelf.with_runs(record)
         # The command line may have resumed it, and knows no lessons.
         if needs_answer(study, page.lessons) and record.id not in page.store.in_training():
             page.host.require_for(study.layout.specs(), record.data)
             record_answer(StudyRuns.read(page.store, record), page.lessons, page.store)
-    return page.shelf.attempt(student_key, name, page.lessons.get(name))
+    return page.shelf.attempt(page.student_key, name, page.lessons.get(name))
 
 
-def done(page: PageState, student_key: str) -> dict[str, Attempt]:
+def done(page: PageState) -> dict[str, Attempt]:
     """Return the attempt that counts for each lesson that has an answer, by its study's ID."""
-    names = dict.fromkeys([*page.lessons, *page.shelf.attempts(student_key)])
-    records = [study.record for name in names if (study := _attempt(page, name, student_key))]
+    names = dict.fromkeys([*page.lessons, *page.shelf.attempts(page.student_key)])
+    records = [study.record for name in names if (study := _attempt(page, name))]
     return {each.id: each.lesson for each in records if each.lesson and each.lesson.answer}
 
 
 def student(page: PageState) -> dict[str, Any] | None:
     """Say whose lessons these are, and offer the others who have worked here."""
-    shelf = page.shelf
     used = [
-        (draft, len(shelf.attempts(draft.student_key)))
-        for draft in (shelf.draft, *shelf.other_drafts)
-        if draft.student.strip() or draft.written.strip() or shelf.attempts(draft.student_key)
+        (draft, len(attempts))
+        for draft in page.drafts
+        if (attempts := page.shelf.attempts(draft.student_key)) or draft.student or draft.written
     ]
-    others = [each for each in used if each[0] is not shelf.draft]
-    return {"draft": shelf.draft, "is_used": used != others, "others": others} if used else None
+    others = [each for each in used if each[0] is not page.drafts[0]]
+    return {"draft": page.drafts[0], "is_used": used != others, "others": others} if used else None
 
 
 def listing(page: PageState) -> dict[str, Any] | None:
-    attempts = {name: _attempt(page, name, page.student_key) for name in page.lessons}
+    attempts = {name: _attempt(page, name) for name in page.lessons}
     taken = {name: study.record for name, study in attempts.items() if study}
     return {"lessons": page.lessons, "taken": taken}
 
 
 def lesson(page: PageState) -> dict[str, Any] | None:
     name, opened = page.view.lesson, page.opened
-    asked, own = page.lessons.get(name), _attempt(page, name, page.student_key) if name else None
+    asked, own = page.lessons.get(name), _attempt(page, name) if name else None
     shown = opened and opened.study.record.lesson
     shown = shown if shown and shown.lesson == name else None
     is_theirs = bool(
@@ -103,7 +102,7 @@ def _following(page: PageState) -> tuple[str, str, str] | None:
 
 
 def handing_in(page: PageState) -> dict[str, Any] | None:
-    attempts, draft = done(page, page.student_key), page.shelf.draft
+    attempts, draft = done(page), page.drafts[0]
     return {"done": len(attempts), "draft": draft} if attempts or draft.written else None
 
 

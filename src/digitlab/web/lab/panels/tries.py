@@ -24,7 +24,7 @@ class Try(NamedTuple):
 
 def values(page: PageState) -> dict[str, Any] | None:
     data = page.opened.study.record.data if page.opened else page.data.info
-    studies = list(islice(page.shelf.tries(data.sha256), SHOWN + 1))
+    studies = list(islice(page.shelf.tries(data.sha256, page.student_key), SHOWN + 1))
     entries = [entry for study in studies for entry in entries_of(study, "selected")]
     if not entries:
         return None

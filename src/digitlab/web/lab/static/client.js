@@ -7,14 +7,14 @@ import { Player } from "./player.js";
  * @typedef {{body: Blob, filename: string | null}} Reply
  * @typedef {(action: string, body: string | FormData | File) => Promise<Reply>} Transport
  * @typedef {{id: string, busy: boolean, stopping: boolean, standing: unknown, ended: number, epochs: number}} Progress
- * @typedef {Progress & {panels: Record<string, string>, defaults: Record<string, string>, linked: string[], notice: string, film: import("./player.js").FilmUpdate}} Drawing
+ * @typedef {Progress & {panels: Record<string, string>, defaults: Record<string, string>, linked: string[], student: string | null, notice: string, film: import("./player.js").FilmUpdate}} Drawing
  */
 
 const POLL_MS = { stopping: 40, unfinished: 40, filming: 100, training: 500, idle: 2000 };
 /** What a page keeps of its state when it opens another study. */
-const PLACE = ["tab", "lesson", "search", "ticked", "earlier"];
-/** Safari refuses to change the address as often as a slider moves. */
-const UNLINKED = ["amount"];
+const PLACE = ["tab", "lesson", "search", "ticked", "earlier", "student"];
+/** Safari refuses to change the address as often as a slider moves, and a link must suit any student. */
+const UNLINKED = ["amount", "student"];
 /** Charts cost the browser far more than gates do, and it shares its cores with the training. */
 const CHART_MS = 1200;
 
@@ -91,7 +91,8 @@ export class Client {
   restore() {
     const state = Object.fromEntries(new URLSearchParams(location.search));
     if (state.id !== this.state.id) this.#wipePad();
-    this.state = { ...state, truth: "" }; // The picture that it was said of is not in the address.
+    const { student } = this.state;
+    this.state = { ...state, ...(student === undefined ? {} : { student }), truth: "" }; // The picture that it was said of is not in the address.
     this.#showTab();
   }
 
@@ -175,6 +176,9 @@ export class Client {
       const drawing = (await this.call(action, { ...request, ...more })).json;
       this.defaults = drawing.defaults;
       this.#linked = drawing.linked;
+      // A tab keeps to the student whom it has shown, whoever takes over in another.
+      if (action === "student") delete this.state.student;
+      if (drawing.student !== null) this.state.student ??= drawing.student;
       if (this.state.id === state.id) this.set(drawing.id ? { id: drawing.id } : {});
       this.#show(drawing, { ...state, id: drawing.id }, !panels);
       return drawing;

@@ -269,7 +269,11 @@ export function start(transport, lab) {
 
   /** Wherever files are dropped, each kind goes to its own place. @param {File[]} files */
   async function takeDropped(files) {
-    if (files.some(isWork)) return takeIn(client, files);
+    if (files.some(isWork))
+      return takeIn(
+        client,
+        files.filter((file) => isWork(file) || !file.name.includes("/")),
+      );
     if (files.length === 1 && isPicture(files[0])) {
       if (client.state.tab !== "draw") await look(client, { tab: "draw" });
       return pad.open(files[0]);
