@@ -47,7 +47,7 @@ def test_an_id_is_no_feature(name, tmp_path):
     values = np.column_stack([RANDOM.permutation(200), VALUES[:, :4]])
     info = own.load(table(tmp_path / "t.csv", [name, *"abcd"], values)).info
     assert info.features == tuple("abcd")
-    assert f"IDs from column 1 ({name})" in info.reading
+    assert info.warnings == (f"Columns left out: {name} (IDs or names).",)
 
 
 def test_whole_numbers_and_truths_are_features_of_their_own_scales(tmp_path):
@@ -140,17 +140,18 @@ def test_starting_weights_answer_alike_on_data_of_another_scale(tmp_path):
         digitlab.train(data=table(tmp_path / "c.csv", list("bacd"), values + 1), start_from=first)
 
 
-def test_a_long_tail_does_not_squeeze_the_bulk_of_a_column():
-    values = np.exp(2 * VALUES[:, None, :6])
-    bulk = np.quantile(numbers.scaled(values, numbers.scaling_for(values)), [0.16, 0.84], axis=0)
-    assert np.ptp(bulk, axis=0).min() > 0.5
+def test_a_stray_value_does_not_squeeze_the_rest_of_its_column():
+    values = VALUES[:, None, :6].copy()
+    values[7] = 99_999
+    rest = np.delete(numbers.scaled(values, numbers.scaling_for(values, ())), 7, axis=0)
+    np.testing.assert_allclose(rest.std(axis=0), 1, atol=0.05)
 
 
 @pytest.mark.parametrize("unknown", [1, 10])
 def test_a_zero_for_unknown_leaves_a_column_of_years_centred(unknown):
     years = RANDOM.integers(2015, 2024, 200) * (np.arange(200) >= unknown)
     values = np.column_stack([VALUES[:, :4], years])[:, None]
-    assert abs(np.median(numbers.scaled(values, numbers.scaling_for(values))[:, 0, 4])) < 5
+    assert abs(np.median(numbers.scaled(values, numbers.scaling_for(values, ()))[:, 0, 4])) < 5
 
 
 def test_a_constant_column_does_not_magnify_rounding():
@@ -208,7 +209,7 @@ def test_words_are_no_labels_by_default_if_the_last_column_could_be(tmp_path):
     )
     with pytest.raises(digitlab.InputError, match="--labels"):
         own.load(path)
-    assert own.load(path, labels="kind").info.features == tuple("abcd")
+    assert own.load(path, labels="kind").info.features == ("sex = f", "sex = m", *"abcd")
 
 
 def test_a_linear_network_learns_a_few_features_by_default():

@@ -12,7 +12,7 @@ from PIL import Image
 from torch import nn
 
 import digitlab
-from digitlab.data import overlap, own
+from digitlab.data import own
 from digitlab.errors import InputError, SettingError
 
 (X, Y), _ = digitlab.mnist()
@@ -54,10 +54,12 @@ def by_hand(run, inputs):
 
 
 @pytest.mark.parametrize("backend", ["native", "reference", "torch"])
-def test_signed_values_reach_the_first_layer_as_they_are(backend):
+def test_signed_values_reach_the_first_layer_as_standard_scores(backend):
     run = digitlab.train(data=(SIGNALS, SIGNS), backend=backend, **SMALL)
     assert run.test.selected.accuracy > 0.95
-    assert np.allclose(run.logits(SIGNALS), by_hand(run, SIGNALS), atol=1e-4)
+    inputs = (SIGNALS - run.data.scaling.offsets) / run.data.scaling.scales
+    assert np.allclose([inputs.mean(), inputs.std()], [0, 1], atol=0.05)
+    assert np.allclose(run.logits(SIGNALS), by_hand(run, inputs), atol=1e-4)
 
 
 def test_features_in_their_own_units_are_scaled_without_losing_a_bit(tmp_path):
@@ -71,7 +73,7 @@ def test_features_in_their_own_units_are_scaled_without_losing_a_bit(tmp_path):
         (np.concatenate([FEATURES[:200], 9 * FEATURES[:200]]), np.tile(SIGNS[:200], 2))
     )
     assert later.info.scaling != run.data.scaling
-    assert np.isin(overlap.hashes_of(later.pool.images, later.info), run.trained_on()).sum() > 100
+    assert np.isin(later.hashes, run.trained_on()).sum() > 100
     with pytest.warns(UserWarning, match="trained on 459 of these 600"):
         run.evaluate(data=(FEATURES, SIGNS))
     with pytest.raises(InputError, match="same units"):

@@ -280,7 +280,7 @@ def test_uploaded_data_is_trained_on_and_its_model_saved(page, server, tmp_path)
     go(page, "Train")
     (tmp_path / "bad.csv").write_text("ImageId,Label\n1,2\n")
     upload("Choose files", tmp_path / "bad.csv")
-    expect(page.locator("#alert")).to_contain_text("bad.csv: its columns hold no pixels")
+    expect(page.locator("#alert")).to_contain_text("bad.csv: no column can be an input")
     expect(page.get_by_label("Class names")).to_have_value("")
     page.watch.errors.clear()  # the browser logs the refusal
 
@@ -310,6 +310,21 @@ def test_an_upload_is_read_again_with_other_options_and_deleted(page, server, tm
     expect(page.locator("#field-data option")).to_have_count(3)
     expect(page.locator("#field-data")).to_have_value("")
     assert digitlab.runs() == []
+
+
+def test_a_table_s_label_is_offered_as_a_choice(page, server, tmp_path):
+    rows = [f"{at / 7:.2f},{at % 2},{'abc'[at % 3]}" for at in range(90)]
+    (tmp_path / "t.csv").write_text("\n".join(["size,sold,<i>shop</i>", *rows]))
+    page.goto(server.url)
+    page.get_by_text("Use your own data").click()
+    with page.expect_file_chooser() as chooser:
+        button(page, "Choose files").click()
+    chooser.value.set_files(tmp_path / "t.csv")
+    expect(page.locator("#label-choice button[value]")).to_contain_text(["sold", "<i>shop</i>"])
+    assert_accessible(page)
+    button(page, "sold").click()
+    expect(page.locator("#data-reading")).to_contain_text("labels from column 2 (sold)")
+    page.watch.errors.clear()  # the browser logs the refusal
 
 
 def test_the_pad_gives_a_file_the_same_input_as_predict(page, server, tmp_path):

@@ -154,7 +154,7 @@ def test_no_step_is_taken_on_the_blank_image_of_a_run_without_its_data(tmp_path)
     digitlab.delete(run.id)
     state = {"id": digitlab.import_file(file).id, "part": "6", "truth": "3", "explain": "picture"}
     shown = ask(lab_that_trains_at_once(), "view", state, panels=["explain"])["panels"]["explain"]
-    assert ("A step needs an image" in shown, "On its way back" in shown) == (True, False)
+    assert ("A step needs one image" in shown, "On its way back" in shown) == (True, False)
 
 
 def test_the_explained_step_is_pytorchs():

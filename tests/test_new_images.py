@@ -144,7 +144,7 @@ def test_new_data_is_scored_in_the_runs_own_classes(tmp_path, command):
     assert "images of data.csv" in command("evaluate", run.id, "--data", path).out
     with pytest.raises(InputError, match="knows no class 0"):
         run.evaluate(data=TEST)
-    with pytest.raises(InputError, match="takes 28 × 28"):
+    with pytest.raises(InputError, match="training images are 28 × 28"):
         run.evaluate(data=(X_TEST[:, ::2], Y_TEST + 1))
 
 

@@ -172,23 +172,25 @@ BROKEN = {
     "line 7, column 300: the cell is empty": edited(7, 300, [""]),
     "line 7: the pixel 300 is above 255": edited(7, 300, ["300"]),
     "line 7: the pixel -1 is negative": edited(7, 300, ["-1"]),
-    "line 7: the pixel nan": edited(7, 300, ["NaN"]),
+    "line 7, column 300: 'nan' is no number": edited(7, 300, ["NaN"]),
     "line 8: its label is missing": edited(8, 1, [""]),
     "line 8: the label 2.5 is no class": edited(8, 1, ["2.5"]),
     "line 8: the label 'about 8' is no number": edited(8, 1, ["about 8"]),
     "line 9: its label is missing": edited(9, 1, ["#DIV/0!"]),
-    "pixels but no labels": PIXELS.to_csv(header=False),
+    "it has no labels; name their file": PIXELS.to_csv(header=False),
     "IDs and not classes": frame(IMAGES, [f"{n}.png" for n in range(60)]).to_csv(index=False),
     "there is one class": frame(IMAGES[:, 6:15, 6:15], LABELS * 0 + 3).to_csv(
         index=False, header=False
     ),
     "line 61: it has": TEXT[:-500],
     "no labels": PIXELS.to_csv(index=False),
-    "hold no pixels": "ImageId,Label\n1,2\n2,0\n",
-    "no rows of pixels": TEXT.splitlines()[0],
+    "no column can be an input": "ImageId,Label\n1,2\n2,0\n",
+    "no rows of data": TEXT.splitlines()[0],
     "two classes or more": frame(IMAGES, LABELS * 0).to_csv(index=False),
     "one class or none": frame(IMAGES, LABELS * 0).to_csv(index=False, header=False),
-    "each could be the label": pd.DataFrame(NOISE).to_csv(index=False, header=False),
+    "each of column 1, .* could be the label": pd.DataFrame(NOISE).to_csv(
+        index=False, header=False
+    ),
     "no square image": TABLE.iloc[:, :700].to_csv(index=False),
     "spelt in two ways, Cat and cat": frame(
         IMAGES, np.array(["cat", "Cat", "dog"])[LABELS % 3]
@@ -249,7 +251,8 @@ SUMMARISED = {
 def test_a_row_that_sums_up_the_others_is_refused_in_either_part(tmp_path, kind):
     line, text = SUMMARISED[kind]
     (tmp_path / "t.csv").write_text(text, "utf-8")
-    for parts in ([tmp_path / "t.csv"], [(IMAGES, LABELS), tmp_path / "t.csv"]):
+    training = IMAGES if len(text) > 60 * 784 else IMAGES[:, 8:20:3, 8:20:3]
+    for parts in ([tmp_path / "t.csv"], [(training, LABELS), tmp_path / "t.csv"]):
         with pytest.raises(InputError, match=f"t.csv, line {line}: .*other rows.*remove it"):
             own.load(*parts)
 
@@ -469,8 +472,8 @@ def test_the_user_can_name_the_labels_column(tmp_path):
         own.load(tmp_path / "t.csv")
     for column in ("a", "A", "2"):
         assert_same(own.load(tmp_path / "t.csv", labels=column))
-    with pytest.raises(InputError, match="neither a file nor one of its columns"):
+    with pytest.raises(InputError, match="no column c for --labels"):
         own.load(tmp_path / "t.csv", labels="c")
     pd.DataFrame(NOISE).to_csv(tmp_path / "t.csv", index=False, header=False)
     data = own.load(tmp_path / "t.csv", labels="17")
-    assert_same(data, own.load((NOISE[:, :16], NOISE[:, 16])))
+    np.testing.assert_equal(data.pool, own.load((NOISE[:, :16], NOISE[:, 16])).pool)

@@ -165,7 +165,7 @@ def test_training_images_make_room_for_validation():
         ({"widths": [20_000, 20_000]}, "widths", "limit is 100,000,000"),
         ({"widths": [9_000], "batch_size": 50_000}, "batch_size", "at most"),
         ({"train_images": 60_000}, "train_images", "1 to 55,000"),
-        ({"validation_images": 60_000}, "validation_images", "1 to 59,999"),
+        ({"validation_images": 60_000}, "validation_images", "0 to 59,999"),
         ({"test_images": 10_001}, "test_images", "1 to 10,000"),
     ],
 )

@@ -77,19 +77,17 @@ def test_a_run_with_a_setting_from_a_later_version_is_listed_but_never_reused_or
     assert quick_study(seeds=1).runs[0].id != run.id
 
 
-@pytest.mark.parametrize("preset", ["sprint", "best"])
-def test_a_study_of_an_earlier_recipe_keeps_it_in_its_command(preset, command):
-    study = quick_study(preset=f"{preset}-0.2", widths=[16], seeds=1)
-    for path in Store().root.glob("*/*/*.json"):
-        as_released = (
-            path.read_text().replace(f"{preset}-0.2", preset).replace('"focus": false,', "")
-        )
-        assert "focus" not in as_released
-        path.write_text(as_released)
+@pytest.mark.parametrize("stored_as", ["sprint", "sprint-0.2"])
+def test_a_study_of_an_earlier_recipe_spells_it_out_in_its_command(stored_as, command):
+    study = quick_study(preset="sprint", focus=False, lr=0.006, widths=[16], seeds=1)
+    path = Store().root / "studies" / study.id / "study.json"
+    document = json.loads(path.read_text().replace('"sprint"', f'"{stored_as}"'))
+    del document["design"]["settings"]["focus"], document["design"]["settings"]["lr"]
+    path.write_text(json.dumps(document))
     opened = digitlab.load(study.id)
+    assert "0.006" in opened.command
     again = command(*shlex.split(opened.command)[1:], "--json").json
     assert [(run["id"], run["reused"]) for run in again["runs"]] == [(study.runs[0].id, True)]
-    assert opened.runs[0].spec.preset == f"{preset}-0.2"
 
 
 def test_a_study_that_the_earlier_search_tuned_repeats_with_its_values(command):

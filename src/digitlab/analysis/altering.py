@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from digitlab.analysis.model import Model, Units
 from digitlab.arrays import Floats, Images
+from digitlab.data import numbers
 from digitlab.data.dataset import Part
 from digitlab.data.pixels import as_floats
 from digitlab.errors import SettingError
@@ -46,12 +47,16 @@ def without_units(model: Model, text: str) -> Model:
 
 
 def shifted(model: Model, part: Part, pixels: int, first: int) -> Images:
-    height, width = model.network.image_shape
-    lines = part.images.reshape(-1, width if width > 1 else height)
+    (height, width), scaling = model.network.image_shape, model.record.data.scaling
+    # Each place of a signal has a scale of its own, which must not move with the values.
+    own = scaling if scaling and len(scaling.offsets) > 1 else None
+    values = numbers.unscaled(part.images, own) if own else part.images
+    lines = values.reshape(-1, width if width > 1 else height)
     moved, kept = np.zeros_like(lines), max(0, lines.shape[1] - abs(pixels))
     to, source = min(max(0, pixels), lines.shape[1]), min(max(0, -pixels), lines.shape[1])
     moved[:, to : to + kept] = lines[:, source : source + kept]
-    return moved.reshape(part.images.shape)
+    images = moved.reshape(values.shape)
+    return numbers.scaled(images, own) if own else images
 
 
 def turned(model: Model, part: Part, degrees: float, first: int) -> Images:

@@ -15,7 +15,6 @@ from digitlab.analysis import altering
 from digitlab.analysis.model import Model
 from digitlab.arrays import Images
 from digitlab.data.dataset import DataInfo, Part
-from digitlab.data.numbers import SMALLEST_PICTURE
 from digitlab.errors import SettingError, suggestion
 from digitlab.settings import kinds
 from digitlab.settings.declaration import Setting
@@ -44,13 +43,13 @@ class Change(NamedTuple):
 
 
 def _needs_pictures(_: object, spec: Spec, data: DataInfo) -> None:
-    if data.is_signal or (data.scaling and min(data.shape[-2:]) < SMALLEST_PICTURE):
-        raise ValueError("needs pictures, and this data has lines of values")
+    if data.is_signal:
+        raise ValueError("needs pictures, and this data has rows of values")
 
 
 def _needs_an_order(_: object, spec: Spec, data: DataInfo) -> None:
-    if data.scaling and len(data.scaling.scales) > 1:
-        raise ValueError("needs pictures or signals, and this data has features of several scales")
+    if data.features or data.given_shape != data.shape:
+        raise ValueError("needs pictures or signals, and this data has named columns")
 
 
 def _at_most(most: float) -> Callable[[float, Spec, DataInfo], None]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from digitlab import wording
-from digitlab.analysis.answers import per_class_accuracy
+from digitlab.analysis.answers import beside_commonest, per_class_accuracy
 from digitlab.analysis.conditions import BRANCHES, Condition
 from digitlab.analysis.measuring import values_of
 from digitlab.analysis.model import Model
@@ -28,9 +28,10 @@ class Evaluation(Score, frozen=True, kw_only=True):
     checkpoint: str
     under: str = ""  # the condition, if there is one
     removed_branches: tuple[int, ...]
+    item: str = "image"  # or row
     per_class_accuracy: dict[str, float | None]
     data: str | None = None  # the new data that was scored, in place of the run's test images
-    notes: tuple[str, ...] = ()  # on what was read and converted
+    notes: tuple[str, ...] = ()  # on what was read and converted, and on uneven classes
     warnings: tuple[str, ...] = ()  # on why the score may mislead
     trained_on: int = 0  # how many of the new images the run has trained on
     unseen: Score | None = None  # on the other images, if there are some of both
@@ -69,12 +70,15 @@ def evaluate(
     }
     names, removed = record.data.class_names, dict(condition.values).get(BRANCHES, ())
     per_class = per_class_accuracy(part.labels, probabilities.argmax(axis=1), len(names))
+    baseline = "" if record.data.bundled else beside_commonest(part.labels, names)
     evaluation = Evaluation(
         run=record.id,
         checkpoint=model.checkpoint,
         under=str(condition),
+        item=record.data.item,
         removed_branches=branch_numbers(BRANCHES, removed, record.spec),
         per_class_accuracy=dict(zip(names, per_class, strict=True)),
+        notes=tuple(filter(None, [*(new.notes if new else ()), baseline])),
         **(_about(model, new, logits) if new else {}),
         **fields,
     )
@@ -83,15 +87,15 @@ def evaluate(
 
 def _about(model: Model, new: LabelledImages, logits: Floats) -> dict[str, Any]:
     """Return the fields of an Evaluation that only new data has."""
-    images, labels = new.part
-    is_seen = overlap.is_among(overlap.hashes_of(images, model.record.data), model.trained_on)
+    labels, is_seen = new.part.labels, overlap.is_among(new.hashes, model.trained_on)
     seen, unseen, warnings = int(is_seen.sum()), None, list(new.doubts)
+    items = f"{model.record.data.item}s"
     if seen == len(labels):
-        warnings.append("The run trained on every one of these images, so this is no test.")
+        warnings.append(f"The run trained on every one of these {items}, so this is no test.")
     elif seen:
         unseen, _ = scoring.score(logits[~is_seen], labels[~is_seen])
         warnings.append(
-            f"The run trained on {seen:,} of these {len(labels):,} images, which flatters the "
+            f"The run trained on {seen:,} of these {len(labels):,} {items}, which flatters the "
             f"score. On the other {unseen.images:,}, its accuracy is {unseen.accuracy:.2%} "
             f"and its loss {wording.loss(unseen.loss)}."
         )
@@ -99,7 +103,6 @@ def _about(model: Model, new: LabelledImages, logits: Floats) -> dict[str, Any]:
         warnings.append("Not all the images that it trained on are known, so these may be some.")
     return {
         "data": new.name,
-        "notes": tuple(new.notes),
         "warnings": tuple(warnings),
         "trained_on": seen,
         "unseen": unseen,

@@ -112,7 +112,9 @@ class Predictor:
             )
         if isinstance(given, Iterable) and not _is_array(given):
             return self.predict(given)
-        return self._read_array(as_array(given, self.data))
+        if self.data.columns and (table := array_source(given, self.data)):
+            return self._read_rows(table, self._blank(), [None] * len(table.pixels))
+        return self._read_array(as_array(given))
 
     def _read_files(self, paths: Sequence[Path]) -> list[Prediction]:
         return [each for path in paths for each in self._read_file(path)]
@@ -161,8 +163,7 @@ class Predictor:
             )
 
     def _read_array(self, array: Array) -> Iterable[Prediction]:
-        kind = array.dtype.kind
-        if kind not in "biuf" or (kind == "f" and not np.isfinite(array).all()):
+        if not np.isfinite(array).all():
             raise InputError("predict takes paths, pictures, or arrays of finite numbers")
         if (source := array_source(array, self.data, self.transpose)) is None:
             if self.data.scaling:

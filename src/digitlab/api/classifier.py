@@ -1,6 +1,7 @@
 """digitlab's training as a scikit-learn estimator."""
 
 import contextlib
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -8,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from digitlab.arrays import Floats, Images
-from digitlab.data import colour, numbers, pixels
-from digitlab.data.dataset import DataInfo, Dataset, Part, Scaling
+from digitlab.data import colour, converting, numbers, pixels
+from digitlab.data.dataset import Column, DataInfo, Dataset, Part, Scaling
 from digitlab.data.readers.formats.arrays import as_stack
-from digitlab.data.readers.source import DataError, Source, shape_of
+from digitlab.data.readers.labels.contents import as_images
+from digitlab.data.readers.source import DataError, ReadOptions, Source
 from digitlab.data.split import with_kept_images
 from digitlab.engines.selection import engine_for
 from digitlab.errors import DigitlabError, SettingError, needs_extra
@@ -19,7 +21,7 @@ from digitlab.running.executors import LocalExecutor
 from digitlab.running.prepare import prepare
 from digitlab.running.trainer import Batch
 from digitlab.settings.options import BACKEND, THREADS
-from digitlab.settings.resolving import enough_epochs, spec_for
+from digitlab.settings.resolving import spec_for
 from digitlab.training import scoring
 from digitlab.training.record import Result
 from digitlab.training.request import RunRequest
@@ -29,17 +31,20 @@ with needs_extra("sklearn", "Classifier"):
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 
-FLOATS_AND_BYTES = [np.float32, np.float64, np.uint8]
+ANY_CELLS = {"dtype": None, "ensure_all_finite": "allow-nan"}
+NO_LABELS = ReadOptions(needs_labels=False, labels_come_apart=True)
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A fully connected network. It stores nothing, and takes images or any numeric features.
+    """A fully connected network. It stores nothing, and takes images or a table's rows.
 
-    Each parameter is a setting of `digitlab.train`, and None is the preset's value. The epoch is
-    selected by loss, since a few validation rows tie on accuracy. By default, a small set
-    gets more epochs than the preset has, and up to 32 features get Glorot's weights and a rate
-    of 0.003.
+    Each parameter is a setting of `digitlab.train`, and None is the value that `train` would take.
+    Gaps are filled, and a DataFrame's columns of words become inputs.
     """
+
+    columns_: tuple[Column, ...] = ()
+    low_: Any  # the values that become 0: one for pixels, or else an array
+    span_: Any  # and their distances to those that become 1
 
     def __init__(
         self,
@@ -72,7 +77,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         keep: Mapping[Any, float] | str | None = None,
         train_images: int | None = None,
         validation_images: int | None = None,
-        select: str = "loss",
+        select: str | None = None,
         calibrate: bool | None = None,
         backend: str = "auto",
         threads: int | None = None,
@@ -82,17 +87,21 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         for name in given.keys() - {"self"}:
             setattr(self, name, given[name])
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Train on the rows, of which by default a tenth validates."""
-        rows, shape = _as_rows(X)
-        rows, y = validate_data(self, rows, y, dtype=FLOATS_AND_BYTES, ensure_min_samples=2)
+        _, y = validate_data(self, _as_rows(X), y, ensure_min_samples=2, **ANY_CELLS)
         check_classification_targets(y)
         self.classes_, labels = np.unique(np.asarray(y), return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("there is only one class to learn")
-        shape = shape or _square_or_line(rows)
-        self.low_, self.span_ = _range_of(rows.reshape(-1, *shape))
-        request = self._request(Part(self._inputs(rows), labels.astype(np.int32)), shape)
+        images, fields = self._described(as_images("X", X, NO_LABELS))
+        pool = Part(images.reshape(len(images), -1), labels.astype(np.int32))
+        request = self._request(pool, images.shape[1:], fields)
         executor = LocalExecutor(threads=self.threads and THREADS.parse(self.threads))
         *_, (_, result, _, _) = Batch([request], executor).run()
         assert isinstance(result, Result)
@@ -102,18 +111,42 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.history_ = result.record.history
         return self
 
+    def _described(self, source: Source) -> tuple[Images, dict[str, Any]]:
+        """Decide how values become inputs, and return these inputs with DataInfo's fields."""
+        with contextlib.suppress(DataError):  # Pixels with a stray among them are numbers too.
+            if converting.are_pixels(source):
+                black, white = pixels.pixel_range(source)
+                self.columns_, self.low_, self.span_ = (), black, white - black
+                images = pixels.as_inputs(source.pixels, (black, white))
+                return images, {"centre": colour.centre_of(images)}
+        images, fields = converting.number_inputs(source)
+        self.columns_, scaling = fields["columns"], fields["scaling"]
+        self.low_, self.span_ = np.array(scaling.offsets), np.array(scaling.scales)
+        for column in (each for each in self.columns_ if not each.is_used):
+            reason = column.left_out or "the name of a label"
+            warnings.warn(f"The column {column.name} is left out: {reason}.", stacklevel=3)
+        return images, fields
+
     def predict_proba(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        rows = validate_data(self, _as_rows(X)[0], dtype=FLOATS_AND_BYTES, reset=False)
+        rows = validate_data(self, _as_rows(X), reset=False, **ANY_CELLS)
+        if self.columns_:
+            given = X if hasattr(X, "columns") else rows
+            rows = as_images("X", given, NO_LABELS._replace(columns=self.columns_)).pixels
+        rows = numbers.coded(rows, self.columns_).reshape(len(rows), -1)
+        pixels.finite_ends(Source("X", rows[:, None]))
+        if np.ndim(self.span_):
+            inputs = numbers.scaled(rows, Scaling(tuple(self.low_), tuple(self.span_)))
+        else:
+            inputs = pixels.as_inputs(rows, (self.low_, self.low_ + self.span_))
         engine, gains = engine_for(self.network_, self.weights_), self.network_.gains_without()
-        return scoring.probabilities(engine.logits(self._inputs(rows), gains))
+        return scoring.probabilities(engine.logits(inputs, gains))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         answers = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[answers])
 
-    def _request(self, pool: Part, shape: tuple[int, ...]) -> RunRequest:
-        is_scaled = bool(np.ndim(self.span_))
+    def _request(self, pool: Part, shape: tuple[int, ...], fields: dict[str, Any]) -> RunRequest:
         info = DataInfo(
             name="arrays",
             sha256="",
@@ -121,49 +154,24 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             width=shape[-1],
             channels=shape[0] if len(shape) == 3 else 1,
             floats=pool.images.dtype != np.uint8,
-            scaling=Scaling() if is_scaled else None,
-            centre=0.0 if is_scaled else colour.centre_of(pool.images.reshape(-1, *shape)),
             class_names=tuple(map(str, self.classes_)),
             pool_images=len(pool.labels),
             test_images=1,
             bundled=False,
+            **fields,
         )
         settings = self.get_params()
         backend, _ = BACKEND.parse(settings.pop("backend")), settings.pop("threads")
         spec = spec_for(settings, info.size)
         if spec.code:
             raise SettingError("optimizer", "must be built in; for your own, use digitlab.train")
-        if self.epochs is None and not spec.steps:
-            spec = spec.changed(epochs=enough_epochs(spec))
         # The loop ends in a test, whose score is of no use here.
         data = Dataset(info, pool, pool.take(np.arange(1)))
         return prepare(with_kept_images(data, spec), data, backend)
 
-    def _inputs(self, rows: NDArray[Any]) -> Images:
-        if np.ndim(self.span_):
-            return numbers.scaled(rows, Scaling(tuple(self.low_), tuple(self.span_)))
-        return pixels.as_inputs(rows, (self.low_, self.low_ + self.span_))
 
-
-def _as_rows(given: Any) -> tuple[Any, tuple[int, ...] | None]:
-    """Flatten a stack of images into rows, and return the shape that they had."""
+def _as_rows(given: Any) -> Any:
+    """Flatten a stack of images into rows."""
     if getattr(given, "ndim", None) not in (3, 4):
-        return given, None
-    images = as_stack("X", np.asarray(given)).pixels
-    return images.reshape(len(images), -1), images.shape[1:]
-
-
-def _square_or_line(rows: NDArray[Any]) -> tuple[int, int]:
-    square = shape_of(rows.shape[1], None)
-    is_square = square and numbers.were_pictures(rows.reshape(-1, *square))
-    return square if square and is_square else (1, rows.shape[1])
-
-
-def _range_of(images: NDArray[Any]) -> tuple[Any, Any]:
-    """Return the values that become 0, and their distances to those that become 1."""
-    with contextlib.suppress(DataError):  # Pixels with a stray among them are numbers too.
-        if numbers.are_pixels(images):
-            black, white = pixels.pixel_range(Source("X", images))
-            return black, white - black
-    scaling = numbers.scaling_for(images)
-    return np.array(scaling.offsets), np.array(scaling.scales)
+        return given
+    return as_stack("X", np.asarray(given)).pixels.reshape(len(given), -1)

@@ -18,7 +18,12 @@ def better_reader(store: Store) -> StoredRun | None:
 def _may_read(run: StoredRun) -> bool:
     """Whether a run may read unasked. Without upstrokes, it would take a European 1 for a 7."""
     record = run.record
-    is_usable = record.test and record.data.bundled and run.is_self_contained
+    is_usable = (
+        record.test
+        and record.data.bundled
+        and record.spec.validation_images
+        and run.is_self_contained
+    )
     return bool(is_usable and record.spec.upstrokes and not record.imported)
 
 

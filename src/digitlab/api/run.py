@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 
 from digitlab.analysis.conditions import BRANCHES, Condition, conditions_in, every_removal
 from digitlab.analysis.evaluation import evaluate
+from digitlab.analysis.importance import Importance, importances
 from digitlab.analysis.model import Model, ready_model
 from digitlab.analysis.prediction import Prediction, Predictor
 from digitlab.api.settings import Code, Under
 from digitlab.api.sharing import Shareable
 from digitlab.api.sheets import Evaluations
 from digitlab.arrays import Floats
-from digitlab.data.dataset import Scaling
 from digitlab.data.new_images import exact_inputs, labelled_images
 from digitlab.errors import SettingError
 from digitlab.exports import documents
@@ -120,19 +120,21 @@ class Run(StoredRun, Shareable):
         model = ready_model(*self.at_checkpoint(checkpoint))
         return model.activations(exact_inputs(images, self.record.data))
 
+    def importances(self, checkpoint: str = "selected") -> list[Importance]:
+        """Rank a table's columns by the fall in validation accuracy when each is shuffled."""
+        return importances(ready_model(*self.at_checkpoint(checkpoint)))
+
     def module(self, checkpoint: str = "selected") -> "nn.Module":
         """Return a new PyTorch module that maps (batch, channels, height, width) to logits.
 
-        It takes pixels from 0 to 1, and other numbers as the training data had them.
+        It takes pixels from 0 to 1, and other numbers as the training data had them. A table's row
+        has a value for each used column: NaN for a gap, and for a word its place in the record.
         """
-        module, scaling = (
-            Model.of(*self.at_checkpoint(checkpoint)).module(),
-            self.record.data.scaling,
-        )
-        if scaling and scaling != Scaling():
-            from digitlab.engines.pytorch.modules import scale_inputs
+        module = Model.of(*self.at_checkpoint(checkpoint)).module()
+        if self.record.data.scaling:
+            from digitlab.engines.pytorch.modules import take_values
 
-            scale_inputs(module, scaling)
+            take_values(module, self.record.data)
         return module
 
     def evaluate(

@@ -59,6 +59,7 @@ class DataOptions(TypedDict, total=False):
     test_data: PathLike | tuple[Any, Any]
     labels: PathLike | int
     test_labels: PathLike | int
+    ignore: Sequence[str | int] | str
     class_names: PathLike | Sequence[str] | Mapping[Any, str]
     image_size: tuple[int, int] | str
     transpose: bool

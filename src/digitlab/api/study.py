@@ -19,6 +19,7 @@ from digitlab.store import Store
 from digitlab.studies.asking import asked_again
 from digitlab.studies.catalogue import as_it_stands
 from digitlab.studies.record import Results, StudyRecord, StudyRuns
+from digitlab.studies.repeating import command_for
 from digitlab.studies.stats.summary import Comparison, ConfigurationSummary
 from digitlab.studies.tuning import Tuning
 from digitlab.training.record import Status
@@ -35,7 +36,6 @@ class Study(StudyRuns, Shareable):
     name: str | None
     created: datetime
     status: Status
-    command: str
     configurations: list[ConfigurationSummary]
     comparisons: list[Comparison]
     verdicts: list[Verdict]
@@ -104,20 +104,20 @@ class Study(StudyRuns, Shareable):
         """A paragraph from which a reader could repeat the study."""
         return methods_of(for_others(self))
 
+    @property
+    def command(self) -> str:
+        """The command that repeats the study."""
+        return command_for(self.record)
+
     def __getattr__(self, name: str) -> Any:
         if name in Findings.__struct_fields__:
             return getattr(self.summary, name)
-        if name in (*StudyRecord.__struct_fields__, "command"):
+        if name in StudyRecord.__struct_fields__:
             return getattr(self.record, name)
         raise AttributeError(f"a study has no {name!r}")
 
     def __dir__(self) -> list[str]:
-        return [
-            *super().__dir__(),
-            *Findings.__struct_fields__,
-            *StudyRecord.__struct_fields__,
-            "command",
-        ]
+        return [*super().__dir__(), *Findings.__struct_fields__, *StudyRecord.__struct_fields__]
 
     def __repr__(self) -> str:
         title = self.record.name or self.record.design.plan

@@ -1,5 +1,7 @@
 """Shows in the terminal how a run or a study is getting on."""
 
+import math
+
 from digitlab.api.run import Run
 from digitlab.api.verbs import StudyEvent, TrainingEvent
 from digitlab.cli.console import note, print_json
@@ -37,7 +39,8 @@ class Follower:
                 self._bar.show(event.step / event.steps, self._caption)
             case Epoch():
                 accuracy = f"validation accuracy {event.validation_accuracy:.2%}"
-                self._caption = f"epoch {event.epoch:.4g}: {accuracy}"
+                is_scored = not math.isnan(event.validation_accuracy)
+                self._caption = f"epoch {event.epoch:.4g}" + f": {accuracy}" * is_scored
             case Update():
                 self._ended += event.is_last
                 self._bar.show(event.fraction, f"{event.stage}: {counted(self._ended, 'run')} done")

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from digitlab.analysis.importance import importances
+from digitlab.analysis.model import Model
 from digitlab.api.sheets import Evaluations
 from digitlab.cli.console import note, print_table, say
 from digitlab.cli.preview import print_preview
@@ -44,8 +46,14 @@ def print_summary(run: StoredRun) -> None:
         )
         line = f"Test accuracy {accuracy}, loss {loss}{when}"
         say(line, "bold" if checkpoint == "selected" else "")
+    if baseline := tables.commonest_class(run):
+        say(baseline)
     if record.test and (error := record.test.selected.calibration_error) is not None:
         say(f"Calibration error {error:.4f}: the mean gap between confidence and accuracy", "dim")
+    is_ranked = record.test and record.data.features and run.is_self_contained
+    if ranked := is_ranked and importances(Model.of(run)):
+        say()
+        print_view(tables.ranking(ranked, 5))
     for warning in filter(None, [record.message, *record.warnings]):
         say(warning, "yellow")
     print_traceback(record.traceback)
@@ -87,6 +95,6 @@ def print_evaluations(evaluations: Evaluations) -> None:
         classes = first.per_class_accuracy.items()
         print_table(
             ("Class", "Accuracy"),
-            [(c, "no images" if a is None else f"{a:.2%}") for c, a in classes],
+            [(c, "not tested" if a is None else f"{a:.2%}") for c, a in classes],
             "<>",
         )

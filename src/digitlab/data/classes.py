@@ -8,18 +8,13 @@ import numpy as np
 
 from digitlab import wording
 from digitlab.arrays import Indices
-from digitlab.data.files import ESCAPED_BYTE, natural_order, printable
+from digitlab.data.files import ESCAPED_BYTE, natural_order, plain_text, printable
 from digitlab.data.readers.formats.table import number
 from digitlab.data.readers.source import DataError, Source
 
 MAX_CLASSES = 5_000
 MISSING = re.compile(r"|nan|NaN|NA|N/A|n/a|NULL|null|<NA>|#[A-Z/0]+[!?]?")
 NO_LABEL = "-1"  # Hugging Face and scikit-learn mark an unlabelled image so.
-
-
-def plain_text(text: str) -> str:
-    """Normalise accents and spaces, so that texts which look alike are equal."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def is_labelled(source: Source) -> bool:
@@ -46,11 +41,10 @@ def without_unlabelled(source: Source) -> Source:
         return source
     rest = source.take(np.flatnonzero(is_kept).tolist())
     count = wording.counted(len(source.pixels) - len(rest.pixels), "image")
-    rest.warnings = [
-        *source.warnings,
+    rest.warnings.append(
         f"Left out {count} of {source.short_name} with the label -1, which means unlabelled "
-        "unless the class names include one for it.",
-    ]
+        "unless the class names include one for it."
+    )
     return rest
 
 
@@ -149,6 +143,6 @@ def distinct_labels(source: Source) -> tuple[list[str], Indices]:
         if not worded.any() and not (number(text) or 0.0).is_integer():
             raise DataError(
                 source.place_of_label(index),
-                f"the label {text} is no class; use whole numbers or names",
+                f"the label {text} is no class but a quantity; use whole numbers or names",
             )
     return texts if worded.any() else [str(int(number(text) or 0)) for text in texts], inverse

@@ -1,30 +1,62 @@
 """Decides how a data set's values become a model's inputs, and converts new ones alike."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from digitlab.arrays import Images, Indices
 from digitlab.data import colour, numbers, pixels
-from digitlab.data.dataset import DataInfo, Scaling
+from digitlab.data.dataset import Column, DataInfo
 from digitlab.data.readers.source import DataError, Source
 
 MOST_STRAYS = 0.2  # A larger share of bright images is taken for a part of the data.
+LEAST_BACKGROUND = 0.2  # the share of the values that are black, in marks on a plain background
 FAR = 3  # times the training inputs' range, beyond either end of it
 
 
-def training_inputs(
+def are_pixels(source: Source) -> bool:
+    """Whether these are pictures of shades: bytes, on a usual scale, or on a plain background."""
+    values = source.pixels
+    if 1 in values.shape[-2:]:
+        return False
+    if values.dtype in (np.uint8, np.bool_):
+        return True
+    sample = np.nan_to_num(numbers.sample(values))
+    low, high = np.quantile(sample, [0.005, 0.995])
+    darkest = np.median(sample.reshape(len(sample), -1).min(axis=1))
+    fills_a_scale = any(
+        black <= low < white / 2 < high <= white for black, white in pixels.FIXED_RANGES
+    )
+    return fills_a_scale or bool(np.mean(sample == darkest) > LEAST_BACKGROUND)
+
+
+def number_inputs(
+    train: Source, rows: Indices | slice = slice(None)
+) -> tuple[Images, dict[str, Any]]:
+    """Convert numbers, and return them with the fields of DataInfo that say how.
+
+    Only these `rows` decide how, since the others will test.
+    """
+    columns = numbers.with_medians(train.columns, train.pixels[rows])
+    coded = _coded(train, columns)
+    scaling = numbers.scaling_for(coded[rows], columns)
+    inputs = numbers.scaled(coded, scaling)
+    usual = numbers.without_outliers(numbers.sample(inputs))
+    ends = float(usual.min()), float(usual.max())
+    return inputs, {"columns": columns, "scaling": scaling, "pixel_range": ends}
+
+
+def _coded(source: Source, columns: tuple[Column, ...]) -> Images:
+    coded = replace(source, pixels=numbers.coded(source.pixels, columns))
+    pixels.finite_ends(coded)
+    return coded.pixels
+
+
+def pixel_inputs(
     train: Source, labels: Indices, grey: bool | None
 ) -> tuple[Images, dict[str, Any]]:
-    """Convert the training part, and return it with the fields of DataInfo that say how."""
-    pixels.finite_ends(train)
-    if train.features or not numbers.are_pixels(train.pixels):
-        train.pixels = colour.as_grey(train.pixels) if grey else train.pixels
-        scaling = numbers.scaling_for(train.pixels)
-        images = numbers.scaled(train.pixels, scaling)
-        usual, names = numbers.usual_range(images), train.features[: numbers.MOST_SCALES + 1]
-        features = names if len(names) <= numbers.MOST_SCALES else ()
-        return images, {"scaling": scaling, "pixel_range": usual, "features": features}
+    """Convert pixels, and return them with the fields of DataInfo that say how."""
     levels = pixels.pixel_range(train)
     _check_no_stray_sets_scale(train, levels)
     if train.pixels.ndim == 4 and (reason := _why_grey(train, labels, levels, grey)):
@@ -82,19 +114,15 @@ def as_trained(
     source: Source, data: DataInfo, *, exactly: bool = False, slack: float = pixels.EXACTLY
 ) -> Images:
     """Convert new images as the training part was, and warn in the source of any conversion."""
-    source.order_as(data.features)
-    if source.pixels.shape[-2:] != (data.height, data.width):
-        found = "{} × {}".format(*source.pixels.shape[-2:])
-        problem = f"its images are {found}, but the run takes {data.height} × {data.width}"
-        raise DataError(source.name, problem)
+    source.check_size(data.given_shape[-2:])
     if source.pixels.ndim != 1 + len(data.shape):
         is_grey = data.channels == 1
         source.pixels = (colour.as_grey if is_grey else colour.as_colour)(source.pixels)
         source.notes.append("colour turned to grey" if is_grey else "grey turned to three channels")
     if not data.scaling:
         return pixels.as_trained(source, data, exactly=exactly, slack=slack)
-    pixels.finite_ends(source)
-    images, (low, high) = numbers.scaled(source.pixels, data.scaling), data.pixel_range
+    images = numbers.scaled(_coded(source, data.columns), data.scaling)
+    low, high = data.pixel_range
     is_far = np.abs(images - (low + high) / 2) > (FAR + 0.5) * (high - low)
     if (
         not exactly
@@ -104,13 +132,3 @@ def as_trained(
         problem = "its values lie far outside the training part's"
         raise DataError(source.name, f"{problem}; give them in the same units, scaled alike")
     return images
-
-
-def scale_in_words(data: DataInfo) -> str:
-    low, high = data.pixel_range
-    if data.scaling is None:
-        return f"pixels from {low:g} to {high:g}" + (", kept unrounded" if data.floats else "")
-    if data.scaling == Scaling():
-        return f"numbers taken as they are, mostly from {low:.3g} to {high:.3g}"
-    how = "all alike" if len(data.scaling.scales) == 1 else "column by column"
-    return f"numbers brought near a spread of 1, {how}"

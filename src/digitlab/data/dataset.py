@@ -3,13 +3,15 @@
 import functools
 import hashlib
 import math
+import re
 import string
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from digitlab.arrays import Flags, Images, Indices, sha256
 from digitlab.model.network import Network
@@ -34,6 +36,48 @@ class Scaling(msgspec.Struct, frozen=True):
 
     offsets: tuple[float, ...] = (0.0,)
     scales: tuple[float, ...] = (1.0,)
+
+
+class Column(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A column of the training table: the label, one that was left out, words or numbers."""
+
+    name: str  # "column 3", if the table gave none
+    is_label: bool = False
+    left_out: str = ""  # the reason, if it is
+    words: tuple[str, ...] = ()  # Each has an input, and is passed as its place here.
+    median: float | None = None  # of numbers, which fills their gaps; version 0.3 kept none
+    marks_gaps: bool = False  # whether a second input is 1 where a number is missing
+
+    @property
+    def is_used(self) -> bool:
+        return not (self.is_label or self.left_out)
+
+
+class Coding(NamedTuple):
+    """How the used columns' values become inputs, with an entry for each input.
+
+    An input takes its source's value, or its fill where that is NaN. If it has a code, and not
+    NaN, it then becomes 1 where it equals the code, and otherwise 0.
+    """
+
+    names: tuple[str, ...]
+    sources: tuple[int, ...]
+    fills: tuple[float, ...]
+    codes: tuple[float, ...]
+
+    @classmethod
+    def of(cls, columns: Iterable[Column]) -> "Coding":
+        inputs: list[tuple[str, int, float, float]] = []
+        for at, column in enumerate(each for each in columns if each.is_used):
+            name, fill = column.name, math.nan if column.median is None else column.median
+            words = [(f"{name} = {w}", at, -1, code) for code, w in enumerate(column.words)]
+            inputs += words or [(name, at, fill, math.nan)]
+            inputs += [(f"{name} is missing", at, math.inf, math.inf)] * column.marks_gaps
+        return cls(*zip(*inputs, strict=True))
+
+
+def are_named(columns: Iterable[Column]) -> bool:
+    return not all(re.fullmatch(r"column \d+", each.name) for each in columns)
 
 
 class Withheld(msgspec.Struct, frozen=True):
@@ -73,7 +117,9 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     centre: float = 0.0  # what a built-in network takes from each colour value
     floats: bool = False  # whether the training images are float32, and not bytes
     scaling: Scaling | None = None  # if they are numbers, and not pixels
-    features: tuple[str, ...] = ()  # their names, by which new tables are put in order
+    standard_scores: bool = False  # Version 0.3 scaled numbers by powers of two instead.
+    columns: tuple[Column, ...] = ()  # if those came as the rows of a table or an array
+    has_copies: bool = False  # whether some rows are identical, and a split keeps those together
     unrounded: bool = False  # Version 0.2 rounded all values to bytes, and so its runs still do.
     labels: tuple[str, ...] = ()  # each class's label in the files, if it was given another name
     pixel_range: tuple[float, float] = (0, 255)  # black and white in the files; or the usual inputs
@@ -93,13 +139,34 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def reuse_key(self) -> tuple[object, ...]:
         """What must match for a run to be reused: the images, and how their files were read."""
-        reading = self.pixel_range, self.inverted, self.transposed, self.features
+        reading = self.pixel_range, self.inverted, self.transposed, self.features, self.has_copies
         return self.sha256, *reading, self.withheld
 
     @property
     def shape(self) -> tuple[int, ...]:
         """One image's shape, which in colour begins with its channels."""
         return (self.channels, self.height, self.width)[self.channels == 1 :]
+
+    @property
+    def used_columns(self) -> list[Column]:
+        return [each for each in self.columns if each.is_used]
+
+    @property
+    def given_shape(self) -> tuple[int, ...]:
+        """The shape in which one image is given to the model. A row has a value for each column."""
+        return (1, len(self.used_columns)) if self.columns else self.shape
+
+    @property
+    def needs_float64(self) -> bool:
+        """Whether float32 would blur some numbers, such as timestamps, before they are centred."""
+        offsets, scales, *_ = self.input_scale
+        return bool((np.abs(offsets) > 1024 * np.array(scales)).any())
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The inputs' names, unless they are the nameless numbers of an array or a signal."""
+        has_names = are_named(self.columns) or any(each.words for each in self.columns)
+        return Coding.of(self.columns).names if has_names else ()
 
     @property
     def is_signal(self) -> bool:
@@ -113,6 +180,11 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
         return InputScale(offsets, scales, self.scaling is None, self.features)
 
     @property
+    def item(self) -> str:
+        """The word for one example."""
+        return "row" if self.is_signal else "image"
+
+    @property
     def noun(self) -> str:
         """The word for one of an image's inputs."""
         return "value" if self.scaling or self.channels > 1 else "pixel"
@@ -121,6 +193,11 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     def rounds(self) -> bool:
         """Whether new values are rounded to bytes, as the training images were."""
         return not (self.bundled or self.unrounded)
+
+    @property
+    def was_read_otherwise(self) -> bool:
+        """Whether an earlier version converted its files in a way that today's would not."""
+        return self.rounds or (self.scaling is not None and not self.standard_scores)
 
     @property
     def has_digits(self) -> bool:
@@ -170,7 +247,7 @@ class Part(NamedTuple):
     images: Images  # (count, channels * height * width)
     labels: Indices  # (count,), int32
 
-    def take(self, indices: Indices) -> "Part":
+    def take(self, indices: Indices | slice) -> "Part":
         return Part(self.images[indices], self.labels[indices])
 
 
@@ -179,10 +256,12 @@ class Dataset:
     info: DataInfo
     pool: Part
     test: Part
+    # Scaled numbers no longer tell which rows they were. These do, for the pool and then the test.
+    hashes: NDArray[np.uint64] | None = None
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Dataset, (self.info, self.pool, self.test)
+        return Dataset, (self.info, self.pool, self.test, self.hashes)
 
 
 def once_per_dataset(function: Function) -> Function:
@@ -200,5 +279,6 @@ def once_per_dataset(function: Function) -> Function:
 def identity(info: DataInfo, pool: Part, test: Part) -> str:
     """Return the SHA-256 by which a user's data set is known."""
     facts = [sha256(*pool), sha256(*test), info.height, info.width, info.class_names]
-    more = [info.scaling] if info.scaling else []
+    more: list[object] = [info.scaling] if info.scaling else []
+    more += [each for each in info.columns if each != Column(each.name)]
     return hashlib.sha256(msgspec.json.encode([*facts, info.preparation, *more])).hexdigest()

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -17,6 +18,11 @@ ESCAPED_BYTE = re.compile(r"\\x[0-9a-f]{2}")
 def printable(name: str) -> str:
     """Return a name that can be shown and saved, with bytes that were not UTF-8 as escapes."""
     return UNDECODED_BYTE.sub(lambda byte: f"\\x{ord(byte[0]) & 0xFF:02x}", name)
+
+
+def plain_text(text: str) -> str:
+    """Normalise accents and spaces, so that texts which look alike are equal."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def is_hidden(name: str) -> bool:

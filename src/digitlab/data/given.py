@@ -39,13 +39,14 @@ def parts_of(setting: str, data: Any, options: ReadOptions) -> Parts:
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise SettingError(setting, "must be a path, or a pair of arrays: (images, labels)")
     if all(isinstance(half, tuple) and len(half) == 2 for half in data):  # Keras loads them so.
-        return Parts(_source(setting, data[0], options), _source("test_data", data[1], options))
+        train = _source(setting, data[0], options)
+        return Parts(train, _source("test_data", data[1], options.like(train)))
     return Parts(_source(setting, data, options))
 
 
 def _source(name: str, pair: Any, options: ReadOptions) -> Source:
-    source = as_images(name, pair[0], options)
-    if source.labels is not None:
+    source = as_images(name, pair[0], options._replace(labels_come_apart=True))
+    if source.labels is not None and not source.columns:
         problem = "its rows are one longer than an image, as if a label were in them"
         raise DataError(name, f"{problem}; remove that column, or give the image size")
     attach(source, as_labels(name, pair[1]))
@@ -57,12 +58,10 @@ def _source(name: str, pair: Any, options: ReadOptions) -> Source:
 def check_usable(source: Source, fewest: int, option: str = "--labels") -> None:
     if not is_labelled(source):
         remedy = f"name their file with {option}, or use it with predict"
-        raise DataError(source.name, f"it has pixels but no labels; {remedy}")
+        raise DataError(source.name, f"it has no labels; {remedy}")
     if len(source.pixels) < fewest or not source.pixels.size:
-        found = wording.counted(len(source.pixels), "image")
-        raise DataError(
-            source.name, f"it has {found}, and at least {fewest} with pixels are needed"
-        )
+        found = wording.counted(len(source.pixels), "row" if source.columns else "image")
+        raise DataError(source.name, f"it has {found}, and needs {fewest} that are not empty")
 
 
 def unused(parts: Parts, *read_apart: Path | None) -> list[str]:

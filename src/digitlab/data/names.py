@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from digitlab import wording
-from digitlab.data.classes import NO_LABEL, plain_text
-from digitlab.data.files import printable
+from digitlab.data.classes import NO_LABEL
+from digitlab.data.files import plain_text, printable
 from digitlab.data.readers.formats.table import number
 from digitlab.errors import SettingError
 

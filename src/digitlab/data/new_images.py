@@ -12,12 +12,12 @@ import numpy as np
 
 from digitlab import wording
 from digitlab.arrays import Images, Indices, Pixels
-from digitlab.data import converting, pixels, readers
+from digitlab.data import converting, overlap, pixels, readers
 from digitlab.data.classes import NO_LABEL, can_test, distinct_labels, without_unlabelled
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
 from digitlab.data.readers.labels.contents import as_images
-from digitlab.data.readers.source import DataError, ReadOptions, Source, column_names
+from digitlab.data.readers.source import DataError, ReadOptions, Source
 from digitlab.errors import InputError
 from digitlab.pictures.filters import Array
 from digitlab.pictures.prepare import colour_input, network_input, resized
@@ -32,6 +32,7 @@ class LabelledImages(NamedTuple):
     part: Part
     notes: list[str]  # on what was read and converted
     doubts: list[str]  # on what looks odd, and was left as it is
+    hashes: overlap.ImageHashes
 
 
 def input_for(picture: Array, data: DataInfo, *, prepare: bool = True) -> Pixels:
@@ -80,7 +81,7 @@ def _read_options(data: DataInfo, transpose: bool | None, *, prepares: bool = Tr
         shape=shape,
         transpose=transpose,
         colours_last=colours_last,
-        features=data.features,
+        columns=data.columns,
         prepare=prepare,
     )
 
@@ -94,16 +95,28 @@ def rows_in(path: Path, data: DataInfo, transpose: bool | None) -> Source:
     return source
 
 
-def array_source(array: Array, data: DataInfo, transpose: bool | None = None) -> Source | None:
-    """Read an array as images of the model's own size, or return None if it holds none such."""
-    options = _read_options(data, transpose)
+def array_source(given: Any, data: DataInfo, transpose: bool | None = None) -> Source | None:
+    """Read an array as the model's own kind of input, or return None if it holds other pictures."""
+    options = _read_options(data, transpose)._replace(needs_labels=False)
     assert options.stored_shape
-    if (images := _as_stack(array, options.stored_shape, data.channels)) is None:
+    if data.columns:
+        return as_images("the table", _as_rows(given), options)
+    if (images := _as_stack(as_array(given), options.stored_shape, data.channels)) is None:
         return None
     source = as_images("the array", images, options)
     if options.transpose:
         source.transpose()
     return source
+
+
+def _as_rows(given: Any) -> Any:
+    """Return a DataFrame or an array of two axes, also for a single row."""
+    if hasattr(given, "to_frame"):
+        return given.to_frame().T
+    if hasattr(given, "columns"):
+        return given
+    array = np.asarray(given)
+    return array.reshape(-1, array.shape[-1])
 
 
 def _as_stack(array: Array, shape: tuple[int, int], channels: int = 1) -> Array | None:
@@ -117,28 +130,23 @@ def _as_stack(array: Array, shape: tuple[int, int], channels: int = 1) -> Array 
     return array[None] if array.shape in forms else None
 
 
-def as_array(images: Any, data: DataInfo) -> Array:
-    if data.features and hasattr(images, "to_frame"):  # It is one row of a DataFrame.
-        images = images.to_frame().T
-    if data.features and column_names(images):
-        return as_images("the table", images, _read_options(data, False)).pixels
+def as_array(images: Any) -> Array:
     try:
         array = np.asarray(images)
     except ValueError as error:
         raise InputError("the images in one array must all have one size") from error
     if not array.size:
         raise InputError("the array holds no image")
+    if array.dtype.kind not in "biuf":
+        raise InputError("the images must be arrays of numbers; predict takes files too")
     return array
 
 
 def exact_inputs(images: Any, data: DataInfo) -> Images:
     """Convert an array of the model's own size to (count, pixels), as its training data was."""
-    array = as_array(images, data)
-    if array.dtype.kind not in "biuf":
-        raise InputError("the images must be arrays of numbers; predict takes files too")
-    if (plain := _if_plain(array, data)) is not None:
+    if not data.scaling and (plain := _if_plain(as_array(images), data)) is not None:
         return plain
-    if (source := array_source(array, data)) is None or not len(source.pixels):
+    if (source := array_source(images, data)) is None or not len(source.pixels):
         colours = ", 3" if data.channels > 1 else ""
         wanted = f"(count, {data.height}, {data.width}{colours}) or (count, {data.size.inputs})"
         raise InputError(f"the images must have the shape {wanted}, not {np.shape(images)}")
@@ -147,7 +155,7 @@ def exact_inputs(images: Any, data: DataInfo) -> Images:
 
 def _if_plain(array: Array, data: DataInfo) -> Images | None:
     shape, size = (data.height, data.width), data.size.inputs
-    is_usual = data.pixel_range == (0, 255) and data.channels == 1 and not data.scaling
+    is_usual = data.pixel_range == (0, 255) and data.channels == 1
     stack = _as_stack(array, shape) if is_usual and not (data.transposed or data.inverted) else None
     if stack is None or not 0 < len(stack) * size == stack.size:
         return None
@@ -192,11 +200,14 @@ def labelled_images(
     notes += [f"{note[0].upper()}{note[1:]}." for note in source.notes if CONVERSION.search(note)]
     if data.inverted:
         notes.append("Black and white were swapped, as they were for the training images.")
+    rows = images.reshape(len(images), -1)
+    numbers = overlap.hashes_of_numbers(source.pixels, data.columns) if data.scaling else None
     return LabelledImages(
         source.short_name,
-        Part(images.reshape(len(images), -1), _class_numbers(source, data)),
+        Part(rows, _class_numbers(source, data)),
         [*notes, *source.warnings, *unused(parts)],
         [] if prepare else pixels.doubts_about(images, data),
+        overlap.hashes_of(rows) if numbers is None else numbers[None],
     )
 
 

@@ -1,7 +1,9 @@
 """Tells which images a network has trained on, so that they are never used to judge it."""
 
 import hashlib
+import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from digitlab.arrays import Flags, Images
 from digitlab.data import numbers, pixels
-from digitlab.data.dataset import DataInfo, Dataset, Withheld, once_per_dataset
+from digitlab.data.dataset import Column, Dataset, Withheld, once_per_dataset
 from digitlab.data.split import split
 from digitlab.errors import SettingError
 from digitlab.settings.spec import Spec
@@ -18,22 +20,31 @@ ImageHashes = NDArray[np.uint64]
 NO_IMAGES: ImageHashes = np.zeros(0, np.uint64)
 
 
-def hashes_of(images: Images, data: DataInfo) -> ImageHashes:
-    """Hash each image's values, by which it is known in any file and in any order.
+def hashes_of(images: Images) -> ImageHashes:
+    """Hash each image's pixels, by which it is known in any file and in any order.
 
     Returns (readings, images). Pixels that are no bytes may have been saved from bytes on another
     scale, so they are hashed under each reading that would undo that.
     """
-    if data.scaling:
-        readings = [numbers.unscaled(images, data.scaling)]
-    elif images.dtype == np.uint8:
-        readings = [images]
-    else:
-        scales = dict.fromkeys([(0, 1), (0, 255 / 256), (images.min(), images.max())])
-        readings = [pixels.as_inputs(images, scale, slack=np.inf) for scale in scales]
-    rows = (image for reading in readings for image in np.ascontiguousarray(reading))
-    digests = b"".join(hashlib.sha256(image).digest()[:8] for image in rows)
-    return np.frombuffer(digests, "<u8").reshape(len(readings), -1)
+    if images.dtype == np.uint8:
+        return _digests(images)[None]
+    scales = dict.fromkeys([(0, 1), (0, 255 / 256), (images.min(), images.max())])
+    return np.array([_digests(pixels.as_inputs(images, each, slack=np.inf)) for each in scales])
+
+
+def hashes_of_numbers(values: Images, columns: Sequence[Column]) -> ImageHashes:
+    """Hash each row of numbers as it was given, with its words in place of their codes."""
+    rows = np.array(values, np.float32).reshape(len(values), -1)
+    for at, column in enumerate(each for each in columns if each.is_used):
+        if column.words:
+            checksums = np.array([*(zlib.crc32(word.encode()) for word in column.words), 0])
+            rows[:, at] = checksums[rows[:, at].astype(int)]
+    return _digests(rows)
+
+
+def _digests(rows: Images) -> ImageHashes:
+    digests = (hashlib.sha256(row).digest()[:8] for row in np.ascontiguousarray(rows))
+    return np.frombuffer(b"".join(digests), "<u8")
 
 
 def trained_on(data: Dataset, spec: Spec) -> ImageHashes:
@@ -62,7 +73,7 @@ def withholding(
     if not any(in_pool[each.validation].any() or in_test[each.test].any() for each in splits):
         return data, list(specs)
     to_validate, to_test = int((~in_pool).sum()), int((~in_test).sum())
-    if not (to_validate and to_test):
+    if not (to_test and (to_validate or not any(spec.validation_images for spec in specs))):
         purpose, remedy = "test", "name other images as test_data"
         if to_test:
             purpose, remedy = "validate", "add some that it has not seen"
@@ -76,9 +87,14 @@ def withholding(
         )
         for spec in specs
     ]
-    return Dataset(info, data.pool, data.test), fitted
+    return replace(data, info=info), fitted
 
 
 @once_per_dataset
 def _of_parts(data: Dataset) -> tuple[ImageHashes, ImageHashes]:
-    return hashes_of(data.pool.images, data.info), hashes_of(data.test.images, data.info)
+    if not (scaling := data.info.scaling):
+        return hashes_of(data.pool.images), hashes_of(data.test.images)
+    hashes = data.hashes
+    if hashes is None:  # Version 0.3 stored none, but scaled by powers of two, which is undone.
+        hashes = _digests(numbers.unscaled(np.vstack([data.pool[0], data.test[0]]), scaling))
+    return hashes[None, : data.info.pool_images], hashes[None, data.info.pool_images :]

@@ -1,6 +1,8 @@
 """Loads a user's own data, in whatever form it comes, as a Dataset."""
 
+import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -8,14 +10,15 @@ import msgspec
 import numpy as np
 
 from digitlab import wording
-from digitlab.data import converting, pixels
+from digitlab.arrays import Indices
+from digitlab.data import colour, converting, overlap, pixels
 from digitlab.data.classes import NO_LABEL, can_test, labels_of, number_classes, without_unlabelled
 from digitlab.data.dataset import DataInfo, Dataset, Part, identity
 from digitlab.data.files import printable
 from digitlab.data.fingerprints import fingerprints
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
 from digitlab.data.names import is_minus_one_a_class, name_classes, names_file
-from digitlab.data.readers.labels.joining import check_same_size, match_class_numbers
+from digitlab.data.readers.labels.joining import match_class_numbers
 from digitlab.data.readers.roles import role_of
 from digitlab.data.readers.source import (
     FEWEST_IMAGES,
@@ -26,10 +29,11 @@ from digitlab.data.readers.source import (
     Shape,
     Source,
 )
-from digitlab.data.split import stratified_shuffle
+from digitlab.data.split import first_copies, first_with_their_copies, stratified_shuffle
 from digitlab.errors import SettingError
 
 TEST_SHARE = 0.15
+FEW_VALUES = 10  # Where no column has more, identical rows are no copies, but happen by chance.
 
 
 def load(
@@ -38,6 +42,7 @@ def load(
     *,
     labels: str | Path | LabelChoice | None = None,
     test_labels: str | Path | LabelChoice | None = None,
+    ignore: Sequence[str] = (),
     class_names: Any = None,
     image_size: Shape | None = None,
     transpose: bool | None = None,
@@ -52,65 +57,74 @@ def load(
         transpose,
         preparation,
         grey,
+        ignore=tuple(ignore),
     )
     parts = _parts(data, test_data, options)
     train, test = _without_unlabelled(parts.train, parts.test, class_names)
     sources = [train, test] if test else [train]
-    if image_size not in (None, train.pixels.shape[-2:]):
-        own_size = "{} × {}".format(*train.pixels.shape[-2:])
-        raise SettingError(
-            "image_size", f"differs from these images' own, {own_size}; leave it out"
-        )
-
+    _check_options_suit(train, options)
     classes, spelt = number_classes(sources)
     names = name_classes(spelt, class_names, train.class_names)
     colours_last = train.from_pictures or train.pixels.strides[1] <= train.pixels.strides[2]
-    images, conversion = converting.training_inputs(train, classes[0], grey)
+    copies = _copies_in(train)
+    kept, held = _hold_out(classes[0], copies, 0 if test else TEST_SHARE)
+    if converting.are_pixels(train):
+        images, fields = converting.pixel_inputs(train, classes[0], grey)
+        kind = train.preparation or preparation
+        fields["preparation"] = pixels.preparation_for(images[kept], names, kind)
+    else:
+        train.pixels = colour.as_grey(train.pixels) if grey else train.pixels
+        images, fields = converting.number_inputs(train, kept)
+        fields["preparation"] = pixels.AS_IT_IS
     labelled = Part(images.reshape(len(images), -1), classes[0])
-    pool, tested = (labelled, None) if test else _hold_out(labelled)
-
-    height, width = images.shape[-2:]
-    stack, kind = pool.images.reshape(-1, *images.shape[1:]), train.preparation or preparation
+    pool, tested = labelled.take(kept), labelled.take(held)
     paths = [data, test_data, options.labels.file, options.test_labels.file]
     paths += [names_file(class_names), *(file.path for file in parts.files)]
     info = DataInfo(
         name=printable(Path(data).resolve().name) if _is_path(data) else "arrays",
         sha256="",
-        height=height,
-        width=width,
+        height=images.shape[-2],
+        width=images.shape[-1],
         class_names=names,
         labels=() if names == spelt else spelt,
         pool_images=len(pool.labels),
-        test_images=0,
+        test_images=len(classes[1] if test else held),
         bundled=False,
         channels=3 if images.ndim == 4 else 1,
         colours_last=colours_last or images.ndim == 3,
         floats=images.dtype != np.uint8,
         unrounded=True,
-        **conversion,
+        standard_scores=True,
+        has_copies=copies is not None and len(set(copies[kept].tolist())) < len(pool.labels),
         transposed=bool(transpose),
-        preparation=pixels.AS_IT_IS
-        if "scaling" in conversion
-        else pixels.preparation_for(stack, names, kind),
         inputs=fingerprints(Path(path).expanduser() for path in paths if _is_path(path)),
+        **fields,
     )
     if test:
         images = converting.as_trained(test, info, slack=pixels.AS_WRITTEN)
         tested = Part(images.reshape(len(images), -1), classes[1])
-    assert tested
     warnings = [warning for source in sources for warning in source.warnings]
+    warnings += unused(parts, names_file(class_names), options.labels.file)
+    warnings += _test_warnings(pool, tested, info, may_repeat=bool(test) and copies is not None)
     info = msgspec.structs.replace(
         info,
         sha256=identity(info, pool, tested),
-        test_images=len(tested.labels),
-        reading=_description(train, test, info, len(tested.labels)),
-        warnings=(
-            *warnings,
-            *unused(parts, names_file(class_names), options.labels.file),
-            *_test_warnings(pool, tested, names),
-        ),
+        reading=_description(train, test, info),
+        warnings=tuple(warnings),
     )
-    return Dataset(info, pool, tested)
+    if not info.scaling:
+        return Dataset(info, pool, tested)
+    given = np.concatenate([train.pixels[kept], test.pixels if test else train.pixels[held]])
+    return Dataset(info, pool, tested, overlap.hashes_of_numbers(given, info.columns))
+
+
+def _check_options_suit(train: Source, options: ReadOptions) -> None:
+    if options.shape not in (None, train.pixels.shape[-2:]):
+        own_size = "{} × {}".format(*train.pixels.shape[-2:])
+        problem = f"differs from these images' own, {own_size}; leave it out"
+        raise SettingError("image_size", problem)
+    if train.columns and options.transpose:
+        raise SettingError("transpose", "is for pictures; give --image-size if these rows are any")
 
 
 def _is_path(given: object) -> TypeGuard[str | os.PathLike[str]]:
@@ -140,7 +154,6 @@ def _parts(data: Any, test_data: Any, options: ReadOptions) -> Parts:
         parts.test = None
     if parts.test:
         check_usable(parts.test, 1, "--test-labels")
-        check_same_size(parts.test, train)
         match_class_numbers(parts.test, train)
     return parts
 
@@ -166,55 +179,69 @@ def _test_options(train: Source, options: ReadOptions) -> ReadOptions:
     is_shared = train.from_pictures and table and role_of(table.name).part != "train"
     shared = options.labels if is_shared else options.labels._replace(file=None)
     labels = shared if options.test_labels == LabelChoice() else options.test_labels
-    height, width = train.pixels.shape[-2:]
-    is_sized = train.from_pictures or height != width
-    return options._replace(
+    return options.like(train)._replace(
         labels=labels,
         labels_option="--test-labels",
-        shape=(height, width) if is_sized else options.shape,
-        features=train.features,
         preparation=train.preparation,
         grey=train.pixels.ndim == 3,
     )
 
 
-def _hold_out(labelled: Part) -> tuple[Part, Part]:
-    count = max(1, round(TEST_SHARE * len(labelled.labels)))
-    tested, rest = np.split(stratified_shuffle(labelled.labels, row=1), [count])
-    return labelled.take(np.sort(rest)), labelled.take(np.sort(tested))
+def _copies_in(source: Source) -> Indices | None:
+    """Return each row's first copy, or None if the columns' few values make rows alike anyway."""
+    columns = source.pixels[:, 0].T if source.columns else ()
+    if source.columns and all(
+        column.words or len(np.unique(values)) <= FEW_VALUES
+        for column, values in zip((c for c in source.columns if c.is_used), columns, strict=True)
+    ):
+        return None
+    return first_copies(source.pixels)
 
 
-def _description(train: Source, test: Source | None, info: DataInfo, tested: int) -> str:
-    names, kind = info.class_names, "colour images" if info.channels > 1 else "images"
+def _hold_out(labels: Indices, copies: Indices | None, share: float) -> tuple[Any, Indices]:
+    """Return the rows that stay, and those that are held out to test."""
+    if not share:
+        return slice(None), np.zeros(0, int)
+    order, count = stratified_shuffle(labels, row=1), max(1, round(share * len(labels)))
+    held = order[:count]
+    if copies is not None:  # However many copies there are, one row is held out with all its own.
+        held = first_with_their_copies(order, copies, max(count, np.bincount(copies)[copies].min()))
+    return np.setdiff1d(order, held), np.sort(held)
+
+
+def _description(train: Source, test: Source | None, info: DataInfo) -> str:
+    names, (low, high), tested = info.class_names, info.pixel_range, info.test_images
+    size = f"{'colour images' if info.channels > 1 else 'images'} of {info.height} × {info.width}"
+    if info.is_signal:
+        size = f"rows of {wording.counted(math.prod(info.given_shape), 'value')}"
+    scale = f"pixels from {low:g} to {high:g}" + (", kept unrounded" if info.floats else "")
     facts = [
-        f"{len(train.pixels):,} {kind} of {info.height} × {info.width} "
-        f"in {len(names):,} classes ({wording.some(names, 12)})",
-        converting.scale_in_words(info),
+        f"{len(train.pixels):,} {size} in {len(names):,} classes ({wording.some(names, 12)})",
+        "numbers centred and scaled" if info.scaling else scale,
         *train.notes,
     ]
+    if worded := [each.name for each in info.columns if each.words]:
+        facts.append(f"an input for each word in {wording.some(worded, 12)}")
     if test is None:
         verb = "was" if tested == 1 else "were"
         facts.append(f"no test part, so {tested:,} {verb} held out, seeded and stratified")
     else:
         origin = "" if test.short_name == train.short_name else f", from {test.short_name}"
-        apart = [
-            note
-            for note in test.notes
-            if note.startswith("labels from") and note not in train.notes
-        ]
+        apart = [n for n in test.notes if n.startswith("labels from") and n not in train.notes]
         facts.append(", ".join([f"{tested:,} more to test{origin}", *apart]))
     return "; ".join(facts) + "."
 
 
-def _test_warnings(pool: Part, test: Part, names: tuple[str, ...]) -> list[str]:
-    found, known = [], {hash(image.tobytes()) for image in pool.images}
+def _test_warnings(pool: Part, test: Part, info: DataInfo, *, may_repeat: bool) -> list[str]:
+    found, names, item = [], info.class_names, info.item
+    known = {hash(image.tobytes()) for image in pool.images} if may_repeat else set()
     if repeated := sum(hash(image.tobytes()) in known for image in test.images):
         found.append(
-            f"{repeated:,} of the {len(test.images):,} test images also stand among the "
-            "training images, which flatters the score."
+            f"{repeated:,} of the {len(test.images):,} test {item}s also stand among the "
+            f"training {item}s, which flatters the score."
         )
     if len(test.labels) > 1 and len(set(test.labels.tolist())) == 1:
-        found.append(f"Every test image has the label {names[test.labels[0]]}.")
+        found.append(f"Every test {item} has the label {names[test.labels[0]]}.")
     if unseen := [names[label] for label in np.setdiff1d(test.labels, pool.labels).tolist()]:
-        found.append(f"Some classes have test images but none to train on: {wording.some(unseen)}.")
+        found.append(f"Some classes are tested but never trained on: {wording.some(unseen)}.")
     return found

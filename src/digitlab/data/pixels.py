@@ -78,7 +78,8 @@ def _without_rounding(low: Any, high: Any) -> tuple[Any, Any]:
 
 def _pixel_error(source: Source, wrong: Flags, problem: str) -> DataError:
     at = np.unravel_index(wrong.argmax(), wrong.shape)
-    return DataError(source.place(int(at[0])), f"the pixel {source.pixels[at]:g} {problem}")
+    noun = "value" if source.pixels.shape[-2] == 1 else "pixel"
+    return DataError(source.place(int(at[0])), f"the {noun} {source.pixels[at]:g} {problem}")
 
 
 def as_inputs(pixels: NDArray[Any], levels: Range, slack: float = EXACTLY) -> Images:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.arrays import Indices
+from digitlab.arrays import Images, Indices
 from digitlab.data.dataset import Dataset, once_per_dataset
 from digitlab.errors import SettingError
 from digitlab.model.draws import Purpose, Stream
@@ -75,12 +75,34 @@ def stratified_shuffle(labels: Indices, row: int = 0) -> Indices:
     return shuffled[np.argsort(position, kind="stable")]
 
 
+def first_copies(images: Images) -> Indices:
+    """Return for each image the index of the first one that is identical to it."""
+    firsts: dict[int, int] = {}
+    return np.array([firsts.setdefault(hash(row.tobytes()), at) for at, row in enumerate(images)])
+
+
+def first_with_their_copies(order: Indices, firsts: Indices, count: int) -> Indices:
+    """Take up to `count` images from the start of an order, each with all its copies or none."""
+    sizes, chosen = np.bincount(firsts, minlength=len(firsts)).tolist(), []
+    for image in order.tolist():
+        if 0 < sizes[image] <= count:
+            chosen.append(image)
+            count -= sizes[image]
+    return order[np.isin(firsts[order], chosen)]
+
+
 @once_per_dataset
 def _pool_orders(data: Dataset, validation_images: int) -> tuple[Indices, Indices]:
     order = stratified_shuffle(data.pool.labels)
     is_withheld = data.info.withheld.flags("pool", len(order))
-    places = np.flatnonzero(~is_withheld[order])[-validation_images:]
-    rest, validation = np.delete(order, places), order[places]
+    last_first = order[~is_withheld[order]][::-1]
+    if data.info.has_copies:
+        whole = first_with_their_copies(
+            last_first, first_copies(data.pool.images), validation_images
+        )
+        last_first = np.concatenate([whole, last_first[~np.isin(last_first, whole)]])
+    validation = last_first[:validation_images][::-1]
+    rest = order[~np.isin(order, validation)]
     return rest[balanced_order(data.pool.labels[rest])], validation
 
 

@@ -20,6 +20,7 @@ from digitlab.settings.options import TABLE
 from digitlab.settings.spec import Spec
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
+from digitlab.studies.repeating import command_for
 from digitlab.training.record import CHECKPOINTS, Epoch, LayerHealth, Record, tracked_measures
 from digitlab.views.findings import Findings
 
@@ -53,7 +54,12 @@ def _study_head(study: StudyRuns, summary: Findings) -> Document:
         for name, value in _plain(study.record).items()
         if name not in ("layout", "slots", "outcomes")
     }
-    return {**head, "command": study.record.command, "seeds": study.layout.seeds, **_plain(summary)}
+    return {
+        **head,
+        "command": command_for(study.record),
+        "seeds": study.layout.seeds,
+        **_plain(summary),
+    }
 
 
 def study_document(study: StudyRuns, summary: Findings) -> Document:
@@ -210,7 +216,8 @@ def as_csv(records: list[Document], encoding: str = "utf-8") -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerows(map(inert, record) for record in records[:1])
-    writer.writerows([inert(value) for value in record.values()] for record in records)
+    for record in records:  # A score that was not taken is NaN, and its cell stays empty.
+        writer.writerow(inert(value) if value == value else None for value in record.values())
     return text.getvalue().encode(encoding)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from digitlab import model, pictures
 from digitlab._version import VERSION
 from digitlab.analysis.model import Model
+from digitlab.data.dataset import Coding, DataInfo
 from digitlab.model import transforms
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.initializers import INITIALIZERS
@@ -45,6 +46,7 @@ DESKEW = (
     "first resample the image bilinearly at (x + slant y + mean x, y + mean y), with x and y from "
     "its centre, the means of its ink, and slant = cov(x, y) / var(y)"
 )
+CODING = "make input_features: a gap takes its median, and a word or a marked gap sets its own to 1"
 AS_GIVEN = "the numbers as the training files had them"
 INVERTED = "; the training files had a light ground, so invert images like them first"
 
@@ -55,18 +57,29 @@ def describe(record: Record, checkpoint: str, scale: int = 255) -> dict[str, str
     polarity = POLARITY[data.preparation.ground] + (INVERTED if data.inverted else "")
     return {
         "class_names": json.dumps(data.class_names),
-        "input_shape": json.dumps(data.shape),
+        "input_shape": json.dumps(data.given_shape),
+        "input_type": "float64" if data.needs_float64 else "float32",
         "input_range": AS_GIVEN if data.scaling else f"0 (black) to {scale} (white)",
         "input_polarity": "red, green and blue" if data.channels > 1 else polarity,
         **({"input_scaling": msgspec.json.encode(data.scaling).decode()} if data.scaling else {}),
+        **(_columns_of(data) if data.columns else {}),
         "preparation": msgspec.json.encode(data.preparation).decode(),
         "source": f"digitlab {VERSION}, run {record.id}, {checkpoint} checkpoint",
     }
 
 
+def _columns_of(data: DataInfo) -> dict[str, str]:
+    return {
+        "input_range": f"{AS_GIVEN}; a gap is NaN, and a word is its place among its column's",
+        "input_columns": msgspec.json.encode(data.used_columns).decode(),
+        "input_features": json.dumps(Coding.of(data.columns).names),
+    }
+
+
 def _forward_in_words(record: Record, checkpoint: str) -> str:
     spec = record.spec
-    steps = ["first (value - offset) / scale, by input_scaling"] if record.data.scaling else []
+    steps = [CODING] if record.data.columns else []
+    steps += ["(value - offset) / scale, by input_scaling"] if record.data.scaling else []
     steps += [DESKEW] if spec.deskew else []
     steps += [f"grey = the colours weighted by {LUMA}"] if record.sees_grey else []
     if spec.has_own_model:
@@ -130,6 +143,7 @@ def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:
         "model.py",
         spec=spec,
         data=record.data,
+        coding=Coding.of(record.data.columns)[1:] if record.data.columns else (),
         network=record.network,
         facts=describe(record, checkpoint),
         weights=f"{stem}.npz",

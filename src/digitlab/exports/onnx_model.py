@@ -1,10 +1,11 @@
 """A built-in network as an ONNX graph, made from the entries in model/."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from digitlab.data.dataset import DataInfo
+from digitlab.data.dataset import Coding, DataInfo
 from digitlab.errors import needs_extra
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.network import Network
@@ -34,13 +35,29 @@ class Graph:
         return name
 
 
+def _from_values(graph: Graph, data: DataInfo) -> str:
+    """Add the nodes that turn the user's numbers into inputs, which are rounded only at the end."""
+    assert data.scaling
+    node, kind = graph.node, TensorProto.DOUBLE if data.needs_float64 else TensorProto.FLOAT
+
+    def constant(values: Sequence[float]) -> str:
+        return node("Constant", value=helper.make_tensor("", kind, [len(values)], values))
+
+    h = node("Flatten", "pixels")
+    if data.columns:
+        _, sources, fills, codes = Coding.of(data.columns)
+        h = node("Gather", h, sources, axis=1)
+        h = node("Where", node("IsNaN", h), constant(fills), h)
+        marks = node("Cast", node("Equal", h, constant(codes)), to=kind)
+        h = node("Where", node("IsNaN", constant(codes)), h, marks)
+    h = node("Div", node("Sub", h, constant(data.scaling.offsets)), constant(data.scaling.scales))
+    return node("Cast", h, to=TensorProto.FLOAT)
+
+
 def serialized(network: Network, data: DataInfo, weights: Weights, facts: dict[str, str]) -> bytes:
     graph = Graph(weights)
     node = graph.node
-    if scaling := data.scaling:
-        h = node("Div", node("Sub", node("Flatten", "pixels"), scaling.offsets), scaling.scales)
-    else:
-        h = node("Div", "pixels", 255.0)
+    h = _from_values(graph, data) if data.scaling else node("Div", "pixels", 255.0)
     if network.deskew:
         h = deskew_onnx(graph, node("Reshape", h, [-1, *network.input_shape]), network.image_shape)
     h = node("Flatten", node("Sub", h, network.centre) if network.centre else h)
@@ -52,14 +69,16 @@ def serialized(network: Network, data: DataInfo, weights: Weights, facts: dict[s
         h = ACTIVATIONS[network.activation].onnx(graph, z) if is_hidden else z
     graph.nodes.append(helper.make_node("Softmax", [h], ["probabilities"]))
 
-    def batch_of(name: str, *shape: int) -> Any:
-        return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *shape])
-
+    kind = TensorProto.DOUBLE if data.needs_float64 else TensorProto.FLOAT
+    given = helper.make_tensor_value_info("pixels", kind, ["batch", *data.given_shape])
+    answer = helper.make_tensor_value_info(
+        "probabilities", TensorProto.FLOAT, ["batch", network.classes]
+    )
     described = helper.make_graph(
         graph.nodes,
         "digitlab",
-        inputs=[batch_of("pixels", *data.shape)],
-        outputs=[batch_of("probabilities", network.classes)],
+        inputs=[given],
+        outputs=[answer],
         initializer=[numpy_helper.from_array(a, name) for name, a in graph.constants.items()],
     )
     model = helper.make_model(

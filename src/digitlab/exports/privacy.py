@@ -8,8 +8,8 @@ import msgspec
 
 from digitlab.settings.kinds import is_code
 from digitlab.settings.python_text import without_secrets
+from digitlab.store.migrations import restore_nans
 from digitlab.store.run import StoredRun
-from digitlab.studies.design import Design
 from digitlab.studies.design.data_choices import by_stored_ids
 from digitlab.studies.record import AnyRecord, Results, StudyRecord, StudyRuns
 from digitlab.training.record import Record
@@ -23,7 +23,7 @@ WHOLE_HOME = re.compile(r"(?:/home|/Users|[A-Za-z]:\\+Users)[\\/]+[^\s\\/\"']+")
 LEFT_AS_THEY_ARE = (
     "class_names",
     "labels",
-    "features",
+    "columns",
     "withheld",
     "history",
     "layers",
@@ -82,7 +82,8 @@ class _Redactor:
         ):
             return record
         if isinstance(record, StudyRecord):
-            encoded = msgspec.json.encode(msgspec.structs.replace(record, design=_stored(record)))
+            design = by_stored_ids(record.design, record.data_by_choice)
+            encoded = msgspec.json.encode(msgspec.structs.replace(record, design=design))
         document: dict[str, Any] = self._without_paths(msgspec.json.decode(encoded))
         for data in [document["data"], *document.get("other_data", ())]:
             data["inputs"] = []  # A path could be guessed from its fingerprint.
@@ -93,6 +94,7 @@ class _Redactor:
             }
         else:
             document |= {"sources": {}, "imports": {}, "traceback": None}
+        restore_nans(document)
         return msgspec.convert(document, type(record))
 
     def _without_paths(self, value: Any) -> Any:
@@ -106,15 +108,6 @@ class _Redactor:
         if not isinstance(value, str):
             return value
         return _without_folders(self._known.sub(lambda found: self._names[found[0]], value))
-
-
-def _stored(record: StudyRecord) -> Design:
-    """Return a study's design with IDs in place of its data's paths."""
-    design, chosen = record.design, record.datasets
-    if "data" not in design.vary and design.configurations:
-        by_name = {each.name: each.data for each in record.layout.configurations}
-        chosen = [chosen[by_name[name]] for name in design.configurations]
-    return by_stored_ids(design, chosen)
 
 
 def _without_folders(text: str) -> str:

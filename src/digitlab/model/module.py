@@ -79,3 +79,22 @@ class FullyConnected(nn.Module):
                 h = h * masks[index]
         logits: Tensor = self.layers[-1](h)
         return logits
+
+
+def from_values(
+    values: Tensor,
+    offsets: Sequence[float],
+    scales: Sequence[float],
+    coding: Sequence[Sequence[float]] = (),
+) -> Tensor:
+    """Turn rows of numbers into float32 inputs, in the precision in which they are given.
+
+    A table's `coding` has each input's column, what fills a NaN there, and any word that it marks.
+    """
+    values = values if values.dtype == torch.float64 else values.float()
+    if coding:
+        sources, fills, codes = map(values.new_tensor, coding)
+        values = values[:, sources.long()]
+        values = values.where(~values.isnan(), fills)
+        values = values.where(codes.isnan(), (values == codes).to(values))
+    return ((values - values.new_tensor(offsets)) / values.new_tensor(scales)).float()

@@ -18,7 +18,7 @@ from digitlab.store import Store
 from digitlab.store.run import OTHER_WEIGHTS, StoredRun
 from digitlab.training import scoring
 from digitlab.training.code import Code
-from digitlab.training.observers.scores import watched_indices
+from digitlab.training.observers.scores import UNMEASURED, watched_indices
 from digitlab.training.record import Checkpoints, Epoch, Record, Result
 
 
@@ -78,7 +78,7 @@ def _only_row(run: StoredRun, model: Model) -> Epoch:
     data, columns = run.dataset, dict[str, float]()
     for part, indices in watched_indices(split(data, run.record.spec)).items():
         images, labels = data.pool.take(indices)
-        score, _ = scoring.score(model.logits(images), labels)
+        score = scoring.score(model.logits(images), labels)[0] if len(labels) else UNMEASURED
         columns |= {f"{part}_{name}": score[name] for name in RECORDED}
     untrained = {"epoch": 0, "step": 0, "train_seconds": 0.0, "order_hash": "", "gates_hash": ""}
     return Epoch.of(columns, batch_loss=columns["train_loss"], **untrained)

@@ -51,7 +51,7 @@ def changes_from_preset(spec: Spec, counts: Mapping[str, int] = {}) -> dict[str,
     return {
         name: value
         for name, value in spec.to_dict().items()
-        if value != preset[name] and not SETTINGS[name].unmet(spec)
+        if value != preset[name] and name != "preset" and not SETTINGS[name].unmet(spec)
     }
 
 

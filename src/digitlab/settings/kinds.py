@@ -3,6 +3,7 @@
 A parser takes a value as typed or as Python gives it, and raises ValueError if it will not do.
 """
 
+import csv
 import os
 import re
 import unicodedata
@@ -246,6 +247,13 @@ def _inches(value: object) -> tuple[float, float]:
     return width, height
 
 
+def _columns(value: Any) -> tuple[str, ...]:
+    """Parse a list of columns. In a text, a name that holds a comma stands in double quotes."""
+    if isinstance(value, str | int):
+        value = next(csv.reader([str(value)], skipinitialspace=True))
+    return tuple(filter(None, (str(each).strip() for each in value)))
+
+
 def _labels(value: object) -> object:
     if not isinstance(value, str | int | os.PathLike):
         raise ValueError
@@ -276,5 +284,6 @@ IMAGE_SIZE = Kind(
     f"a height and a width such as 16x8, of at most {MAX_IMAGE_PIXELS:,} pixels", _image_size
 )
 INCHES = Kind("a width and a height in inches, each from 1.5 to 20, such as 6.5x3", _inches)
+COLUMNS = Kind("names or numbers of columns, such as id,3", _columns, is_list=True)
 LABELS = Kind("a file or a column", _labels)
 AS_GIVEN = Kind("a path", lambda value: value)

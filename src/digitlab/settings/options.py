@@ -5,6 +5,7 @@ from digitlab.settings.declaration import Setting, by_name
 from digitlab.settings.kinds import (
     AS_GIVEN,
     BRANCHES,
+    COLUMNS,
     IMAGE_SIZE,
     INCHES,
     LABELS,
@@ -93,6 +94,7 @@ DATA_SETTINGS = by_name(
         "labels", LABELS, "Where the labels are: a FILE, a COLUMN's name or number, or FILE:COLUMN."
     ),
     option("test_labels", LABELS, "The same, for the test part."),
+    option("ignore", COLUMNS, "Columns of a table to leave out, by name or number, as a,b."),
     option(
         "class_names",
         AS_GIVEN,
@@ -101,7 +103,7 @@ DATA_SETTINGS = by_name(
     option(
         "image_size",
         IMAGE_SIZE,
-        "Height x width, for rows that make no square, or to size pictures to.",
+        "Height x width: folds rows into pictures, or as 1xN does not, or resizes pictures.",
     ),
     option("transpose", SWITCH, "Whether the images are stored column by column."),
     option(

@@ -26,47 +26,29 @@ _ELASTIC = _CLASSIC.changed(
     augment=True,
     schedule="one-cycle",
 )
-# The recipes of version 0.2, by which its stored studies repeat.
-_PLAIN_SPRINT = _ELASTIC.changed(
-    preset="sprint-0.2",
-    widths=(256, 192),
-    deskew=True,
-    epochs=5,
-    lr=0.006,
-    weight_decay=0.05,
-    label_smoothing=0.03,
-    distortion=0.5,
-    select="last",
-    calibrate=True,
-)
-_PLAIN_BEST = _PLAIN_SPRINT.changed(
-    preset="best-0.2",
-    widths=(768, 384),
-    epochs=130,
-    lr=0.002,
-    batch_size=256,
-    weight_decay=0.02,
-    distortion=1.2,
-    thickness=0.6,
-    upstrokes=0.12,
-)
-_SPRINT = _PLAIN_SPRINT.changed(
+_SPRINT = _ELASTIC.changed(
     preset="sprint",
     widths=(256, 128),
+    deskew=True,
     epochs=3,
     focus=True,
     lr=0.004,
     weight_decay=0.1,
     label_smoothing=0.1,
     distortion=0.6,
+    select="last",
+    calibrate=True,
 )
-_BEST = _PLAIN_BEST.changed(
+_BEST = _SPRINT.changed(
     preset="best",
+    widths=(768, 384),
     epochs=48,
-    focus=True,
     lr=0.0012,
+    batch_size=256,
     weight_decay=0.03,
     label_smoothing=0.15,
+    distortion=1.2,
+    thickness=0.6,
     upstrokes=0.08,
 )
 
@@ -98,8 +80,6 @@ PRESETS = {
         _residual("equal", 128, 128, 128, 128, 128),
         _residual("wide", 512, 384, 256, 192, 128),
         _residual("full", 2500, 2000, 1500, 1000, 500),
-        _PLAIN_SPRINT,
-        _PLAIN_BEST,
     )
 }
 PURPOSES = {

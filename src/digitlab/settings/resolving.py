@@ -19,6 +19,8 @@ DEFAULT_DROP_RATE = 0.5
 FEWEST_STEPS, MOST_ADDED_EPOCHS = 1_500, 200
 FEW_INPUTS, RATE_FOR_FEW_INPUTS = 32, 0.003
 FEW_TO_VALIDATE = 100  # On fewer images, many epochs tie in accuracy.
+FEWEST_TO_SELECT = 5  # Fewer validation images would select an epoch by luck.
+WITHOUT_VALIDATION = {"select": "last", "calibrate": False, "track": ()}
 NETWORK_SETTINGS = ("widths", "residual", "activation", "deskew")
 
 Changes = Mapping[str, Any]  # settings that have been parsed
@@ -128,21 +130,20 @@ def _implied(changes: Changes, preset: Spec) -> dict[str, Any]:
 def _suited(spec: Spec, changes: Changes, size: DataSize) -> dict[str, Any]:
     """Return what suits the user's own data better than a recipe that was made for MNIST."""
     suited: dict[str, Any] = {}
-    if not size.bundled and spec.select == "accuracy" and spec.validation_images < FEW_TO_VALIDATE:
-        suited["select"] = "loss"
-    if not size.has_pixels and not changes.keys() & {"preset", "residual"}:
-        suited["epochs"] = enough_epochs(spec)
+    if not size.bundled:
+        # It rests on no setting that a study may vary, so its configurations train equally long.
+        batches = -(-(size.pool - size.pool // 10) // preset_for(changes).batch_size)
+        enough = min(MOST_ADDED_EPOCHS, FEWEST_STEPS // batches)
+        suited["epochs"] = max(spec.epochs, enough)
+        if spec.select == "accuracy" and spec.validation_images < FEW_TO_VALIDATE:
+            suited["select"] = "loss" if spec.validation_images >= FEWEST_TO_SELECT else "last"
+    if not size.has_pixels and size.inputs <= FEW_INPUTS:
         # He's weights are large where inputs are few, and dropout then drowns them in noise.
-        suited |= {"init": "glorot"} if size.inputs <= FEW_INPUTS else {}
+        suited |= {"init": "glorot"} if spec.initializer == "he" else {}
         # Few inputs need large weights, which Adam's usual steps would not reach in time.
-        if size.inputs <= FEW_INPUTS and spec.optimizer == "adam":
-            suited["lr"] = RATE_FOR_FEW_INPUTS
+        suited |= {"lr": max(spec.lr, RATE_FOR_FEW_INPUTS)} if spec.optimizer == "adam" else {}
+    suited |= {} if spec.validation_images else WITHOUT_VALIDATION
     return {name: value for name, value in suited.items() if name not in changes}
-
-
-def enough_epochs(spec: Spec) -> int:
-    """Return the spec's epochs, or for a small set of images enough for it to learn."""
-    return max(spec.epochs, min(MOST_ADDED_EPOCHS, FEWEST_STEPS // spec.steps_per_epoch))
 
 
 def _reset_ineffective(spec: Spec) -> Spec:
@@ -194,11 +195,10 @@ def branch_numbers(setting: str, wanted: tuple[int, ...] | str, spec: Spec) -> t
 
 
 def _image_counts(changes: Changes, preset: Spec, size: DataSize) -> dict[str, int]:
-    validation = changes.get(
-        "validation_images", preset.validation_images if size.bundled else max(1, size.pool // 10)
-    )
+    usual = preset.validation_images if size.bundled else size.pool // 10
+    validation = changes.get("validation_images", usual)
     if validation >= size.pool:
-        problem = f"must be from 1 to {size.pool - 1:,}, to leave an image for training"
+        problem = f"must be from 0 to {size.pool - 1:,}, to leave an image for training"
         raise SettingError("validation_images", problem)
     left = size.pool - validation
     train = changes.get("train_images", min(left, preset.train_images) if size.bundled else left)
@@ -219,6 +219,9 @@ def _image_counts(changes: Changes, preset: Spec, size: DataSize) -> dict[str, i
 
 
 def _check_suits_the_data(spec: Spec, changes: Changes, size: DataSize) -> None:
+    for name, value in () if spec.validation_images else WITHOUT_VALIDATION.items():
+        if getattr(spec, name) != value:
+            raise SettingError(name, "needs validation images, and there are none; hold some out")
     unsuited = [] if size.has_pixels else ["deskew", "thickness", "upstrokes"]
     unsuited = ["deskew", "augment", "upstrokes"] if size.is_signal else unsuited
     if used := [name for name in unsuited if getattr(spec, name)]:

@@ -51,8 +51,6 @@ PRESET_NAMES = (
     "equal",
     "wide",
     "full",
-    "sprint-0.2",
-    "best-0.2",
 )
 
 BUILT_IN_MODEL = Condition(lambda spec: not is_code(spec.model), "on your own model")
@@ -354,8 +352,8 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     validation_images: Annotated[
         int,
         Setting(
-            IMAGES,
-            "How many images to hold out for choosing the epoch.",
+            integer(0, MAX_IMAGES),
+            "How many images to hold out for choosing the epoch. With 0, the last is kept.",
             title="Validation images",
             group=IMAGES_AND_SCORING,
         ),

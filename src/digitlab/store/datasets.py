@@ -15,6 +15,7 @@ from digitlab.training.record import FORMAT
 
 RECORD, ARRAYS = "data.json", "data.npz"
 NAMES = ("x_train", "y_train", "x_test", "y_test")
+HASHES = "hashes"
 
 
 class DataRecord(msgspec.Struct):
@@ -37,7 +38,8 @@ def contents(data: Dataset, *, upload: bool) -> dict[str, Any]:
         for array in (images.reshape(shape), labels)
     )
     record = DataRecord(FORMAT, msgspec.structs.replace(data.info, withheld=Withheld()), upload)
-    return {RECORD: record, ARRAYS: dict(zip(NAMES, arrays, strict=True))}
+    hashes = {} if data.hashes is None else {HASHES: data.hashes}
+    return {RECORD: record, ARRAYS: dict(zip(NAMES, arrays, strict=True)) | hashes}
 
 
 def read_record(folder: Path) -> DataRecord:
@@ -67,6 +69,7 @@ def _mnist_as(info: DataInfo) -> Dataset:
 def _load(folder: Path, info: DataInfo) -> Dataset:
     try:
         arrays = files.read_arrays(folder / ARRAYS, *NAMES)
+        hashes = files.read_named_arrays(folder / ARRAYS, HASHES, if_there=True).get(HASHES)
     except StoreError as error:
         raise StoreError(
             f"the stored copy of {info.name} in {folder} is damaged; "
@@ -75,4 +78,4 @@ def _load(folder: Path, info: DataInfo) -> Dataset:
     pool, test = (
         Part(images.reshape(len(images), -1), labels) for images, labels in (arrays[:2], arrays[2:])
     )
-    return Dataset(info, pool, test)
+    return Dataset(info, pool, test, hashes)

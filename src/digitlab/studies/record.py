@@ -1,6 +1,5 @@
 """What a study stores: its design and its runs' IDs. Every statistic is computed from the runs."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -13,15 +12,13 @@ from digitlab import wording
 from digitlab.analysis.measuring import Values
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import StoreError
-from digitlab.settings.kinds import LONGEST_NAME
 from digitlab.settings.options import STORED
-from digitlab.settings.resolving import FEW_TO_VALIDATE, settings_for
+from digitlab.settings.resolving import settings_for
 from digitlab.store import OWN_FILES, Listing, Store, files
 from digitlab.store.run import StoredAnswers, StoredRun
 from digitlab.studies.coursework import Attempt
 from digitlab.studies.criterion import Criterion, Measurement, Question
 from digitlab.studies.design import Design
-from digitlab.studies.design.data_choices import by_stored_ids
 from digitlab.studies.design.layout import Cell, Configuration, Layout
 from digitlab.studies.tuning import Outcome, Tuning
 from digitlab.training.record import FORMAT, Moment, Record, Status, new_id, now
@@ -110,45 +107,12 @@ class StudyRecord(msgspec.Struct, kw_only=True):
         return all(each.bundled for each in self.datasets)
 
     @property
-    def was_tuned_otherwise(self) -> bool:
-        """Whether version 0.2's search chose its values, which today's might not find again."""
-        by_stored_runs = {t.setting for t in self.tunings if any(each.runs for each in t.trials)}
-        return bool(by_stored_runs) and {t.setting for t in self.tunings} == {*self.layout.ranges}
-
-    @property
-    def _selects_otherwise(self) -> bool:
-        """Whether version 0.2 selected only some configurations' epochs as today's would not."""
-        specs = [each.spec for each in self.layout.configurations]
-        has_few = any(spec.validation_images < FEW_TO_VALIDATE for spec in specs)
-        is_mixed = len({spec.select for spec in specs}) > 1 and "select" not in self.design.vary
-        return self.data.rounds and has_few and is_mixed
-
-    @property
-    def _design_as_trained(self) -> Design:
-        """A design that names each configuration with the values that were chosen for it."""
-        design, named = self.design, {}
-        shared = [*design.vary, *["drop_branches"] * (design.plan != "single")]
-        shared += ["select"] * self._selects_otherwise
-        for at, each in enumerate(self.layout.configurations, 1):
-            name = re.sub(r"[\s=,]+", "-", each.label)[: LONGEST_NAME - 6]
-            own = {setting: getattr(each.spec, setting) for setting in (*shared, *each.tuned)}
-            named[f"{name}-{at}" if name in named else name] = (
-                design.configurations.get(each.name, {}) | own
-            )
-        return msgspec.structs.replace(
-            design, configurations=named, vary={}, tune={}, plan="single", order=()
-        )
-
-    @property
-    def command(self) -> str:
-        is_usual = self.backend in ("auto", "native", "webgpu")
-        is_otherwise = self.was_tuned_otherwise or self._selects_otherwise
-        design = self._design_as_trained if is_otherwise else self.design
-        if self.data.rounds:  # Its files would now be read in colour, and unrounded.
-            design = by_stored_ids(design, [self.data])
-        if self.declared:
-            design = msgspec.structs.replace(design, **msgspec.structs.asdict(self.declared))
-        return design.command(**{} if is_usual else {"backend": self.backend})
+    def data_by_choice(self) -> list[DataInfo]:
+        """The data of each varied data set, or else of each named configuration."""
+        if "data" in self.design.vary or not self.design.configurations:
+            return self.datasets
+        by_name = {each.name: each.data for each in self.layout.configurations}
+        return [self.datasets[by_name[name]] for name in self.design.configurations]
 
 
 AnyRecord = TypeVar("AnyRecord", Record, StudyRecord)

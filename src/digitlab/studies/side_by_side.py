@@ -1,5 +1,6 @@
 """Runs, and the configurations of studies, as entries of one list."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -41,9 +42,8 @@ class Entry(NamedTuple):
                 column
             ]
 
-        return interval(
-            list(map(value, self.completed)), (column == "accuracy") / self.spec.test_images
-        )
+        values = [each for each in map(value, self.completed) if not math.isnan(each)]
+        return interval(values, (column == "accuracy") / self.spec.test_images)
 
 
 def entries_of(subject: StoredRun | StudyRuns, checkpoint: str, name: str = "") -> list[Entry]:

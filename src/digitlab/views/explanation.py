@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from digitlab.analysis import inside
+from digitlab.analysis.importance import importances
 from digitlab.analysis.model import Model
 from digitlab.arrays import Floats, Images, Indices
+from digitlab.data.dataset import Coding
+from digitlab.data.numbers import unscaled
 from digitlab.measures import Calibration
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.initializers import INITIALIZERS
@@ -14,10 +17,11 @@ from digitlab.settings.kinds import NONE
 from digitlab.settings.optimizers import OPTIMIZERS, Equations, Hyperparameters
 from digitlab.store.run import StoredRun
 from digitlab.training.record import Record
-from digitlab.views import digits, figures, flow, images
+from digitlab.views import digits, figures, flow, images, tables
 from digitlab.views.figures import curves
 
 FEATURES, SAMPLES, STRONGEST_IMAGES, CHANGED_UNITS = 60, 16, 12, 5
+NAMED_INPUTS = 12
 
 
 class LayerView(NamedTuple):
@@ -96,6 +100,26 @@ class Explanation:
         by_channel = self.trace.influence.reshape(self.network.input_shape)
         return images.weights_uri(by_channel.sum(axis=0))
 
+    def ranking(self) -> tables.Table | None:
+        ranked = importances(self.model)
+        return tables.ranking(ranked, NAMED_INPUTS) if ranked else None
+
+    def named_influences(self) -> tables.Table:
+        """List the columns that moved this row's answer most, each with the row's value."""
+        assert self.data.scaling
+        values = unscaled(self.image, self.data.scaling)
+        sources = Coding.of(self.data.columns).sources
+        influences, rows = np.bincount(sources, self.trace.influence), []
+        for at in np.argsort(-np.abs(influences), kind="stable")[:NAMED_INPUTS]:
+            column, own = self.data.used_columns[at], values[np.equal(sources, at)]
+            value = "missing" if own[1:].any() else f"{round(own[0], 6):.6g}"
+            if column.words:
+                value = column.words[own.argmax()] if own.any() else "missing"
+            side = self.answer if influences[at] > 0 else self.runner_up
+            rows.append((column.name, value, side, f"{abs(influences[at]):.2f}"))
+        headers = "Column", "Value", "Speaks for", "Strength"
+        return tables.Table("What moved the answer", headers, rows, "<<<>")
+
     def layers(self) -> list[LayerView]:
         views = []
         for layer, values in enumerate(self.trace.hidden):
@@ -172,6 +196,8 @@ class ResultsView(NamedTuple):
     mistakes: list[digits.Tile]
     confusion: digits.Confusion
     calibration: figures.Figure
+    item: str  # the word for one example
+    baseline: str
 
 
 def results_view(run: StoredRun, probabilities: Floats) -> ResultsView:
@@ -192,6 +218,8 @@ def results_view(run: StoredRun, probabilities: Floats) -> ResultsView:
         mistakes,
         digits.confusion_view(data, labels, answers),
         calibration_figure(labels, probabilities),
+        data.item,
+        tables.commonest_class(run),
     )
 
 

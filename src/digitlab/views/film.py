@@ -39,6 +39,7 @@ class FrameView(NamedTuple):
     weights: str
     strip: list[digits.Tile]
     clusters: list[Cluster]
+    shown: str  # what the frame scores, as in "validation images"
 
 
 def frame_view(frame: Frame, spec: Spec, data: DataInfo) -> FrameView:
@@ -47,7 +48,8 @@ def frame_view(frame: Frame, spec: Spec, data: DataInfo) -> FrameView:
     strip = [digits.tile(data, at, pixels[at], labels[at], each) for at, each in enumerate(chances)]
     weights = images.mosaic_uri(frame.first_weights.reshape(-1, *data.shape), UNITS_ACROSS)
     clusters = _clusters(frame.logits, labels, data.class_names)
-    return FrameView(frame, frame.step / spec.steps_per_epoch, weights, strip, clusters)
+    shown = f"{'validation' if spec.validation_images else 'training'} {data.item}s"
+    return FrameView(frame, frame.step / spec.steps_per_epoch, weights, strip, clusters, shown)
 
 
 def _clusters(logits: Floats, labels: Indices, names: Sequence[str]) -> list[Cluster]:
@@ -87,6 +89,7 @@ def template_values(
         return [before] + [
             Line(Key(part, *style), steps, [scale * getattr(f, part)[measure] for f in frames])
             for part, style in (("training", (PALETTE[1], "dash")), ("validation", style_of(0)))
+            if part == "training" or spec.validation_images
         ]
 
     losses = lines("loss", 1)

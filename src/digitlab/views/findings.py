@@ -15,6 +15,7 @@ from digitlab.studies.stats.summary import Summary, summarize
 from digitlab.studies.stats.verdicts import Judgement, judge, ranked_cells
 from digitlab.studies.tuning import Tuning
 from digitlab.training.record import SEES_GREY
+from digitlab.views.tables import commonest_class
 from digitlab.views.verdicts import Naming, explain, score
 
 
@@ -91,11 +92,12 @@ def _scope(study: StudyRuns, verdicts: list[Verdict]) -> str:
         return " or ".join(f"{value:,}" for value in sorted(values))
 
     epochs = " or ".join(dict.fromkeys(length(c.spec) for c in study.layout.configurations))
+    item = study.record.data.item
     which = f"seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds[0]} alone"
     scope = (
         f"Verdicts judge test {measure.title} at the {checkpoint} checkpoint on "
-        f"{each('test_images')} test images, after {epochs} on {each('images_per_epoch')} training "
-        f"images, with {which}."
+        f"{each('test_images')} test {item}s, after {epochs} on {each('images_per_epoch')} "
+        f"training {item}s, with {which}."
     )
     if not measure.unit:
         scope += f" {'Higher' if measure.sign > 0 else 'Lower'} counts as better."
@@ -182,6 +184,8 @@ def _notes(study: StudyRuns, summary: Summary) -> list[str]:
         notes.append(incomplete if study.record.size > 1 else "The run did not finish.")
     if len(study.layout.seeds) == 1:
         notes.append("One seed gives no interval: another seed would give other numbers.")
+    if not study.record.other_data:
+        notes += filter(None, [next((commonest_class(run) for _, run in study.placed()), "")])
     notes += _caveats(study) + _replaced_settings_notes(study) + _unpaired(summary)
     if len(engines := sorted({record.backend for record in records})) > 1:
         notes.append(

@@ -23,6 +23,7 @@ from digitlab.studies import tuning
 from digitlab.studies.design import as_range
 from digitlab.studies.design.layout import Configuration
 from digitlab.studies.record import StudyRuns
+from digitlab.studies.repeating import command_for
 from digitlab.studies.stats.decisions import level_at_a_look
 from digitlab.studies.stats.verdicts import contrasts_in
 from digitlab.training.record import Record
@@ -73,7 +74,7 @@ def _of_study(subject: StudyRuns) -> str:
 
 def command_of(study: StudyRuns) -> str:
     """Return the command that repeats a study, and then any question that was asked afterwards."""
-    command = study.record.command
+    command = command_for(study.record)
     if not study.record.declared:
         return command
     asked, checkpoint = study.record.design.question, study.criterion.checkpoint
@@ -97,10 +98,12 @@ def _starts(study: StudyRuns) -> str:
 
 def _data(data: DataInfo, spec: Spec) -> str:
     name = data.name if data.bundled else f"{data.name} (SHA-256 {data.id}…)"
-    scale = "Values were scaled by powers of two" if data.scaling else "Pixels ran from 0 to 1"
+    scale = "Values were centred and scaled" if data.scaling else "Pixels ran from 0 to 1"
+    scale += ", and gaps took the median and were marked" * any(c.marks_gaps for c in data.columns)
+    scale += ", and words were one-hot coded" * any(each.words for each in data.columns)
     return (
         f"Of {name}, with {len(data.class_names):,} classes of {' × '.join(map(str, data.shape))}, "
-        f"{spec.images_per_epoch:,} images trained, {spec.validation_images:,} validated and "
+        f"{spec.images_per_epoch:,} {data.item}s trained, {spec.validation_images:,} validated and "
         f"{spec.test_images:,} tested, by a split that no seed changes. {scale}."
     )
 

@@ -15,6 +15,7 @@ from digitlab.data import mnist
 from digitlab.errors import SettingError, suggestion
 from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
+from digitlab.studies.repeating import command_for
 from digitlab.training.observers.frames import Frame
 from digitlab.views import (
     digits,
@@ -138,6 +139,7 @@ def _body(
         ]
     else:
         name, values = "study.html", _study_values(subject, checkpoint)
+        values["command"] = command_for(subject.record)
     if not charts:
         values |= {"figures": [], "curves": []}
     values["methods"] = methods_of(subject)

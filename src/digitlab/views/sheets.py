@@ -48,7 +48,9 @@ def of_evaluations(found: Mapping[str, Sequence[Evaluation]], asked: Sequence[Me
     has_labels, has_seeds = any(found), any(group[1:] for group in groups.values())
     headers = [*["Configuration"] * has_labels, "Under"]
     first = next(iter(groups.values()))[0]
-    images = f"{first.images:,} " + (f"images of {first.data}" if first.data else "test images")
+    images = f"{first.images:,} " + (
+        f"{first.item}s of {first.data}" if first.data else f"test {first.item}s"
+    )
     title = f"{first.checkpoint.capitalize()} checkpoint"
     if not has_labels:
         title = f"Run {first.run}, {title.lower()}, {images}"

@@ -5,9 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from digitlab import measures, wording
+from digitlab.analysis.answers import beside_commonest
+from digitlab.analysis.importance import Importance
 from digitlab.errors import SettingError
 from digitlab.measures import MEASURES, Measure
 from digitlab.settings.description import recipe
+from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRecord
 from digitlab.training.record import CHECKPOINTS, Epoch, Record, tracked_measures
 
@@ -68,7 +71,7 @@ def run_facts(record: Record) -> Table:
     rows = [
         ("Network", _network_in_words(record)),
         ("Recipe", recipe(spec)),
-        ("Data", f"{record.data.name}: {images} and {spec.test_images:,} test images"),
+        ("Data", f"{record.data.name}: {images} and {spec.test_images:,} test {record.data.item}s"),
         ("Engine", f"{record.backend} ({record.instruction_set}), {threads}"),
         ("Time", "{} training, {} evaluation".format(*times)),
     ]
@@ -76,6 +79,24 @@ def run_facts(record: Record) -> Table:
         rows.insert(4, ("", record.engine_note))
     facts = [record.title, record.status, "imported" if record.imported else None]
     return Table(f"Run {record.id}: {', '.join(filter(None, facts))}", ("", ""), rows, "<<")
+
+
+def ranking(found: Sequence[Importance], most: int) -> Table:
+    rows = [(name, f"{100 * drop:.1f}", f"{rise:.3f}") for name, drop, rise in found[:most]]
+    note = "Each column's values were shuffled among the validation rows, one column at a time."
+    note += f" These are the first {most} of {len(found)}." * (len(found) > most)
+    headers = "Column", "Accuracy falls (points)", "Loss rises"
+    return Table("The columns that it relies on", headers, rows, "<>>", note)
+
+
+def commonest_class(run: StoredRun) -> str:
+    """Say what always naming the commonest class would score, if the classes are uneven."""
+    data, is_tested = run.record.data, bool(run.record.test)
+    return (
+        beside_commonest(run.test_labels(), data.class_names)
+        if is_tested and not data.bundled
+        else ""
+    )
 
 
 def _clock(record: Record) -> tuple[str, Callable[[Epoch], str]]:

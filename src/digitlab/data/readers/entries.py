@@ -34,6 +34,7 @@ class Entry:
     width: int  # how many numbers each of its rows has
     content: Callable[[], DataTable | NDArray[Any]]
     key: str = ""  # an array's name in an .npz file
+    columns: int = 0  # of a table, with those that hold words
     is_divided: bool = False  # whether that file's arrays name their parts themselves
 
     @property
@@ -109,7 +110,7 @@ def entries_of(file: DataFile) -> list[Entry]:
         return [Entry(file, "jsonl", 1, functools.partial(text.read_json_lines, file))]
     dialect = text.dialect_of(file)
     read = functools.partial(text.read_table, file, dialect)
-    return [Entry(file, "table", dialect.numbers_per_row, read)]
+    return [Entry(file, "table", dialect.numbers_per_row, read, columns=dialect.columns)]
 
 
 def _npy_entry(file: DataFile, member: str | None) -> Entry:

@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from digitlab.data.dataset import Column
 from digitlab.data.files import printable
 from digitlab.errors import InputError
 from digitlab.settings.kinds import MAX_IMAGE_PIXELS
@@ -37,6 +38,12 @@ class DataError(InputError):
     def __init__(self, place: object, problem: str, script: str = "") -> None:
         super().__init__(f"{place}: {problem}", script)
         self.args = (str(place), problem, script)  # These make it again when it is unpickled.
+
+
+class LabelNeeded(DataError):
+    """A table does not show which column is its label. The lab offers the `candidates`."""
+
+    candidates: Sequence[str] = ()
 
 
 class DataFile(NamedTuple):
@@ -105,9 +112,10 @@ class ReadOptions(NamedTuple):
     preparation: str | None = None
     grey: bool | None = None  # by default, only ink and what has no colour
     colours_last: bool | None = None  # in rows that do not show their order
-    features: tuple[str, ...] = ()  # the training data's, to be found by name
+    ignore: tuple[str, ...] = ()  # columns, by name or number
+    columns: tuple[Column, ...] = ()  # the training table's, by which later tables are read
     needs_labels: bool = True
-    labels_come_apart: bool = False  # If so, no column of features is guessed to hold them.
+    labels_come_apart: bool = False  # If so, only a column that is called so can hold them.
     labels_option: str = "--labels"  # that a message should name
     # For a trained run, this turns a picture into its input.
     prepare: Callable[[NDArray[Any]], NDArray[Any]] | None = None
@@ -115,6 +123,11 @@ class ReadOptions(NamedTuple):
     @property
     def stored_shape(self) -> Shape | None:
         return (self.shape[1], self.shape[0]) if self.shape and self.transpose else self.shape
+
+    def like(self, train: "Source") -> "ReadOptions":
+        """Return options that read more data in the way that was decided for the training part."""
+        height, width = train.pixels.shape[-2:]
+        return self._replace(shape=(height, width), columns=train.columns)
 
 
 @dataclass
@@ -147,7 +160,7 @@ class Source:
     class_names: dict[str, str] = field(default_factory=dict)  # by label, where they are known
     preparation: str | None = None  # if the reader prepared pictures
     from_pictures: bool = False
-    features: tuple[str, ...] = ()  # the names of its values, if a header gave each its own
+    columns: tuple[Column, ...] = ()  # If it has any, `pixels` has the used ones as (count, 1, -1).
     pixel_place: Callable[[int], str] | None = None  # if the images came from several files
     label_place: Callable[[int], str] | None = None  # if the labels came from another file
 
@@ -159,13 +172,12 @@ class Source:
         self.pixels = self.pixels.swapaxes(-2, -1)
         self.notes.append(note)
 
-    def order_as(self, features: tuple[str, ...]) -> None:
-        """Put its values in the order of the training data's names, if both have names."""
-        if not (features and self.features) or features == self.features:
-            return
-        self.pixels = self.pixels[..., places_of(features, self.features, self.name)]
-        self.features = features
-        self.notes.append("columns brought to the training data's order")
+    def check_size(self, wanted: tuple[int, ...]) -> None:
+        if self.pixels.shape[-2:] != wanted:
+            ours, theirs = ("{} × {}".format(*each) for each in (self.pixels.shape[-2:], wanted))
+            raise DataError(
+                self.name, f"its images are {ours}, but the training images are {theirs}"
+            )
 
     def take(self, rows: list[int]) -> "Source":
         return replace(
@@ -173,9 +185,9 @@ class Source:
             pixels=self.pixels[rows],
             labels=None if self.labels is None else self.labels[rows],
             notes=list(self.notes),
-            warnings=[],
+            warnings=list(self.warnings),
             ids=self.ids and [self.ids[row] for row in rows],
-            parts=None,
+            parts=self.parts and [self.parts[row] for row in rows],
             pixel_place=lambda index: self.place(rows[index]),
             label_place=lambda index: self.place_of_label(rows[index]),
         )
@@ -187,29 +199,6 @@ class Source:
 
     def place_of_label(self, index: int) -> str:
         return (self.label_place or self.place)(index)
-
-
-def places_of(features: Sequence[str], header: Sequence[str], name: str) -> list[int]:
-    """Find the training data's features among another table's columns, in any letter case."""
-    places = {column.casefold(): at for at, column in enumerate(header)}
-    if missing := [feature for feature in features if feature.casefold() not in places]:
-        problem = f"it lacks the training data's column {missing[0]}; name its columns alike"
-        raise DataError(name, problem)
-    return [places[feature.casefold()] for feature in features]
-
-
-def column_names(frame: object) -> tuple[str, ...]:
-    """Return the names of a DataFrame's columns, unless they are mere numbers or repeat."""
-    names = list(getattr(frame, "columns", ()))
-    are_names = all(isinstance(name, str) for name in names)
-    return tuple(names) if are_names and len({*map(str.casefold, names)}) == len(names) else ()
-
-
-def in_order_of(features: Sequence[str], frame: Any, name: str) -> Any:
-    """Take these features from a DataFrame. Anything else comes back as it is."""
-    if not (features and (names := column_names(frame))):
-        return frame
-    return frame[[names[at] for at in places_of(features, names, name)]]
 
 
 def place_in(name: str, lines: list[int] | None, index: int) -> str:

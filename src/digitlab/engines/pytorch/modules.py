@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from digitlab.arrays import Floats, Images
-from digitlab.data.dataset import Scaling
+from digitlab.data.dataset import Coding, DataInfo
 from digitlab.engines.pytorch.saving import as_array, packed, unpacked
 from digitlab.errors import InputError, SettingError
 from digitlab.model.activations import ACTIVATIONS
-from digitlab.model.module import Deskew, FullyConnected
+from digitlab.model.module import Deskew, FullyConnected, from_values
 from digitlab.model.network import Network
 from digitlab.model.transforms import white_of
 from digitlab.model.weights import Parameters, Tensors, as_tensors
@@ -123,15 +123,16 @@ class Temperature(nn.Module):
         return logits / self.temperature
 
 
-def scale_inputs(module: nn.Module, scaling: Scaling) -> None:
+def take_values(module: nn.Module, data: DataInfo) -> None:
     """Let a module take numbers as the user's files have them."""
-    module.register_forward_pre_hook(functools.partial(_scaled, scaling))
+    module.register_forward_pre_hook(functools.partial(_as_inputs, data))
 
 
-def _scaled(scaling: Scaling, _: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
-    (values,) = inputs
-    offsets, scales = map(values.new_tensor, (scaling.offsets, scaling.scales))
-    return ((values.flatten(1) - offsets) / scales).view(values.shape)
+def _as_inputs(data: DataInfo, _: nn.Module, given: tuple[Tensor, ...]) -> Tensor:
+    assert data.scaling
+    coding = Coding.of(data.columns)[1:] if data.columns else ()
+    inputs = from_values(given[0].flatten(1), data.scaling.offsets, data.scaling.scales, coding)
+    return inputs.view(-1, data.channels, data.height, data.width)
 
 
 def matrix_names(module: nn.Module) -> list[str]:

@@ -12,7 +12,7 @@ from digitlab.analysis.conditions import MAX_BRANCHES_FOR_EACH
 from digitlab.arrays import Floats, Indices
 from digitlab.data import mnist
 from digitlab.data.classes import MAX_CLASSES
-from digitlab.data.dataset import DataInfo, Part, identity
+from digitlab.data.dataset import Coding, DataInfo, Part, identity
 from digitlab.errors import DamagedError, DigitlabError, StoreError
 from digitlab.measures import Calibration
 from digitlab.model.weights import arrays_of
@@ -25,6 +25,7 @@ from digitlab.store.run import INDICES, LABELS, StoredRun
 from digitlab.studies.coursework import HandIn, read_hand_in
 from digitlab.studies.design.plans import most_runs
 from digitlab.studies.record import StudyRecord, StudyRuns, read_study
+from digitlab.studies.repeating import command_for
 from digitlab.training.record import CHECKPOINTS, Record, Score
 from digitlab.training.scoring import has_collapsed
 from digitlab.views.findings import findings_of
@@ -130,6 +131,9 @@ def _check_info(data: DataInfo) -> None:
     if scaling := data.scaling:
         fits = {len(scaling.offsets), len(scaling.scales)} <= {1, data.size.inputs}
         _require(fits and min(scaling.scales) > 0, "its scaling does not fit")
+    if data.columns:
+        inputs = data.used_columns and len(Coding.of(data.columns).names)
+        _require(inputs == data.size.inputs and data.scaling, "its columns do not fit")
     _require(len(data.class_names) <= MAX_CLASSES, "it has too many classes")
 
 
@@ -151,6 +155,10 @@ def _check_data(folder: Path, wanted: DataInfo) -> None:
             "its labels do not fit",
         )
         parts.append(Part(images.reshape(count, -1), labels))
+    hashes = files.read_named_arrays(folder / datasets.ARRAYS, datasets.HASHES, if_there=True)
+    for each in hashes.values():
+        count = info.pool_images + info.test_images
+        _require(each.shape == (count,) and each.dtype == np.uint64, "its hashes do not fit")
     _require(identity(info, *parts) == info.sha256, "its data does not match its hash")
 
 
@@ -281,4 +289,4 @@ def _check_study(folder: Path, study: StudyRecord, runs: dict[str, StoredRun]) -
         is_in_place = (run.record.spec.seed, run.record.data.sha256) == place
         _require(is_in_place, f"run {run.record.id} is out of its place")
     # Whatever would fail whenever it is listed or shown must fail now.
-    _require(study.description and study.command and findings_of(placed).scope, "it is empty")
+    _require(study.description and command_for(study) and findings_of(placed).scope, "it is empty")

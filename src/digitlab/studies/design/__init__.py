@@ -29,6 +29,15 @@ class Design(Question, frozen=True, kw_only=True):
     max_seeds: int | None = None
     data: dict[str, Any] = field(default_factory=dict)  # the options that name and read it
 
+    def __post_init__(self) -> None:
+        # Settings are parsed as tuples, which come back from the store as lists.
+        for settings in (self.settings, *self.configurations.values()):
+            settings |= {
+                n: tuple(v) for n, v in settings.items() if n in SETTINGS and type(v) is list
+            }
+        for values in self.vary.values():
+            values[:] = [tuple(each) if isinstance(each, list) else each for each in values]
+
     @property
     def has_own_data(self) -> bool:
         """Whether its data is varied, or chosen by any named configuration."""

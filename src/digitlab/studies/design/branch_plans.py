@@ -121,10 +121,10 @@ def best_orders(study: StudyRuns) -> list[BestOrder]:
 def _best_order(study: StudyRuns, variant: Variant) -> BestOrder | None:
     """Find the order of adding branches that did best on validation. It reads no test score."""
     places = _places(variant)
-    if len(set(places)) < 4 or None in study.by_seed(places):
+    spec = study.layout.configurations[places[0]].spec
+    if len(set(places)) < 4 or None in study.by_seed(places) or not spec.validation_images:
         return None
-    select = study.layout.configurations[places[0]].spec.select
-    measure = MEASURES["accuracy" if select == "last" else select]
+    measure = MEASURES["accuracy" if spec.select == "last" else spec.select]
     on_validation = Criterion("selected", measure).on_validation
     merit = {
         frozenset(branches): measure.sign * fmean(study.values([place], on_validation))

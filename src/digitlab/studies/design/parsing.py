@@ -88,6 +88,8 @@ def _data_option(name: str, value: object) -> object:
     """Return a data set's option as it was typed. Reading the data parses it."""
     if DATA_SETTINGS[name].kind is SWITCH:
         return DATA_SETTINGS[name].parse(value)
+    if name == "ignore" and not any("," in each for each in DATA_SETTINGS[name].parse(value)):
+        return ",".join(DATA_SETTINGS[name].parse(value))
     return str(value) if isinstance(value, os.PathLike) else value
 
 

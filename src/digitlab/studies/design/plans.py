@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
+from digitlab import wording
 from digitlab.analysis.conditions import one_condition
 from digitlab.data.dataset import DataInfo
 from digitlab.errors import InputError, SettingError
@@ -52,6 +53,9 @@ def lay_out(design: Design, *chosen: DataInfo) -> Layout:
         raise SettingError("seed", problem)
     in_use = {name for each in configurations for name in each.tuned}
     ranges = {name: ends for name, ends in ranges.items() if name in in_use}
+    if (ranges or design.is_grid) and not all(c.spec.validation_images for c in configurations):
+        chosen_there = wording.listed(ranges) if ranges else "a grid's best cell"
+        raise SettingError("validation_images", f"must be above 0, to choose {chosen_there} on")
     seeds, titles = list(range(first, first + design.looks[0])), titles_of(distinct(chosen))
     layout = Layout(configurations, seeds, variants, ranges, titles if titles[1:] else [])
     _check_count(most_runs(design, layout))

@@ -108,7 +108,7 @@ def _scores(
     for measure in {each.name: each for each in [*measures.shown(), own.measure]}.values():
         criterion = own._replace(checkpoint=checkpoint, measure=measure)
         values = [each for each in by_seed(criterion) if not math.isnan(each)]
-        intervals[measure.name] = interval(values, floor=measure.is_count / images)
+        intervals[measure.name] = interval(values, floor=measure.is_count / max(1, images))
     return Scores.of(intervals)
 
 

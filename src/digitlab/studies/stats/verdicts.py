@@ -197,7 +197,7 @@ def _tuned_on_one_side(layout: Layout, contrast: Contrast) -> list[str]:
 
 def _ends_at_its_best(record: Record) -> bool:
     spec, best = record.spec, record.selected
-    if spec.select == "last":
+    if spec.select == "last" and spec.validation_images:
         best = max(record.history, key=lambda epoch: epoch.validation_accuracy)
     if spec.steps:
         return best.step >= END_OF_BUDGET * spec.steps

@@ -38,6 +38,7 @@ def frame_steps(spec: Spec) -> tuple[int, ...]:
 def watched_images(spec: Spec, data: Dataset) -> tuple[Indices, Indices]:
     """Return the validation images and the training images that every frame scores."""
     train, validation, _ = split(data, spec)
+    validation = validation if len(validation) else train  # The film then shows what it trains on.
     return validation[:VALIDATION_IMAGES], train[:TRAINING_IMAGES]
 
 

@@ -14,8 +14,9 @@ from digitlab.model.loss import best_temperature
 from digitlab.model.weights import Parameters, weights_sha256, with_temperature
 from digitlab.training import scoring
 from digitlab.training.observers import LiveRun, Observer, Observing, Progress
-from digitlab.training.record import Checkpoints, Result, Score
+from digitlab.training.record import Checkpoints, Measured, Result, Score
 
+UNMEASURED = Measured()  # It gives NaN for every measure.
 FEWEST_WATCHED, MOST_WATCHED = 1_000, 4_000
 
 
@@ -56,7 +57,7 @@ class Validation(Observer):
     def after_epoch(self, weights: Parameters) -> Observing:
         columns = dict[str, float]()
         for name, part in self._parts.items():
-            score, _ = yield from _score(self.run, part)
+            score = (yield from _score(self.run, part))[0] if len(part.labels) else UNMEASURED
             columns |= {f"{name}_{measure}": score[measure] for measure in RECORDED}
         return columns
 

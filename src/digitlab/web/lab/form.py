@@ -59,6 +59,7 @@ UPLOAD_FIELDS = {  # The title of each data setting, by which the upload's refus
     "test_data": "Test data",
     "labels": "Labels",
     "test_labels": "Test labels",
+    "ignore": "Columns to ignore",
     "class_names": "Class names",
     "image_size": "Image size",
     "transpose": "Transpose",

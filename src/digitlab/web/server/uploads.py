@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -73,13 +74,15 @@ class Upload:
             file.close()
         self.files.setdefault(setting, []).append(path)
 
-    def store_in(self, store: Store) -> dict[str, str]:
+    def store_in(self, store: Store) -> dict[str, Any]:
         """Read the upload into the store. Return how the form names it, and anything to tell."""
         if "data" not in self.files:
             raise InputError("choose the files or the folder to read")
         try:
             data = own.load(**self._options())
         except InputError as error:
+            if candidates := getattr(error, "candidates", None):
+                return {"error": self._in_the_pages_words(error), "candidates": candidates}
             raise InputError(self._in_the_pages_words(error)) from error
         name, notice = self._name(store, data), ""
         stored = next((each.name for each in store.datasets() if each.id == data.info.id), name)
@@ -87,14 +90,14 @@ class Upload:
         if stored != name and not self.texts.keys() >= {"again", "name"}:
             name, notice = stored, f"The store has this data already, under the name {stored}."
         info = msgspec.structs.replace(data.info, name=name)
-        store.save_data(Dataset(info, data.pool, data.test), repair=True, upload=True)
+        store.save_data(replace(data, info=info), repair=True, upload=True)
         return {"data": STORED + info.id, "notice": notice}
 
     def _options(self) -> dict[str, Any]:
         """Return the arguments for `own.load`. Typed text is never taken for a path here."""
         options: dict[str, Any] = {
             name: DATA_SETTINGS[name].parse(self.texts[name])
-            for name in ("image_size", "transpose", "preparation", "grey")
+            for name in ("ignore", "image_size", "transpose", "preparation", "grey")
             if name in self.texts
         }
         if names := self.texts.get("class_names"):

@@ -6,10 +6,12 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from digitlab.data.readers.formats.table import counts_up, is_known_name, number, pixel_columns
+import numpy as np
+
+from digitlab.data.readers.formats.table import GAP, counts_up, is_known_name, number
 from digitlab.data.readers.source import DataError
 
-FEWEST_PIXELS, MOST_TITLES = 4, 10
+FEWEST_PIXELS = 4
 QUOTED = re.compile(r'"[^"]*"')
 Line = tuple[int, str]  # its number, and its text
 
@@ -20,11 +22,12 @@ class Dialect(NamedTuple):
     above: tuple[str, ...]  # the text of the titles and the header
     columns: int
     fewest_cells: int  # a row may end early where only remarks would follow
-    numeric: range  # the columns that are surely pixels
+    numeric: range  # adjacent columns of numbers, which are parsed as a block
     numbers_per_row: int
 
 
 def cells_of(text: str, separator: str) -> list[str]:
+    text = text.replace("\t", " ") if separator == " " else text
     rows = csv.reader([text.strip(" \r\n")], delimiter=separator, skipinitialspace=True)
     return [cell.strip() for cell in next(rows, [])]
 
@@ -33,14 +36,14 @@ def find_dialect(name: str, lines: list[Line]) -> Dialect:
     if not lines:
         raise DataError(name, "it is empty")
     texts = [text for _, text in lines]
-    separator = _separator(texts[len(texts) // 2 :])
+    separator = _separator(texts[len(texts) // 2 :], texts[0])
     rows = [cells_of(text.removeprefix("#"), separator) for text in texts]
     columns = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
     rows = [cells + [""] * (columns - len(cells)) for cells in rows]
     numeric = _numeric_columns(rows[len(rows) // 2 :], columns)
-    first = _first_data(rows, numeric)
+    first = _first_data(rows, numeric, columns)
     if first == len(rows):
-        raise DataError(name, "it has no rows of pixels, only a header")
+        raise DataError(name, "it has no rows of data, only a header")
     filled = [column for column in range(columns) if any(cells[column] for cells in rows[first:])]
     headers = [cells for cells in rows[:first] if 2 * sum(map(bool, cells)) >= len(filled)]
     header = max(reversed(headers), key=lambda cells: any(map(is_known_name, cells)), default=None)
@@ -49,19 +52,20 @@ def find_dialect(name: str, lines: list[Line]) -> Dialect:
         raise DataError(f"{name}, line {lines[first][0]}", problem)
     if header and header[0] and not header[filled[-1]] and header[filled[-1] - 1]:
         header = ["", *header]  # R leaves the index without a name.
-    block = _pixel_block(pixel_columns(header, numeric) if header else numeric)
+    block = _block(numeric)
     fewest = max(numeric, default=0) + 1 if block else 1
     above = tuple(text.rstrip() for text in texts[:first])
     return Dialect(separator, header, above, columns, fewest, block, len(numeric))
 
 
-def _separator(texts: list[str]) -> str:
+def _separator(texts: list[str], first_line: str) -> str:
     """Return the commonest separator. A comma counts for less, since it may be a decimal mark."""
     text = QUOTED.sub("0", "".join(texts))
     counts = {separator: float(text.count(separator)) for separator in ";\t|"}
     counts[","] = 0.4 * text.count(",")
     spaced_numbers = len(re.findall(r"\d +(?=[-\d])", text))
-    if spaced_numbers >= (FEWEST_PIXELS - 1) * len(texts):
+    # Under a header without spaces, they part the numbers within one cell.
+    if spaced_numbers >= (FEWEST_PIXELS - 1) * len(texts) and " " in first_line:
         counts[" "] = 0.9 * spaced_numbers
     if any(counts.values()):
         return max(counts, key=counts.__getitem__)
@@ -72,46 +76,53 @@ def _separator(texts: list[str]) -> str:
 
 def _numeric_columns(rows: list[list[str]], columns: int) -> list[int]:
     def is_numeric(column: int) -> bool:
-        return 2 * sum(number(cells[column]) is not None for cells in rows) >= len(rows)
+        filled = [cells[column] for cells in rows if not GAP.fullmatch(cells[column])]
+        return 2 * sum(number(cell) is not None for cell in filled) >= len(filled) > 0
 
     return list(filter(is_numeric, range(columns)))
 
 
-def _first_data(rows: list[list[str]], numeric: list[int]) -> int:
-    """Return how many titles and headers stand above the data."""
-    if len(numeric) >= FEWEST_PIXELS:
-        return next((at for at, cells in enumerate(rows) if _has_pixels(cells, numeric)), len(rows))
-    # A list of labels may be all words, so a header is best told by a name that nothing repeats.
-    counts = Counter(cell for cells in rows for cell in cells)
-    for at, cells in reversed(list(enumerate(rows[:MOST_TITLES]))):
-        if any(is_known_name(cell) and counts[cell] == 1 for cell in cells):
-            return at + 1
-    usual = min(2, sum(map(bool, rows[-1])))
-    for at, cells in enumerate(rows):
-        is_full = sum(map(bool, cells)) >= usual and (cells[0] or not rows[-1][0])
-        if is_full and all(not cells[c] or number(cells[c]) is not None for c in numeric):
-            return at
+def _first_data(rows: list[list[str]], numeric: list[int], columns: int) -> int:
+    """Return the place of the first row that is like those below it, and so no title or header."""
+    distinct_rows, is_numeric = set(map(tuple, rows)), set(numeric)
+    counts = {
+        at: Counter(cells[at] for cells in distinct_rows) for at in {*range(columns)} - is_numeric
+    }
+    # Columns of words vote too, if their words repeat. A mere list of labels has too few.
+    voters = [at for at in counts if columns > 2 and 2 * len(counts[at]) <= len(distinct_rows)]
+    usual = np.median([sum(map(bool, cells)) for cells in rows[len(rows) // 2 :]])
+    for place, cells in enumerate(rows):
+        filled = {at: cell for at, cell in enumerate(cells[:columns]) if not GAP.fullmatch(cell)}
+        votes = [number(filled[at]) is not None for at in is_numeric & filled.keys()] * 2
+        votes += [counts[at][filled[at]] > 1 for at in voters if at in filled]
+        is_like = 2 * sum(votes) >= len(votes)
+        if not votes:
+            is_like = not any(is_known_name(c) and counts[at][c] == 1 for at, c in filled.items())
+        is_title = len(filled) < min(2, usual) or (not any(votes) and 2 * len(filled) <= usual)
+        if is_like and not is_title and not _are_numbers_as_names(cells):
+            return place
     return len(rows)
 
 
-def _has_pixels(cells: list[str], numeric: list[int]) -> bool:
-    filled = [cell for cell in cells if cell]
-    numbers = [cell for cell in filled if number(cell) is not None]
-    # For want of names, pandas numbers the columns.
-    numbered = len(numbers) >= 8 and (counts_up(numbers[1:]) or counts_up(numbers[:-1]))
-    if numbered and number(numbers[1]) in (0, 1, 2):
-        return False
-    if numbers and any(map(is_known_name, filled)) and _rise(numbers):  # as wavelengths do
-        return False
-    is_short = 2 * len(filled) < len(numeric)
-    return len(numbers) > len(filled) * (2 / 3 if is_short else 1 / 2)
+def _are_numbers_as_names(cells: list[str]) -> bool:
+    """Whether a row is a header of numbers, as pandas writes for want of names, or wavelengths."""
+    numbers = [cell for cell in cells if number(cell) is not None]
+    if (
+        len(numbers) >= FEWEST_PIXELS
+        and any(map(is_known_name, filter(None, cells)))
+        and _rise(numbers)
+    ):
+        return True
+    is_pandas = [cell for cell in cells if cell] == list(map(str, range(len(numbers))))
+    counted = len(numbers) >= 8 and (counts_up(numbers[1:]) or counts_up(numbers[:-1]))
+    return (is_pandas and len(numbers) > 3) or (counted and number(numbers[1]) in (0, 1, 2))
 
 
 def _rise(cells: list[str]) -> bool:
     return all((number(a) or 0) < (number(b) or 0) for a, b in itertools.pairwise(cells))
 
 
-def _pixel_block(numeric: list[int]) -> range:
+def _block(numeric: list[int]) -> range:
     """Return the longest run of adjacent columns, less its ends, which may be an index or label."""
     runs = Counter(column - place for place, column in enumerate(numeric))
     if not runs or (longest := runs.most_common(1)[0])[1] < FEWEST_PIXELS:

@@ -3,12 +3,14 @@
 import contextlib
 import io
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from digitlab import wording
 from digitlab.data.readers.formats.dialect import FEWEST_PIXELS
 from digitlab.data.readers.formats.pictures import Pictures
 from digitlab.data.readers.formats.table import DataTable
@@ -19,12 +21,14 @@ with needs_extra("parquet", "Parquet"):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+IMAGE_TYPE = re.compile(r"binary|^\w*list<.*: (u?int|float|double|halffloat|bool)")
+
 
 class ImageTable(NamedTuple):
     """A Parquet file that has a whole image in each cell of a column."""
 
     images: Pictures | NDArray[Any]
-    unused: list[str]  # the names of any further such columns
+    unused: list[str]  # the names of other columns that hold more than one value, or are ignored
     rest: DataTable
     class_names: dict[str, dict[str, str]]  # by column, and then by label
 
@@ -39,12 +43,19 @@ def _opened(file: DataFile) -> Iterator[Any]:
 
 
 def _image_fields(schema: Any) -> list[str]:
-    """Return the names of the columns that hold a whole image in each cell."""
-    return [
-        field.name
-        for field in schema
-        if pa.types.is_nested(field.type) or "binary" in str(field.type)
-    ]
+    """Return the columns that the metadata calls images, or else those that could hold any."""
+    described = _described(schema)
+    named = [name for name in schema.names if described.get(name, {}).get("_type") == "Image"]
+    return named or [field.name for field in schema if IMAGE_TYPE.search(str(field.type))]
+
+
+def _described(schema: Any) -> dict[str, Any]:
+    """Return what Hugging Face's metadata in the file says of each column."""
+    try:
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {name: each for name, each in features.items() if isinstance(each, dict)}
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return {}
 
 
 def width_of(file: DataFile) -> int:
@@ -62,30 +73,31 @@ def _read(file: DataFile) -> Any:
         return opened.read()
 
 
-def _cells(column: Any) -> NDArray[Any]:
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        return np.asarray(column.to_numpy())
-    return np.array(["" if cell is None else str(cell) for cell in column.to_pylist()])
-
-
 def _as_table(name: str, frame: Any) -> DataTable:
-    cells = dict(enumerate(map(_cells, frame.columns)))
-    return DataTable(name, frame.column_names, np.zeros((frame.num_rows, 0), np.uint8), 0, cells)
+    return DataTable.of_columns(name, frame.column_names, frame.columns)
 
 
 def read_table(file: DataFile) -> DataTable:
     return _as_table(str(file), _read(file))
 
 
-def read_images(file: DataFile) -> ImageTable | DataTable:
+def read_images(file: DataFile, ignored: Sequence[str]) -> ImageTable | DataTable:
     """Read a file with its column of images apart, or as a plain table if it has none."""
     name, frame = str(file), _read(file)
-    fields = _image_fields(frame.schema)
+    fields = [each for each in _image_fields(frame.schema) if each not in ignored]
     if not fields:
         return _as_table(name, frame)
-    images, rest = _images(name, frame[fields[0]].combine_chunks()), frame.drop_columns(fields)
-    class_names = {column: _class_names(frame, column) for column in rest.column_names}
-    return ImageTable(images, fields[1:], _as_table(name, rest), class_names)
+    if fields[1:]:
+        problem = f"each of {wording.listed(fields)} could be the images"
+        raise DataError(name, f"{problem}; name the others with --ignore")
+    unused = [f.name for f in frame.schema if pa.types.is_nested(f.type) or f.name in ignored]
+    rest, described = frame.drop_columns({*fields, *unused}), _described(frame.schema)
+    class_names = {
+        column: {str(at): str(n) for at, n in enumerate(described.get(column, {}).get("names", ()))}
+        for column in rest.column_names
+    }
+    images = _images(name, frame[fields[0]].combine_chunks())
+    return ImageTable(images, sorted({*unused} - {*fields}), _as_table(name, rest), class_names)
 
 
 def _images(name: str, column: Any) -> Pictures | NDArray[Any]:
@@ -104,12 +116,3 @@ def _images(name: str, column: Any) -> Pictures | NDArray[Any]:
         shape.append(lengths.pop())
         column = column.flatten()
     return np.asarray(column.to_numpy(zero_copy_only=False)).reshape(shape)
-
-
-def _class_names(frame: Any, column: str) -> dict[str, str]:
-    """Return a column's class names by label, from Hugging Face's metadata in the file."""
-    try:
-        features = json.loads(frame.schema.metadata[b"huggingface"])["info"]["features"]
-        return {str(label): str(name) for label, name in enumerate(features[column]["names"])}
-    except (KeyError, TypeError, ValueError):
-        return {}

@@ -1,8 +1,9 @@
 """A table of any format, and what its header says of its columns."""
 
+import functools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab import wording
-from digitlab.data.readers.source import DataError, place_in
+from digitlab.data.readers.source import place_in
 
 LABEL_NAME = re.compile(
     r"labels?|class(es|name|id|label)?|labelid|targets?|y|digit|category|letter|character"
@@ -20,11 +21,13 @@ INDEX_NAME = re.compile(r"|index|idx|row|unnamed\d*|indexlevel\d*")
 ID_NAME = re.compile(r".*id|.*(?<!pro)file(name|path)?|(im(a?ge?)?)?(name|path)|im(a?ge?)")
 ENDS_IN_ID = re.compile(r"(?i:(^|[\W_])(ima?ge?|row|sample|file|class|label|u+)?id)$|[a-z]I[dD]$")
 TRUTHS = {"true": 1.0, "false": 0.0}
+GAP = re.compile(r"|\?|nan|nat|n/?a|null|<na>|#[a-z/0]+[!?]?", re.IGNORECASE)
+UNITS = " \u00a0$€£¥%"  # with which a spreadsheet saves a formatted number
 
 
 def number(cell: str) -> float | None:
     try:
-        return float(cell.replace(",", ".").replace("−", "-"))
+        return float(cell.strip(UNITS).replace(",", ".").replace("−", "-").replace("-$", "-"))
     except ValueError:
         return None
 
@@ -47,21 +50,12 @@ def is_known_name(cell: str) -> bool:
     return name != "y" and bool(LABEL_NAME.fullmatch(name) or is_id)
 
 
-def value_columns(header: Sequence[str], columns: Sequence[int]) -> list[int]:
-    """Return the columns that are not named as labels, IDs or row numbers are."""
-    known = LABEL_NAME, INDEX_NAME, ID_NAME
-    return [c for c in columns if not any(each.fullmatch(_plain(header[c])) for each in known)]
-
-
 def numbered_columns(header: Sequence[str], columns: Sequence[int]) -> list[int]:
     """Return the columns that are named alike, as pixel0 and pixel1 are, if most of them are."""
     stems = {column: re.sub(r"\d", "", _plain(header[column])) for column in columns}
     stem, count = Counter(stems.values()).most_common(1)[0] if stems else ("", 0)
-    return [c for c in columns if stems[c] == stem] if count >= max(4, len(columns) / 2) else []
-
-
-def pixel_columns(header: Sequence[str], columns: Sequence[int]) -> list[int]:
-    return value_columns(header, numbered_columns(header, columns) or columns)
+    alike = [c for c in columns if stems[c] == stem and header[c]]
+    return alike if count >= max(4, len(columns) / 2) else []
 
 
 @dataclass
@@ -75,14 +69,33 @@ class DataTable:
     others: dict[int, NDArray[Any]] = field(default_factory=dict)
     lines: list[int] | None = None
 
+    @classmethod
+    def of_columns(cls, name: str, header: list[str] | None, columns: Iterable[Any]) -> "DataTable":
+        """Make a table from columns of any library's. Those that are no numbers become text."""
+        cells = dict(enumerate(map(_as_cells, columns)))
+        rows = len(cells[0]) if cells else 0
+        return cls(name, header, np.zeros((rows, 0), np.uint8), 0, cells)
+
     def __len__(self) -> int:
         return len(self.block)
 
-    @property
+    @functools.cached_property
     def columns(self) -> list[int]:
-        """The numbers of the columns that hold anything."""
+        """The numbers of the columns that have a name or hold anything."""
+        named = (at for at, name in enumerate(self.header or ()) if name and at in self.others)
         filled = (column for column, cells in self.others.items() if (cells != "").any())
-        return sorted([*range(self.first, self.first + self.block.shape[1]), *filled])
+        return sorted({*range(self.first, self.first + self.block.shape[1]), *named, *filled})
+
+    @functools.cached_property
+    def names(self) -> dict[int, str]:
+        """A name of its own for each column: the header's, or else as in "column 3"."""
+        names: dict[int, str] = {}
+        taken = {""}
+        for at in self.columns:
+            name = " ".join(self.header[at].split()) if self.header else ""
+            names[at] = self.title(at) if name.casefold() in taken else name
+            taken.add(name.casefold())
+        return names
 
     def place(self, row: int) -> str:
         return place_in(self.name, self.lines, row)
@@ -98,37 +111,23 @@ class DataTable:
     def values(self, column: int) -> NDArray[Any]:
         """Return a column as numbers, with NaN for a cell that is no number."""
         cells = self.cells(column)
-        if cells.dtype.kind in "biuf":
+        if cells.dtype.kind != "U":
             return cells
         distinct, inverse = np.unique(cells, return_inverse=True)
         parsed = [TRUTHS.get(cell.lower(), number(cell)) for cell in distinct.tolist()]
         return np.asarray(np.array(parsed, float)[inverse])
 
-    def pixels(self, columns: Sequence[int]) -> NDArray[Any]:
-        """Return these columns as an array of (rows, columns), in the order given."""
-        apart = {at: self._pixel(c) for at, c in enumerate(columns) if c in self.others}
-        pixels = np.empty((len(self), len(columns)), np.result_type(self.block, *apart.values()))
+    def numbers(self, columns: Sequence[int]) -> NDArray[Any]:
+        """Return these columns' `values` as (rows, columns), and as bytes if they all are."""
+        apart = {at: _narrowed(self.values(c)) for at, c in enumerate(columns) if c in self.others}
+        kind = np.result_type(self.block, *(each.dtype for each in apart.values()))
+        numbers = np.empty((len(self), len(columns)), kind)
         places = [at for at in range(len(columns)) if at not in apart]
         sources = [columns[at] - self.first for at in places]
-        pixels[:, _as_index(places)] = self.block[:, _as_index(sources)]
+        numbers[:, _as_index(places)] = self.block[:, _as_index(sources)]
         for at, values in apart.items():
-            pixels[:, at] = values
-        return pixels
-
-    def _pixel(self, column: int) -> NDArray[Any]:
-        values = self.values(column)
-        if np.isnan(values).any():
-            row = int(np.isnan(values).argmax())
-            raise self.no_pixel(self.place(row), column, str(self.cells(column)[row]))
-        is_byte = (values >= 0) & (values <= 255) & (values == values.round())
-        return values.astype(np.uint8) if is_byte.all() else values
-
-    @staticmethod
-    def no_pixel(row: str, column: int, cell: str) -> DataError:
-        found = f"{cell[:40]!r} is no number" if cell else "the cell is empty"
-        return DataError(
-            f"{row}, column {column + 1}", f"{found}, but it should be a pixel or a value"
-        )
+            numbers[:, at] = values
+        return numbers
 
     def title(self, column: int) -> str:
         name = self.header[column] if self.header else ""
@@ -144,6 +143,18 @@ class DataTable:
     def index(self) -> list[str] | None:
         """Return the row numbers that pandas or R wrote, if there are any."""
         return next((self.text(column) for column in self.named(INDEX_NAME)), None)
+
+
+def _as_cells(column: Any) -> NDArray[Any]:
+    cells = np.asarray(column)
+    if cells.dtype.kind in "iuf":
+        return cells
+    return np.array(["" if cell is None else str(cell).strip() for cell in cells])
+
+
+def _narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    is_byte = (values >= 0) & (values <= 255) & (values == np.round(values))
+    return values.astype(np.uint8) if is_byte.all() else values
 
 
 def _as_index(places: list[int]) -> slice | list[int]:

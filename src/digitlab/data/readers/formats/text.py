@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from numpy.typing import NDArray
 
 from digitlab.data.files import printable
 from digitlab.data.readers.formats.dialect import (
-    FEWEST_PIXELS,
     Dialect,
     Line,
     cells_of,
@@ -26,7 +26,7 @@ from digitlab.data.readers.formats.thousands import Thousands
 from digitlab.data.readers.source import FORMATS, DataError, DataFile, check_size
 from digitlab.settings.kinds import MAX_IMAGE_PIXELS
 
-SAMPLED_LINES, CELLS_PER_CHUNK = 30, 2_000_000
+SAMPLED_LINES, SAMPLED_CHARACTERS, CELLS_PER_CHUNK = 30, 20_000, 2_000_000
 LONGEST_LINE = 32 * MAX_IMAGE_PIXELS
 FILLED = re.compile(r'[^\s,;|"]')
 OPEN_QUOTE = re.compile(r'(^|[,;|\t])"[^"]*$')
@@ -35,6 +35,7 @@ WIDE = 256  # columns
 DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 SPREADSHEET_NAME = re.compile(r"\.(csv|tsv|txt)\b", re.IGNORECASE)
 Cells = tuple[NDArray[Any], NDArray[Any]]  # the stretch of numbers, and the other columns' text
+Strays = dict[int, dict[int, str]]  # the gaps and words in that stretch, by column and line
 
 
 @contextmanager
@@ -93,13 +94,8 @@ def read_json_lines(file: DataFile) -> DataTable:
         raise DataError(file, "it is empty")
     header = list(dict.fromkeys(key for record in records.values() for key in record))
     check_size(file, len(records), len(header))
-    cells = {
-        column: np.array([record.get(key, "") for record in records.values()])
-        for column, key in enumerate(header)
-    }
-    return DataTable(
-        str(file), header, np.zeros((len(records), 0), np.uint8), 0, cells, list(records)
-    )
+    columns = ([record.get(key, "") for record in records.values()] for key in header)
+    return replace(DataTable.of_columns(str(file), header, columns), lines=list(records))
 
 
 def _record(place: str, line: str) -> dict[str, str]:
@@ -122,12 +118,14 @@ def _record(place: str, line: str) -> dict[str, str]:
 
 def dialect_of(file: DataFile) -> Dialect:
     with _filled_lines(file) as lines:
-        return find_dialect(str(file), list(itertools.islice(lines, SAMPLED_LINES)))
+        first = list(itertools.islice(lines, SAMPLED_LINES))
+        more = SAMPLED_CHARACTERS // len(first[-1][1]) if first else 0
+        return find_dialect(str(file), [*first, *itertools.islice(lines, more)])
 
 
 def read_table(file: DataFile, dialect: Dialect) -> DataTable:
     name, line_numbers, blocks, texts = str(file), [], [], []
-    thousands = Thousands(name, dialect.separator)
+    thousands, strays = Thousands(name, dialect.separator), Strays()
     with _filled_lines(file) as lines:
         # Files that were joined repeat their titles and headers.
         rows = ((at, text) for at, text in lines if text.rstrip() not in dialect.above)
@@ -138,16 +136,19 @@ def read_table(file: DataFile, dialect: Dialect) -> DataTable:
             # their first lines decide whether all are searched.
             first = chunk[:SAMPLED_LINES]
             is_wide = dialect.columns >= WIDE
-            if dialect.columns > FEWEST_PIXELS and not (
-                is_wide and thousands.removed(first) == first
-            ):
+            if dialect.columns > 2 and not (is_wide and thousands.removed(first) == first):
                 chunk = thousands.removed(chunk)
-            block, text = _parse_quickly(chunk, dialect) or _parse_by_cell(name, chunk, dialect)
+            block, text = _parse_quickly(chunk, dialect) or _parse_by_cell(
+                name, chunk, dialect, strays
+            )
             blocks.append(block)
             texts.append(text)
     others = [column for column in range(dialect.columns) if column not in dialect.numeric]
     cells = dict(zip(others, np.strings.strip(np.concatenate(texts).astype(str)).T, strict=True))
     block = np.concatenate(blocks)
+    for column, by_line in strays.items():
+        numbers = block[:, column - dialect.numeric.start].astype(str).tolist()
+        cells[column] = np.array(list(map(by_line.get, line_numbers, numbers)))
     return DataTable(name, dialect.header, block, dialect.numeric.start, cells, line_numbers)
 
 
@@ -172,19 +173,21 @@ def _parse_quickly(chunk: list[Line], dialect: Dialect) -> Cells | None:
     return None
 
 
-def _parse_by_cell(name: str, chunk: list[Line], dialect: Dialect) -> Cells:
+def _parse_by_cell(name: str, chunk: list[Line], dialect: Dialect, strays: Strays) -> Cells:
     """Parse lines cell by cell, which takes more spellings and says where a row is wrong."""
     start, stop, block, texts = dialect.numeric.start, dialect.numeric.stop, [], []
     for at, text in chunk:
         cells = cells_of(text, dialect.separator)
+        if dialect.separator == "\t" and sum(map(bool, cells)) == dialect.columns:
+            cells = list(filter(None, cells))  # Whoever types tabs may double one to align it.
         if len(cells) < dialect.fewest_cells or any(cells[dialect.columns :]):
             problem = f"it has {len(cells):,} cells where the other rows have {dialect.columns:,}"
             raise DataError(f"{name}, line {at}", problem)
         cells += [""] * (dialect.columns - len(cells))
         values = list(map(number, cells[start:stop]))
-        if None in values:
-            column = start + values.index(None)
-            raise DataTable.no_pixel(f"{name}, line {at}", column, cells[column])
+        for column, value in enumerate(values, start):
+            if value is None:
+                strays.setdefault(column, {})[at] = cells[column]
         block.append(values)
         texts.append(cells[:start] + cells[stop : dialect.columns])
     return np.array(block, np.float64), np.array(texts, object)

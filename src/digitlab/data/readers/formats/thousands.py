@@ -3,6 +3,7 @@
 import re
 
 from digitlab.data.readers.formats.dialect import Line
+from digitlab.data.readers.formats.table import UNITS
 from digitlab.data.readers.source import DataError
 
 LEADING = r"[1-9]\d{0,2}"
@@ -19,9 +20,9 @@ class Thousands:
     def _cell(self, number: str, *, has_comma: bool = False) -> re.Pattern[str]:
         """Match a cell that is just this number. Between commas, one with a comma is in quotes."""
         if has_comma and self._separator == ",":
-            return re.compile(rf'(?<=") *-?(?:{number}) *(?=")')
+            return re.compile(rf'(?<=")[-{UNITS}]*(?:{number})[{UNITS}]*(?=")')
         ends = re.escape(self._separator) + '"'
-        return re.compile(rf"(?<![^{ends}]) *-?(?:{number}) *(?![^{ends}\r\n])")
+        return re.compile(rf"(?<![^{ends}])[-{UNITS}]*(?:{number})[{UNITS}]*(?![^{ends}\r\n])")
 
     def _shows(self, mark: str, chunk: list[Line]) -> bool:
         """Whether some cell makes sense only if this is the decimal mark."""

@@ -10,15 +10,9 @@ from digitlab.data.readers.entries import Entry
 from digitlab.data.readers.formats.arrays import as_stack
 from digitlab.data.readers.formats.pictures import read_pictures
 from digitlab.data.readers.formats.table import DataTable
-from digitlab.data.readers.labels.columns import label_column
-from digitlab.data.readers.labels.rows import (
-    ONE_LINE,
-    folded,
-    holds_features,
-    images_in,
-    labels_in,
-    makes_an_image,
-)
+from digitlab.data.readers.labels.columns import label_column, labels_in
+from digitlab.data.readers.labels.pixel_rows import folded
+from digitlab.data.readers.labels.rows import rows_of
 from digitlab.data.readers.source import (
     DataError,
     DataFile,
@@ -26,8 +20,6 @@ from digitlab.data.readers.source import (
     ReadOptions,
     Source,
     check_size,
-    column_names,
-    in_order_of,
 )
 
 QMNIST_COLUMNS = 8  # the class, then facts about the writer
@@ -41,7 +33,7 @@ def read_images(entry: Entry, options: ReadOptions) -> Source:
         return _from_parquet(entry.file, label, options)
     content = entry.content()
     if isinstance(content, DataTable):
-        return images_in(content, label, options)
+        return rows_of(content, label, options)
     return as_images(entry.name, content, options)
 
 
@@ -55,40 +47,44 @@ def read_labels(entry: Entry, column: str | None) -> Labels:
 
 
 def as_images(name: str, images: Any, options: ReadOptions) -> Source:
-    """Take an array as images. Flat rows that are longer than an image may hold labels too."""
-    images = in_order_of(options.features, images, name)
-    try:
-        pixels = np.asarray(images)
-    except ValueError as error:
-        raise DataError(name, "the images must all have one size") from error
-    if pixels.dtype == object and (names := column_names(images)):  # as with truths and numbers
-        pixels = np.column_stack(
-            [_as_numbers(name, *each) for each in zip(names, pixels.T, strict=True)]
+    """Take an array or a DataFrame as images, or as the rows of a table."""
+    if (table := _as_table(name, images)) is None:
+        try:
+            array = np.asarray(images)
+        except ValueError as error:
+            raise DataError(name, "the images must all have one size") from error
+        check_size(name, len(np.atleast_1d(array)), math.prod(array.shape[1:]))
+        is_numeric = array.dtype.kind in "biuf"
+        if array.ndim != 2:
+            return _as_pictures(name, array, options)
+        is_whole = is_numeric and not (options.columns or options.ignore)
+        if is_whole and (stack := folded(name, array, options)) is not None:
+            return Source(name, stack)
+        table = (
+            DataTable(name, None, array)
+            if is_numeric
+            else DataTable.of_columns(name, None, array.T)
         )
-    if pixels.dtype.kind not in "biuf":
-        raise DataError(name, f"pixels must be numbers, not {pixels.dtype}")
-    check_size(name, len(np.atleast_1d(pixels)), math.prod(pixels.shape[1:]))
-    source = _from_rows(name, pixels, options) if pixels.ndim == 2 else as_stack(name, pixels)
-    if source.pixels.shape[1:] == (1, len(column_names(images))):
-        source.features = column_names(images)
-    return source
+    # Where the labels come apart, a name for them is that of their own array.
+    is_own = not (options.labels.file or options.labels_come_apart)
+    return rows_of(table, options.labels.column if is_own else None, options)
 
 
-def _as_numbers(name: str, column: str, cells: NDArray[Any]) -> NDArray[Any]:
-    try:
-        return cells.astype(float)
-    except (TypeError, ValueError) as error:
-        problem = f"its column {column} holds more than numbers; drop it, or encode it"
-        raise DataError(name, problem) from error
+def _as_pictures(name: str, array: NDArray[Any], options: ReadOptions) -> Source:
+    if array.dtype.kind not in "biuf":
+        raise DataError(name, f"pixels must be numbers, not {array.dtype}")
+    if options.ignore:
+        raise DataError(name, "it holds images, and so no columns for --ignore")
+    return as_stack(name, array)
 
 
-def _from_rows(name: str, rows: NDArray[Any], options: ReadOptions) -> Source:
-    width, shape = rows.shape[1], options.stored_shape
-    if (images := folded(name, rows, options)) is not None:
-        return Source(name, images)
-    if shape or (makes_an_image(width - 1, None) and not holds_features(rows[:, 1:-1])):
-        return images_in(DataTable(name, None, rows), None, options)
-    return Source(name, rows[:, None], notes=[ONE_LINE])
+def _as_table(name: str, frame: Any) -> DataTable | None:
+    """Return a DataFrame as a table, unless its columns are merely numbered."""
+    header = list(getattr(frame, "columns", ()))
+    if not any(isinstance(each, str) for each in header):
+        return None
+    columns = (each for _, each in frame.items()) if hasattr(frame, "items") else frame
+    return DataTable.of_columns(name, list(map(str, header)), columns)
 
 
 def as_labels(name: str, labels: Any, column: str | None = None) -> Labels:
@@ -104,12 +100,13 @@ def as_labels(name: str, labels: Any, column: str | None = None) -> Labels:
 def _from_parquet(file: DataFile, label: str | None, options: ReadOptions) -> Source:
     from digitlab.data.readers.formats import parquet
 
-    content = parquet.read_images(file)
+    content = parquet.read_images(file, options.ignore)
     if isinstance(content, DataTable):
-        return images_in(content, label, options)
+        return rows_of(content, label, options)
     images, unused, rest, class_names = content
     if isinstance(images, np.ndarray):
-        source, rows = as_images(str(file), images, options), list(range(len(rest)))
+        own = options._replace(ignore=(), labels_come_apart=True)
+        source, rows = as_images(str(file), images, own), list(range(len(rest)))
     else:
         (source,) = read_pictures(str(file), [images], options)
         kept = set(source.ids or ())  # A picture with no strokes has been left out.

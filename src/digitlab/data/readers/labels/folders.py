@@ -19,6 +19,8 @@ Classes = dict[DataFile, str]
 def read_folders(
     origin: str, pictures: list[DataFile], entries: Sequence[Entry], options: ReadOptions
 ) -> Parts:
+    if options.ignore:
+        raise DataError(origin, "it holds pictures, and so no columns for --ignore")
     nested: Nested = {}
     for file in pictures:
         nested.setdefault(file.folders, []).append(file)

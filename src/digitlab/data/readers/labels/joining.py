@@ -30,7 +30,7 @@ def as_parts(sources: dict[str, Source], files: list[DataFile], left_out: list[s
     if test is None and is_test.any() and not is_test.all():
         both = train
         train, test = (both.take(np.flatnonzero(rows).tolist()) for rows in (~is_test, is_test))
-        train.warnings = both.warnings
+        test.warnings = []
     if validation and validation.labels is None and train.labels is not None:
         left_out.append(f"{Path(validation.name).name} (it has no labels)")
     elif validation:
@@ -101,7 +101,7 @@ def joined(sources: list[Source]) -> Source:
     if len(sources) == 1:
         return first
     for source in sources[1:]:
-        check_same_size(source, first)
+        source.check_size(first.pixels.shape[-2:])
         match_class_numbers(source, first)
         if (source.labels is None) != (first.labels is None):
             raise DataError(source.name, f"only one of it and {first.name} has labels")
@@ -131,20 +131,6 @@ def _place_among(sources: list[Source], place: Callable[[Source, int], str], ind
             break
         index -= len(source.pixels)
     return place(source, index)
-
-
-def check_same_size(source: Source, training: Source) -> None:
-    source.order_as(training.features)
-    # Whether rows fold into squares was judged for each part, and the training part knows best.
-    sizes = [each.pixels.shape[-2] * each.pixels.shape[-1] for each in (source, training)]
-    is_line = 1 in (source.pixels.shape[-2], training.pixels.shape[-2])
-    if is_line and sizes[0] == sizes[1]:
-        source.pixels = source.pixels.reshape(
-            *source.pixels.shape[:-2], *training.pixels.shape[-2:]
-        )
-    if source.pixels.shape[-2:] != training.pixels.shape[-2:]:
-        ours, theirs = ("{} × {}".format(*each.pixels.shape[-2:]) for each in (source, training))
-        raise DataError(source.name, f"its images are {ours}, but the training images are {theirs}")
 
 
 def match_class_numbers(source: Source, training: Source) -> None:

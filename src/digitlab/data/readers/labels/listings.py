@@ -13,9 +13,8 @@ from digitlab.data.readers.formats.table import (
     LABEL_NAME,
     DataTable,
 )
-from digitlab.data.readers.labels.columns import parts_of_rows
+from digitlab.data.readers.labels.columns import labels_in, parts_of_rows
 from digitlab.data.readers.labels.pairing import chosen_list
-from digitlab.data.readers.labels.rows import labels_in
 from digitlab.data.readers.roles import role_of
 from digitlab.data.readers.source import DataError, DataFile, LabelChoice, ReadOptions
 

@@ -33,15 +33,17 @@ NAMES_KEYS = ("class_names", "classes", "label_names", "target_names")
 
 
 def holds_images(entry: Entry, entries: Sequence[Entry]) -> bool:
-    """Whether an entry holds images, and not one-hot labels, which are wide too."""
-    role = entry.role
-    beside_images = any(
-        other.width != entry.width and other.width >= FEWEST_PIXELS and other.role.kind != "labels"
-        for other in entries
-        if other.role.set == role.set
-    )
-    is_labels = role.kind == "labels" and (beside_images or entry.format == "idx")
-    return entry.width >= FEWEST_PIXELS and not is_labels
+    """Whether an entry holds images or features, and is no list of labels beside those."""
+    if entry.role.kind == "labels":
+        has_images = any(
+            each.role.set == entry.role.set and each.role.kind != "labels" and each.width > 1
+            for each in entries
+            if each.width != entry.width
+        )
+        return entry.width >= FEWEST_PIXELS and not has_images and entry.format != "idx"
+    # A narrow table holds features only where there is no far wider one for it to describe.
+    widths = {each: max(each.width, each.columns) for each in entries if each.role.kind != "labels"}
+    return entry.width >= FEWEST_PIXELS or 2 * widths[entry] > max(2, *widths.values())
 
 
 def pair(origin: str, entries: Sequence[Entry], options: ReadOptions) -> Parts:
@@ -57,7 +59,10 @@ def pair(origin: str, entries: Sequence[Entry], options: ReadOptions) -> Parts:
 
     sources = {}
     for part, files in chosen.items():
-        read = [_upright(entry, options) for entry in files]
+        read = []
+        for entry in files:
+            read.append(_upright(entry, options))
+            options = _like_the_first(read[0], options) if part == "train" else options
         if per_class:
             _label_by_file_name(read, files)
         source = sources[part] = joined(read)
@@ -77,6 +82,12 @@ def pair(origin: str, entries: Sequence[Entry], options: ReadOptions) -> Parts:
     return as_parts(sources, [entry.file for entry in used], left_out)
 
 
+def _like_the_first(first: Source, options: ReadOptions) -> ReadOptions:
+    like = options.like(first)
+    # Arrays and tables are transposed only once they have all been read.
+    return like if first.from_pictures else like._replace(shape=like.stored_shape)
+
+
 def _upright(entry: Entry, options: ReadOptions) -> Source:
     source = read_images(entry, options)
     is_emnist = entry.file.name.lower().startswith("emnist") and entry.format in ("idx", "table")
@@ -89,13 +100,8 @@ def _no_images(origin: str, entries: Sequence[Entry]) -> DataError:
     if entries and all(entry.format == "jsonl" for entry in entries):
         problem = "JSON Lines is read only as a list of labels, and no images were found with it"
         return DataError(entries[0].name, f"{problem}; name the images, or the folder of both")
-    if entries and all(entry.format == "table" for entry in entries):
-        problem = "its columns hold no pixels, and no images were found to go with it"
-        features = f"a table of features needs {FEWEST_PIXELS} columns of plain numbers"
-        remedy = f"name the images, or the folder of both ({features})"
-        return DataError(entries[0].name, f"{problem}; {remedy}")
     names = wording.some([entry.relative for entry in entries])
-    return DataError(origin, f"it holds no images, only {names or 'other things'}")
+    return DataError(origin, f"it holds no images or features, only {names or 'other things'}")
 
 
 def _parts(origin: str, images: list[Entry]) -> dict[str, list[Entry]]:

@@ -42,7 +42,7 @@ def check_no_summary_word(table: DataTable, label: int | None) -> None:
             # A word that repeats may be a class, as sum is among mathematical symbols.
             is_lone = counts[word] == 1 or word.lower().startswith("sub")
             if is_lone and (is_numbered or has_classes):
-                problem = f"{word!r} marks it as a summary of other rows, not an image; remove it"
+                problem = f"{word!r} marks it as a summary of other rows; remove it"
                 raise DataError(table.place(int((cells == word).argmax())), problem)
 
 
@@ -61,6 +61,16 @@ def check_no_summary_values(table: DataTable, pixels: NDArray[Any], labelling: l
         if row is not None:
             problem = f"it holds the {kind} of the other rows, not an image; remove it"
             raise DataError(table.place(row), problem)
+
+
+def check_no_totals(table: DataTable, values: NDArray[Any]) -> None:
+    """Refuse a row that holds each column's total. A row of means has no class as its label."""
+    numbers = values[:, np.isfinite(values).all(axis=0) & (values.min(axis=0) >= 0)]
+    is_total = np.isclose(2 * numbers, numbers.sum(axis=0), rtol=0.01) & (numbers > 0)
+    found = is_total.sum(axis=1) >= max(2, numbers.shape[1] / 2)
+    if len(values) > 3 * LAST_ROWS and found.any():
+        problem = "it holds the totals of the other rows; remove it"
+        raise DataError(table.place(int(found.argmax())), problem)
 
 
 def _row_of(

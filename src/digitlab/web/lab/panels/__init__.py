@@ -68,7 +68,12 @@ def render(name: str, page: PageState) -> str:
         return ""
     template = html.environment(FOLDER / "templates").get_template(f"{name}.html")
     return template.render(
-        page=page, view=page.view, opened=page.opened, plain=without_flags, **values
+        item=(page.opened.study.record.data if page.opened else page.data.info).item,
+        page=page,
+        view=page.view,
+        opened=page.opened,
+        plain=without_flags,
+        **values,
     )
 
 

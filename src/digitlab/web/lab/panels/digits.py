@@ -10,6 +10,7 @@ from digitlab.data.dataset import DataInfo
 from digitlab.data.split import split
 from digitlab.studies.design.layout import Cell
 from digitlab.views import digits
+from digitlab.views.tables import commonest_class
 from digitlab.web.lab.open_study import OpenStudy
 from digitlab.web.lab.page_state import PageState
 
@@ -101,6 +102,7 @@ def _test_images(page: PageState, opened: OpenStudy, cell: Cell) -> dict[str, An
         "title": opened.label(cell),
         "against": None if against is None else opened.label(against),
         "score": score,
+        "baseline": commonest_class(run),
         "other_score": other_score,
         "show": show,
         "counts": {kind: int(flags.sum()) for kind, flags in kinds.items()},

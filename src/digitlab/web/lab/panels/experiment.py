@@ -73,7 +73,7 @@ def values(page: PageState) -> dict[str, Any] | None:
             ("" if name == "accuracy" else name, _in_words(name)) for name in CRITERION_NAMES
         ],
         "measure": (form.design or Question()).criterion.measure,
-        "presets": [spec for name, spec in PRESETS.items() if name in (*PURPOSES, preset.preset)],
+        "presets": PRESETS.values(),
         "purposes": PURPOSES,
         "backends": [
             ("", "The fastest that suits it"),

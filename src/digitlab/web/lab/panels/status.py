@@ -7,6 +7,8 @@ from digitlab.store.run import StoredRun
 from digitlab.studies import resuming
 from digitlab.studies.design.layout import Cell
 from digitlab.studies.record import StudyRuns
+from digitlab.studies.repeating import command_for
+from digitlab.views.tables import commonest_class
 from digitlab.views.verdicts import look_in_words
 from digitlab.web.lab.page_state import PageState
 from digitlab.web.lab.shelf import title_of
@@ -34,8 +36,9 @@ def values(page: PageState) -> dict[str, Any] | None:
         "record": study.record,
         "title": title_of(study),
         "description": opened.subject.record.description,
-        "command": study.record.command,
+        "command": command_for(study.record),
         "only": records[0] if study.record.size == 1 and records and records[0].test else None,
+        "baseline": next((commonest_class(run) for _, run in study.placed()), ""),
         "engines": list({each.backend: each for each in records or filter(None, [first])}.values()),
         "fields": page.fields_for(study),
         "has_data": study.has_data,

@@ -149,7 +149,7 @@ export class Client {
     const reply = await this.transport(action, body);
     if (reply.filename) return reply;
     const json = JSON.parse(await reply.body.text());
-    if (json.error) throw new Error(json.error);
+    if (json.error && !json.candidates) throw new Error(json.error);
     return { ...reply, json };
   }
 

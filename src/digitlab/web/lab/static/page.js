@@ -98,9 +98,15 @@ async function run(client, subject = "") {
   reveal(isFilmed ? "#watch" : "#main");
 }
 
-/** @param {Client} client */
+/** @param {Client} client @returns {Promise<void>} */
 async function readData(client) {
-  const { data, notice } = await upload.send(async (body) => (await client.send("upload", body)).json);
+  const { data, notice, error, candidates } = await upload.send(
+    async (body) => (await client.send("upload", body)).json,
+  );
+  if (candidates) {
+    await look(client, { tab: "train" });
+    return upload.askForLabel(error, candidates).then(() => readData(client));
+  }
   client.open("");
   client.set({ ...withData(client, data), tab: "train", lesson: "" });
   await client.ask("view");

@@ -43,6 +43,25 @@ export class Upload {
     this.#show();
   }
 
+  /** Offers the columns that could be the label, and settles once one is chosen. @param {string} why @param {string[]} names */
+  askForLabel(why, names) {
+    const dialog = /** @type {HTMLDialogElement} */ (document.querySelector("#label-choice"));
+    const [reason, buttons] = dialog.querySelectorAll("p");
+    reason.textContent = `${why}.`;
+    buttons.replaceChildren(
+      ...names.map((value) => Object.assign(document.createElement("button"), { value, textContent: value })),
+    );
+    dialog.returnValue = "";
+    dialog.showModal();
+    return new Promise((resolve) => {
+      dialog.onclose = () => {
+        const field = /** @type {HTMLInputElement} */ (this.form.querySelector("#upload-labels"));
+        field.value = dialog.returnValue;
+        if (field.value) resolve(field.value);
+      };
+    });
+  }
+
   clear() {
     this.#forget([...this.#options, ...this.#files.keys()]);
     this.#show();
