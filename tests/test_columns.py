@@ -105,7 +105,7 @@ def test_ignored_columns_are_left_out_and_stay_in_the_command(saved):
 
 def test_every_way_to_ask_gives_the_same_answers(saved, tmp_path):
     run = digitlab.train(data=saved(PEOPLE), epochs=20)
-    new = PEOPLE[:40].drop(columns="label").assign(port=["KIEL", "Oslo", "cork", None] * 10)
+    new = PEOPLE[:40].drop(columns="label").assign(port=["KIEL.", "Oslo", "\uff43ork", None] * 10)
     expected = torch.tensor(run.logits(new)).softmax(1).numpy()
     read = run.predict(saved(new[new.columns[::-1]], "new.csv", sep=";", decimal=","))
     assert [each.label for each in read] == np.array(["no", "yes"])[expected.argmax(1)].tolist()

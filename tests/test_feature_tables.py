@@ -39,7 +39,7 @@ def test_every_named_column_is_a_feature(names, tmp_path):
     data = own.load(table(tmp_path / "t.csv", names, values))
     assert (data.info.shape, data.info.features) == ((1, len(names)), tuple(names))
     read = numbers.unscaled(np.vstack([data.pool.images, data.test.images]), data.info.scaling)
-    np.testing.assert_allclose(np.sort(read, axis=0), np.sort(values, axis=0), rtol=1e-6)
+    np.testing.assert_allclose(np.sort(read, axis=0), np.sort(values, axis=0), atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["id", "PatientID", "sample_id", "userId"])

@@ -1,6 +1,7 @@
 """Tells whether a table's column holds numbers, words or neither, and reads it as such."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -23,8 +24,8 @@ SEVERAL_NUMBERS = re.compile(r"\[? ?([-\d.e]+,? ){3}.*")
 
 
 def _word(cell: object) -> str:
-    """Spell a cell so that its letter case and its spaces do not matter. A gap is empty."""
-    text = plain_text(str(cell)).casefold()
+    """Spell a cell so that letter case, spaces and a full stop do not matter. A gap is empty."""
+    text = plain_text(unicodedata.normalize("NFKC", str(cell))).casefold().removesuffix(".")
     if GAP.fullmatch(text):
         return ""
     return text if (value := number(text)) is None else f"{value:.15g}"

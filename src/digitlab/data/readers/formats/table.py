@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ UNITS = " \u00a0$€£¥%"  # with which a spreadsheet saves a formatted number
 
 
 def number(cell: str) -> float | None:
+    cell = unicodedata.normalize("NFKC", cell)  # East Asian keyboards type wider marks.
     try:
         return float(cell.strip(UNITS).replace(",", ".").replace("−", "-").replace("-$", "-"))
     except ValueError:
