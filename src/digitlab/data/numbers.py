@@ -57,6 +57,8 @@ def scaling_for(inputs: Stack, columns: Sequence[Column]) -> Scaling:
     centres = usual.mean(axis=0)
     # A column that is nearly always the same must not become huge where it differs.
     spreads = np.where(np.ptp(usual, axis=0) > 0, usual.std(axis=0), np.ptp(rows, axis=0))
+    if (np.abs(centres) < spreads).all() and (np.abs(spreads - 1) < 0.5).all():
+        return Scaling()  # They are standardised already, as a whole if not column by column.
     is_number = np.isnan(Coding.of(columns).codes) if columns else True
     scales = np.where(is_number & (spreads > 0), spreads, 1)
     return Scaling(tuple(np.where(is_number, centres, 0).tolist()), tuple(scales.tolist()))

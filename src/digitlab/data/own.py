@@ -13,7 +13,7 @@ from digitlab import wording
 from digitlab.arrays import Indices
 from digitlab.data import colour, converting, overlap, pixels
 from digitlab.data.classes import NO_LABEL, can_test, labels_of, number_classes, without_unlabelled
-from digitlab.data.dataset import DataInfo, Dataset, Part, identity
+from digitlab.data.dataset import DataInfo, Dataset, Part, Scaling, identity
 from digitlab.data.files import printable
 from digitlab.data.fingerprints import fingerprints
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
@@ -215,9 +215,11 @@ def _description(train: Source, test: Source | None, info: DataInfo) -> str:
     if info.is_signal:
         size = f"rows of {wording.counted(math.prod(info.given_shape), 'value')}"
     scale = f"pixels from {low:g} to {high:g}" + (", kept unrounded" if info.floats else "")
+    if info.scaling:
+        scale = "numbers " + ("as they are" if info.scaling == Scaling() else "centred and scaled")
     facts = [
         f"{len(train.pixels):,} {size} in {len(names):,} classes ({wording.some(names, 12)})",
-        "numbers centred and scaled" if info.scaling else scale,
+        scale,
         *train.notes,
     ]
     if worded := [each.name for each in info.columns if each.words]:
