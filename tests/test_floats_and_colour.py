@@ -54,12 +54,10 @@ def by_hand(run, inputs):
 
 
 @pytest.mark.parametrize("backend", ["native", "reference", "torch"])
-def test_signed_values_reach_the_first_layer_as_standard_scores(backend):
+def test_signed_values_reach_the_first_layer_as_they_are(backend):
     run = digitlab.train(data=(SIGNALS, SIGNS), backend=backend, **SMALL)
     assert run.test.selected.accuracy > 0.95
-    inputs = (SIGNALS - run.data.scaling.offsets) / run.data.scaling.scales
-    assert np.allclose([inputs.mean(), inputs.std()], [0, 1], atol=0.05)
-    assert np.allclose(run.logits(SIGNALS), by_hand(run, inputs), atol=1e-4)
+    assert np.allclose(run.logits(SIGNALS), by_hand(run, SIGNALS), atol=1e-4)
 
 
 def test_features_in_their_own_units_are_scaled_without_losing_a_bit(tmp_path):

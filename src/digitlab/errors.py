@@ -35,6 +35,10 @@ class SettingError(InputError):
         self.setting, self.problem = setting, problem
 
 
+class CannotBeSent(InputError):
+    """The user's code holds something that no other process can have."""
+
+
 class EngineError(DigitlabError):
     """An engine cannot run here, or gave wrong answers when it was checked."""
 

@@ -2,30 +2,28 @@
 
 import contextlib
 import functools
-import math
 import os
 import platform
 import sys
 from pathlib import Path
 
-CGROUP = Path("/sys/fs/cgroup")
+CGROUP, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
-    """Return how many cores this process may keep busy, which a container can limit."""
+    """Return how many cores this process may keep busy, which a control group can limit."""
     if sys.platform == "emscripten":
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quota = _cgroup("cpu.max") or _cgroup("cpu/cpu.cfs_quota_us") + _cgroup("cpu/cpu.cfs_period_us")
-    allowed = quota[0] / quota[1] if len(quota) == 2 else math.inf
-    return max(1, int(min(cores or 1, allowed)))
+    quotas = _limits("", "cpu.max") + _limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return max(1, int(min([cores or 1, *(each[0] / each[1] for each in quotas if each[1:])])))
 
 
 def available_memory() -> int:
     import psutil
 
-    limit = _cgroup("memory.max") or _cgroup("memory/memory.limit_in_bytes")
-    return int(min([psutil.virtual_memory().available, *limit]))
+    limits = _limits("", "memory.max") + _limits("memory", "memory.limit_in_bytes")
+    return int(min([psutil.virtual_memory().available, *(each[0] for each in limits if each)]))
 
 
 @functools.cache
@@ -38,8 +36,19 @@ def name() -> str:
     return f"{model}, {os.cpu_count() or 1} cores, {platform.system()}"
 
 
-def _cgroup(limit: str) -> list[int]:
-    """Return the positive numbers in a Linux control group's limit, or none if it has no limit."""
+def _limits(controller: str, *files: str) -> list[list[int]]:
+    """Return the positive numbers in these files, for this process's control group and each above.
+
+    Version 1 of Linux's control groups has a tree for each controller. Version 2 has one, unnamed.
+    """
+    own = Path()
     with contextlib.suppress(OSError):
-        return [int(word) for word in (CGROUP / limit).read_text().split() if word.isdigit()]
-    return []
+        for line in OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            own = Path(path.lstrip("/")) if controller in controllers.split(",") else own
+    found = []
+    for group in (own, *own.parents):
+        with contextlib.suppress(OSError):
+            text = " ".join((CGROUP / controller / group / name).read_text() for name in files)
+            found.append([int(word) for word in text.split() if word.isdigit()])
+    return found

@@ -1,8 +1,18 @@
 """Reads the signatures of the user's functions, which get the keywords that they name."""
 
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from typing import Any
+
+
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """Return a function's parameters, leaving their annotations unevaluated."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.STRING).parameters
+    return inspect.signature(function).parameters
 
 
 def takes(function: Callable[..., Any], keyword: str) -> bool:
@@ -11,7 +21,7 @@ def takes(function: Callable[..., Any], keyword: str) -> bool:
         return False
     is_module = hasattr(function, "forward") and not isinstance(function, type)
     try:
-        return keyword in inspect.signature(function.forward if is_module else function).parameters  # type: ignore[attr-defined]
+        return keyword in parameters_of(function.forward if is_module else function)  # type: ignore[attr-defined]
     except ValueError:  # Some compiled functions have no signature.
         return False
 
@@ -20,5 +30,5 @@ def takes_channels(make_model: Callable[..., Any]) -> bool:
     """Whether a model's maker asks for the images' channels, and not for a layer's, such as 32."""
     if not takes(make_model, "channels"):
         return False
-    parameter = inspect.signature(make_model).parameters["channels"]
+    parameter = parameters_of(make_model)["channels"]
     return parameter.default in (parameter.empty, None, 1, 3)

@@ -50,7 +50,7 @@ class Model(ABC):
     ) -> None:
         self.record, self.network, self.parameters = record, record.network, parameters
         self.checkpoint: str = CHECKPOINT.parse(checkpoint)
-        self._code, self._run = code, run
+        self.code, self._run = code, run
         self._in_use, self._all_gains = threading.Lock(), self.network.gains_without()
 
     @staticmethod
@@ -67,7 +67,7 @@ class Model(ABC):
         """Pickle the model without its engine. Another process reads stored weights itself."""
         if self._run:
             return Model.of, (self._run, self.checkpoint)
-        return Model.trained, (self.record, self.parameters, self.checkpoint, self._code)
+        return Model.trained, (self.record, self.parameters, self.checkpoint, self.code)
 
     @property
     def can_answer(self) -> bool:
@@ -138,7 +138,7 @@ class Model(ABC):
         )
 
     def with_parameters(self, parameters: Parameters) -> "Model":
-        return type(self)(self.record, parameters, self.checkpoint, self._code)
+        return type(self)(self.record, parameters, self.checkpoint, self.code)
 
     def logits(self, images: Images) -> Floats:
         gains = self._all_gains
@@ -228,7 +228,7 @@ class OwnModel(Model):
 
     @property
     def can_answer(self) -> bool:
-        return self._code is not None
+        return self.code is not None
 
     @property
     def weights(self) -> Weights:
@@ -271,7 +271,7 @@ class OwnModel(Model):
     def with_parameters(self, parameters: Parameters) -> "OwnModel":
         if self._run:
             _ = self.engine  # Making it checks that the code is the run's.
-        model = OwnModel(self.record, parameters, self.checkpoint, self._code)
+        model = OwnModel(self.record, parameters, self.checkpoint, self.code)
         model._silenced = self._silenced
         return model
 
@@ -287,14 +287,14 @@ class OwnModel(Model):
         return modules.wrap_for_inference(engine.module, engine.adapter, deskew, self._temperature)
 
     def _new_engine(self) -> "TorchEngine":
-        if self._code is None:
+        if self.code is None:
             raise needs_code(self.record)
         from digitlab.engines import pytorch
         from digitlab.engines.pytorch.modules import silence_inputs
 
-        code, spec = {"model": self._code.function}, self.record.spec
+        code, spec = {"model": self.code.function}, self.record.spec
         config = EngineConfig(self.network, code=code, seed=spec.seed, threads=self.record.threads)
-        engine = cast("TorchEngine", pytorch.backend().create(config))
+        engine = cast("TorchEngine", pytorch.backend(takes_mps=False).create(config))
         engine.set_weights(self.parameters)
         if self._run and self._run.has_data:
             self._check_repeats_its_test(engine)

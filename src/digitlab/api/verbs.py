@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -53,7 +53,7 @@ from digitlab.studies import catalogue, resuming
 from digitlab.studies.coursework import list_hand_ins
 from digitlab.studies.design.data_choices import with_data
 from digitlab.studies.design.parsing import parse_design, with_pinned_starts
-from digitlab.studies.design.plans import lay_out, most_runs
+from digitlab.studies.design.plans import lay_out
 from digitlab.studies.design.study_file import with_study_file
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.runner import InterimAnalysis, Runner
@@ -139,8 +139,6 @@ def study(
     design, data = with_data(design, objects.store)
     layout = lay_out(design, *(each.info for each in data))
     with _executor(scheduler, jobs, threads) as executor:
-        if isinstance(executor, LocalExecutor) and any(each.code for each in layout.specs()):
-            executor.expect_code(most_runs(design, layout))
         runner = Runner(
             design, layout, data, objects, executor, backend=backend, fresh=fresh, name=name
         )
@@ -190,7 +188,7 @@ def _executor(
     scheduler: object, jobs: int | None, threads: int | None
 ) -> AbstractContextManager[Executor]:
     if scheduler is None:
-        return closing(LocalExecutor(jobs, threads))
+        return nullcontext(LocalExecutor(jobs, threads))
     if jobs:
         raise SettingError("jobs", "is for this machine; on a cluster, the workers' threads set it")
     from digitlab.running.executors import cluster

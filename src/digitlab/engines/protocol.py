@@ -17,6 +17,7 @@ from digitlab.settings.spec import Spec
 
 # Threads take turns to run PyTorch and the user's code, whose random state is global.
 TURNS = threading.RLock()
+JOB = "DIGITLAB_JOB"  # In a run's own process, this variable numbers it among those side by side.
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,4 +153,5 @@ class Backend(NamedTuple):
     most_jobs: int | None = None
     threads_for_code: int = 1  # the default for a single run of the user's own code
     takes_turns: bool = False  # whether its runs hold TURNS, so that jobs need processes
+    may_abort: bool = False  # whether a lost device ends the process, so that each run needs one
     note: str | None = None  # names the hardware that it took, where that may surprise

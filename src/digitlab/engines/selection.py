@@ -22,10 +22,10 @@ GPU_PARAMETERS, GPU_WORK = 2_000_000, 2 * 10**12
 WEBGPU_PARAMETERS = 500_000
 
 
-def _torch() -> Backend:
+def _torch(*, takes_mps: bool = True) -> Backend:
     from digitlab.engines import pytorch
 
-    return pytorch.backend()
+    return pytorch.backend(takes_mps=takes_mps)
 
 
 BACKENDS: dict[str, Callable[[], Backend]] = {
@@ -134,15 +134,25 @@ def _why_not_a_gpu(needs: Requirements) -> str | None:
     return None
 
 
+def backend_named(name: str, instruction_set: str | None) -> Backend:
+    """Return a backend without qualifying it. Given an instruction set, it must have that one."""
+    if name == "torch" and instruction_set:
+        backend = _torch(takes_mps=instruction_set.startswith("mps"))
+    else:
+        is_build = name == "native" and instruction_set
+        backend = native.backend(instruction_set) if is_build else BACKENDS[name]()
+    if instruction_set not in (None, backend.instruction_set):
+        raise EngineError(f"it runs on {backend.instruction_set} here, not on {instruction_set}")
+    return backend
+
+
 def _supporting(
     name: str, needs: Requirements, instruction_set: str | None, *, named: bool
 ) -> Backend:
-    is_build = name == "native" and instruction_set
-    backend = native.backend(instruction_set) if is_build else BACKENDS[name]()
+    is_passed_over = name == "torch" and not named
+    backend = _torch(takes_mps=False) if is_passed_over else backend_named(name, instruction_set)
     if lacking := sorted(needs.features - backend.features):
         raise EngineError(f"it does not support {wording.listed(lacking)}")
-    if instruction_set not in (None, backend.instruction_set):
-        raise EngineError(f"it runs on {backend.instruction_set} here, not on {instruction_set}")
     if backend.emulated and not named:
         raise EngineError(f"its adapter, {backend.instruction_set}, is software")
     return backend

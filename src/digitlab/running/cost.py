@@ -49,7 +49,7 @@ def seconds_per_work(request: RunRequest) -> float:
     spec = request.spec.changed(
         batch_size=size, drop_branches=(), drop_rate=0.0, train_images=64 * size, kept_images=0
     )
-    engine, _ = request._replace(spec=spec).with_own_code().new_engine(request.data.pool)
+    engine, _ = request._replace(spec=spec).new_engine(request.data.pool)
     order = np.resize(split(request.data, request.spec).train, spec.train_images)
     steps = Streams(spec, order).epoch(0)
     engine.train(steps.cut(0, 1, size))

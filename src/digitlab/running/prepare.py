@@ -1,12 +1,13 @@
 """Builds the request for a run, whoever asks for it."""
 
+import contextlib
 import functools
 
 from digitlab.analysis.measuring import tracked_value
 from digitlab.data.dataset import Dataset
 from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
-from digitlab.errors import SettingError
-from digitlab.running.trying import try_alone
+from digitlab.errors import CannotBeSent, SettingError
+from digitlab.running.trying import check_code
 from digitlab.running.user_objects import UserObjects
 from digitlab.settings.spec import TRACK, Spec
 from digitlab.training.record import measure_named
@@ -48,5 +49,7 @@ def prepare_alone(spec: Spec, data: Dataset, backend: str, objects: UserObjects)
     spec = objects.starts.for_seed(spec, needed=[spec.seed])
     data, (spec,) = objects.starts.withholding(data, [spec])
     request = prepare(spec, data, backend, objects)
-    try_alone(request)
+    # A single run uses the user's very objects, so they need not be able to travel.
+    with contextlib.suppress(CannotBeSent):
+        check_code([request] if request.code else [])
     return request

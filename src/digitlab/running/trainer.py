@@ -8,7 +8,7 @@ import msgspec
 
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import DigitlabError
-from digitlab.running import cost
+from digitlab.running import cost, isolation
 from digitlab.running.executors import Demand, Executor, LocalExecutor
 from digitlab.store import Store, locks
 from digitlab.store.run import StoredRun
@@ -93,7 +93,8 @@ class Batch:
             longest = max(numbers, key=self._work.__getitem__)
             request, work = self.to_train[longest], sum(self._work[each] for each in numbers)
             with contextlib.suppress(DigitlabError):  # The run itself will say what is wrong.
-                rate = cost.seconds_per_work(on_this_machine(request, self.executor))
+                here, timed = on_this_machine(request, self.executor), cost.seconds_per_work
+                rate = isolation.call(timed, here) if here.code else timed(here)
                 seconds += rate * max(self._work[longest], work / request.jobs)
         return seconds
 

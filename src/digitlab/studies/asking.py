@@ -12,6 +12,7 @@ from digitlab.analysis.model import Model, needs_code
 from digitlab.data.dataset import Dataset, Part
 from digitlab.data.split import split
 from digitlab.errors import CodeError, InputError, SettingError
+from digitlab.running import isolation
 from digitlab.running.user_objects import UserObjects
 from digitlab.settings.kinds import is_code
 from digitlab.settings.spec import MEASURE
@@ -21,7 +22,6 @@ from digitlab.studies.design import Design
 from digitlab.studies.design.parsing import check_question, parse_question
 from digitlab.studies.design.plans import check_condition
 from digitlab.studies.record import StudyRuns
-from digitlab.training.code import snapshot_of
 from digitlab.training.record import Record
 
 
@@ -33,19 +33,16 @@ class Measurer:
         self._study, self._condition = study, one_condition(design.under)
         self._altered: tuple[Hashable, Part] | None = None  # the last run's test images
         self._measure = objects.measure(design.measure_name)
-        self._snapshot = None
         if is_code(design.measure):
             code = objects.code_for({MEASURE: design.measure})
             study.record.sources = {MEASURE: code[MEASURE].source}
-            self._snapshot = snapshot_of(code)
-            self._snapshot.check_can_be_copied()
+            isolation.check_can_be_sent(code)
 
     def _values(self, model: Model, part: Part, condition: Condition) -> Values:
-        """Take the measure. If its code has changed its values, a copy remembers no other run."""
-        measure = self._measure
-        if self._snapshot and self._snapshot.is_outdated:
-            measure = measure._replace(function=self._snapshot.copy()[MEASURE].function)
-        return values_of(measure, model, part, condition)
+        """Take the measure, in a process of its own if that runs any code of the user's."""
+        if self._measure.function or model.code:
+            return isolation.call(values_of, self._measure, model, part, condition)
+        return values_of(self._measure, model, part, condition)
 
     def on_validation(self, model: Model, data: Dataset) -> float:
         part = data.pool.take(split(data, model.record.spec).validation)

@@ -3,9 +3,9 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -16,7 +16,7 @@ from digitlab.running.prepare import prepare
 from digitlab.running.reuse import EarlierRuns, is_repeatable
 from digitlab.running.starts import Starts
 from digitlab.running.trainer import Batch, Update, on_this_machine
-from digitlab.running.trying import tried_for_a_study
+from digitlab.running.trying import check_code
 from digitlab.running.user_objects import UserObjects
 from digitlab.settings.resolving import with_value
 from digitlab.settings.spec import Spec
@@ -32,14 +32,10 @@ from digitlab.studies.record import Slot, StudyRecord, StudyRuns, list_studies, 
 from digitlab.studies.stats.verdicts import Judgement, judge
 from digitlab.studies.tuner import Tuner
 from digitlab.studies.tuning import Tuning
-from digitlab.training.code import snapshot_of
 from digitlab.training.loop import Stopped
 from digitlab.training.observers.frames import frame_steps
 from digitlab.training.record import CHECKPOINTS, Result, Status, now
 from digitlab.training.request import RunRequest
-
-if TYPE_CHECKING:
-    from digitlab.training.copying import Snapshot
 
 WORST_FIRST: tuple[Status, ...] = ("failed", "diverged", "completed")
 
@@ -76,8 +72,6 @@ class Runner:
         self.datasets, layout = _withholding(objects.starts, datasets, layout)
         self.store, self.executor = objects.store, executor
         self._objects = objects
-        self._snapshots: dict[Hashable, Snapshot | None] = {}  # of the code that keeps state
-        self._unchanging: list[Snapshot] = []  # of the code that its trial left as it was
         self._select = functools.cache(functools.partial(executor.select, backend))
         self._request_for_any_seed = functools.cache(self._new_request)
         needs = [self._needs(each.spec, each.data) for each in layout.configurations]
@@ -102,22 +96,8 @@ class Runner:
         self.study = StudyRuns(self.record, [[None] * len(slots) for slots in self.record.slots])
         self._measurer, self._is_measured = Measurer(self.study, objects), True
         self._tuner = Tuner(self.record, self._request, self._measurer, executor)
-        self._try_code([on_this_machine(each, executor) for each in requests if each.all_code])
+        check_code([on_this_machine(each, executor) for each in requests if each.all_code])
         self._can_resume = not fresh and all(is_repeatable(each.new_record()) for each in requests)
-
-    def _try_code(self, requests: list[RunRequest]) -> None:
-        # The trials of tuning track nothing.
-        untracked = [_untracked(each) for each in requests if each.code and each.tracked_code]
-        for request in tried_for_a_study(requests + untracked):
-            self._snapshots[_code_in(request.spec)] = request.snapshot
-            if request.snapshot is None:
-                self._unchanging.append(snapshot_of(request.all_code))
-
-    def _check_code_kept_no_state(self) -> None:
-        """End the study before a run begins from state that the trial step did not show."""
-        for snapshot in self._unchanging:
-            if snapshot.is_outdated:
-                raise snapshot.refusal("it changed its values only after its first step")
 
     def claim(self) -> "Runner":
         """Store the study, and keep all that it uses from being deleted until it is closed.
@@ -193,7 +173,7 @@ class Runner:
         """Return a request that shares its starting weights with any other seed that has them."""
         spec = self._objects.starts.for_seed(spec, configuration.label)
         shared = self._request_for_any_seed(spec.changed(seed=0), configuration.data)
-        return shared._replace(spec=spec, snapshot=self._snapshots.get(_code_in(spec)))
+        return shared._replace(spec=spec)
 
     def _needs(self, spec: Spec, data: int) -> Requirements:
         return Requirements.of(spec, self.datasets[data].info)
@@ -261,8 +241,6 @@ class Runner:
         for run in batch.runs:
             self._measure(run, stopped)
         for update in batch.run(stopped):
-            if update.is_last:
-                self._check_code_kept_no_state()
             if isinstance(update.event, StoredRun):
                 self._measure(update.event, stopped)
                 cell = self.cells[update.run]
@@ -295,14 +273,6 @@ class Runner:
         record.seconds, record.extends = record.seconds + seconds, seen_before(record, self.store)
         record.created = now()  # so that `latest` is the study, not its last run
         self._save()
-
-
-def _untracked(request: RunRequest) -> RunRequest:
-    return request._replace(spec=request.spec.changed(track=()), tracked_code={}, trackers={})
-
-
-def _code_in(spec: Spec) -> Hashable:
-    return tuple(spec.all_code.items())
 
 
 def _withholding(

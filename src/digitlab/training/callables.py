@@ -1,17 +1,18 @@
-"""Names a Python callable, and writes down what it is, so that two variants never pass for one."""
+"""Names a Python callable and records its source and values, so that variants can be told apart."""
 
 import dis
 import functools
 import hashlib
-import importlib
 import inspect
 import logging
+import sys
 import types
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from digitlab.signatures import parameters_of
 from digitlab.training import imports
 
 SIMPLE = (bool, int, float, str, bytes, type(None))
@@ -40,7 +41,7 @@ def name_of(given: Any) -> str:
 
 def _defaults(function: Any) -> dict[str, Any]:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = parameters_of(function).values()
     except (TypeError, ValueError):
         return {}
     return {each.name: each.default for each in parameters if each.default is not each.empty}
@@ -69,19 +70,15 @@ def source_of(given: Any) -> tuple[str, set[str]]:
     return "\n\n".join([*walk.texts, "\n".join(remarks)]), walk.modules
 
 
-def modules_behind(given: Any) -> set[str]:
-    """Return the user's modules that a callable is from, or that those import."""
-    return set(imports.hashes_of([_home_of(given)]))
-
-
-def hash_of_values_in(modules: Iterable[str]) -> str:
-    """Hash what these modules hold now, which a script may have changed since importing them."""
-    digest = hashlib.sha256()
-    for name in modules:
-        walk, held = _Walk(name), vars(importlib.import_module(name))
+def hash_of_values(given: Any, modules: Iterable[str]) -> str:
+    """Hash the values in a callable and in these modules, or return "" if some are unseen."""
+    names = sorted(sys.modules.keys() & set(modules))
+    walk = _Walk(_home_of(given), *names, reads_source=False)
+    walk.visit(given, 0)
+    for name in names:
+        held = vars(sys.modules[name])
         walk.visit({key: held[key] for key in sorted(held) if not key.startswith("__")}, 0)
-        digest.update("\n".join(walk.values).encode())
-    return digest.hexdigest()
+    return "" if walk.unseen else hashlib.sha256("\n".join(walk.values).encode()).hexdigest()
 
 
 def _home_of(given: Any) -> str:
@@ -92,8 +89,9 @@ def _home_of(given: Any) -> str:
 class _Walk:
     """Visits all that a callable refers to. Code from other modules is noted by its name alone."""
 
-    def __init__(self, home: str) -> None:
-        self.homes = {"__main__", home} if not home.startswith("torch.") else {"__main__"}
+    def __init__(self, *homes: str, reads_source: bool = True) -> None:
+        self.homes = {"__main__", *(each for each in homes if not each.startswith("torch."))}
+        self._reads_source = reads_source
         self.texts: list[str] = []
         self.values: list[str] = []
         self.unseen: list[str] = []
@@ -144,7 +142,7 @@ class _Walk:
             self.modules.add(str(home))
             return
         try:
-            text = inspect.getsource(code)
+            text = inspect.getsource(code) if self._reads_source else ""
             if not any(text in earlier for earlier in self.texts):
                 self.texts.append(text)
         except (OSError, TypeError):
@@ -157,7 +155,7 @@ class _Walk:
                 if inspect.isfunction(member) or not name.startswith("_"):
                     yield from (name, member.fget if isinstance(member, property) else member)
         elif inspect.isfunction(code):
-            self.modules.update(_imported_in(code.__code__))
+            self.modules.update(imported_in(code.__code__))
             used = {
                 n: code.__globals__[n] for n in _names_in(code.__code__) if n in code.__globals__
             }
@@ -166,7 +164,7 @@ class _Walk:
             yield [each for each in code.__code__.co_consts if isinstance(each, (*SIMPLE, tuple))]
 
 
-def _imported_in(code: types.CodeType) -> Iterator[str]:
+def imported_in(code: types.CodeType) -> Iterator[str]:
     """Yield what the import statements inside a function name."""
     module = ""
     if imports.BY_NAME & set(code.co_names):
@@ -177,7 +175,7 @@ def _imported_in(code: types.CodeType) -> Iterator[str]:
         elif instruction.opname == "IMPORT_FROM":
             yield f"{module}.{instruction.argval}"
         elif isinstance(instruction.argval, types.CodeType):
-            yield from _imported_in(instruction.argval)
+            yield from imported_in(instruction.argval)
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:

@@ -8,15 +8,12 @@ import types
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from digitlab.errors import CodeError, InputError, SettingError
 from digitlab.settings.kinds import CODE
 from digitlab.training import imports
-from digitlab.training.callables import name_of, source_of
-
-if TYPE_CHECKING:
-    from digitlab.training.copying import Snapshot
+from digitlab.training.callables import hash_of_values, name_of, source_of
 
 LONGEST_SOURCE = 1_000_000  # characters
 
@@ -68,18 +65,11 @@ class Code:
     def is_from_a_file(self) -> bool:
         return not self.reference.startswith("python:")
 
-    @property
-    def modules(self) -> list[str]:
-        """The names of the user's modules that it imports, and of its own file's."""
-        if not self.is_from_a_file:
-            return list(self.imports)
-        return [*self.imports, _module(self.reference.rpartition(":")[0], self.source)[0].__name__]
 
-
-def snapshot_of(code: Mapping[str, Code]) -> "Snapshot":
-    from digitlab.training.copying import Snapshot  # A tab has no cloudpickle.
-
-    return Snapshot(code)
+def state_of(code: Mapping[str, Code]) -> list[str] | None:
+    """Hash the values that some code holds now, or return None if some cannot be seen."""
+    hashes = [hash_of_values(each.function, each.imports) for each in code.values()]
+    return hashes if all(hashes) else None
 
 
 def forget_files() -> None:

@@ -81,14 +81,12 @@ def _own_module(name: str) -> ModuleSpec | None:
     if spec is None or name == "__main__":
         return None
     places = [spec.origin] if spec.has_location else spec.submodule_search_locations or ()
-    libraries = (
-        *(sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()),
-        PACKAGE,
+    return spec if any(place and is_own(Path(place)) for place in places) else None
+
+
+def is_own(path: Path) -> bool:
+    """Whether a file or a folder is the user's, and no part of Python, a library or digitlab."""
+    libraries = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
+    return path.exists() and not any(
+        path.is_relative_to(str(each)) for each in (*libraries, PACKAGE)
     )
-    is_own = any(
-        place
-        and Path(place).exists()
-        and not any(Path(place).is_relative_to(str(each)) for each in libraries)
-        for place in places
-    )
-    return spec if is_own else None

@@ -10,6 +10,7 @@ from digitlab.engines.protocol import PLAIN, Minibatches
 from digitlab.errors import CodeError, DigitlabError, InputError
 from digitlab.model.weights import Parameters, weights_sha256
 from digitlab.training import resuming
+from digitlab.training.code import state_of
 from digitlab.training.observers import LiveRun, Observer, Progress, scores
 from digitlab.training.observers.frames import Filming, Frame
 from digitlab.training.observers.health import FiniteWeights, Health
@@ -38,7 +39,7 @@ def train(request: RunRequest, stopped: Stopped = lambda: False) -> Iterator[Eve
     record = request.new_record()
     result, saved_at = Result(record), perf_counter()
     try:
-        training = _Training(request.with_own_code(), record)
+        training = _Training(request, record)
         for event in training.events():
             if isinstance(event, Result):
                 record.status, result = "completed", event
@@ -92,7 +93,7 @@ class _Training:
         self._pauses = sorted({step for each in self.observers for step in each.steps})
         self.selected: Parameters | None = None
         self.final: Parameters | None = None  # once testing has begun
-        self.has_begun = False
+        self.has_begun, self._code_state = False, state_of(request.all_code)
 
     def events(self) -> Iterator[Event]:
         run, record, streams = self.run, self.run.record, self.streams
@@ -136,10 +137,13 @@ class _Training:
                 yield from observer.after_step()
 
     def resume_points(self) -> Iterator[ResumePoint]:
-        """Yield the point to resume from, if training has begun and testing has not."""
-        if not self.has_begun:
-            return
+        """Yield the point to resume from, unless the user's code holds state that it would lack."""
         run = self.run
+        is_unchanged = self._code_state is not None and self._code_state == state_of(
+            run.request.all_code
+        )
+        if not (self.has_begun and is_unchanged):
+            return
         if self.final is not None:
             run.engine.set_weights(self.final)
         state = resuming.state_of(run.engine, has_code=bool(run.request.code))

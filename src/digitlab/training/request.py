@@ -4,7 +4,7 @@ import copy
 import math
 import platform
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -26,9 +26,6 @@ from digitlab.training.code import Code
 from digitlab.training.record import Record, Versions, new_id
 from digitlab.training.resuming import ResumePoint
 
-if TYPE_CHECKING:
-    from digitlab.training.copying import Snapshot
-
 PROGRESS_FIELDS = (
     *("created", "hashes", "history", "layers", "selected_epoch", "failed_measures"),
     *("train_seconds", "evaluation_seconds"),
@@ -48,7 +45,6 @@ class RunRequest(NamedTuple):
     jobs: int = 1
     code: Mapping[str, Code] = {}  # that trains it, by the setting that names it
     tracked_code: Mapping[str, Code] = {}
-    snapshot: "Snapshot | None" = None  # of that code before its first use, if it keeps state
     trackers: Mapping[str, Tracker] = {}  # by the name of their column
     start: Parameters | None = None  # the weights that `start_from` names
     inherited: ImageHashes = NO_IMAGES  # the images that those were trained on
@@ -62,14 +58,6 @@ class RunRequest(NamedTuple):
     @property
     def all_code(self) -> dict[str, Code]:
         return {**self.code, **self.tracked_code}
-
-    def with_own_code(self) -> "RunRequest":
-        """Return the request with a copy of any code that keeps state, for one run to change."""
-        if self.snapshot is None:
-            return self
-        copies = self.snapshot.copy()
-        code = {setting: copies.pop(setting) for setting in self.code}
-        return self._replace(code=code, tracked_code=copies, snapshot=None)
 
     def new_record(self) -> Record:
         all_code = self.all_code

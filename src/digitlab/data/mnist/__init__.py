@@ -5,6 +5,7 @@ import functools
 import hashlib
 import threading
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -79,3 +80,9 @@ def _read(name: str, header: int, size: int) -> Pixels:
     if hashlib.sha256(content).hexdigest() != SHA256[name]:
         raise StoreError(f"{path} does not match MNIST's hash; reinstall digitlab")
     return np.frombuffer(content, np.uint8, offset=header)
+
+
+def with_info(info: DataInfo) -> Dataset:
+    """Return MNIST as a run describes it, which may withhold some images."""
+    data = load()
+    return data if data.info == info else replace(data, info=info)

@@ -18,14 +18,15 @@ from digitlab.engines.pytorch.engine import TorchEngine
 RUNS_PER_GPU = 3  # a step is many small kernels, so one run leaves a large GPU mostly idle
 
 
-def backend() -> Backend:
+def backend(*, takes_mps: bool = True) -> Backend:
     """Return the torch backend, on $DIGITLAB_DEVICE, or else the GPUs, or else the CPU."""
     if named := os.environ.get("DIGITLAB_DEVICE"):
         return _backend(named, "DIGITLAB_DEVICE says so")
     if torch.cuda.is_available():
         return _backend("cuda")
     if torch.backends.mps.is_available():
-        return _backend("mps")
+        passed_over = "Apple's GPU is taken only if the backend torch is named"
+        return _backend("mps") if takes_mps else _backend("cpu", passed_over)
     return _backend("cpu", gpus.why_no_cuda())
 
 

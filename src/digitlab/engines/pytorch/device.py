@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import gc
+import os
 import random
 import weakref
 from collections import Counter
@@ -12,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from digitlab.engines.protocol import TURNS, EngineConfig
+from digitlab.engines.protocol import JOB, TURNS, EngineConfig
 from digitlab.engines.pytorch.precision import cuda_arithmetic
 from digitlab.errors import EngineError
 
@@ -145,8 +147,13 @@ class Device:
 
     def capture(self, step: Callable[[], None]) -> Callable[[], None]:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self._graph_memory, self._stream, "thread_local"):
-            step()
+        with contextlib.ExitStack() as capturing:
+            # Collecting another graph meanwhile would break this one (PyTorch's issue 161037).
+            if gc.isenabled():
+                capturing.callback(gc.enable)
+                gc.disable()
+            with torch.cuda.graph(graph, self._graph_memory, self._stream, "thread_local"):
+                step()
         return graph.replay
 
     @functools.cached_property
@@ -187,7 +194,11 @@ class Devices:
 
     def take(self, config: EngineConfig) -> Device:
         with TURNS:
-            name = min(self.names, key=[device.name for device in _held].count)
+            # A run in a process of its own sees no other engines, so it goes by its job's number.
+            first = int(os.environ.get(JOB, 0)) % len(self.names)
+            name = min(
+                self.names[first:] + self.names[:first], key=[device.name for device in _held].count
+            )
             _held.add(device := Device(name, config))
         return device
 

@@ -1,7 +1,6 @@
 """Makes a run's nn.Module, and moves weights into and out of it."""
 
 import functools
-import inspect
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -20,7 +19,7 @@ from digitlab.model.network import Network
 from digitlab.model.transforms import white_of
 from digitlab.model.weights import Parameters, Tensors, as_tensors
 from digitlab.pictures.finding.ink import LUMA
-from digitlab.signatures import takes_channels
+from digitlab.signatures import parameters_of, takes_channels
 
 PACKED = ".packed"  # ends the name of a state_dict's entry that was no tensor
 
@@ -80,7 +79,7 @@ def from_code(make_model: Callable[..., Any], network: Network, device: torch.de
 def _called(make_model: Callable[..., Any], network: Network, colour: dict[str, int]) -> Any:
     """Call the user's function with the height, width and classes, wherever `channels` stands."""
     arguments = [*network.image_shape, network.classes]
-    if colour and (at := list(inspect.signature(make_model).parameters).index("channels")) < 3:
+    if colour and (at := list(parameters_of(make_model)).index("channels")) < 3:
         return make_model(*arguments[:at], network.channels, *arguments[at:])
     return make_model(*arguments, **colour)
 

@@ -1,17 +1,21 @@
 """A run's optimiser and loss: built in, or the user's own."""
 
+import contextlib
 import inspect
+import itertools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from digitlab.engines.protocol import EngineConfig
 from digitlab.errors import SettingError
 from digitlab.settings.optimizers import OPTIMIZERS
-from digitlab.signatures import takes
+from digitlab.signatures import parameters_of, takes
 
 Loss = Callable[[Tensor, Tensor, Tensor, nn.Module], Tensor]  # of logits, labels, images and model
 
@@ -32,7 +36,10 @@ def loss_of(config: EngineConfig) -> Loss:
 
     def checked(logits: Tensor, labels: Tensor, images: Tensor, model: nn.Module) -> Tensor:
         offered = {"images": images, "model": model}
-        loss = own(logits, labels, **{name: offered[name] for name in named})
+        with (
+            contextlib.nullcontext() if logits.is_cpu else register_module_forward_pre_hook(_follow)
+        ):
+            loss = own(logits, labels, **{name: offered[name] for name in named})
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             found = (
                 f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
@@ -43,6 +50,14 @@ def loss_of(config: EngineConfig) -> Loss:
     return checked
 
 
+def _follow(module: nn.Module, inputs: tuple[Any, ...]) -> None:
+    """Move a module that a loss calls, such as a teacher or the loss itself, to its input's GPU."""
+    held = next(itertools.chain(module.parameters(), module.buffers()), None)
+    given = next((each for each in inputs if isinstance(each, Tensor)), None)
+    if held is not None and given is not None and held.is_cpu and not given.is_cpu:
+        module.to(given.device)
+
+
 class Optimizers:
     """A run's optimisers, stepped together. The schedule scales each group's own rate."""
 
@@ -50,8 +65,9 @@ class Optimizers:
         self.all = optimizers
         self._training = False
         self._rate = float(np.float32(lr))
+        self._scheduled: list[tuple[dict[str, Any], float]] = []  # each group, and the rate it got
         # L-BFGS and the like evaluate the loss themselves.
-        closures = [inspect.signature(each.step).parameters.get("closure") for each in optimizers]
+        closures = [parameters_of(each.step).get("closure") for each in optimizers]
         self._wants_closure = [bool(p and p.default is inspect.Parameter.empty) for p in closures]
 
     @classmethod
@@ -115,10 +131,10 @@ class Optimizers:
         """Scale each group's learning rate to the schedule's rate, if that has changed."""
         if rate == self._rate:
             return
-        for group in (group for each in self.all for group in each.param_groups):
-            if "lr" in group:
-                group["lr"] = group.setdefault("lr_per_rate", group["lr"] / self._rate) * rate
-        self._rate = rate
+        groups = [group for each in self.all for group in each.param_groups if "lr" in group]
+        for group in groups:
+            group["lr"] = group.setdefault("lr_per_rate", group["lr"] / self._rate) * rate
+        self._rate, self._scheduled = rate, [(group, group["lr"]) for group in groups]
 
     def step(self, closure: Callable[[], Tensor]) -> None:
         """Step each optimiser. The closure computes the gradients, and returns the loss."""
@@ -129,3 +145,6 @@ class Optimizers:
                 optimizer.step(closure)  # type: ignore[arg-type]
             else:
                 optimizer.step()
+        if any(group["lr"] is not rate and group["lr"] != rate for group, rate in self._scheduled):
+            problem = "would overwrite the learning rates that your optimiser sets for itself"
+            raise SettingError("schedule", f"{problem}; make it constant, or drop your own")

@@ -32,4 +32,5 @@ def _backend_on(gpu: Gpu) -> Backend:
         emulated=gpu.is_software,
         usual_jobs=1,
         most_jobs=1,
+        may_abort=sys.platform != "emscripten",
     )

@@ -1,24 +1,24 @@
 """Executors decide where runs train: on this machine, or with cluster.py on Dask."""
 
+import contextlib
+import functools
 import queue
-import sys
 import threading
 from collections import deque
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from digitlab import machine
-from digitlab.engines import gpus
 from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
 from digitlab.model.network import Network
+from digitlab.running.isolation import DIED, side_by_side
+from digitlab.running.isolation.output import Output
+from digitlab.running.isolation.process import Ended
 from digitlab.training import loop
 from digitlab.training.loop import Event, Stopped
+from digitlab.training.record import Result
 from digitlab.training.request import RunRequest
-
-if TYPE_CHECKING:
-    from digitlab.running.executors.processes import Worker
 
 PROCESS_BYTES = 500_000_000  # of PyTorch and the data
 
@@ -46,32 +46,10 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    """Trains runs in threads, which share the data, or in processes if they would take turns."""
+    """Trains runs in threads, which share the data, or where needed each in its own process."""
 
     def __init__(self, jobs: int | None = None, threads: int | None = None) -> None:
         self.jobs, self.threads = jobs, threads
-        self._workers: list[Worker] = []
-
-    def expect_code(self, runs: int) -> None:
-        """Let the other processes load PyTorch while this one does, unless a GPU may be used."""
-        may_have_gpu = gpus.has_nvidia_driver() or gpus.has_apple_gpu()
-        if "torch" in sys.modules or may_have_gpu or not gpus.has_torch():
-            return
-        jobs = self.jobs or machine.usable_cores() // (self.threads or 1)
-        for worker in self._workers_for(
-            min(jobs, runs, machine.available_memory() // (2 * PROCESS_BYTES))
-        ):
-            worker.start()
-
-    def _workers_for(self, jobs: int) -> list["Worker"]:
-        from digitlab.running.executors.processes import Worker
-
-        self._workers += [Worker() for _ in range(jobs - 1 - len(self._workers))]
-        return self._workers[: max(0, jobs - 1)]
-
-    def close(self) -> None:
-        for worker in self._workers:
-            worker.close()
 
     def select(self, backend: str, needs: Requirements) -> SelectedBackend:
         return select_backend(backend, needs)
@@ -91,10 +69,10 @@ class LocalExecutor:
 
     def run(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> Events:
         first = next(iter(requests.values()))
-        if first.jobs > 1 and first.selected.backend.takes_turns:
-            return _SideBySide(requests, stopped).in_processes(self._workers_for(first.jobs))
+        if any(map(_needs_a_process, requests.values())):
+            return in_processes(requests, first.jobs, stopped)
         if first.jobs > 1:
-            return _SideBySide(requests, stopped).in_threads(first.jobs)
+            return _in_threads(requests, first.jobs, stopped)
         return (
             (number, event)
             for number, request in requests.items()
@@ -103,51 +81,59 @@ class LocalExecutor:
         )
 
 
-class _SideBySide:
-    """Runs that wait in line for the next free thread or process."""
+def _needs_a_process(request: RunRequest) -> bool:
+    backend = request.selected.backend
+    is_isolated = bool(request.all_code and request.study)
+    return is_isolated or backend.may_abort or (backend.takes_turns and request.jobs > 1)
 
-    def __init__(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> None:
-        self._waiting, self._stopped, self._is_abandoned = deque(requests.items()), stopped, False
-        self._turn_here: AbstractContextManager[object] = nullcontext()
 
-    def in_threads(self, count: int) -> Events:
-        return self._events_of([None] * count)
+def in_processes(requests: Mapping[int, RunRequest], jobs: int, stopped: Stopped) -> Events:
+    work = {number: functools.partial(loop.train, each) for number, each in requests.items()}
+    may_fork = not any(each.selected.backend.may_abort for each in requests.values())
+    results: dict[int, Result] = {}
+    with contextlib.closing(side_by_side(work, jobs, stopped, may_fork=may_fork)) as messages:
+        for number, message in messages:
+            if isinstance(message, Output):
+                message.repeat()
+            elif isinstance(message, Result):  # Its files are whole only once it has ended.
+                results[number] = message
+            elif isinstance(message, Ended):
+                result, cause = results.pop(number, None), message.error or DIED
+                yield number, result or failed(requests[number], f", as {cause}")
+            else:
+                yield number, message
 
-    def in_processes(self, workers: Sequence["Worker"]) -> Events:
-        """Train in this process too, which need not wait for the others to start."""
-        self._turn_here = threading.Lock()
-        return self._events_of([None, *workers])
 
-    def _has_ended(self) -> bool:
-        return self._stopped() or self._is_abandoned
+def failed(request: RunRequest, how: str) -> Result:
+    result = Result(request.new_record())
+    result.record.message = f"Failed{how}."
+    return result
 
-    def _is_needless(self) -> bool:
-        return self._has_ended() or not self._waiting
 
-    def _work(self, worker: "Worker | None") -> None:
+def _in_threads(requests: Mapping[int, RunRequest], jobs: int, stopped: Stopped) -> Events:
+    waiting, abandoned = deque(requests.items()), threading.Event()
+    # The queue is short, so that results cannot pile up.
+    events: queue.Queue[NumberedEvent | None] = queue.Queue(16 * jobs)
+
+    def has_ended() -> bool:
+        return stopped() or abandoned.is_set()
+
+    def work() -> None:
         try:
-            while worker.wait_until_ready(self._is_needless) if worker else not self._has_ended():
-                try:
-                    number, request = self._waiting.popleft()
-                except IndexError:
-                    return
-                there = worker if worker and worker.agrees_on(request) else None
-                with nullcontext() if there else self._turn_here:
-                    for event in (there or loop).train(request, self._has_ended):
-                        self._events.put((number, event))
+            while not has_ended():
+                number, request = waiting.popleft()  # Its IndexError ends the thread.
+                for event in loop.train(request, has_ended):
+                    events.put((number, event))
         finally:
-            self._events.put(None)
+            events.put(None)
 
-    def _events_of(self, places: Sequence["Worker | None"]) -> Events:
-        # The queue is short, so that results cannot pile up.
-        self._events: queue.Queue[NumberedEvent | None] = queue.Queue(16 * len(places))
-        with ThreadPoolExecutor(len(places)) as pool:
-            for place in places:
-                pool.submit(self._work, place)
-            received = (event for _ in places for event in iter(self._events.get, None))
-            try:
-                for event in received:  # noqa: UP028  Closing must not close what is to be drained.
-                    yield event
-            finally:
-                self._is_abandoned = True
-                deque(received, maxlen=0)
+    with ThreadPoolExecutor(jobs) as pool:
+        for _ in range(jobs):
+            pool.submit(work)
+        received = (event for _ in range(jobs) for event in iter(events.get, None))
+        try:
+            for event in received:  # noqa: UP028  Closing must not close what is to be drained.
+                yield event
+        finally:
+            abandoned.set()
+            deque(received, maxlen=0)

@@ -1,12 +1,13 @@
 """Runs a study on Dask distributed. Results come back over the wire, so no disk is shared."""
 
 import contextlib
+import functools
 import logging
-import pickle
 import time
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from digitlab._version import NUMERICS
@@ -14,7 +15,9 @@ from digitlab.data.dataset import Dataset
 from digitlab.engines.protocol import Engine, EngineConfig
 from digitlab.engines.selection import Requirements, SelectedBackend, select_backend
 from digitlab.errors import DigitlabError, EngineError, SettingError, needs_extra
-from digitlab.running.executors import Demand, Events, sending
+from digitlab.running.executors import Demand, Events, failed
+from digitlab.running.isolation import DIED, output, sending, side_by_side
+from digitlab.running.isolation.process import Ended
 from digitlab.training import loop
 from digitlab.training.loop import Stopped
 from digitlab.training.record import Result
@@ -188,7 +191,9 @@ class _Dispatcher:
         busy = sum(place == address for place, _ in self._sent.values())
         for _ in range(min(worker.places - busy, len(self._waiting))):
             request = self.requests[self._waiting[0]]
-            packed, info = _packed(request), request.data.info
+            info = request.data.info
+            # The user's data goes apart, and only once.
+            packed = sending.packed(request._replace(data=request.data if info.bundled else info))  # type: ignore[arg-type]
             if not info.bundled and info.id not in worker.data:
                 sent = self.client.scatter(
                     request.data, [address], hash=False, timeout=CONNECT_SECONDS
@@ -199,6 +204,7 @@ class _Dispatcher:
                 NUMERICS,
                 packed,
                 worker.data.get(info.id),
+                output.loggers(),
                 pure=False,
                 workers=[address],
             )
@@ -208,27 +214,20 @@ class _Dispatcher:
 def _result_of(future: Any, request: RunRequest) -> Result | None:
     """Return a run's result, or None if it was lost with its worker and must train again."""
     try:
-        result: Result = future.result(timeout=3 * WAIT_FOR_WORKER_SECONDS)
+        messages = future.result(timeout=3 * WAIT_FOR_WORKER_SECONDS)
     except (TimeoutError, distributed.CancelledError, distributed.KilledWorker):
         return None
     except Exception as error:  # whatever a worker or the network did
         return _failed(request, str(error).partition("\n")[0])
-    return result
+    for each in messages:
+        if isinstance(each, output.Output):
+            each.repeat()
+    result = next((each for each in messages if isinstance(each, Result)), None)
+    return result or _failed(request, str(messages[-1].error or DIED))
 
 
 def _failed(request: RunRequest, cause: str) -> Result:
-    result = Result(request.new_record())
-    result.record.message = f"Failed on the cluster: {cause}."
-    return result
-
-
-def _packed(request: RunRequest) -> bytes:
-    try:
-        return sending.packed(request)
-    except (TypeError, pickle.PicklingError) as error:
-        raise SettingError(
-            "scheduler", f"cannot be sent your code ({error}); give it as FILE.py:NAME"
-        ) from error
+    return failed(request, f" on the cluster: {cause}")
 
 
 def _check_numerics(numerics: int) -> None:
@@ -250,10 +249,20 @@ def _only_on_a_worker(config: EngineConfig) -> Engine:
     raise EngineError("this engine runs on the cluster")
 
 
-def _train_on_worker(numerics: int, packed: bytes, data: Dataset | None) -> Result:
+def _train_on_worker(
+    numerics: int, packed: bytes, data: Dataset | None, loggers: output.Loggers
+) -> list[Any]:
+    """Train a run in a process of its own, and return its Output, its Result and its Ended."""
     _check_numerics(numerics)
-    request = sending.unpacked(packed, data)  # Unlike Dask, this names a module that is missing.
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
-    events = loop.train(request, stopped=lambda: task.state == "cancelled")
-    return next(event for event in events if isinstance(event, Result))
+    work = {0: functools.partial(_train_packed, packed, data)}
+    messages = side_by_side(work, 1, lambda: task.state == "cancelled", loggers=loggers)
+    return [each for _, each in messages if isinstance(each, output.Output | Result | Ended)]
+
+
+def _train_packed(packed: bytes, data: Dataset | None, stopped: Stopped) -> Iterator[Result]:
+    request = sending.unpacked(packed)
+    if data:
+        request = request._replace(data=replace(data, info=request.data))
+    return (event for event in loop.train(request, stopped) if isinstance(event, Result))
