@@ -21,7 +21,6 @@ os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
 import digitlab
 from digitlab import cli, parallel
 from digitlab.engines.native import NativeEngine
-from digitlab.running.executors import processes
 from digitlab.store import Store
 from digitlab.web import server as serving
 from digitlab.web.server.access import Secret
@@ -55,7 +54,6 @@ def work_stays_in_this_process():
     """Otherwise the machine's load would decide whether other processes take a test's work."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(parallel, "WORTHWHILE_SECONDS", math.inf)
-        patch.setattr(processes, "WORTHWHILE_SECONDS", math.inf)
         yield
 
 

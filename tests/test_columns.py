@@ -106,7 +106,8 @@ def test_ignored_columns_are_left_out_and_stay_in_the_command(saved):
 def test_every_way_to_ask_gives_the_same_answers(saved, tmp_path):
     run = digitlab.train(data=saved(PEOPLE), epochs=20)
     new = PEOPLE[:40].drop(columns="label").assign(port=["KIEL.", "Oslo", "\uff43ork", None] * 10)
-    expected = torch.tensor(run.logits(new)).softmax(1).numpy()
+    with pytest.warns(UserWarning, match=r"port \(oslo\)"):
+        expected = torch.tensor(run.logits(new)).softmax(1).numpy()
     read = run.predict(saved(new[new.columns[::-1]], "new.csv", sep=";", decimal=","))
     assert [each.label for each in read] == np.array(["no", "yes"])[expected.argmax(1)].tolist()
     assert {each.label for each in read[::4]} == {"yes"}
@@ -144,7 +145,7 @@ def test_identical_rows_stay_on_one_side(saved):
     rows, data = split(run.dataset, run.spec), run.dataset
     parts = data.pool.images[rows.train], data.pool.images[rows.validation], data.test.images
     train, validation, test = ({row.tobytes() for row in part} for part in parts)
-    assert (len(test), train & test, validation & test) == (15, set(), set())
+    assert (len(test), train & test, validation & test) == (14, set(), set())
     assert len(train & validation) <= 1  # The count of validation rows is no multiple of three.
 
 
@@ -206,3 +207,43 @@ def test_the_classifier_learns_xor_and_takes_words_and_gaps():
     table = PEOPLE[["port", "fare", "age"]]
     fitted = digitlab.Classifier().fit(table[:200], PEOPLE.label[:200])
     assert fitted.score(table[200:], PEOPLE.label[200:]) == 1
+
+
+def test_a_split_that_keeps_copies_together_keeps_the_classes_shares():
+    values = np.column_stack([np.arange(400.0), np.arange(400.0) ** 2])
+    values[:300] = values[:30].repeat(10, axis=0)
+    data = own.load((values, np.arange(400) >= 300))
+    assert np.bincount(data.test.labels).tolist() == [40, 15]
+
+
+def test_a_frame_trains_as_it_is_and_odd_new_columns_are_named():
+    run = digitlab.train(data=PEOPLE.rename(columns={"label": "alive"}), labels="alive", epochs=5)
+    with pytest.warns(UserWarning, match=r"training data lacks.*port \(c, d, k\)"):
+        run.logits(PEOPLE.assign(port=PEOPLE.port.str[0]))
+    with pytest.warns(UserWarning, match="every value of fare is far"):
+        run.logits(PEOPLE.assign(fare=PEOPLE.fare / 1000))
+    with pytest.raises(digitlab.InputError, match=r"\(port\) holds numbers"):
+        run.logits(PEOPLE.assign(port=OTHER))
+
+
+def test_a_competition_s_folder_trains_and_its_answers_keep_their_ids(saved, command, tmp_path):
+    table = PEOPLE.rename(columns={"label": "Survived"}).assign(PassengerId=range(700, 1000))
+    saved(table, "train.csv")
+    new = saved(table.drop(columns="Survived").rename(columns=str.lower), "test.csv")
+    run = digitlab.train(data=tmp_path, labels="Survived", epochs=1)
+    assert "test.csv has no labels" in run.data.reading
+    command("predict", new, "--run", run.id, "-o", tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv").iloc[:, 0].tolist() == list(range(700, 1000))
+
+
+def test_dollars_ranges_and_a_test_file_s_full_stops_are_read(saved):
+    table = pd.DataFrame({"pay": [f"${1000 + 37 * at:,}" for at in range(300)]})
+    table = table.assign(
+        kids=np.array(["0", "1", "2", "3+"])[np.arange(300) % 4], label=PEOPLE.label
+    )
+    data = own.load(saved(table), saved(table.assign(label=table.label + "."), "u.csv"))
+    assert data.info.columns[0].median == 1000 + 37 * 149.5
+    assert (data.info.columns[1].words, data.info.class_names) == (
+        ("0", "1", "2", "3+"),
+        ("no", "yes"),
+    )

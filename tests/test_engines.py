@@ -203,7 +203,11 @@ def test_the_reference_keeps_blas_to_one_thread_and_then_gives_the_others_back(m
     ("quota", "threads"), [("max 100000", 8), ("250000 100000", 2), ("50000 100000", 1)]
 )
 def test_default_threads_keep_within_a_containers_quota(quota, threads, tmp_path, monkeypatch):
-    (tmp_path / "cpu.max").write_text(quota)
+    (own := tmp_path / "hub" / "ann").mkdir(parents=True)
+    (own / "cpu.max").write_text("max 100000")
+    (own.parent / "cpu.max").write_text(quota)
+    (tmp_path / "own").write_text("0::/hub/ann\n")
+    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(machine, "CGROUP", tmp_path)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
     assert select_backend("native", USUAL).threads(Network((28, 28), (2000,), 10)) == threads

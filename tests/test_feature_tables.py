@@ -125,6 +125,7 @@ def test_a_data_frame_s_columns_are_matched_by_name(tmp_path):
         run.predict(frame.drop(columns="c"))
 
 
+@pytest.mark.filterwarnings("ignore:.*check its unit")
 def test_starting_weights_answer_alike_on_data_of_another_scale(tmp_path):
     values = VALUES[:, :4] * [1, 100, 0.01, 5] + [0, 1000, 0, 40]
     first = digitlab.train(data=table(tmp_path / "a.csv", list("abcd"), values), epochs=3)

@@ -1,55 +1,263 @@
-"""A study of the user's code, shared with another process."""
+"""Each run of the user's code has a process of its own: a fork, or a fresh one as on Windows."""
 
-import io
+import logging
+import multiprocessing
 import os
-import pickle
-import random
 import signal
+import sys
 import threading
+from importlib import import_module
 
 import numpy as np
-import own_losses
 import pytest
-from conftest import hashes, quick_study
+import torch
+from conftest import hashes, quick, quick_study
 from datafiles import digits
-from own_losses import leaving_traces
+from torch.nn.functional import cross_entropy
 
 import digitlab
-from digitlab.running.executors import LocalExecutor, processes
 from digitlab.running.trainer import Update
-from digitlab.training.copying import CodePickler
+from digitlab.store import Store, resume_file
 from digitlab.training.observers import Progress
 
+KEEPING_STATE = """
+import functools
 
-@pytest.fixture(scope="module")
-def worker():
-    """One process for all the tests, since starting it takes seconds."""
-    yield (shared := processes.Worker())
-    shared.close()
+import numpy as np
+from numpy.random import rand
+from torch.nn.functional import cross_entropy
 
-
-@pytest.fixture(autouse=True)
-def ready(worker, monkeypatch):
-    def with_the_worker(executor, *arguments, original=LocalExecutor.__init__):
-        original(executor, *arguments)
-        executor._workers.append(worker)
-
-    monkeypatch.setattr(processes, "WORTHWHILE_SECONDS", 0)
-    monkeypatch.setattr(LocalExecutor, "__init__", with_the_worker)
-    monkeypatch.setattr(LocalExecutor, "close", lambda _: None)
-    assert worker.wait_until_ready(lambda: False)
+import kept_helper
 
 
-def test_any_number_of_jobs_gives_the_same_weights(tmp_path):
-    options = {"loss": leaving_traces(tmp_path), "data": digits(1200), "test_images": None}
-    alone, shared = (quick_study(**options, seeds=4, jobs=jobs) for jobs in (1, 2))
-    assert (hashes(shared), len(set(hashes(shared)))) == (hashes(alone), 4)
-    assert len(list(tmp_path.glob("[0-9]*"))) == 2
+def faded(logits, labels, step):
+    return cross_entropy(logits, labels, label_smoothing=0.9 * (4 < step < 9))
 
 
-def test_a_stop_reaches_the_other_process_and_its_run_resumes(tmp_path):
-    loss, training = leaving_traces(tmp_path), set()
-    options = {"loss": loss, "seeds": 2, "epochs": 20}
+class Counting:
+    _steps = 0
+
+    def __call__(self, logits, labels):
+        Counting._steps += 1
+        return faded(logits, labels, self._steps)
+
+
+counting, random, history = Counting(), np.random.default_rng(0), []
+
+
+def noisy(logits, labels):
+    return cross_entropy(logits, labels) * random.random() * rand()
+
+
+@functools.cache
+def first_draw():
+    return rand()
+
+
+def cached(logits, labels):
+    return cross_entropy(logits, labels) * first_draw()
+
+
+def by_its_log(logits, labels):
+    history.append(logits.detach().topk(3, dim=0))
+    return faded(logits, labels, len(history))
+
+
+def by_a_module(logits, labels):
+    kept_helper.steps += 1
+    return faded(logits, labels, kept_helper.steps)
+
+
+def late(logits, labels):
+    global scale
+    scale /= 1 + (len(labels) < 60 or len(history) == 7)
+    history.append(0)
+    return cross_entropy(logits, labels) * scale
+
+
+def closed_over(steps=0):
+    def loss(logits, labels):
+        nonlocal steps
+        return faded(logits, labels, steps := steps + 1)
+
+    return loss
+
+
+in_a_closure, scale = closed_over(), 1.0
+
+
+def by_an_inner_import(logits, labels):
+    import kept_helper as again
+
+    return faded(logits, labels, again.count() + kept_helper.steps)
+
+
+def all_at_once(logits, labels):
+    parts = counting, noisy, cached, by_a_module, late, in_a_closure, by_an_inner_import
+    return sum(each(logits, labels) for each in parts) / len(parts)
+
+
+def calls(model, images, labels):
+    history.append(0)
+    return len(history) + np.random.rand()
+"""
+HELPER = """
+steps = 0
+
+
+def count():
+    global steps
+    steps += 1
+    return steps
+"""
+
+
+@pytest.fixture
+def keeping_state(tmp_path, monkeypatch):
+    (tmp_path / "kept_helper.py").write_text(HELPER)
+    (tmp_path / "kept.py").write_text(KEEPING_STATE)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield tmp_path / "kept.py"
+    for name in ("kept", "kept_helper"):
+        sys.modules.pop(name, None)
+
+
+def test_a_measure_remembers_only_its_own_run_and_draws_alike_for_each(keeping_state):
+    calls = f"{keeping_state}:calls"
+    study = quick_study(vary={"dropout": [0, 0.1]}, seeds=2, track=calls, measure=calls)
+    draw = np.random.RandomState(0).rand()
+    for run in study.runs:
+        assert [row["calls"] for row in run.history] == [1 + draw, 2 + draw]
+    assert study.verdicts[0].scores == (1 + draw, 1 + draw)
+
+
+@pytest.fixture
+def fresh(monkeypatch):
+    monkeypatch.setenv("DIGITLAB_FORK", "0")
+
+
+def assert_each_seed_is_as_alone(file, name, is_named, **options):
+    def loss():
+        for module in ("kept", "kept_helper"):
+            sys.modules.pop(module, None)
+        import_module("kept_helper").steps = 2  # as a script may set it
+        return f"{file}:{name}" if is_named else getattr(import_module("kept"), name)
+
+    study = quick_study(loss=loss(), seeds=2, batch_size=60, **options)
+    assert sys.modules["kept_helper"].steps == 2
+    alone = quick(loss=loss(), seed=1, threads=1, batch_size=60)
+    assert hashes(study)[1] == alone.weights_sha256
+    assert alone.history[0].objective != alone.history[0].batch_loss
+
+
+@pytest.mark.parametrize(("is_named", "jobs"), [(True, 1), (False, 2)])
+@pytest.mark.parametrize(
+    "name", ["counting", "noisy", "cached", "by_its_log", "by_a_module", "late", "in_a_closure"]
+)
+def test_each_forked_run_gives_what_its_seed_gives_alone(name, is_named, jobs, keeping_state):
+    assert_each_seed_is_as_alone(keeping_state, name, is_named, jobs=jobs)
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_each_fresh_run_gives_what_its_seed_gives_alone(is_named, keeping_state, fresh):
+    assert_each_seed_is_as_alone(keeping_state, "all_at_once", is_named)
+
+
+def test_a_single_run_trains_with_the_very_objects_and_a_study_leaves_them_alone():
+    log, counts = [], (count for count in range(1, 10**6))
+
+    def loss(logits, labels):
+        log.append(len(labels))
+        return cross_entropy(logits, labels) / next(counts)
+
+    study = quick_study(loss=loss, seeds=2)
+    assert log == []
+    run = quick(loss=loss, seed=1, threads=1)
+    assert (len(log), run.weights_sha256) == (run.spec.total_steps, hashes(study)[1])
+
+
+def test_code_that_cannot_be_sent_is_refused_before_anything_trains(fresh, tmp_path):
+    with (tmp_path / "losses.csv").open("w") as log:
+
+        def loss(logits, labels):
+            print(len(labels), file=log)
+            return cross_entropy(logits, labels)
+
+        with pytest.raises(digitlab.InputError, match=r"holds the open file .*losses\.csv"):
+            quick_study(loss=loss)
+        lock = threading.Lock()
+        with pytest.raises(digitlab.InputError, match=r"cannot be sent.*lock"):
+            quick_study(measure=lambda *_: lock.locked())
+        assert digitlab.runs() == []
+        assert quick(loss=loss).status == "completed"
+
+
+def test_a_forked_run_s_files_keep_every_line(tmp_path):
+    with (tmp_path / "log").open("w") as log:
+        log.write("header\n")
+
+        def loss(logits, labels):
+            log.write(f"{os.getpid()}\n")
+            return cross_entropy(logits, labels)
+
+        study = quick_study(loss=loss, seeds=3, jobs=2)
+    header, *lines = (tmp_path / "log").read_text().splitlines()
+    counts = sorted(np.unique(lines, return_counts=True)[1].tolist())
+    assert (header, counts) == ("header", [1, *[study.runs[0].spec.total_steps] * 3])
+
+
+@pytest.mark.parametrize("forks", ["1", "0"])
+def test_what_the_code_prints_and_logs_arrives_here(forks, monkeypatch, capsys, caplog):
+    monkeypatch.setenv("DIGITLAB_FORK", forks)
+    caplog.set_level(logging.INFO, "mine")
+
+    def measure(model, images, labels):
+        print("printed é")
+        logging.getLogger("mine").info("logged %d", len(labels))
+        logging.getLogger("mine").debug("hidden")
+        return 1
+
+    run = quick_study(track=measure, seeds=2, data=digits(1200), test_images=None).runs[0]
+    assert capsys.readouterr().out.count("printed é\n") == 4
+    assert caplog.messages == [f"logged {run.spec.validation_images}"] * 4
+
+
+def test_a_process_that_dies_fails_its_run_alone():
+    def fatal(logits, labels):
+        if torch.initial_seed() == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return cross_entropy(logits, labels)
+
+    runs = quick_study(loss=fatal, seeds=3, jobs=1).runs
+    assert [run.status for run in runs] == ["completed", "failed", "completed"]
+    assert "its process died" in runs[1].message
+
+
+def plain(logits, labels):
+    return cross_entropy(logits, labels)
+
+
+def test_two_threads_work_after_this_process_has_used_them():
+    options = {"loss": plain, "threads": 2, "widths": [512, 512], "preset": "classic"}
+    assert [quick(**options).weights_sha256] == hashes(quick_study(**options, seeds=1))
+
+
+def status_of_a_study(_):
+    return quick_study(loss=plain, seeds=2, jobs=2).status
+
+
+def test_a_study_works_inside_a_daemonic_process():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.map(status_of_a_study, [0]) == ["completed"]
+
+
+@pytest.mark.parametrize("keeps_state", [False, True])
+def test_a_stop_reaches_each_process_and_only_stateless_runs_go_on_from_there(keeps_state):
+    training, steps = set(), []
+
+    def loss(logits, labels):
+        steps.extend([0] * keeps_state)
+        return cross_entropy(logits, labels) / (1 + (len(steps) > 500))
 
     def press(event):
         if isinstance(event, Update) and isinstance(event.event, Progress) and event.event.step:
@@ -57,30 +265,21 @@ def test_a_stop_reaches_the_other_process_and_its_run_resumes(tmp_path):
             if len(training) == 2 and not training.add("pressed"):
                 signal.raise_signal(signal.SIGINT)
 
+    options = {"loss": loss, "seeds": 2, "epochs": 80}
     with pytest.raises(KeyboardInterrupt):
         quick_study(**options, jobs=2, on_event=press)
     assert digitlab.load().status == "stopped"
+    assert any(resume_file.read(run.folder) for run in Store().runs().found) != keeps_state
     assert hashes(digitlab.resume(code=loss, jobs=2)) == hashes(quick_study(**options, jobs=1))
 
 
-def test_code_that_cannot_travel_or_would_differ_there_stays_here(monkeypatch):
-    losses = own_losses.holding(threading.Lock()), own_losses.doubled_in(os.getpid())
-    for loss in (*losses, own_losses.scaled_in_short_batches):
-        monkeypatch.setattr(own_losses, "LATE_SCALE", 1 if loss in losses else 3)
-        alone, shared = (quick_study(loss=loss, seeds=3, jobs=jobs) for jobs in (1, 2))
-        assert (shared.status, hashes(shared)) == ("completed", hashes(alone))
+def test_a_schedule_never_overwrites_an_optimiser_s_own():
+    def warm(model, lr):
+        optimizer = torch.optim.Adam(model.parameters(), lr)
+        scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 0.01, total_iters=5)
+        optimizer.register_step_post_hook(lambda *_: scheduler.step())
+        return optimizer
 
-
-def test_a_process_that_dies_fails_its_run_alone(monkeypatch):
-    fatal = own_losses.fatal_outside(os.getpid())
-    monkeypatch.setattr(processes, "WORTHWHILE_SECONDS", 600)
-    runs = quick_study(loss=fatal, seeds=3, jobs=2).runs
-    assert sorted(run.status for run in runs) == ["completed", "completed", "failed"]
-    assert any("its process died" in (run.message or "") for run in runs)
-
-
-def test_code_that_is_sent_away_draws_from_the_generators_there():
-    CodePickler(file := io.BytesIO()).dump((np.random.rand, random.random))
-    from_numpy, from_python = pickle.loads(file.getvalue())
-    assert from_numpy.__self__ is np.random.rand.__self__
-    assert from_python.__self__ is random.random.__self__
+    with pytest.raises(digitlab.InputError, match="schedule would overwrite"):
+        quick_study(optimizer=warm, lr=0.003, schedule="one-cycle")
+    assert quick(optimizer=warm, lr=0.003).test.selected.accuracy > 0.5

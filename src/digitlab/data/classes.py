@@ -56,7 +56,9 @@ def labels_of(sources: Sequence[Source]) -> list[str]:
 def number_classes(sources: Sequence[Source]) -> tuple[list[Indices], tuple[str, ...]]:
     """Return each source's labels as class numbers, and each class's label."""
     spelt = [distinct_labels(source) for source in sources]
-    labels = labels_of(sources)
+    for own, _ in spelt[1:]:  # Some test files, such as UCI's Adult, end each line in a full stop.
+        own[:] = [each if each in spelt[0][0] else each.removesuffix(".") for each in own]
+    labels = sorted({label for own, _ in spelt for label in own}, key=_order)
     first = sources[0]
     if len(set(spelt[0][0])) < 2:
         raise DataError(

@@ -1,10 +1,12 @@
 """Decides how a data set's values become a model's inputs, and converts new ones alike."""
 
+import itertools
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from digitlab import wording
 from digitlab.arrays import Images, Indices
 from digitlab.data import colour, numbers, pixels
 from digitlab.data.dataset import Column, DataInfo
@@ -124,11 +126,13 @@ def as_trained(
     images = numbers.scaled(_coded(source, data.columns), data.scaling)
     low, high = data.pixel_range
     is_far = np.abs(images - (low + high) / 2) > (FAR + 0.5) * (high - low)
-    if (
-        not exactly
-        and is_far.mean() > 0.05
-        and is_far.reshape(len(images), -1).any(axis=1).mean() > 0.5
-    ):
-        problem = "its values lie far outside the training part's"
+    is_odd = (np.abs(images) > FAR).all(axis=0).ravel()
+    odd = wording.some(list(itertools.compress(data.features, is_odd)))
+    far_rows = is_far.reshape(len(images), -1).any(axis=1)
+    if not exactly and is_far.mean() > 0.05 and far_rows.mean() > 0.5:
+        problem = f"its values{odd and ' of '}{odd} lie far outside the training part's"
         raise DataError(source.name, f"{problem}; give them in the same units, scaled alike")
+    if odd and data.standard_scores and len(images) > 1:
+        problem = f"every value of {odd} is far from the training part's mean"
+        source.warnings.append(f"In {source.short_name}, {problem}; check its unit.")
     return images

@@ -20,6 +20,8 @@ def label_choice(
     """Parse --labels as FILE, COLUMN or FILE:COLUMN. A file may be in the data's own folder."""
     if given is None or isinstance(given, LabelChoice):
         return given or LabelChoice()
+    if hasattr(data, "columns"):
+        return LabelChoice(None, str(given))
     if not isinstance(data, str | os.PathLike):
         raise SettingError("labels", "is for data in files; give arrays as (images, labels)")
     text, folder = str(given), Path(data).expanduser()
@@ -36,8 +38,12 @@ def label_choice(
 def parts_of(setting: str, data: Any, options: ReadOptions) -> Parts:
     if isinstance(data, str | os.PathLike):
         return readers.read(Path(data).expanduser(), options)
+    if hasattr(data, "columns"):
+        return Parts(as_images(setting, data, options))
     if not isinstance(data, tuple | list) or len(data) != 2:
-        raise SettingError(setting, "must be a path, or a pair of arrays: (images, labels)")
+        raise SettingError(
+            setting, "must be a path, a DataFrame, or a pair of arrays: (images, labels)"
+        )
     if all(isinstance(half, tuple) and len(half) == 2 for half in data):  # Keras loads them so.
         train = _source(setting, data[0], options)
         return Parts(train, _source("test_data", data[1], options.like(train)))

@@ -16,6 +16,7 @@ from digitlab.data import converting, overlap, pixels, readers
 from digitlab.data.classes import NO_LABEL, can_test, distinct_labels, without_unlabelled
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.data.given import check_usable, label_choice, parts_of, unused
+from digitlab.data.readers.formats.column_types import warn_of_doubts
 from digitlab.data.readers.labels.contents import as_images
 from digitlab.data.readers.source import DataError, ReadOptions, Source
 from digitlab.errors import InputError
@@ -150,7 +151,9 @@ def exact_inputs(images: Any, data: DataInfo) -> Images:
         colours = ", 3" if data.channels > 1 else ""
         wanted = f"(count, {data.height}, {data.width}{colours}) or (count, {data.size.inputs})"
         raise InputError(f"the images must have the shape {wanted}, not {np.shape(images)}")
-    return as_input(source, data, exactly=True).reshape(len(source.pixels), -1)
+    inputs = as_input(source, data, exactly=True)
+    warn_of_doubts(source)
+    return inputs.reshape(len(inputs), -1)
 
 
 def _if_plain(array: Array, data: DataInfo) -> Images | None:
@@ -219,6 +222,7 @@ def _class_numbers(source: Source, data: DataInfo) -> Indices:
         (named, data.class_names),
         (labels, data.labels),
         (labels, data.class_names),
+        ([label.removesuffix(".") for label in labels], data.labels or data.class_names),
     ):
         if set(ours) <= set(theirs):
             return np.array([theirs.index(label) for label in ours], np.int32)[inverse]

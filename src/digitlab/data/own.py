@@ -204,8 +204,9 @@ def _hold_out(labels: Indices, copies: Indices | None, share: float) -> tuple[An
         return slice(None), np.zeros(0, int)
     order, count = stratified_shuffle(labels, row=1), max(1, round(share * len(labels)))
     held = order[:count]
-    if copies is not None:  # However many copies there are, one row is held out with all its own.
-        held = first_with_their_copies(order, copies, max(count, np.bincount(copies)[copies].min()))
+    if copies is not None and len(set(copies.tolist())) < len(copies):
+        held = first_with_their_copies(order, copies, labels, count)
+        held = held if len(held) else np.flatnonzero(copies == copies[order[0]])
     return np.setdiff1d(order, held), np.sort(held)
 
 
@@ -226,7 +227,8 @@ def _description(train: Source, test: Source | None, info: DataInfo) -> str:
         facts.append(f"an input for each word in {wording.some(worded, 12)}")
     if test is None:
         verb = "was" if tested == 1 else "were"
-        facts.append(f"no test part, so {tested:,} {verb} held out, seeded and stratified")
+        how = f", with identical {info.item}s on one side" if info.has_copies else " and stratified"
+        facts.append(f"no test part, so {tested:,} {verb} held out, seeded{how}")
     else:
         origin = "" if test.short_name == train.short_name else f", from {test.short_name}"
         apart = [n for n in test.notes if n.startswith("labels from") and n not in train.notes]

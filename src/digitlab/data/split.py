@@ -1,5 +1,6 @@
 """Which images train, validate and test. No run's seed changes any of it."""
 
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -81,13 +82,21 @@ def first_copies(images: Images) -> Indices:
     return np.array([firsts.setdefault(hash(row.tobytes()), at) for at, row in enumerate(images)])
 
 
-def first_with_their_copies(order: Indices, firsts: Indices, count: int) -> Indices:
-    """Take up to `count` images from the start of an order, each with all its copies or none."""
-    sizes, chosen = np.bincount(firsts, minlength=len(firsts)).tolist(), []
+def first_with_their_copies(
+    order: Indices, firsts: Indices, labels: Indices, count: int
+) -> Indices:
+    """Take images from the start of an order, each with all its copies or none.
+
+    No class gets more than it has among the order's first `count`.
+    """
+    room, chosen = Counter(labels[order[:count]].tolist()), []
+    groups = defaultdict[int, Counter[int]](Counter)
+    for first, label in zip(firsts.tolist(), labels.tolist(), strict=True):
+        groups[first][label] += 1
     for image in order.tolist():
-        if 0 < sizes[image] <= count:
+        if (group := groups.get(image)) and all(room[each] >= n for each, n in group.items()):
             chosen.append(image)
-            count -= sizes[image]
+            room.subtract(group)
     return order[np.isin(firsts[order], chosen)]
 
 
@@ -98,7 +107,7 @@ def _pool_orders(data: Dataset, validation_images: int) -> tuple[Indices, Indice
     last_first = order[~is_withheld[order]][::-1]
     if data.info.has_copies:
         whole = first_with_their_copies(
-            last_first, first_copies(data.pool.images), validation_images
+            last_first, first_copies(data.pool.images), data.pool.labels, validation_images
         )
         last_first = np.concatenate([whole, last_first[~np.isin(last_first, whole)]])
     validation = last_first[:validation_images][::-1]

@@ -92,6 +92,7 @@ class _Walk:
     def __init__(self, *homes: str, reads_source: bool = True) -> None:
         self.homes = {"__main__", *(each for each in homes if not each.startswith("torch."))}
         self._reads_source = reads_source
+        self._hidden = ("_",) if reads_source else ("__", "_abc")  # among a class's attributes
         self.texts: list[str] = []
         self.values: list[str] = []
         self.unseen: list[str] = []
@@ -152,7 +153,7 @@ class _Walk:
         if inspect.isclass(code):
             yield code.__bases__
             for name, member in vars(code).items():
-                if inspect.isfunction(member) or not name.startswith("_"):
+                if inspect.isfunction(member) or not name.startswith(self._hidden):
                     yield from (name, member.fget if isinstance(member, property) else member)
         elif inspect.isfunction(code):
             self.modules.update(imported_in(code.__code__))

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from digitlab.data.readers.formats.table import GAP, TRUTHS, DataTable, number
 from digitlab.data.readers.source import DataError, Source
 
 MOST_WORDS = 50
+IDS, FILLED = "IDs or names", "cells that hold no number take their column's median"
 MOST_STRAYS = 0.05  # the share of a column of numbers in which different words may stand for gaps
 DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[a-z]{3})\1\d{1,4}([ t].*)?")
 # An accountant's negative number, or one with both marks that the table did not explain.
@@ -67,12 +69,13 @@ def typed(table: DataTable, column: int, is_called_id: bool) -> Column:
     words = [word for word in counts if number(word) is None and word not in TRUTHS]
     strays = sum(counts[word] for word in words)
     if not counts or (is_called_id and not _are_few(counts)):
-        return Column(name, left_out="IDs or names" if counts else "empty")
+        return Column(name, left_out=IDS if counts else "empty")
     if words and all(map(ODD_NUMBER.fullmatch, words)):
         problem = f"{words[0]!r} in {table.title(column)} is no plain number"
         raise DataError(table.name, f"{problem}; write it as -1234.5, or use --ignore")
     # One word among several numbers, such as "unknown", marks their gaps.
-    if strays <= MOST_STRAYS * counts.total() or len(words) == 1 < len(counts) - 1:
+    is_gap = len(words) == 1 < len(counts) - 1 and not re.search(r"\d", words[0])
+    if is_gap or strays <= MOST_STRAYS * counts.total():
         return Column(name)
     if all(map(DATE.fullmatch, words)):
         return Column(name, left_out="dates")
@@ -95,6 +98,9 @@ def read_columns(table: DataTable, places: Sequence[int], columns: tuple[Column,
             codes = {word: code for code, word in enumerate(column.words)}
             values[:, at] = np.array([codes.get(word, -1) for word in words])[inverse]
             if new := [word for word in words if word and word not in codes]:
+                if values[:, at].max() < 0 and None not in map(number, new):
+                    problem = f"{table.title(place)} holds numbers, and it was trained on words"
+                    raise DataError(table.name, f"{problem} such as {column.words[0]!r}")
                 new_words.append(f"{column.name} ({wording.some(new, 3)})")
         elif count := int(np.isnan(values[:, at]).sum()):
             if count == len(table) and (words := list(_counted(table, place))):
@@ -103,9 +109,15 @@ def read_columns(table: DataTable, places: Sequence[int], columns: tuple[Column,
             gaps.append(f"{column.name} ({count:,})")
     source = Source(table.name, values[:, None], columns=columns)
     if gaps:
-        filled = "cells that hold no number take their column's median"
-        source.warnings.append(f"In {source.short_name}, {filled}: {wording.some(gaps, 30)}.")
+        source.warnings.append(f"In {source.short_name}, {FILLED}: {wording.some(gaps, 30)}.")
     if new_words:
         unknown = "words that the training data lacks count as none"
         source.warnings.append(f"In {source.short_name}, {unknown}: {wording.some(new_words, 30)}.")
     return source
+
+
+def warn_of_doubts(source: Source) -> None:
+    """Warn in Python of a table's new words and odd units. Its gaps are no surprise."""
+    for warning in source.warnings if source.columns else ():
+        if FILLED not in warning:
+            warnings.warn(warning, stacklevel=4)

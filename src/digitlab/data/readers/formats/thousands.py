@@ -29,7 +29,9 @@ class Thousands:
         own, other = re.escape(mark), re.escape(OTHER_MARK[mark])
         plain = rf"(?!{LEADING}{own}\d{{3}}(?!\d))\d+{own}\d+"
         grouped = rf"{LEADING}{other}\d{{3}}(?:(?:{other}\d{{3}})+|(?:{other}\d{{3}})*{own}\d+)"
-        cells = self._cell(plain, has_comma=mark == ","), self._cell(grouped, has_comma=True)
+        cells = [self._cell(plain, has_comma=mark == ","), self._cell(grouped, has_comma=True)]
+        if mark == ".":  # Dollars and pounds have two decimals, so three digits are thousands.
+            cells.append(re.compile(rf"[$£]{LEADING},\d{{3}}(?!\d)(?=[\";\t]|$)"))
         return any(cell.search(text) for _, text in chunk for cell in cells)
 
     def _without(self, signs: str, chunk: list[Line]) -> list[Line]:
@@ -51,6 +53,6 @@ class Thousands:
             if found := either.search(text):
                 mark = "comma" if found[1] == "," else "point"
                 problem = f"the {mark} in {found[0].strip()} may mark thousands or decimals"
-                remedy = "save it with commas between cells, decimal points and nothing else"
+                remedy = "save it with decimal points, and with no separators of thousands"
                 raise DataError(f"{self._name}, line {at}", f"{problem}; {remedy}")
         return chunk

@@ -1,6 +1,9 @@
 """Reads a table's rows: as pictures if they are such, and otherwise as typed columns."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from digitlab import wording
 from digitlab.data.dataset import Column, are_named
@@ -24,6 +27,8 @@ def rows_of(table: DataTable, label: str | None, options: ReadOptions) -> Source
     """Read a table's rows. `label` is the label column that the user chose, if any."""
     _check_no_slipped_row(table)
     check_size(table.name, len(table), len(table.columns))
+    if any(c.is_label and c.name.casefold() == str(label).casefold() for c in options.columns):
+        label = None  # It is found as the other columns are, and a test table may lack it.
     chosen = None if label is None else column_called(table, label, "--labels")
     if options.columns:
         return _like_training(table, chosen, options)
@@ -76,7 +81,13 @@ def _as_columns(
     if len(used) > MOST_COLUMNS and not any(each.words for each in source.columns):
         source.columns = ()
     source.warnings[:0] = [f"Columns left out: {left_out}."] if left_out else []
+    if not table.header and table.lines and used[0] == 0 and _could_be_ids(table.values(0)):
+        source.warnings.append("Column 1 is an input. If it holds IDs, give --ignore 1.")
     return _labelled(source, table, label)
+
+
+def _could_be_ids(values: NDArray[Any]) -> bool:
+    return not (values % 1).any() and len(np.unique(values)) > 0.9 * len(values)
 
 
 def _like_training(table: DataTable, label: int | None, options: ReadOptions) -> Source:
@@ -138,7 +149,10 @@ def _labelled(source: Source, table: DataTable, label: int | None) -> Source:
 def _with_table(source: Source, table: DataTable, label: int | None) -> Source:
     """Add what the table says of its rows beside their values."""
     summaries.check_no_summary_word(table, label)
-    ids = [at for at in table.named(ID_NAME) if at != label]
+    unused = [each.name.casefold() for each in source.columns if each.left_out]
+    known = {name for name in unused if name.endswith("id")}
+    ids = [at for at, name in table.names.items() if name.casefold() in known]
+    ids += [at for at in table.named(ID_NAME) if at != label]
     source.ids = table.text(ids[0]) if ids else None
     source.lines, source.index, source.parts = table.lines, table.index(), parts_of_rows(table)
     return source
