@@ -235,4 +235,4 @@ def test_a_run_stays_on_the_shelf_when_a_study_reuses_it(home):
     run = quick()
     study = quick_study(seeds=2)
     assert study.runs[0].id == run.id
-    assert {record.id for record in Shelf(Store()).records} == {run.id, study.id}
+    assert {each.record.id for each in Shelf(Store()).studies} == {run.id, study.id}

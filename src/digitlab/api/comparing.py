@@ -5,15 +5,13 @@ from pathlib import Path
 from digitlab.api.run import Run
 from digitlab.api.sheets import Comparison
 from digitlab.api.study import Study
+from digitlab.api.verbs import load
 from digitlab.errors import InputError
 from digitlab.exports.bundles import importing
 from digitlab.exports.privacy import for_others
 from digitlab.settings.options import ANY_CHECKPOINT, CHECKPOINT
-from digitlab.store import Store
-from digitlab.store.run import StoredRun
-from digitlab.studies import catalogue
 from digitlab.studies.coursework import HandIn
-from digitlab.studies.record import StudyRuns
+from digitlab.studies.record import as_study
 from digitlab.studies.side_by_side import Entry, entries_of, told_apart
 from digitlab.views import marks, sheets
 
@@ -36,11 +34,11 @@ def compare(*subjects: object, checkpoint: str = "selected") -> Comparison:
             continue
         files.append(path := Path(str(each)).expanduser())
         try:
-            with importing.looked_into(path) as subject:
-                if isinstance(subject, HandIn):
-                    hand_ins.append(subject)
+            with importing.looked_into(path) as found:
+                if isinstance(found, HandIn):
+                    hand_ins.append(found)
                 else:
-                    entries += entries_of(subject, CHECKPOINT.parse(checkpoint), path.stem)
+                    entries += entries_of(found, CHECKPOINT.parse(checkpoint), path.stem)
                     others.append(path.name)
         except InputError as error:
             refusals.append(error)
@@ -52,8 +50,7 @@ def compare(*subjects: object, checkpoint: str = "selected") -> Comparison:
 
 
 def _stored_entries(given: object, checkpoint: str) -> list[Entry]:
-    found = given if isinstance(given, StoredRun | StudyRuns) else catalogue.find(Store(), given)
-    if isinstance(found, StudyRuns):
-        return entries_of(for_others(Study.of(found)), CHECKPOINT.parse(checkpoint))
-    run, own = (found if isinstance(found, Run) else Run.of(found)).at_checkpoint(checkpoint)
-    return entries_of(for_others(run), own)
+    found = given if isinstance(given, Run | Study) else load(str(getattr(given, "id", given)))
+    if isinstance(found, Run):  # Only a run can be compared at its initial weights.
+        found, checkpoint = found.at_checkpoint(checkpoint)
+    return entries_of(for_others(as_study(found)), CHECKPOINT.parse(checkpoint))

@@ -21,7 +21,7 @@ from digitlab.arrays import Floats
 from digitlab.data.new_images import exact_inputs, labelled_images
 from digitlab.errors import SettingError
 from digitlab.exports import documents
-from digitlab.exports.privacy import for_others, record_for_others
+from digitlab.exports.privacy import for_others, run_for_others
 from digitlab.model.weights import with_origin
 from digitlab.running import variants
 from digitlab.running.user_objects import UserObjects
@@ -30,7 +30,8 @@ from digitlab.settings.resolving import branch_numbers
 from digitlab.settings.spec import Spec
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
-from digitlab.studies.catalogue import as_it_stands
+from digitlab.studies.catalogue import live_run
+from digitlab.studies.record import StudyRuns
 from digitlab.training.record import Checkpoints, Epoch, Record, Result, Score, Status
 from digitlab.views import sheets
 
@@ -56,7 +57,7 @@ class Run(StoredRun, Shareable):
 
     @classmethod
     def of(cls, stored: StoredRun) -> "Run":
-        run = cls(stored.folder, as_it_stands(stored.record, Store(stored.folder.parents[1])))
+        run = cls(stored.folder, live_run(stored.record, Store(stored.folder.parents[1])))
         run.model_code = stored.model_code
         return run
 
@@ -70,15 +71,15 @@ class Run(StoredRun, Shareable):
 
     def __repr__(self) -> str:
         outcome = f"test accuracy {self.test.selected.accuracy:.2%}" if self.test else self.status
-        return f"<Run {self.id}: {record_for_others(self.record).title}, {outcome}>"
+        return f"<Run {self.id}: {run_for_others(self.record).title}, {outcome}>"
 
     def to_dict(self) -> dict[str, Any]:
         """Return the document that `--json` prints."""
-        return documents.run_document(for_others(self).record)
+        return documents.run_document(run_for_others(self.record))
 
     def records(self, table: str = "results") -> list[dict[str, Any]]:
         """Return rows for a DataFrame: one per checkpoint, or the table "history" or "layers"."""
-        return documents.run_records(for_others(self).record, table)
+        return documents.records_of(for_others(StudyRuns.of_run(self)), table)
 
     def with_weights(self, weights: object) -> "Run":
         """Return this network with other weights, in the form of `weights()` or as a module.

@@ -14,15 +14,22 @@ from digitlab.exports.writing import check_not_input, write
 from digitlab.running.replaying import early_frames
 from digitlab.settings.options import FIGURE_SETTINGS
 from digitlab.store.run import StoredRun
-from digitlab.studies.record import StudyRuns
+from digitlab.studies.record import StudyRuns, as_study
 from digitlab.views import report
 from digitlab.views.figures import Figure, adjusted
+from digitlab.views.verdicts import Naming, as_keyword
 
 
 class Shareable(ABC):
+    naming: Naming = staticmethod(as_keyword)  # how any verdicts name an option
+
     @abstractmethod
     def at_checkpoint(self, checkpoint: str | None) -> tuple[StoredRun | StudyRuns, str]:
-        """Return what stands for it at a checkpoint, and which of its own two to read."""
+        """Return the object to read for a checkpoint, and whether to read "selected" or "final"."""
+
+    def _as_study(self, checkpoint: str | None) -> tuple[StudyRuns, str]:
+        found, own = self.at_checkpoint(checkpoint)
+        return as_study(found), own
 
     def export(
         self,
@@ -43,16 +50,16 @@ class Shareable(ABC):
         It, and JSON, hold the text of your own code only `with_code`.
         """
         path, chosen = Path(path).expanduser(), parse_figure_options(options)
-        subject, own = self.at_checkpoint(checkpoint)
+        study, own = self._as_study(checkpoint)
         if figure is None:
             if chosen or path.suffix.lower() in images.SUFFIXES:
                 raise SettingError("figure", "must name the chart to draw, such as validation-loss")
             named = checkpoint and own
-            return exports.export(subject, path, format, named, table, with_data, with_code)[0]
-        check_not_input(path, subject)
+            return exports.export(study, path, format, named, table, with_data, with_code)[0]
+        check_not_input(path, study)
         x, by = chosen.pop("x", None), chosen.pop("by", None)
         return write_figure(
-            report.figure_named(for_others(subject), figure, own, x, by), path, **chosen
+            report.figure_named(for_others(study), figure, own, x, by), path, **chosen
         )
 
     def report(
@@ -64,10 +71,10 @@ class Shareable(ABC):
         with_code: bool = False,
     ) -> Path:
         """Write one self-contained .html or .pdf file. `image` is the test image to explain."""
-        path, (subject, own) = Path(path).expanduser(), self.at_checkpoint(checkpoint)
+        path, (study, own) = Path(path).expanduser(), self._as_study(checkpoint)
         suffix = _suffix(path, ".html", ".pdf")
-        check_not_input(path, subject)
-        html = exports.report(subject, own, image, with_code=with_code)
+        check_not_input(path, study)
+        html = exports.report(study, own, image, with_code=with_code)
         try:
             return write(path, [printing.to_pdf(html) if suffix == ".pdf" else html.encode()])
         except printing.NoBrowser as error:
@@ -79,8 +86,8 @@ class Shareable(ABC):
 
     def figures(self, checkpoint: str | None = None) -> dict[str, Any]:
         """Return the usual charts as Plotly figures, by name."""
-        subject, own = self.at_checkpoint(checkpoint)
-        return {n: as_plotly(f) for n, f in report.figures_of(for_others(subject), own).items()}
+        study, own = self._as_study(checkpoint)
+        return {n: as_plotly(f) for n, f in report.figures_of(for_others(study), own).items()}
 
     def figure(
         self, name: str, checkpoint: str | None = None, **options: Unpack[FigureOptions]
@@ -90,14 +97,14 @@ class Shareable(ABC):
         `x` is a curve's axis, step or epoch; or with `by`, a setting of the figure "sweep".
         `log` names the logarithmic axes, and `x_label` and `y_label` replace their titles.
         """
-        (subject, own), chosen = self.at_checkpoint(checkpoint), parse_figure_options(options)
+        (study, own), chosen = self._as_study(checkpoint), parse_figure_options(options)
         x, by, _ = (chosen.pop(each, None) for each in ("x", "by", "size"))
-        found = report.figure_named(for_others(subject), name, own, x, by)
+        found = report.figure_named(for_others(study), name, own, x, by)
         return as_plotly(adjusted(found, **chosen))
 
     def _repr_html_(self) -> str:
-        subject, own = self.at_checkpoint(None)
-        return report.fragment(for_others(subject), own, early_frames(subject, own))
+        study, own = self._as_study(None)
+        return report.fragment(for_others(study), own, early_frames(study.single_run, own))
 
 
 def parse_figure_options(options: Mapping[str, object]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from digitlab.running.user_objects import UserObjects
 from digitlab.settings.options import QUESTION
 from digitlab.store import Store
 from digitlab.studies.asking import asked_again
-from digitlab.studies.catalogue import as_it_stands
+from digitlab.studies.catalogue import live_study
 from digitlab.studies.record import Results, StudyRecord, StudyRuns
 from digitlab.studies.repeating import command_for
 from digitlab.studies.stats.summary import Comparison, ConfigurationSummary
@@ -26,7 +26,6 @@ from digitlab.training.record import Status
 from digitlab.views import sheets
 from digitlab.views.findings import BestCell, Findings, Verdict, findings_of
 from digitlab.views.methods import methods_of
-from digitlab.views.verdicts import Naming, as_keyword
 
 
 class Study(StudyRuns, Shareable):
@@ -42,14 +41,13 @@ class Study(StudyRuns, Shareable):
     tunings: list[Tuning]
     best_cells: list[BestCell]
     notes: list[str]
-    naming: Naming = staticmethod(as_keyword)  # how its verdicts name an option
 
     @classmethod
     def of(cls, study: StudyRuns) -> "Study":
         if study.record.status != "stopped":
             return cls(study.record, study.results, study.by_image)
         results: Results = [[run and Run.of(run) for run in runs] for runs in study.results]
-        return cls(as_it_stands(study.record, Store()), results, study.by_image)
+        return cls(live_study(study.record, Store()), results, study.by_image)
 
     @functools.cached_property
     def summary(self) -> Findings:
@@ -125,11 +123,8 @@ class Study(StudyRuns, Shareable):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the document that `--json` prints."""
-        public = for_others(self)
-        return documents.study_document(
-            public, self.summary if public is self else findings_of(public, self.naming)
-        )
+        return documents.document_of(for_others(self), self.naming)
 
     def records(self, table: str = "results") -> list[dict[str, Any]]:
         """Return DataFrame rows: one per run and checkpoint, or for "history" per run and epoch."""
-        return documents.study_records(for_others(self), table)
+        return documents.records_of(for_others(self), table)

@@ -171,14 +171,14 @@ def resume(
     what it would from `train` or from `study`.
     """
     objects, given = UserObjects(Store()), _given({"jobs": jobs, "threads": threads})
-    subject = catalogue.find(objects.store, id)
-    if isinstance(subject, StoredRun):
-        if studies := catalogue.studies_using(objects.store, subject.record.id):
-            subject = catalogue.find(objects.store, studies[-1])
+    found = catalogue.find(objects.store, id)
+    if found.single_run:
+        if studies := catalogue.studies_using(objects.store, found.record.id):
+            found = catalogue.find(objects.store, studies[-1])
         elif jobs or scheduler:
             raise SettingError("jobs" if jobs else "scheduler", "is for a study, and this is a run")
     with _executor(scheduler, _take(given, JOBS), _take(given, THREADS)) as executor:
-        resumed = resuming.resumed(subject, objects, executor, _as_list(code))
+        resumed = resuming.resumed(found, objects, executor, _as_list(code))
         if isinstance(resumed, Batch):
             return _train_run(resumed, on_event)
         return _train_study(resumed, on_event)
@@ -210,12 +210,12 @@ def load(
     if isinstance(id, Run) and id.unstored:
         return id
     is_latest_run = model is not None and means_latest(str(id)) and not _given(question)
-    found = find_run(Store(), id) if is_latest_run else catalogue.find(Store(), id)
+    found = catalogue.find(Store(), find_run(Store(), id).record.id if is_latest_run else id)
     models = _as_list(model)
-    if isinstance(found, StoredRun):
+    if run := found.single_run:
         for name in _given(question):
             raise SettingError(name, "is for a study, and this is a run; use evaluate")
-        return load_run(found.record.id, *models[:1]) if models else Run.of(found)
+        return load_run(found.record.id, *models[:1]) if models else Run.of(run)
     _give_code(found, models)
     return Study.of(found).ask(**question) if _given(question) else Study.of(found)
 

@@ -42,8 +42,7 @@ def loaded(id: str, models: list[str] | None, options: dict[str, Any]) -> "Run |
 
     question = {each.name: options.pop(each.name, None) for each in ASKING_AGAIN}
     found = digitlab.load(id, model=models or None, **question)
-    if isinstance(found, digitlab.Study):
-        found.naming = as_flag
+    found.naming = as_flag
     return found
 
 

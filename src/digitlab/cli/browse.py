@@ -26,20 +26,20 @@ def runs(
     from digitlab.cli.run_text import print_datasets, print_runs
     from digitlab.cli.study_text import print_studies
     from digitlab.exports.documents import run_document
-    from digitlab.exports.privacy import record_for_others
+    from digitlab.exports.privacy import run_for_others, study_for_others
     from digitlab.store import Listing, Store
-    from digitlab.studies.catalogue import as_it_stands
+    from digitlab.studies.catalogue import live_run, live_study
     from digitlab.studies.record import list_studies
 
     store = Store()
     studies, stored = list_studies(store), Listing([], {}) if only_studies else store.runs()
-    records = [as_it_stands(run.record, store) for run in reversed(stored.found)]
-    studied = [as_it_stands(study, store) for study in reversed(studies.found)]
+    records = [live_run(run.record, store) for run in reversed(stored.found)]
+    studied = [live_study(study, store) for study in reversed(studies.found)]
     shown = None if everything else NEWEST
     if as_json and only_studies:
-        print_json([record_for_others(study) for study in studied])
+        print_json([study_for_others(study) for study in studied])
     elif as_json:
-        print_json([run_document(record_for_others(record)) for record in records])
+        print_json([run_document(run_for_others(record)) for record in records])
     elif not records and not studies.found:
         say(
             "No studies yet. Make one with: digitlab study"
@@ -81,7 +81,7 @@ def delete(id: Id, as_json: Json = False) -> None:
     about, hand_ins = "", {each.id for each in list_hand_ins(Store()).found}
     if not id.startswith(STORED):
         with contextlib.suppress(StoreError, InputError):  # It may be damaged, or a hand-in.
-            about = f" ({in_a_list(find(Store(), id).record)})"
+            about = f" ({in_a_list(find(Store(), id).stored_record)})"
     first, *others = gone = digitlab.delete(id)
     runs = [each for each in others if each not in data_names and each not in hand_ins]
     if as_json:

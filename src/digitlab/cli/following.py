@@ -50,8 +50,7 @@ class Follower:
                 print_look(event)
             case _:
                 self.close()
-                if not isinstance(event, Run):
-                    event.naming = as_flag
+                event.naming = as_flag
                 if self._as_json:
                     print_json(event.to_dict())
                 elif isinstance(event, Run):

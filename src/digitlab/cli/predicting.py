@@ -49,6 +49,7 @@ def predict(
     """Read your own handwriting: a digit, a number with its signs, or a sheet of them."""
     from digitlab.api.verbs import reading_run
     from digitlab.exports.writing import check_not_input
+    from digitlab.studies.record import StudyRuns
 
     if output and output.suffix.lower() == ".json":
         raise InputError(f"-o writes CSV; for JSON, use --json > {output}")
@@ -56,7 +57,7 @@ def predict(
         raise InputError(f"{files[0]}: it cannot be read: there is no such file")
     chosen, checkpoint = reading_run(run, own_model), checkpoint or "selected"
     if output:
-        check_not_input(output, chosen, files)
+        check_not_input(output, StudyRuns.of_run(chosen) if chosen else None, files)
     if chosen is None:
         predictions = digitlab.predict(
             files, BUILT_IN, checkpoint, prepare=prepare, transpose=transpose

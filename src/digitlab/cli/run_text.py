@@ -11,6 +11,7 @@ from digitlab.data.dataset import DataInfo, Dataset
 from digitlab.settings.options import STORED
 from digitlab.store.run import StoredRun
 from digitlab.studies import resuming
+from digitlab.studies.record import StudyRuns
 from digitlab.training.record import Record
 from digitlab.views import tables
 
@@ -57,8 +58,8 @@ def print_summary(run: StoredRun) -> None:
     for warning in filter(None, [record.message, *record.warnings]):
         say(warning, "yellow")
     print_traceback(record.traceback)
-    if record.status == "stopped" and not resuming.obstacle(run):
-        say(f"To resume it: {resuming.command_to_resume(run)}", "dim", wrap=False)
+    if record.status == "stopped" and not resuming.obstacle(study := StudyRuns.of_run(run)):
+        say(f"To resume it: {resuming.command_to_resume(study)}", "dim", wrap=False)
 
 
 def print_traceback(trace: str | None) -> None:

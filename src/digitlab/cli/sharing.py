@@ -32,25 +32,25 @@ def export(
     """Write a run or a study for another tool, or as a .digitlab file for another person."""
     from digitlab import exports
     from digitlab.exports import images
+    from digitlab.studies.record import as_study
     from digitlab.studies.resuming import code_needed
     from digitlab.views.tables import in_full
 
     found, own = loaded(id, model, options).at_checkpoint(checkpoint)
+    study = as_study(found)
     options = given(options | {"checkpoint": checkpoint and own})
     is_figure = options.keys() & {"figure", *FIGURE_SETTINGS}
     if output and (is_figure or output.suffix.lower() in images.SUFFIXES):
-        note(f"Wrote {found.export(output, **options)} from {in_full(found.record)}")
+        note(f"Wrote {found.export(output, **options)} from {in_full(study)}")
     elif output:
         choices = map(options.get, ("format", "checkpoint", "table", "with_data", "with_code"))
-        note(
-            f"Wrote {listed(exports.export(found, output, *choices))} from {in_full(found.record)}"
-        )
+        note(f"Wrote {listed(exports.export(study, output, *choices))} from {in_full(study)}")
         is_bundle = exports.format_for(output, options.get("format")) == "digitlab"
         if is_bundle and not (
             all(d.bundled for d in found.record.datasets) or options.get("with_data")
         ):
             note("It holds none of your images; --with-data adds them.", "dim")
-        if is_bundle and code_needed(found) and not options.get("with_code"):
+        if is_bundle and code_needed(study) and not options.get("with_code"):
             note("It holds none of your code; --with-code adds its text.", "dim")
         if is_bundle and found.status in ("stopped", "training"):
             note("It is not finished, and can be resumed only here.", "yellow")
@@ -60,9 +60,9 @@ def export(
         raise InputError("the data needs a file; add -o FILE.digitlab")
     else:
         format = exports.format_for(None, options.pop("format", None))
-        sys.stdout.buffer.writelines(exports.render(found, format, **options))
+        sys.stdout.buffer.writelines(exports.render(study, format, **options))
         sys.stdout.buffer.flush()
-        note(f"From {in_full(found.record)}", "dim")
+        note(f"From {in_full(study)}", "dim")
 
 
 def import_(
@@ -107,8 +107,9 @@ def report(
 ) -> None:
     """Explain a run, or sum up a study, in one file."""
     start_loading()
+    from digitlab.studies.record import as_study
     from digitlab.views.tables import in_full
 
     found = loaded(id, model, options)
     written = found.report(output, checkpoint=checkpoint, image=image, with_code=with_code)
-    note(f"Wrote {written} from {in_full(found.record)}")
+    note(f"Wrote {written} from {in_full(as_study(found))}")

@@ -22,7 +22,8 @@ from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.repeating import command_for
 from digitlab.training.record import CHECKPOINTS, Epoch, LayerHealth, Record, tracked_measures
-from digitlab.views.findings import Findings
+from digitlab.views.findings import findings_of
+from digitlab.views.verdicts import Naming
 
 Document = dict[str, Any]
 SCORE_COLUMNS = tuple(dict.fromkeys(["accuracy", "loss", "correct", *RECORDED]))
@@ -48,26 +49,35 @@ def _placed_runs(study: StudyRuns) -> Iterator[tuple[StoredRun, Document]]:
         yield run, {"configuration": label, "reused": study.record.slot(cell).reused}
 
 
-def _study_head(study: StudyRuns, summary: Findings) -> Document:
+def document_of(
+    study: StudyRuns, naming: Naming = None, *, with_predictions: bool = False
+) -> Document:
+    """Return the JSON document of a run or a study.
+
+    With every test image's predictions, the runs are an iterator to save memory; see json_pieces.
+    """
+
+    def of_run(run: StoredRun) -> Document:
+        return _with_predictions(run) if with_predictions else run_document(run.record)
+
+    if study.single_run:
+        return of_run(study.single_run)
     head = {
         name: value
         for name, value in _plain(study.record).items()
         if name not in ("layout", "slots", "outcomes")
     }
+    runs = (of_run(run) | place for run, place in _placed_runs(study))
     return {
         **head,
         "command": command_for(study.record),
         "seeds": study.layout.seeds,
-        **_plain(summary),
+        **_plain(findings_of(study, naming)),
+        "runs": runs if with_predictions else list(runs),
     }
 
 
-def study_document(study: StudyRuns, summary: Findings) -> Document:
-    runs = [run_document(run.record) | place for run, place in _placed_runs(study)]
-    return {**_study_head(study, summary), "runs": runs}
-
-
-def whole_run(run: StoredRun) -> Document:
+def _with_predictions(run: StoredRun) -> Document:
     """Return a run's document, with every test image's label, prediction and probabilities."""
     document = run_document(run.record)
     if run.record.test:
@@ -96,12 +106,6 @@ def _significant(values: Floats) -> Floats:
     return np.asarray(np.round(exact * scale) / scale)
 
 
-def whole_study(study: StudyRuns, summary: Findings) -> Document:
-    """Return a study's document, whose runs are read one at a time to spare memory."""
-    runs = (whole_run(run) | place for run, place in _placed_runs(study))
-    return _study_head(study, summary) | {"runs": runs}
-
-
 def json_pieces(value: object) -> Iterator[bytes]:
     """Yield a document's JSON in pieces, so that no long array is ever held as text."""
     if isinstance(value, dict):
@@ -128,7 +132,7 @@ def _items(values: NDArray[Any] | Iterator[object]) -> Iterator[Iterable[bytes]]
         yield [msgspec.json.encode(numbers.tolist())[1:-1]]
 
 
-def run_records(record: Record, table: str = "results") -> list[Document]:
+def _run_records(record: Record, table: str) -> list[Document]:
     """Return a row for each checkpoint (`results`), epoch (`history`) or probe (`layers`)."""
     head = {
         "run": record.id,
@@ -195,12 +199,15 @@ def _layer_row(record: Record, health: LayerHealth) -> Document:
     }
 
 
-def study_records(study: StudyRuns, table: str = "results") -> list[Document]:
+def records_of(study: StudyRuns, table: str) -> list[Document]:
+    """Return the rows of each run. In a real study they also name its configuration."""
+    if study.single_run:
+        return _run_records(study.single_run.record, table)
     head = {"study": study.record.id}
     return [
         head | place | row | {"name": row["name"] or study.record.name} | _judged(study, run, row)
         for run, place in _placed_runs(study)
-        for row in run_records(run.record, table)
+        for row in _run_records(run.record, table)
     ]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, overload
+from typing import Any
 
 import msgspec
 
@@ -33,45 +33,41 @@ LEFT_AS_THEY_ARE = (
 )
 
 
-@overload
-def for_others(subject: StoredRun, *, with_code: bool = False) -> StoredRun: ...
-@overload
-def for_others(subject: StudyRuns, *, with_code: bool = False) -> StudyRuns: ...
-def for_others(subject: StoredRun | StudyRuns, *, with_code: bool = False) -> StoredRun | StudyRuns:
+def for_others(study: StudyRuns, *, with_code: bool = False) -> StudyRuns:
     """Return a run or a study as it may be shown to other people. Every export begins here."""
-    redact = _Redactor(subject.record, with_code)
+    redact = _Redactor(_code_in(study.record), with_code)
 
     def public(run: StoredRun) -> StoredRun:
         record = redact(run.record)
         return run if record is run.record else run.with_record(record)
 
-    if isinstance(subject, StoredRun):
-        return public(subject)
-    record = redact(subject.record)
-    results: Results = [[run and public(run) for run in runs] for runs in subject.results]
-    is_unchanged = record is subject.record and results == subject.results
-    return subject if is_unchanged else StudyRuns(record, results, subject.by_image)
+    results: Results = [[run and public(run) for run in runs] for runs in study.results]
+    return StudyRuns(redact(study.record), results, study.by_image)
 
 
-def record_for_others(record: AnyRecord) -> AnyRecord:
-    return _Redactor(record, with_code=False)(record)
+def run_for_others(record: Record) -> Record:
+    return _Redactor(record.spec.all_code.values())(record)
+
+
+def study_for_others(record: StudyRecord) -> StudyRecord:
+    return _Redactor(_code_in(record))(record)
+
+
+def _code_in(record: StudyRecord) -> list[str]:
+    specs = [each.spec for each in record.layout.configurations]
+    measures = [each.measure for each in (record.design, record.declared or record.design)]
+    return [
+        *(name for spec in specs for name in spec.all_code.values()),
+        *filter(is_code, measures),
+    ]
 
 
 class _Redactor:
-    """Cuts each path down to its file's name, alike in all the records of one run or study."""
+    """Shortens each path to its file's name, the same way in all the records of one study."""
 
-    def __init__(self, record: Record | StudyRecord, with_code: bool) -> None:
+    def __init__(self, code: Iterable[str], with_code: bool = False) -> None:
         self._with_code = with_code
-        specs = (
-            [record.spec]
-            if isinstance(record, Record)
-            else [each.spec for each in record.layout.configurations]
-        )
-        named = {name for spec in specs for name in spec.all_code.values()}
-        if isinstance(record, StudyRecord):
-            questions = record.design, record.declared or record.design
-            named |= {each.measure for each in questions if is_code(each.measure)}
-        self._names = _public_names(sorted(named))
+        self._names = _public_names(sorted(set(code)))
         longest_first = sorted(self._names, key=len, reverse=True)
         self._known = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
 

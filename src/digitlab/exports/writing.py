@@ -18,17 +18,14 @@ from digitlab.data.files import is_picture
 from digitlab.data.fingerprints import fingerprints
 from digitlab.errors import InputError
 from digitlab.store import Store
-from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
 from digitlab.training.record import Record
 
 LEDGER = ".digitlab-exports"  # in the store: the hash of each model file that was exported
 
 
-def check_not_input(
-    path: Path, subject: StoredRun | StudyRuns | None, inputs: Iterable[Path] = ()
-) -> None:
-    """Refuse to replace this command's inputs, the subject's code, or any stored run's data."""
+def check_not_input(path: Path, study: StudyRuns | None, inputs: Iterable[Path] = ()) -> None:
+    """Refuse to replace this command's inputs, the study's code, or any stored run's data."""
     if not path.is_file():
         return
     # A picture may have been named only by one of the folders that it is in.
@@ -39,15 +36,14 @@ def check_not_input(
     if store.holds(path):
         raise InputError(f"{path} is a part of the store; write to another file")
     found = set(fingerprints(places))
-    for data in [*(subject.record.datasets if subject else []), *store.datasets()]:
+    for data in [*(study.record.datasets if study else []), *store.datasets()]:
         # Where no fingerprints were recorded, the name is all that there is to go by.
         has_its_name = not (data.inputs or data.bundled) and path.name == data.name
         if has_its_name or found.intersection(data.inputs):
             raise InputError(f"{path} is data that a run was trained on; write to another file")
-    if subject and path.suffix == ".py":
-        records = [subject.record] if isinstance(subject, StoredRun) else subject.run_records()
-        if any(_is_code_of(record, path) for record in records):
-            raise InputError(f"{path} is the code that this run was trained by; name another file")
+    records = study.run_records() if study and path.suffix == ".py" else []
+    if any(_is_code_of(record, path) for record in records):
+        raise InputError(f"{path} is the code that this run was trained by; name another file")
 
 
 def _is_code_of(record: Record, path: Path) -> bool:

@@ -11,14 +11,7 @@ from digitlab.settings.options import NAME, STORED
 from digitlab.store import Listing, Store, locks, names, record_in
 from digitlab.store.run import StoredRun
 from digitlab.studies.coursework import list_hand_ins
-from digitlab.studies.record import (
-    AnyRecord,
-    StudyRecord,
-    StudyRuns,
-    list_studies,
-    read_run,
-    read_study,
-)
+from digitlab.studies.record import StudyRecord, StudyRuns, list_studies, read_run, read_study
 from digitlab.training.record import Record, start_id
 
 SHORTEST_TO_DELETE = 4  # characters of an ID, so that a stray key deletes nothing
@@ -43,22 +36,26 @@ def _latest(store: Store) -> tuple[Rank, Path]:
     return latest_of(store, ranked, [*runs.unreadable, *studies.unreadable])
 
 
-def as_it_stands(record: AnyRecord, store: Store) -> AnyRecord:
-    """Return a record, with the status "training" if any process is training it just now."""
-    owner = (record.study if isinstance(record, Record) else None) or record.id
-    if record.status != "stopped" or owner not in store.in_training():
-        return record
-    live = msgspec.structs.replace(record, status="training")
-    if isinstance(live, Record):
-        live.message = None
-    return live
+def live_run(record: Record, store: Store) -> Record:
+    """Return a run's record, with the status "training" if a process is training it now."""
+    if record.status == "stopped" and (record.study or record.id) in store.in_training():
+        return msgspec.structs.replace(record, status="training", message=None)
+    return record
 
 
-def find(store: Store, name: object) -> StoredRun | StudyRuns:
+def live_study(record: StudyRecord, store: Store) -> StudyRecord:
+    """Return a study's record, with the status "training" if a process is training it now."""
+    if record.status == "stopped" and record.id in store.in_training():
+        return msgspec.structs.replace(record, status="training")
+    return record
+
+
+def find(store: Store, name: object) -> StudyRuns:
+    """Find a study, or a run as a study of one."""
     folder = locate(store, name)
-    return (
-        StudyRuns.read(store, read_study(folder)) if _is_study(folder) else StoredRun.read(folder)
-    )
+    if _is_study(folder):
+        return StudyRuns.read(store, read_study(folder))
+    return StudyRuns.of_run(StoredRun.read(folder))
 
 
 def rename(store: Store, old: object, new: str | None) -> str:
@@ -144,16 +141,15 @@ def _starts_in_use(
     store: Store, studies: list[StudyRecord], apart_from: str
 ) -> dict[str | None, str]:
     """Map each run that unfinished work starts from to that work, which needs it to resume."""
-    waiting = [
-        (run.record, [run.record.spec]) for run in store.runs().found if not run.record.study
-    ] + [(study, [each.spec for each in study.layout.configurations]) for study in studies]
+    alone = [StudyRuns.of_run(run) for run in store.runs().found if not run.record.study]
+    waiting = [("run", each.record) for each in alone] + [("study", each) for each in studies]
     return {
-        start_id(spec): f"{'run' if isinstance(record, Record) else 'study'} {record.id}"
-        for record, specs in waiting
+        start_id(configuration.spec): f"{kind} {record.id}"
+        for kind, record in waiting
         if record.status in ("stopped", "failed")
         and not record.imported
         and record.id != apart_from
-        for spec in specs
+        for configuration in record.layout.configurations
     }
 
 

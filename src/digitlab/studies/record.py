@@ -140,7 +140,10 @@ def read_run(store: Store, id: str | None) -> StoredRun | None:
 
 
 class StudyRuns:
-    """A study with its runs. A run that is untrained, deleted or damaged is None."""
+    """A study with its runs. A run that is untrained, deleted or damaged is None.
+
+    Views, exports and the lab take only this type, and get a single run as a study of one.
+    """
 
     def __init__(
         self, record: StudyRecord, results: Results, by_image: dict[str, Values] | None = None
@@ -165,7 +168,7 @@ class StudyRuns:
 
     @classmethod
     def of_run(cls, run: StoredRun) -> "StudyRuns":
-        """Present a run as a study of one, with its own ID, so that the lab draws one kind."""
+        """Present a run as a study of one, which has the run's ID."""
         record, spec = run.record, run.record.spec
         data = {} if record.data.bundled else {"data": STORED + record.data.id}
         study = StudyRecord(
@@ -182,6 +185,21 @@ class StudyRuns:
             seconds=record.train_seconds + record.evaluation_seconds,
         )
         return cls(study, [[run]])
+
+    @property
+    def single_run(self) -> StoredRun | None:
+        """The run that `of_run` was given, or None for a real study, even of one run."""
+        first = self.results[0][0]
+        return first if first and first.record.id == self.record.id else None
+
+    @property
+    def kind(self) -> str:
+        return "run" if self.single_run else "study"
+
+    @property
+    def stored_record(self) -> Record | StudyRecord:
+        """The record that the store holds under this ID."""
+        return (self.single_run or self).record
 
     @property
     def has_data(self) -> bool:
@@ -275,3 +293,8 @@ class StudyRuns:
         seeds = self.complete_seeds([*changed, *baseline])
         rows = [[value(run.record) for run in runs] for runs in seeds]
         return [fmean(row[: len(changed)]) - fmean(row[len(changed) :]) for row in rows]
+
+
+def as_study(work: StoredRun | StudyRuns) -> StudyRuns:
+    """Convert a run or a study that the user holds to the one type that inner code takes."""
+    return work if isinstance(work, StudyRuns) else StudyRuns.of_run(work)

@@ -15,17 +15,13 @@ from digitlab.running.user_objects import UserObjects
 from digitlab.settings.kinds import NONE, is_code
 from digitlab.settings.python_text import call_text
 from digitlab.store import datasets
-from digitlab.store.run import StoredRun
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.runner import Runner
 
-Subject = StoredRun | StudyRuns
 
-
-def obstacle(subject: Subject) -> str | None:
+def obstacle(study: StudyRuns) -> str | None:
     """Say why a run or study cannot resume, as the end of a sentence that begins with its ID."""
-    record = subject.record
-    study = subject if isinstance(subject, StudyRuns) else StudyRuns.of_run(subject)
+    record = study.stored_record
     if study.is_finished:
         return "has finished, so there is nothing to resume"
     if record.imported:
@@ -37,24 +33,23 @@ def obstacle(subject: Subject) -> str | None:
     return None
 
 
-def code_needed(subject: Subject) -> list[str]:
-    study = subject if isinstance(subject, StudyRuns) else StudyRuns.of_run(subject)
+def code_needed(study: StudyRuns) -> list[str]:
     specs = [configuration.spec for configuration in study.layout.configurations]
     named = {reference for spec in specs for reference in spec.all_code.values()}
     return sorted(named | set(filter(is_code, [study.record.design.measure])))
 
 
 def resumed(
-    subject: Subject, objects: UserObjects, executor: Executor, code: Sequence[object] = ()
+    study: StudyRuns, objects: UserObjects, executor: Executor, code: Sequence[object] = ()
 ) -> Runner | Batch:
     """Claim a stopped run or study. Stored code never runs, so `code` must name all of it."""
-    if problem := obstacle(subject):
-        raise InputError(f"{subject.record.id} {problem}")
-    _check_code_is_named(subject, [objects.name_of_code(each) for each in code])
-    if isinstance(subject, StoredRun):
-        return resumed_run(subject, objects, executor.threads)
-    record = subject.record
-    for run in subject.run_records():
+    if problem := obstacle(study):
+        raise InputError(f"{study.record.id} {problem}")
+    _check_code_is_named(study, [objects.name_of_code(each) for each in code])
+    if study.single_run:
+        return resumed_run(study.single_run, objects, executor.threads)
+    record = study.record
+    for run in study.run_records():
         check_code_is_unchanged(run, objects)
     for name in {each.spec.start_from for each in record.layout.configurations} - {NONE}:
         objects.starts.take(name)
@@ -73,19 +68,19 @@ def resumed(
     ).claim()
 
 
-def _check_code_is_named(subject: Subject, named: list[str]) -> None:
-    needed = code_needed(subject)
+def _check_code_is_named(study: StudyRuns, named: list[str]) -> None:
+    needed = code_needed(study)
     if spare := sorted(set(named) - set(needed)):
         raise SettingError("code", f"names {spare[0]}, but it used {', '.join(needed) or 'none'}")
     if set(needed) - set(named):
         raise InputError(
-            f"{subject.record.id} has your own code, which runs only when you name it: "
-            + command_to_resume(subject)
+            f"{study.record.id} has your own code, which runs only when you name it: "
+            + command_to_resume(study)
         )
 
 
-def command_to_resume(subject: Subject) -> str:
-    id, needed = subject.record.id, code_needed(subject)
+def command_to_resume(study: StudyRuns) -> str:
+    id, needed = study.record.id, code_needed(study)
     if any(reference.startswith("python:") for reference in needed):
         return call_text("digitlab.resume", id, code=needed)
     return shlex.join(["digitlab", "resume", id, *(f"--code={each}" for each in needed)])

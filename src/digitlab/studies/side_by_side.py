@@ -46,9 +46,8 @@ class Entry(NamedTuple):
         return interval(values, (column == "accuracy") / self.spec.test_images)
 
 
-def entries_of(subject: StoredRun | StudyRuns, checkpoint: str, name: str = "") -> list[Entry]:
-    """Return one entry for a run, and one for each configuration of a study."""
-    study = StudyRuns.of_run(subject) if isinstance(subject, StoredRun) else subject
+def entries_of(study: StudyRuns, checkpoint: str, name: str = "") -> list[Entry]:
+    """Return one entry for each configuration of a study."""
     record, entries = study.record, []
     for at, configuration in enumerate(study.layout.configurations):
         runs, data = list(filter(None, study.results[at])), record.data_of(at)

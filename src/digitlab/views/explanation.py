@@ -228,6 +228,6 @@ def calibration_figure(labels: Indices, probabilities: Floats) -> figures.Figure
     return figures.calibration(Calibration.of(probabilities.max(axis=1), is_right))
 
 
-def training_figures(record: Record, x: str | None = None) -> list[figures.Figure]:
+def training_figures(record: Record) -> list[figures.Figure]:
     series = [curves.Series(record.title, record.spec, [record.history])]
-    return [curves.with_selected(each, record) for each in curves.curves(series, x)]
+    return [curves.with_selected(each, record) for each in curves.curves(series)]

@@ -18,7 +18,6 @@ from digitlab.settings.kinds import NONE
 from digitlab.settings.python_text import GIVEN_IN_PYTHON, call_text
 from digitlab.settings.resolving import settings_for
 from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec
-from digitlab.store.run import StoredRun
 from digitlab.studies import tuning
 from digitlab.studies.design import as_range
 from digitlab.studies.design.layout import Configuration
@@ -37,8 +36,8 @@ TO_REPEAT = " To repeat it: "
 MOST_LISTED = 24  # configurations; the command has the rest
 
 
-def methods_of(subject: StoredRun | StudyRuns) -> str:
-    return _of_run(subject.record) if isinstance(subject, StoredRun) else _of_study(subject)
+def methods_of(study: StudyRuns) -> str:
+    return _of_run(study.single_run.record) if study.single_run else _of_study(study)
 
 
 def _of_run(record: Record) -> str:
@@ -53,23 +52,23 @@ def _of_run(record: Record) -> str:
     )
 
 
-def _of_study(subject: StudyRuns) -> str:
-    record, layout = subject.record, subject.layout
+def _of_study(study: StudyRuns) -> str:
+    record, layout = study.record, study.layout
     first, *others = layout.configurations
     sentences = [
         _data(data, layout.configurations[layout.on_data(at)[0]].spec)
         for at, data in enumerate(record.datasets)
     ]
     whose = f"In {first.label}, the network " if others else "The network "
-    sentences.append(whose + _training(first.spec, subject.record.data_of(0)))
+    sentences.append(whose + _training(first.spec, study.record.data_of(0)))
     if others:
         changed = [_with_changes(each, first.spec) for each in others]
         sentences.append(
             f"The other configurations were {wording.some(changed, MOST_LISTED, '; ')}."
         )
-    sentences += [_tuning(subject), _seeds(subject), _judging(subject) if others else ""]
-    sentences += [_starts(subject), _software(subject.run_records())]
-    return " ".join(filter(None, sentences)) + TO_REPEAT + command_of(subject)
+    sentences += [_tuning(study), _seeds(study), _judging(study) if others else ""]
+    sentences += [_starts(study), _software(study.run_records())]
+    return " ".join(filter(None, sentences)) + TO_REPEAT + command_of(study)
 
 
 def command_of(study: StudyRuns) -> str:

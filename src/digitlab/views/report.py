@@ -31,70 +31,59 @@ from digitlab.views.figures import studies as study_figures
 from digitlab.views.findings import findings_of
 from digitlab.views.methods import methods_of
 
-Subject = StoredRun | StudyRuns
 CHANGED_IMAGES, CHANGED_CONFIGURATIONS = 8, 16
 
 
-def figures_of(
-    subject: Subject, checkpoint: str, x: str | None = None
-) -> dict[str, figures.Figure]:
-    if isinstance(subject, StoredRun):
-        found = explanation.training_figures(subject.record, x)
-        if subject.record.test:
-            names = subject.record.data.class_names
-            found.append(
-                figures.confusion(
-                    confusion(subject.test_labels(), subject.answers(checkpoint), len(names)), names
-                )
-            )
-            chances = subject.probabilities(checkpoint)
-            found.append(explanation.calibration_figure(subject.test_labels(), chances))
+def figures_of(study: StudyRuns, checkpoint: str) -> dict[str, figures.Figure]:
+    if run := study.single_run:
+        found = explanation.training_figures(run.record)
+        if run.record.test:
+            labels, names = run.test_labels(), run.record.data.class_names
+            counts = confusion(labels, run.answers(checkpoint), len(names))
+            found.append(figures.confusion(counts, names))
+            found.append(explanation.calibration_figure(labels, run.probabilities(checkpoint)))
     else:
-        found = curves.curves(_series(subject), x) + study_figures.comparisons(
-            subject, findings_of(subject), checkpoint
-        )
+        found = curves.curves(_series(study))
+        found += study_figures.comparisons(study, findings_of(study), checkpoint)
     return {figure.name: figure for figure in found}
 
 
 def figure_named(
-    subject: Subject, name: str, checkpoint: str, x: str | None = None, by: str | None = None
+    study: StudyRuns, name: str, checkpoint: str, x: str | None = None, by: str | None = None
 ) -> figures.Figure:
-    if name == "sweep" and isinstance(subject, StudyRuns):
-        return study_figures.sweep(subject, findings_of(subject), checkpoint, x, by)
+    run = study.single_run
+    if name == "sweep" and not run:
+        return study_figures.sweep(study, findings_of(study), checkpoint, x, by)
     if by:
         raise SettingError("by", "is for a study's figure sweep")
-    series = _series(subject)
+    series = _series(study)
     known, typed = curves.known_curves([each.spec for each in series]), name.replace("_", "-")
     if typed in known or {*typed.split(",")} <= known.keys():
         usual = {each.name: each for each in curves.curves(series, x)}
         figure = usual.get(typed) or curves.curve(typed, series, x)
-        return (
-            curves.with_selected(figure, subject.record)
-            if isinstance(subject, StoredRun)
-            else figure
-        )
+        return curves.with_selected(figure, run.record) if run else figure
     if x:
         raise SettingError("x", "is for a curve, or a study's figure sweep")
-    if name not in (others := figures_of(subject, checkpoint)):
+    if name not in (others := figures_of(study, checkpoint)):
         names = [*others, *(each for each in known if each not in others)]
         problem = f"must be one of {', '.join(names)}, not {name!r}{suggestion(name, names)}"
         raise SettingError("figure", problem)
     return others[name]
 
 
-def report(subject: Subject, checkpoint: str, image: int | None, frames: Sequence[Frame]) -> str:
+def report(study: StudyRuns, checkpoint: str, image: int | None, frames: Sequence[Frame]) -> str:
     """Return a report as HTML. It explains test image number `image`, or else the first."""
-    body = _body(subject, checkpoint, image, frames, charts=True)
+    body = _body(study, checkpoint, image, frames, charts=True)
     return document(
-        subject.record.name or f"digitlab {subject.record.id}",
+        study.record.name or f"digitlab {study.record.id}",
         body,
         _static("base.css", "explanation.css", "film.css", "report.css"),
     )
 
 
-def fragment(subject: Subject, checkpoint: str, frames: Sequence[Frame]) -> str:
+def fragment(study: StudyRuns, checkpoint: str, frames: Sequence[Frame]) -> str:
     """Return the report without its charts, since a notebook may not run scripts."""
-    body = _body(subject, checkpoint, None, frames, charts=False)
+    body = _body(study, checkpoint, None, frames, charts=False)
     return _for_a_notebook(body, "base.css", "explanation.css", "film.css")
 
 
@@ -130,27 +119,25 @@ def _static(*names: str) -> str:
 
 
 def _body(
-    subject: Subject, checkpoint: str, image: int | None, frames: Sequence[Frame], *, charts: bool
+    study: StudyRuns, checkpoint: str, image: int | None, frames: Sequence[Frame], *, charts: bool
 ) -> Markup:
-    if isinstance(subject, StoredRun):
-        name, values = "run.html", _run_values(subject, checkpoint, image)
-        values["frames"] = [
-            film.frame_view(each, subject.record.spec, subject.record.data) for each in frames
-        ]
+    if run := study.single_run:
+        name, values = "run.html", _run_values(run, checkpoint, image, frames)
     else:
-        name, values = "study.html", _study_values(subject, checkpoint)
-        values["command"] = command_for(subject.record)
+        name, values = "study.html", _study_values(study, checkpoint)
     if not charts:
         values |= {"figures": [], "curves": []}
-    values["methods"] = methods_of(subject)
-    credit = mnist.CREDIT if any(each.bundled for each in subject.record.datasets) else ""
-    return Markup(
-        html.environment().get_template(name).render(record=subject.record, credit=credit, **values)
-    )
+    values["methods"] = methods_of(study)
+    credit = mnist.CREDIT if any(each.bundled for each in study.record.datasets) else ""
+    return Markup(html.environment().get_template(name).render(credit=credit, **values))
 
 
-def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str, Any]:
+def _run_values(
+    run: StoredRun, checkpoint: str, image: int | None, frames: Sequence[Frame]
+) -> dict[str, Any]:
     values: dict[str, Any] = {
+        "record": run.record,
+        "frames": [film.frame_view(each, run.record.spec, run.record.data) for each in frames],
         "e": None,
         "has_data": run.has_data,
         "is_stored": not run.unstored,
@@ -183,8 +170,7 @@ def _run_values(run: StoredRun, checkpoint: str, image: int | None) -> dict[str,
     }
 
 
-def _series(subject: Subject) -> list[curves.Series]:
-    study = StudyRuns.of_run(subject) if isinstance(subject, StoredRun) else subject
+def _series(study: StudyRuns) -> list[curves.Series]:
     histories = {cell: run.record.history for cell, run in study.placed()}
     return study_figures.series_of(study.layout, histories)
 
@@ -219,6 +205,8 @@ def _study_values(study: StudyRuns, checkpoint: str) -> dict[str, Any]:
         study_tables.by_droppable_branches(findings),
     )
     return {
+        "record": study.record,
+        "command": command_for(study.record),
         "summary": findings,
         "tables": [
             study_tables.configurations(findings, checkpoint),

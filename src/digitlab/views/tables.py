@@ -11,7 +11,7 @@ from digitlab.errors import SettingError
 from digitlab.measures import MEASURES, Measure
 from digitlab.settings.description import recipe
 from digitlab.store.run import StoredRun
-from digitlab.studies.record import StudyRecord
+from digitlab.studies.record import StudyRecord, StudyRuns
 from digitlab.training.record import CHECKPOINTS, Epoch, Record, tracked_measures
 
 PARTS = {"train": "Training", "validation": "Validation"}
@@ -54,9 +54,9 @@ def with_name(record: Record | StudyRecord) -> str:
     return f"{record.name}: {record.description}" if record.name else record.description
 
 
-def in_full(record: Record | StudyRecord) -> str:
+def in_full(study: StudyRuns) -> str:
     """Name a run or a study so that the user can tell whether it is the one that they meant."""
-    return f"{'run' if isinstance(record, Record) else 'study'} {record.id} ({in_a_list(record)})"
+    return f"{study.kind} {study.record.id} ({in_a_list(study.stored_record)})"
 
 
 def in_a_list(record: Record | StudyRecord) -> str:

@@ -65,7 +65,7 @@ def import_path(store: Store, path: Path) -> ImportResult:
 
 
 @contextlib.contextmanager
-def looked_into(path: Path) -> Iterator[StoredRun | StudyRuns | HandIn]:
+def looked_into(path: Path) -> Iterator[StudyRuns | HandIn]:
     """Check a file and yield what it holds, without taking it into the store."""
     with tempfile.TemporaryDirectory(prefix="digitlab-") as scratch:
         store = Store(Path(scratch))
@@ -89,10 +89,9 @@ def import_file(store: Store, file: IO[bytes], name: str, room: int = MOST_BYTES
         raise InputError(f"{name} cannot be imported: {cause}") from error
     except OSError as error:
         raise StoreError(f"{name} cannot be unpacked in {store.root}: {error.strerror}") from error
-    record = _read(store.locate(id))
-    kind = "run" if isinstance(record, Record) else "study"
-    state = "" if record.status == "completed" else f" ({record.status})"
-    return ImportResult(id, kind, tables.with_name(record) + state, is_new)
+    study = catalogue.find(store, id)
+    state = "" if study.record.status == "completed" else f" ({study.record.status})"
+    return ImportResult(id, study.kind, tables.with_name(study.stored_record) + state, is_new)
 
 
 def _take_hand_in(store: Store, hand_in: HandIn) -> ImportResult:

@@ -21,8 +21,8 @@ Members = Iterator[tuple[str, Any]]
 CHUNK_BYTES = 1 << 20
 
 
-def bundle(subject: StoredRun | StudyRuns, *, with_data: bool) -> Iterator[bytes]:
-    return _packed(subject.record.id, _members(subject, with_data))
+def bundle(study: StudyRuns, *, with_data: bool) -> Iterator[bytes]:
+    return _packed(study.record.id, _members(study, with_data))
 
 
 def bundle_hand_in(hand_in: coursework.HandIn) -> Iterator[bytes]:
@@ -51,11 +51,12 @@ def _packed(id: str, members: Members) -> Iterator[bytes]:
             yield chunk
 
 
-def _members(subject: StoredRun | StudyRuns, with_data: bool) -> Members:
-    runs = [subject] if isinstance(subject, StoredRun) else _runs_of(subject)
-    if isinstance(subject, StudyRuns):
-        own = subject.contents() | {RECORD: _marked_as_stopped(subject.record)}
-        yield from ((f"studies/{subject.record.id}/{name}", each) for name, each in own.items())
+def _members(study: StudyRuns, with_data: bool) -> Members:
+    # The trials of tuning are left out, since their scores are in the study's record.
+    runs = {run.record.id: run for _, run in study.placed()}.values()
+    if not study.single_run:
+        own = study.contents() | {RECORD: _marked_as_stopped(study.record)}
+        yield from ((f"studies/{study.record.id}/{name}", each) for name, each in own.items())
     for run in runs:
         run.check_runnable()
         for name, content in _files_of(run).items():
@@ -70,11 +71,6 @@ def _marked_as_stopped(record: AnyRecord) -> AnyRecord:
     """Mark a record that is training as stopped, which it will be where the file is opened."""
     is_live = record.status == "training"
     return msgspec.structs.replace(record, status="stopped") if is_live else record
-
-
-def _runs_of(study: StudyRuns) -> list[StoredRun]:
-    """Return a study's runs without the trials of tuning, whose scores are in its record."""
-    return list({run.record.id: run for _, run in study.placed()}.values())
 
 
 def _files_of(run: StoredRun) -> dict[str, Any]:

@@ -270,9 +270,7 @@ class Lab:
             self._check_idle()
             opened = self._open(id)
             self._require_images(opened.study.layout, *opened.study.record.datasets)
-            self._begin(
-                resuming.resumed(opened.subject, UserObjects(self.store), self.host.executor)
-            )
+            self._begin(resuming.resumed(opened.study, UserObjects(self.store), self.host.executor))
 
     def _require_images(self, layout: Layout | None, *datasets: DataInfo) -> None:
         for number, data in enumerate(datasets) if layout else ():

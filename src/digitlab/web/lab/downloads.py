@@ -15,12 +15,10 @@ from digitlab.exports.privacy import for_others
 from digitlab.exports.writing import zipped
 from digitlab.pictures import marks
 from digitlab.settings.options import SIZE
-from digitlab.store.run import StoredRun
 from digitlab.studies import coursework
 from digitlab.studies.record import StudyRuns
 from digitlab.views import report
 from digitlab.views.figures.paper import plot_for_paper
-from digitlab.views.findings import findings_of
 from digitlab.web.lab.page_state import PageState
 from digitlab.web.lab.panels import earlier, teaching
 from digitlab.web.lab.panels.digits import chosen_image
@@ -44,55 +42,43 @@ def download(what: str, page: PageState) -> tuple[str, bytes]:
         return f"{what}.csv", documents.as_csv(sheet.rows, sheet.encoding)
     if page.opened is None or (page.opened.running and not what.startswith("figure-")):
         raise InputError("there is nothing to export until a run has ended")
-    subject, view = page.opened.subject, page.view
-    if isinstance(subject, StudyRuns) and not what.startswith("digitlab"):
-        subject, _ = page.opened.findings(view.checkpoint)
-    elif page.opened.running:
-        subject = page.opened.study.snapshot()
+    study, view = page.opened.study, page.view
+    if not what.startswith("digitlab"):  # A .digitlab file holds the study as it is stored.
+        study, _ = page.opened.findings(view.checkpoint)
     if what.startswith("run-"):
         if page.cell is None:
             raise InputError("no run has completed, so there is no model")
-        subject, what = page.opened.run(page.cell), what.removeprefix("run-")
-    name = f"digitlab-{subject.record.id}"
+        study, what = StudyRuns.of_run(page.opened.run(page.cell)), what.removeprefix("run-")
+    name = f"digitlab-{study.record.id}"
     if what.startswith("figure-"):
         figure = report.figure_named(
-            for_others(subject), what.removeprefix("figure-"), view.checkpoint
+            for_others(study), what.removeprefix("figure-"), view.checkpoint
         )
         plot = plot_for_paper(figure, SIZE.parse(view.size) if view.size else None)
         return f"{name}.json", msgspec.json.encode(plot)
     if what.startswith("table-"):
-        table = exports.render(subject, "latex", view.checkpoint, what.removeprefix("table-"))
+        table = exports.render(study, "latex", view.checkpoint, what.removeprefix("table-"))
         return f"{name}-{what}.tex", b"".join(table)
     if what == "report":
         page.require_test_images()
         image = None
-        if isinstance(subject, StoredRun):  # Its first steps are trained again.
-            page.host.require_for([subject.record.spec], subject.record.data)
-            image = int(subject.test_indices()[chosen_image(page)]) if subject.record.test else None
-        return f"{name}.html", exports.report(subject, view.checkpoint, image).encode()
+        if run := study.single_run:  # Its report trains the first steps again.
+            page.host.require_for([run.record.spec], run.record.data)
+            image = int(run.test_indices()[chosen_image(page)]) if run.record.test else None
+        return f"{name}.html", exports.report(study, view.checkpoint, image).encode()
     if what in ("digitlab", "digitlab-with-data"):
-        pieces = exports.bundle(subject, with_data=what != "digitlab")
-        return f"{_file_name(subject.record.name or name)}.digitlab", b"".join(pieces)
+        pieces = exports.bundle(study, with_data=what != "digitlab")
+        return f"{_file_name(study.record.name or name)}.digitlab", b"".join(pieces)
     if what == "results":
-        return f"{name}-results.json", msgspec.json.encode(_results(for_others(subject)))
+        return f"{name}-results.json", msgspec.json.encode(documents.document_of(for_others(study)))
     format = exports.format_for(None, what)
     if format in models.EXPORTERS:
-        (first, content), *others = (
-            files := exports.model_files(subject, format, view.checkpoint)
-        ).items()
-        return (
-            (f"{name}-{format}.zip", zipped(files))
-            if others
-            else (f"{name}{Path(first).suffix}", content)
-        )
-    return name + exports.SUFFIXES[format], b"".join(exports.render(subject, format))
-
-
-def _results(subject: StoredRun | StudyRuns) -> documents.Document:
-    """Return the JSON document without any image's probabilities."""
-    if isinstance(subject, StoredRun):
-        return documents.run_document(subject.record)
-    return documents.study_document(subject, findings_of(subject))
+        files = exports.model_files(study, format, view.checkpoint)
+        if len(files) > 1:
+            return f"{name}-{format}.zip", zipped(files)
+        ((only, content),) = files.items()
+        return name + Path(only).suffix, content
+    return name + exports.SUFFIXES[format], b"".join(exports.render(study, format))
 
 
 def _file_name(name: str) -> str:

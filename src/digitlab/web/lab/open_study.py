@@ -23,11 +23,8 @@ from digitlab.web.lab.session import FILMED, Session
 
 
 class OpenStudy:
-    def __init__(
-        self, store: Store, subject: StoredRun | StudyRuns, session: Session | None = None
-    ) -> None:
-        self.store, self.session = store, session
-        self.study = subject if isinstance(subject, StudyRuns) else StudyRuns.of_run(subject)
+    def __init__(self, store: Store, study: StudyRuns, session: Session | None = None) -> None:
+        self.store, self.study, self.session = store, study, session
         self.id = self.study.record.id
         self.films = {FILMED: session.film} if session and session.film else {}
         self._seen: object = None  # the state of its folder when it was read
@@ -45,16 +42,12 @@ class OpenStudy:
         opened._seen, opened.is_elsewhere = seen, opened.id in store.in_training()
         return opened
 
-    @property
-    def subject(self) -> StoredRun | StudyRuns:
-        first = self.study[Cell(0, 0)]
-        return first if first and first.record.id == self.id else self.study
-
     def rename(self, name: str) -> None:
         """Rename it without reading it again, which would discard its film."""
         is_current = not self.is_outdated()
         catalogue.rename(self.store, self.id, name)
-        self.subject.record.name = self.study.record.name = catalogue.name_of(self.store, self.id)
+        stored_name = catalogue.name_of(self.store, self.id)
+        self.study.stored_record.name = self.study.record.name = stored_name
         self._summarized.cache_clear()
         if is_current and not self.running:
             self._seen = _state_of(self.store, self.id)

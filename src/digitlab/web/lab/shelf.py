@@ -1,6 +1,5 @@
 """All the stored work, as the page lists it: studies, and the runs that none of them trained."""
 
-import functools
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +11,6 @@ from digitlab.studies import catalogue
 from digitlab.studies.coursework import list_hand_ins
 from digitlab.studies.record import StudyRecord, StudyRuns, list_studies
 from digitlab.studies.side_by_side import shape_of
-from digitlab.training.record import Record
 from digitlab.web.lab.lessons import Lesson
 
 
@@ -20,48 +18,43 @@ class Shelf:
     def __init__(self, store: Store) -> None:
         studies, runs = list_studies(store), store.runs()
         self.problems = studies.problems + runs.problems
-        self._runs = {run.record.id: run for run in runs.found}
+        by_id = {run.record.id: run for run in runs.found}
         ids = {study.id for study in studies.found}
         listed = {id for study in studies.found for id in study.run_ids}
         slots = [slot for study in studies.found for row in study.slots for slot in row]
         trained = {slot.run for slot in slots if not slot.reused}
         listed -= {slot.run for slot in slots if slot.run not in trained}
-        alone = [r.record for id, r in self._runs.items() if id not in listed]
-        self.records: list[Record | StudyRecord] = [
-            *studies.found,
-            *(record for record in alone if record.study not in ids),
+        self.studies = [
+            StudyRuns(study, [[by_id.get(slot.run or "") for slot in row] for row in study.slots])
+            for study in studies.found
         ]
-        self.records.sort(key=lambda record: record.imported or record.created, reverse=True)
-
-    def with_runs(self, record: Record | StudyRecord) -> StudyRuns:
-        if isinstance(record, Record):
-            return StudyRuns.of_run(self._runs[record.id])
-        runs = [[self._runs.get(slot.run or "") for slot in slots] for slots in record.slots]
-        return StudyRuns(record, runs)
-
-    @functools.cached_property
-    def own(self) -> list[Record | StudyRecord]:
-        return [record for record in self.records if not record.imported]
+        self.studies += [
+            StudyRuns.of_run(run)
+            for id, run in by_id.items()
+            if id not in listed and run.record.study not in ids
+        ]
+        self.studies.sort(
+            key=lambda each: each.record.imported or each.record.created, reverse=True
+        )
+        self.own = [study for study in self.studies if not study.record.imported]
 
     def tries(self, data: str, student_key: str) -> Iterator[StudyRuns]:
         """Yield the visitor's single runs on the data with this hash, newest first."""
-        for record in self.own:
-            is_one = isinstance(record, Record) or record.size == 1
+        for study in self.own:
+            record, attempt = study.record, study.record.lesson
             has_ended = record.status in ("completed", "diverged")
-            if is_one and has_ended and record.data.sha256 == data:
-                study = self.with_runs(record)
-                attempt = study.record.lesson
-                is_a_try = not attempt or (not attempt.guess and attempt.student == student_key)
-                if study.run_records() and is_a_try:
-                    yield study
+            is_one_run = record.size == 1 and study.run_records()
+            is_a_try = not attempt or (not attempt.guess and attempt.student == student_key)
+            if is_one_run and has_ended and is_a_try and record.data.sha256 == data:
+                yield study
 
-    def attempts(self, student_key: str) -> dict[str, list[StudyRecord]]:
+    def attempts(self, student_key: str) -> dict[str, list[StudyRuns]]:
         """Return a student's studies for each lesson's name, oldest first."""
-        found: dict[str, list[StudyRecord]] = {}
-        for record in reversed(self.own):
-            attempt = record.lesson if isinstance(record, StudyRecord) else None
-            if isinstance(record, StudyRecord) and attempt and attempt.student == student_key:
-                found.setdefault(attempt.lesson, []).append(record)
+        found: dict[str, list[StudyRuns]] = {}
+        for study in reversed(self.own):
+            attempt = study.record.lesson
+            if attempt and attempt.student == student_key:
+                found.setdefault(attempt.lesson, []).append(study)
         return found
 
     def attempt(self, student_key: str, name: str, lesson: Lesson | None) -> StudyRuns | None:
@@ -69,9 +62,9 @@ class Shelf:
         own = [
             each
             for each in self.attempts(student_key).get(name, ())
-            if each.lesson and (lesson is None or lesson.was_asked_in(each.lesson))
+            if each.record.lesson and (lesson is None or lesson.was_asked_in(each.record.lesson))
         ]
-        return self.with_runs(min(own, key=_rank)) if own else None
+        return min(own, key=lambda study: _rank(study.record), default=None)
 
 
 def _rank(record: StudyRecord) -> tuple[float, ...]:
@@ -116,11 +109,9 @@ def what_goes(store: Store, id: str) -> str:
     if folders[0].parent.name == "handins":
         student = next(each.student for each in list_hand_ins(store).found if each.id == id)
         return f"Delete all that {student} has handed in, for good?"
-    subject, counts = catalogue.find(store, id), Counter(each.parent.name for each in folders[1:])
-    study = subject if isinstance(subject, StudyRuns) else StudyRuns.of_run(subject)
-    parts = ["its weights and results"]
-    if study is subject:
-        parts = [f"{wording.counted(counts['runs'], 'run')} with weights and results"]
+    study, counts = catalogue.find(store, id), Counter(each.parent.name for each in folders[1:])
+    runs = f"{wording.counted(counts['runs'], 'run')} with"
+    parts = [f"{'its' if study.single_run else runs} weights and results"]
     if (attempt := study.record.lesson) and not study.record.imported:
         parts.append(
             "your guess in that lesson" if attempt.guess else "this try at a lesson’s goal"

@@ -23,7 +23,7 @@ def resuming(page: PageState) -> dict[str, Any] | None:
     """Offer to resume what is open, or with nothing open the latest work."""
     if page.busy or not (page.opened or page.shelf.own):
         return None
-    study = page.opened.study if page.opened else page.shelf.with_runs(page.shelf.own[0])
+    study = page.opened.study if page.opened else page.shelf.own[0]
     if studies.obstacle(study) or studies.code_needed(study):
         return None
     is_training = study.record.id in page.store.in_training()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from digitlab.errors import InputError
 from digitlab.exports.privacy import for_others
-from digitlab.studies.record import StudyRecord
+from digitlab.studies.record import StudyRecord, StudyRuns
 from digitlab.studies.side_by_side import entries_of, shape_of, told_apart
 from digitlab.training.record import Record
 from digitlab.views import sheets
@@ -22,12 +22,10 @@ class Item(NamedTuple):
     status: str
 
 
-def _matches(record: Record | StudyRecord, words: list[str]) -> bool:
-    if isinstance(record, Record):
-        more = [shape_of(record.spec, record.data)]
-    else:
-        more = [shape_of(record.layout.configurations[0].spec, record.data)]
-        more += [record.lesson.title] if record.lesson else []
+def _matches(study: StudyRuns, words: list[str]) -> bool:
+    record, lesson = study.stored_record, study.record.lesson
+    more = [shape_of(study.layout.configurations[0].spec, record.data)]
+    more += [lesson.title] if lesson else []
     text = " ".join([record.id, record.name or "", record.description, record.status, *more])
     return all(word in _plain(f"{text} {'imported' * bool(record.imported)}") for word in words)
 
@@ -45,25 +43,17 @@ def values(page: PageState) -> dict[str, Any] | None:
         _plain(page.view.search).split(),
     )
     our_own = page.session.study.record.id if page.session and page.busy else None
-    records = [each for each in shelf.records if each.id != our_own]
-    found = [each for each in records if _matches(each, words)] if words else records
+    studies = [each for each in shelf.studies if each.record.id != our_own]
+    found = [each for each in studies if _matches(each, words)] if words else studies
     items = []
-    for record in found[: page.view.earlier]:
-        study = shelf.with_runs(record)
+    for study in found[: page.view.earlier]:
+        record, outcome = study.stored_record, outcome_of(study, study.criterion.checkpoint)
         status = "training elsewhere" if record.id in training else record.status
-        items.append(
-            Item(
-                record,
-                title_of(study),
-                study.record.size,
-                outcome_of(study, study.criterion.checkpoint),
-                status,
-            )
-        )
+        items.append(Item(record, title_of(study), study.record.size, outcome, status))
     return {
         "items": items,
         "found": len(found),
-        "stored": len(records),
+        "stored": len(studies),
         "ticked": page.view.ticked.split(","),
         "problems": shelf.problems,
     }
@@ -71,10 +61,9 @@ def values(page: PageState) -> dict[str, Any] | None:
 
 def ticked_sheet(page: PageState) -> sheets.Sheet:
     ticked, checkpoint = page.view.ticked.split(","), page.view.checkpoint
-    records = [each for each in reversed(page.shelf.records) if each.id in ticked]
-    if not records:
+    studies = [for_others(each) for each in page.shelf.studies[::-1] if each.record.id in ticked]
+    if not studies:
         raise InputError("tick some runs or studies first")
-    studies = (for_others(page.shelf.with_runs(each)) for each in records)
     entries = [entry for study in studies for entry in entries_of(study, checkpoint)]
     return sheets.side_by_side(told_apart(entries), checkpoint)
 

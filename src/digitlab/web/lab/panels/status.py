@@ -17,9 +17,7 @@ from digitlab.web.lab.shelf import title_of
 def values(page: PageState) -> dict[str, Any] | None:
     opened = page.opened
     if opened is None:
-        latest = (
-            page.shelf.with_runs(page.shelf.own[0]) if page.shelf.own and not page.busy else None
-        )
+        latest = page.shelf.own[0] if page.shelf.own and not page.busy else None
         if latest is None:
             return {"latest": None} if page.problem or page.busy else None
         is_training = latest.record.id in page.store.in_training()
@@ -35,18 +33,18 @@ def values(page: PageState) -> dict[str, Any] | None:
         "is_idle": is_idle,
         "record": study.record,
         "title": title_of(study),
-        "description": opened.subject.record.description,
+        "description": study.stored_record.description,
         "command": command_for(study.record),
         "only": records[0] if study.record.size == 1 and records and records[0].test else None,
         "baseline": next((commonest_class(run) for _, run in study.placed()), ""),
         "engines": list({each.backend: each for each in records or filter(None, [first])}.values()),
         "fields": page.fields_for(study),
         "has_data": study.has_data,
-        "obstacle": is_idle and not study.is_finished and resuming.obstacle(opened.subject),
-        "resumable": is_idle and not resuming.obstacle(opened.subject),
+        "obstacle": is_idle and not study.is_finished and resuming.obstacle(study),
+        "resumable": is_idle and not resuming.obstacle(study),
         "command_to_resume": is_idle
-        and resuming.code_needed(opened.subject)
-        and resuming.command_to_resume(opened.subject),
+        and resuming.code_needed(study)
+        and resuming.command_to_resume(study),
         "states": Counter(map(study.state, study.layout.cells())),
         "trouble": next(filter(None, (_trouble(study, *each) for each in study.placed())), None),
         "look": session and session.look and look_in_words(session.look),

@@ -17,8 +17,8 @@ from digitlab.web.lab.page_state import PageState
 
 def _attempt(page: PageState, name: str) -> StudyRuns | None:
     """Return the student's attempt that counts, once all that can be answered have been."""
-    for record in page.shelf.attempts(page.student_key).get(name, ()):
-        study = page.shelf.with_runs(record)
+    for study in page.shelf.attempts(page.student_key).get(name, ()):
+        record = study.record
         # The command line may have resumed it, and knows no lessons.
         if needs_answer(study, page.lessons) and record.id not in page.store.in_training():
             page.host.require_for(study.layout.specs(), record.data)
