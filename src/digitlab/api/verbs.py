@@ -215,23 +215,25 @@ def load(
     if run := found.single_run:
         for name in _given(question):
             raise SettingError(name, "is for a study, and this is a run; use evaluate")
-        return load_run(found.record.id, *models[:1]) if models else Run.of(run)
+        return load_run(run.record.id, *models[:1]) if models else Run.of(run)
     _give_code(found, models)
     return Study.of(found).ask(**question) if _given(question) else Study.of(found)
 
 
 def _give_code(study: StudyRuns, models: Sequence[Code]) -> None:
-    """Give a study's runs the code that has their model's name, or the only code for only one."""
-    objects, runs = UserObjects(Store()), [run for _, run in study.placed()]
-    used = {run.record.spec.model for run in runs if run.record.spec.has_own_model}
-    for reference in map(objects.name_of_code, models):
+    """Give each model's code to the runs that used its name. If they used one, any name will do."""
+    objects, used = UserObjects(Store()), set(study.layout.own_models)
+    for model in models:
+        reference = SETTINGS["model"].parse(objects.named({"model": model})["model"])
+        if not (used and is_code(reference)):
+            raise SettingError("model", f"is for a {study.kind} of your own model, as FILE.py:NAME")
         alike = {each for each in used if each.split(":")[-1] == reference.split(":")[-1]}
         meant = {reference} & used or alike or (used if len(used) == 1 else set())
-        if not (meant and is_code(reference)):
+        if not meant:
             raise SettingError(
-                "model", f"must be one of the study's own: {', '.join(used) or 'none'}"
+                "model", f"must be one of the study's own: {', '.join(sorted(used))}"
             )
-        for run in runs:
+        for _, run in study.placed():
             if run.record.spec.model in meant:
                 run.model_code = objects.code_for({"model": reference})["model"]
 
@@ -239,14 +241,10 @@ def _give_code(study: StudyRuns, models: Sequence[Code]) -> None:
 def load_run(id: str = "latest", model: Code | None = None) -> Run:
     if isinstance(id, Run) and id.unstored:
         return id
-    objects = UserObjects(Store())
-    run = Run.of(find_run(objects.store, id))
+    run = Run.of(find_run(Store(), id))
     run.model_code = getattr(id, "model_code", None)
     if model is not None:
-        reference = SETTINGS["model"].parse(objects.named({"model": model})["model"])
-        if not (run.spec.has_own_model and is_code(reference)):
-            raise SettingError("model", "is for a run of your own model, as FILE.py:NAME")
-        run.model_code = objects.code_for({"model": reference})["model"]
+        _give_code(StudyRuns.of_run(run), [model])
     return run
 
 

@@ -9,6 +9,7 @@ from digitlab.data.dataset import DataInfo
 from digitlab.settings.description import assignments
 from digitlab.settings.spec import SETTINGS, Spec
 from digitlab.store.run import StoredRun
+from digitlab.studies.network_text import describe
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.stats.statistics import Interval, interval
 from digitlab.training.record import Record
@@ -53,24 +54,20 @@ def entries_of(study: StudyRuns, checkpoint: str, name: str = "") -> list[Entry]
         runs, data = list(filter(None, study.results[at])), record.data_of(at)
         label = configuration.label if study.layout.configurations[1:] else ""
         title = ": ".join(filter(None, [record.name or name, label]))
-        spec = configuration.spec
+        network = describe(configuration.spec, data)
         entries.append(
             Entry(
-                title or shape_of(spec, data),
+                title or network.name,
                 record.id,
                 record.status,
-                spec,
+                configuration.spec,
                 data,
-                _parameters(runs) if spec.has_own_model else data.network(spec).parameters,
+                network.layers.parameters if network.layers else _parameters(runs),
                 checkpoint,
                 [run.record for run in runs],
             )
         )
     return entries
-
-
-def shape_of(spec: Spec, data: DataInfo) -> str:
-    return spec.model if spec.has_own_model else "-".join(map(str, data.network(spec).sizes))
 
 
 def _parameters(runs: Sequence[StoredRun]) -> int | None:

@@ -7,7 +7,6 @@ import msgspec
 from digitlab import wording
 from digitlab.analysis.conditions import one_condition
 from digitlab.data.dataset import DataInfo
-from digitlab.model.initializers import INITIALIZERS
 from digitlab.settings.description import (
     as_flags,
     as_text,
@@ -21,6 +20,7 @@ from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec
 from digitlab.studies import tuning
 from digitlab.studies.design import as_range
 from digitlab.studies.design.layout import Configuration
+from digitlab.studies.network_text import describe
 from digitlab.studies.record import StudyRuns
 from digitlab.studies.repeating import command_for
 from digitlab.studies.stats.decisions import level_at_a_look
@@ -79,9 +79,8 @@ def command_of(study: StudyRuns) -> str:
     asked, checkpoint = study.record.design.question, study.criterion.checkpoint
     options = {name: value for name, value in msgspec.structs.asdict(asked).items() if value}
     options |= {"under": asked.under or NONE, "checkpoint": checkpoint}
-    specs = [each.spec for each in study.layout.configurations]
     # Stored code never runs, so the question must name each of the user's models again.
-    models = sorted({spec.model for spec in specs if spec.has_own_model})
+    models = study.layout.own_models
     if not command.startswith("digitlab study") or asked.measure.startswith(GIVEN_IN_PYTHON):
         named = {"model": models} if models else {}
         return f"{command}, and then {call_text('digitlab.load', 'latest', **named | options)}"
@@ -108,25 +107,19 @@ def _data(data: DataInfo, spec: Spec) -> str:
 
 
 def _training(spec: Spec, data: DataInfo) -> str:
-    if spec.has_own_model:
-        network = f"was the PyTorch module {spec.model}"
-    else:
-        kind = "residual" if spec.residual else "fully connected"
-        network = f"was {kind}, {'-'.join(map(str, data.network(spec).sizes))}"
-        network += f" with {spec.activation}" * bool(spec.widths)
-    if spec.start_from != NONE:
-        is_given = spec.start_from.startswith("weights:")
-        start = "weights given in Python" if is_given else f"the weights of {spec.start_from}"
-        network += f", and started from {start}"
-    elif not spec.has_own_model:
-        network += f", and its weights started {INITIALIZERS[spec.initializer].about}"
+    network = describe(spec, data)
+    start = network.initialization
+    if spec.start_from.startswith("weights:"):
+        start = ", and started from weights given in Python"
+    elif spec.start_from != NONE:
+        start = f", and started from the weights of {spec.start_from}"
     momentum = "" if spec.replaces("momentum") else f"momentum {spec.momentum:g}, "
     loss = spec.loss if "loss" in spec.code else "softmax cross-entropy"
     how = recipe(
         spec.changed(**{name: DEFAULTS[name] for name in ("momentum", "loss", "start_from")})
     ).rpartition(", seed")[0]
     return (
-        f"{network}. It was trained on {loss} with {momentum}{how}. "
+        f"was {network.in_the_methods}{start}. It was trained on {loss} with {momentum}{how}. "
         f"The selected checkpoint has {SELECTED[spec.select]}."
     )
 

@@ -11,6 +11,7 @@ from digitlab.errors import SettingError
 from digitlab.measures import MEASURES, Measure
 from digitlab.settings.description import recipe
 from digitlab.store.run import StoredRun
+from digitlab.studies.network_text import describe
 from digitlab.studies.record import StudyRecord, StudyRuns
 from digitlab.training.record import CHECKPOINTS, Epoch, Record, tracked_measures
 
@@ -42,14 +43,6 @@ def written(value: float, measure: Measure) -> str:
     return f"{value:.2%}" if measure.is_share else wording.loss(value)
 
 
-def _network_in_words(record: Record) -> str:
-    spec, network = record.spec, record.network
-    if spec.has_own_model:
-        return f"your own, {spec.model}"
-    kind = "residual" if spec.residual else "plain" if spec.widths else "softmax regression"
-    return f"{'-'.join(map(str, network.sizes))}, {kind}, {network.parameters:,} parameters"
-
-
 def with_name(record: Record | StudyRecord) -> str:
     return f"{record.name}: {record.description}" if record.name else record.description
 
@@ -69,7 +62,7 @@ def run_facts(record: Record) -> Table:
     times = map(wording.duration, (record.train_seconds, record.evaluation_seconds))
     threads = wording.counted(record.threads, "thread")
     rows = [
-        ("Network", _network_in_words(record)),
+        ("Network", describe(spec, record.data).in_a_table),
         ("Recipe", recipe(spec)),
         ("Data", f"{record.data.name}: {images} and {spec.test_images:,} test {record.data.item}s"),
         ("Engine", f"{record.backend} ({record.instruction_set}), {threads}"),

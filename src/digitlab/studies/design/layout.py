@@ -74,6 +74,11 @@ class Layout(msgspec.Struct, frozen=True):
         pairs = enumerate(each.baseline for each in self.configurations)
         return [(index, baseline) for index, baseline in pairs if index != baseline]
 
+    @property
+    def own_models(self) -> list[str]:
+        """The names of the user's own models among the configurations."""
+        return sorted({each.spec.model for each in self.configurations if each.spec.has_own_model})
+
     def cells(self, configurations: Iterable[int] | None = None) -> list[Cell]:
         """List the cells of some configurations, or of all, configuration by configuration."""
         wanted = range(len(self.configurations)) if configurations is None else configurations

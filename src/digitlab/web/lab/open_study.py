@@ -14,8 +14,8 @@ from digitlab.store.run import StoredRun
 from digitlab.studies import catalogue
 from digitlab.studies.asking import asked_again
 from digitlab.studies.design.layout import Cell
+from digitlab.studies.network_text import describe
 from digitlab.studies.record import StudyRuns
-from digitlab.studies.side_by_side import shape_of
 from digitlab.training.record import Epoch, Score
 from digitlab.views.findings import Findings, findings_of
 from digitlab.web.lab.form import as_field
@@ -97,7 +97,7 @@ class OpenStudy:
         layout, record = self.study.layout, self.study.record
         if layout.configurations[1:] or layout.configurations[0].name:
             return layout.title(cell)
-        title = record.name or shape_of(layout.spec(cell), record.data)
+        title = record.name or describe(layout.spec(cell), record.data).name
         return f"{title}, seed {layout.seeds[cell.seed]}" if record.size > 1 else title
 
     def baseline(self, cell: Cell) -> Cell | None:

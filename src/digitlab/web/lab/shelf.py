@@ -9,8 +9,8 @@ from digitlab.settings.options import STORED
 from digitlab.store import Store
 from digitlab.studies import catalogue
 from digitlab.studies.coursework import list_hand_ins
+from digitlab.studies.network_text import describe
 from digitlab.studies.record import StudyRecord, StudyRuns, list_studies
-from digitlab.studies.side_by_side import shape_of
 from digitlab.web.lab.lessons import Lesson
 
 
@@ -82,7 +82,7 @@ def title_of(study: StudyRuns) -> str:
     record, first = study.record, study.layout.configurations[0].spec
     if record.name or (record.lesson and record.lesson.guess):
         return record.name or (record.lesson.title if record.lesson else "")
-    return shape_of(first, record.data) if record.size == 1 else record.description
+    return describe(first, record.data).name if record.size == 1 else record.description
 
 
 def outcome_of(study: StudyRuns, checkpoint: str) -> str:

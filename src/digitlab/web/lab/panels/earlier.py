@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from digitlab.errors import InputError
 from digitlab.exports.privacy import for_others
+from digitlab.studies.network_text import describe
 from digitlab.studies.record import StudyRecord, StudyRuns
-from digitlab.studies.side_by_side import entries_of, shape_of, told_apart
+from digitlab.studies.side_by_side import entries_of, told_apart
 from digitlab.training.record import Record
 from digitlab.views import sheets
 from digitlab.web.lab.page_state import PageState
@@ -24,7 +25,7 @@ class Item(NamedTuple):
 
 def _matches(study: StudyRuns, words: list[str]) -> bool:
     record, lesson = study.stored_record, study.record.lesson
-    more = [shape_of(study.layout.configurations[0].spec, record.data)]
+    more = [describe(study.layout.configurations[0].spec, record.data).name]
     more += [lesson.title] if lesson else []
     text = " ".join([record.id, record.name or "", record.description, record.status, *more])
     return all(word in _plain(f"{text} {'imported' * bool(record.imported)}") for word in words)

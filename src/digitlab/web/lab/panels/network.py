@@ -3,7 +3,7 @@
 from typing import Any
 
 from digitlab.settings.kinds import MAX_LAYERS, MAX_WIDTH
-from digitlab.studies.side_by_side import shape_of
+from digitlab.studies.network_text import describe
 from digitlab.web.lab.form import Experiment
 from digitlab.web.lab.page_state import PageState
 
@@ -36,13 +36,13 @@ def values(page: PageState) -> dict[str, Any] | None:
     is_free = "widths" not in (*form.fixed, *form.overridden)
     return {
         "spec": spec,
-        "network": data.network(spec),
+        "described": describe(spec, data),
         "noun": data.noun,
         "title": title,
         "gates": gates,
         "is_editable": has_one_shape and is_next and is_free and not page.busy,
         "has_other_shapes": not has_one_shape,
-        "next_shape": not (is_next or page.busy) and shape_of(form.spec, page.data.info),
+        "next_shape": not (is_next or page.busy) and describe(form.spec, page.data.info).name,
         "most_layers": MAX_LAYERS,
         "most_units": MAX_WIDTH,
         "problem": not opened and "widths" in form.errors and form.sentence("widths"),
