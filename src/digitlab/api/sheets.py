@@ -16,17 +16,17 @@ from digitlab.exports.latex import latex
 from digitlab.exports.markdown import markdown
 from digitlab.exports.writing import check_not_input, write
 from digitlab.views import report, tables
-from digitlab.views.sheets import Sheet
+from digitlab.views.sheets import ResultSheet
 
 
 class Results:
     """A table with its figures. It prints as text, and shows as a table in a notebook."""
 
-    def __init__(self, lay_out: Callable[[], Sheet], inputs: Iterable[Path] = ()) -> None:
+    def __init__(self, lay_out: Callable[[], ResultSheet], inputs: Iterable[Path] = ()) -> None:
         self._lay_out, self._inputs = lay_out, list(inputs)
 
     @functools.cached_property
-    def sheet(self) -> Sheet:
+    def sheet(self) -> ResultSheet:
         return self._lay_out()
 
     def records(self) -> list[dict[str, Any]]:
@@ -73,7 +73,7 @@ class Results:
         return report.table_fragment(self.sheet.table, self.sheet.notes)
 
 
-class Comparison(Results):
+class ComparisonTable(Results):
     """Runs and studies side by side."""
 
     def __repr__(self) -> str:
@@ -83,6 +83,6 @@ class Comparison(Results):
 class Evaluations(Results, list[Evaluation]):
     """A list of evaluations, one for each run and condition."""
 
-    def __init__(self, found: Iterable[Evaluation], lay_out: Callable[[], Sheet]) -> None:
+    def __init__(self, found: Iterable[Evaluation], lay_out: Callable[[], ResultSheet]) -> None:
         Results.__init__(self, lay_out)
         self.extend(found)

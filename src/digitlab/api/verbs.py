@@ -22,7 +22,7 @@ from digitlab.api.settings import (
     Under,
     showing,
 )
-from digitlab.api.sheets import Comparison
+from digitlab.api.sheets import ComparisonTable
 from digitlab.api.study import Study
 from digitlab.arrays import Pixels
 from digitlab.data import mnist as bundled
@@ -338,13 +338,13 @@ def rename(id: str, name: str | None) -> Run | Study:
     return load(catalogue.rename(Store(), id, name))
 
 
-def import_file(path: str | Path) -> Run | Study | Comparison:
+def import_file(path: str | Path) -> Run | Study | ComparisonTable:
     """Import a .digitlab file into the store. For a hand-in, return the table of all of those."""
     arrival = importing.import_path(Store(), Path(path).expanduser())
     if arrival.kind != "hand-in":
         return load(arrival.id)
     hand_ins = list_hand_ins(Store()).found
-    return Comparison(lambda: marks.sheet_of(hand_ins))
+    return ComparisonTable(lambda: marks.sheet_of(hand_ins))
 
 
 def delete(id: str) -> list[str]:

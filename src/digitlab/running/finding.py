@@ -14,7 +14,7 @@ READER = "handwriting reader"  # the run that version 0.2's `predict` trained an
 Rank = tuple[bool, float]  # whether it is the user's own work, and when it was made
 
 
-class Entry(Protocol):
+class DatedRecord(Protocol):
     """The record of a run or a study."""
 
     name: str | None
@@ -29,7 +29,7 @@ class _Study(msgspec.Struct):
     slots: list[list[dict[str, Any]]]
 
 
-def rank_of(record: Entry) -> Rank:
+def rank_of(record: DatedRecord) -> Rank:
     is_own = not record.imported and record.name != READER
     return is_own, (record.imported or record.created).timestamp()
 

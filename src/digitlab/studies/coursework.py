@@ -17,21 +17,21 @@ LONGEST_STUDENT, LONGEST_WRITTEN = 100, 20_000  # characters
 Id = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{10}\Z")]
 
 
-class Bar(msgspec.Struct, frozen=True):
+class AnswerBar(msgspec.Struct, frozen=True):
     label: str
     configuration: int  # which gives it its colour
     share: float  # of the track
     text: str
 
 
-class Answer(msgspec.Struct, frozen=True, kw_only=True):
+class LessonAnswer(msgspec.Struct, frozen=True, kw_only=True):
     right: str = ""  # the guess that the results bear out, if they decide
     is_right: bool | None = None  # whether the student guessed that, or met the goal
     cost: float | None = None  # of a goal: the number that is to be as small as it can
     shortfall: float | None = None  # of a goal: by how much it was missed, unless the run diverged
     text: str
     why: str = ""
-    bars: list[Bar] = []
+    bars: list[AnswerBar] = []
 
 
 class Attempt(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,7 +45,7 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     student: str = ""  # the `student_key` of whoever took it
     guess: str = ""  # It is made before any training. A lesson with a goal has none.
     curves: tuple[str, ...] = ()
-    answer: Answer | None = None  # once every run has ended
+    answer: LessonAnswer | None = None  # once every run has ended
 
     def is_alike(self, other: "Attempt") -> bool:
         """Whether two attempts trained and measured the same, as far as both recorded it."""
@@ -79,7 +79,7 @@ class HandIn(msgspec.Struct, kw_only=True):
         return "" if self.id == self.sender else self.id
 
 
-class Mark(NamedTuple):
+class LessonMark(NamedTuple):
     hand_in: HandIn
     study: str
     attempt: Attempt
@@ -136,7 +136,7 @@ def hand_in(draft: HandIn, attempts: dict[str, Attempt]) -> HandIn:
     return HandIn(sender=draft.sender, student=student, written=written, attempts=attempts)
 
 
-def marks(hand_ins: Iterable[HandIn]) -> list[Mark]:
+def marks(hand_ins: Iterable[HandIn]) -> list[LessonMark]:
     """Return a row for each student and lesson. Each name keeps what it handed in."""
     by_student: dict[tuple[str, str], list[HandIn]] = {}
     for each in sorted(hand_ins, key=lambda each: each.created):
@@ -148,7 +148,7 @@ def marks(hand_ins: Iterable[HandIn]) -> list[Mark]:
         names, earlier = tuple(each[-1].student for each in others), _earlier_written(own)
         for study, attempt in _counting_attempts(own):
             shared = (e[-1].student for e in others if any(study in file.attempts for file in e))
-            rows.append(Mark(own[-1], study, attempt, earlier, names, tuple(shared)))
+            rows.append(LessonMark(own[-1], study, attempt, earlier, names, tuple(shared)))
     return rows
 
 

@@ -17,7 +17,7 @@ from digitlab.training.record import Record
 STATISTICS = ("running_mean", "running_var", "num_batches_tracked")  # of BatchNorm, not trained
 
 
-class Entry(NamedTuple):
+class ComparedEntry(NamedTuple):
     name: str
     id: str
     status: str
@@ -47,7 +47,7 @@ class Entry(NamedTuple):
         return interval(values, (column == "accuracy") / self.spec.test_images)
 
 
-def entries_of(study: StudyRuns, checkpoint: str, name: str = "") -> list[Entry]:
+def entries_of(study: StudyRuns, checkpoint: str, name: str = "") -> list[ComparedEntry]:
     """Return one entry for each configuration of a study."""
     record, entries = study.record, []
     for at, configuration in enumerate(study.layout.configurations):
@@ -56,7 +56,7 @@ def entries_of(study: StudyRuns, checkpoint: str, name: str = "") -> list[Entry]
         title = ": ".join(filter(None, [record.name or name, label]))
         network = describe(configuration.spec, data)
         entries.append(
-            Entry(
+            ComparedEntry(
                 title or network.name,
                 record.id,
                 record.status,
@@ -82,7 +82,7 @@ def _parameters(runs: Sequence[StoredRun]) -> int | None:
     )
 
 
-def differing_settings(entries: Sequence[Entry]) -> list[str]:
+def differing_settings(entries: Sequence[ComparedEntry]) -> list[str]:
     specs = [each.spec for each in entries]
     return [
         name
@@ -91,7 +91,7 @@ def differing_settings(entries: Sequence[Entry]) -> list[str]:
     ]
 
 
-def told_apart(entries: Sequence[Entry]) -> list[Entry]:
+def told_apart(entries: Sequence[ComparedEntry]) -> list[ComparedEntry]:
     """Add to each name that several entries share what differs among them, or else the ID."""
     counts, named = Counter(each.name for each in entries), []
     for entry in entries:

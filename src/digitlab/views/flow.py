@@ -22,7 +22,7 @@ class Node(NamedTuple):
     share: float  # of the layer's largest value
 
 
-class Column(NamedTuple):
+class LayerColumn(NamedTuple):
     x: float
     title: str
     nodes: list[Node]
@@ -41,7 +41,7 @@ class Flow(NamedTuple):
     height: float
     step: float
     picture: tuple[float, float, float, float]  # x, y, width and height
-    columns: list[Column]  # the hidden layers, then the classes
+    columns: list[LayerColumn]  # the hidden layers, then the classes
     edges: list[Edge]
 
 
@@ -63,7 +63,7 @@ def _edges(
     return sorted(map(Edge, starts, ends, shares), key=lambda edge: abs(edge.weight))
 
 
-def _units(column: Column) -> Indices:
+def _units(column: LayerColumn) -> Indices:
     return np.array([node.unit for node in column.nodes])
 
 
@@ -88,7 +88,7 @@ def _lay_out(
     network, data = model.network, model.record.data
     step = max(LEAST_STEP, (LEAST_WIDTH - PICTURE - OUTPUT_WIDTH) / network.depth)
     columns = [
-        Column(
+        LayerColumn(
             PICTURE + step * (layer + 1),
             network.layer_title(layer),
             each,

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from digitlab import wording
-from digitlab.studies.coursework import HandIn, Mark, marks
-from digitlab.views.sheets import Row, Sheet
+from digitlab.studies.coursework import HandIn, LessonMark, marks
+from digitlab.views.sheets import ResultSheet, Row
 from digitlab.views.tables import Table
 
 
-def result_of(mark: Mark) -> str:
+def result_of(mark: LessonMark) -> str:
     answer = mark.attempt.answer
     if answer is None or answer.is_right is None:
         return "undecided"
@@ -18,7 +18,7 @@ def result_of(mark: Mark) -> str:
     return "goal met" if answer.is_right else "goal not met"
 
 
-def _row(mark: Mark) -> Row:
+def _row(mark: LessonMark) -> Row:
     hand_in, study, attempt, earlier_written, other_names, _ = mark
     answer = attempt.answer
     cost = answer.cost if answer else None
@@ -40,7 +40,7 @@ def _row(mark: Mark) -> Row:
     }
 
 
-def _shared_senders(found: Sequence[Mark]) -> list[str]:
+def _shared_senders(found: Sequence[LessonMark]) -> list[str]:
     """Say which names came from one browser or login, and which handed in the very same work."""
     notes = []
     for mark in found:
@@ -55,7 +55,7 @@ def _shared_senders(found: Sequence[Mark]) -> list[str]:
 
 def sheet_of(
     hand_ins: Iterable[HandIn], without_lessons: Sequence[str] = (), problems: Sequence[str] = ()
-) -> Sheet:
+) -> ResultSheet:
     found = marks(hand_ins)
     rows = list(map(_row, found))
     cells = [
@@ -75,4 +75,4 @@ def sheet_of(
         notes.append(f"These hold no lesson: {wording.some(without_lessons, 30)}.")
     notes += [f"Left out: {problem}." for problem in problems]
     # Without the mark at its start, Excel would garble names in other scripts.
-    return Sheet(table, rows, {}, notes, "utf-8-sig")
+    return ResultSheet(table, rows, {}, notes, "utf-8-sig")

@@ -8,7 +8,7 @@ from digitlab.analysis.conditions import CHANGES, Condition, one_condition
 from digitlab.analysis.evaluation import Evaluation
 from digitlab.measures import Measure
 from digitlab.settings.description import as_text
-from digitlab.studies.side_by_side import Entry, differing_settings
+from digitlab.studies.side_by_side import ComparedEntry, differing_settings
 from digitlab.studies.stats.statistics import Interval, interval
 from digitlab.views.figures import Figure, curves, frame, style_of, wrapped
 from digitlab.views.figures.intervals import BARS, axis_title, line_of
@@ -19,7 +19,7 @@ Row = dict[str, Any]
 OVER_SEEDS = "Brackets hold 95% intervals over seeds."
 
 
-class Sheet(NamedTuple):
+class ResultSheet(NamedTuple):
     table: Table
     rows: list[Row]  # for CSV and DataFrames
     figures: dict[str, Figure]
@@ -34,7 +34,9 @@ def _cell(values: Interval, measure: Measure) -> str:
     return text.replace(" [", "% [") if measure.is_share else text
 
 
-def of_evaluations(found: Mapping[str, Sequence[Evaluation]], asked: Sequence[Measure]) -> Sheet:
+def of_evaluations(
+    found: Mapping[str, Sequence[Evaluation]], asked: Sequence[Measure]
+) -> ResultSheet:
     """Lay out each label's evaluations, which go run by run and then condition by condition."""
     shown = {each.name: each for each in [*measures.shown(), *asked]}.values()
     groups: dict[tuple[str, str], list[Evaluation]] = {}
@@ -75,7 +77,7 @@ def of_evaluations(found: Mapping[str, Sequence[Evaluation]], asked: Sequence[Me
         )
         for measure in [*asked, *shown]
     }
-    return Sheet(table, rows, figures)
+    return ResultSheet(table, rows, figures)
 
 
 def _evaluation_row(evaluation: Evaluation, groups: Mapping[tuple[str, str], object]) -> Row:
@@ -120,7 +122,7 @@ def _against_conditions(means: Mapping[tuple[str, str], Interval], measure: Meas
     return Figure(measure.name, f"Test {measure.title}", marks, traces, layout, marks=marks)
 
 
-def side_by_side(entries: Sequence[Entry], checkpoint: str) -> Sheet:
+def side_by_side(entries: Sequence[ComparedEntry], checkpoint: str) -> ResultSheet:
     settings, shown = differing_settings(entries), measures.shown()
     has_data = len({each.data.sha256 for each in entries}) > 1
     rows, cells = [], []
@@ -165,12 +167,12 @@ def side_by_side(entries: Sequence[Entry], checkpoint: str) -> Sheet:
         curves.Series(each.name, each.spec, [run.history for run in each.runs], *style_of(at))
         for at, each in enumerate(entries)
     ]
-    return Sheet(
+    return ResultSheet(
         table, rows, {each.name: each for each in curves.curves(series)}, _cautions(entries)
     )
 
 
-def _cautions(entries: Sequence[Entry]) -> list[str]:
+def _cautions(entries: Sequence[ComparedEntry]) -> list[str]:
     notes = []
     if len({(e.data.sha256, e.data.withheld, e.spec.test_images) for e in entries}) > 1:
         notes.append(

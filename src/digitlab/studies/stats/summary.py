@@ -48,7 +48,7 @@ class ConfigurationSummary(msgspec.Struct, frozen=True, kw_only=True):
     train_seconds: Interval
 
 
-class Change(msgspec.Struct, frozen=True, kw_only=True):
+class CheckpointChange(msgspec.Struct, frozen=True, kw_only=True):
     """The change from the baseline at one checkpoint, as means over the paired seeds."""
 
     accuracy_difference: Interval
@@ -63,17 +63,17 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
         return Scores(self.accuracy_difference, self.loss_difference, self.other_differences)
 
 
-class Comparison(Change, frozen=True, kw_only=True):
+class Comparison(CheckpointChange, frozen=True, kw_only=True):
     """A configuration's change at the selected checkpoint, with the final one's in `final`."""
 
     configuration: str
     baseline: str
-    final: Change
+    final: CheckpointChange
     train_seconds_difference: Interval
     timings_comparable: bool
     unpaired: list[str]
 
-    def at(self, checkpoint: str) -> Change:
+    def at(self, checkpoint: str) -> CheckpointChange:
         return self.final if checkpoint == "final" else self
 
 
@@ -135,7 +135,7 @@ def _configuration(study: StudyRuns, index: int) -> ConfigurationSummary:
     )
 
 
-def _change(study: StudyRuns, index: int, baseline: int, checkpoint: str) -> Change:
+def _change(study: StudyRuns, index: int, baseline: int, checkpoint: str) -> CheckpointChange:
     names, pairs = study.record.data_of(index).class_names, study.complete_seeds([index, baseline])
     totals = np.zeros((2, len(names)))  # newly wrong and repaired, by class
     for run, other in pairs:
@@ -150,7 +150,7 @@ def _change(study: StudyRuns, index: int, baseline: int, checkpoint: str) -> Cha
         study.layout.test_images(index),
         lambda each: study.differences([index], [baseline], each.on_test),
     )
-    return Change(
+    return CheckpointChange(
         accuracy_difference=differences.accuracy,
         loss_difference=differences.loss,
         other_differences=differences.others,

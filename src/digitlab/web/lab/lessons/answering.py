@@ -9,7 +9,7 @@ import msgspec
 from digitlab.errors import InputError
 from digitlab.running.user_objects import UserObjects
 from digitlab.store import Store
-from digitlab.studies.coursework import Answer, Bar
+from digitlab.studies.coursework import AnswerBar, LessonAnswer
 from digitlab.studies.record import StudyRuns
 from digitlab.web.lab.lessons import EFFECT, PLACEHOLDER, Goal, Lesson
 
@@ -68,7 +68,7 @@ class _Values:
         return PLACEHOLDER.sub(lambda found: self.written(found[1], found[2]), text)
 
 
-def answer(lesson: Lesson, study: StudyRuns, store: Store, guess: str = "") -> Answer:
+def answer(lesson: Lesson, study: StudyRuns, store: Store, guess: str = "") -> LessonAnswer:
     values = _Values(lesson, study, store)
     if lesson.goal:
         return _of_goal(lesson, lesson.goal, values)
@@ -82,14 +82,16 @@ def answer(lesson: Lesson, study: StudyRuns, store: Store, guess: str = "") -> A
         text += f" Of its {len(runs)} runs, {diverged} diverged and have no part in these numbers."
     compared = [values.names.index(name) for name in effect.group(1, 3) if name]
     if first is None or less is None or study.lost_runs(compared):  # as a verdict is withheld
-        return Answer(text=text, bars=bars)
+        return LessonAnswer(text=text, bars=bars)
     right = lesson.right_guess(first - less)
     is_usual = right.usual or not any(each.usual for each in lesson.guesses)
     why = values.filled_in(lesson.why) if is_usual else ""
-    return Answer(right=right.text, is_right=guess == right.text, text=text, why=why, bars=bars)
+    return LessonAnswer(
+        right=right.text, is_right=guess == right.text, text=text, why=why, bars=bars
+    )
 
 
-def _of_goal(lesson: Lesson, goal: Goal, values: _Values) -> Answer:
+def _of_goal(lesson: Lesson, goal: Goal, values: _Values) -> LessonAnswer:
     (name,) = values.names
     reached = values.of(name, goal.quantity)
     shortfall = None if reached is None else goal.shortfall(reached)
@@ -99,12 +101,12 @@ def _of_goal(lesson: Lesson, goal: Goal, values: _Values) -> Answer:
         for each in (goal.quantity, goal.fewest)
     )
     cost = values.of(name, goal.fewest)
-    return Answer(
+    return LessonAnswer(
         is_right=is_met, cost=cost, shortfall=shortfall, text=text, why=lesson.why * is_met
     )
 
 
-def _bars(lesson: Lesson, values: _Values) -> list[Bar]:
+def _bars(lesson: Lesson, values: _Values) -> list[AnswerBar]:
     bars, names = [], values.names
     for quantity in lesson.bars:
         asked, found = lesson.quantity(quantity), [values.of(n, quantity) or 0 for n in names]
@@ -113,5 +115,7 @@ def _bars(lesson: Lesson, values: _Values) -> list[Bar]:
             label = (
                 f"{name}: {asked.title[0].lower()}{asked.title[1:]}" if names[1:] else asked.title
             )
-            bars.append(Bar(label, at, found[at] / full_scale, values.written(name, quantity)))
+            bars.append(
+                AnswerBar(label, at, found[at] / full_scale, values.written(name, quantity))
+            )
     return bars

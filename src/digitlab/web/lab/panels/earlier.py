@@ -60,7 +60,7 @@ def values(page: PageState) -> dict[str, Any] | None:
     }
 
 
-def ticked_sheet(page: PageState) -> sheets.Sheet:
+def ticked_sheet(page: PageState) -> sheets.ResultSheet:
     ticked, checkpoint = page.view.ticked.split(","), page.view.checkpoint
     studies = [for_others(each) for each in page.shelf.studies[::-1] if each.record.id in ticked]
     if not studies:

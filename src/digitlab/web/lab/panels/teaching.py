@@ -8,7 +8,7 @@ from digitlab.studies.coursework import Attempt
 from digitlab.studies.record import StudyRuns
 from digitlab.views import marks as views
 from digitlab.views.figures import style_of
-from digitlab.views.sheets import Sheet
+from digitlab.views.sheets import ResultSheet
 from digitlab.web.lab.form import fields_of
 from digitlab.web.lab.lessons import charts
 from digitlab.web.lab.lessons.answering import needs_answer, record_answer
@@ -106,7 +106,7 @@ def handing_in(page: PageState) -> dict[str, Any] | None:
     return {"done": len(attempts), "draft": draft} if attempts or draft.written else None
 
 
-def marks_sheet(page: PageState) -> Sheet:
+def marks_sheet(page: PageState) -> ResultSheet:
     return views.sheet_of(coursework.list_hand_ins(page.store).found)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from digitlab.settings.description import as_text
 from digitlab.settings.spec import SETTINGS
 from digitlab.studies.record import StudyRuns
-from digitlab.studies.side_by_side import Entry, differing_settings, entries_of
+from digitlab.studies.side_by_side import ComparedEntry, differing_settings, entries_of
 from digitlab.views import sketches
 from digitlab.views.figures import Key, style_of
 from digitlab.views.film import PREVIOUS
@@ -16,7 +16,7 @@ SHOWN = 8
 
 
 class Try(NamedTuple):
-    entry: Entry
+    entry: ComparedEntry
     changes: list[str] | None  # None for the first of all
     accuracy: float | None  # on validation, unless it diverged
     gain: float | None
@@ -37,7 +37,7 @@ def values(page: PageState) -> dict[str, Any] | None:
     }
 
 
-def _try(entry: Entry, before: Entry | None) -> Try:
+def _try(entry: ComparedEntry, before: ComparedEntry | None) -> Try:
     accuracy = entry.mean("validation_accuracy").mean
     if before is None:
         return Try(entry, None, accuracy, None)
