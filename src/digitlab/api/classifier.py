@@ -43,8 +43,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     columns_: tuple[Column, ...] = ()
-    low_: Any  # the values that become 0: one for pixels, or else an array
-    span_: Any  # and their distances to those that become 1
+    low_: Any  # the values that are scaled to 0: one for pixels, or else one for each column
+    span_: Any  # the ranges above those that are scaled to 1
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         backend: str = "auto",
         threads: int | None = None,
     ) -> None:
-        # scikit-learn reads the parameters from this signature, and wants each kept as it came.
+        # scikit-learn reads the parameters from this signature, and needs each stored unchanged.
         given = locals()
         for name in given.keys() - {"self"}:
             setattr(self, name, given[name])
@@ -93,7 +93,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Train on the rows, of which by default a tenth validates."""
+        """Train on the rows. By default a tenth of them is held out for validation."""
         _, y = validate_data(self, _as_rows(X), y, ensure_min_samples=2, **ANY_CELLS)
         check_classification_targets(y)
         self.classes_, labels = np.unique(np.asarray(y), return_inverse=True)
@@ -165,7 +165,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         spec = spec_for(settings, info.size)
         if spec.code:
             raise SettingError("optimizer", "must be built in; for your own, use digitlab.train")
-        # The loop ends in a test, whose score is of no use here.
+        # The training loop needs a test set, but its score is not used here.
         data = Dataset(info, pool, pool.take(np.arange(1)))
         return prepare(with_kept_images(data, spec), data, backend)
 

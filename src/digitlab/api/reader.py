@@ -5,18 +5,18 @@ import math
 from digitlab.store import Store
 from digitlab.store.run import StoredRun
 
-BUILT_IN_ACCURACY = 0.995  # on MNIST's validation images, to which a test holds it
+BUILT_IN_ACCURACY = 0.995  # on MNIST's validation images; a test checks this figure
 
 
 def better_reader(store: Store) -> StoredRun | None:
-    """Return the user's best run, if it reads digits surely better than the built-in reader."""
+    """Return the user's best run, if it is significantly better than the built-in reader."""
     candidates = filter(_may_read, reversed(store.runs().found))
     best = max(candidates, key=_assured_accuracy, default=None)
     return best if best and _assured_accuracy(best) > BUILT_IN_ACCURACY else None
 
 
 def _may_read(run: StoredRun) -> bool:
-    """Whether a run may read unasked. Without upstrokes, it would take a European 1 for a 7."""
+    """Whether a run can be the default. It needs upstrokes, or it takes a European 1 for a 7."""
     record = run.record
     is_usable = (
         record.test
@@ -28,7 +28,7 @@ def _may_read(run: StoredRun) -> bool:
 
 
 def _assured_accuracy(run: StoredRun) -> float:
-    """Return the low end of Agresti and Coull's interval, so a few lucky images win nothing."""
+    """Return the Agresti-Coull lower bound, so that luck on a small validation set cannot win."""
     count = run.record.spec.validation_images
     adjusted = (run.record.selected.validation_accuracy * count + 2) / (count + 4)
     return adjusted - 2 * math.sqrt(adjusted * (1 - adjusted) / (count + 4))

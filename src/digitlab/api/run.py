@@ -201,7 +201,7 @@ class Run(StoredRun, Shareable):
 
 
 def _conditions(under: Under | None, remove_branches: object, spec: Spec) -> list[Condition]:
-    """Return the conditions, each also without the branches that are named apart."""
+    """Return the conditions, each combined with the removals that `remove_branches` names."""
     conditions = conditions_in(under, spec)
     if not conditions:
         raise SettingError("under", "is empty; name a condition, such as noise=0.2")

@@ -1,6 +1,6 @@
 """The keyword arguments of `train` and `study`, as types that an editor can complete.
 
-A test holds their names equal to the declarations in settings/.
+A test checks that their names match the declarations in settings/.
 """
 
 import inspect

@@ -74,9 +74,9 @@ def train(
     """Train one network and store the run.
 
     The options are the command line's, such as `preset="small", drop_branches=[1, 3]`. `data` may
-    also be a pair of arrays, and `model`, `optimizer` and `loss` may be callables. `on_event` hears
-    of the RunRequest, its Progress, each Epoch, and last the stored Run. A run that diverges or
-    fails is returned with that status. Ctrl-C stores the run as stopped, then raises.
+    also be a pair of arrays, and `model`, `optimizer` and `loss` may be callables. `on_event` is
+    called with the RunRequest, its Progress, each Epoch, and last the stored Run. A run that
+    diverges or fails is returned with that status. Ctrl-C stores the run as stopped, then raises.
     """
     store, given = Store(), _given(options)
     name, backend, threads = (_take(given, each) for each in (NAME, BACKEND, THREADS))
@@ -165,10 +165,10 @@ def resume(
     scheduler: Any = None,
     on_event: Callable[[Any], None] = lambda _: None,
 ) -> Run | Study:
-    """Resume a stopped run or study, with the same result to the bit as an unbroken one.
+    """Resume a stopped run or study, with bit-identical results to an uninterrupted one.
 
-    `code` names again each model, optimiser and loss of your own that it has. `on_event` hears
-    what it would from `train` or from `study`.
+    `code` names again each model, optimiser and loss of your own that it has. `on_event` gets
+    the same events as in `train` or `study`.
     """
     objects, given = UserObjects(Store()), _given({"jobs": jobs, "threads": threads})
     found = catalogue.find(objects.store, id)
@@ -204,8 +204,8 @@ def load(
 ) -> Run | Study:
     """Load a stored run or study, by its name, its ID, any unique prefix of it, or "latest".
 
-    A run of your own model can answer only if you name its code again as `model`. A study may
-    have several. The other options ask a study another question; see Study.ask.
+    A run of your own model can predict only if you name its code again as `model`. A study may
+    have several. The other options judge a study by another measure or condition; see Study.ask.
     """
     if isinstance(id, Run) and id.unstored:
         return id
@@ -339,7 +339,7 @@ def rename(id: str, name: str | None) -> Run | Study:
 
 
 def import_file(path: str | Path) -> Run | Study | ComparisonTable:
-    """Import a .digitlab file into the store. For a hand-in, return the table of all of those."""
+    """Import a .digitlab file into the store. For a hand-in, return the table of all hand-ins."""
     arrival = importing.import_path(Store(), Path(path).expanduser())
     if arrival.kind != "hand-in":
         return load(arrival.id)
@@ -350,6 +350,6 @@ def import_file(path: str | Path) -> Run | Study | ComparisonTable:
 def delete(id: str) -> list[str]:
     """Delete a run, a study with the runs that only it uses, or a data set ("stored:ID").
 
-    Returns the IDs that are gone, among them that of a copy of data that no run needs any more.
+    Return the deleted IDs, including that of any stored data set that no run needs any more.
     """
     return catalogue.delete(Store(), id)

@@ -97,7 +97,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Importing makes many objects, and no garbage.
     for stream in (sys.stdout, sys.stderr):
-        # Redirected on Windows, they would take a code page that lacks most class names' letters.
+        # On Windows, redirected streams default to a code page that cannot encode many class names.
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
     status = run()

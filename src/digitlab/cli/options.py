@@ -14,7 +14,7 @@ from digitlab.settings.description import flag
 from digitlab.settings.kinds import SWITCH
 from digitlab.settings.options import ANY_CHECKPOINT
 
-# These may be repeated for `evaluate`, so elsewhere the last must not win without a word.
+# `evaluate` takes these several times. Other commands refuse a repeat, and do not just use the last.
 ASKED_ONCE = ("under", "measure")
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -92,7 +92,7 @@ def _parameter(setting: Setting, panel: str) -> inspect.Parameter:
 
 
 def with_options(panel: str, settings: Iterable[Setting]) -> Callable[[Command], Command]:
-    """Gives a command an option for each setting, which it receives among its keyword arguments."""
+    """Give a command an option for each setting, which it receives among its keyword arguments."""
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)

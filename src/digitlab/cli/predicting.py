@@ -108,7 +108,7 @@ def _place(prediction: "Prediction") -> str:
 
 
 def _rows(prediction: "Prediction") -> list[tuple[str, str, str]]:
-    """Return a line for each row of the writing. The first has the confidence in all of it."""
+    """Return a line for each row of the writing. The first shows the overall confidence."""
     if prediction.label is None:
         return [(_place(prediction), str(prediction.problem), "")]
     first, *others = prediction.label.split("\n")

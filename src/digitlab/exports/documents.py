@@ -231,14 +231,14 @@ def as_csv(records: list[Document], encoding: str = "utf-8") -> bytes:
 def inert(value: object) -> object:
     """Put an apostrophe before any part of a text that a spreadsheet could run as a formula.
 
-    Signed numbers and bare signs are no formulas, and stay as they are.
+    Signed numbers and bare signs are not formulas, and stay as they are.
     """
     is_text = isinstance(value, str) and not HARMLESS.fullmatch(value)
     return FORMULA.sub("'", str(value)) if is_text else value
 
 
 def submission(predictions: Sequence[Prediction], *, confidence: bool = False) -> bytes:
-    """Write answers as the CSV that Kaggle takes."""
+    """Write predictions as the CSV that Kaggle takes."""
     several = len({each.file for each in predictions}) > 1
     rows = []
     for each in predictions:

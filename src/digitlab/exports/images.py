@@ -40,7 +40,7 @@ def drawn(figure: Figure, suffix: str, inches: tuple[float, float] | None) -> by
 
 
 def _staged(html: str, folder: Path) -> Path:
-    """Write Kaleido's page beside copies of its scripts, which a snap may not otherwise see."""
+    """Write Kaleido's page beside copies of its scripts, since a snap cannot read every folder."""
     from urllib.request import url2pathname  # It is slow to import.
 
     def copy(address: re.Match[str]) -> str:

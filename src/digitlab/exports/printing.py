@@ -43,7 +43,7 @@ def find_browser() -> str:
 
 
 def folder_for(browser: str) -> tempfile.TemporaryDirectory[str]:
-    """Returns a temporary folder that this browser can read and write.
+    """Return a temporary folder that this browser can read and write.
 
     A snap has a /tmp of its own, and of the home it sees only the folders that are not hidden.
     """

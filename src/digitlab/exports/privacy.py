@@ -111,7 +111,7 @@ def _without_folders(text: str) -> str:
 
 
 def _public_names(references: Iterable[str]) -> dict[str, str]:
-    """Map each file or callable of the user's code to a name that is harmless, and its alone."""
+    """Map each file or callable of the user's code to a unique name with no path or secret."""
     names: dict[str, str] = {}
     for reference in references:
         if reference.startswith("python:"):

@@ -37,7 +37,7 @@ def check_not_input(path: Path, study: StudyRuns | None, inputs: Iterable[Path] 
         raise InputError(f"{path} is a part of the store; write to another file")
     found = set(fingerprints(places))
     for data in [*(study.record.datasets if study else []), *store.datasets()]:
-        # Where no fingerprints were recorded, the name is all that there is to go by.
+        # Data that was recorded without fingerprints can be recognised only by its file name.
         has_its_name = not (data.inputs or data.bundled) and path.name == data.name
         if has_its_name or found.intersection(data.inputs):
             raise InputError(f"{path} is data that a run was trained on; write to another file")
@@ -128,7 +128,7 @@ def write_model(folder: Path, files: Mapping[str, bytes], named: Path | None = N
     ledger = Store().root / LEDGER
     written = set(ledger.read_text("ascii", "replace").split()) if ledger.is_file() else set()
     paths = _write_together(folder, files, written, "move it, or write to another folder", named)
-    # Without its entry a later export is refused, which loses nothing.
+    # If the ledger cannot be written, a later export only refuses to replace these files.
     with contextlib.suppress(OSError), ledger.open("a") as file:
         file.writelines(f"{new}\n" for new in set(map(digest, files.values())) - written)
     return paths

@@ -41,7 +41,7 @@ def means_latest(name: str) -> bool:
 def latest_of(
     store: Store, ranked: list[tuple[Rank, Path]], damaged: list[Path]
 ) -> tuple[Rank, Path]:
-    """Return the user's own newest work, or failing that the newest of all."""
+    """Return the user's own newest work, or the newest import if there is none."""
     # If the latest is damaged, the one before it must not be shown, or deleted, in its place.
     ranked = ranked + [((True, folder.stat().st_mtime), folder) for folder in damaged]
     if not ranked:

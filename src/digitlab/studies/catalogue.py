@@ -25,7 +25,7 @@ def locate(store: Store, name: object) -> Path:
 
 def _latest(store: Store) -> tuple[Rank, Path]:
     runs, studies = store.runs(), list_studies(store)
-    # A study that was killed is older than its own last run.
+    # A killed study's record is older than its last run, so each run ranks for its study.
     folders: dict[str | None, Path] = {
         each.id: store.root / "studies" / each.id for each in studies.found
     }
@@ -80,7 +80,8 @@ def studies_using(store: Store, run: str) -> list[str]:
 def delete(store: Store, name: object) -> list[str]:
     """Delete a run, a study, a hand-in or a data set, and return the IDs that are gone.
 
-    A study takes with it the runs that studies trained, unless named or used by another.
+    Deleting a study also deletes its runs, except those that were trained on their own, have a
+    name, or belong to another study too.
     """
     with locks.exclusive(store.root):
         store.remove(folders := to_delete(store, name))
@@ -154,7 +155,7 @@ def _starts_in_use(
 
 
 def _runs_only_in(store: Store, study: Path, studies: Listing[StudyRecord]) -> list[Path]:
-    if studies.unreadable:  # Such a study may use any run.
+    if studies.unreadable:  # An unreadable study may use any run.
         return []
     used = {id for other in studies.found if other.id != study.name for id in other.run_ids}
     # A study that was stopped while it tuned has trials that its record does not list.
@@ -176,7 +177,7 @@ def _data_only_in(
     if not copies:
         return []
     runs = store.runs()
-    if runs.unreadable.keys() - set(folders):  # Such a run may need any.
+    if runs.unreadable.keys() - set(folders):  # An unreadable run may need any data set.
         return []
     freed = {run.record.data.id for run in runs.found if run.folder in folders}
     needed = {run.record.data.id for run in runs.found if run.folder not in folders}

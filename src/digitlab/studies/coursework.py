@@ -20,14 +20,14 @@ Id = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{10}\Z")]
 class AnswerBar(msgspec.Struct, frozen=True):
     label: str
     configuration: int  # which gives it its colour
-    share: float  # of the track
+    share: float  # of the chart's full width
     text: str
 
 
 class LessonAnswer(msgspec.Struct, frozen=True, kw_only=True):
-    right: str = ""  # the guess that the results bear out, if they decide
+    right: str = ""  # the guess that the results support, if they are conclusive
     is_right: bool | None = None  # whether the student guessed that, or met the goal
-    cost: float | None = None  # of a goal: the number that is to be as small as it can
+    cost: float | None = None  # of a goal: the quantity to minimise
     shortfall: float | None = None  # of a goal: by how much it was missed, unless the run diverged
     text: str
     why: str = ""
@@ -75,7 +75,7 @@ class HandIn(msgspec.Struct, kw_only=True):
 
     @property
     def student_key(self) -> str:
-        """What marks an attempt as this draft's student's. The store's first student needs none."""
+        """The key that links attempts to this student. It is empty for a store's first student."""
         return "" if self.id == self.sender else self.id
 
 
@@ -83,7 +83,7 @@ class LessonMark(NamedTuple):
     hand_in: HandIn
     study: str
     attempt: Attempt
-    earlier_written: tuple[str, ...]  # that student's answers which their latest does not repeat
+    earlier_written: tuple[str, ...]  # the student's earlier answers, if the latest omits them
     other_names: tuple[str, ...]  # that came from the same sender
     shared_with: tuple[str, ...]  # those of them that handed in this very study too
 
@@ -137,7 +137,7 @@ def hand_in(draft: HandIn, attempts: dict[str, Attempt]) -> HandIn:
 
 
 def marks(hand_ins: Iterable[HandIn]) -> list[LessonMark]:
-    """Return a row for each student and lesson. Each name keeps what it handed in."""
+    """Return a row for each student and lesson. Names from the same sender stay separate."""
     by_student: dict[tuple[str, str], list[HandIn]] = {}
     for each in sorted(hand_ins, key=lambda each: each.created):
         if each.attempts:

@@ -16,13 +16,13 @@ class Measurement(msgspec.Struct, frozen=True, omit_defaults=True):
     """A run's value at one checkpoint, of a measure that its own record does not hold."""
 
     test: float | None = None
-    validation: float | None = None  # only where something is chosen by it
+    validation: float | None = None  # only if tuning or a grid selects by it
     problem: str | None = None  # why there is no value
 
 
 class Criterion(NamedTuple):
     checkpoint: str
-    measure: Measure  # Its name tells of any condition.
+    measure: Measure  # Its name includes any condition.
     measured: Mapping[str, Measurement] = {}
 
     @property
@@ -31,7 +31,7 @@ class Criterion(NamedTuple):
         return self.measure.name in RECORDED
 
     def key(self, record: Record) -> str:
-        """Name a run's measurement. If its checkpoints are one, they share it."""
+        """Return the key of a run's measurement. Checkpoints with equal weights share a key."""
         is_one = record.selected_weights_sha256 == record.weights_sha256
         return f"{record.id}.{'final' if is_one else self.checkpoint}"
 

@@ -25,7 +25,7 @@ def command_for(record: StudyRecord) -> str:
     if drift := _drift(design, record):
         shared = msgspec.structs.replace(design, settings=design.settings | drift)
         design, drift = shared, _drift(shared, record)
-    if drift != {} or _was_tuned_otherwise(record):
+    if drift != {} or _was_tuned_by_old_search(record):
         design = _spelt_out(design, record)
     if record.declared:
         design = msgspec.structs.replace(design, **msgspec.structs.asdict(record.declared))
@@ -34,7 +34,7 @@ def command_for(record: StudyRecord) -> str:
 
 
 def _drift(design: Design, record: StudyRecord) -> dict[str, Any] | None:
-    """Return the stored settings that a design no longer gives, or None if it gives other runs."""
+    """Return the stored settings that differ from the design's today, or None if its plan does."""
     try:
         today = lay_out(design, *record.data_by_choice).configurations
     except (InputError, KeyError):  # It may name a preset that is gone.
@@ -50,8 +50,8 @@ def _drift(design: Design, record: StudyRecord) -> dict[str, Any] | None:
     }
 
 
-def _was_tuned_otherwise(record: StudyRecord) -> bool:
-    """Whether version 0.2's search chose its values, which today's might not find again."""
+def _was_tuned_by_old_search(record: StudyRecord) -> bool:
+    """Whether version 0.2 tuned it. Today's search might choose different values."""
     stored = any(trial.runs for tuning in record.tunings for trial in tuning.trials)
     return stored and {each.setting for each in record.tunings} == {*record.layout.ranges}
 

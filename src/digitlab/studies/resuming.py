@@ -29,7 +29,7 @@ def obstacle(study: StudyRuns) -> str | None:
     if record.unknown_settings:
         return f"needs {wording.listed(record.unknown_settings)}; upgrade digitlab"
     if any(each.versions.numerics != NUMERICS for each in study.run_records()):
-        return "was begun by a version that computes other numbers; train it anew"
+        return "was begun by a version that computes different numbers; train it anew"
     return None
 
 

@@ -92,7 +92,7 @@ def differing_settings(entries: Sequence[ComparedEntry]) -> list[str]:
 
 
 def told_apart(entries: Sequence[ComparedEntry]) -> list[ComparedEntry]:
-    """Add to each name that several entries share what differs among them, or else the ID."""
+    """Make repeated names unique, by adding the settings that differ, or else the ID."""
     counts, named = Counter(each.name for each in entries), []
     for entry in entries:
         if counts[entry.name] > 1:

@@ -15,7 +15,7 @@ USUAL_RATES = (1e-4, 1.0)
 COARSE_VALUES, FINE_VALUES, FINALISTS = 9, 4, 3
 # Every second coarse value, the two nearest to the best, the fine ones, and a second seed.
 RUNS_PER_TUNING = (COARSE_VALUES + 1) // 2 + 2 + FINE_VALUES + FINALISTS
-SEED_OFFSET = 1_000_000  # No study has so many seeds, so no verdict uses these.
+SEED_OFFSET = 1_000_000  # Tuning's seeds lie beyond any study's, so no verdict uses them.
 
 
 class Outcome(msgspec.Struct, frozen=True, array_like=True):
@@ -63,14 +63,14 @@ def seeds_for(first: int) -> list[int]:
 
 
 class Search:
-    """One configuration's search. Each of its rounds names values, which then get an outcome."""
+    """One configuration's search. Each round proposes values, and is told their outcomes."""
 
     def __init__(self, setting: str, ends: Range, sign: int) -> None:
         self.setting, self._coarse, self._sign = setting, coarse_grid(setting, ends), sign
         self.outcomes: dict[float, list[Outcome]] = {}
 
     def rounds(self) -> Iterator[list[float]]:
-        """Yield the values to train next. One that has been tried is due its second seed."""
+        """Yield the values to train next. A repeated value trains on its second seed."""
         coarse = self._coarse
         yield sorted({*coarse[::2], coarse[-1]})
         best = coarse.index(self._ranked()[0].value)

@@ -152,7 +152,7 @@ class Explanation:
     def features(self) -> list[tuple[int, str]]:
         weight = self.model.weights[0].weight
         units = inside.strongest_units(self.model, FEATURES).tolist()
-        # Without a hidden layer they are the classes' templates, which are best seen in order.
+        # Without a hidden layer each unit is a class's template, so show them in class order.
         units = units if self.network.widths else sorted(units)
         return [(unit, self._as_picture(weight[:, unit])) for unit in units]
 
@@ -201,7 +201,7 @@ class ResultsView(NamedTuple):
 
 
 def results_view(run: StoredRun, probabilities: Floats) -> ResultsView:
-    """Gather the first few answers, the most confident mistakes, and the confusion matrix."""
+    """Gather the first few predictions, the most confident mistakes, and the confusion matrix."""
     data = run.record.data
     labels = run.test_labels()
     answers = probabilities.argmax(axis=1)

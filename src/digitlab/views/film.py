@@ -20,7 +20,7 @@ from digitlab.views.sketches import Line, Sketch
 PREVIOUS = Key("the try before", NEUTRAL, "solid")
 STRIP, UNITS_ACROSS = 12, 8
 MAP_RADIUS, MOST_NAMED = 122, 16
-SOFTNESS = 0.5  # of the spread of an image's logits, so that sure answers do not all coincide
+SOFTNESS = 0.5  # of the spread of an image's logits, so that confident images do not coincide
 
 
 class Cluster(NamedTuple):

@@ -180,7 +180,7 @@ def _notes(study: StudyRuns, summary: Summary) -> list[str]:
     notes, records = study.record.cautions, study.run_records()
     states = {state for each in summary.configurations for state in each.runs}
     if states & {"training", "stopped", "not run", "missing", "failed"}:
-        incomplete = "Some runs are lacking, so this is not the whole study."
+        incomplete = "Some runs are missing, so this is not the whole study."
         notes.append(incomplete if study.record.size > 1 else "The run did not finish.")
     if len(study.layout.seeds) == 1:
         notes.append("One seed gives no interval: another seed would give other numbers.")

@@ -26,7 +26,7 @@ def _chunk(kind: bytes, content: bytes) -> bytes:
 def data_uri(pixels: Pixels, palette: Pixels | None = None) -> str:
     """Encode (height, width) grey, or colour with 3 or 4 channels last, as a data URI.
 
-    With a palette of (colours, 3), the pixels are places in it, and the one beyond it is clear.
+    With a palette of (colours, 3), the pixels index it, and the index past its end is transparent.
     """
     height, width = pixels.shape[:2]
     kind = 3 if palette is not None else PNG_KINDS[pixels.shape[2:]]

@@ -74,5 +74,5 @@ def sheet_of(
     if without_lessons:
         notes.append(f"These hold no lesson: {wording.some(without_lessons, 30)}.")
     notes += [f"Left out: {problem}." for problem in problems]
-    # Without the mark at its start, Excel would garble names in other scripts.
+    # Without a byte order mark, Excel would garble names in other scripts.
     return ResultSheet(table, rows, {}, notes, "utf-8-sig")

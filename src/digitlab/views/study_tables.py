@@ -64,7 +64,7 @@ def _heading(part: str, measure: Measure) -> str:
 
 
 def configurations(summary: Findings, checkpoint: str, *, timed: bool = True) -> Table:
-    """Tabulate each configuration's scores, with validation's for people to choose by."""
+    """Tabulate each configuration's scores, with the validation scores to select by."""
     time = "Training (s)" if summary.timings_comparable else "Training (s, not comparable)"
 
     def validation(measure: Measure, own: ConfigurationSummary) -> str:

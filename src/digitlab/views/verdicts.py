@@ -12,7 +12,7 @@ from digitlab.studies.stats.decisions import LOOKS
 from digitlab.studies.stats.statistics import Interval
 from digitlab.studies.stats.verdicts import Judgement
 
-# It writes an option with its value as the interface in use takes it. A document has none.
+# Formats an option and its value for the current interface. Exported documents use None.
 Naming = Callable[[str, object], str] | None
 
 
@@ -148,7 +148,7 @@ def _withheld(verdict: Judgement, study: StudyRuns) -> str:
 
 
 def look_in_words(look: InterimAnalysis) -> str:
-    """Describe an interim analysis by the verdict that is still widest open."""
+    """Describe an interim analysis by the unsettled verdict with the widest interval."""
     if not look.judgements:
         return f"After {look.seeds} seeds, too few runs have completed to compare."
     open_ones = [each for each in look.judgements if not each.is_final]

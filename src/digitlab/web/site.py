@@ -38,7 +38,7 @@ NEVER_LOADED = re.compile(
     r"/tests/|\.(pyi|pxd|h|a|c)$|_tests?\.cpython|^numpy/(f2py|typing/mypy|_pyinstaller|random/_examples)"
 )
 DIGESTS = ".digitlab-site.json"  # what was written, so that a rebuild replaces nothing else
-# Version 0.1 kept no such list. These are its only files that a site still has under their names.
+# Version 0.1 wrote no such list. These are the digests of its files whose names are still in use.
 FIRST_RELEASE = {
     "index.html": "e1ff03da24d36351fcd0d144868a3676fda29d9c82b0e8535cdeb67c6adb0842",
     "NOTICES.txt": "e84d59daaac31064f3a470566ac72ef2583c1081919699caac39aa74e475ab33",
@@ -59,7 +59,7 @@ Files = dict[str, bytes]
 
 
 def build(folder: Path, lessons: Mapping[str, Lesson] = {}) -> int:
-    """Writes the site, over an earlier one if that is there. Returns its size in bytes."""
+    """Write the site, replacing any earlier one, and return its size in bytes."""
     earlier = _earlier_files(folder)
     files = _site(lessons)
     replace_files(folder, files, earlier, f"move it out and {KEEP_THE_ADDRESS}")

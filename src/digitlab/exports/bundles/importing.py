@@ -1,4 +1,4 @@
-"""Takes a .digitlab file into the store, once all of it has been unpacked aside and checked."""
+"""Imports a .digitlab file, after unpacking all of it to a scratch folder and checking it."""
 
 import contextlib
 import hashlib
@@ -126,7 +126,7 @@ def _unpack(file: IO[bytes], scratch: Path, room: int) -> str:
 
 
 def _content_of(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
-    """Yields a member's bytes, and refuses one that would be costly to parse."""
+    """Yield a member's bytes, and refuse one that would be costly to parse."""
     member, arrays = archive.getinfo(name), 0
     with archive.open(member) as opened:
         if name.endswith(".json"):

@@ -11,7 +11,7 @@ import zipfile
 MOST_RECORD_BYTES = 50_000_000
 # Blank images shrink 230 times as digitlab packs them, and a run's arrays are not compressed.
 MOST_SHRINKING, MOST_SHRINKING_OF_WEIGHTS = 300, 20
-# A token is a text, a bracket or a comma, and so this counts what parsing would have to make.
+# A token is a string, a bracket or a comma, so their count bounds the objects that parsing makes.
 TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[,\[\]{}]', re.DOTALL)
 MOST_STUDY_TOKENS = 3_500_000  # 10,000 configurations of 64 layers each
 MOST_TOKENS, MOST_TOKENS_PER_BYTE = 500_000, 10  # of any other record, by its packed size
@@ -22,7 +22,7 @@ def unpacks_too_far(member: zipfile.ZipInfo) -> bool:
     name, size = member.filename, member.file_size
     if name.endswith(".json") and size > MOST_RECORD_BYTES:
         return True
-    if name.endswith("study.json"):  # There is only one, and a large plan repeats itself.
+    if name.endswith("study.json"):  # A file has only one, and large plans compress very well.
         return False
     is_weights = name.startswith("runs/") and name.endswith(".npz")
     most = MOST_SHRINKING_OF_WEIGHTS if is_weights else MOST_SHRINKING

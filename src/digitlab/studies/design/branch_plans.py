@@ -1,4 +1,4 @@
-"""The plans of stochastic depth: their configurations, their contrasts and what they add up to."""
+"""The plans of stochastic depth: their configurations, their contrasts and their summaries."""
 
 from collections.abc import Mapping
 from itertools import permutations

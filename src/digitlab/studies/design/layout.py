@@ -15,7 +15,7 @@ class Configuration(msgspec.Struct, frozen=True):
     spec: Spec  # with the study's first seed
     baseline: int = 0  # the configuration that it is compared with, which may be itself
     name: str = ""  # that the user gave it
-    tuned: tuple[str, ...] = ()  # Until their turn, these settings hold the top of their range.
+    tuned: tuple[str, ...] = ()  # Until it is tuned, each holds the top of its range.
     data: int = 0  # among the study's data sets
 
 
@@ -85,7 +85,7 @@ class Layout(msgspec.Struct, frozen=True):
         return [Cell(index, seed) for index in wanted for seed in range(len(self.seeds))]
 
     def cells_by_seed(self) -> list[Cell]:
-        """List the cells in the order of training, in which pairs finish early."""
+        """List the cells in training order: seed by seed, so that paired runs finish together."""
         return sorted(self.cells(), key=lambda cell: cell.seed)
 
     def spec(self, cell: Cell) -> Spec:

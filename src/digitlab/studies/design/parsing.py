@@ -71,9 +71,7 @@ def parse_question(given: Mapping[str, object]) -> dict[str, Any]:
 def check_question(question: Question) -> None:
     measure = measure_named(question.measure_name)
     if question.better and measure.unit and question.sign != measure.sign:
-        raise SettingError(
-            "better", f"is for your own measure, and cannot turn {measure.title} round"
-        )
+        raise SettingError("better", f"is for your own measure, and cannot reverse {measure.title}")
     if question.checkpoint == "selected" and question.measure != question.measure_name:
         raise SettingError("checkpoint", f"is selected, but the measure is {question.measure}")
     if measure.is_share and (question.margin or 0) > 100:
@@ -157,7 +155,9 @@ def _parsed(option: str, name: str, values: Any) -> list[Any]:
         return list(map(SETTINGS[name].parse, values if isinstance(values, Iterable) else [values]))
     except SettingError as error:
         is_list = option == "vary" and SETTINGS[name].kind.is_list
-        raise SettingError(option, str(error) + "; part its values by slashes" * is_list) from None
+        raise SettingError(
+            option, str(error) + "; separate its values with slashes" * is_list
+        ) from None
 
 
 def parse_vary(given: Any) -> dict[str, list[Any]]:

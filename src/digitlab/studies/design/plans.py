@@ -39,7 +39,7 @@ def lay_out(design: Design, *chosen: DataInfo) -> Layout:
     ranges = design.tune
     candidates = list(_candidates(design, ranges, chosen))
     has_rate = "lr" in {*design.settings, *design.vary, *ranges}
-    # At one rate, an optimiser would be judged by how well that rate happens to suit it.
+    # One shared learning rate would favour whichever optimiser it happens to suit.
     optimizers = {(each.data, each.spec.optimizer) for each in candidates}
     if len(optimizers) > len(distinct(chosen)) and not has_rate:
         ranges = {"lr": tuning.USUAL_RATES} | ranges

@@ -1,4 +1,4 @@
-"""Turns estimates into outcomes, so that at most one study in twenty has a false one."""
+"""Turns estimates into outcomes, with a family-wise error rate of at most 5% for a study."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -8,7 +8,7 @@ from digitlab.studies.stats.statistics import ALPHA, Interval, holm
 
 LOOKS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 USUAL_LOOKS = 9
-LEVEL_OF_A_LOOK = 0.008  # By simulation, nine such looks err about as often as one at 5%.
+LEVEL_OF_A_LOOK = 0.008  # In simulation, nine looks at this level have an overall error near 5%.
 Finding = Literal["higher", "lower", "equivalent", "not resolved"]
 
 
@@ -32,7 +32,7 @@ def looks_up_to(most_seeds: int) -> list[int]:
 def decide_once(estimates: Sequence[Estimate | None], margin: float) -> list[Decision | None]:
     """Decide by Holm's method, and give every interval the level at which that method stopped.
 
-    So equal estimates get equal intervals, and just those that it rejects exclude zero.
+    Equal estimates then get equal intervals, and an interval excludes zero only if Holm rejects.
     """
     adjusted = holm([each and each.p_value for each in estimates])
     level = ALPHA / max(1, sum(p is None or p >= ALPHA for p in adjusted))

@@ -1,7 +1,7 @@
 """A paired difference whose uncertainty counts both the seeds and the test images.
 
-Let d[s, i] be the difference on seed s and image i. A two-way analysis of variance parts what more
-seeds would average away from what only more test images could.
+Let d[s, i] be the difference on seed s and image i. A two-way analysis of variance separates the
+variance that more seeds would reduce from the variance that only more test images would.
 """
 
 import math
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from digitlab.studies.stats.statistics import ALPHA, Interval, critical_t, two_sided_p
 
-MOST_DEGREES = 1_000  # Beyond these, t is as good as normal.
+MOST_DEGREES = 1_000  # Beyond this many degrees of freedom, t is practically normal.
 
 
 class Estimate(NamedTuple):
@@ -39,7 +39,7 @@ class Estimate(NamedTuple):
         return Interval(self.mean, self.mean - reach, self.mean + reach, self.seeds)
 
     def needs_more_images(self, level: float, margin: float) -> bool:
-        """Whether endless seeds would leave an interval that holds zero and passes the margin."""
+        """Whether the interval would include zero and exceed the margin with any seed count."""
         drift = critical_t(ALPHA, self.seeds - 1) * math.sqrt(self.seed_variance)
         least_error = max(math.sqrt(self.image_variance), self.resolution)
         reach = critical_t(level, MOST_DEGREES) * least_error
@@ -50,7 +50,7 @@ class Differences:
     """Accumulates paired differences one seed at a time, keeping only sums."""
 
     def __init__(self, images: int, resolution: float) -> None:
-        """Take 1 for the images of a measure that is a single number. Only seeds then count."""
+        """Pass `images=1` for a measure with one value for each run. Only seeds then vary."""
         self.images, self.resolution = images, resolution
         self.seed_means: list[float] = []
         self._image_sums, self._squares = np.zeros(images), 0.0
@@ -72,8 +72,8 @@ class Differences:
         # An accuracy is a count, so its spread over seeds is never taken as less than one image.
         seed_variance = max(seed_squares / seed_degrees / images, self.resolution**2) / seeds
         image_variance = max(0.0, image_squares / image_degrees - residual) / seeds / images
-        # Three seeds that agree by luck would earn many degrees of freedom, and twice the false
-        # verdicts. So here the seeds' part is at least what the residual alone would give it.
+        # Three seeds that agree by luck would inflate the degrees of freedom, and double the false
+        # verdicts. So the seeds' variance is taken here as at least the residual's share.
         of_seeds = max(seed_variance, residual / images / seeds)
         satterthwaite = (of_seeds + image_variance) ** 2 / (
             of_seeds**2 / seed_degrees + image_variance**2 / image_degrees

@@ -19,7 +19,7 @@ class Interval(msgspec.Struct, frozen=True):
     seeds: int
 
     def within(self, highest: float = math.inf, lowest: float = 0.0) -> "Interval":
-        """Clip the interval for display, since on few seeds it can pass what is possible."""
+        """Clip the interval for display, since with few seeds it can exceed the valid range."""
         if self.low is None or self.high is None:
             return self
         return Interval(self.mean, max(lowest, self.low), min(highest, self.high), self.seeds)

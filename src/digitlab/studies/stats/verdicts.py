@@ -41,11 +41,11 @@ class Judgement(msgspec.Struct, kw_only=True):
     over_seeds_alone: bool = False  # for a measure that has no value for each image
     unmeasured: int = 0  # completed runs that have no value
     untuned: list[str] = []  # the settings whose tuning found no value with a score
-    is_tie: bool = False  # whether nothing at all differed, by a measure that is no count
+    is_tie: bool = False  # whether a continuous measure showed no difference at all
     runs: dict[str, int]  # by status
     collapsed: list[str] = []  # the titles of such runs
     levelled_off: bool = True
-    tuned_on_one_side: list[str] = []  # the settings of which that is so
+    tuned_on_one_side: list[str] = []  # the settings that only one side had tuned
 
     @property
     def is_final(self) -> bool:

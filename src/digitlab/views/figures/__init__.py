@@ -23,7 +23,7 @@ PALETTE = (
 )
 NEUTRAL, GRID = "#7d8694", "rgba(125,134,148,0.2)"
 DASHES = ("solid", "dash", "dot", "dashdot")
-SOLID_LINES = 8  # Hue alone tells no more apart.
+SOLID_LINES = 8  # Colour alone cannot distinguish more lines than this.
 USUAL_LOSS_CEILING = 5.0  # nats, about twice that of guessing among ten classes
 
 
@@ -54,7 +54,7 @@ class Figure(NamedTuple):
 
     @property
     def alone(self) -> dict[str, Any]:
-        """The figure's layout for where it has no heading and no caption."""
+        """The layout to use when the figure is shown without a heading or a caption."""
         layout = copy.deepcopy(self.layout)
         if self.standalone_axis:
             layout["yaxis"]["title"]["text"] = self.standalone_axis
@@ -141,7 +141,7 @@ def _change_scale(figure: Figure, layout: dict[str, Any], name: str, is_log: boo
 
 
 def confusion(counts: Indices, names: Sequence[str]) -> Figure:
-    """Chart a confusion matrix. Its diagonal is grey, so that the scale is spent on errors."""
+    """Chart a confusion matrix. Its diagonal is grey, so that the colours show the errors."""
     diagonal = np.eye(len(names), dtype=bool)
     traces = []
     for cells, palest, darkest in (
@@ -170,7 +170,7 @@ def confusion(counts: Indices, names: Sequence[str]) -> Figure:
 
 
 def calibration(bands: Calibration) -> Figure:
-    """Chart accuracy against confidence, with larger markers for bands with more answers."""
+    """Chart accuracy against confidence, with larger markers for bins with more predictions."""
     diagonal = {"x": [0, 100], "y": [0, 100], "mode": "lines", "hoverinfo": "skip"}
     markers = {
         "x": (100 * bands.confidence).tolist(),

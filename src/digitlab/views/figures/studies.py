@@ -64,7 +64,7 @@ def comparisons(study: StudyRuns, findings: Findings, checkpoint: str) -> list[F
 
 
 def _band(axis: str, margin: float) -> dict[str, Any]:
-    """Return the grey band of differences that count as none."""
+    """Return the grey band that marks the equivalence margin."""
     other = "y" if axis == "x" else "x"
     across = {f"{other}ref": "paper", f"{other}0": 0, f"{other}1": 1}
     look = {"fillcolor": figures.GRID, "opacity": 0.6, "line": {"width": 0}, "layer": "below"}

@@ -237,7 +237,7 @@ class Lab:
             raise InputError("another experiment is training; stop it, or wait for it")
 
     def _begin(self, runner: Runner | Batch) -> str:
-        self.stop()  # A replay gives way.
+        self.stop()  # This stops any replay.
         last, answer = self.session, partial(record_answer, lessons=self.lessons, store=self.store)
         session = self.session = Session(runner, answer)
         if last and last.film and session.film and _are_tries(last.study, session.study):

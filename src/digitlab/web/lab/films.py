@@ -16,8 +16,8 @@ class Film:
         self.frames: list[Frame] = []
         self.earlier: list[tuple[int, Score]] = []  # the last try's validation scores, by step
         self.is_growing = True  # More frames may come.
-        self.is_abandoned = False  # Its replay gave way to other work before the end.
-        self.differs = False  # whether it ended in other weights than the stored run did
+        self.is_abandoned = False  # Other work interrupted its replay.
+        self.differs = False  # whether its final weights differ from the stored run's
 
 
 def untrained_frame(spec: Spec, data: Dataset) -> Frame:

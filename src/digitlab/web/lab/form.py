@@ -230,7 +230,7 @@ def _only(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
 def _overridden(values: Mapping[str, str]) -> dict[str, str]:
     """Map each field that the form disables to the reason that it shows in its place."""
     reasons = {values["vary"]: "varied", values["tune"]: "tuned"}
-    # One cannot clear the list of presets, as one can any other field.
+    # Unlike the other fields, the list of presets cannot be left blank.
     if "preset" in set_by_every_configuration(values["configurations"]):
         reasons["preset"] = "set by each"
     return {name: reason for name, reason in reasons.items() if name in IN_FORM}

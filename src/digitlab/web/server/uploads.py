@@ -75,7 +75,7 @@ class Upload:
         self.files.setdefault(setting, []).append(path)
 
     def store_in(self, store: Store) -> dict[str, Any]:
-        """Read the upload into the store. Return how the form names it, and anything to tell."""
+        """Read the upload into the store. Return its name in the form, and any notices."""
         if "data" not in self.files:
             raise InputError("choose the files or the folder to read")
         try:

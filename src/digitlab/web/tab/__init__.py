@@ -71,7 +71,7 @@ class TabHost(Host):
         return sum(piece.size for piece in self.images.missing_pieces(*self._indices(specs, data)))
 
     def _indices(self, specs: Sequence[Spec], data: DataInfo) -> tuple[Indices, Indices]:
-        # Which images may validate a run from trained weights depends on the pixels of them all.
+        # A run from trained weights needs every image, to leave out those the start trained on.
         if any(spec.start_from != DEFAULTS["start_from"] for spec in specs):
             return np.arange(mnist.INFO.pool_images), np.arange(mnist.INFO.test_images)
         if not data.bundled:  # It came whole, in an imported file.
@@ -104,7 +104,7 @@ class Tab:
         return self.lab.import_file(io.BytesIO(content.to_bytes()), name).body.decode()
 
     def exchange_training(self, elsewhere: str) -> str:
-        """Takes the IDs that other tabs are training, and returns this tab's."""
+        """Take the IDs that other tabs are training, and return this tab's."""
         locks.in_other_tabs = set(elsewhere.split())
         return " ".join(locks.in_this_tab)
 
@@ -112,7 +112,7 @@ class Tab:
         return self.host.images.add(path, content.to_bytes())
 
     def advance(self) -> bool:
-        """Trains for a moment. Returns whether there is more to do."""
+        """Train for a moment, and return whether there is more to do."""
         if self._work and not self._work[0].advance():
             del self._work[0]
         return bool(self._work)

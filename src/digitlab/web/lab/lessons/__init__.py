@@ -60,7 +60,7 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def fields(self) -> dict[str, str]:
-        """The form's fields that it decides. A usual value gives way to whatever it says."""
+        """The form's fields that it decides. Its own values override the defaults."""
         if self.goal:
             one_on_mnist = dict.fromkeys(("data", "configurations", "vary", "start_from"), "")
             return (
@@ -86,7 +86,7 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def _settings(self) -> dict[str, str]:
-        """The given settings, with which its study judges what decides the lesson, if it can."""
+        """The given settings, plus the options that make verdicts judge the deciding quantity."""
         names = set(self.deciding)
         test = self.tests.get(names.pop()) if len(names) == 1 else None
         if test is None or test.of_class is not None:
@@ -142,7 +142,7 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return is_offered and attempt.is_alike(self.attempt(attempt.lesson))
 
     def was_asked_in(self, attempt: Attempt) -> bool:
-        """Whether an attempt is of this lesson, however worded, and not of another of its name."""
+        """Whether an attempt is of this lesson, even if reworded, and not of a namesake."""
         is_alike = attempt.is_alike(self.attempt(attempt.lesson))
         return is_alike if attempt.answer else self.can_judge(attempt)
 

@@ -49,7 +49,9 @@ class _Values:
 
     def _value(self, name: str, quantity: str) -> float | None:
         if name not in self.names:
-            raise InputError(f"this lesson has changed since it was trained, which lacks {name}")
+            raise InputError(
+                f"this lesson has changed since it was trained, and its study lacks {name}"
+            )
         asked = self._lesson.quantity(quantity)
         values = asked.by_seed(self._study, self._objects, self.names.index(name))
         value = asked.scale * asked.of_seeds(values) if values else math.nan

@@ -93,7 +93,7 @@ def _dead(run: Record) -> float:
     return 100 * dead / max(1, sum(run.network.widths))
 
 
-GRADIENTS = "gradient_size"  # the one curve that is no measure's
+GRADIENTS = "gradient_size"  # the only curve that does not show a measure
 CURVES = {f"{part}_{name}": RECORDED[name] for name in RECORDED for part in ("train", "validation")}
 EXTREMES = {"lowest": min, "highest": max}  # The other quantities are means over the seeds.
 FROM_RECORDS = {

@@ -60,7 +60,7 @@ def values(page: PageState) -> dict[str, Any] | None:
     known = opened.under_conditions.setdefault((cell, view.checkpoint, page.removed, name), {})
     spread = notches[:: -(-len(notches) // MOST_POINTS)]
     missing = [each for each in dict.fromkeys([amount, 0, *spread, high]) if each not in known]
-    # While the slider moves, only its own place is measured.
+    # While the slider moves, only its current value is measured.
     due = perf_counter() + SECONDS_FOR_THE_CURVE * (amount in known)
     while missing and (missing[0] in (amount, 0) or perf_counter() < due):
         logits = condition(value := missing.pop(0)).logits(model, sample)

@@ -33,7 +33,7 @@ def _paged(matching: Flags, wanted: int) -> tuple[Indices, dict[str, int]]:
 
 
 def _equal(numbers: Indices, wanted: int | None, data: DataInfo) -> Flags:
-    """Filter by a class, unless it was chosen in other data and this has none such."""
+    """Filter by a class, unless it was chosen for another data set and this one lacks it."""
     if wanted is None or wanted >= len(data.class_names):
         return np.ones(len(numbers), bool)
     return np.asarray(numbers == wanted)

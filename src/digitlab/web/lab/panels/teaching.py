@@ -16,10 +16,10 @@ from digitlab.web.lab.page_state import PageState
 
 
 def _attempt(page: PageState, name: str) -> StudyRuns | None:
-    """Return the student's attempt that counts, once all that can be answered have been."""
+    """Store any missing answers of a student's attempts, and return the attempt that counts."""
     for study in page.shelf.attempts(page.student_key).get(name, ()):
         record = study.record
-        # The command line may have resumed it, and knows no lessons.
+        # A study that the command line resumed has no answer yet.
         if needs_answer(study, page.lessons) and record.id not in page.store.in_training():
             page.host.require_for(study.layout.specs(), record.data)
             record_answer(StudyRuns.read(page.store, record), page.lessons, page.store)

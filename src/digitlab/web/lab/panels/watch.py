@@ -1,4 +1,4 @@
-"""The film of a network learning. The page's player shows its frames, which are sent apart."""
+"""The film of a network learning. The page's player shows its frames, which are sent separately."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,7 @@ from digitlab.web.lab.host import FOLDER
 from digitlab.web.lab.page_state import PageState
 
 FRAMES_AT_A_TIME = 8
-MOST_UNASKED_PARAMETERS = 1_000_000  # Drawing more first weights would make typing lag.
+MOST_UNASKED_PARAMETERS = 1_000_000  # Initialising more weights would make typing lag.
 UNASKED_REPLAY_SECONDS = 4.0  # A run that took longer is trained again only when the visitor asks.
 
 
