@@ -13,6 +13,7 @@ from digitlab.data.dataset import Part
 from digitlab.data.pixels import as_floats
 from digitlab.model.initializers import initial_weights
 from digitlab.model.network import Network
+from digitlab.model.weights import layers_of
 from digitlab.settings.spec import Spec
 
 
@@ -22,7 +23,8 @@ class Trainer:
         self.spec, self.network = spec, network
         self.images = jnp.asarray(as_floats(train.images))
         self.labels = jnp.asarray(train.labels)
-        weights = jax.tree.map(jnp.asarray, initial_weights(network, spec.initializer, spec.seed))
+        first = initial_weights(network, spec.initializer, spec.seed)
+        weights = jax.tree.map(jnp.asarray, layers_of(first))
         moments = [
             jax.tree.map(jnp.zeros_like, weights) for _ in range(1 + (spec.optimizer == "adam"))
         ]

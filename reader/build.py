@@ -19,7 +19,7 @@ from digitlab.api.settings import TrainOptions
 from digitlab.data import mnist
 from digitlab.data.dataset import Part
 from digitlab.data.split import split
-from digitlab.model.weights import Weights
+from digitlab.model.weights import Linear
 from digitlab.pictures import marks
 from digitlab.pictures.fitting import BOX, fitted
 from digitlab.settings.presets import PRESETS
@@ -121,7 +121,7 @@ def as_digit_or_letter(part: Part) -> Part:
     return Part(part.images, (part.labels >= len(marks.DIGITS)).astype(int))
 
 
-def trained_on(images: Part, test: Part, settings: TrainOptions) -> Weights:
+def trained_on(images: Part, test: Part, settings: TrainOptions) -> list[Linear]:
     with tempfile.TemporaryDirectory() as store:
         os.environ["DIGITLAB_HOME"] = store
         options: TrainOptions = {**settings, "data": images, "test_data": test}
@@ -141,7 +141,7 @@ def letter_arrays() -> dict[str, Array]:
     return as_bytes(trained_on(images, test, SETTINGS | LETTER_SETTINGS), "letter")
 
 
-def as_bytes(weights: Weights, network: str) -> dict[str, Array]:
+def as_bytes(weights: list[Linear], network: str) -> dict[str, Array]:
     """Round each unit's weights to 255 levels on a scale of its own, for a quarter of the size."""
     arrays: dict[str, Array] = {}
     for index, (weight, bias) in enumerate(weights):

@@ -11,7 +11,7 @@ from digitlab.engines.qualification import TOLERANCE, make_case, outcome, qualif
 from digitlab.engines.reference import ReferenceEngine
 from digitlab.model.network import Network
 from digitlab.model.transforms import Distortion
-from digitlab.model.weights import Linear, all_finite, weights_sha256
+from digitlab.model.weights import all_finite, weights_sha256
 
 RESIDUAL = Network((1, 129), (131, 65, 65, 17, 1), 3, residual=True)
 NARROW = Network((5, 10), (70, 40, 40, 33, 20), 10, residual=True)
@@ -124,8 +124,8 @@ def check_huge_sums_leave_each_activation_finite(backend):
     for name in sorted(name for name in backend.features if name.startswith("activation")):
         config = FEATURES[name].switch_on(EngineConfig(Network((1, 9), (40,), 3), batch_size=8))
         case = make_case(name, config, [[1, 1]], 8)
-        case.state.weights[0].bias[:6] = [-1e6, -200, -89, 89, 200, 1e6]
-        case.state.weights[1].weight[[0, 5]] = 0
+        case.state.weights["layer0.bias"][:6] = [-1e6, -200, -89, 89, 200, 1e6]
+        case.state.weights["layer1.weight"][[0, 5]] = 0
         actual = outcome(backend.create(case.config), case)
         expected = outcome(ReferenceEngine(case.config), case)
         assert worst_error(actual, expected)[0] < 10 * TOLERANCE, name
@@ -162,9 +162,9 @@ def check_a_skipped_branch_stays_bit_for_bit(backend):
         for old, new in zip(
             [before.weights, *before.moments], [after.weights, *after.moments], strict=True
         ):
-            assert weights_sha256([old[2]]) == weights_sha256([new[2]])
+            assert all((old[name] == new[name]).all() for name in ("layer2.weight", "layer2.bias"))
         assert after.counts[2] == before.counts[2]
-        assert (after.weights[3].weight != before.weights[3].weight).any()
+        assert (after.weights["layer3.weight"] != before.weights["layer3.weight"]).any()
 
 
 def check_cutting_steps_into_calls_changes_nothing(backend):
@@ -187,19 +187,18 @@ def check_no_moment_becomes_denormal(backend):
         case = make_case("", EngineConfig(NARROW, optimizer=optimizer, batch_size=4), [[1] * 6], 4)
         case.config.pool.images[:, :2] = 0  # These inputs' weights then get no gradient.
         for moments in case.state.moments:
-            moments[0].weight[0], moments[0].weight[1] = 1.0005 * smallest, 1e-29
+            moments["layer0.weight"][0], moments["layer0.weight"][1] = 1.0005 * smallest, 1e-29
         after, _ = trained(backend, case.config, case.state, case.steps)
         for moments in after.moments:
-            assert not moments[0].weight[0].any()
-            assert moments[0].weight[1].all()
+            assert not moments["layer0.weight"][0].any()
+            assert moments["layer0.weight"][1].all()
 
 
 def check_confident_logits_give_an_accurate_loss(backend):
     case = make_case(
         "", EngineConfig(replace(NARROW, residual=False), batch_size=30), [[1] * 6], 30
     )
-    weights = case.state.weights
-    weights[-1] = Linear(weights[-1].weight * 300, weights[-1].bias)
+    case.state.weights["layer5.weight"] *= 300
     expected = outcome(ReferenceEngine(case.config), case)["losses"]
     assert expected.max() > 100
     np.testing.assert_allclose(
@@ -209,7 +208,7 @@ def check_confident_logits_give_an_accurate_loss(backend):
 
 def check_a_weight_that_is_not_finite_stays_in_view(backend):
     case = make_case("", EngineConfig(NARROW, batch_size=4), [[1] * 6], 4)
-    case.state.weights[0].weight[3, 5] = -np.inf
+    case.state.weights["layer0.weight"][3, 5] = -np.inf
     state = State.initial(case.state.weights, case.config)
     after, _ = trained(backend, case.config, state, case.steps)
     assert not all_finite(after.weights)

@@ -11,6 +11,7 @@ from torch import nn
 
 import digitlab
 from digitlab.running.trainer import Update
+from digitlab.studies.record import StudyRuns
 from digitlab.views.methods import methods_of
 
 _, (IMAGES, LABELS) = digitlab.mnist()
@@ -199,7 +200,7 @@ def test_other_weights_score_predict_explain_and_export_and_are_not_stored(tmp_p
     assert "given in Python" in model.report(tmp_path / "r.html").read_text()
     with pytest.raises(digitlab.InputError, match="as it is stored"):
         model.export(tmp_path / "m.digitlab")
-    with pytest.raises(digitlab.InputError, match=r"layer 0 is \(128, 784\) in them"):
+    with pytest.raises(digitlab.InputError, match=r"layer0.weight is \(128, 784\) in them"):
         run.with_weights([(weight.T, bias) for weight, bias in run.weights()])
     assert digitlab.evaluate(model).loss == other.test.selected.loss
     assert len(digitlab.runs()) == 2
@@ -267,7 +268,7 @@ def test_other_weights_have_their_own_validation_scores_and_no_training():
     same, silent = digitlab.compare(run.with_weights(run.weights()), zeros).records()
     assert same["validation_accuracy"] == run.record.selected.validation_accuracy
     assert silent["validation_accuracy"] == zeros.records()[0]["validation_accuracy"] == 0.1
-    assert "Adam" not in methods_of(zeros)
+    assert "Adam" not in methods_of(StudyRuns.of_run(zeros))
     (initial,) = digitlab.compare(run, checkpoint="initial").records()
     assert initial["accuracy"] == run.evaluate(checkpoint="initial").accuracy
 

@@ -46,5 +46,5 @@ def test_layers_of_equal_shape_share_initial_weights_across_networks():
         initial_weights(Network((5, 6), widths, 4), "uniform", 1)
         for widths in [(20, 8), (20, 12, 8)]
     )
-    assert (shallow[0].weight == deep[0].weight).all()
-    assert (shallow[-1].weight == deep[-1].weight).all()
+    assert (shallow["layer0.weight"] == deep["layer0.weight"]).all()
+    assert ([*shallow.values()][-2] == [*deep.values()][-2]).all()

@@ -171,7 +171,7 @@ def test_bad_buffers_never_reach_the_kernel():
         lambda: engine.logits(images[:, 1:], NARROW.gains_without()),
         lambda: engine.logits(images.astype(np.float64), NARROW.gains_without()),
         lambda: engine.logits(images, NARROW.gains_without()[1:]),
-        lambda: engine.set_state(State.initial(state.weights[1:], config)),
+        lambda: engine.set_state(State.initial(dict([*state.weights.items()][2:]), config)),
         lambda: NATIVE[0].create(replace(config, pool=Part(images, labels + 9))).train(steps),
         lambda: NATIVE[0].create(replace(config, pool=Part(images, labels[1:]))),
         lambda: NATIVE[0].create(replace(config, pool=Part(images[::2], labels[::2]))),

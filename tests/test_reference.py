@@ -18,7 +18,7 @@ from digitlab.model.initializers import initial_weights
 from digitlab.model.loss import best_temperature, cross_entropy, with_noise
 from digitlab.model.network import Network, backward, forward, weight_gradients
 from digitlab.model.transforms import ArrayOps, Distortion, network_inputs, sampling_grid, skews_of
-from digitlab.model.weights import Linear
+from digitlab.model.weights import Linear, layers_of, named
 from digitlab.settings.optimizers import Hyperparameters
 
 PLAIN = Network((1, 11), (9, 13, 6), 4)
@@ -35,7 +35,7 @@ IN_PYTORCH = {
 
 def doubles(network):
     layers = initial_weights(network, "uniform" if network.residual else "he", 3)
-    return [Linear(w.astype(np.float64), b.astype(np.float64) + 0.1) for w, b in layers]
+    return named(Linear(w.astype(float), b.astype(float) + 0.1) for w, b in layers_of(layers))
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -61,17 +61,16 @@ def test_gradients_match_finite_differences(network, gains, dropout, activation)
     done = forward(network, weights, x, gains, masks)
     delta = cross_entropy(done.logits, labels)[1]
     gradients = weight_gradients(done, backward(network, weights, done, delta))
-    assert sorted(gradients) == [layer for layer, gain in enumerate(gains) if gain]
-    for layer, gradient in gradients.items():
-        for array, computed in zip(weights[layer], gradient, strict=True):
-            measured = np.empty_like(array)
-            for at in np.ndindex(array.shape):
-                array[at] += 1e-6
-                above = loss()
-                array[at] -= 2e-6
-                measured[at] = (above - loss()) / 2e-6
-                array[at] += 1e-6
-            np.testing.assert_allclose(computed, measured, atol=1e-7)
+    assert [*gradients] == [name for name in weights if gains[int(name[5])]]
+    for name, computed in gradients.items():
+        measured = np.empty_like(array := weights[name])
+        for at in np.ndindex(array.shape):
+            array[at] += 1e-6
+            above = loss()
+            array[at] -= 2e-6
+            measured[at] = (above - loss()) / 2e-6
+            array[at] += 1e-6
+        np.testing.assert_allclose(computed, measured, atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +111,7 @@ def test_twelve_steps_match_pytorch(network, optimizer, settings):
     losses = engine.train(Minibatches(np.arange(91), 0, gains, np.full(12, 0.01)))
 
     layers = nn.ModuleList(nn.Linear(*shape, dtype=torch.float64) for shape in network.shapes)
-    for layer, (weight, bias) in zip(layers, doubles(network), strict=True):
+    for layer, (weight, bias) in zip(layers, layers_of(doubles(network)), strict=True):
         layer.load_state_dict({"weight": torch.tensor(weight.T), "bias": torch.tensor(bias)})
     if optimizer == "adam":
         stepper = torch.optim.AdamW(
@@ -136,7 +135,7 @@ def test_twelve_steps_match_pytorch(network, optimizer, settings):
         stepper.step()
         plain = functional.cross_entropy(logits, labels).item()
         assert losses[batch, 0].mean() == pytest.approx(plain, rel=1e-10)
-    for layer, (weight, bias) in zip(layers, engine.weights(), strict=True):
+    for layer, (weight, bias) in zip(layers, layers_of(engine.weights()), strict=True):
         np.testing.assert_allclose(weight, layer.weight.detach().T, atol=1e-9)
         np.testing.assert_allclose(bias, layer.bias.detach(), atol=1e-9)
 
@@ -153,7 +152,7 @@ def test_twelve_steps_match_pytorch(network, optimizer, settings):
 def test_initial_weights_are_distributed_as_pytorchs(initializer, in_pytorch):
     torch.manual_seed(0)
     theirs = in_pytorch(nn.Linear(784, 500, dtype=torch.float64)).detach().numpy()
-    ours = initial_weights(Network((28, 28), (500,), 10), initializer, 0)[0]
+    ours = layers_of(initial_weights(Network((28, 28), (500,), 10), initializer, 0))[0]
     shares = np.linspace(0.01, 0.99, 15)
     np.testing.assert_allclose(
         np.quantile(ours.weight, shares), np.quantile(theirs, shares), atol=theirs.std() / 50

@@ -14,7 +14,7 @@ from conftest import QUICK_FLAGS, quick, quick_study
 import digitlab
 from digitlab.errors import SettingError
 from digitlab.model.upstrokes import with_upstrokes
-from digitlab.model.weights import weights_sha256
+from digitlab.model.weights import named, weights_sha256
 
 BASE = {"preset": "tiny", "widths": [24, 16, 16], "drop_branches": "all", "lr": 0.003}
 CHANGES = [
@@ -141,7 +141,7 @@ def test_logits_and_activations_are_the_networks_own():
 
 def test_a_run_starts_from_a_run_or_from_weights(command):
     first = quick(widths=[40, 20], activation="tanh", epochs=4)
-    start = weights_sha256(first.weights())
+    start = weights_sha256(first.named_weights())
     again = command("train", "--start-from", first.id[:6], "--json", *QUICK_FLAGS).json
     assert again["hashes"]["initial_weights"] == start
     assert [again["spec"][name] for name in ("start_from", "widths", "activation")] == [
@@ -182,7 +182,7 @@ def test_any_distortion_turns_it_on():
 def test_starting_on_other_classes_keeps_all_but_the_last_layer():
     first, labels = quick(), np.arange(50) % 3
     run = digitlab.train(data=(IMAGES, labels), start_from=first, lr=1e-30, epochs=1)
-    assert weights_sha256(run.weights()[:-1]) == weights_sha256(first.weights()[:-1])
+    assert weights_sha256(named(run.weights()[:-1])) == weights_sha256(named(first.weights()[:-1]))
     assert run.weights()[-1].bias.shape == (3,)
 
 

@@ -45,7 +45,7 @@ def test_bare_weights_are_refused_in_a_network_that_they_plainly_do_not_belong_t
     assert digitlab.train(start_from=residual, **STILL).network == source.network
     for run in digitlab.runs():
         digitlab.delete(run.id)
-    with pytest.raises(SettingError, match="clearly better with residual=True"):
+    with pytest.raises(SettingError, match="and residual=True fits them"):
         digitlab.train(start_from=residual, **STILL)
     told = digitlab.train(start_from=residual, residual=True, **STILL)
     assert told.test.final.accuracy > 0.7

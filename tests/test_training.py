@@ -50,7 +50,7 @@ def test_the_engines_agree_over_a_whole_run():
 def test_scores_follow_from_the_stored_probabilities():
     run = quick(epochs=8, lr=0.1)
     labels = run.test_part().labels
-    assert run.weights_sha256 == weights_sha256(run.weights("final"))
+    assert run.weights_sha256 == weights_sha256(run.named_weights("final"))
     for checkpoint in ("selected", "final"):
         chances, score = run.probabilities(checkpoint), run.test[checkpoint]
         assert score.accuracy == (chances.argmax(axis=1) == labels).mean()
@@ -69,7 +69,7 @@ def test_the_selected_checkpoint_is_the_earliest_best(select):
     ]
     assert run.selected_epoch == np.argmax(merits) + 1 < 12
     assert (
-        weights_sha256(run.weights("selected"))
+        weights_sha256(run.named_weights("selected"))
         == quick(epochs=run.selected_epoch, **settings).weights_sha256
     )
 
@@ -156,7 +156,7 @@ def test_a_weight_that_the_loss_cannot_show_is_still_divergence():
     class HidesInfinity(ReferenceEngine):
         def weights(self):
             weights = super().weights()
-            weights[0].weight[0, 0] = -np.inf
+            weights["layer0.weight"][0, 0] = -np.inf
             return weights
 
     record = result_of(

@@ -10,7 +10,7 @@ from digitlab.arrays import Floats, Images, Indices
 from digitlab.engines.selection import engine_for
 from digitlab.model.loss import cross_entropy
 from digitlab.model.network import backward, forward, input_gradient, weight_gradients
-from digitlab.model.weights import Linear
+from digitlab.model.weights import Linear, layer_of, named
 from digitlab.training import scoring
 
 STEP_RATE = 0.002  # small enough that a step on one image seldom overshoots
@@ -53,7 +53,7 @@ def trace(model: Model, image: Images, removed: tuple[int, ...] = ()) -> Trace:
 
 def strongest_units(model: Model, count: int) -> Indices:
     """Return the first layer's units with the longest weight vectors, longest first."""
-    return np.argsort(-np.linalg.norm(model.weights[0].weight, axis=0), kind="stable")[:count]
+    return np.argsort(-np.linalg.norm(model.layers[0].weight, axis=0), kind="stable")[:count]
 
 
 def unit_outputs(
@@ -62,7 +62,7 @@ def unit_outputs(
     """Return one unit's output for each image, by cutting the network off at that unit."""
     network = replace(model.network, widths=model.network.widths[: layer + 1], classes=1)
     pick = Linear(np.eye(network.widths[-1], 1, -unit, np.float32), np.zeros(1, np.float32))
-    engine = engine_for(network, [*model.weights[: layer + 1], pick])
+    engine = engine_for(network, named([*model.layers[: layer + 1], pick]))
     gains = network.gains_without([branch for branch in removed if branch <= layer])
     return np.concatenate(list(scoring.logits_in_pieces(engine, network, images, gains)))[:, 0]
 
@@ -86,11 +86,10 @@ def training_step(
     done = forward(network, weights, pixels, gains)
     _, error = cross_entropy(done.logits.astype(np.float64), np.array([label]))
     deltas = backward(network, weights, done, error.astype(np.float32))
-    stepped, changes = list(weights), [np.zeros_like(layer.weight) for layer in weights]
-    for layer, gradient in weight_gradients(done, deltas).items():
-        changes[layer] = -STEP_RATE * gradient.weight
-        weight, bias = weights[layer]
-        stepped[layer] = Linear(weight + changes[layer], bias - STEP_RATE * gradient.bias)
+    gradients = weight_gradients(done, deltas)
+    steps = {name: -STEP_RATE * gradients.get(name, 0 * own) for name, own in weights.items()}
+    stepped = {name: own + steps[name] for name, own in weights.items()}
+    changes = [layer_of(steps, layer).weight for layer in range(network.depth)]
     before, after = (
         float(scoring.probabilities(logits)[0, label])
         for logits in (done.logits, forward(network, stepped, pixels, gains).logits)

@@ -1,7 +1,6 @@
 """Takes any measure of any model, under any condition."""
 
 import contextlib
-import copy
 import random
 import sys
 from collections.abc import Iterator, Mapping
@@ -12,14 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from digitlab.analysis.conditions import Condition
 from digitlab.analysis.model import Model
-from digitlab.analysis.parameters import as_parameters, fitted_to
+from digitlab.analysis.parameters import state_dict_of
 from digitlab.arrays import Floats, Images
 from digitlab.data.dataset import Part
 from digitlab.data.pixels import as_floats
 from digitlab.engines.protocol import TURNS
 from digitlab.errors import CodeError, InputError
 from digitlab.measures import Measure
-from digitlab.model.weights import Parameters
+from digitlab.model.weights import Weights
 from digitlab.training import scoring
 from digitlab.training.code import Code
 from digitlab.training.record import Record, measure_named
@@ -38,17 +37,16 @@ class MeasuredModel:
     def __init__(self, model: Model) -> None:
         self._model, self.spec = model, model.record.spec
 
-    def weights(self) -> Parameters:
+    def weights(self) -> Any:
         """Return a copy of each layer's weight and bias, or of your own model's state_dict."""
-        return copy.deepcopy(self._model.parameters)
+        return self._model.users_weights()
 
     def matrices(self) -> list[Floats]:
         """Return a copy of each layer's weights as trained, without biases or calibration."""
         return list(map(np.copy, self._model.matrices()))
 
     def with_weights(self, weights: Any) -> "MeasuredModel":
-        parameters = fitted_to(self._model.parameters, as_parameters(weights))
-        return MeasuredModel(self._model.with_parameters(parameters))
+        return MeasuredModel(self._model.with_state_dict(state_dict_of(weights)))
 
     def logits(self, images: ArrayLike) -> Floats:
         return self._model.logits(self._rows(images))
@@ -128,7 +126,7 @@ def tracked_value(
     setting: str,
     code: Mapping[str, Code],
     record: Record,
-    weights: Parameters,
+    weights: Weights,
     validation: Part,
 ) -> float:
     """Take a measure of a run that is training, in an engine of its own."""

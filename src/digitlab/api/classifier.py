@@ -17,6 +17,7 @@ from digitlab.data.readers.source import DataError, ReadOptions, Source
 from digitlab.data.split import with_kept_images
 from digitlab.engines.selection import engine_for
 from digitlab.errors import DigitlabError, SettingError, needs_extra
+from digitlab.model.weights import layers_of, named
 from digitlab.running.executors import LocalExecutor
 from digitlab.running.prepare import prepare
 from digitlab.running.trainer import Batch
@@ -107,7 +108,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         assert isinstance(result, Result)
         if result.weights is None:
             raise DigitlabError(result.record.message)
-        self.network_, self.weights_ = result.record.network, result.weights.selected
+        self.network_, self.weights_ = result.record.network, layers_of(result.weights.selected)
         self.history_ = result.record.history
         return self
 
@@ -139,7 +140,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             inputs = numbers.scaled(rows, Scaling(tuple(self.low_), tuple(self.span_)))
         else:
             inputs = pixels.as_inputs(rows, (self.low_, self.low_ + self.span_))
-        engine, gains = engine_for(self.network_, self.weights_), self.network_.gains_without()
+        engine, gains = (
+            engine_for(self.network_, named(self.weights_)),
+            self.network_.gains_without(),
+        )
         return scoring.probabilities(engine.logits(inputs, gains))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:

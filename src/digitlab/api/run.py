@@ -22,7 +22,6 @@ from digitlab.data.new_images import exact_inputs, labelled_images
 from digitlab.errors import SettingError
 from digitlab.exports import documents
 from digitlab.exports.privacy import for_others, run_for_others
-from digitlab.model.weights import with_origin
 from digitlab.running import variants
 from digitlab.running.user_objects import UserObjects
 from digitlab.settings.options import ANY_CHECKPOINT, DATA_SETTINGS, REMOVE_BRANCHES
@@ -104,7 +103,9 @@ class Run(StoredRun, Shareable):
     def weights(self, checkpoint: str = "selected") -> Any:
         """Return each layer's (inputs, outputs) weight and bias, or your model's state_dict."""
         run, own = self.at_checkpoint(checkpoint)
-        return with_origin(StoredRun.weights(run, own), run.origin)
+        weights = Model.trained(run.record, run.named_weights(own)).users_weights()
+        weights.origin = run.origin
+        return weights
 
     def probabilities(self, checkpoint: str = "selected") -> Floats:
         """Return the probabilities of its test images, as (images, classes)."""

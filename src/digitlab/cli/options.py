@@ -14,7 +14,7 @@ from digitlab.settings.description import flag
 from digitlab.settings.kinds import SWITCH
 from digitlab.settings.options import ANY_CHECKPOINT
 
-# `evaluate` takes these several times. Other commands refuse a repeat, and do not just use the last.
+# `evaluate` takes these several times. Other commands refuse a repeat.
 ASKED_ONCE = ("under", "measure")
 Command = TypeVar("Command", bound=Callable[..., None])
 

@@ -69,9 +69,8 @@ def check_steps(config: EngineConfig, steps: Minibatches) -> Part:
 
 
 def check_state(config: EngineConfig, state: State) -> None:
-    expected = [(shape, shape[1:]) for shape in config.network.shapes]
     for weights in (state.weights, *state.moments):
-        shapes = [(weight.shape, bias.shape) for weight, bias in weights]
-        _require(shapes == expected, "arrays of the network's shapes")
+        shapes = {name: array.shape for name, array in weights.items()}
+        _require(shapes == config.network.weight_shapes, "arrays of the network's shapes")
     _require(len(state.moments) == len(config.moments), "each of its optimiser's moments")
     _require(state.counts.shape == (config.network.depth,), "a step count for each layer")

@@ -7,7 +7,7 @@ import numpy as np
 from digitlab.arrays import Floats
 from digitlab.engines.checks import check_config, check_state
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
-from digitlab.model.weights import Parameters, Weights
+from digitlab.model.weights import Linear, Weights, layers_of, named
 from digitlab.settings.optimizers import BETA2
 
 # The kernel's LayerStep, field by field.
@@ -26,20 +26,20 @@ class FusedOptimizerEngine(ABC):
         self._counts = np.zeros(config.network.depth, np.int64)
 
     def weights(self) -> Weights:
-        return self._read(0)
+        return self._slot(0)
 
-    def set_weights(self, weights: Parameters) -> None:
-        assert isinstance(weights, list)
+    def set_weights(self, weights: Weights) -> None:
         self.set_state(State.initial(weights, self.config))
 
     def state(self) -> State:
-        moments = [self._read(1 + index) for index in range(len(self.config.moments))]
-        return State(self._read(0), moments, self._counts.copy())
+        moments = [self._slot(1 + index) for index in range(len(self.config.moments))]
+        return State(self._slot(0), moments, self._counts.copy())
 
     def set_state(self, state: State) -> None:
         check_state(self.config, state)
         for slot, weights in enumerate([state.weights, *state.moments]):
-            self._write(slot, weights)
+            for index, layer in enumerate(layers_of(weights)):
+                self._write(index, slot, layer)
         self._counts[:] = state.counts
 
     def _layer_steps(self, steps: Minibatches) -> Floats:
@@ -61,8 +61,11 @@ class FusedOptimizerEngine(ABC):
         with np.errstate(over="ignore"):
             return table.astype(np.float32)
 
-    @abstractmethod
-    def _read(self, slot: int) -> Weights: ...
+    def _slot(self, slot: int) -> Weights:
+        return named(self._read(index, slot) for index in range(self.network.depth))
 
     @abstractmethod
-    def _write(self, slot: int, weights: Weights) -> None: ...
+    def _read(self, index: int, slot: int) -> Linear: ...
+
+    @abstractmethod
+    def _write(self, index: int, slot: int, layer: Linear) -> None: ...

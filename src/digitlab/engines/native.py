@@ -18,7 +18,7 @@ from digitlab.engines.protocol import Backend, EngineConfig, Minibatches
 from digitlab.errors import EngineError
 from digitlab.model import transforms
 from digitlab.model.draws import threshold
-from digitlab.model.weights import Linear, Weights
+from digitlab.model.weights import Linear
 
 FEATURES = frozenset(
     {
@@ -128,12 +128,11 @@ class NativeEngine(FusedOptimizerEngine):
             for sheet, width in zip(self._sheets[1:], self.network.widths, strict=False)
         ]
 
-    def _read(self, slot: int) -> Weights:
-        return [panels.read(slot) for panels in self._panels]
+    def _read(self, index: int, slot: int) -> Linear:
+        return self._panels[index].read(slot)
 
-    def _write(self, slot: int, weights: Weights) -> None:
-        for panels, layer in zip(self._panels, weights, strict=True):
-            panels.write(slot, layer)
+    def _write(self, index: int, slot: int, layer: Linear) -> None:
+        self._panels[index].write(slot, layer)
 
     def _call_kernel(
         self,

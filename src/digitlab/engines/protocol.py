@@ -11,7 +11,7 @@ from digitlab.arrays import Floats, Images, Indices
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.model.network import Network
 from digitlab.model.transforms import Distortion
-from digitlab.model.weights import Linear, Parameters, Weights
+from digitlab.model.weights import Weights
 from digitlab.settings.optimizers import OPTIMIZERS, Hyperparameters
 from digitlab.settings.spec import Spec
 
@@ -102,9 +102,8 @@ class State(NamedTuple):
 
     @classmethod
     def initial(cls, weights: Weights, config: EngineConfig) -> "State":
-        zero = weights[0].bias.dtype.type(0)
-        zeros = [Linear(*(np.broadcast_to(zero, a.shape) for a in layer)) for layer in weights]
-        return cls(weights, [zeros] * len(config.moments), np.zeros(len(weights), np.int64))
+        zeros = {name: np.broadcast_to(a.dtype.type(0), a.shape) for name, a in weights.items()}
+        return cls(weights, [zeros] * len(config.moments), np.zeros(config.network.depth, np.int64))
 
 
 class Engine(Protocol):
@@ -119,9 +118,9 @@ class Engine(Protocol):
     def logits(self, images: Images, gains: Floats) -> Floats:
         """Return (images, classes) logits, without dropout. A gain of 0 removes a branch."""
 
-    def weights(self) -> Parameters: ...
+    def weights(self) -> Weights: ...
 
-    def set_weights(self, weights: Parameters) -> None:
+    def set_weights(self, weights: Weights) -> None:
         """Load the weights, and reset the optimiser."""
 
     def state(self) -> State: ...

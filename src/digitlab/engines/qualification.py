@@ -20,7 +20,7 @@ from digitlab.engines.reference import ReferenceEngine
 from digitlab.model.draws import Purpose, Stream
 from digitlab.model.initializers import initial_weights
 from digitlab.model.network import Network
-from digitlab.model.weights import Linear
+from digitlab.model.weights import Linear, layers_of, named
 
 TOLERANCE = 2e-5  # of an array's largest value; float32 rounding stays ten times below it
 
@@ -53,10 +53,10 @@ def make_case(
     )
 
     weights = initial_weights(network, "uniform" if network.residual else "he", config.seed)
-    weights = [Linear(w, b + w[0] / 4) for w, b in weights]  # He's biases start at 0.
+    weights = named(Linear(w, b + w[0] / 4) for w, b in layers_of(weights))  # He's biases are 0.
     # A mean of squares, which any moment may be, cannot be negative.
-    first = [Linear(np.abs(w[::-1]) / 200, np.abs(b[::-1]) / 200) for w, b in weights]
-    later = [Linear(w * w / 10 + 1e-8, b * b / 10 + 1e-8) for w, b in first]
+    first = {name: np.abs(array[::-1]) / 200 for name, array in weights.items()}
+    later = {name: array * array / 10 + 1e-8 for name, array in first.items()}
     moments = [later if index else first for index in range(len(config.moments))]
     state = State(weights, moments, np.arange(2, network.depth + 2))
     order = stream.permutation(0, images + 2)[:images]
@@ -80,9 +80,7 @@ def outcome(engine: Engine, case: Case) -> dict[str, Floats]:
     results["step counts"] = after.counts.astype(np.float32)
     parts = {"weights": after.weights, **dict(zip(case.config.moments, after.moments, strict=True))}
     for part, weights in parts.items():
-        for index, layer in enumerate(weights):
-            results[f"{part} of layer {index}"] = layer.weight
-            results[f"{part} of layer {index}'s bias"] = layer.bias
+        results |= {f"{part} of {name}": array for name, array in weights.items()}
     return results
 
 

@@ -10,7 +10,7 @@ from digitlab.model import transforms
 from digitlab.model.draws import Purpose, Stream, threshold
 from digitlab.model.loss import cross_entropy, steepest_direction
 from digitlab.model.network import ForwardPass, backward, forward, input_gradient, weight_gradients
-from digitlab.model.weights import Linear, Parameters, Weights
+from digitlab.model.weights import Weights, copied
 from digitlab.settings.optimizers import OPTIMIZERS, Step
 
 
@@ -28,10 +28,9 @@ class ReferenceEngine:
             return forward(self.network, self._state.weights, self._inputs(images), gains).logits
 
     def weights(self) -> Weights:
-        return _copy_weights(self._state.weights)
+        return copied(self._state.weights)
 
-    def set_weights(self, weights: Parameters) -> None:
-        assert isinstance(weights, list)
+    def set_weights(self, weights: Weights) -> None:
         self.set_state(State.initial(weights, self.config))
 
     def state(self) -> State:
@@ -39,7 +38,7 @@ class ReferenceEngine:
 
     def set_state(self, state: State) -> None:
         self._state = _copy_state(state)
-        self._float = state.weights[0].weight.dtype.type
+        self._float = state.weights["layer0.weight"].dtype.type
 
     def training_pass(self, batch: Minibatches) -> ForwardPass:
         """Run one minibatch forward, with its distortion, gates and unit dropout."""
@@ -71,12 +70,13 @@ class ReferenceEngine:
         losses, delta = cross_entropy(forward_pass.logits, labels, config.label_smoothing)
         deltas = backward(self.network, weights, forward_pass, delta)
         update = OPTIMIZERS[config.optimizer].update
-        for layer, gradients in weight_gradients(forward_pass, deltas).items():
+        gradients = weight_gradients(forward_pass, deltas)
+        for layer in np.flatnonzero(batch.gains[0]):
             counts[layer] += 1
             step = Step(float(batch.rates[0]), int(counts[layer]))
-            for part, gradient in enumerate(gradients):  # the weight, then the bias
-                own_moments = [moment[layer][part] for moment in moments]
-                update(weights[layer][part], own_moments, gradient, config.hyperparameters, step)
+            for name in (f"layer{layer}.weight", f"layer{layer}.bias"):
+                own_moments = [moment[name] for moment in moments]
+                update(weights[name], own_moments, gradients[name], config.hyperparameters, step)
         return losses
 
     def _inputs(self, images: Images, draws: Floats | None = None) -> Floats:
@@ -92,13 +92,8 @@ class ReferenceEngine:
         return masks
 
 
-def _copy_weights(weights: Weights) -> Weights:
-    return [Linear(weight.copy(), bias.copy()) for weight, bias in weights]
-
-
 def _copy_state(state: State) -> State:
-    moments = [_copy_weights(moment) for moment in state.moments]
-    return State(_copy_weights(state.weights), moments, state.counts.copy())
+    return State(copied(state.weights), list(map(copied, state.moments)), state.counts.copy())
 
 
 def backend() -> Backend:

@@ -13,7 +13,7 @@ from digitlab.engines.protocol import Backend, Engine, EngineConfig, Inspectable
 from digitlab.engines.qualification import Qualification, qualify
 from digitlab.errors import EngineError, SettingError
 from digitlab.model.network import Network
-from digitlab.model.weights import Parameters
+from digitlab.model.weights import Weights
 from digitlab.settings.spec import Spec
 
 PARAMETERS_PER_THREAD = 50_000  # with fewer, threads spend more time meeting than working
@@ -90,7 +90,7 @@ def select_backend(
     raise SettingError("backend", reasons[0] + ("" if name == "auto" else "; try auto"))
 
 
-def engine_for(network: Network, weights: Parameters, backend: str = "auto") -> Engine:
+def engine_for(network: Network, weights: Weights, backend: str = "auto") -> Engine:
     """Return an engine for inference with a built-in network."""
     config = EngineConfig(network)
     selected = select_backend(backend, Requirements(features_of(config), network.parameters))

@@ -21,7 +21,7 @@ from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.initializers import INITIALIZERS
 from digitlab.model.schedules import SCHEDULES
 from digitlab.model.upstrokes import add_upstrokes
-from digitlab.model.weights import as_tensors
+from digitlab.model.weights import Weights, as_state_dict, named
 from digitlab.pictures import marks
 from digitlab.pictures.finding.ink import LUMA
 from digitlab.settings.kinds import shares_by_class
@@ -104,17 +104,21 @@ def _forward_in_words(record: Record, checkpoint: str) -> str:
 def as_safetensors(run: StoredRun, checkpoint: str, stem: str) -> Files:
     from safetensors.numpy import save
 
-    run.check_runnable()
     metadata = describe(run.record, checkpoint, scale=1)
     metadata["forward"] = _forward_in_words(run.record, checkpoint)
-    tensors = {
-        name: np.asarray(a, order="C") for name, a in as_tensors(run.weights(checkpoint)).items()
-    }
+    state_dict = Model.of(run, checkpoint).state_dict()
+    tensors = {name: np.asarray(array, order="C") for name, array in state_dict.items()}
     return {f"{stem}.safetensors": save(tensors, metadata)}
 
 
+def _built_in_state_dict(run: StoredRun, checkpoint: str) -> Weights:
+    """Return the weights under PyTorch's names, or refuse a model whose layers are not known."""
+    state_dict = as_state_dict(named(Model.of(run, checkpoint).layers))
+    return {name: np.ascontiguousarray(array) for name, array in state_dict.items()}
+
+
 def as_onnx(run: StoredRun, checkpoint: str, stem: str) -> Files:
-    weights = Model.of(run, checkpoint).weights
+    weights = _built_in_state_dict(run, checkpoint)
     from digitlab.exports.onnx_model import serialized
 
     graph = serialized(
@@ -134,7 +138,7 @@ def as_onnx(run: StoredRun, checkpoint: str, stem: str) -> Files:
 
 def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:
     record, spec, weights = run.record, run.record.spec, io.BytesIO()
-    np.savez(weights, allow_pickle=False, **as_tensors(Model.of(run, checkpoint).weights))
+    np.savez(weights, allow_pickle=False, **_built_in_state_dict(run, checkpoint))
     optimizer = None
     if not spec.code:
         form = OPTIMIZERS[spec.optimizer].torch(Hyperparameters(spec.momentum, spec.weight_decay))

@@ -10,7 +10,7 @@ from digitlab.errors import needs_extra
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.network import Network
 from digitlab.model.transforms import deskew_onnx
-from digitlab.model.weights import Weights, as_tensors
+from digitlab.model.weights import Weights
 
 with needs_extra("onnx", "the format onnx"):
     from onnx import TensorProto, helper, numpy_helper
@@ -19,9 +19,9 @@ OPSET, IR_VERSION = 17, 8
 
 
 class Graph:
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, state_dict: Weights) -> None:
         self.nodes: list[Any] = []
-        self.constants = as_tensors(weights)
+        self.constants = dict(state_dict)
 
     def node(self, operator: str, *inputs: object, **attributes: Any) -> str:
         output = f"{operator.lower()}{len(self.nodes)}"

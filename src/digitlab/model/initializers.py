@@ -7,7 +7,7 @@ import numpy as np
 
 from digitlab.model.draws import Purpose, Stream
 from digitlab.model.network import Network
-from digitlab.model.weights import Linear, Weights
+from digitlab.model.weights import Linear, Weights, named
 
 
 class Initializer(NamedTuple):
@@ -60,9 +60,9 @@ INITIALIZERS = {
 
 def initial_weights(network: Network, initializer: str, seed: int, first: int = 0) -> Weights:
     """Draw the initial weights of the layers from number `first` on."""
-    weights = []
+    layers = []
     for layer in range(first, network.depth):
         # The classifier's stream is 0 at any depth, so adding a layer leaves its weights alone.
         stream = Stream(seed, Purpose.WEIGHTS, (layer + 1) % network.depth)
-        weights.append(INITIALIZERS[initializer].draw(stream, *network.shapes[layer]))
-    return weights
+        layers.append(INITIALIZERS[initializer].draw(stream, *network.shapes[layer]))
+    return named(layers, first)

@@ -15,7 +15,7 @@ import numpy as np
 
 from digitlab.arrays import Floats
 from digitlab.model.activations import ACTIVATIONS
-from digitlab.model.weights import Linear, Weights
+from digitlab.model.weights import Linear, Weights, layers_of, named
 from digitlab.settings.spec import count_parameters
 
 
@@ -51,6 +51,14 @@ class Network:
     @property
     def shapes(self) -> list[tuple[int, int]]:
         return list(pairwise(self.sizes))
+
+    @property
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {
+            f"layer{index}.{part}": shape
+            for index, both in enumerate(self.shapes)
+            for part, shape in (("weight", both), ("bias", both[1:]))
+        }
 
     @property
     def depth(self) -> int:
@@ -89,7 +97,8 @@ def forward(
     network: Network, weights: Weights, x: Floats, gains: Floats, masks: Sequence[Floats] = ()
 ) -> ForwardPass:
     inputs, sums = [x - x.dtype.type(network.centre) if network.centre else x], []
-    for layer, (weight, bias) in enumerate(weights[:-1]):
+    *hidden, last = layers_of(weights)
+    for layer, (weight, bias) in enumerate(hidden):
         h = inputs[-1]
         z = gains[layer] * (h @ weight + bias) if gains[layer] else 0
         if network.is_branch(layer):
@@ -97,7 +106,7 @@ def forward(
         active = ACTIVATIONS[network.activation].forward(np.asarray(z))
         sums.append(np.asarray(z))
         inputs.append(active * masks[layer] if masks else active)
-    logits = inputs[-1] @ weights[-1].weight + weights[-1].bias
+    logits = inputs[-1] @ last.weight + last.bias
     return ForwardPass(inputs, sums, logits, gains, masks)
 
 
@@ -120,7 +129,7 @@ def input_gradient(
     """Return the gradient at a layer's inputs, as (batch, inputs), from that layer's delta."""
     inputs, outputs = network.shapes[layer]
     if gains[layer]:
-        gradient: Floats = gains[layer] * delta @ weights[layer].weight.T
+        gradient: Floats = gains[layer] * delta @ weights[f"layer{layer}.weight"].T
     else:
         gradient = np.zeros((len(delta), inputs), delta.dtype)
     if network.is_branch(layer):
@@ -128,12 +137,12 @@ def input_gradient(
     return gradient
 
 
-def weight_gradients(forward_pass: ForwardPass, deltas: list[Floats]) -> dict[int, Linear]:
+def weight_gradients(forward_pass: ForwardPass, deltas: list[Floats]) -> Weights:
     """Return the gradient of the weights and bias of each layer that was not skipped."""
-    gradients = {}
+    gradients = Weights()
     layers = zip(forward_pass.inputs, deltas, forward_pass.gains, strict=True)
     for layer, (h, delta, gain) in enumerate(layers):
         if gain:
             through = gain * delta  # (batch, outputs)
-            gradients[layer] = Linear(h.T @ through, through.sum(axis=0))
+            gradients |= named([Linear(h.T @ through, through.sum(axis=0))], layer)
     return gradients

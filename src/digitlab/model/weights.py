@@ -1,5 +1,10 @@
-"""A model's parameters, as arrays."""
+"""A model's weights, which are named arrays for every network.
 
+A built-in network names them layer0.weight, layer0.bias and so on. The user's module has the names
+of its state_dict.
+"""
+
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,15 +13,57 @@ from numpy.typing import NDArray
 from digitlab.arrays import Floats, sha256
 from digitlab.settings.spec import Spec
 
+Weights = dict[str, NDArray[Any]]
+
 
 class Linear(NamedTuple):
     weight: Floats  # (inputs, outputs)
     bias: Floats  # (outputs,)
 
 
-Weights = list[Linear]  # of a built-in network
-Tensors = dict[str, NDArray[Any]]  # of a user's module: its state_dict
-Parameters = Weights | Tensors
+def named(layers: Iterable[Linear], first: int = 0) -> Weights:
+    """Name the arrays of a built-in network's layers, from number `first` on."""
+    return {
+        f"layer{index}.{part}": array
+        for index, layer in enumerate(layers, first)
+        for part, array in zip(Linear._fields, layer, strict=True)
+    }
+
+
+def layer_of(weights: Weights, index: int) -> Linear:
+    return Linear(weights[f"layer{index}.weight"], weights[f"layer{index}.bias"])
+
+
+def layers_of(weights: Weights) -> list[Linear]:
+    return [layer_of(weights, index) for index in range(len(weights) // 2)]
+
+
+def as_state_dict(weights: Weights) -> Weights:
+    """Name and shape a built-in network's weights as its module does: (outputs, inputs)."""
+    return {name.replace("layer", "layers."): array.T for name, array in weights.items()}
+
+
+def from_state_dict(state_dict: Weights) -> Weights:
+    """Read a state_dict of Linear layers alone, whatever they are called."""
+    arrays = [np.ascontiguousarray(array.T) for array in state_dict.values()]
+    return {f"layer{at // 2}.{Linear._fields[at % 2]}": array for at, array in enumerate(arrays)}
+
+
+def copied(weights: Weights) -> Weights:
+    return {name: array.copy() for name, array in weights.items()}
+
+
+def weights_sha256(weights: Weights) -> str:
+    return sha256(*weights.values())
+
+
+def all_finite(weights: Weights) -> bool:
+    return all(np.isfinite(array).all() for array in weights.values())
+
+
+def with_temperature(weights: Weights, temperature: float) -> Weights:
+    """Divide a built-in network's last layer, and so its logits, by a temperature."""
+    return weights | {name: weights[name] / np.float32(temperature) for name in [*weights][-2:]}
 
 
 class InputScale(NamedTuple):
@@ -31,81 +78,33 @@ class InputScale(NamedTuple):
         return (self.offsets, self.scales) == (other.offsets, other.scales)
 
 
-def rescaled(layers: Weights, old: InputScale, new: InputScale) -> Weights:
-    """Return layers that answer inputs on the new scale as these do on the old."""
-    if old.is_like(new) or not layers:
-        return layers
-    layer, *others = layers
+def rescaled(weights: Weights, old: InputScale, new: InputScale) -> Weights:
+    """Return weights that give the same logits for inputs on the new scale as these on the old."""
+    if old.is_like(new) or not weights:
+        return weights
+    layer = layer_of(weights, 0)
     factors = np.divide(new.scales, old.scales)[:, None]
     shifts = (np.subtract(new.offsets, old.offsets) / old.scales)[:, None]
     weight, bias = layer.weight * factors, layer.bias + (layer.weight * shifts).sum(axis=0)
-    return [Linear(weight.astype(np.float32), bias.astype(np.float32)), *others]
+    return weights | named([Linear(weight.astype(np.float32), bias.astype(np.float32))])
 
 
 class Origin(NamedTuple):
     """The history of some weights, kept for runs that start from them even if theirs is gone."""
 
     spec: Spec
-    trained_on: (
-        NDArray[np.uint64] | None
-    )  # the images' hashes; None if MNIST and the spec tell them
+    trained_on: NDArray[np.uint64] | None  # the images' hashes; None for plain MNIST
     is_traced: bool  # whether those are all that they were trained on
     inputs: InputScale
 
 
-class RunWeights(list[Linear]):
+class RunLayers(list[Linear]):
     """A built-in network's layers, as a run hands them to the user."""
 
     origin: Origin
 
 
-class RunTensors(dict[str, NDArray[Any]]):
+class RunStateDict(Weights):
     """The state_dict of the user's module, as a run hands it to them."""
 
     origin: Origin
-
-
-def with_origin(parameters: Parameters, origin: Origin) -> Parameters:
-    marked = RunTensors(parameters) if isinstance(parameters, dict) else RunWeights(parameters)
-    marked.origin = origin
-    return marked
-
-
-def arrays_of(parameters: Parameters) -> list[NDArray[Any]]:
-    if isinstance(parameters, dict):
-        return list(parameters.values())
-    return [array for layer in parameters for array in layer]
-
-
-def weights_sha256(parameters: Parameters) -> str:
-    return sha256(*arrays_of(parameters))
-
-
-def all_finite(weights: Parameters) -> bool:
-    return all(np.isfinite(array).all() for array in arrays_of(weights))
-
-
-def with_temperature(parameters: Parameters, temperature: float) -> tuple[Parameters, float]:
-    """Fold a temperature into the last layer, if known, and return any that is left to apply."""
-    if isinstance(parameters, dict):
-        return parameters, temperature
-    last = Linear(*(array / np.float32(temperature) for array in parameters[-1]))
-    return [*parameters[:-1], last], 1.0
-
-
-def as_tensors(parameters: Parameters) -> Tensors:
-    """Name and shape the layers as a module's state_dict does: (outputs, inputs)."""
-    if isinstance(parameters, dict):
-        return parameters
-    return {
-        f"layers.{index}.{part}": np.ascontiguousarray(array.T)
-        for index, layer in enumerate(parameters)
-        for part, array in layer._asdict().items()
-    }
-
-
-def as_weights(tensors: Tensors) -> Weights:
-    """Read a state_dict of Linear layers alone, whatever they are called."""
-    arrays = list(tensors.values())
-    pairs = zip(arrays[0::2], arrays[1::2], strict=True)
-    return [Linear(np.ascontiguousarray(weight.T), bias) for weight, bias in pairs]

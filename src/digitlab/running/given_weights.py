@@ -17,59 +17,58 @@ from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.loss import log_softmax
 from digitlab.model.network import Network, forward
 from digitlab.model.transforms import network_inputs
-from digitlab.model.weights import Linear, Parameters, Weights, as_weights, weights_sha256
+from digitlab.model.weights import Weights, from_state_dict, layers_of, weights_sha256
 from digitlab.settings.resolving import NETWORK_SETTINGS
 from digitlab.store.run import StoredRun
 
-START = "start_from"
+START, FIRST = "start_from", "layer0.weight"
 RELATED = 0.7  # the cosine between two first layers, which is near 0 for unrelated ones
 TOLERANCE = 0.002  # of the logits' spread; it admits GELU without the approximation by tanh
 CLEARLY = 4  # standard errors
 
 
-def as_layers(parameters: Parameters) -> Weights:
-    """Return parameters as a chain of linear layers, or refuse them."""
+def as_layers(state_dict: Weights) -> Weights:
+    """Return a state_dict as a built-in network's weights, or refuse it."""
+    weights = {name: a.astype(np.float32) for name, a in from_state_dict(state_dict).items()}
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        inputs, *widths, classes = sizes_of(weights)
+        shapes = {name: array.shape for name, array in weights.items()}
+        if shapes == Network((1, inputs), tuple(widths), classes).weight_shapes:
+            return weights
     problem = "must hold a weight of (inputs, outputs) and a bias for each layer, in their order"
-    try:
-        layers = as_weights(parameters) if isinstance(parameters, dict) else parameters
-        shapes = [(shape, shape[1:]) for shape in itertools.pairwise(sizes_of(layers))]
-    except (TypeError, ValueError, IndexError) as error:
-        raise SettingError(START, problem) from error
-    if [(weight.shape, bias.shape) for weight, bias in layers] != shapes:
-        raise SettingError(START, problem)
-    return [Linear(weight.astype(np.float32), bias.astype(np.float32)) for weight, bias in layers]
+    raise SettingError(START, problem)
 
 
-def sizes_of(layers: Weights) -> tuple[int, ...]:
-    return (len(layers[0].weight), *(len(layer.bias) for layer in layers))
+def sizes_of(weights: Weights) -> tuple[int, ...]:
+    return (len(weights[FIRST]), *(len(layer.bias) for layer in layers_of(weights)))
 
 
-def sources_of(weights: Parameters, runs: Iterable[StoredRun]) -> list[StoredRun]:
+def sources_of(weights: Weights, runs: Iterable[StoredRun]) -> list[StoredRun]:
     """Return the runs that these weights are a copy of, the closest first.
 
     A built-in network's may have been pruned, scaled, perturbed or averaged on the way.
     """
-    layers, digest, cosines = None, weights_sha256(weights), {}
+    layers, digests, cosines = None, {weights_sha256(weights)}, {}
     with contextlib.suppress(SettingError):
-        layers = as_layers(weights)
+        digests.add(weights_sha256(layers := as_layers(weights)))
     for run in runs:
         record = run.record
-        if digest in (record.weights_sha256, record.selected_weights_sha256):
+        if digests & {record.weights_sha256, record.selected_weights_sha256}:
             return [run]
         if layers and record.test and record.network.sizes[:-1] == sizes_of(layers)[:-1]:
             with contextlib.suppress(StoreError):
-                theirs = (run.weights(checkpoint) for checkpoint in ("selected", "final"))
+                theirs = (run.named_weights(checkpoint) for checkpoint in ("selected", "final"))
                 cosines[run] = max(_cosine(layers, each) for each in theirs)
     related = [run for run, cosine in cosines.items() if cosine > RELATED]
     return sorted(related, key=cosines.__getitem__, reverse=True)
 
 
-def _cosine(ours: Weights, theirs: Parameters) -> float:
+def _cosine(ours: Weights, theirs: Weights) -> float:
     """Return the cosine between two first layers, wherever ours has not been pruned."""
-    if not isinstance(theirs, list) or ours[0].weight.shape != theirs[0].weight.shape:
+    if FIRST not in theirs or ours[FIRST].shape != theirs[FIRST].shape:
         return 0.0
-    kept = ours[0].weight != 0
-    one, other = (layers[0].weight[kept].astype(np.float64) for layers in (ours, theirs))
+    kept = ours[FIRST] != 0
+    one, other = (weights[FIRST][kept].astype(np.float64) for weights in (ours, theirs))
     return float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-300))
 
 

@@ -8,15 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from digitlab import wording
-from digitlab.analysis.model import needs_code
-from digitlab.analysis.parameters import as_parameters
+from digitlab.analysis.model import Model, needs_code
+from digitlab.analysis.parameters import state_dict_of
 from digitlab.data import mnist, overlap
 from digitlab.data.dataset import DataInfo, Dataset
 from digitlab.data.overlap import NO_IMAGES, ImageHashes
 from digitlab.data.split import split, with_kept_images
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import InputError, SettingError
-from digitlab.model.weights import InputScale, Origin, Parameters, rescaled, weights_sha256
+from digitlab.model.weights import (
+    InputScale,
+    Origin,
+    Weights,
+    from_state_dict,
+    layers_of,
+    named,
+    rescaled,
+    weights_sha256,
+)
 from digitlab.running import given_weights
 from digitlab.running.finding import find_run, means_latest, runs_by_seed
 from digitlab.running.given_weights import START, as_layers, sizes_of
@@ -35,7 +44,7 @@ OTHER_MODULE = {"model": "a module"}  # the network of one that no built-in netw
 
 
 class Start(NamedTuple):
-    weights: Parameters
+    state_dict: Weights
     network: dict[str, Any]  # what is known of the settings that they were trained with
     runs: Sequence[StoredRun] = ()  # that they came from
     origin: Origin | None = None  # if they say so themselves
@@ -45,7 +54,7 @@ class Start(NamedTuple):
     @classmethod
     def of(cls, given: Any, store: Store | None = None, setting: str = START) -> "Start":
         """Take weights that were given in Python. Bare arrays are looked for in the store."""
-        weights, origin = as_parameters(given, setting), getattr(given, "origin", None)
+        weights, origin = state_dict_of(given, setting), getattr(given, "origin", None)
         origin = origin if isinstance(origin, Origin) else None
         runs = given_weights.sources_of(weights, store.runs().found) if store and not origin else []
         source = origin or (runs and runs[0].record)
@@ -79,7 +88,9 @@ class Starts:
     def name_weights(self, given: Any) -> str:
         """Take weights that were given in Python, and return their name."""
         start = Start.of(given, self.store)
-        name = f"weights:{weights_sha256(start.weights)[:16]}"
+        # Layers are hashed as a run stores them, so that the name leads back to that run.
+        arrays = from_state_dict(start.state_dict) if isinstance(given, list) else start.state_dict
+        name = f"weights:{weights_sha256(arrays)[:16]}"
         while self._starts.setdefault(name, start).network != start.network:
             name += "'"  # The same weights have come in another network.
         return name
@@ -100,13 +111,14 @@ class Starts:
             run = find_run(self.store, id)
             run.check_runnable()
             is_initial = checkpoint == "initial"
-            weights = self.initial_weights(run) if is_initial else run.weights(checkpoint)
+            weights = self.initial_weights(run) if is_initial else run.named_weights(checkpoint)
         except InputError as error:
             raise SettingError(
                 START, f"cannot be used: {getattr(error, 'problem', error)}"
             ) from error
         name, spec = run.record.id + suffix, run.record.spec
-        self._starts[name] = Start(weights, _network_of(spec), [run], preset=spec.preset)
+        state_dict = Model.trained(run.record, weights).state_dict()
+        self._starts[name] = Start(state_dict, _network_of(spec), [run], preset=spec.preset)
         return name
 
     def _take_study(self, typed: str, suffix: str) -> str | None:
@@ -151,10 +163,10 @@ class Starts:
         name = runs.get(spec.seed) or list(runs.values())[spec.seed % len(runs)]
         return spec.changed(start_from=self.take(name))
 
-    def initial_weights(self, run: StoredRun) -> Parameters:
+    def initial_weights(self, run: StoredRun) -> Weights:
         """Make the weights that a run began with again, and check them against its hash."""
         record, code = run.record, {"model": run.model_code} if run.model_code else {}
-        if record.spec.has_own_model and not code:
+        if run.lacks_code:
             raise needs_code(record)
         spec = record.spec.changed(optimizer="sgd", loss=DEFAULTS["loss"])
         if spec.start_from.startswith("weights:"):
@@ -184,29 +196,29 @@ class Starts:
         inherited = _inherited(first, settings) if first else {}
         return {k: value for k, value in inherited.items() if k not in vary} | settings, vary
 
-    def weights_for(self, spec: Spec, data: DataInfo) -> Parameters | None:
+    def weights_for(self, spec: Spec, data: DataInfo) -> Weights | None:
         """Return a run's starting weights, without a last layer that has other classes."""
         if spec.start_from == NONE:
             return None
         start = self._starts[spec.start_from]
-        if "model" in start.network and not spec.has_own_model:
-            problem = "has your own model, and no built-in network is known to equal it"
-            raise SettingError(START, f"{problem}; name its code with model too")
         self._check_same_network(start, spec)
         new, old = data.input_scale, start.input_scale(data.input_scale)
         check_same_features(old, new, START)
         if spec.has_own_model:
             if not old.is_like(new) and not (new.of_pixels or start.is_foreign):
-                problem = "was trained on numbers that were scaled otherwise than these"
+                problem = "was trained on numbers that were scaled differently from these"
                 remedy = "standardise both data sets alike yourself, and train it again"
                 raise SettingError(START, f"{problem}; {remedy}")
-            return start.weights
-        layers, wanted = as_layers(start.weights), data.network(spec).sizes
-        sizes = sizes_of(layers)
+            return start.state_dict
+        if "model" in start.network:
+            problem = "has your own model, and no built-in network is known to equal it"
+            raise SettingError(START, f"{problem}; name its code with model too")
+        weights, wanted = as_layers(start.state_dict), data.network(spec).sizes
+        sizes = sizes_of(weights)
         if sizes[:-1] != wanted[:-1]:
             problem = f"has the layers {as_text(sizes)}, but this network has {as_text(wanted)}"
             raise SettingError(START, f"{problem}; use the same widths and the same image size")
-        return rescaled(layers if sizes == wanted else layers[:-1], old, new)
+        return rescaled(weights if sizes == wanted else named(layers_of(weights)[:-1]), old, new)
 
     def added_to(self, request: RunRequest) -> RunRequest:
         """Give a request its starting weights, with what is known of their past."""
@@ -253,16 +265,16 @@ class Starts:
                 raise SettingError(START, f"{problem}; give each start a named configuration")
 
     def _check_bare_weights(self, spec: Spec, data: Dataset) -> None:
-        """Refuse weights that name no network, if they plainly belong to another than this."""
+        """Refuse bare arrays that clearly come from a network with other settings."""
         if spec.start_from == NONE or spec.has_own_model or self._starts[spec.start_from].network:
             return
         layers, network = self.weights_for(spec, data.info), data.info.network(spec)
-        if not isinstance(layers, list) or len(layers) < network.depth:
+        if not layers or layers.keys() != network.weight_shapes.keys():
             return
         sample = data.pool.take(split(data, spec).train[:SAMPLED_IMAGES])
         if changes := given_weights.likelier_settings(network, layers, sample, self._given):
             asked = ", ".join(f"{name}={value!r}" for name, value in changes.items())
-            problem = f"has weights that name no network, and read clearly better with {asked}"
+            problem = f"has weights that do not say how they were trained, and {asked} fits them"
             raise SettingError(
                 START,
                 f"{problem}; give the residual, activation and deskew that they were trained with",
@@ -281,7 +293,7 @@ def _network_of(spec: Spec) -> dict[str, Any]:
     return {name: getattr(spec, name) for name in known}
 
 
-def _network_of_module(module: Any, weights: Parameters) -> dict[str, Any]:
+def _network_of_module(module: Any, weights: Weights) -> dict[str, Any]:
     with contextlib.suppress(SettingError):
         return given_weights.network_of_module(module, as_layers(weights)) or OTHER_MODULE
     return OTHER_MODULE
@@ -297,7 +309,7 @@ def _inherited(start: Start, settings: Mapping[str, Any]) -> dict[str, Any]:
     if is_code(settings.get("model")) or "model" in network:
         network = {"deskew": network.get("deskew", False)}
     elif not network:
-        network = {"widths": sizes_of(as_layers(start.weights))[1:-1]}
+        network = {"widths": sizes_of(as_layers(start.state_dict))[1:-1]}
     inherited: dict[str, Any] = {"preset": start.preset} if start.preset in PRESETS else {}
     preset = preset_for(inherited | network | dict(settings))
     if network.get("residual"):

@@ -67,7 +67,7 @@ class UserObjects:
         if setting != START or isinstance(value, str | None):
             return value
         if isinstance(value, StoredRun) and value.unstored:
-            return self.starts.name_weights(value.weights())
+            return self.starts.name_weights(value.weights())  # type: ignore[attr-defined]
         if hasattr(value, "record"):  # It is a run or a study.
             return value.record.id
         return self.starts.name_weights(value)

@@ -7,11 +7,10 @@ import msgspec
 
 from digitlab import wording
 from digitlab.analysis.model import Model
-from digitlab.analysis.parameters import fitted_to
 from digitlab.data.split import split
 from digitlab.errors import SettingError
 from digitlab.measures import RECORDED
-from digitlab.model.weights import Parameters, rescaled, weights_sha256
+from digitlab.model.weights import rescaled, weights_sha256
 from digitlab.running.starts import Start, Starts, check_same_features
 from digitlab.settings.spec import Spec
 from digitlab.store import Store
@@ -23,20 +22,19 @@ from digitlab.training.record import Checkpoints, Epoch, Record, Result
 
 
 def with_weights(run: StoredRun, given: object) -> Result:
-    model, start = Model.of(run), Start.of(given, setting="weights")
-    parameters = fitted_to(model.parameters, start.weights)
-    if isinstance(parameters, list):
-        wanted = run.record.data.input_scale
+    start, wanted = Start.of(given, setting="weights"), run.record.data.input_scale
+    model = Model.of(run).with_state_dict(start.state_dict)
+    if run.is_self_contained:
         if callable(given):
             _check_same_function(start.network, run.record.spec)
         check_same_features(own := start.input_scale(wanted), wanted, "weights")
-        parameters = rescaled(parameters, own, wanted)
+        model = model.with_weights(rescaled(model.weights, own, wanted))
     record = msgspec.structs.replace(
         run.record,
         id=run.folder.name + OTHER_WEIGHTS,
         message=f"These weights were given in Python, for the network of run {run.folder.name}.",
     )
-    return _scored(run, record, model.with_parameters(parameters))
+    return _scored(run, record, model)
 
 
 def _check_same_function(network: Mapping[str, Any], spec: Spec) -> None:
@@ -49,7 +47,7 @@ def _check_same_function(network: Mapping[str, Any], spec: Spec) -> None:
 
 def untrained(run: StoredRun, code: Code | None) -> Result:
     run.model_code = code
-    weights: Parameters = Starts(Store(run.folder.parents[1])).initial_weights(run)
+    weights = Starts(Store(run.folder.parents[1])).initial_weights(run)
     record = msgspec.structs.replace(
         run.record,
         id=f"{run.folder.name}:initial",
@@ -67,10 +65,10 @@ def _scored(run: StoredRun, record: Record, model: Model) -> Result:
     record.history, record.selected_epoch = [_only_row(run, model)], 0
     record.layers, record.failed_measures = [], {}
     record.train_seconds = record.evaluation_seconds = 0.0
-    record.weights_sha256 = record.selected_weights_sha256 = weights_sha256(model.parameters)
+    record.weights_sha256 = record.selected_weights_sha256 = weights_sha256(model.weights)
     if record.temperatures:
         record.temperatures = Checkpoints(*[record.temperatures.selected] * 2)
-    weights = Checkpoints(model.parameters, model.parameters)
+    weights = Checkpoints(model.weights, model.weights)
     return Result(record, weights, Checkpoints(probabilities, probabilities))
 
 

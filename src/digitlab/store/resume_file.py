@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digitlab.errors import StoreError
+from digitlab.model.weights import named
 from digitlab.store import files
 from digitlab.training.record import Record
 from digitlab.training.resuming import ResumePoint
@@ -38,6 +39,21 @@ def read(folder: Path) -> ResumePoint | None:
         record, *rest = msgspec.msgpack.decode(
             arrays[OUTLINE].tobytes(), ext_hook=lambda _, name: arrays[bytes(name).decode()]
         )
-        return ResumePoint(files.parse_record(record, Record, folder / NAME), *rest)
+        return _migrated(ResumePoint(files.parse_record(record, Record, folder / NAME), *rest))
     except StoreError:
         return None
+
+
+def _migrated(point: ResumePoint) -> ResumePoint:
+    """Earlier versions listed a built-in network's layers, and the earliest kept no objectives."""
+
+    def by_name(weights: Any) -> Any:
+        return named(weights) if isinstance(weights, list) else weights
+
+    engine, losses = point.engine, point.losses
+    if not point.record.spec.code:
+        weights, moments, counts = engine
+        engine = by_name(weights), list(map(by_name, moments)), counts
+    if losses.ndim == 1:
+        losses = np.column_stack([losses, np.full_like(losses, np.nan)])
+    return point._replace(engine=engine, selected=by_name(point.selected), losses=losses)

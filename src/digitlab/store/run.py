@@ -5,7 +5,6 @@ has inherited.npz, with the hashes of the images that those had trained on.
 """
 
 import contextlib
-import copy
 import functools
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +18,7 @@ from digitlab.data import overlap, split
 from digitlab.data.dataset import Dataset, Part
 from digitlab.data.overlap import NO_IMAGES, ImageHashes
 from digitlab.errors import InputError, StoreError
-from digitlab.model.weights import Linear, Origin, Parameters, arrays_of, weights_sha256
+from digitlab.model.weights import Origin, Weights, copied, weights_sha256
 from digitlab.settings.kinds import NONE
 from digitlab.settings.options import CHECKPOINT
 from digitlab.store import datasets, files
@@ -35,10 +34,6 @@ ARRAYS = ("selected.npz", "final.npz", "test.npz")
 ANSWERS, INDICES, LABELS = "answers", "indices", "labels"
 
 
-def _array_names(depth: int) -> list[str]:
-    return [f"layer{index}.{part}" for index in range(depth) for part in Linear._fields]
-
-
 def _answers_in(*probabilities: Floats) -> Indices:
     smallest = np.min_scalar_type(probabilities[0].shape[1])
     return np.array([each.argmax(axis=1) for each in probabilities], smallest)
@@ -48,12 +43,7 @@ def contents(result: Result) -> dict[str, Any]:
     record, weights, probabilities = result
     found: dict[str, Any] = {RECORD: record}
     if weights and probabilities:
-        for name in CHECKPOINTS:
-            parameters = weights[name]
-            if not isinstance(parameters, dict):
-                names = _array_names(len(parameters))
-                parameters = dict(zip(names, arrays_of(parameters), strict=True))
-            found[f"{name}.npz"] = parameters
+        found |= {f"{name}.npz": weights[name] for name in CHECKPOINTS}
         # The answers are a 40th of the bytes, and are all that opening a study needs.
         found["test.npz"] = {name: probabilities[name] for name in CHECKPOINTS}
         found["test.npz"][ANSWERS] = _answers_in(*found["test.npz"].values())
@@ -163,17 +153,11 @@ class StoredRun:
             return inherited
         return np.concatenate([inherited, overlap.trained_on(data, record.spec)])
 
-    def weights(self, checkpoint: str = "selected") -> Parameters:
-        """Return each layer's weight, as (inputs, outputs), and bias; or your own state_dict."""
+    def named_weights(self, checkpoint: str = "selected") -> Weights:
         path = self.folder / f"{self._completed(checkpoint)}.npz"
         if self.unstored and self.unstored.weights:
-            return copy.deepcopy(self.unstored.weights[path.stem])
-        weights: Parameters
-        if self.record.spec.has_own_model:
-            weights = files.read_named_arrays(path)
-        else:
-            arrays = files.read_arrays(path, *_array_names(self.record.network.depth))
-            weights = list(map(Linear, arrays[0::2], arrays[1::2]))
+            return copied(self.unstored.weights[path.stem])
+        weights = files.read_named_arrays(path)
         recorded = Checkpoints(self.record.selected_weights_sha256, self.record.weights_sha256)
         if weights_sha256(weights) != recorded[path.stem]:
             raise files.damaged(path, "these are not the weights that the run recorded")
@@ -209,6 +193,11 @@ class StoredRun:
         return self._losses[checkpoint]
 
     @property
+    def lacks_code(self) -> bool:
+        """Whether it has the user's own model, and they have not named its code."""
+        return self.record.spec.has_own_model and not self.model_code
+
+    @property
     def is_self_contained(self) -> bool:
         """Whether this version can run it without being given any code."""
         return not (self.record.unknown_settings or self.record.spec.has_own_model)
@@ -222,7 +211,7 @@ class StoredRun:
         """Whether every array can be read, and so passes its checksum."""
         try:
             for checkpoint in CHECKPOINTS if self.record.test else ():
-                self.weights(checkpoint), self.probabilities(checkpoint)
+                self.named_weights(checkpoint), self.probabilities(checkpoint)
         except StoreError:
             return False
         return True

@@ -111,9 +111,7 @@ def asked_again(study: StudyRuns, objects: UserObjects, options: Mapping[str, An
     if runs and is_code(asked.measure) and not is_named:
         problem = f"{design.measure} is your own code, which runs only when you name it"
         raise InputError(f"{problem}; give it as the measure again")
-    if without_code := [
-        run for run in runs if run.record.spec.has_own_model and not run.model_code
-    ]:
+    if without_code := [run for run in runs if run.lacks_code]:
         raise needs_code(without_code[0].record)
     if runs:
         measurer = Measurer(new, objects)

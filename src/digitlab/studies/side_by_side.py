@@ -72,8 +72,8 @@ def entries_of(study: StudyRuns, checkpoint: str, name: str = "") -> list[Compar
 
 def _parameters(runs: Sequence[StoredRun]) -> int | None:
     """Count the numbers in the user's model, from the first run that has weights."""
-    tensors = next((run.weights() for run in runs if run.record.test), None)
-    if not isinstance(tensors, dict):
+    tensors = next((run.named_weights() for run in runs if run.record.test), None)
+    if tensors is None:
         return None
     return sum(
         each.size

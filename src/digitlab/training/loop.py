@@ -8,7 +8,7 @@ import numpy as np
 from digitlab.arrays import Floats, sha256
 from digitlab.engines.protocol import PLAIN, Minibatches
 from digitlab.errors import CodeError, DigitlabError, InputError
-from digitlab.model.weights import Parameters, weights_sha256
+from digitlab.model.weights import Weights, weights_sha256
 from digitlab.training import resuming
 from digitlab.training.code import state_of
 from digitlab.training.observers import LiveRun, Observer, Progress, scores
@@ -28,7 +28,7 @@ NO_LOSSES = np.zeros((0, 2), np.float32)
 
 Event = Progress | Frame | Epoch | ResumePoint | Result
 Stopped = Callable[[], bool]
-Scored = tuple[Epoch, Parameters]
+Scored = tuple[Epoch, Weights]
 
 
 def train(request: RunRequest, stopped: Stopped = lambda: False) -> Iterator[Event]:
@@ -86,13 +86,13 @@ class _Training:
         run = self.run = LiveRun(request, record)
         self.observers, self.steps_per_call, point = observers_of(run), 1, request.resume_from
         self.streams = Streams(run.spec, run.split.train, point.focus if point else None)
-        self.losses = [point.loss_table if point else NO_LOSSES]  # since it was last scored
+        self.losses = [point.losses if point else NO_LOSSES]  # since it was last scored
         scored = record.history[-1].step if record.history else 0
         done = run.spec.step_after(run.spec.images_before(scored) + len(self.losses[0]))
         run.progress = run.progress._replace(step=done)
         self._pauses = sorted({step for each in self.observers for step in each.steps})
-        self.selected: Parameters | None = None
-        self.final: Parameters | None = None  # once testing has begun
+        self.selected: Weights | None = None
+        self.final: Weights | None = None  # once testing has begun
         self.has_begun, self._code_state = False, state_of(request.all_code)
 
     def events(self) -> Iterator[Event]:
@@ -121,7 +121,7 @@ class _Training:
         run.engine, weights = run.request.new_engine(run.pool)
         if point:
             resuming.restore(run.engine, point.engine, has_code=bool(run.request.code))
-            self.selected = point.selected_weights
+            self.selected = point.selected
             self.streams.skip_to(run.progress.step)
         record.hashes = record.hashes or Hashes(
             sha256(*run.split), weights_sha256(weights), *self.streams.hashes()

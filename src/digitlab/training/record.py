@@ -15,7 +15,7 @@ from digitlab.data.dataset import DataInfo
 from digitlab.engines.qualification import Qualification
 from digitlab.measures import MEASURES, Measure
 from digitlab.model.network import Network
-from digitlab.model.weights import Parameters
+from digitlab.model.weights import Weights
 from digitlab.settings.description import described, length
 from digitlab.settings.kinds import NONE, is_code
 from digitlab.settings.optimizers import OPTIMIZERS
@@ -273,7 +273,7 @@ class Result(NamedTuple):
     """A run that has ended. Only a completed one has weights and test probabilities."""
 
     record: Record
-    weights: Checkpoints[Parameters] | None = None
+    weights: Checkpoints[Weights] | None = None
     probabilities: Checkpoints[Floats] | None = None
 
 

@@ -19,7 +19,7 @@ from digitlab.engines.selection import SelectedBackend
 from digitlab.model.initializers import initial_weights
 from digitlab.model.loss import with_noise
 from digitlab.model.upstrokes import with_upstrokes
-from digitlab.model.weights import Parameters
+from digitlab.model.weights import Weights, layers_of
 from digitlab.settings.spec import Spec
 from digitlab.signatures import takes_channels
 from digitlab.training.code import Code
@@ -34,7 +34,7 @@ PROGRESS_FIELDS = (
 TRIAL_SCORINGS = (1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)  # as shares of its length
 
 # It takes the run's code by its setting, its record, its weights and its validation images.
-Tracker = Callable[[Mapping[str, Code], Record, Parameters, Part], float]
+Tracker = Callable[[Mapping[str, Code], Record, Weights, Part], float]
 
 
 class RunRequest(NamedTuple):
@@ -46,7 +46,7 @@ class RunRequest(NamedTuple):
     code: Mapping[str, Code] = {}  # that trains it, by the setting that names it
     tracked_code: Mapping[str, Code] = {}
     trackers: Mapping[str, Tracker] = {}  # by the name of their column
-    start: Parameters | None = None  # the weights that `start_from` names
+    start: Weights | None = None  # the weights that `start_from` names
     inherited: ImageHashes = NO_IMAGES  # the images that those were trained on
     start_is_traced: bool = False  # whether those are all
     resume_from: ResumePoint | None = None
@@ -111,24 +111,17 @@ class RunRequest(NamedTuple):
             images = with_upstrokes(squares, train, spec.upstrokes, spec.seed).reshape(images.shape)
         return Part(images, labels)
 
-    def new_engine(self, pool: Part) -> tuple[Engine, Parameters]:
+    def new_engine(self, pool: Part) -> tuple[Engine, Weights]:
         """Return an engine that holds the initial weights, and those weights."""
-        spec, weights = self.spec, self.start
+        spec, weights = self.spec, self.start or {}
         functions = {setting: code.function for setting, code in self.code.items()}
         config = EngineConfig.of(
             spec, self.data.info, pool=pool, threads=self.threads, code=functions
         )
         engine = self.selected.backend.create(config)
-        if not spec.has_own_model:
-            weights = self._completed(weights, config)
-        if weights is None:
-            return engine, engine.weights()
-        engine.set_weights(weights)
-        return engine, engine.weights() if spec.has_own_model else weights
-
-    def _completed(self, start: Parameters | None, config: EngineConfig) -> Parameters:
-        """Return the starting weights, drawing any layers that they lack."""
-        assert not isinstance(start, dict)
-        given = start or []
-        new = initial_weights(config.network, self.spec.initializer, self.spec.seed, len(given))
-        return [*given, *new]
+        if not spec.has_own_model:  # The user's code draws its own.
+            first = len(layers_of(weights))
+            weights = weights | initial_weights(config.network, spec.initializer, spec.seed, first)
+        if weights:
+            engine.set_weights(weights)
+        return engine, engine.weights()

@@ -2,11 +2,9 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-import numpy as np
-
 from digitlab.arrays import Floats
 from digitlab.engines.protocol import Engine, State
-from digitlab.model.weights import Linear, Parameters, Weights
+from digitlab.model.weights import Weights
 from digitlab.training.focus import FocusState
 from digitlab.training.record import Record
 
@@ -19,20 +17,9 @@ class ResumePoint(NamedTuple):
 
     record: Record  # with the history so far
     engine: Any  # its weights and its optimiser's state, as lists and dictionaries of arrays
-    selected: Any  # the best weights so far, if an epoch has ended
-    losses: Floats  # of the images that it has trained on since it was last scored
+    selected: Weights | None  # the best weights so far, if an epoch has ended
+    losses: Floats  # (images, 2), of those that it has trained on since it was last scored
     focus: FocusState | None = None
-
-    @property
-    def loss_table(self) -> Floats:
-        """The losses as (images, 2). Version 0.2 kept no objectives."""
-        if self.losses.ndim == 2:
-            return self.losses
-        return np.column_stack([self.losses, np.full_like(self.losses, np.nan)])
-
-    @property
-    def selected_weights(self) -> Parameters | None:
-        return _as_layers(self.selected) if isinstance(self.selected, list) else self.selected
 
 
 def state_of(engine: Engine, *, has_code: bool) -> Any:
@@ -42,10 +29,5 @@ def state_of(engine: Engine, *, has_code: bool) -> Any:
 def restore(engine: Engine, state: Any, *, has_code: bool) -> None:
     if has_code:
         cast("TorchEngine", engine).set_state_with_code(state)
-        return
-    weights, moments, counts = state
-    engine.set_state(State(_as_layers(weights), list(map(_as_layers, moments)), np.array(counts)))
-
-
-def _as_layers(pairs: list[Any]) -> Weights:
-    return [Linear(*pair) for pair in pairs]
+    else:
+        engine.set_state(State(*state))

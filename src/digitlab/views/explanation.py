@@ -89,7 +89,7 @@ class Explanation:
             label = self.data.class_names.index(self.tile.label)
         step = inside.training_step(self.model, self.image, label, self.removed)
         units = np.argsort(-np.abs(step.deltas[0]), kind="stable")[:CHANGED_UNITS].tolist()
-        first, change = self.model.weights[0].weight, step.changes[0]
+        first, change = self.model.layers[0].weight, step.changes[0]
         return StepView(
             step,
             flow.backwards(self.model, self.trace, step, self.removed),
@@ -150,7 +150,7 @@ class Explanation:
         return INITIALIZERS[spec.initializer].about
 
     def features(self) -> list[tuple[int, str]]:
-        weight = self.model.weights[0].weight
+        weight = self.model.layers[0].weight
         units = inside.strongest_units(self.model, FEATURES).tolist()
         # Without a hidden layer each unit is a class's template, so show them in class order.
         units = units if self.network.widths else sorted(units)
@@ -160,7 +160,7 @@ class Explanation:
         widths = self.network.widths
         if layer >= len(widths) or unit >= widths[layer]:
             return None
-        (weight, bias), run = self.model.weights[layer], self.model.run
+        (weight, bias), run = self.model.layers[layer], self.model.run
         outputs: Floats = np.zeros(0)
         if run.has_data:
             tested = run.test_part().images

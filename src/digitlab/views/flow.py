@@ -68,7 +68,7 @@ def _units(column: LayerColumn) -> Indices:
 
 
 def forwards(model: Model, trace: Trace, removed: tuple[int, ...]) -> Flow:
-    values, weights = [*trace.hidden, trace.probabilities], [each.weight for each in model.weights]
+    values, weights = [*trace.hidden, trace.probabilities], [each.weight for each in model.layers]
     return _lay_out(model, trace.pixels, [_nodes(each, False) for each in values], weights, removed)
 
 

@@ -6,7 +6,7 @@ import os
 from digitlab import machine
 from digitlab.engines import gpus
 from digitlab.engines.features import FEATURES, OWN_CODE
-from digitlab.engines.protocol import Backend
+from digitlab.engines.protocol import Backend, EngineConfig
 from digitlab.errors import EngineError, needs_extra
 
 with needs_extra("gpu", "the backend torch"):
@@ -14,6 +14,7 @@ with needs_extra("gpu", "the backend torch"):
 
 from digitlab.engines.pytorch.device import MAX_ENGINES, Devices, has_tf32
 from digitlab.engines.pytorch.engine import TorchEngine
+from digitlab.engines.pytorch.own_model import OwnModelEngine
 
 RUNS_PER_GPU = 3  # a step is many small kernels, so one run leaves a large GPU mostly idle
 
@@ -28,6 +29,10 @@ def backend(*, takes_mps: bool = True) -> Backend:
         passed_over = "Apple's GPU is taken only if the backend torch is named"
         return _backend("mps") if takes_mps else _backend("cpu", passed_over)
     return _backend("cpu", gpus.why_no_cuda())
+
+
+def _new_engine(devices: Devices, config: EngineConfig) -> TorchEngine:
+    return (OwnModelEngine if "model" in config.code else TorchEngine)(devices, config)
 
 
 def _present_devices() -> list[str]:
@@ -61,7 +66,7 @@ def _backend(name: str, why_on_the_cpu: str | None = None) -> Backend:
     return Backend(
         name="torch",
         instruction_set=f"{hardware}, torch {torch.__version__} autograd",
-        create=functools.partial(TorchEngine, Devices(names)),
+        create=functools.partial(_new_engine, Devices(names)),
         features=frozenset({*FEATURES, OWN_CODE}),
         usual_jobs=None if name == "cpu" else jobs,
         takes_turns=name == "cpu",

@@ -1,4 +1,4 @@
-"""Trains an nn.Module by autograd: the built-in one, or the user's own."""
+"""Trains the built-in network's nn.Module by autograd, with any optimiser and loss."""
 
 import contextlib
 import functools
@@ -10,9 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.modules.batchnorm import _BatchNorm
 
-from digitlab.arrays import Floats, Images, Indices
+from digitlab.arrays import Floats, Images
 from digitlab.engines import checks
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
 from digitlab.engines.pytorch import modules, optimization, saving
@@ -20,14 +19,12 @@ from digitlab.engines.pytorch.device import Devices
 from digitlab.engines.pytorch.inputs import DeviceBatch, Inputs
 from digitlab.engines.pytorch.replay import Replayer
 from digitlab.errors import CodeError, DigitlabError
-from digitlab.model.loss import steepest_direction
-from digitlab.model.module import Deskew, FullyConnected
-from digitlab.model.weights import Linear, Parameters, Weights, as_weights
+from digitlab.model.module import FullyConnected
+from digitlab.model.weights import Linear, Weights, as_state_dict, from_state_dict
 
 # How many values are prepared at once. On a CPU, they should fit its cache.
 STAGED_VALUES = {"cpu": 1 << 20, "gpu": 1 << 24}
 MAX_STAGED_STEPS = 128
-SCORING_BATCH_SIZE = 256  # The user's model may have large activations.
 
 
 class TorchEngine:
@@ -39,25 +36,22 @@ class TorchEngine:
         self._loss = optimization.loss_of(config)
         self._own_losses: list[Tensor] = []  # of the steps under way
         self._counts = np.zeros(self.network.depth, np.int64)
-        self._has_own_model = "model" in config.code
         self.adapter = modules.adapter_for(config.code.get("model"), self.network)
         values = STAGED_VALUES["cpu" if self.device.name == "cpu" else "gpu"]
         steps = values // (config.batch_size * sum(self.network.sizes))
         self._staged_steps = int(np.clip(steps, 1, MAX_STAGED_STEPS))
         with self._running():
-            if self._has_own_model:
-                self.module = modules.from_code(
-                    config.code["model"], self.network, self.device.torch
-                )
-            else:
-                # Its inputs come deskewed already, also where the user's loss calls it.
-                upright = replace(self.network, deskew=False)
-                module = modules.built_in(upright, config.dropout, config.drop_rates)
-                self.module = module.to(self.device.torch)
+            self.module = self._new_module()
             self._replayer = None
             if self.device.has_graphs:
                 self._replayer = Replayer(config, self.device, self._staged_steps)
         self._parameters = list(self.module.parameters())
+
+    def _new_module(self) -> nn.Module:
+        # Its inputs come deskewed already, also where the user's loss calls it.
+        upright = replace(self.network, deskew=False)
+        module = modules.built_in(upright, self.config.dropout, self.config.drop_rates)
+        return module.to(self.device.torch)
 
     @contextlib.contextmanager
     def _running(self, *, exact: bool = False) -> Iterator[None]:
@@ -96,49 +90,34 @@ class TorchEngine:
         # Scoring is exact, so that exported models repeat the scores.
         with self._running(exact=True), torch.no_grad():
             self._set_eval_mode()
-            inputs = self._inputs.for_scoring(images)
-            pieces = torch.split(inputs, SCORING_BATCH_SIZE) if self._has_own_model else [inputs]
-            logits = torch.cat([self._forward(piece, gains.tolist(), ()) for piece in pieces])
+            logits = self._score(self._inputs.for_scoring(images), gains.tolist())
         return self._download(logits)
 
-    def input_gradients(self, images: Floats, labels: Indices, temperature: float) -> Floats:
-        """Return a positive multiple of each image's gradient, for the user's model."""
-        found: list[Tensor] = []
-        with self._running(exact=True), torch.enable_grad():
-            self._set_eval_mode()
-            for first in range(0, len(images), SCORING_BATCH_SIZE):
-                some = slice(first, first + SCORING_BATCH_SIZE)
-                inputs = self._inputs.array(images[some]).requires_grad_()
-                shaped = inputs.view(-1, *self.network.input_shape)
-                logits = self._forward(Deskew()(shaped) if self.network.deskew else shaped, (), ())
-                answers = logits.detach().float().cpu().numpy() / temperature
-                direction = steepest_direction(answers, labels[some])
-                found += torch.autograd.grad(logits, inputs, self._inputs.array(direction))
-        return self._download(torch.cat(found))
+    def _score(self, inputs: Tensor, gains: Sequence[float]) -> Tensor:
+        return self._forward(inputs, gains, ())
 
-    def layers_with_weights(self) -> list[tuple[nn.Module, int]]:
+    def weights(self) -> Weights:
+        return from_state_dict(self._state_dict())
+
+    def _state_dict(self) -> Weights:
         with self._running():
             self._set_eval_mode()
-            images = torch.zeros(2, *self.network.input_shape, device=self.device.torch)
-            return modules.layers_with_weights(self.module, self.adapter(images))
-
-    def weights(self) -> Parameters:
-        with self._running():
-            self._set_eval_mode()
-            tensors = modules.tensors_of(self.module.state_dict())
-        return tensors if self._has_own_model else as_weights(tensors)
+            return modules.tensors_of(self.module.state_dict())
 
     def _set_eval_mode(self) -> None:
         self.module.eval()
         if "_optimizers" in vars(self):
             self._optimizers.set_mode(training=False)
 
-    def set_weights(self, weights: Parameters) -> None:
-        if not self.config.code and isinstance(weights, list):
+    def set_weights(self, weights: Weights) -> None:
+        if self.config.code:
+            self._load(as_state_dict(weights))
+        else:  # A CUDA graph holds the optimiser's tensors, so they are reset in place.
             self.set_state(State.initial(weights, self.config))
-            return
+
+    def _load(self, state_dict: Weights) -> None:
         with self._running():
-            modules.load_into(self.module, weights)
+            modules.load_into(self.module, state_dict)
         self.__dict__.pop("_optimizers", None)
 
     def state(self) -> State:
@@ -155,8 +134,7 @@ class TorchEngine:
                 *map(self._state_of, self.config.moments),
             ]
             for tensors, weights in zip(targets, [state.weights, *state.moments], strict=True):
-                arrays = [array.T for layer in weights for array in layer]
-                for tensor, array in zip(tensors, arrays, strict=True):
+                for tensor, array in zip(tensors, as_state_dict(weights).values(), strict=True):
                     tensor.detach().copy_(self._inputs.array(array))
             counts = np.repeat(state.counts, len(Linear._fields)).tolist()
             for step, count in zip(self._state_of("step"), counts, strict=True):
@@ -195,7 +173,7 @@ class TorchEngine:
 
     def _as_weights(self, tensors: Sequence[Tensor]) -> Weights:
         arrays = (tensor.detach().to("cpu", copy=True).numpy() for tensor in tensors)
-        return as_weights({str(index): array for index, array in enumerate(arrays)})
+        return from_state_dict({str(index): array for index, array in enumerate(arrays)})
 
     def _download(self, tensor: Tensor) -> Floats:
         """Copy a tensor to NumPy in a block of its own, so other runs can queue work first."""
@@ -244,8 +222,6 @@ class TorchEngine:
             torch.autograd.backward(loss)
             return loss
 
-        if self._has_own_model and len(batch.labels) == 1:
-            _use_running_statistics(self.module)
         self._optimizers.step(gradients)
         if self._replayer:  # A graph must keep nothing that it allocates.
             self._clear_gradients()
@@ -257,15 +233,5 @@ class TorchEngine:
             parameter.grad = None
 
     def _forward(self, images: Tensor, gains: Sequence[float], masks: Sequence[Tensor]) -> Tensor:
-        if self._has_own_model:
-            logits: Tensor = self.module(self.adapter(images))
-            return logits
         assert isinstance(self.module, FullyConnected)
         return self.module.run_layers(images.flatten(1), gains, masks)
-
-
-def _use_running_statistics(module: nn.Module) -> None:
-    """Switch BatchNorm to its running statistics, since a batch of one has none of its own."""
-    for part in module.modules():
-        if isinstance(part, _BatchNorm):
-            part.eval()

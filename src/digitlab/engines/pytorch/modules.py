@@ -17,7 +17,7 @@ from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.module import Deskew, FullyConnected, from_values
 from digitlab.model.network import Network
 from digitlab.model.transforms import white_of
-from digitlab.model.weights import Parameters, Tensors, as_tensors
+from digitlab.model.weights import Weights
 from digitlab.pictures.finding.ink import LUMA
 from digitlab.signatures import parameters_of, takes_channels
 
@@ -84,7 +84,7 @@ def _called(make_model: Callable[..., Any], network: Network, colour: dict[str, 
     return make_model(*arguments, **colour)
 
 
-def tensors_of(state_dict: Mapping[str, Any]) -> Tensors:
+def tensors_of(state_dict: Mapping[str, Any]) -> Weights:
     """Copy a state_dict to arrays, with whatever `get_extra_state` put in it."""
     tensors = {}
     for name, value in state_dict.items():
@@ -100,10 +100,10 @@ def tensors_of(state_dict: Mapping[str, Any]) -> Tensors:
     return tensors
 
 
-def load_into(module: nn.Module, parameters: Parameters) -> None:
+def load_into(module: nn.Module, state_dict: Weights) -> None:
     """Load stored weights. Where they have no extra state, the module keeps its own."""
     state = {n: t for n, t in module.state_dict().items() if not isinstance(t, Tensor)}
-    for name, array in as_tensors(parameters).items():
+    for name, array in state_dict.items():
         is_packed = name.endswith(PACKED)
         state[name.removesuffix(PACKED)] = unpacked(array) if is_packed else torch.tensor(array)
     try:
@@ -134,13 +134,8 @@ def _as_inputs(data: DataInfo, _: nn.Module, given: tuple[Tensor, ...]) -> Tenso
     return inputs.view(-1, data.channels, data.height, data.width)
 
 
-def matrix_names(module: nn.Module) -> list[str]:
-    """Name the parameters that are matrices or filters, and not biases or scales."""
-    return [name for name, each in module.named_parameters(remove_duplicate=False) if each.ndim > 1]
-
-
 def layers_with_weights(module: nn.Module, images: Tensor) -> list[tuple[nn.Module, int]]:
-    """Return the layers that have such weights as they run, each with its count of inputs."""
+    """Return the layers with matrices or filters as they run, each with its count of inputs."""
     layers: dict[nn.Module, int] = {}
 
     def note(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:

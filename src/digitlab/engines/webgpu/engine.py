@@ -13,7 +13,7 @@ from digitlab.engines.fused import CORRECTION, GAIN, RATE, FusedOptimizerEngine
 from digitlab.engines.protocol import EngineConfig, Minibatches
 from digitlab.model import transforms
 from digitlab.model.draws import threshold
-from digitlab.model.weights import Linear, Weights
+from digitlab.model.weights import Linear
 
 SHADERS = ("load_images", "forward", "cross_entropy", "backward", "update")
 TILE, STEP_WORDS = 32, 64  # a uniform's offset must be a multiple of 256 bytes
@@ -88,16 +88,13 @@ class WebGpuEngine(FusedOptimizerEngine):
         ]
         return np.concatenate(pieces).reshape(len(images), -1)
 
-    def _write(self, slot: int, weights: Weights) -> None:
-        for index, layer in enumerate(weights):
-            self._memory.write(index, slot, np.vstack(layer, dtype=np.float32).tobytes())
+    def _write(self, index: int, slot: int, layer: Linear) -> None:
+        self._memory.write(index, slot, np.vstack(layer, dtype=np.float32).tobytes())
 
-    def _read(self, slot: int) -> Weights:
-        found = []
-        for index, (_, outputs) in enumerate(self.network.shapes):
-            rows = np.frombuffer(self._memory.read(index, slot), np.float32).reshape(-1, outputs)
-            found.append(Linear(rows[:-1], rows[-1]))
-        return found
+    def _read(self, index: int, slot: int) -> Linear:
+        values = np.frombuffer(self._memory.read(index, slot), np.float32)
+        rows = values.reshape(-1, self.network.sizes[index + 1])
+        return Linear(rows[:-1], rows[-1])
 
     def _lay_out(self) -> tuple[list[bytes], bytes, int]:
         """Lay out the GPU's working buffer.

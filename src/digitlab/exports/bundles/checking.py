@@ -15,7 +15,6 @@ from digitlab.data.classes import MAX_CLASSES
 from digitlab.data.dataset import Coding, DataInfo, Part, identity
 from digitlab.errors import DamagedError, DigitlabError, StoreError
 from digitlab.measures import Calibration
-from digitlab.model.weights import arrays_of
 from digitlab.settings.description import as_text
 from digitlab.settings.kinds import MAX_IMAGE_PIXELS
 from digitlab.settings.options import MAX_RUNS, NAME
@@ -195,13 +194,11 @@ def _check_run(run: StoredRun) -> None:
             fit and numbers.shape == labels.shape == (spec.test_images,), "its labels do not fit"
         )
     for checkpoint in CHECKPOINTS:
-        weights, chances = run.weights(checkpoint), run.probabilities(checkpoint)
-        if isinstance(weights, list):
-            shapes = [(shape, shape[1:]) for shape in record.network.shapes]
-            _require([(w.shape, b.shape) for w, b in weights] == shapes, "its weights do not fit")
-            _require(
-                all(a.dtype == np.float32 for a in arrays_of(weights)), "its weights do not fit"
-            )
+        weights, chances = run.named_weights(checkpoint), run.probabilities(checkpoint)
+        if run.is_self_contained:
+            shapes = [(name, a.shape) for name, a in weights.items() if a.dtype == np.float32]
+            is_whole = shapes == [*record.network.weight_shapes.items()]
+            _require(is_whole and len(shapes) == len(weights), "its weights do not fit")
         is_shaped = chances.shape == (spec.test_images, len(data.class_names))
         _require(is_shaped and _are_probabilities(chances), "its answers do not fit")
         answers = run.answers(checkpoint)

@@ -77,7 +77,7 @@ def _files_of(run: StoredRun) -> dict[str, Any]:
     """Read a run's files for packing, which checks their checksums and updates their format."""
     if not run.record.test:
         return contents(Result(_marked_as_stopped(run.record)))
-    weights = Checkpoints(*map(run.weights, CHECKPOINTS))
+    weights = Checkpoints(*map(run.named_weights, CHECKPOINTS))
     found = contents(Result(run.record, weights, Checkpoints(*map(run.probabilities, CHECKPOINTS))))
     if not run.record.data.bundled:
         found["test.npz"] |= {INDICES: run.test_indices(), LABELS: run.test_labels()}

@@ -9,7 +9,7 @@ import numpy as np
 from digitlab.arrays import Floats
 from digitlab.data.split import split
 from digitlab.engines.protocol import Engine
-from digitlab.model.weights import Parameters
+from digitlab.model.weights import Weights
 from digitlab.training.record import Record
 from digitlab.training.request import RunRequest
 
@@ -50,13 +50,13 @@ class Observer:
     def __init__(self, run: LiveRun) -> None:
         self.run = run
 
-    def at_start(self, weights: Parameters) -> None:
+    def at_start(self, weights: Weights) -> None:
         """See the initial weights, even if the run is resumed."""
 
     def after_step(self) -> Iterator["Frame"]:
         yield from ()
 
-    def after_epoch(self, weights: Parameters) -> Observing:
+    def after_epoch(self, weights: Weights) -> Observing:
         """See the weights at each of the spec's `scored_steps`."""
         yield from ()
         return {}

@@ -1,7 +1,7 @@
 """Snapshots of a network as it learns, for the lab's film and the report."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class FrameRecorder:
             for each, part in zip(logits, self._watched, strict=True)
         )
         first_weights, layers = (
-            weights[0].weight.T[:SHOWN_UNITS].copy(),
+            weights["layer0.weight"].T[:SHOWN_UNITS].copy(),
             self._probe.measure(weights, step),
         )
         return Frame(step, first_weights, self._watched[0], logits[0], validation, training, layers)
@@ -76,7 +76,7 @@ class Filming(Observer):
 
     def after_step(self) -> Iterator[Frame]:
         engine, gains = self.run.engine, self.run.network.gains_without()
-        weights = cast(Weights, engine.weights())
+        weights = engine.weights()
         yield self._recorder.frame(
             self.run.progress.step, lambda images: engine.logits(images, gains), weights
         )

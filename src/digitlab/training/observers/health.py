@@ -1,7 +1,6 @@
 """Measures how each layer is doing: the size of its weights and gradients, and its dead units."""
 
 from time import perf_counter
-from typing import cast
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from digitlab.engines.protocol import EngineConfig, Minibatches
 from digitlab.engines.selection import inspectable_engine
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.network import Network
-from digitlab.model.weights import Parameters, Weights, all_finite
+from digitlab.model.weights import Weights, all_finite, layers_of
 from digitlab.training.observers import Observer, Observing
 from digitlab.training.record import LayerHealth
 
@@ -22,7 +21,7 @@ ALL_BUT = 0.99  # of them, on which a unit must be flat to count as dead
 class FiniteWeights(Observer):
     """Ends a run whose weights have overflowed. A user's module may hold infinities on purpose."""
 
-    def after_epoch(self, weights: Parameters) -> Observing:
+    def after_epoch(self, weights: Weights) -> Observing:
         if not all_finite(weights):
             raise FloatingPointError("a weight")
         return super().after_epoch(weights)
@@ -31,21 +30,21 @@ class FiniteWeights(Observer):
 class Health(Observer):
     """Probes the layers before training, after epochs 1, 2, 4, 8 and so on, and at the end."""
 
-    def at_start(self, weights: Parameters) -> None:
+    def at_start(self, weights: Weights) -> None:
         run = self.run
         self._probe = Probe(run.network, run.pool.take(run.split.train[:PROBED_IMAGES]))
         if not run.record.layers:
             self._record(weights, 0)
 
-    def after_epoch(self, weights: Parameters) -> Observing:
+    def after_epoch(self, weights: Weights) -> Observing:
         step, steps, _ = self.run.progress
         if step == steps or (len(self.run.record.history) + 1).bit_count() == 1:
             self._record(weights, step)
         return super().after_epoch(weights)
 
-    def _record(self, weights: Parameters, step: int) -> None:
+    def _record(self, weights: Weights, step: int) -> None:
         record, started = self.run.record, perf_counter()
-        record.layers = record.layers + self._probe.measure(cast(Weights, weights), step)
+        record.layers = record.layers + self._probe.measure(weights, step)
         record.evaluation_seconds += perf_counter() - started
 
 
@@ -73,7 +72,7 @@ class Probe:
         return [
             LayerHealth(step, layer, _size(own.weight), _size(gradient.weight), count)
             for layer, (own, gradient, count) in enumerate(
-                zip(weights, gradients, [*dead, 0], strict=True)
+                zip(layers_of(weights), layers_of(gradients), [*dead, 0], strict=True)
             )
         ]
 

@@ -11,7 +11,7 @@ from digitlab.data.dataset import Part
 from digitlab.data.split import Split
 from digitlab.measures import RECORDED
 from digitlab.model.loss import best_temperature
-from digitlab.model.weights import Parameters, weights_sha256, with_temperature
+from digitlab.model.weights import Weights, weights_sha256, with_temperature
 from digitlab.training import scoring
 from digitlab.training.observers import LiveRun, Observer, Observing, Progress
 from digitlab.training.record import Checkpoints, Measured, Result, Score
@@ -49,12 +49,12 @@ class _Gathered(NamedTuple):
 class Validation(Observer):
     """Takes every recorded measure on the validation images, and on some training images."""
 
-    def at_start(self, weights: Parameters) -> None:
+    def at_start(self, weights: Weights) -> None:
         run = self.run
         watched = watched_indices(run.split, is_trial=run.request.is_trial)
         self._parts = {name: _Gathered.of(run, run.pool, each) for name, each in watched.items()}
 
-    def after_epoch(self, weights: Parameters) -> Observing:
+    def after_epoch(self, weights: Weights) -> Observing:
         columns = dict[str, float]()
         for name, part in self._parts.items():
             score = (yield from _score(self.run, part))[0] if len(part.labels) else UNMEASURED
@@ -63,14 +63,14 @@ class Validation(Observer):
 
 
 class _Tested(NamedTuple):
-    weights: Parameters
+    weights: Weights
     temperature: float
     score: Score
     probabilities: Floats
 
 
 def test(
-    run: LiveRun, selected: Parameters | None, final: Parameters
+    run: LiveRun, selected: Weights | None, final: Weights
 ) -> Generator[Progress, None, Result]:
     """Test both checkpoints, and complete the record. The engine holds the final weights."""
     images = _Gathered.of(run, run.request.data.test, run.split.test)
@@ -92,16 +92,17 @@ def test(
 
 
 def _test_loaded(
-    run: LiveRun, weights: Parameters, images: _Gathered
+    run: LiveRun, weights: Weights, images: _Gathered
 ) -> Generator[Progress, None, _Tested]:
     """Test the weights that the engine holds. Nothing else in training reads a test image."""
     temperature = unfolded = 1.0
     if run.spec.calibrate:
         validation = _Gathered.of(run, run.pool, run.split.validation)
         temperature = best_temperature((yield from _logits(run, validation)), validation.labels)
-        calibrated, unfolded = with_temperature(weights, temperature)
-        if calibrated is not weights:
-            run.engine.set_weights(weights := calibrated)
+        if run.spec.has_own_model:
+            unfolded = temperature
+        else:
+            run.engine.set_weights(weights := with_temperature(weights, temperature))
     score, probabilities = yield from _score(run, images, unfolded)
     return _Tested(weights, temperature, score, probabilities)
 

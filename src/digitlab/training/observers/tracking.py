@@ -3,14 +3,14 @@
 from time import perf_counter
 
 from digitlab.errors import DigitlabError
-from digitlab.model.weights import Parameters
+from digitlab.model.weights import Weights
 from digitlab.training.observers import Observer, Observing
 
 
 class Tracking(Observer):
     """Takes each tracked measure on the validation images. One that fails leaves a gap."""
 
-    def after_epoch(self, weights: Parameters) -> Observing:
+    def after_epoch(self, weights: Weights) -> Observing:
         run, record, columns, started = self.run, self.run.record, {}, perf_counter()
         for name, tracker in run.request.trackers.items():
             images = run.pool.take(run.split.validation)
