@@ -9,16 +9,20 @@ from process import measure
 from timing import announce
 
 MODULE = """
-from torch import nn
+from torch import nn, optim
 
 def small(height, width, classes):
     hidden = nn.Linear(height * width, 128), nn.LayerNorm(128), nn.ReLU()
     return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(128, classes))
+
+def rmsprop(model, lr):
+    return optim.RMSprop(model.parameters(), lr)
 """
 COMMANDS = {
     "tuning": "study --train-images=4000 --vary=optimizer=sgd,adam",
     "small-runs": "study --preset=small --plan=subsets --train-images=4000",
     "module": "study --model={folder}/mine.py:small --train-images=4000 --seeds=12",
+    "optimiser": "study --train-images=4000 --vary=optimizer=adam,{folder}/mine.py:rmsprop",
     "train": "train",
 }
 

@@ -12,6 +12,7 @@ import pytest
 from conftest import QUICK_FLAGS, hashes, quick_study
 from datafiles import digits
 from distributed import Client
+from test_processes import assert_each_seed_is_as_alone, keeping_state  # noqa: F401
 
 from digitlab.running.executors import cluster
 from digitlab.running.trainer import Update
@@ -168,3 +169,8 @@ def test_a_cluster_that_vanishes_fails_the_remaining_runs(dask, cause, monkeypat
     study = quick_study(plan="subsets", epochs=30, scheduler=address, on_event=vanish)
     assert study.status == "failed"
     assert study.runs[-1].message == f"Failed on the cluster: {cause}."
+
+
+def test_each_run_on_a_worker_starts_from_the_code_as_it_was(dask, keeping_state):  # noqa: F811
+    options = {"scheduler": dask.address, "seeds": 4}
+    assert_each_seed_is_as_alone(keeping_state, "all_at_once", is_named=True, **options)

@@ -3,11 +3,13 @@
 import contextlib
 import functools
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from browsing import need
@@ -22,9 +24,12 @@ from digitlab.engines.features import FEATURES
 from digitlab.engines.protocol import Backend, EngineConfig
 from digitlab.engines.pytorch.device import MAX_STREAMS, Device, Devices
 from digitlab.engines.pytorch.engine import TorchEngine
+from digitlab.engines.pytorch.optimization import loss_of
 from digitlab.engines.pytorch.precision import cuda_arithmetic
 from digitlab.errors import EngineError
+from digitlab.running.trainer import Update
 from digitlab.settings.presets import PRESETS
+from digitlab.training.observers import Progress
 
 
 class Tape(TorchDispatchMode):
@@ -227,3 +232,28 @@ def test_cuda_gets_one_precision_that_every_getter_agrees_on(tf32, users_choice)
             assert torch.get_float32_matmul_precision() == ("high" if tf32 else "highest")
         assert flags() == before
     assert (cuda.matmul.allow_tf32, cudnn.allow_tf32) == (False, True)
+
+
+def test_a_webgpu_run_whose_process_aborts_fails_alone():
+    need_webgpu()
+
+    def abort_the_first(event):
+        if isinstance(event, Update) and isinstance(event.event, Progress) and not aborted:
+            aborted.append(min(set(psutil.Process().children()) - others, key=lambda p: p.pid))
+            aborted[0].send_signal(signal.SIGABRT)
+
+    aborted, others = [], set(psutil.Process().children())
+    study = quick_study(backend="webgpu", seeds=2, jobs=1, on_event=abort_the_first)
+    assert [run.status for run in study.runs] == ["failed", "completed"]
+
+
+def test_a_module_that_the_loss_calls_follows_the_model_to_its_device():
+    teacher = torch.nn.Linear(4, 3)
+
+    def distil(logits, labels, images):
+        return (logits - teacher(images)).square().mean()
+
+    loss = loss_of(EngineConfig(NARROW, code={"loss": distil}))
+    logits, images = (torch.zeros(2, width, device="meta") for width in (3, 4))
+    assert loss(logits, None, images, None).is_meta
+    assert teacher.weight.is_meta

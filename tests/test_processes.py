@@ -143,10 +143,10 @@ def assert_each_seed_is_as_alone(file, name, is_named, **options):
         import_module("kept_helper").steps = 2  # as a script may set it
         return f"{file}:{name}" if is_named else getattr(import_module("kept"), name)
 
-    study = quick_study(loss=loss(), seeds=2, batch_size=60, **options)
+    study = quick_study(**{"seeds": 2} | options, loss=loss(), batch_size=60)
     assert sys.modules["kept_helper"].steps == 2
-    alone = quick(loss=loss(), seed=1, threads=1, batch_size=60)
-    assert hashes(study)[1] == alone.weights_sha256
+    alone = quick(loss=loss(), seed=len(study.runs) - 1, threads=1, batch_size=60)
+    assert hashes(study)[-1] == alone.weights_sha256
     assert alone.history[0].objective != alone.history[0].batch_loss
 
 
