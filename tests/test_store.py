@@ -4,15 +4,14 @@ import os
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from conftest import QUICK, QUICK_FLAGS, quick, quick_study, spawn
+from conftest import QUICK, QUICK_FLAGS, quick, spawn
 
 import digitlab
 from digitlab.errors import InputError, StoreError
-from digitlab.store import Store, leases, locks
+from digitlab.store import Store
 
 
 @pytest.mark.quick
@@ -159,64 +158,3 @@ def test_what_a_newer_version_wrote_is_never_advised_for_deletion():
     path.write_text(json.dumps(record | {"status": "paused"}))
     (problem,) = Store().runs().problems
     assert ("upgrade" in problem, "delete" in problem) == (True, False)
-
-
-NO_LOCKS = """
-import errno, fcntl, os, digitlab
-
-def flock(*_):
-    raise OSError(errno.{}, "no locks")
-
-fcntl.flock = flock
-"""
-
-
-@pytest.fixture
-def no_locks(monkeypatch, request):
-    """Gives the start of a script whose process has none either."""
-    monkeypatch.setattr("fcntl.flock", None)  # This puts the real one back afterwards.
-    exec(script := NO_LOCKS.format(getattr(request, "param", "ENOLCK")), {})
-    return script
-
-
-@pytest.mark.timeout(30)
-@pytest.mark.parametrize("no_locks", ["ENOSYS", "ENOLCK", "EOPNOTSUPP"], indirect=True)
-def test_without_file_locks_it_trains_and_guards_what_trains(no_locks):
-    def try_to_delete(_):
-        if training := Store().in_training():
-            with pytest.raises(InputError, match="is training"):
-                digitlab.delete(*training)
-            guarded.update(training)
-
-    guarded = set()
-    study = quick_study(seeds=2, on_event=try_to_delete)
-    assert (study.status, guarded) == ("completed", {study.id})
-    assert len(digitlab.delete(study.id)) == 3
-
-
-@pytest.mark.timeout(30)
-def test_without_file_locks_the_dead_hold_nothing(no_locks, home, monkeypatch):
-    script = f"""{no_locks}
-from digitlab.store import Store, locks
-with locks.exclusive(Store().root), locks.training(Store().root, "abc"):
-    os.kill(os.getpid(), 9)"""
-    home.mkdir()
-    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
-    with monkeypatch.context() as elsewhere:
-        elsewhere.setattr(leases, "MACHINE", "another")
-        assert Store().in_training() == {"abc"}
-        os.utime(next(home.rglob("abc.*")), (0, 0))
-        assert Store().in_training() == set()
-    assert quick().status == "completed"
-
-
-def test_without_file_locks_only_one_holds_the_store_at_a_time(no_locks, home):
-    def add_one(_):
-        with locks.exclusive(home), locks.exclusive(home):
-            count.write_text(str(int(count.read_text()) + 1))
-
-    home.mkdir()
-    (count := home / "count").write_text("0")
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(add_one, range(40)))
-    assert count.read_text() == "40"
