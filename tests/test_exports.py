@@ -81,6 +81,8 @@ def test_one_latex_table_stands_alone_with_a_label_and_no_timings(command):
         [run.history[run.selected_epoch - 1].validation_accuracy for run in study.runs[:3]]
     )
     assert f"drop none & {100 * validation:.2f} &" in table
+    whole = command("export", study.id, "--format=latex").out
+    assert whole.count(r"\begin{tabular}") == whole.count(r"\caption")  # None is divided.
     again = quick_study(plan="baseline", fresh=True)
     assert command("export", again.id, "--format=latex", "--table=results").out == table
     assert "this study has: results" in command("export", "--format=latex", "--table=tuning").err

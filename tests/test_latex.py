@@ -1,4 +1,4 @@
-"""The LaTeX exports, compiled in documents that load only booktabs."""
+"""The LaTeX exports, compiled in documents that load only what their first line names."""
 
 import re
 import shutil
@@ -24,7 +24,7 @@ def compiled(folder, source, options=""):
     need(shutil.which("pdflatex") and shutil.which("pdftotext"), "pdflatex or pdftotext")
     (folder / "tables.tex").write_text(source, "utf-8")
     (folder / "paper.tex").write_text(
-        rf"\documentclass[{options}]{{article}}\usepackage{{booktabs}}"
+        rf"\documentclass[{options}]{{article}}{source.splitlines()[0].removeprefix('% Needs')}"
         r"\begin{document}\input{tables}\end{document}"
     )
     command = ["pdflatex", "-interaction=batchmode", "-halt-on-error", "paper"]
@@ -71,6 +71,17 @@ def test_any_number_of_rows_and_notes_is_kept(tmp_path):
     text = compiled(tmp_path, latex([Table("Many", ("a", "b"), rows, "<<")], notes))
     assert re.findall(r"row\d+", text) == [name for name, _ in rows]
     assert (text.count("long"), len(set(re.findall(r"Run\d+", text)))) == (400, 300)
+
+
+def test_a_long_and_wide_table_has_one_number_and_gives_two_columns_back(tmp_path):
+    headers = ["Name", *["an unhandhunnhund"] * 19, "a " + "n" * 16]
+    rows = [[f"row{n}", *["+0.0"] * 20] for n in range(60)]
+    tables = [Table("Long", headers, rows, "<" + ">" * 20), Table("Short", ["a"], [["b"]], "<")]
+    after = r"\ifdim\columnwidth<\textwidth Two columns\fi"
+    text = compiled(tmp_path, latex(tables, [], "tab:long") + after, "twocolumn")
+    captions = set(re.findall(r"Table (\d+): (\w+)", text))
+    assert captions == {("1", "Long"), ("1", "continued"), ("2", "Short")}
+    assert (text.count("+0.0"), "Two columns" in text) == (60 * 20, True)
 
 
 @pytest.mark.parametrize("options", ["", "twocolumn"])

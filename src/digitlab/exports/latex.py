@@ -1,161 +1,147 @@
-"""Tables as LaTeX that fits the page, and needs only booktabs."""
+"""Tables as LaTeX: a float that shrinks to the line, or a longtable if it needs more pages."""
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import count
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
-from digitlab.exports.latex_text import (
-    CHARACTER_MACRO,
-    LONGEST_WORD,
-    as_latex,
-    line_width,
-    lines_of,
-    pieces_of,
-)
+from digitlab.exports.latex_text import CHARACTER_MACRO, as_latex, length, packed, pieces_of
 from digitlab.views.tables import Table
 
-# A file that is \input cannot load longtable or graphicx, so tables are wrapped and divided here.
-# Widths are in ems, and heights in lines.
-_PAGE_WIDTH, _COLUMN_WIDTH, _PAGE_HEIGHT = 40.0, 33.0, 36
-_GAP, _TALLEST_ROW, _TALLEST_CAPTION = 0.9, 10, 16
-_PENDING_FLOATS = 16  # LaTeX fails when too many wait for a page.
+# LaTeX neither chooses the columns that wrap nor divides a wide table, so that is done here.
+# Widths are in digits, which are half an em wide, and heights in lines.
+_GAP, _LONGEST_UNWRAPPED, _TEXT_WIDTH = 2, 26, 68
+_WIDEST_FLOAT, _WIDEST_LONGTABLE, _LONGEST_CAPTION = 124, 80, 800
+_TALLEST_FLOAT, _TALLEST_ROW = 32, 10
 
 
 class _Column(NamedTuple):
     side: str  # l or r
-    cells: list[list[str]]  # the pieces of each, beginning with the header
-    narrowest: float
+    header: str
+    cells: Sequence[str]
+    width: int
 
     @classmethod
-    def of(cls, side: str, texts: Sequence[str]) -> "_Column":
-        """Make a column wide enough for its longest word, and for long text to be readable."""
-        cells = list(map(pieces_of, texts))
-        longest = max((line_width([piece]) for cell in cells for piece in cell), default=0)
-        readable = min(max(map(line_width, cells)) / 3, 11)
-        return cls("r" if side == ">" else "l", cells, max(longest, readable))
+    def narrowest(cls, align: str, header: str, *cells: str) -> "_Column":
+        readable = min(max([length(header) // 3, *map(length, cells)]), _LONGEST_UNWRAPPED)
+        longest_word = max(map(length, pieces_of(header)), default=1)
+        width = max(readable, math.ceil(1.15 * longest_word))  # An n is wider than a digit.
+        return cls("r" if align == ">" else "l", header, cells, width)
 
-    def width(self, limit: float) -> float:
-        """Return the column's width once its cells wrap at that limit, as far as they can."""
-        lines = (line for cell in self.cells for line in lines_of(cell, max(limit, self.narrowest)))
-        return max(map(line_width, lines), default=0)
+    @property
+    def ragged(self) -> str:
+        return r"\raggedright" if self.side == "l" else r"\raggedleft"
 
+    @property
+    def specifier(self) -> str:
+        if all(length(cell) <= self.width for cell in self.cells):
+            return self.side
+        return rf">{{{self.ragged}\arraybackslash}}p{{{self.width / 2}em}}"
 
-class _Row(NamedTuple):
-    source: str
-    height: int
-
-
-def _groups(columns: Sequence[_Column], room: float) -> list[list[_Column]]:
-    """Divides columns into the fewest even groups that fit the room. Each has the first column."""
-    first, *others = columns
-    for number in range(1, len(others) + 1):
-        size = math.ceil(len(others) / number)
-        groups = [[first, *others[at : at + size]] for at in range(0, len(others), size)]
-        if size == 1 or all(_total([c.narrowest for c in each]) <= room for each in groups):
-            return groups
-    return [[first]]
+    @property
+    def heading(self) -> str:
+        text = as_latex(self.header)
+        if length(self.header) <= self.width:
+            return text
+        return rf"\parbox[b]{{{self.width / 2}em}}{{{self.ragged}\strut {text}\strut}}"
 
 
-def _total(widths: Sequence[float]) -> float:
-    return sum(widths) + _GAP * (len(widths) - 1)
+def _parts(table: Table, room: int) -> list[list[_Column]]:
+    """Divide a table's columns into parts that fit the room. Each repeats the first column."""
+    columns = zip(table.align, table.headers, *table.rows, strict=True)
+    first, *others = (_Column.narrowest(*each) for each in columns)
+    groups = packed(others, lambda column: column.width + _GAP, room - first.width)
+    return [_widened([first, *group]) for group in groups]
 
 
-def _widths(columns: Sequence[_Column], room: float) -> list[float]:
-    """Wraps the widest columns just enough for all to fit the room."""
-    for limit in range(int(room), -1, -1):
-        widths = [column.width(limit) for column in columns]
-        if _total(widths) <= room:
-            break
-    return widths
+def _widened(columns: Sequence[_Column]) -> list[_Column]:
+    """Share any spare width among the columns that would wrap."""
+    lacking = [max(map(length, [each.header, *each.cells])) - each.width for each in columns]
+    spare = max(0, _TEXT_WIDTH - _width(columns))
+    share = min(1, spare / max(1, sum(lacking)))
+    pairs = zip(columns, lacking, strict=True)
+    return [each._replace(width=each.width + int(share * lack)) for each, lack in pairs]
 
 
-def _rows(columns: Sequence[_Column], widths: Sequence[float], index: int) -> Iterator[_Row]:
-    """Yield a table's row, in several parts if it is so tall that a page may end within it."""
-    cells = [
-        lines_of(each.cells[index], width) for each, width in zip(columns, widths, strict=True)
+def _width(part: Sequence[_Column]) -> int:
+    return sum(column.width + _GAP for column in part) - _GAP
+
+
+def _height(part: Sequence[_Column]) -> int:
+    lines = [[length(text) / each.width for text in (each.header, *each.cells)] for each in part]
+    return 2 + sum(math.ceil(max(1, *row)) for row in zip(*lines, strict=True))
+
+
+def _head(part: Sequence[_Column]) -> list[str]:
+    headings = [column.heading for column in part]
+    return [r"\toprule", *([" & ".join(headings) + r" \\", r"\midrule"] if any(headings) else [])]
+
+
+def _body(part: Sequence[_Column]) -> list[str]:
+    """Return the rows. A page cannot end within one, so a tall row becomes several."""
+    rows = []
+    for cells in zip(*(column.cells for column in part), strict=True):
+        portions = [
+            map("".join, packed(pieces_of(cell), length, _TALLEST_ROW * column.width))
+            for cell, column in zip(cells, part, strict=True)
+        ]
+        for row in zip_longest(*portions, fillvalue=""):
+            rows.append(" & ".join(map(as_latex, row)) + r" \\")
+    return [*rows, r"\bottomrule"]
+
+
+def _begin(environment: str, part: Sequence[_Column]) -> str:
+    return rf"\begin{{{environment}}}{{@{{}}{''.join(each.specifier for each in part)}@{{}}}}"
+
+
+def _float(environment: str, caption: str, parts: Sequence[list[_Column]]) -> list[str]:
+    lines = [rf"\begin{{{environment}}}", r"\centering\small\frenchspacing\tabcolsep=.5em", caption]
+    for part in parts:
+        lines += [r"\medskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+        lines += [_begin("tabular", part), *_head(part), *_body(part), r"\end{tabular}}\par"]
+    return [*lines, rf"\end{{{environment}}}"]
+
+
+def _longtable(caption: str, parts: Sequence[list[_Column]]) -> list[str]:
+    """Return a table that begins a page. In a document of two columns, its pages have one."""
+    too_narrow = rf"\ifdim\linewidth<{max(map(_width, parts)) / 2}em"
+    lines = [
+        r"\clearpage\let\digitlabcolumns\relax",
+        r"\csname if@twocolumn\endcsname\onecolumn\let\digitlabcolumns\twocolumn\fi",
+        r"\begingroup\small\frenchspacing",
+        "".join(rf"{too_narrow}\{size}\fi" for size in ("footnotesize", "scriptsize", "tiny")),
+        r"\tabcolsep=.5em \LTcapwidth=\linewidth",
     ]
-    for top in range(0, max(1, *map(len, cells)), _TALLEST_ROW):
-        parts, texts = [lines[top : top + _TALLEST_ROW] for lines in cells], []
-        for column, width, lines in zip(columns, widths, parts, strict=True):
-            text = as_latex([piece for line in lines for piece in line])
-            if len(lines) > 1:
-                ragged = r"\raggedright" if column.side == "l" else r"\raggedleft"
-                box = rf"\parbox[{'t' if index else 'b'}]{{{width + 0.1:.1f}em}}"
-                text = rf"{box}{{{ragged}\strut {text}\strut}}"
-            texts.append(text)
-        yield _Row("    " + " & ".join(texts) + r" \\", max(1, *map(len, parts)))
-
-
-def _tabular(
-    columns: Sequence[_Column], width: float, header: Sequence[_Row], rows: Sequence[_Row]
-) -> list[str]:
-    """Return one tabular, whose type shrinks where the document's lines are too short for it."""
-    sizes = ("footnotesize", "scriptsize", "tiny")
-    return [
-        "  " + "".join(rf"\ifdim\linewidth<{width:.1f}em\{size}\fi" for size in sizes),
-        rf"  \setlength{{\tabcolsep}}{{{_GAP / 2}em}}",
-        rf"  \begin{{tabular}}{{@{{}}{''.join(column.side for column in columns)}@{{}}}}",
-        r"    \toprule",
-        *(row.source for row in header),
-        *([r"    \midrule"] if header else []),
-        *(row.source for row in rows),
-        r"    \bottomrule",
-        r"  \end{tabular}\par",
-    ]
-
-
-def _pages(table: Table, room: float, caption_height: int) -> list[list[str]]:
-    """Return the table's tabulars, divided among floats that each fit a page."""
-    texts = zip(table.headers, *table.rows, strict=True)
-    columns = [_Column.of(*each) for each in zip(table.align, texts, strict=True)]
-    groups = [(group, _widths(group, room)) for group in _groups(columns, room)]
-    width = max(_total(widths) for _, widths in groups)
-    pages: list[list[str]] = [[]]
-    left = _PAGE_HEIGHT - caption_height
-    for group, widths in groups:
-        header = list(_rows(group, widths, 0)) if any(table.headers) else []
-        frame = 2 + sum(row.height for row in header)
-        rows = [row for at in range(len(table.rows)) for row in _rows(group, widths, at + 1)]
-        while rows:
-            if pages[-1] and frame + sum(row.height for row in rows) > left:
-                pages.append([])
-                left = _PAGE_HEIGHT - 1
-            taken = [rows.pop(0)]
-            left -= frame + taken[0].height
-            while rows and rows[0].height <= left:
-                left -= rows[0].height
-                taken.append(rows.pop(0))
-            pages[-1] += [r"  \medskip", *_tabular(group, width, header, taken)]
-    return pages
+    for part in parts:
+        lines += [_begin("longtable", part)]
+        if part is parts[0]:
+            lines += [rf"{caption} \\", *_head(part), r"\endfirsthead"]
+        lines += [r"\caption[]{continued} \\", *_head(part), r"\endhead", *_body(part)]
+        lines += [r"\end{longtable}"]
+        if part is not parts[-1]:  # The parts share one number.
+            lines += [r"\addtocounter{table}{-1}"]
+    return [*lines, r"\endgroup\digitlabcolumns"]
 
 
 def latex(tables: Sequence[Table], notes: Sequence[str], label: str = "") -> str:
-    """Render tables for \\input in a document that loads booktabs.
+    """Render tables for \\input. The first line names the packages that they need.
 
     A table that stands alone has a label, and fits one column of two. Others take a page's width.
     """
-    environment, room = ("table", _COLUMN_WIDTH) if label else ("table*", _PAGE_WIDTH)
-
-    def height(texts: Sequence[str]) -> int:
-        return len(lines_of(pieces_of(" ".join(texts)), room - LONGEST_WORD))
-
-    lines, floats = [], count(1)
+    lines = []
     for table in tables:
-        caption = [f"{table.title}."]
+        remarks = filter(None, [table.note, *(notes if table is tables[-1] else ())])
         # What would leave a page no room for the table follows it as text.
-        remarks = list(filter(None, [table.note, *(notes if table is tables[-1] else ())]))
-        while remarks and height([*caption, remarks[0]]) <= _TALLEST_CAPTION:
-            caption.append(remarks.pop(0))
-        short, long = (as_latex(pieces_of(each)) for each in (table.title, " ".join(caption)))
-        heading = [rf"  \caption[{short}]{{{long}}}"]
-        heading += [rf"  \label{{{label}}}"] if label and table is tables[0] else []
-        for page in _pages(table, room, height(caption)):
-            lines += [rf"\begin{{{environment}}}", r"  \centering\small\frenchspacing"]
-            lines += [*heading, *page, rf"\end{{{environment}}}"]
-            lines += [r"\clearpage", ""] if next(floats) % _PENDING_FLOATS == 0 else [""]
-            heading = [r"  \tablename~\thetable, continued\par"]
-        for remark in remarks:
-            lines += [rf"{{\raggedright {as_latex(pieces_of(remark))}\par}}", ""]
+        text, *after = map(
+            " ".join, packed([f"{table.title}.", *remarks], length, _LONGEST_CAPTION)
+        )
+        caption = rf"\caption[{as_latex(table.title)}]{{{as_latex(text)}}}"
+        caption += rf"\label{{{label}}}" if label and table is tables[0] else ""
+        parts = _parts(table, _WIDEST_FLOAT)
+        if length(text) / _TEXT_WIDTH + sum(map(_height, parts)) <= _TALLEST_FLOAT:
+            lines += _float("table" if label else "table*", caption, parts)
+        else:
+            lines += _longtable(caption, _parts(table, _WIDEST_LONGTABLE))
+        lines += ["", *(rf"{{\raggedright {as_latex(each)}\par}}" for each in after)]
     macro = CHARACTER_MACRO if any(r"\digitlabchar" in line for line in lines) else []
-    return "\n".join([r"% Needs \usepackage{booktabs}", *macro, *lines])
+    return "\n".join([r"% Needs \usepackage{array,booktabs,graphicx,longtable}", *macro, *lines])

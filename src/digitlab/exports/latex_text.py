@@ -1,10 +1,12 @@
-"""Spells any text in LaTeX so that it stays text, and estimates its width in ems."""
+"""Spells any text in LaTeX so that it stays text, and so that a line can break in it."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
-LONGEST_WORD = 8.0
+T = TypeVar("T")
+_LONGEST_WORD = 16
 _GREEK = dict(
     zip(
         "αβγδεζηθικλμνξπρςστυφχψωΓΔΘΛΞΠΣΥΦΨΩ",
@@ -57,21 +59,6 @@ CHARACTER_MACRO = [
     r"\providecommand{\digitlabchar}[2]"
     r"{\ifdefined\Umathchar\iffontchar\font`#1 #1\else#2\fi\else#2\fi}",
 ]
-# At least as wide as in Computer Modern, which is wider than most text fonts.
-_WIDTHS = {
-    character: width
-    for characters, width in (
-        ("ijl.,:;![]|", 0.31),
-        (" \N{NO-BREAK SPACE}-", 0.35),
-        ("frstI()", 0.41),
-        ("0123456789acegoz/*_–", 0.51),
-        ("bdhknpquvxy", 0.56),
-        ("+\N{MINUS SIGN}", 0.79),
-        ("MW—…→ÆŒ", 1.05),
-    )
-    for character in characters
-}
-_USUAL_WIDTH, _CODE_POINT_WIDTH = 0.85, 5.2
 
 
 def _spelling(character: str) -> str | None:
@@ -94,49 +81,39 @@ def _latex_character(character: str) -> str:
     return rf"\digitlabchar{{{character}}}{code_point}" if character.isprintable() else code_point
 
 
-def width_of(text: str) -> float:
-    return sum(
-        _WIDTHS.get(character, _USUAL_WIDTH) if _spelling(character) else _CODE_POINT_WIDTH
-        for character in text
-    )
+def length(text: str) -> int:
+    """Count characters as if each were a digit. A wide one counts twice, and a code point more."""
+    wide = re.findall(r"[^-0-9a-ln-vx-z .,:;/_()\[\]]", text)
+    return len(text) + sum(1 if _spelling(character) else 9 for character in wide)
+
+
+def packed(items: Iterable[T], size: Callable[[T], int], limit: int) -> list[list[T]]:
+    """Divide items, in order, into groups within the limit. A larger item has a group to itself."""
+    groups: list[list[T]] = [[]]
+    for item in items:
+        if groups[-1] and sum(map(size, [*groups[-1], item])) > limit:
+            groups.append([])
+        groups[-1].append(item)
+    return groups
 
 
 def pieces_of(text: str) -> list[str]:
-    """Cuts text wherever a line may break. A piece that ends a word keeps the space after it."""
+    """Cut text wherever a line may break. A piece that ends a word keeps the space after it."""
     text = unicodedata.normalize("NFC", " ".join(text.split()))
     text = re.sub(r"(?<![\w.-])-(?=\d)", "\N{MINUS SIGN}", text)
-    text = re.sub(r"(\[\S+,) (?=\S+\])", "\\1\N{NO-BREAK SPACE}", text)  # An interval stays whole.
     pieces = []
     for word in re.findall("[^ ]+ ?", text):
-        if width_of(word) <= LONGEST_WORD:
-            pieces.append(word)
-            continue
-        for part in re.findall(r".+?(?:[-_/=,]+ ?|$)", word):
-            limit = LONGEST_WORD if width_of(part) <= LONGEST_WORD else LONGEST_WORD / 2
-            pieces += map("".join, lines_of(part, limit))
+        is_long = length(word) > _LONGEST_WORD
+        for part in re.findall(r".+?(?:[-_/=,]+ ?|$)", word) if is_long else [word]:
+            pieces += map("".join, packed(part, length, _LONGEST_WORD))
     return pieces
 
 
-def lines_of(pieces: Sequence[str], width: float) -> list[list[str]]:
-    """Fills lines of that width with the pieces."""
-    lines: list[list[str]] = []
-    for piece in pieces:
-        if lines and line_width([*lines[-1], piece]) <= width:
-            lines[-1].append(piece)
-        else:
-            lines.append([piece])
-    return lines
-
-
-def line_width(pieces: Sequence[str]) -> float:
-    return width_of("".join(pieces).rstrip(" "))
-
-
-def as_latex(pieces: Sequence[str]) -> str:
-    text = ""
-    for piece in pieces:
-        if text and not text.endswith(" "):
-            text += r"\hspace{0pt}"
-        text += "".join(map(_latex_character, piece))
+def as_latex(text: str) -> str:
+    source = ""
+    for piece in pieces_of(text):
+        if source and not source.endswith(" ") and piece != " ":
+            source += r"\hspace{0pt}"
+        source += "".join(map(_latex_character, piece))
     # Two hyphens would become a dash, and two commas a quotation mark.
-    return re.sub(r"([-,])(?=\1)|(?<=-)-", r"\\mbox{\g<0>\\kern.05em}", text.rstrip(" "))
+    return re.sub(r"([-,])(?=\1)|(?<=-)-", r"\\mbox{\g<0>\\kern.05em}", source)
