@@ -98,8 +98,12 @@ def in_processes(requests: Mapping[int, RunRequest], jobs: int, stopped: Stopped
             elif isinstance(message, Result):  # Its files are whole only once it has ended.
                 results[number] = message
             elif isinstance(message, Ended):
-                result, cause = results.pop(number, None), message.error or DIED
-                yield number, result or failed(requests[number], f", as {cause}")
+                how = (
+                    f" with {type(error).__name__}: {error}"
+                    if (error := message.error)
+                    else f", as {DIED}"
+                )
+                yield number, results.pop(number, None) or failed(requests[number], how)
             else:
                 yield number, message
 

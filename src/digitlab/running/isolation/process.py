@@ -23,7 +23,7 @@ FILES = io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO
 
 
 class Task(NamedTuple):
-    work: Work
+    work: Work | bytes  # packed for a fresh process
     job: int  # its number among those that run side by side
     loggers: output.Loggers
 
@@ -63,8 +63,7 @@ class Process:
         if files is None:
             from digitlab.running.isolation import sending
 
-            work = functools.partial(_unpacked, sending.packed(task.work))
-            content = pickle.dumps(task._replace(work=work))
+            content = pickle.dumps(task._replace(work=sending.packed(task.work)))
             self._start_fresh()
         else:
             self._fork(task, files)
@@ -137,11 +136,13 @@ def _adopt(files: list[Any]) -> None:
                 file.seek(place)
 
 
-def _unpacked(content: bytes, stopped: Callable[[], bool]) -> Iterable[Any]:
+def _unpacked(work: Work | bytes) -> Work:
+    if not isinstance(work, bytes):
+        return work
     from digitlab.running.isolation import sending
 
-    work: Work = sending.unpacked(content)
-    return work(stopped)
+    unpacked: Work = sending.unpacked(work)
+    return unpacked
 
 
 def serve_stdin() -> None:
@@ -166,7 +167,10 @@ def _serve(task: Task, from_parent: IO[bytes], to_parent: IO[bytes], files: list
         try:
             ended = Ended()
             try:
-                for message in task.work(stopping.is_set):
+                # Unpacking imports libraries, which must make their own loggers first.
+                work = _unpacked(task.work)
+                output.forward(send, task.loggers)
+                for message in work(stopping.is_set):
                     send(message)
             except Exception as error:
                 ended = Ended(error)
@@ -175,7 +179,6 @@ def _serve(task: Task, from_parent: IO[bytes], to_parent: IO[bytes], files: list
         finally:
             os._exit(0)
 
-    output.forward(send, task.loggers)
     # OpenMP's threads belong to the thread that began them. A fork has lost them, and would wait
     # for them for ever, so the work gets a new thread.
     (worker := threading.Thread(target=do_work)).start()
