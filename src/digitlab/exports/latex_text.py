@@ -101,7 +101,7 @@ def pieces_of(text: str) -> list[str]:
     """Cut text wherever a line may break. A piece that ends a word keeps the space after it."""
     text = unicodedata.normalize("NFC", " ".join(text.split()))
     text = re.sub(r"(?<![\w.-])-(?=\d)", "\N{MINUS SIGN}", text)
-    pieces = []
+    pieces: list[str] = []
     for word in re.findall("[^ ]+ ?", text):
         is_long = length(word) > _LONGEST_WORD
         for part in re.findall(r".+?(?:[-_/=,]+ ?|$)", word) if is_long else [word]:

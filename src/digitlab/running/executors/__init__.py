@@ -103,7 +103,8 @@ def in_processes(requests: Mapping[int, RunRequest], jobs: int, stopped: Stopped
                     if (error := message.error)
                     else f", as {DIED}"
                 )
-                yield number, results.pop(number, None) or failed(requests[number], how)
+                result = results.pop(number, None)
+                yield number, result or failed(requests[number], how)
             else:
                 yield number, message
 
