@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import warnings
 
 import numpy as np
 import onnxruntime
@@ -12,9 +13,11 @@ import pytest
 import torch
 
 import digitlab
+from digitlab.analysis.model import Model
 from digitlab.data import own
 from digitlab.data.readers.source import LabelNeeded
 from digitlab.data.split import split
+from digitlab.views.explanation import Explanation
 
 pytestmark = pytest.mark.quick
 
@@ -247,3 +250,42 @@ def test_dollars_ranges_and_a_test_file_s_full_stops_are_read(saved):
         ("0", "1", "2", "3+"),
         ("no", "yes"),
     )
+
+
+def test_the_classifier_warns_of_new_words_and_odd_units():
+    table = PEOPLE[["port", "fare", "age"]]
+    fitted = digitlab.Classifier(epochs=1).fit(table, PEOPLE.label)
+    with pytest.warns(UserWarning, match=r"training data lacks.*port \(oslo\)") as caught:
+        fitted.predict_proba(table.assign(port="Oslo"))
+    assert [each.filename for each in caught] == [__file__]
+    with pytest.warns(UserWarning, match="every value of fare is far"):
+        fitted.predict(table.assign(fare=table.fare / 1000))
+    with warnings.catch_warnings(action="error"):
+        fitted.predict_proba(table)
+
+
+def test_the_explanation_shows_values_as_they_were_given(saved, tmp_path):
+    values = {"kids": OTHER, "fare": FEW * RANDOM.uniform(1, 500, 300).round(2)}
+    table = pd.DataFrame(values | {"dose": (1 + OTHER) / 1e8, "label": FEW})
+    run = digitlab.train(data=saved(table), epochs=1)
+    for image in run.dataset.test.images:
+        for column, value, *_ in Explanation(Model.of(run), image).named_influences().rows:
+            assert value in {f"{each:g}" for each in table[column]}
+    page = run.report(tmp_path / "r.html").read_text()
+    assert "values at the training mean have no say" in page
+    assert f"among {run.spec.validation_images} validation rows" in page
+    assert "2 classes and 3 inputs" in page
+
+
+def test_predict_tells_an_id_from_a_row_number(saved, command):
+    run = digitlab.train(data=saved(PEOPLE), epochs=1)
+    new = PEOPLE[:3].drop(columns="name")
+    plain, with_ids = saved(new, "plain.csv"), saved(new.assign(id=[892, 2, 1]), "ids.csv")
+    assert command("predict", with_ids, "--run", run.id).out.count("ids.csv, ID ") == 3
+    assert command("predict", plain, plain, "--run", run.id).out.count("plain.csv, row ") == 6
+
+
+@pytest.mark.parametrize("table", [PEOPLE, NUMBERS, PEOPLE[["port", "born", "label"]]])
+def test_predict_asks_for_a_run_for_a_table_of_columns(table, saved, command):
+    status, _, error = command("predict", saved(table))
+    assert (status, error.count("\n"), error.rstrip()[-10:]) == (2, 1, "with --run")

@@ -1,6 +1,7 @@
 """The lab, in Chromium, through the real server and engine."""
 
 import json
+import re
 import signal
 from io import BytesIO
 from zipfile import ZipFile
@@ -321,9 +322,14 @@ def test_a_table_s_label_is_offered_as_a_choice(page, server, tmp_path):
         button(page, "Choose files").click()
     chooser.value.set_files(tmp_path / "t.csv")
     expect(page.locator("#label-choice button[value]")).to_contain_text(["sold", "<i>shop</i>"])
+    expect(page.locator("#label-choice .hint")).to_have_text(re.compile(r"could be the label\.$"))
     assert_accessible(page)
     button(page, "sold").click()
     expect(page.locator("#data-reading")).to_contain_text("labels from column 2 (sold)")
+    page.click("#run")
+    expect(page.locator("#state")).to_have_text("Finished")
+    go(page, "Inspect")
+    expect(page.locator("#explain")).to_contain_text("Choose any test row below.")
     page.watch.errors.clear()  # the browser logs the refusal
 
 

@@ -12,6 +12,7 @@ from digitlab.arrays import Floats, Images
 from digitlab.data import colour, converting, numbers, pixels
 from digitlab.data.dataset import Column, DataInfo, Dataset, Part, Scaling
 from digitlab.data.readers.formats.arrays import as_stack
+from digitlab.data.readers.formats.column_types import warn_of_doubts
 from digitlab.data.readers.labels.contents import as_images
 from digitlab.data.readers.source import DataError, ReadOptions, Source
 from digitlab.data.split import with_kept_images
@@ -130,21 +131,25 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
+        engine = engine_for(self.network_, named(self.weights_))
+        inputs, gains = self._inputs(X), self.network_.gains_without()
+        return scoring.probabilities(engine.logits(inputs, gains))
+
+    def _inputs(self, X: ArrayLike) -> Images:
+        """Convert new rows as the training rows were, and warn of new words and odd units."""
         rows = validate_data(self, _as_rows(X), reset=False, **ANY_CELLS)
+        source = Source("X", rows)
         if self.columns_:
             given = X if hasattr(X, "columns") else rows
-            rows = as_images("X", given, NO_LABELS._replace(columns=self.columns_)).pixels
-        rows = numbers.coded(rows, self.columns_).reshape(len(rows), -1)
+            source = as_images("X", given, NO_LABELS._replace(columns=self.columns_))
+        rows = numbers.coded(source.pixels, self.columns_).reshape(len(rows), -1)
         pixels.finite_ends(Source("X", rows[:, None]))
-        if np.ndim(self.span_):
-            inputs = numbers.scaled(rows, Scaling(tuple(self.low_), tuple(self.span_)))
-        else:
-            inputs = pixels.as_inputs(rows, (self.low_, self.low_ + self.span_))
-        engine, gains = (
-            engine_for(self.network_, named(self.weights_)),
-            self.network_.gains_without(),
-        )
-        return scoring.probabilities(engine.logits(inputs, gains))
+        if not np.ndim(self.span_):
+            return pixels.as_inputs(rows, (self.low_, self.low_ + self.span_))
+        inputs = numbers.scaled(rows, Scaling(tuple(self.low_), tuple(self.span_)))
+        converting.note_odd_units(source, inputs, self.columns_)
+        warn_of_doubts(source)
+        return inputs
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         answers = self.predict_proba(X).argmax(axis=1)

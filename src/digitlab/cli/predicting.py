@@ -1,5 +1,6 @@
-"""The command that reads pictures."""
+"""The command that classifies pictures and the rows of tables."""
 
+from itertools import cycle, groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,13 +22,15 @@ def predict(
         list[Path],
         typer.Argument(
             metavar="FILE",
-            help="Pictures, folders of them, or tables of pixels.",
+            help="Pictures, folders of them, or tables of pixels or of named columns.",
             readable=False,
         ),
     ],
     run: Annotated[
         str | None,
-        typer.Option(metavar="ID", help="By default built-in, unless you have a better one."),
+        typer.Option(
+            metavar="ID", help="The run that predicts. By default, the best reader of digits."
+        ),
     ] = None,
     own_model: OwnModel = None,
     checkpoint: Checkpoint = None,
@@ -46,7 +49,10 @@ def predict(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Read your own handwriting: a digit, a number with its signs, or a sheet of them."""
+    """Read your own handwriting: a digit, a number with its signs, or a sheet of them.
+
+    With --run, classify whatever that run was trained on, such as the rows of a table.
+    """
     from digitlab.api.verbs import reading_run
     from digitlab.exports.writing import check_not_input
     from digitlab.studies.record import StudyRuns
@@ -62,7 +68,8 @@ def predict(
         predictions = digitlab.predict(
             files, BUILT_IN, checkpoint, prepare=prepare, transpose=transpose
         )
-        note("The built-in reader answered.", "dim")
+        if not all(each.unreadable for each in predictions):
+            note("The built-in reader answered.", "dim")
     else:
         predictions = chosen.predict(files, checkpoint, prepare=prepare, transpose=transpose)
         answering, own = chosen.at_checkpoint(checkpoint)
@@ -81,9 +88,8 @@ def predict(
     if as_json:
         print_json(predictions)
     elif read and not output:
-        print_table(
-            ("File", "Label", "Confidence"), [row for each in read for row in _rows(each)], "<<>"
-        )
+        rows = [row for lines in map(_rows, read, _places(read)) for row in lines]
+        print_table(("File", "Label", "Confidence"), rows, "<<>")
     for each in predictions:
         if each.unreadable:
             problem, _, script = str(each.problem).partition(":\n\n")
@@ -97,20 +103,29 @@ def _write_labels(predictions: list["Prediction"], output: Path, confidence: boo
     from digitlab.exports.writing import write
 
     write(output, [submission(predictions, confidence=confidence)])
-    blank = [f"{_place(each)} ({each.problem})" for each in predictions if each.label is None]
+    placed = zip(predictions, _places(predictions), strict=True)
+    blank = [f"{place} ({each.problem})" for each, place in placed if each.label is None]
     note(f"Wrote {wording.counted(len(predictions) - len(blank), 'label')} to {output}")
     if blank:
         note(f"Left {wording.counted(len(blank), 'row')} blank: {wording.some(blank)}", "yellow")
 
 
-def _place(prediction: "Prediction") -> str:
-    return f"{prediction.file}, row {prediction.row}" if prediction.row else str(prediction.file)
+def _places(predictions: list["Prediction"]) -> list[str]:
+    """Name each prediction's file and row. Rows that do not count up from 1 are named by IDs."""
+    places = []
+    for file, group in groupby(predictions, lambda each: each.file):
+        rows = [each.row for each in group]
+        # The numbers start again if the same file was given twice.
+        numbers = cycle(map(str, range(1, len(set(rows)) + 1)))
+        noun = "row" if rows == list(islice(numbers, len(rows))) else "ID"
+        places += [f"{file}, {noun} {row}" if row else str(file) for row in rows]
+    return places
 
 
-def _rows(prediction: "Prediction") -> list[tuple[str, str, str]]:
+def _rows(prediction: "Prediction", place: str) -> list[tuple[str, str, str]]:
     """Return a line for each row of the writing. The first shows the overall confidence."""
     if prediction.label is None:
-        return [(_place(prediction), str(prediction.problem), "")]
+        return [(place, str(prediction.problem), "")]
     first, *others = prediction.label.split("\n")
     confidence = f"{min(prediction.confidence or 0, 0.999):.1%}"
-    return [(_place(prediction), first, confidence), *(("", text, "") for text in others)]
+    return [(place, first, confidence), *(("", text, "") for text in others)]

@@ -54,7 +54,7 @@ def print_summary(run: StoredRun) -> None:
     is_ranked = record.test and record.data.features and run.is_self_contained
     if ranked := is_ranked and importances(Model.of(run)):
         say()
-        print_view(tables.ranking(ranked, 5))
+        print_view(tables.ranking(ranked, 5, record))
     for warning in filter(None, [record.message, *record.warnings]):
         say(warning, "yellow")
     print_traceback(record.traceback)

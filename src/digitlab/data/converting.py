@@ -9,7 +9,7 @@ import numpy as np
 from digitlab import wording
 from digitlab.arrays import Images, Indices
 from digitlab.data import colour, numbers, pixels
-from digitlab.data.dataset import Column, DataInfo
+from digitlab.data.dataset import Column, DataInfo, feature_names
 from digitlab.data.readers.source import DataError, Source
 
 MOST_STRAYS = 0.2  # A larger share of bright images is taken for a part of the data.
@@ -126,13 +126,23 @@ def as_trained(
     images = numbers.scaled(_coded(source, data.columns), data.scaling)
     low, high = data.pixel_range
     is_far = np.abs(images - (low + high) / 2) > (FAR + 0.5) * (high - low)
-    is_odd = (np.abs(images) > FAR).all(axis=0).ravel()
-    odd = wording.some(list(itertools.compress(data.features, is_odd)))
     far_rows = is_far.reshape(len(images), -1).any(axis=1)
     if not exactly and is_far.mean() > 0.05 and far_rows.mean() > 0.5:
+        odd = _far_features(images, data.columns)
         problem = f"its values{odd and ' of '}{odd} lie far outside the training part's"
         raise DataError(source.name, f"{problem}; give them in the same units, scaled alike")
-    if odd and data.standard_scores and len(images) > 1:
+    if data.standard_scores:
+        note_odd_units(source, images, data.columns)
+    return images
+
+
+def _far_features(inputs: Images, columns: tuple[Column, ...]) -> str:
+    is_far = (np.abs(inputs) > FAR).all(axis=0).ravel()
+    return wording.some(list(itertools.compress(feature_names(columns), is_far)))
+
+
+def note_odd_units(source: Source, inputs: Images, columns: tuple[Column, ...]) -> None:
+    """Add a warning to the source if every standard score in some column is large."""
+    if len(inputs) > 1 and (odd := _far_features(inputs, columns)):
         problem = f"every value of {odd} is far from the training part's mean"
         source.warnings.append(f"In {source.short_name}, {problem}; check its unit.")
-    return images

@@ -5,7 +5,7 @@ import hashlib
 import math
 import re
 import string
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -78,6 +78,12 @@ class Coding(NamedTuple):
 
 def are_named(columns: Iterable[Column]) -> bool:
     return not all(re.fullmatch(r"column \d+", each.name) for each in columns)
+
+
+def feature_names(columns: Sequence[Column]) -> tuple[str, ...]:
+    """Return the inputs' names, or none for the unnamed numbers of an array or a signal."""
+    has_names = are_named(columns) or any(each.words for each in columns)
+    return Coding.of(columns).names if has_names else ()
 
 
 class Withheld(msgspec.Struct, frozen=True):
@@ -164,9 +170,7 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def features(self) -> tuple[str, ...]:
-        """The inputs' names, unless they are the nameless numbers of an array or a signal."""
-        has_names = are_named(self.columns) or any(each.words for each in self.columns)
-        return Coding.of(self.columns).names if has_names else ()
+        return feature_names(self.columns)
 
     @property
     def is_signal(self) -> bool:

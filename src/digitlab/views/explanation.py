@@ -1,5 +1,6 @@
 """Explains how a model reads an image. Every number is computed here, from the model."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -102,17 +103,18 @@ class Explanation:
 
     def ranking(self) -> tables.Table | None:
         ranked = importances(self.model)
-        return tables.ranking(ranked, NAMED_INPUTS) if ranked else None
+        return tables.ranking(ranked, NAMED_INPUTS, self.record) if ranked else None
 
     def named_influences(self) -> tables.Table:
         """List the columns that moved this row's answer most, each with the row's value."""
         assert self.data.scaling
         values = unscaled(self.image, self.data.scaling)
+        means = np.broadcast_to(self.data.scaling.offsets, values.shape)
         sources = Coding.of(self.data.columns).sources
         influences, rows = np.bincount(sources, self.trace.influence), []
         for at in np.argsort(-np.abs(influences), kind="stable")[:NAMED_INPUTS]:
             column, own = self.data.used_columns[at], values[np.equal(sources, at)]
-            value = "missing" if own[1:].any() else f"{round(own[0], 6):.6g}"
+            value = "missing" if own[1:].any() else _as_given(own[0], means[sources.index(at)])
             if column.words:
                 value = column.words[own.argmax()] if own.any() else "missing"
             side = self.answer if influences[at] > 0 else self.runner_up
@@ -187,6 +189,13 @@ class Explanation:
 
     def _as_picture(self, per_pixel: Floats) -> str:
         return images.weights_uri(per_pixel.reshape(self.data.shape))
+
+
+def _as_given(value: float, mean: float) -> str:
+    """Write a value that was restored from its float32 standard score, without rounding noise."""
+    size = max(abs(value), abs(mean)) or 1
+    decimals = 5 - math.floor(math.log10(size))
+    return f"{round(float(value), decimals):z.6g}"
 
 
 class ResultsView(NamedTuple):

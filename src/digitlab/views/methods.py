@@ -99,8 +99,11 @@ def _data(data: DataInfo, spec: Spec) -> str:
     scale = "Values were centred and scaled" if data.scaling else "Pixels ran from 0 to 1"
     scale += ", and gaps took the median and were marked" * any(c.marks_gaps for c in data.columns)
     scale += ", and words were one-hot coded" * any(each.words for each in data.columns)
+    size = f"of {' × '.join(map(str, data.shape))}"
+    if data.is_signal:
+        size = f"and {wording.counted(data.size.inputs, 'input')}"
     return (
-        f"Of {name}, with {len(data.class_names):,} classes of {' × '.join(map(str, data.shape))}, "
+        f"Of {name}, with {len(data.class_names):,} classes {size}, "
         f"{spec.images_per_epoch:,} {data.item}s trained, {spec.validation_images:,} validated and "
         f"{spec.test_images:,} tested, by a split that no seed changes. {scale}."
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from digitlab import measures, wording
 from digitlab.analysis.answers import beside_commonest
-from digitlab.analysis.importance import Importance
+from digitlab.analysis.importance import SCORED_ROWS, Importance
 from digitlab.errors import SettingError
 from digitlab.measures import MEASURES, Measure
 from digitlab.settings.description import recipe
@@ -74,9 +74,10 @@ def run_facts(record: Record) -> Table:
     return Table(f"Run {record.id}: {', '.join(filter(None, facts))}", ("", ""), rows, "<<")
 
 
-def ranking(found: Sequence[Importance], most: int) -> Table:
-    rows = [(name, f"{100 * drop:.1f}", f"{rise:.3f}") for name, drop, rise in found[:most]]
-    note = "Each column's values were shuffled among the validation rows, one column at a time."
+def ranking(found: Sequence[Importance], most: int, record: Record) -> Table:
+    rows = [(name, f"{100 * drop:z.1f}", f"{rise:z.3f}") for name, drop, rise in found[:most]]
+    scored = wording.counted(min(record.spec.validation_images, SCORED_ROWS), "validation row")
+    note = f"Each column's values were shuffled among {scored}, one column at a time."
     note += f" These are the first {most} of {len(found)}." * (len(found) > most)
     headers = "Column", "Accuracy falls (points)", "Loss rises"
     return Table("The columns that it relies on", headers, rows, "<>>", note)

@@ -49,6 +49,8 @@ def pictures_in(
     numbered = numbered_columns(header, pixels) if header else []
     pixels = numbered or pixels
     is_declared = bool(shape or (header and numbered and PIXEL_NAME.match(header[numbered[0]])))
+    if options.prepare and shape and 1 not in shape:
+        _check_fits_the_model(table, pixels, shape, options)
     if not pixels or (header and (shape[0] == 1 if shape else not numbered)):
         return None
     ways = _ways_to_fold(table, pixels, shape)
@@ -76,6 +78,16 @@ def pictures_in(
     if ordered != pixels:
         source.notes.append("pixels put in the order of their names")
     return source
+
+
+def _check_fits_the_model(
+    table: DataTable, pixels: list[int], shape: Shape, options: ReadOptions
+) -> None:
+    """Refuse a new table whose rows are not the images that a trained model needs."""
+    if not (pixels and _ways_to_fold(table, pixels, shape)):
+        problem = "its columns make no {} × {} image, which the model needs".format(*shape)
+        remedy = "; name a run that was trained on such a table with --run"
+        raise DataError(table.name, problem if options.needs_labels else problem + remedy)
 
 
 def folded(name: str, rows: NDArray[Any], options: ReadOptions) -> colour.Stack | None:

@@ -47,7 +47,8 @@ export class Upload {
   askForLabel(why, names) {
     const dialog = /** @type {HTMLDialogElement} */ (document.querySelector("#label-choice"));
     const [reason, buttons] = dialog.querySelectorAll("p");
-    reason.textContent = `${why}.`;
+    // The message ends in a remedy after a semicolon, which the buttons replace.
+    reason.textContent = why.replace(/;[^;]*$/, ".");
     buttons.replaceChildren(
       ...names.map((value) => Object.assign(document.createElement("button"), { value, textContent: value })),
     );
