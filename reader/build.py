@@ -167,5 +167,7 @@ if __name__ == "__main__":
     output = parser.parse_args().output
     write(output, mark_arrays() | letter_arrays())
     images, labels = mnist_parts()[1]
-    answers = marks.Network("mark", output).probabilities(images, len(marks.DIGITS)).argmax(axis=1)
+    answers = (
+        marks.ByteNetwork("mark", output).probabilities(images, len(marks.DIGITS)).argmax(axis=1)
+    )
     print(f"Accuracy on MNIST's validation images: {np.mean(answers == labels):.2%}")

@@ -240,7 +240,7 @@ def test_its_script_names_every_setting_and_repeats_to_the_bit(tmp_path, monkeyp
         build.write(tmp_path / name, build.mark_arrays() | build.letter_arrays())
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     for name, classes in (("mark", len(marks.CLASSES)), ("letter", 2)):
-        network = marks.Network(name, tmp_path / "a")
+        network = marks.ByteNetwork(name, tmp_path / "a")
         assert network.probabilities(np.zeros((1, 784))).shape == (1, classes)
 
 

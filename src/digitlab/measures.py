@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 CALIBRATION_BANDS = 15
 
 
-class Answers(Protocol):
+class LabelledOutputs(Protocol):
     """What a model said of some labelled images."""
 
     @property
@@ -35,14 +35,14 @@ class Measure(NamedTuple):
     """
 
     name: str
-    by_image: Callable[[Answers], "Array"] | None = None
+    by_image: Callable[[LabelledOutputs], "Array"] | None = None
     sign: int = +1  # +1 if higher is better, and otherwise -1
     # The unit of a difference. In points, it is a share that people read as a percentage.
     unit: str = "points"
     usual_margin: float = 0.2  # the difference that counts as none, in that unit
     is_count: bool = False  # whether each image's value is 0 or 1
     always_shown: bool = True  # Otherwise tables and charts have it only if a study judges by it.
-    overall: Callable[[Answers], float] | None = None  # a direct way to its mean
+    overall: Callable[[LabelledOutputs], float] | None = None  # a direct way to its mean
     function: Callable[..., Any] | None = None
 
     @classmethod
@@ -84,7 +84,7 @@ class Measure(NamedTuple):
         unit = self.unit if of_difference else self.value_unit
         return f"{title} ({unit})" if unit else title
 
-    def of(self, answers: Answers) -> float:
+    def of(self, answers: LabelledOutputs) -> float:
         assert self.by_image
         return self.overall(answers) if self.overall else float(self.by_image(answers).mean())
 
@@ -115,16 +115,16 @@ def _bands(confidence: "Array") -> "Array":
     return (confidence * CALIBRATION_BANDS).clip(max=CALIBRATION_BANDS - 1).astype(int)
 
 
-def _confidence(answers: Answers) -> "Array":
+def _confidence(answers: LabelledOutputs) -> "Array":
     confidence: Array = answers.probabilities.T.copy().max(axis=0)  # Short rows would be slow.
     return confidence
 
 
-def _calibration_error(answers: Answers) -> float:
+def _calibration_error(answers: LabelledOutputs) -> float:
     return Calibration.of(_confidence(answers), answers.is_right).error
 
 
-def _miscalibration(answers: Answers) -> "Array":
+def _miscalibration(answers: LabelledOutputs) -> "Array":
     """Return each image's part in the calibration error: its gap, signed as its band's is."""
     import numpy as np
 

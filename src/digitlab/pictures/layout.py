@@ -51,13 +51,13 @@ class Row(NamedTuple):
         return places
 
 
-class Layout(NamedTuple):
+class PageLayout(NamedTuple):
     rows: list[Row]
     left_out: list[Mark]  # in no row
     height: float  # of a usual digit
 
 
-def rows_in(writing: Writing) -> Layout:
+def rows_in(writing: Writing) -> PageLayout:
     marks = marks_in(writing)
     height = digit_height(marks)
     marks = [part for mark in marks for part in parted(writing, mark, height)]
@@ -87,7 +87,7 @@ def rows_in(writing: Writing) -> Layout:
         rows = [row for row, is_stray in zip(rows, strays, strict=True) if not is_stray]
     if len(rows) == 2 and (bar := next((mark for mark in rest if _parts(mark, *rows)), None)):
         rows.insert(1, Row([bar], [bar]))  # A fraction is no list of two numbers.
-    return Layout(rows, rest, height)
+    return PageLayout(rows, rest, height)
 
 
 def _parts(mark: Mark, above: Row, below: Row) -> bool:

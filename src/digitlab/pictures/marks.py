@@ -21,7 +21,7 @@ BRACKET, OTHER, PART, SEVERAL = "bracket", "other", "part", "several"
 CLASSES = (*DIGITS, *".,-+/", BRACKET, OTHER, PART, SEVERAL)
 
 
-class Network:
+class ByteNetwork:
     """A plain network with ReLU, whose weights are stored as bytes with a scale for each unit."""
 
     def __init__(self, name: str, path: Path = WEIGHTS) -> None:
@@ -53,15 +53,15 @@ class Network:
 
 
 @functools.cache
-def mark_network() -> Network:
+def mark_network() -> ByteNetwork:
     """Return the network whose classes are the CLASSES."""
-    return Network("mark")
+    return ByteNetwork("mark")
 
 
 @functools.cache
-def letter_network() -> Network:
+def letter_network() -> ByteNetwork:
     """Return the network whose two classes are a digit and a letter that is shaped like one."""
-    return Network("letter")
+    return ByteNetwork("letter")
 
 
 class Mark(NamedTuple):

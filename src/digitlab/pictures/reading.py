@@ -12,7 +12,7 @@ from digitlab.pictures.finding.ink import grey_levels
 from digitlab.pictures.finding.locating import Box, Writing, writing_in
 from digitlab.pictures.finding.pieces import NoDigit, drawing_in, pieces_in
 from digitlab.pictures.fitting import BOX, fitted
-from digitlab.pictures.layout import Layout, Place, Row, rows_in
+from digitlab.pictures.layout import PageLayout, Place, Row, rows_in
 from digitlab.pictures.marks import DIGITS, SEVERAL, SIDE, Mark, mark_network
 from digitlab.pictures.meaning import DIGIT, NOTHING, UNREAD, Company, letter_odds, meanings
 from digitlab.pictures.prepare import as_it_is, colour_input
@@ -177,7 +177,7 @@ def _decided(row: Row) -> list[Decided]:
     return decided
 
 
-def _chance_none_is_missing(layout: Layout) -> float:
+def _chance_none_is_missing(layout: PageLayout) -> float:
     """Return the chance that no mark outside the rows is a digit of the same writing."""
     sizes = ((mark, mark.piece.height / layout.height) for mark in layout.left_out)
     return math.prod(1 - mark.digit_chance * min(size, 1 / size) ** 2 for mark, size in sizes)

@@ -10,11 +10,11 @@ from digitlab.settings.kinds import Kind
 ALWAYS_RECORDED = object()
 
 
-class Condition(NamedTuple):
+class Prerequisite(NamedTuple):
     """A condition that a spec must meet for a setting to have any effect."""
 
     holds: Callable[[Any], bool]  # of a Spec
-    otherwise: str  # ends the sentence "It has no effect ..."
+    when_unmet: str  # ends the sentence "It has no effect ..."
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Setting:
     title: str = ""  # in the lab's form
     group: str = ""  # in the form and in --help
     older: object = ALWAYS_RECORDED  # its value in records from before it existed
-    needs: tuple[Condition, ...] = ()
+    needs: tuple[Prerequisite, ...] = ()
 
     def parse(self, value: object) -> Any:
         try:
@@ -36,7 +36,7 @@ class Setting:
             problem = f"must be {self.kind.allowed}, not {typed!r}{hint}"
             raise SettingError(self.name, problem) from None
 
-    def unmet(self, spec: object) -> Condition | None:
+    def unmet(self, spec: object) -> Prerequisite | None:
         return next((condition for condition in self.needs if not condition.holds(spec)), None)
 
 

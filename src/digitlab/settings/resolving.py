@@ -111,7 +111,7 @@ def check_all_have_effect(changes: Changes, specs: Sequence[Spec]) -> None:
     for name, value in changes.items():
         unmet = [SETTINGS[name].unmet(spec) for spec in specs]
         if all(unmet) and unmet[0] and value != DEFAULTS[name]:
-            raise SettingError(name, f"has no effect {unmet[0].otherwise}")
+            raise SettingError(name, f"has no effect {unmet[0].when_unmet}")
 
 
 def _implied(changes: Changes, preset: Spec) -> dict[str, Any]:

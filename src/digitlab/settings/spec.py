@@ -9,7 +9,7 @@ import msgspec
 
 from digitlab.measures import MEASURE_NAMES
 from digitlab.settings import kinds
-from digitlab.settings.declaration import Condition, Setting
+from digitlab.settings.declaration import Prerequisite, Setting
 from digitlab.settings.kinds import (
     BUILT_IN,
     NONE,
@@ -53,19 +53,19 @@ PRESET_NAMES = (
     "full",
 )
 
-BUILT_IN_MODEL = Condition(lambda spec: not is_code(spec.model), "on your own model")
-BUILT_IN_OPTIMIZER = Condition(lambda spec: not is_code(spec.optimizer), "on your own optimiser")
-BUILT_IN_LOSS = Condition(lambda spec: not is_code(spec.loss), "on your own loss")
-HIDDEN_LAYER = Condition(lambda spec: bool(spec.widths), "without a hidden layer")
-DROPPING = Condition(
+BUILT_IN_MODEL = Prerequisite(lambda spec: not is_code(spec.model), "on your own model")
+BUILT_IN_OPTIMIZER = Prerequisite(lambda spec: not is_code(spec.optimizer), "on your own optimiser")
+BUILT_IN_LOSS = Prerequisite(lambda spec: not is_code(spec.loss), "on your own loss")
+HIDDEN_LAYER = Prerequisite(lambda spec: bool(spec.widths), "without a hidden layer")
+DROPPING = Prerequisite(
     lambda spec: bool(spec.drop_branches),
     "while no branch is droppable; name some with drop_branches, or for units use dropout",
 )
-AUGMENTED = Condition(lambda spec: spec.augment, "while augment is off")
-NEW_WEIGHTS = Condition(lambda spec: spec.start_from == NONE, "when starting from other weights")
-ANY_CODE = Condition(lambda spec: bool(spec.all_code), "without any code of your own")
-BY_EPOCHS = Condition(lambda spec: spec.steps is None, "while steps is set")
-SECOND_EPOCH = Condition(lambda spec: bool(spec.steps) or spec.epochs > 1, "in a single epoch")
+AUGMENTED = Prerequisite(lambda spec: spec.augment, "while augment is off")
+NEW_WEIGHTS = Prerequisite(lambda spec: spec.start_from == NONE, "when starting from other weights")
+ANY_CODE = Prerequisite(lambda spec: bool(spec.all_code), "without any code of your own")
+BY_EPOCHS = Prerequisite(lambda spec: spec.steps is None, "while steps is set")
+SECOND_EPOCH = Prerequisite(lambda spec: bool(spec.steps) or spec.epochs > 1, "in a single epoch")
 
 
 class Spec(msgspec.Struct, frozen=True, kw_only=True):

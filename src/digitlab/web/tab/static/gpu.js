@@ -3,7 +3,7 @@
 const STEP_BYTES = 256;
 const DISPATCH_WORDS = 5;
 
-/** @type {Gpu | undefined} */
+/** @type {TabGpu | undefined} */
 let current;
 
 /**
@@ -17,7 +17,7 @@ export async function connect(code, shaders) {
   if (!adapter) throw new Error("this browser offers no WebGPU adapter");
   const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
   const device = await adapter.requestDevice({ requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } });
-  const gpu = new Gpu(device, adapter.info, (current?.serial ?? 0) + 1);
+  const gpu = new TabGpu(device, adapter.info, (current?.serial ?? 0) + 1);
   const module = device.createShaderModule({ code });
   const layout = device.createPipelineLayout({ bindGroupLayouts: gpu.layouts });
   const compiled = shaders.map((entryPoint) =>
@@ -28,7 +28,7 @@ export async function connect(code, shaders) {
   return gpu;
 }
 
-class Gpu {
+class TabGpu {
   /** @type {GPUComputePipeline[]} */
   pipelines = [];
   /** Why the device was lost, or nothing while it works. */
@@ -71,21 +71,21 @@ class Gpu {
     return outcome.value;
   }
 
-  /** @param {ConstructorParameters<typeof Memory> extends [Gpu, ...infer Rest] ? Rest : never} sizes */
+  /** @param {ConstructorParameters<typeof TabMemory> extends [TabGpu, ...infer Rest] ? Rest : never} sizes */
   allocate(...sizes) {
-    return this.checked(() => new Memory(this, ...sizes));
+    return this.checked(() => new TabMemory(this, ...sizes));
   }
 }
 
 /** @typedef {Uint8Array<ArrayBuffer>} Bytes */
 
 /** One engine's buffers. */
-class Memory {
+class TabMemory {
   /** @type {GPUBuffer[]} */
   #buffers = [];
 
   /**
-   * @param {Gpu} gpu @param {Bytes[]} uniforms @param {number[]} slotBytes @param {Bytes} constants
+   * @param {TabGpu} gpu @param {Bytes[]} uniforms @param {number[]} slotBytes @param {Bytes} constants
    * @param {number} sheetBytes @param {number} givenBytes @param {number} steps
    */
   constructor(gpu, uniforms, slotBytes, constants, sheetBytes, givenBytes, steps) {
