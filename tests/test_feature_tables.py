@@ -243,8 +243,8 @@ def test_a_row_that_looks_like_one_large_number_keeps_its_commas(tmp_path):
     ("cell", "says"),
     [
         ("16.777", "the point in 16.777 may mark"),
-        ("(16.4)", "no plain number"),
-        ("16-", "no plain"),
+        ("(16.4)", "not a plain number"),
+        ("16-", "not a plain"),
     ],
 )
 def test_a_number_that_cannot_be_read_for_sure_is_refused(cell, says, tmp_path):

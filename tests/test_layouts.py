@@ -350,7 +350,7 @@ AMBIGUOUS = {
     "no labels.*--labels": {"x.npy": npy(X), "y_predicted.npy": npy(Y)},
     r"different classes.*animal.*--labels": in_batches("p", X, Y, column="animal"),
     "line 1: its label holds several values": in_batches("p", X, [[1, 2]] * 60),
-    "metadata.jsonl, line 2: it is no JSON": in_batches("p", X, Y)
+    "metadata.jsonl, line 2: it is not a JSON": in_batches("p", X, Y)
     | {"p/metadata.jsonl": b'{"file_name": "batch0/0.png", "label": 5}\n{"file_name": "ba'},
     "2 data sets": {"a.csv": csv(frame(*TRAIN)), "b.csv": csv(frame(*TEST))},
 }
@@ -604,7 +604,7 @@ def test_naming_one_shard_reads_them_all(tmp_path):
     [
         (TRAIN, (X_TEST // 4, Y_TEST), "reach only 63"),
         (((X / 255 - 0.13) / 0.31, Y), (X_TEST / 127.5 - 1, Y_TEST), "standardise these alike"),
-        (TRAIN, (X, Y + 1), "one from 0 and one from 1"),
+        (TRAIN, (X, Y + 1), "start at different numbers"),
     ],
 )
 def test_a_test_part_that_does_not_go_with_the_training_part_is_refused(train, test, says):

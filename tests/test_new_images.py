@@ -67,7 +67,7 @@ def test_a_rows_answer_never_depends_on_the_rows_beside_it(tmp_path, command):
     alone = [run.predict(row)[0] for row in rows]
     np.testing.assert_allclose(chances(together), chances(alone), atol=1e-6)
     np.testing.assert_allclose(chances(alone[:6]), chances(run.predict(X[:6])), atol=1e-6)
-    assert "2 images had the opposite ground" in command("predict", tmp_path / "data.csv").err
+    assert "2 images had the opposite background" in command("predict", tmp_path / "data.csv").err
 
 
 def test_ink_on_light_paper_trains_as_its_negative_and_predicts_as_it_came(tmp_path):
@@ -142,7 +142,7 @@ def test_new_data_is_scored_in_the_runs_own_classes(tmp_path, command):
     scored = command("evaluate", run.id, "--data", path, "--json").json
     assert scored["correct"] == (run.answers() == Y_TEST)[some].sum()
     assert "images of data.csv" in command("evaluate", run.id, "--data", path).out
-    with pytest.raises(InputError, match="knows no class 0"):
+    with pytest.raises(InputError, match="has no class 0"):
         run.evaluate(data=TEST)
     with pytest.raises(InputError, match="training images are 28 × 28"):
         run.evaluate(data=(X_TEST[:, ::2], Y_TEST + 1))
@@ -166,7 +166,7 @@ def test_a_terminal_shows_some_images_before_training(tmp_path):
 def test_numbers_are_never_guessed_to_mean_classes_that_are_words():
     images, labels = digits(60)
     run = digitlab.train(data=(images, np.array(["zero", "one"])[labels % 2]), epochs=1)
-    with pytest.raises(InputError, match="knows no class 0"):
+    with pytest.raises(InputError, match="has no class 0"):
         run.evaluate(data=(images, labels % 2))
 
 
@@ -191,7 +191,7 @@ def test_arrays_are_scored_as_they_are_and_files_say_what_was_converted(tmp_path
     plain = run.evaluate(data=(images, labels)).accuracy
     for altered in (255 - images, 160 + images // 3):
         truth = np.mean(run.logits(altered).argmax(axis=1) == labels)
-        with pytest.warns(UserWarning, match="opposite ground"):
+        with pytest.warns(UserWarning, match="opposite background"):
             assert run.evaluate(data=(altered, labels)).accuracy == truth < plain
     with pytest.warns(UserWarning, match="far fainter"):
         run.evaluate(data=(images // 20, labels))

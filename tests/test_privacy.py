@@ -79,7 +79,6 @@ def test_latest_is_the_users_own_work_and_commands_name_it(tmp_path, monkeypatch
     monkeypatch.setenv("DIGITLAB_HOME", str(tmp_path / "mine"))
     mine = quick(name="mine")
     imported = digitlab.import_file(theirs)
-    quick(name="handwriting reader")
     named = f"{mine.id} (mine: tiny"
     assert named in command("export", "latest", "-o", tmp_path / "out.csv").err
     assert named in command("export", "latest", "--format=csv").err

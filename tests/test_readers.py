@@ -168,14 +168,14 @@ NOISE = np.random.default_rng(0).integers(10, size=(60, 17))
 BROKEN = {
     "line 5: it has 784 cells": edited(5, 9, []),
     "line 2: it has 786 cells": edited(2, 9, ["0", "0"]),
-    "line 50, column 9: 'x' is no number": edited(50, 9, ["x"]),
+    "line 50, column 9: 'x' is not a number": edited(50, 9, ["x"]),
     "line 7, column 300: the cell is empty": edited(7, 300, [""]),
     "line 7: the pixel 300 is above 255": edited(7, 300, ["300"]),
     "line 7: the pixel -1 is negative": edited(7, 300, ["-1"]),
-    "line 7, column 300: 'nan' is no number": edited(7, 300, ["NaN"]),
+    "line 7, column 300: 'nan' is not a number": edited(7, 300, ["NaN"]),
     "line 8: its label is missing": edited(8, 1, [""]),
-    "line 8: the label 2.5 is no class": edited(8, 1, ["2.5"]),
-    "line 8: the label 'about 8' is no number": edited(8, 1, ["about 8"]),
+    "line 8: the label 2.5 is a quantity": edited(8, 1, ["2.5"]),
+    "line 8: the label 'about 8' is not a number": edited(8, 1, ["about 8"]),
     "line 9: its label is missing": edited(9, 1, ["#DIV/0!"]),
     "it has no labels; name their file": PIXELS.to_csv(header=False),
     "IDs and not classes": frame(IMAGES, [f"{n}.png" for n in range(60)]).to_csv(index=False),
@@ -427,7 +427,7 @@ def test_the_held_out_part_is_stratified_and_overlap_is_warned_of(tmp_path):
     data = own.load((digits(400)[0], np.repeat([0, 1], [300, 100])))
     assert (np.bincount(data.test.labels).tolist(), data.info.warnings) == ([45, 15], ())
     overlapping = own.load(write_csv(tmp_path, IMAGES, LABELS), digits(20, 55))
-    assert "5 of the 20 test images also stand among the training" in overlapping.info.warnings[0]
+    assert "5 of the 20 test images are also among the training" in overlapping.info.warnings[0]
 
 
 @pytest.mark.parametrize(

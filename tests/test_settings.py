@@ -230,7 +230,7 @@ def test_images_on_any_usual_scale_give_the_same_logits():
     for nonsense in (IMAGES[:0], [IMAGES[0], IMAGES[0, :20]], "seven.png"):
         with pytest.raises(digitlab.InputError):
             run.logits(nonsense)
-    with pytest.raises(digitlab.InputError, match="no finite number"):
+    with pytest.raises(digitlab.InputError, match="is not finite"):
         run.logits(np.where(IMAGES == 254, np.nan, IMAGES))
 
 

@@ -106,7 +106,7 @@ def test_classes_are_learnt_in_turn_with_the_whole_output_layer():
 @pytest.mark.parametrize(
     ("keep", "problem"),
     [
-        ("cat=0.5", "no class 'cat'"),
+        ("cat=0.5", "unknown class 'cat'"),
         ("7=2", "from 0 to 1"),
         (dict.fromkeys(range(10), 0), "no image"),
     ],

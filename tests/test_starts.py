@@ -101,7 +101,7 @@ def test_no_verdict_comes_from_images_that_a_start_trained_on(memoriser, tmp_pat
     configurations = {"scratch": {}, "pre": {"start_from": memoriser}}
     study = digitlab.study(data=REORDERED, configurations=configurations, epochs=1)
     assert study.verdicts[0].outcome == "not resolved"
-    assert any("Only the others validate and test" in note for note in study.notes)
+    assert any("Validation and test use only the others" in note for note in study.notes)
     for run in digitlab.load(study.id).runs:
         judging = judging_images(run)
         assert not judging & trained_images(memoriser)

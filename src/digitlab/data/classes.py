@@ -1,4 +1,4 @@
-"""Turns labels as files give them into numbered classes."""
+"""Turns the labels in a file into class numbers."""
 
 import re
 import unicodedata
@@ -14,7 +14,7 @@ from digitlab.data.readers.source import DataError, Source
 
 MAX_CLASSES = 5_000
 MISSING = re.compile(r"|nan|NaN|NA|N/A|n/a|NULL|null|<NA>|#[A-Z/0]+[!?]?")
-NO_LABEL = "-1"  # Hugging Face and scikit-learn mark an unlabelled image so.
+NO_LABEL = "-1"  # Hugging Face and scikit-learn use it for unlabelled images.
 
 
 def is_labelled(source: Source) -> bool:
@@ -27,7 +27,7 @@ def is_labelled(source: Source) -> bool:
 
 
 def can_test(source: Source) -> bool:
-    """Whether a test part that was found has real labels, and not one throughout."""
+    """Whether a test part has real labels, and not one repeated placeholder."""
     labels = source.labels
     is_one_label = labels is not None and len(labels) > 10 and bool((labels == labels[0]).all())
     return is_labelled(source) and not is_one_label
@@ -68,13 +68,13 @@ def number_classes(sources: Sequence[Source]) -> tuple[list[Indices], tuple[str,
     if len(first.pixels) > 20 and len(spelt[0][0]) > 0.9 * len(first.pixels):
         raise DataError(
             first.name,
-            "nearly every image has a label of its own, so these are IDs and not classes",
+            "nearly every image has a different label, so these are IDs and not classes",
         )
     _check_spellings(first, labels)
     if len(sources) > 1 and not set(spelt[0][0]) & set(spelt[1][0]):
         raise DataError(
             sources[1].name,
-            f"its labels, such as {spelt[1][0][0]}, are none of the training images'",
+            f"its labels, such as {spelt[1][0][0]}, are not in the training data",
         )
     if len(sources) > 1:
         _check_not_shifted(sources[1], spelt[1][0], spelt[0][0])
@@ -89,8 +89,8 @@ def number_classes(sources: Sequence[Source]) -> tuple[list[Indices], tuple[str,
 def _check_not_shifted(test: Source, its: list[str], trained: list[str]) -> None:
     from_zero, from_one = ({str(n + first) for n in range(len(its))} for first in (0, 1))
     if (set(its), set(trained)) in ((from_zero, from_one), (from_one, from_zero)):
-        problem = "its labels and the training images' are counted, one from 0 and one from 1"
-        raise DataError(test.name, f"{problem}; count both alike")
+        problem = "the test and training labels start at different numbers, 0 and 1"
+        raise DataError(test.name, f"{problem}; renumber one set")
 
 
 def _check_spellings(source: Source, labels: list[str]) -> None:
@@ -140,11 +140,11 @@ def distinct_labels(source: Source) -> tuple[list[str], Indices]:
         if is_word and stray_words:
             raise DataError(
                 source.place_of_label(index),
-                f"the label {text[:40]!r} is no number, unlike the rest",
+                f"the label {text[:40]!r} is not a number, unlike the rest",
             )
         if not worded.any() and not (number(text) or 0.0).is_integer():
             raise DataError(
                 source.place_of_label(index),
-                f"the label {text} is no class but a quantity; use whole numbers or names",
+                f"the label {text} is a quantity, not a class; use whole numbers or names",
             )
     return texts if worded.any() else [str(int(number(text) or 0)) for text in texts], inverse

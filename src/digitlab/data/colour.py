@@ -1,4 +1,4 @@
-"""Tells whether images are in colour, and whether that colour matters or is only ink's."""
+"""Detects colour images, and whether the colour matters or is only that of the ink."""
 
 from typing import Any
 
@@ -13,14 +13,14 @@ from digitlab.pictures.finding.ink import LUMA
 SAMPLED_IMAGES, THUMBNAIL = 300, 32
 LEAST_TINT = 0.03  # between a pixel's channels; compression leaves less than this in a grey picture
 STROKE_RADIUS = 3  # pixels of a thumbnail
-EVEN_GROUND = 0.025  # Paper's colour varies less, even in shadow. Photos of things reach 0.05.
+EVEN_PAPER = 0.025  # Paper's colour varies less, even in shadow. Photos of things reach 0.05.
 CLEARLY_SMOOTHER, CLEARLY_ALIKE = 1.25, 3
 
 Stack = NDArray[Any]  # (count, height, width), or in colour (count, 3, height, width)
 
 
 def sample_of(images: Stack, count: int = SAMPLED_IMAGES, dtype: DTypeLike = np.float32) -> Floats:
-    """Return some of the images, from all through the stack."""
+    """Return an evenly spaced sample of the images."""
     return np.asarray(images[:: max(1, len(images) // count)], dtype)
 
 
@@ -38,9 +38,9 @@ def as_colour(images: Stack) -> Stack:
 
 
 def centre_of(images: Stack) -> float:
-    """Return what a built-in network takes from each pixel, so that its usual input is near zero.
+    """Return the value to subtract from each pixel, so that typical inputs are near zero.
 
-    That is a half for photos, nothing on a black ground, and one on a white one.
+    It is 0.5 for photos, 0 for a black background, and 1 for a white one.
     """
     if images.ndim == 3:
         return 0.0
@@ -55,19 +55,19 @@ def is_colourful(images: Stack) -> bool:
 
 
 def is_writing(images: Stack) -> bool:
-    """Whether most of these colour images are thin strokes on a ground of one colour."""
+    """Whether most of these colour images are thin strokes on a plain background."""
     sample = sample_of(images, 40)
     thumbnails = resample(sample / (np.ptp(sample) or 1), THUMBNAIL, THUMBNAIL)
 
     def unevenness(image: Floats) -> float:
-        ground = np.array([close(channel, STROKE_RADIUS) for channel in image])
-        return float(np.sqrt((ground - ground.mean(axis=0)).var(axis=(1, 2)).sum()))
+        paper = np.array([close(channel, STROKE_RADIUS) for channel in image])
+        return float(np.sqrt((paper - paper.mean(axis=0)).var(axis=(1, 2)).sum()))
 
     least = [min(unevenness(image), unevenness(-image)) for image in thumbnails]
-    return bool(np.median(least) < EVEN_GROUND)
+    return bool(np.median(least) < EVEN_PAPER)
 
 
-def tells_classes_apart(images: Stack, labels: Indices) -> bool:
+def hue_separates_classes(images: Stack, labels: Indices) -> bool:
     """Whether the classes differ in their hue, as red ink does from green."""
     some = np.random.default_rng(0).permutation(len(labels))[:2_000]
     levels = images[some].mean(axis=(2, 3), dtype=np.float64)
@@ -82,7 +82,7 @@ def tells_classes_apart(images: Stack, labels: Indices) -> bool:
 def unfolded(rows: NDArray[Any], shape: tuple[int, int], colours_last: bool | None) -> Stack | None:
     """Unfold rows of colour pixels, in whichever order of channels makes the smoother images.
 
-    If neither does, `colours_last` decides. Without it, return None.
+    On a tie, `colours_last` decides. If that is None, return None.
     """
     orders = {
         True: np.moveaxis(rows.reshape(-1, *shape, 3), 3, 1),

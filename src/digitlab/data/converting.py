@@ -12,13 +12,13 @@ from digitlab.data import colour, numbers, pixels
 from digitlab.data.dataset import Column, DataInfo, feature_names
 from digitlab.data.readers.source import DataError, Source
 
-MOST_STRAYS = 0.2  # A larger share of bright images is taken for a part of the data.
-LEAST_BACKGROUND = 0.2  # the share of the values that are black, in marks on a plain background
+MOST_STRAYS = 0.2  # A larger share of bright images counts as normal data.
+LEAST_BACKGROUND = 0.2  # the share of black values that shows a plain background
 FAR = 3  # times the training inputs' range, beyond either end of it
 
 
 def are_pixels(source: Source) -> bool:
-    """Whether these are pictures of shades: bytes, on a usual scale, or on a plain background."""
+    """Whether the values are pixels: bytes, on a usual scale, or with a plain background."""
     values = source.pixels
     if 1 in values.shape[-2:]:
         return False
@@ -38,7 +38,7 @@ def number_inputs(
 ) -> tuple[Images, dict[str, Any]]:
     """Convert numbers, and return them with the fields of DataInfo that say how.
 
-    Only these `rows` decide how, since the others will test.
+    Only `rows` are used to fit the scaling; the rest are test rows.
     """
     columns = numbers.with_medians(train.columns, train.pixels[rows])
     coded = _coded(train, columns)
@@ -71,7 +71,7 @@ def pixel_inputs(
     )
     if is_inverted:
         images = pixels.inverted(images)
-        train.notes.append("dark ink on a light ground turned to light on dark")
+        train.notes.append("dark ink on a light background turned to light on dark")
     fields = {"pixel_range": levels, "usual_peak": peak, "inverted": is_inverted}
     return images, fields | {"centre": colour.centre_of(images)}
 
@@ -83,16 +83,16 @@ def _why_grey(train: Source, labels: Indices, levels: pixels.Range, grey: bool |
     if not colour.is_colourful(train.pixels):
         return "three equal channels read as grey"
     sample = pixels.as_inputs(colour.as_grey(colour.sample_of(train.pixels)), levels)
-    darkest, ground, lightest = np.quantile(sample, [0.02, 0.5, 0.98], axis=(1, 2))
-    is_darker = np.mean(ground - darkest >= lightest - ground) > 0.9
+    darkest, paper, lightest = np.quantile(sample, [0.02, 0.5, 0.98], axis=(1, 2))
+    is_darker = np.mean(paper - darkest >= lightest - paper) > 0.9
     is_ink = is_darker and pixels.is_ink_on_light(sample) and colour.is_writing(train.pixels)
-    if is_ink and not colour.tells_classes_apart(train.pixels, labels):
+    if is_ink and not colour.hue_separates_classes(train.pixels, labels):
         return "ink on paper read as grey (--no-grey keeps its colour)"
     return ""
 
 
 def _check_no_stray_sets_scale(train: Source, levels: pixels.Range) -> None:
-    """Refuse a few images that lie so far beyond the rest that they would dim them all."""
+    """Refuse a few outliers so bright that scaling to them would dim all other images."""
     reach = np.abs(np.array(pixels.finite_ends(train, by_image=True), float)).max(axis=0)
     rising, median = np.sort(reach), np.median(reach)
     top = rising[-1 - max(1, int(MOST_STRAYS * len(rising))) :]
@@ -115,7 +115,7 @@ def _check_no_stray_sets_scale(train: Source, levels: pixels.Range) -> None:
 def as_trained(
     source: Source, data: DataInfo, *, exactly: bool = False, slack: float = pixels.EXACTLY
 ) -> Images:
-    """Convert new images as the training part was, and warn in the source of any conversion."""
+    """Convert new images as the training part was, and add any warnings to the source."""
     source.check_size(data.given_shape[-2:])
     if source.pixels.ndim != 1 + len(data.shape):
         is_grey = data.channels == 1

@@ -28,7 +28,7 @@ class Preparation(msgspec.Struct, frozen=True):
 
     kind: str = "digit"
     box: float = BOX
-    ground: str = "dark"
+    ground: str = "dark"  # the background: dark, light or mixed
 
 
 class Scaling(msgspec.Struct, frozen=True):
@@ -43,9 +43,9 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
 
     name: str  # "column 3", if the table gave none
     is_label: bool = False
-    left_out: str = ""  # the reason, if it is
-    words: tuple[str, ...] = ()  # Each has an input, and is passed as its place here.
-    median: float | None = None  # of numbers, which fills their gaps; version 0.3 kept none
+    left_out: str = ""  # why, if it is left out
+    words: tuple[str, ...] = ()  # Each has an input, and its index here is its code.
+    median: float | None = None  # fills missing numbers; None in runs of version 0.3
     marks_gaps: bool = False  # whether a second input is 1 where a number is missing
 
     @property
@@ -56,8 +56,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
 class Coding(NamedTuple):
     """How the used columns' values become inputs, with an entry for each input.
 
-    An input takes its source's value, or its fill where that is NaN. If it has a code, and not
-    NaN, it then becomes 1 where it equals the code, and otherwise 0.
+    An input is its source column's value, with `fill` in place of NaN. Unless its code is NaN,
+    the input then becomes 1 if it equals the code, and 0 if not.
     """
 
     names: tuple[str, ...]
@@ -89,7 +89,7 @@ def feature_names(columns: Sequence[Column]) -> tuple[str, ...]:
 class Withheld(msgspec.Struct, frozen=True):
     """The images that a run's starting weights were trained on, as one bit for each image.
 
-    They may train it too, but they neither validate nor test it.
+    The run may train on them, but not validate or test on them.
     """
 
     pool: bytes = b""
@@ -100,7 +100,7 @@ class Withheld(msgspec.Struct, frozen=True):
         return cls(np.packbits(pool).tobytes(), np.packbits(test).tobytes())
 
     def flags(self, part: str, images: int) -> Flags:
-        """Say of each image in the part "pool" or "test" whether it is withheld."""
+        """Flag the withheld images in the part "pool" or "test"."""
         flags = np.zeros(images, bool)
         bits = np.unpackbits(np.frombuffer(getattr(self, part), np.uint8))[:images]
         flags[: len(bits)] = bits
@@ -118,22 +118,22 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     pool_images: int
     test_images: int
     bundled: bool = True  # whether this is the MNIST inside the package
-    channels: int = 1  # or 3 in colour, where an image is all its red, then its green and its blue
-    colours_last: bool = True  # whether the files had each pixel's three values together instead
-    centre: float = 0.0  # what a built-in network takes from each colour value
+    channels: int = 1  # or 3 in colour, stored as red, green and blue planes
+    colours_last: bool = True  # whether the files had the channels last
+    centre: float = 0.0  # what a built-in network subtracts from each colour value
     floats: bool = False  # whether the training images are float32, and not bytes
-    scaling: Scaling | None = None  # if they are numbers, and not pixels
+    scaling: Scaling | None = None  # for numbers; None for pixels
     standard_scores: bool = False  # Version 0.3 scaled numbers by powers of two instead.
-    columns: tuple[Column, ...] = ()  # if those came as the rows of a table or an array
+    columns: tuple[Column, ...] = ()  # for the rows of a table or an array
     has_copies: bool = False  # whether some rows are identical, and a split keeps those together
     unrounded: bool = False  # Version 0.2 rounded all values to bytes, and so its runs still do.
     labels: tuple[str, ...] = ()  # each class's label in the files, if it was given another name
-    pixel_range: tuple[float, float] = (0, 255)  # black and white in the files; or the usual inputs
-    usual_peak: float = 1.0  # the brightest pixel of a typical image there, as a share of white
-    inverted: bool = False  # whether the files had dark ink on a light ground
-    transposed: bool = False  # whether the user said that they held images column by column
+    pixel_range: tuple[float, float] = (0, 255)  # black and white, or the scaled numbers' range
+    usual_peak: float = 1.0  # a typical image's brightest pixel, as a share of white
+    inverted: bool = False  # whether the files had dark ink on a light background
+    transposed: bool = False  # whether the user gave --transpose
     preparation: Preparation = Preparation()
-    reading: str = ""  # what was read
+    reading: str = ""  # a summary of what was read
     warnings: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()  # fingerprints of its files, which no export may replace
     withheld: Withheld = Withheld()  # from this run or study, and not from the data set as stored
@@ -199,8 +199,8 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
         return not (self.bundled or self.unrounded)
 
     @property
-    def was_read_otherwise(self) -> bool:
-        """Whether an earlier version converted its files in a way that today's would not."""
+    def has_old_conversion(self) -> bool:
+        """Whether an earlier version converted its files differently from this one."""
         return self.rounds or (self.scaling is not None and not self.standard_scores)
 
     @property
@@ -219,7 +219,7 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
             *self.warnings,
             f"The starting weights were trained on {in_pool:,} of the {self.pool_images:,} images "
             f"for training and validation, and on {in_test:,} of the {self.test_images:,} test "
-            "images. Only the others validate and test.",
+            "images. Validation and test use only the others.",
         ]
 
     @property
@@ -260,7 +260,7 @@ class Dataset:
     info: DataInfo
     pool: Part
     test: Part
-    # Scaled numbers no longer tell which rows they were. These do, for the pool and then the test.
+    # Hashes of the rows before scaling, for the pool and then the test part.
     hashes: NDArray[np.uint64] | None = None
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -269,7 +269,7 @@ class Dataset:
 
 
 def once_per_dataset(function: Function) -> Function:
-    """Cache a function's results in its first argument, a Dataset, so that they go when it does."""
+    """Cache a function's results on its first argument, a Dataset, so they are freed with it."""
 
     @functools.wraps(function)
     def cached(data: Dataset, *arguments: Hashable) -> Any:
@@ -281,7 +281,7 @@ def once_per_dataset(function: Function) -> Function:
 
 
 def identity(info: DataInfo, pool: Part, test: Part) -> str:
-    """Return the SHA-256 by which a user's data set is known."""
+    """Return the SHA-256 that identifies a user's data set."""
     facts = [sha256(*pool), sha256(*test), info.height, info.width, info.class_names]
     more: list[object] = [info.scaling] if info.scaling else []
     more += [each for each in info.columns if each != Column(each.name)]

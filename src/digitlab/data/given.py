@@ -53,7 +53,7 @@ def parts_of(setting: str, data: Any, options: ReadOptions) -> Parts:
 def _source(name: str, pair: Any, options: ReadOptions) -> Source:
     source = as_images(name, pair[0], options._replace(labels_come_apart=True))
     if source.labels is not None and not source.columns:
-        problem = "its rows are one longer than an image, as if a label were in them"
+        problem = "its rows have one value more than an image, perhaps a label"
         raise DataError(name, f"{problem}; remove that column, or give the image size")
     attach(source, as_labels(name, pair[1]))
     if options.transpose:

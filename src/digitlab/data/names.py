@@ -40,7 +40,7 @@ def name_classes(labels: Sequence[str], given: Any, implied: Mapping[str, str]) 
     parsed = _parse(given, labels)
     names = _by_label(labels, parsed) if isinstance(parsed, Mapping) else _in_order(labels, parsed)
     if not all(names) or len(set(names)) < len(names):
-        raise SettingError(SETTING, "must give each class a name of its own, as in cat,dog")
+        raise SettingError(SETTING, "must give each class a different name, as in cat,dog")
     if garbled := [printable(name) for name in names if printable(name) != name]:
         raise SettingError(SETTING, f"gives the name {garbled[0]}, which is not UTF-8")
     return tuple(map(plain_text, names))
@@ -108,7 +108,7 @@ def _from_json(path: Path, labels: Sequence[str]) -> Names:
         )
     except msgspec.MsgspecError as error:
         raise SettingError(
-            SETTING, f"names {path}, which is no list or dictionary of names"
+            SETTING, f"names {path}, which is not a list or dictionary of names"
         ) from error
     if isinstance(found, dict) and not found.keys() & set(labels):
         found = {str(label): name for name, label in found.items()}
@@ -143,7 +143,7 @@ def _from_columns(rows: list[list[str]], labels: Sequence[str]) -> dict[str, str
     ]
     if not keys:
         return {}
-    # Row numbers look like labels too, but stand first or have no header.
+    # Row numbers look like labels too, but come first or have no header.
     key = max(keys, key=lambda column: (bool(LABEL_COLUMN.search(column[0])), bool(column[0])))
     names = max(
         (column for column in columns if column is not key),
@@ -177,13 +177,11 @@ def _in_order(labels: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
             return tuple(same[spelling(label)] for label in labels)
     example = f"{labels[0]}={names[0] if names else 'cat'}"
     if not all(label.removeprefix("-").isdecimal() for label in labels):
-        problem = (
-            f"cannot tell which name is whose, as the labels are words ({wording.some(labels)})"
-        )
+        problem = f"cannot be matched by order, as the labels are words ({wording.some(labels)})"
         raise SettingError(SETTING, f"{problem}; leave it out, or write pairs such as {example}")
     if len(names) == len(labels):
         return tuple(names)
-    # Some classes may be absent, if the first and the last name are known to be in their places.
+    # Some classes may be absent, as long as the labels run from 0 to the last name.
     if (labels[0], labels[-1]) == ("0", str(len(names) - 1)):
         return tuple(names[int(label)] for label in labels)
     some = f" ({wording.some(names)})" if names else ""

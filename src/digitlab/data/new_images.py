@@ -1,4 +1,4 @@
-"""Images from outside a run's data, brought to the form that the run was trained on."""
+"""Converts new images to the form that a run was trained on."""
 
 import math
 import os
@@ -25,7 +25,7 @@ from digitlab.pictures.prepare import colour_input, network_input, resized
 from digitlab.pictures.reading import Answer, Classifier, read, read_whole
 
 NO_PICTURES = "the run was trained on numbers, and takes no pictures"
-CONVERSION = re.compile("transposed|turned|brought to")  # among the notes on how data was read
+CONVERSION = re.compile("transposed|turned|brought to")  # matches notes of a conversion
 
 
 class LabelledImages(NamedTuple):
@@ -51,7 +51,7 @@ def input_for(picture: Array, data: DataInfo, *, prepare: bool = True) -> Pixels
 def answer_for(
     picture: Array, data: DataInfo, probabilities: Callable[[Array], Array], *, prepare: bool = True
 ) -> Answer:
-    """Read all that is written in a picture, with a network that was trained on this data."""
+    """Recognise everything written in a picture, with a network that was trained on this data."""
     if data.scaling:
         return Answer([], 0, NO_PICTURES)
     preparation = msgspec.structs.asdict(data.preparation)
@@ -69,7 +69,7 @@ def _at_full_brightness(picture: Array, data: DataInfo) -> Array:
 
 def _read_options(data: DataInfo, transpose: bool | None, *, prepares: bool = True) -> ReadOptions:
     def prepare(picture: Array) -> Pixels:
-        """Prepare a picture, unless it has the model's own size and so is its input already."""
+        """Prepare a picture, unless it already has the model's input size."""
         if data.scaling:
             raise InputError(f"{NO_PICTURES}; give a table or an array")
         is_other_size = picture.shape[:2] != (data.height, data.width)
@@ -111,7 +111,7 @@ def array_source(given: Any, data: DataInfo, transpose: bool | None = None) -> S
 
 
 def _as_rows(given: Any) -> Any:
-    """Return a DataFrame or an array of two axes, also for a single row."""
+    """Return a DataFrame or a 2-D array, even for a single row."""
     if hasattr(given, "to_frame"):
         return given.to_frame().T
     if hasattr(given, "columns"):
@@ -121,7 +121,7 @@ def _as_rows(given: Any) -> Any:
 
 
 def _as_stack(array: Array, shape: tuple[int, int], channels: int = 1) -> Array | None:
-    """Return the images with an axis that counts them, if they have the model's own size."""
+    """Return the images with a batch axis, if they have the model's own size."""
     in_colour = [(*shape, 3), (3, *shape), (channels * math.prod(shape),)]
     forms = [shape, (math.prod(shape),), (*shape, 1), (1, *shape), *in_colour]
     # Three grey images could pass for one in colour, so the model's own kind comes first.
@@ -170,7 +170,7 @@ def as_input(source: Source, data: DataInfo, *, exactly: bool = False) -> Images
     """Convert images to the model's inputs, in their own shape, warning of any conversion."""
     if not source.from_pictures:
         return converting.as_trained(source, data, exactly=exactly)
-    return source.pixels if exactly else pixels.on_the_trained_ground(source.pixels, source, data)
+    return source.pixels if exactly else pixels.match_background(source.pixels, source, data)
 
 
 def labelled_images(
@@ -228,5 +228,5 @@ def _class_numbers(source: Source, data: DataInfo) -> Indices:
             return np.array([theirs.index(label) for label in ours], np.int32)[inverse]
     known = data.labels or data.class_names
     strange = wording.some([label for label in labels if label not in known])
-    problem = f"the run knows no class {strange}; its labels are {wording.some(known, 12)}"
+    problem = f"the run has no class {strange}; its labels are {wording.some(known, 12)}"
     raise DataError(source.name, problem)

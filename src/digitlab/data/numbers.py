@@ -1,4 +1,4 @@
-"""Turns values that are no pixels, such as a table's columns or a signal, into float32 inputs."""
+"""Turns non-pixel values, such as a table's columns or a signal, into float32 inputs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from digitlab.data.colour import Stack, sample_of
 from digitlab.data.dataset import Coding, Column, Scaling
 
 SAMPLED_VALUES = 2_000_000
-MOST_COLUMNS = 4_096  # Any more share one scale and have no names, since every run records those.
+MOST_COLUMNS = 4_096  # More share one scale and lose their names, to keep records small.
 
 
 def sample(values: Stack) -> Floats:
@@ -25,7 +25,7 @@ def without_outliers(values: Floats, axis: int | None = None) -> Floats:
 
 
 def with_medians(columns: Sequence[Column], values: Stack) -> tuple[Column, ...]:
-    """Add to each column of numbers what fills its gaps, and whether the training part has any."""
+    """Record each numeric column's median, and whether it has missing values."""
     fitted, places = list(columns), [at for at, each in enumerate(columns) if each.is_used]
     for at, own in zip(places, values[:, 0].T, strict=False):
         if not columns[at].words:
@@ -37,7 +37,7 @@ def with_medians(columns: Sequence[Column], values: Stack) -> tuple[Column, ...]
 
 
 def coded(values: Stack, columns: Sequence[Column]) -> Stack:
-    """Fill and mark the gaps in these columns' values, and give each word an input."""
+    """Fill and flag missing values, and one-hot encode words."""
     if not columns:
         return values
     _, sources, fills, codes = map(np.array, Coding.of(columns))
@@ -47,7 +47,7 @@ def coded(values: Stack, columns: Sequence[Column]) -> Stack:
 
 
 def scaling_for(inputs: Stack, columns: Sequence[Column]) -> Scaling:
-    """Choose standard scores for the numbers, from all but their outliers. Marks stay 0 and 1."""
+    """Fit standard scores to the numbers, ignoring outliers. One-hot inputs stay 0 and 1."""
     rows = sample(inputs).reshape(-1, inputs[0].size)
     if min(inputs.shape[-2:]) > 1 or (rows.shape[1] > MOST_COLUMNS and not columns):
         rows = rows.reshape(-1, 1)  # A picture's values share a scale.
@@ -76,7 +76,7 @@ def _are_principal_components(rows: Floats) -> bool:
 
 
 def scaled(values: NDArray[Any], scaling: Scaling) -> Floats:
-    """Return values as the model takes them. They are rounded last, or timestamps would blur."""
+    """Scale values, and only then round to float32, so that timestamps keep their precision."""
     rows = (values.reshape(len(values), -1) - np.array(scaling.offsets)) / scaling.scales
     with np.errstate(over="ignore"):
         return np.ascontiguousarray(rows, np.float32).reshape(values.shape)

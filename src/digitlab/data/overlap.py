@@ -1,4 +1,4 @@
-"""Tells which images a network has trained on, so that they are never used to judge it."""
+"""Finds the images that a network has trained on, so that it is never scored on them."""
 
 import hashlib
 import zlib
@@ -21,10 +21,10 @@ NO_IMAGES: ImageHashes = np.zeros(0, np.uint64)
 
 
 def hashes_of(images: Images) -> ImageHashes:
-    """Hash each image's pixels, by which it is known in any file and in any order.
+    """Hash each image's pixels, to recognise it in any file and in any order.
 
-    Returns (readings, images). Pixels that are no bytes may have been saved from bytes on another
-    scale, so they are hashed under each reading that would undo that.
+    The result's shape is (scales, images). Floats may be rescaled bytes, so they are converted
+    back from each likely scale and hashed once for each.
     """
     if images.dtype == np.uint8:
         return _digests(images)[None]
@@ -52,7 +52,7 @@ def trained_on(data: Dataset, spec: Spec) -> ImageHashes:
 
 
 def is_among(hashes: ImageHashes, known: ImageHashes) -> Flags:
-    """Say of each image whether any of its hashes is known."""
+    """Flag each image that has a known hash."""
     if not len(known):
         return np.zeros(hashes.shape[1], bool)
     ordered = np.sort(known)  # np.isin would take several times as long.
@@ -62,9 +62,9 @@ def is_among(hashes: ImageHashes, known: ImageHashes) -> Flags:
 def withholding(
     data: Dataset, specs: Sequence[Spec], seen: ImageHashes
 ) -> tuple[Dataset, list[Spec]]:
-    """Keep the `seen` images out of these runs' validation and test, which may shrink for it.
+    """Keep the `seen` images out of these runs' validation and test sets, which may shrink.
 
-    If they would meet none of those images, the data and the specs come back unchanged.
+    If those sets hold no such image, return the data and the specs unchanged.
     """
     if not len(seen):
         return data, list(specs)
@@ -95,6 +95,6 @@ def _of_parts(data: Dataset) -> tuple[ImageHashes, ImageHashes]:
     if not (scaling := data.info.scaling):
         return hashes_of(data.pool.images), hashes_of(data.test.images)
     hashes = data.hashes
-    if hashes is None:  # Version 0.3 stored none, but scaled by powers of two, which is undone.
+    if hashes is None:  # Version 0.3 stored no hashes, but its scaling can be undone exactly.
         hashes = _digests(numbers.unscaled(np.vstack([data.pool[0], data.test[0]]), scaling))
     return hashes[None, : data.info.pool_images], hashes[None, data.info.pool_images :]

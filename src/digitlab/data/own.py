@@ -33,7 +33,7 @@ from digitlab.data.split import first_copies, first_with_their_copies, stratifie
 from digitlab.errors import SettingError
 
 TEST_SHARE = 0.15
-FEW_VALUES = 10  # Where no column has more, identical rows are no copies, but happen by chance.
+FEW_VALUES = 10  # If no column has more distinct values, rows can be identical by chance.
 
 
 def load(
@@ -124,7 +124,7 @@ def _check_options_suit(train: Source, options: ReadOptions) -> None:
         problem = f"differs from these images' own, {own_size}; leave it out"
         raise SettingError("image_size", problem)
     if train.columns and options.transpose:
-        raise SettingError("transpose", "is for pictures; give --image-size if these rows are any")
+        raise SettingError("transpose", "is for pictures; give --image-size to fold these rows")
 
 
 def _is_path(given: object) -> TypeGuard[str | os.PathLike[str]]:
@@ -139,7 +139,7 @@ def _parts(data: Any, test_data: Any, options: ReadOptions) -> Parts:
     check_usable(train, FEWEST_IMAGES)
     if test_data is not None:
         if parts.test:
-            parts.left_out.append(f"{parts.test.short_name}, whose place the test data takes")
+            parts.left_out.append(f"{parts.test.short_name}, which the test data replaces")
         other = parts_of("test_data", test_data, _test_options(train, options))
         if other.test:
             parts.left_out.append(f"{other.train.short_name}, the test data's own training part")
@@ -150,7 +150,7 @@ def _parts(data: Any, test_data: Any, options: ReadOptions) -> Parts:
         parts.files += other.files
         parts.left_out += other.left_out
     elif parts.test and not can_test(parts.test):
-        train.notes.append(f"{parts.test.short_name} has no labels, so it cannot test")
+        train.notes.append(f"{parts.test.short_name} has no labels, so it is not used")
         parts.test = None
     if parts.test:
         check_usable(parts.test, 1, "--test-labels")
@@ -188,7 +188,7 @@ def _test_options(train: Source, options: ReadOptions) -> ReadOptions:
 
 
 def _copies_in(source: Source) -> Indices | None:
-    """Return each row's first copy, or None if the columns' few values make rows alike anyway."""
+    """Return the index of each row's first copy, or None if rows can be equal by chance."""
     columns = source.pixels[:, 0].T if source.columns else ()
     if source.columns and all(
         column.words or len(np.unique(values)) <= FEW_VALUES
@@ -241,8 +241,8 @@ def _test_warnings(pool: Part, test: Part, info: DataInfo, *, may_repeat: bool) 
     known = {hash(image.tobytes()) for image in pool.images} if may_repeat else set()
     if repeated := sum(hash(image.tobytes()) in known for image in test.images):
         found.append(
-            f"{repeated:,} of the {len(test.images):,} test {item}s also stand among the "
-            f"training {item}s, which flatters the score."
+            f"{repeated:,} of the {len(test.images):,} test {item}s are also among the "
+            f"training {item}s, which inflates the score."
         )
     if len(test.labels) > 1 and len(set(test.labels.tolist())) == 1:
         found.append(f"Every test {item} has the label {names[test.labels[0]]}.")

@@ -19,18 +19,18 @@ from digitlab.pictures.prepare import (
     border_level,
     border_of,
     extent,
-    has_plain_ground,
+    has_plain_background,
     is_prepared,
 )
 
 AS_IT_IS = Preparation("resize", BOX, "mixed")
 Range = tuple[float, float]
-FEW_LEVELS = 32  # whole numbers up to this are a short scale, as in scikit-learn's 0 to 16
-FIXED_RANGES = ((0, 1), (0, 255), (0, 65_535), (-1, 1))  # the others were measured
+FEW_LEVELS = 32  # a maximum up to this counts as white, as in scikit-learn's 0 to 16
+FIXED_RANGES = ((0, 1), (0, 255), (0, 65_535), (-1, 1))  # any other range is measured
 SLACK = 0.25  # of a measured range, by which other images may pass its ends
 DIMMEST, DIMMEST_OF_MANY, MANY = 1 / 8, 1 / 2, 20  # shares of the training images' usual peak
-ROUNDING = 0.5 / 255  # of white, by which arithmetic may pass a scale's end and change no byte
-# Shares of a grey level within which a value counts as a byte: in memory, and in a file's decimals.
+ROUNDING = 0.5 / 255  # an overshoot below half a grey level is rounding error
+# A value this many grey levels from a byte counts as that byte: in memory, and in a text file.
 EXACTLY, AS_WRITTEN = 0.001, 0.15
 LARGEST = float(np.finfo(np.float32).max)
 CHUNK = 100_000  # pixels, so that the work stays in the cache
@@ -60,13 +60,13 @@ def finite_ends(source: Source, *, by_image: bool = False) -> tuple[Any, Any]:
     low, high = source.pixels.min(axis), source.pixels.max(axis)
     if not (np.abs(np.array([low, high], float)) <= LARGEST).all():
         raise _pixel_error(
-            source, ~(np.abs(source.pixels, dtype=float) <= LARGEST), "is no finite number"
+            source, ~(np.abs(source.pixels, dtype=float) <= LARGEST), "is not finite"
         )
     return low, high
 
 
 def _without_rounding(low: Any, high: Any) -> tuple[Any, Any]:
-    """Move ends that lie a hair outside one of the usual scales onto it."""
+    """Snap ends that lie just outside a usual scale onto it."""
     low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
     for white in (1, 255):
         high = np.where((white < high) & (high < white * (1 + ROUNDING)), white, high)
@@ -83,7 +83,7 @@ def _pixel_error(source: Source, wrong: Flags, problem: str) -> DataError:
 
 
 def as_inputs(pixels: NDArray[Any], levels: Range, slack: float = EXACTLY) -> Images:
-    """Return pixels as bytes, if none is further than `slack` from one; or else from 0 to 1."""
+    """Return pixels as bytes, if all are within `slack` of one; or else as floats, 0 to 1."""
     low, high = levels
     if pixels.dtype == np.uint8 and levels == (0, 255):
         return np.ascontiguousarray(pixels)
@@ -142,7 +142,7 @@ def usual_peak(images: Images) -> float:
 def is_ink_on_light(images: Images) -> bool:
     sample = _sample(images)
     is_light = border_level(sample) > 0.5
-    return bool(is_light.mean() > 0.95 and has_plain_ground(sample).mean() > 0.5)
+    return bool(is_light.mean() > 0.95 and has_plain_background(sample).mean() > 0.5)
 
 
 def as_trained(
@@ -150,8 +150,8 @@ def as_trained(
 ) -> Images:
     """Convert images to the scale and the polarity of the training part.
 
-    An image that by itself plainly has another scale or the other ground is converted, with a
-    note, so none depends on those beside it. `exactly` leaves its ground and its faintness alone.
+    Each image is judged alone, and converted with a warning if it clearly has another scale or the
+    opposite background. With `exactly`, none is inverted for that, or refused as too faint.
     """
     other_scales = _other_scales(source, data, exactly)
     slack = np.inf if data.rounds else slack
@@ -170,7 +170,7 @@ def as_trained(
         )
     if data.inverted:
         images = inverted(images)
-    return images if exactly else on_the_trained_ground(images, source, data)
+    return images if exactly else match_background(images, source, data)
 
 
 def _by_image(flags: Flags, images: NDArray[Any]) -> Flags:
@@ -178,25 +178,25 @@ def _by_image(flags: Flags, images: NDArray[Any]) -> Flags:
     return flags.reshape(-1, *[1] * (images.ndim - 1))
 
 
-def on_the_trained_ground(images: Images, source: Source, data: DataInfo) -> Images:
-    """Swap black and white in each image that plainly has the other ground, and note that."""
-    rows = _with_other_ground(images, data.preparation.ground)
+def match_background(images: Images, source: Source, data: DataInfo) -> Images:
+    """Invert each image that clearly has the opposite background, with a warning."""
+    rows = _with_other_background(images, data.preparation.ground)
     if not rows.any():
         return images
     source.warnings.append(
-        f"{_warning_start(source, rows)} the opposite ground to the training images, "
+        f"{_warning_start(source, rows)} the opposite background to the training images, "
         "and black and white were swapped."
     )
     return np.where(rows[:, None, None], inverted(images), images)
 
 
 def doubts_about(images: Images, data: DataInfo) -> list[str]:
-    """Say how images that were taken as they are look unlike the training images."""
+    """Return warnings about unconverted images that look unlike the training images."""
     doubts = []
-    if count := int(_with_other_ground(images, data.preparation.ground).sum()):
+    if count := int(_with_other_background(images, data.preparation.ground).sum()):
         doubts.append(
             f"{count:,} of the {wording.counted(len(images), 'image')} seem to have the opposite "
-            "ground to the training images, and were scored as they are."
+            "background to the training images, and were scored as they are."
         )
     if not data.scaling and 0 < images.max() <= DIMMEST * data.usual_peak * white_of(images):
         doubts.append(
@@ -210,12 +210,12 @@ def _warning_start(source: Source, rows: Flags) -> str:
     return f"In {source.short_name}, {wording.counted(count, 'image')} had"
 
 
-def _with_other_ground(images: Images, ground: str) -> Flags:
+def _with_other_background(images: Images, ground: str) -> Flags:
     if ground == "mixed":
         return np.zeros(len(images), bool)
     border = rounded(border_of(images if ground == "dark" else inverted(images)))
     found = np.count_nonzero(border > 150, axis=1) > border.shape[1] / 2
-    found[found] = has_plain_ground(as_floats(images[found]))
+    found[found] = has_plain_background(as_floats(images[found]))
     return np.asarray(found)
 
 
@@ -229,7 +229,7 @@ def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, 
     slack = 1e-5 if data.pixel_range in FIXED_RANGES else SLACK * white
     outside = (low < black - slack) | (high > white + slack)
     is_unsigned = (low >= 0) & (high > 0)
-    # From -1 to 1, a marked image on a plain ground has either a dark ground or dark ink.
+    # On a scale from -1 to 1, either the plain background or the ink must be negative.
     lacks_dark = (black < 0) & (data.preparation.ground != "mixed") & (high - low > 0.5)
     others: dict[Range, Flags] = {
         (0, 1): is_unsigned & (high <= 1) & ((white >= 8) | lacks_dark),
@@ -259,7 +259,7 @@ def _other_scales(source: Source, data: DataInfo, exactly: bool) -> dict[Range, 
 def _check_standardized(source: Source, data: DataInfo) -> None:
     """Refuse images that were plainly not standardised as the training images were.
 
-    Such values have no fixed ends, so any others are only clipped.
+    Standardised values have no fixed range, so a few outliers are accepted.
     """
     (black, white), pixels = data.pixel_range, source.pixels
     slack = SLACK * (white - black)
@@ -275,7 +275,7 @@ def _check_standardized(source: Source, data: DataInfo) -> None:
 
 def preparation_for(images: Images, class_names: tuple[str, ...], kind: str | None) -> Preparation:
     """Choose how to make a new picture look like these images."""
-    if images.ndim == 4:  # In colour, a dark ground is no negative of a light one.
+    if images.ndim == 4:  # Colour images are never inverted.
         return AS_IT_IS
     sample = as_floats(rounded(_sample(images)))
     light = np.mean(border_level(sample) > 0.5)

@@ -1,4 +1,4 @@
-"""Which images train, validate and test. No run's seed changes any of it."""
+"""Splits images into training, validation and test sets, whatever the run's seed."""
 
 from collections import Counter, defaultdict
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Split(NamedTuple):
 def split(data: Dataset, spec: Spec) -> Split:
     """Split the data for a run.
 
-    Validation is the end of one fixed shuffle, and training a balanced start of the rest.
+    Validation is the end of a fixed shuffle. Training takes from the rest, class by class.
     """
     train, validation = _pool_orders(data, spec.validation_images)
     kept = _thinned(data, train[: spec.train_images], spec.keep)
@@ -87,7 +87,7 @@ def first_with_their_copies(
 ) -> Indices:
     """Take images from the start of an order, each with all its copies or none.
 
-    No class gets more than it has among the order's first `count`.
+    No class gets more images than it has in `order[:count]`.
     """
     room, chosen = Counter(labels[order[:count]].tolist()), []
     groups = defaultdict[int, Counter[int]](Counter)

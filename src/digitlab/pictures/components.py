@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.pictures.filters import Array, bounds, connected, dilate, outline
+from digitlab.pictures.filters import Array, bounds, connected, outline
 
 MOST_COMPONENTS = 3_000
 
@@ -31,7 +31,7 @@ class Component(NamedTuple):
         return cls(patch, top, left, int(patch.sum()), pieces[0].frame)
 
     def with_patch(self, patch: Array) -> "Component":
-        """Return a piece of other pixels within the same box."""
+        """Return the piece made by another mask of the same box."""
         rows, columns = bounds(patch)
         top, left = int(self.top + rows.start), int(self.left + columns.start)
         return Component(patch[rows, columns], top, left, int(patch.sum()), self.frame)
@@ -109,7 +109,7 @@ class Component(NamedTuple):
         return float(-both / (down + 1))
 
     def parts(self, patch: Array) -> list["Component"]:
-        """Return the connected pieces of other pixels within the same box."""
+        """Return the connected pieces of another mask of the same box."""
         return [
             part._replace(top=self.top + part.top, left=self.left + part.left, frame=self.frame)
             for part in components_of(patch)
@@ -130,17 +130,17 @@ class Component(NamedTuple):
         return bool(length > 3 * thickness and self.area > 0.8 * thickness * length)
 
     def filled(self) -> "Component":
-        """Return it with all that it encloses."""
+        """Return it with its holes filled."""
         regions = connected(~np.pad(self.patch, 1))
         return self.with_patch((regions != regions[0, 0])[1:-1, 1:-1])
 
 
-def components_of(inked: Array, bridge: int = 0) -> list[Component]:
-    """Return the connected pieces, largest first. Gaps of up to twice `bridge` do not part them."""
+def components_of(inked: Array) -> list[Component]:
+    """Return the connected pieces, largest first."""
     if not inked.any():
         return []
     whole = Component.of(inked)
-    numbers = connected(dilate(whole.patch, bridge)) * whole.patch
+    numbers = connected(whole.patch)
     places = np.nonzero(whole.patch)
     owners = numbers[places]
     areas = np.bincount(owners)

@@ -1,4 +1,4 @@
-"""Picture files, by Pillow."""
+"""Decodes picture files with Pillow."""
 
 import contextlib
 import functools
@@ -35,16 +35,16 @@ with contextlib.suppress(ImportError):
 
 
 class UnreadablePicture(ValueError):
-    """The file is no picture that can be read."""
+    """The file is not a readable picture."""
 
 
 class Decoded(NamedTuple):
     picture: Array  # upright: grey or colour, with its alpha if it has any
-    scale: float = 1.0  # the file's pixels to one of these
+    scale: float = 1.0  # file pixels per decoded pixel
 
 
 def decode(file: str | Path | io.BytesIO) -> Decoded:
-    """Whatever its suffix."""
+    """Decode a picture by content, not by suffix."""
     with quietly():
         decoded = decode_within(file, None)
     assert decoded is not None
@@ -52,12 +52,12 @@ def decode(file: str | Path | io.BytesIO) -> Decoded:
 
 
 def quietly() -> AbstractContextManager[object]:
-    """Pillow warns of odd metadata, which does no harm, and of sizes that are checked here."""
+    """Silence Pillow's warnings: odd metadata is harmless, and sizes are checked here."""
     return warnings.catch_warnings(action="ignore")
 
 
 def decode_within(file: str | Path | io.BytesIO, longest_side: int | None) -> Decoded | None:
-    """None for a picture with a longer side, of which only the header is read."""
+    """Decode a picture, or read only its header and return None if it is too large."""
     try:
         if isinstance(file, io.BytesIO):
             return _from_stream(file, longest_side)
@@ -109,7 +109,7 @@ def _plain_mode(image: Image.Image) -> str:
 
 
 def _turn_of(image: Image.Image) -> int | None:
-    """Pillow's exif_transpose also rewrites the other tags, and fails on one of the wrong type."""
+    """Read the EXIF orientation. Pillow's exif_transpose fails on any mistyped tag."""
     if not image.info:
         return None
     try:

@@ -10,7 +10,7 @@ Array = NDArray[Any]
 
 
 def resample(image: Array, height: int, width: int) -> Array:
-    """Averages over each new pixel's area when shrinking, and interpolates when enlarging."""
+    """Average over each new pixel's area when shrinking, and interpolate when enlarging."""
     return np.asarray(_shares(image.shape[-2], height) @ image @ _shares(image.shape[-1], width).T)
 
 
@@ -24,7 +24,7 @@ def _shares(old: int, new: int) -> Array:
 
 
 def shrink(image: Array, factor: int) -> Array:
-    """The mean of each factor x factor block."""
+    """Average each factor x factor block."""
     for axis in (0, 1) if factor > 1 else ():
         starts = np.arange(0, image.shape[axis], factor)
         sizes = np.diff(starts, append=image.shape[axis]).astype(np.float32)
@@ -46,12 +46,12 @@ def dilate(image: Array, radius: int, axis: int | None = None) -> Array:
 
 
 def close(image: Array, radius: int) -> Array:
-    """Fills every dark mark narrower than the square, and keeps wide shadows as they are."""
+    """Fill every dark mark narrower than the square, and keep wide shadows as they are."""
     return -dilate(-dilate(image, radius), radius)
 
 
 def thicken(image: Array, radius: float) -> Array:
-    """The largest value in the disc around each pixel. The image grows to hold the result."""
+    """Dilate by a disc. The image grows to hold the result."""
     reach = int(radius)
     height, width = image.shape
     thick = np.zeros((height + 2 * reach, width + 2 * reach), image.dtype)
@@ -68,7 +68,7 @@ def bounds(mask: Array) -> tuple[slice, slice]:
 
 
 def connected(mask: Array) -> Array:
-    """Gives pixels that touch, also at a corner, one number; and the background 0."""
+    """Number the 8-connected components. The background is 0."""
     starts = mask & ~np.pad(mask, ((0, 0), (1, 0)))[:, :-1]
     # This numbers each row's unbroken stretches.
     runs = np.cumsum(starts, dtype=np.int32).reshape(mask.shape) * mask
@@ -86,11 +86,11 @@ def connected(mask: Array) -> Array:
 
 
 def outline(mask: Array) -> float:
-    """The length of its edges, in any direction."""
+    """Estimate a mask's perimeter."""
     steps = 2 * (stretches(mask) + stretches(mask.T))
     return np.pi / 4 * steps
 
 
 def stretches(mask: Array) -> int:
-    """How many unbroken ones its rows have in all."""
+    """Count the horizontal runs of True in a mask."""
     return int(np.count_nonzero(mask) - np.count_nonzero(mask[:, 1:] & mask[:, :-1]))

@@ -1,4 +1,4 @@
-"""Joins the pieces of ink that make one mark, as a 5 and its roof do. The network decides which."""
+"""Joins the pieces of ink that make one mark, such as a 5 and its top bar, using the network."""
 
 import math
 
@@ -54,7 +54,7 @@ def _neighbours(marks: list[Mark], first: int, height: int) -> list[tuple[int, i
 
 
 def _prior_odds(one: Mark, other: Mark, height: int) -> float:
-    """Pieces are seldom one mark if both pass for digits, one is a point, or a gap parts them."""
+    """Return the odds of one mark: low for two digits, a decimal point or a wide gap."""
     sizes = [min(1, each.piece.height / height / 0.8) ** 2 for each in (one, other)]
     are_plain = one.is_plainly_a_digit and other.is_plainly_a_digit  # Then one may be an exponent.
     both = one.digit_chance * other.digit_chance * (max(sizes) if are_plain else math.prod(sizes))
@@ -65,7 +65,7 @@ def _prior_odds(one: Mark, other: Mark, height: int) -> float:
 
 def _chance_of_one(union: Mark, prior: float, one: Mark, other: Mark) -> float:
     strange, several = union.chance(OTHER, BRACKET), union.chance(SEVERAL)
-    # Anything that the network has never seen looks strange, two marks side by side too.
+    # The network may class two marks side by side as "other", so only trust that if stacked.
     is_stacked = -one.piece.gaps(other.piece)[0] > min(one.piece.width, other.piece.width) / 2
     single = prior * (1 - several - strange * (1 - (1 if is_stacked else UNLIKELY)))
     return single / (single + several + UNLIKELY)

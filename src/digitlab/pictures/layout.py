@@ -17,7 +17,7 @@ NEIGHBOURS = 4  # digits, by which a mark's size and place are judged
 
 
 class Place(NamedTuple):
-    """Where a mark lies in its row. Lengths are in the heights of the digits beside it."""
+    """Where a mark lies in its row. Lengths are relative to the nearby digits' height."""
 
     height: float
     drop: float  # of its middle below theirs
@@ -61,7 +61,7 @@ def rows_in(writing: Writing) -> PageLayout:
     marks = marks_in(writing)
     height = digit_height(marks)
     marks = [part for mark in marks for part in parted(writing, mark, height)]
-    # What stands around a table is its title, or its neighbour on the page.
+    # Marks outside a table are its title, or other writing on the page.
     tables = [grid for grid in writing.dividers if grid.height > 2 * LONGEST_STROKE * height]
     outside = [
         mark for mark in marks if tables and all(max(mark.piece.gaps(t)) > 0 for t in tables)
@@ -86,7 +86,7 @@ def rows_in(writing: Writing) -> PageLayout:
         rest += [mark for row in compress(rows, strays) for mark in row.marks]
         rows = [row for row, is_stray in zip(rows, strays, strict=True) if not is_stray]
     if len(rows) == 2 and (bar := next((mark for mark in rest if _parts(mark, *rows)), None)):
-        rows.insert(1, Row([bar], [bar]))  # A fraction is no list of two numbers.
+        rows.insert(1, Row([bar], [bar]))  # Keep a fraction's bar as a row.
     return PageLayout(rows, rest, height)
 
 

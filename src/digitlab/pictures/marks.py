@@ -1,4 +1,4 @@
-"""The built-in networks, which tell by its shape whether a mark is a digit, a sign or neither."""
+"""The built-in networks, which classify a mark by shape as a digit, a sign or neither."""
 
 import functools
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class ByteNetwork:
     """A plain network with ReLU, whose weights are stored as bytes with a scale for each unit."""
 
     def __init__(self, name: str, path: Path = WEIGHTS) -> None:
-        # In double precision, the order in which threads add makes no difference that shows.
+        # In float64, the threads' order of addition does not affect the result.
         with np.load(path) as arrays:
             self.layers = [
                 (
@@ -38,7 +38,7 @@ class ByteNetwork:
 
     def probabilities(self, images: Array, classes: int | None = None) -> Array:
         """Return each image's probabilities, given that it is of one of the first `classes`."""
-        # Its views of an unfamiliar mark disagree, so their mean is less sure than any one.
+        # Shifted copies of an unfamiliar mark disagree, so averaging lowers the confidence.
         squares = images.reshape(-1, SIDE, SIDE)
         views = [np.roll(squares, shift, (1, 2)) for shift in SHIFTS]
         h = np.reshape(views, (len(SHIFTS) * len(images), SIDE * SIDE)) / 255
@@ -88,7 +88,7 @@ class Mark(NamedTuple):
 
     @property
     def is_plainly_a_digit(self) -> bool:
-        """Whether it is a digit other than 1, for which a slash, a bracket or a line may pass."""
+        """Whether it is a digit other than 1, which could be a slash, a bracket or a line."""
         return self.is_likely(*"023456789") and self.piece.height >= LEGIBLE
 
     def doubted(self, certainty: float) -> "Mark":
@@ -96,7 +96,7 @@ class Mark(NamedTuple):
 
 
 def digit_height(marks: Sequence[Mark]) -> int:
-    """Return the height of a usual digit. A 1 counts last, as any upright line passes for one."""
+    """Return the height of a usual digit. Prefer others to 1, which could be any upright line."""
     height = typical([mark.piece for mark in marks]).height
     digits = [mark.piece for mark in marks if mark.is_plainly_a_digit]
     if digits and (len(digits) > 2 or typical(digits).height > height / 2):

@@ -11,20 +11,20 @@ from digitlab.pictures.marks import BRACKET, DIGITS, OTHER, PART, SEVERAL, Mark,
 
 DIGIT, UNREAD, NOTHING = "digit", "?", ""
 SELDOM = 0.2
-MISPLACED = 0.005  # the odds of a mark that stands where nothing of its shape would
-SPREAD = 0.1  # of a small mark's height; that of a digit's, and of any drop, is twice as wide
+MISPLACED = 0.005  # the odds of a mark in a position that its shape never has
+SPREAD = 0.1  # of a small mark's height; twice this for a digit's height and for any drop
 LARGEST_POINT, SHORTEST_DASH = 0.32, 0.2
 LEAN = 0.17  # of an italic hand
 TWINS = "019"  # An O, an l and a handwritten q may have just the same shapes.
 TWIN = 0.05  # the odds that one of those is the letter, if it stands alone
 LONE_LETTER = 0.05  # the odds of a letter, before its shape is seen, if a row has one mark
 WIDE_O = 1.35  # in the widths of the digits beside it
-BESIDE_STRANGE = 1.4  # how many times likelier a letter is next to a mark that is no digit or sign
+BESIDE_STRANGE = 1.4  # how many times likelier a letter is next to an unknown mark
 MIXED = SELDOM / 2  # the odds that a letter and a digit are neighbours, against two of a kind
 
 
 class Habit(NamedTuple):
-    """Where a kind of mark usually stands. Lengths are in the heights of the digits beside it."""
+    """A kind of mark's usual size and position, relative to the nearby digits' height."""
 
     meaning: str
     shapes: tuple[str, ...]
@@ -54,7 +54,7 @@ DIVIDER = Habit(NOTHING, ("1",), 1.75)  # between boxes whose other lines are lo
 
 
 class Company(NamedTuple):
-    """What else stands in a mark's row. The defaults are for a mark that is alone."""
+    """The other marks in a mark's row. The defaults are for a mark that is alone."""
 
     digits: float = 0.5  # their share of the other marks
     surrounds: bool = False  # whether there are marks on both its sides
@@ -64,7 +64,7 @@ def letter_odds(row: Sequence[Mark]) -> list[float]:
     """Return the odds that each mark, if it passes for a digit, is a letter such as S, O, l or g.
 
     Letters keep together, and so do digits. The row is therefore a Markov chain of the two kinds,
-    in which each mark is judged by its own shape and by all that stands before and after it.
+    in which each mark is judged by its own shape and by the marks before and after it.
     """
     as_digit, as_letter = letter_network().probabilities(np.array([m.image for m in row])).T
     by_shape = (SELDOM if row[1:] else LONE_LETTER) * as_letter / as_digit
@@ -76,8 +76,8 @@ def letter_odds(row: Sequence[Mark]) -> list[float]:
     own = (by_shape + as_twin).tolist()
     before, after = np.array([_passed_on(row, own), _passed_on(row[::-1], own[::-1])[::-1]])
     by_company = before * after
-    # A twin's shape says nothing, so its company counts twice. Digits cannot vouch for one that
-    # also stands beside a letter, or that is as much wider than they are as a printed O is.
+    # O and 0 look alike, so the neighbouring marks get double weight. Digits nearby do not lower
+    # the odds if the mark is also beside a letter, or is as wide as a printed O.
     widths = [mark.piece.width for mark in row if mark.is_likely(*"2345678")]
     is_wide = [mark.piece.width > WIDE_O * max(widths, default=np.inf) for mark in row]
     is_suspect = (np.maximum(before, after) > 1) | is_wide
@@ -92,7 +92,7 @@ def _passed_on(row: Sequence[Mark], own_odds: list[float]) -> list[float]:
         factor = MIXED + (mark.digit_chance * odds) / (1 + MIXED * odds)
         # A strange mark is only a hint, as it may be an = or a $.
         factor += mark.chance(OTHER) * BESIDE_STRANGE
-        # A word says nothing of what stands after a space.
+        # Letters are no evidence about a mark beyond a space.
         height = max(mark.piece.height, following.piece.height)
         is_apart = mark.piece.gaps(following.piece)[0] > 2 * SELDOM * height
         factors.append(min(factor, 1) if is_apart else factor)
@@ -104,7 +104,7 @@ def meanings(
 ) -> dict[str, float]:
     """Return the probability of each meaning.
 
-    `pen` is the width of the row's strokes, and `letter` is the mark's own among `letter_odds`.
+    `pen` is the width of the row's strokes, and `letter` is this mark's `letter_odds`.
     """
     piece, bar = mark.piece, mark.chance("1")
     odds = dict.fromkeys((habit.meaning for habit in HABITS), 0.0)
@@ -112,7 +112,7 @@ def meanings(
         odds[habit.meaning] += mark.chance(*habit.shapes) * habit.suits(place)
     odds[DIGIT] += (mark.digit_chance - bar) * EXPONENT.suits(place) * SELDOM
 
-    # A slash stands between things, and is mostly taller or leans further. Otherwise it is a 1.
+    # A slash is between marks, and is mostly taller or leans further. Otherwise it is a 1.
     leans = _exceeds(piece.lean(), LEAN)
     stands_out = _exceeds(place.lean + place.height - 1, 2 * LEAN)
     odds["/"] *= (
@@ -136,12 +136,12 @@ def meanings(
 
     strange = mark.chance(OTHER, SEVERAL, ".") + mark.chance(PART) / 2
     strange += mark.chance("/") * (not company.surrounds) + mark.chance("-", "+") * SELDOM**2
-    # Only the company of digits tells a leaning 1 from a slash, and a 2 from a z.
+    # Only nearby digits distinguish a leaning 1 from a slash, and a 2 from a z.
     twin = bar * _exceeds(piece.lean(), 2 * LEAN) + mark.chance("2") * 2 * SELDOM
     strange += twin * (1 - company.digits)
     # A g or a q is a 9 that hangs below the row.
     strange += mark.chance("9") * _exceeds(place.drop, 2 * SPREAD) ** 2 / SELDOM
-    # A strange mark may stand anywhere, but seldom does among digits.
+    # An unknown mark can be anywhere, but is rare among digits.
     odds[UNREAD] += is_large**2 * (strange * 1.5 * SELDOM**company.digits + MISPLACED)
     odds[UNREAD] += odds[DIGIT] * letter
     total = sum(odds.values())

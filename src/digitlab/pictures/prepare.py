@@ -22,7 +22,7 @@ def network_input(
     """Return (height, width) bytes from a picture of any size, or raise NoDigit.
 
     `kind` is digit (exactly one), drawing (all the strokes) or resize. `ground` is the training
-    images': a picture with the opposite one is inverted, unless its strokes are picked out.
+    background. A picture with the opposite one is inverted, unless its strokes are extracted.
     """
     grey = grey_levels(picture)
     if (image := as_it_is(grey, height, width, kind, ground)) is not None:
@@ -39,7 +39,7 @@ def network_input(
 def as_it_is(grey: Array, height: int, width: int, kind: str, ground: str) -> Array | None:
     """Return the network's input, if the picture has no strokes that need picking out."""
     fits = grey.shape == (height, width)
-    if (fits or kind == "resize") and _has_other_ground(grey, ground):
+    if (fits or kind == "resize") and _has_other_background(grey, ground):
         grey = 1 - grey
     if kind == "resize":
         image = _resized(grey, height, width)
@@ -70,7 +70,7 @@ def colour_input(picture: Array, height: int, width: int) -> Array:
 
 
 def _colour_levels(picture: Array) -> Array:
-    """Return a picture's red, green and blue from 0 to 1, with white wherever it is clear."""
+    """Return a picture's red, green and blue from 0 to 1, with white where transparent."""
     channels = np.moveaxis(np.atleast_3d(picture), 2, 0).astype(np.float32)
     channels /= white_in(picture)
     if len(channels) in (2, 4):
@@ -78,9 +78,9 @@ def _colour_levels(picture: Array) -> Array:
     return np.broadcast_to(channels, (3, *picture.shape[:2]))
 
 
-def _has_other_ground(grey: Array, ground: str) -> bool:
+def _has_other_background(grey: Array, ground: str) -> bool:
     lightness = border_level(grey) if ground == "dark" else 1 - border_level(grey)
-    return ground != "mixed" and bool(lightness > (0.5 if has_plain_ground(grey) else 0.75))
+    return ground != "mixed" and bool(lightness > (0.5 if has_plain_background(grey) else 0.75))
 
 
 def _is_blank(image: Array) -> bool:
@@ -88,7 +88,7 @@ def _is_blank(image: Array) -> bool:
     rows, columns = np.indices(image.shape).reshape(2, -1) / max(image.shape)
     lighting = np.column_stack([rows**a * columns**b for a in range(3) for b in range(3 - a)])
     smooth = lighting @ np.linalg.lstsq(lighting, image.ravel())[0]
-    # So few pixels could be fitted whatever they showed.
+    # The quadratic would fit any tiny image, so use the mean.
     rest = image.ravel() - (smooth if image.size > 50 else image.mean())
     return bool(np.abs(rest).max() < BLANK * 255)
 
@@ -100,7 +100,7 @@ def _resized(grey: Array, height: int, width: int) -> Array:
 
 
 def border_of(grey: Array) -> Array:
-    """The outermost pixels of an image, or of each in a stack."""
+    """Return the outermost pixels of each image."""
     sides = (grey[..., 0, :], grey[..., -1, :], grey[..., 0], grey[..., -1])
     return np.concatenate(sides, axis=-1)
 
@@ -109,14 +109,14 @@ def border_level(grey: Array) -> Array:
     return np.asarray(np.median(border_of(grey), axis=-1))
 
 
-def has_plain_ground(grey: Array) -> Array:
+def has_plain_background(grey: Array) -> Array:
     """Whether most of the border has one level, as paper has and a photo's background has not."""
     is_level = np.abs(border_of(grey) - border_level(grey)[..., None]) < 0.1
     return np.asarray((is_level.mean(axis=-1) > 0.6) & (min(grey.shape[-2:]) > 2))
 
 
 def extent(grey: Array) -> float:
-    """The share of its side that an image's marks span, where they span most."""
+    """Return the share of the height or width that the marks span, whichever is more."""
     return float(
         max(
             (span.stop - span.start) / side
@@ -126,7 +126,7 @@ def extent(grey: Array) -> float:
 
 
 def is_prepared(grey: Array) -> bool:
-    """Whether an image already has a black ground, the box's size and its mass in the middle."""
+    """Whether an image is already like MNIST's: on black, fitted to the box, and centred."""
     if grey.max() < 0.5 or np.median(grey) > 0:
         return False
     off_centre = np.abs(centre_of_mass(grey) / grey.shape - 0.5).max()

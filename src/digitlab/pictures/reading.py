@@ -25,7 +25,7 @@ MOST_TURNED = 30  # marks that are tried at each turn
 
 
 class Classifier(NamedTuple):
-    """A network that names images, and how a picture is made into its input."""
+    """A network that classifies images, and how a picture is made into its input."""
 
     probabilities: Callable[[Array], Array]  # from a stack of bytes
     class_names: Sequence[str] = DIGITS
@@ -60,7 +60,7 @@ class Symbol(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """All that a picture was read as."""
+    """Everything recognised in a picture."""
 
     symbols: list[Symbol]
     confidence: float  # that the whole text is right
@@ -93,14 +93,14 @@ def read(picture: Array, classifier: Classifier = BUILT_IN_CLASSIFIER) -> Answer
 
 
 def read_whole(picture: Array, image: Array, classifier: Classifier) -> Answer:
-    """Answer for a picture that has been made into one input."""
+    """Classify a picture that has been made into one input."""
     (chances,), box = classifier.probabilities(image[None]), (0, 0, *picture.shape[1::-1])
     name, chance = classifier.class_names[chances.argmax()], float(chances.max())
     return Answer([Symbol(name, chance, box, image, chances)], chance)  # type: ignore[arg-type]
 
 
 def _if_a_digit(answer: Answer) -> Answer:
-    """Check the answer for a picture that came in MNIST's own form."""
+    """Reject the result for a picture in MNIST's form if it is not a digit."""
     (symbol,) = answer.symbols
     piece, (chances,) = (
         Component.of(symbol.image > 0),
@@ -150,7 +150,7 @@ def _read_numbers(writing: Writing, classifier: Classifier) -> Answer:
     if any(symbol.is_class for symbol in symbols):
         return Answer(symbols, confidence)
     if any(mark.is_likely(SEVERAL) for mark, _, _ in written):
-        return Answer(symbols, 0, "the marks run together, and could not be parted into digits")
+        return Answer(symbols, 0, "the marks run together, and could not be split into digits")
     return Answer(
         symbols, 0, NOT_A_DIGIT if len(symbols) == 1 else "none of the marks looks like a digit"
     )
@@ -171,7 +171,7 @@ def _decided(row: Row) -> list[Decided]:
         )
         chances = meanings(mark, place, pen, letter, company)
         meaning = max(chances, key=chances.__getitem__)
-        # A ? is right only for a mark that is no digit, and not for digits that run together.
+        # A ? is right only for a non-digit, and not for digits that run together.
         is_right = 1 - mark.chance(SEVERAL) if meaning == UNREAD else 1
         decided.append((mark, meaning, chances[meaning] * mark.certainty * is_right))
     return decided
@@ -192,7 +192,7 @@ def _input_of(mark: Mark, writing: Writing, classifier: Classifier) -> Array:
 
 
 def _spaces(rows: list[list[Decided]], writing: Writing) -> list[Space]:
-    """Return what stands before each mark, with a newline before each later row."""
+    """Return the spaces before each mark, with a newline before each later row."""
     pieces = [[mark.piece for mark, _, _ in row] for row in rows]
     columns = [cells_of(row, writing.dividers) for row in pieces]
     in_grid = iter(spaces_by_cells(list(filter(None, columns))) if any(columns) else ())

@@ -6,7 +6,7 @@ from digitlab.pictures.components import Component
 
 
 def in_rows(digits: list[Component]) -> list[list[int]]:
-    """Return the places in each row. A row is followed from mark to mark, so it may slope."""
+    """Return the indices in each row. A row is followed from mark to mark, so it may slope."""
     centres = np.array([(d.left + d.right, d.top + d.bottom) for d in digits]) / 2
     x, level = centres[:, 0], centres[:, 1] - _slope(centres) * centres[:, 0]
 

@@ -16,7 +16,7 @@ Space = tuple[str, float]  # the spaces before a mark, and how sure that is
 
 
 def spaces_by_gaps(row: list[Component], are_digits: list[bool], height: float) -> list[Space]:
-    """Return what stands before each mark. Beside a sign, only a very wide gap is a space."""
+    """Return the space before each mark. Beside a sign, only a very wide gap is a space."""
     # A narrow mark such as a 1 takes more room than its ink does.
     slack = [max(0, height / 2 - piece.width) / 2 for piece in row]
     gaps = [
@@ -45,11 +45,11 @@ def _is_raised(smaller: Component, taller: Component) -> bool:
 
 
 def cells_of(row: list[Component], dividers: list[Component]) -> list[int] | None:
-    """Return the column of each mark, if they all stand in one grid of several columns."""
+    """Return the column of each mark, if they are all in one grid of several columns."""
     for grid in dividers:
         if all(max(piece.gaps(grid)) < 0 for piece in row):
             down, across = np.nonzero(grid.patch)
-            # Straightened, the grid shows each line by all its stretches, however faint the rest.
+            # Straightening puts a line's fragments in one column, so broken lines are found.
             ink = np.bincount(_straightened(grid, down, across), minlength=grid.width)
             is_line = dilate(ink[None] > ink.max() / 6, LEGIBLE // 2, axis=1)
             centres = np.array([piece.centre for piece in row]) - (grid.top, grid.left)
@@ -71,7 +71,7 @@ def _straightened(grid: Component, down: Array, across: Array) -> Array:
 
 
 def spaces_by_cells(rows: list[list[int]]) -> list[list[Space]]:
-    """Return what stands before each mark of a grid, given the marks' columns.
+    """Return the spaces before each mark of a grid, given the marks' columns.
 
     Where no cell holds two marks, the cells of a row spell one number, and an empty one is a space.
     """

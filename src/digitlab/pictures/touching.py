@@ -1,4 +1,4 @@
-"""Parts digits that touch. The network says whether to cut, and which of the seams is right."""
+"""Splits digits that touch. The network decides whether to cut, and along which seam."""
 
 from collections import defaultdict
 from itertools import combinations
@@ -10,10 +10,10 @@ from digitlab.pictures.filters import Array, resample, stretches
 from digitlab.pictures.finding.locating import Writing
 from digitlab.pictures.marks import DIGITS, SEVERAL, Mark, classified
 
-SEAM_ROWS = 32  # that cuts are sought on
+SEAM_ROWS = 32  # the height at which to seek cuts
 SIDESTEP = 0.6  # the cost of a cut's step to the side, in pixels of ink
 MOST_STROKES_CUT = 6
-CUTS_APART = 0.15  # in the ink between them, as a share of one upright stroke
+CUTS_APART = 0.15  # the least ink between two cuts, in upright strokes
 WIDEST, LONGEST_RUN = 1.5, 8  # a digit, and digits that run together, in digit heights
 PER_STROKE_CUT = 0.3  # the odds of each place where a cut meets ink
 UNREADABLE = 0.02  # the odds that marks which run together are not all digits

@@ -1,4 +1,4 @@
-"""How much work and memory a run takes, and so how long a study should."""
+"""Estimates a run's work and memory, and from that a study's duration."""
 
 import math
 from time import perf_counter

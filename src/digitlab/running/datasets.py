@@ -28,7 +28,7 @@ def is_mnist(name: object) -> bool:
 
 
 def is_fixed(name: object) -> bool:
-    """Whether a value of `data` names a data set that has been read, which no option changes."""
+    """Whether a value of `data` names MNIST or a stored data set, which takes no options."""
     return is_mnist(name) or (isinstance(name, str) and name.startswith(STORED))
 
 

@@ -10,7 +10,6 @@ from digitlab.errors import InputError
 from digitlab.store import Store, files
 from digitlab.store.run import StoredRun
 
-READER = "handwriting reader"  # the run that version 0.2's `predict` trained and stored
 Rank = tuple[bool, float]  # whether it is the user's own work, and when it was made
 
 
@@ -30,8 +29,7 @@ class _Study(msgspec.Struct):
 
 
 def rank_of(record: DatedRecord) -> Rank:
-    is_own = not record.imported and record.name != READER
-    return is_own, (record.imported or record.created).timestamp()
+    return not record.imported, (record.imported or record.created).timestamp()
 
 
 def means_latest(name: str) -> bool:

@@ -49,7 +49,7 @@ def prepare_alone(spec: Spec, data: Dataset, backend: str, objects: UserObjects)
     spec = objects.starts.for_seed(spec, needed=[spec.seed])
     data, (spec,) = objects.starts.withholding(data, [spec])
     request = prepare(spec, data, backend, objects)
-    # A single run uses the user's very objects, so they need not be able to travel.
+    # A single run uses the user's objects directly, so they need not be picklable.
     with contextlib.suppress(CannotBeSent):
         check_code([request] if request.code else [])
     return request

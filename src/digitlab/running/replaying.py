@@ -40,7 +40,7 @@ def frames_at(run: StoredRun, steps: Sequence[int]) -> list[Frame]:
 
 
 def early_frames(run: object, checkpoint: str) -> list[Frame]:
-    """Return a completed run's first steps, trained again, and then its checkpoint; or nothing."""
+    """Return frames of a completed run's first steps and its checkpoint, if it can replay."""
     if not (isinstance(run, StoredRun) and run.record.test) or run.unstored:
         return []
     spec, last = run.record.spec, run.record.row_at(checkpoint).step

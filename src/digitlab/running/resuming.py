@@ -35,7 +35,7 @@ def resumed_run(run: StoredRun, objects: UserObjects, threads: int | None) -> Ba
         data, (spec,) = objects.starts.withholding(request.data, [spec])
         point = request.resume_from if data is request.data else None
         request = prepare(spec, data, selected, objects)._replace(resume_from=point)
-    # The threads of the user's code can change its last bits.
+    # The thread count can change how the user's code rounds.
     executor = LocalExecutor(threads=record.threads if spec.code else threads)
     return Batch([request._replace(id=record.id)], executor, objects.store).claim(record.name)
 

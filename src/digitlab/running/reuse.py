@@ -14,7 +14,7 @@ from digitlab.training.request import RunRequest
 
 
 class EarlierRuns:
-    """The stored runs that a study may reuse. Its own count even if no other study's would."""
+    """The stored runs that a study may reuse. Its own runs are always eligible."""
 
     def __init__(
         self, runs: list[StoredRun], study: str, listed: Collection[str], *, only_own: bool
@@ -26,7 +26,7 @@ class EarlierRuns:
             self._known.setdefault(reuse_key(run.record), []).append(run)
 
     def applied_to(self, request: RunRequest) -> RunRequest | StoredRun:
-        """Return the run that has done this work; or the request, from as far as any run got."""
+        """Return a finished run that matches, or else the request with any resume point."""
         alike = self._known.get(reuse_key(request.new_record()), ())
         # Divergence repeats to the bit, so it is reused too; a failure may not.
         ended = (run for run in alike if run.record.status in ("completed", "diverged"))
@@ -40,7 +40,7 @@ class EarlierRuns:
 
 
 def is_repeatable(record: Record) -> bool:
-    """Whether a run may be reused. Code can read data unseen, so the user must vouch for it."""
+    """Whether a run may be reused. User code can read hidden inputs, so it needs a version."""
     is_vouched_for = not record.spec.all_code or record.spec.code_version != NONE
     is_seen = not any(UNKNOWN in source for source in record.sources.values())
     return is_vouched_for and is_seen and not (record.unknown_settings or record.imported)

@@ -43,7 +43,7 @@ class Batch:
         store: Store | None = None,
         title: str = "Training",
     ) -> None:
-        """Take a request for each run, or the stored run that makes training it needless."""
+        """Take a request for each run, or a stored run to reuse."""
         self.title, self.executor, self.store = title, executor or LocalExecutor(), store
         self.runs = [each if isinstance(each, StoredRun) else None for each in work]
         # IDs are known beforehand, so that a study's record need not be written after each run.
@@ -67,7 +67,7 @@ class Batch:
         spec, info = largest.spec, largest.data.info
         demand = Demand(len(group), info.network(spec), cost.memory(spec, info))
         jobs, threads = self.executor.share(largest.selected, demand)
-        # Threads can change the last bits of the user's code, so they do not follow the jobs.
+        # The thread count can change how user code rounds, so it must not depend on jobs.
         usual = 1 if largest.study else largest.selected.backend.threads_for_code
         for_code = self.executor.threads or usual
         return {

@@ -1,4 +1,4 @@
-"""Tries the user's code on a few images, in another process so that it stays unused here."""
+"""Tries the user's code on a few images, in another process to keep its state unchanged."""
 
 import contextlib
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from digitlab.training.resuming import ResumePoint
 from digitlab.training.streams import Streams
 
 MOST_TRIED_IMAGES = 256
-# Of three steps each, before and after the break. Lookahead and its like act only now and then.
+# Three-step epochs on each side of the break. Optimisers such as Lookahead act only rarely.
 RESUMING_EPOCHS = 17
 
 
@@ -22,7 +22,7 @@ def check_code(requests: Sequence[RunRequest]) -> None:
     """Refuse code of a wrong shape, and code that cannot be sent to its runs' processes."""
     if all_code := [each.all_code for each in requests if each.all_code]:
         isolation.check_can_be_sent(all_code)
-    # An exception of the code's own fails its run, where it is kept with its traceback.
+    # If the code itself raises, its run will fail and record the traceback.
     with contextlib.suppress(CodeError):
         if with_code := [each for each in requests if each.code]:
             isolation.call(_take_first_steps, with_code)
@@ -46,7 +46,7 @@ def resuming_from(point: ResumePoint | None, request: RunRequest) -> RunRequest:
 
 
 def _resumes_exactly(request: RunRequest) -> bool:
-    """Whether small steps end in the same weights with and without a break, in a new process."""
+    """Whether a short trial gives the same weights when it is resumed in a new process."""
     spec = request.spec.on_few_images(6)
     spec = spec.changed(batch_size=2, epochs=2 * RESUMING_EPOCHS, steps=None, focus=False)
     try:

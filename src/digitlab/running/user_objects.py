@@ -32,7 +32,7 @@ TAKES_A_FUNCTION = {
 
 
 class UserObjects:
-    """The code and starting weights of one call of a verb. Code runs only through `code_for`."""
+    """The code and starting weights of one API call. Code runs only through `code_for`."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -101,16 +101,16 @@ class UserObjects:
         if is_code(name):
             return measure_named(name, self.code_for({MEASURE: name})[MEASURE], sign)
         if name not in MEASURE_NAMES:
-            raise SettingError(MEASURE, "takes no final- here; give the checkpoint apart")
+            raise SettingError(MEASURE, "takes no final- here; use checkpoint instead")
         return measure_named(name)
 
     def measures(self, given: object) -> list[Measure]:
-        """Return a list of measures, of which there may be one or none."""
+        """Return a list of measures, given a list, one measure or None."""
         found = list(
             map(self.measure, given if isinstance(given, list | tuple) else [given] * bool(given))
         )
         if len({each.name for each in found}) < len(found):
-            raise SettingError(MEASURE, "names two measures alike; rename one")
+            raise SettingError(MEASURE, "gives two measures one name; rename one")
         return found
 
     def code_for(self, references: Mapping[str, str]) -> dict[str, Code]:

@@ -1,4 +1,4 @@
-"""A run with other weights in place of its own. It answers as a run does, and is not stored."""
+"""A run with its weights replaced. It predicts like any run, but is not stored."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -38,11 +38,11 @@ def with_weights(run: StoredRun, given: object) -> Result:
 
 
 def _check_same_function(network: Mapping[str, Any], spec: Spec) -> None:
-    """Refuse a module that would answer otherwise than its weights do in this run's network."""
+    """Refuse a module whose architecture differs from this run's network."""
     if differing := [name for name, value in network.items() if value != getattr(spec, name)]:
         what = "layers" if "model" in differing else wording.listed(differing)
-        problem = f"are a module's that differs from this run in its {what}"
-        raise SettingError("weights", f"{problem}; give its state_dict to use them all the same")
+        problem = f"come from a module that differs from this run in its {what}"
+        raise SettingError("weights", f"{problem}; give its state_dict to use them anyway")
 
 
 def untrained(run: StoredRun, code: Code | None) -> Result:

@@ -1,6 +1,6 @@
 """The kinds of value that settings take.
 
-A parser takes a value as typed or as Python gives it, and raises ValueError if it will not do.
+A parser takes a value as typed or as Python gives it, and raises ValueError if it is invalid.
 """
 
 import csv
@@ -158,7 +158,7 @@ def _branches(value: object) -> tuple[int, ...]:
 def unit_ranges(value: object) -> list[tuple[int, int, int]]:
     """Read a text such as 1:0-9,12,2:5 as (hidden layer, first unit, last unit).
 
-    A unit with no layer is in the one before it, or else in the first.
+    A unit without a layer takes the last one named, or else layer 1.
     """
     ranges, layer = [], 1
     for item in _items(value):
@@ -248,7 +248,7 @@ def _inches(value: object) -> tuple[float, float]:
 
 
 def _columns(value: Any) -> tuple[str, ...]:
-    """Parse a list of columns. In a text, a name that holds a comma stands in double quotes."""
+    """Parse a list of columns. In a text, a name with a comma needs double quotes."""
     if isinstance(value, str | int):
         value = next(csv.reader([str(value)], skipinitialspace=True))
     return tuple(filter(None, (str(each).strip() for each in value)))
@@ -263,7 +263,7 @@ def _labels(value: object) -> object:
 SWITCH = Kind("true or false", _switch)
 TEXT = Kind("a line of at most 200 characters", _text)
 NAME_TEXT = Kind(
-    f"1 to {LONGEST_NAME} characters that cannot be taken for an ID, as latest or ID:final can",
+    f"1 to {LONGEST_NAME} characters that do not look like an ID, latest or ID:final",
     _name,
 )
 SHARE = real("a number from 0 up to, but not including, 1", lambda share: 0 <= share < 1)

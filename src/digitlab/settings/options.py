@@ -1,4 +1,4 @@
-"""The options that are no part of a run's Spec: of studies, of data, and of the commands."""
+"""The options outside a run's Spec: of studies, of data, and of the commands."""
 
 from digitlab.measures import MEASURE_NAMES
 from digitlab.settings.declaration import Setting, by_name
@@ -61,7 +61,7 @@ QUESTION = by_name(
     option(
         "margin",
         real("a number above 0", lambda margin: 0 < margin < float("inf")),
-        "The difference that counts as none: by default 0.2 points, or for a loss 0.01 nats.",
+        "The largest negligible difference: by default 0.2 points, or for a loss 0.01 nats.",
     ),
 )
 STUDY_SETTINGS = by_name(
@@ -87,9 +87,7 @@ DATA_SETTINGS = by_name(
     option(
         "data", AS_GIVEN, "Your own data: IDX, CSV, .npy, .npz, Parquet, a folder or an archive."
     ),
-    option(
-        "test_data", AS_GIVEN, "Its test part, if that comes apart. Without one, some is held out."
-    ),
+    option("test_data", AS_GIVEN, "Separate test data. Without it, some data is held out."),
     option(
         "labels", LABELS, "Where the labels are: a FILE, a COLUMN's name or number, or FILE:COLUMN."
     ),
@@ -103,7 +101,7 @@ DATA_SETTINGS = by_name(
     option(
         "image_size",
         IMAGE_SIZE,
-        "Height x width: folds rows into pictures, or as 1xN does not, or resizes pictures.",
+        "Height x width: resizes pictures, or folds rows into them. 1xN keeps rows flat.",
     ),
     option("transpose", SWITCH, "Whether the images are stored column by column."),
     option(
@@ -114,11 +112,11 @@ DATA_SETTINGS = by_name(
 
 # These say how or where to compute, not what.
 NAME = option("name", NAME_TEXT, "A name to show it by, which also serves as its ID.")
-BACKEND = option("backend", one_of(*BACKENDS), "The engine; auto takes the fastest that qualifies.")
+BACKEND = option("backend", one_of(*BACKENDS), "The engine; auto takes the fastest that works.")
 THREADS = option("threads", integer(1, 256), "Threads for one run. They never change a result.")
 PORT = option("port", integer(0, 65_535), "By default 8784, or a free one if that is taken.")
 FRESH = option("fresh", SWITCH, "Whether to train every run again, reusing none.")
-JOBS = option("jobs", integer(1, 1_024), "Runs side by side; by default, one for each core.")
+JOBS = option("jobs", integer(1, 1_024), "Runs in parallel; by default, one for each core.")
 FORMAT = option(
     "format",
     one_of("json", "csv", "markdown", "latex", "safetensors", "onnx", "pytorch", "digitlab"),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 GIVEN_IN_PYTHON = ("python:", "weights:")  # These begin the names that stand for such objects.
-# A callable's name shows the texts that it is bound to, of which one may be a key or a path.
+# A callable's name shows its bound strings, which may include a secret key or a path.
 QUOTED = re.compile(r"""b?('[^']*('|$)|"[^"]*("|$))""")
 HARMLESS = re.compile(r"""b?['"][^/\\]{0,15}['"]""")
 

@@ -35,7 +35,7 @@ class DataSize(NamedTuple):
     test: int
     bundled: bool  # the presets' image counts are for MNIST; other data is used whole
     is_signal: bool = False  # whether each image is one line of values
-    has_pixels: bool = True  # and not numbers that have no black
+    has_pixels: bool = True  # rather than other numbers
 
 
 def parse_settings(given: Mapping[str, object], also: Iterable[str] = ()) -> dict[str, Any]:
@@ -87,9 +87,9 @@ def settings_for(spec: Spec, size: DataSize) -> dict[str, Any]:
     preset = PRESETS.get(spec.preset, PRESETS["classic"])
     counts = _image_counts({}, preset, size)
     settings = {"preset": preset.preset, **changes_from_preset(spec, counts)}
-    if spec.start_from != NONE:  # Otherwise the starting weights would bring their own network.
+    if spec.start_from != NONE:  # These would default to the starting run's network.
         settings |= {n: getattr(spec, n) for n in NETWORK_SETTINGS if not SETTINGS[n].unmet(spec)}
-    # One setting can imply another, as keep does select, which the run may have overruled.
+    # A setting can imply another (keep implies select), and the run may override that.
     implied = _with_defaults(settings, size).to_dict()
     return settings | {
         name: value
@@ -128,10 +128,10 @@ def _implied(changes: Changes, preset: Spec) -> dict[str, Any]:
 
 
 def _suited(spec: Spec, changes: Changes, size: DataSize) -> dict[str, Any]:
-    """Return what suits the user's own data better than a recipe that was made for MNIST."""
+    """Return the changes that adapt an MNIST preset to the user's own data."""
     suited: dict[str, Any] = {}
     if not size.bundled:
-        # It rests on no setting that a study may vary, so its configurations train equally long.
+        # Ignore the settings that a study may vary, so its configurations train equally long.
         batches = -(-(size.pool - size.pool // 10) // preset_for(changes).batch_size)
         enough = min(MOST_ADDED_EPOCHS, FEWEST_STEPS // batches)
         suited["epochs"] = max(spec.epochs, enough)
@@ -225,7 +225,7 @@ def _check_suits_the_data(spec: Spec, changes: Changes, size: DataSize) -> None:
     unsuited = [] if size.has_pixels else ["deskew", "thickness", "upstrokes"]
     unsuited = ["deskew", "augment", "upstrokes"] if size.is_signal else unsuited
     if used := [name for name in unsuited if getattr(spec, name)]:
-        kind = "lines of values" if size.is_signal else "numbers that are no pixels"
+        kind = "lines of values" if size.is_signal else "non-pixel numbers"
         is_presets = getattr(preset_for(changes), used[0])
         whose = f" (it is part of the preset {spec.preset})" if is_presets else ""
         others = f", with {wording.listed(used[1:])}" if used[1:] else ""
@@ -234,7 +234,9 @@ def _check_suits_the_data(spec: Spec, changes: Changes, size: DataSize) -> None:
     for name in shares_by_class(spec.keep).keys() - set(size.class_names):
         known = wording.some(size.class_names, 12)
         hint = suggestion(name, size.class_names)
-        raise SettingError("keep", f"knows no class {name!r}{hint}; the classes are {known}")
+        raise SettingError(
+            "keep", f"names an unknown class {name!r}{hint}; the classes are {known}"
+        )
 
 
 def _check_network(spec: Spec, size: DataSize) -> None:

@@ -36,7 +36,7 @@ IMAGES_AND_SCORING, OWN_CODE = "Images and scoring", "Your own code"
 
 
 # The tables in model/ need NumPy, and the presets need the Spec, so only their names are here.
-# A test holds the names equal.
+# A test checks that they match.
 ACTIVATION_NAMES = ("relu", "sigmoid", "tanh", "gelu", "linear")
 INITIALIZER_NAMES = ("he", "glorot", "uniform", "zeros")
 SCHEDULE_NAMES = ("constant", "one-cycle")
@@ -170,7 +170,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         float,
         Setting(
             real("a number above 0, up to 1e30", lambda lr: 0 < lr <= 1e30),
-            "Learning rate. With another optimiser than the preset's, that one's usual rate.",
+            "Learning rate. Its default depends on the preset and the optimiser.",
             title="Learning rate",
             group=TRAINING,
         ),
@@ -211,7 +211,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         bool,
         Setting(
             SWITCH,
-            "Whether, after one plain pass, images are drawn by how hard they still are.",
+            "Whether to sample hard images more often after the first epoch.",
             title="Focus on hard images",
             group=TRAINING,
             older=False,
@@ -251,7 +251,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         float | tuple[float, ...],
         Setting(
             kinds.DROP_RATE,
-            "How often a droppable branch sits out a minibatch: one rate, one each, or linear:P.",
+            "How often a droppable branch skips a minibatch: one rate, one each, or linear:P.",
             title="Drop rate",
             group=REGULARIZATION,
             needs=(DROPPING,),
@@ -334,7 +334,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         str,
         Setting(
             kinds.KEPT_SHARES,
-            "The share of each named class's training images that stays, as 7=0.02,3=0.",
+            "The share of each named class's training images to keep, as 7=0.02,3=0.",
             title="Keep of each class",
             group=IMAGES_AND_SCORING,
             older=NONE,
@@ -399,7 +399,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         str,
         Setting(
             or_code(one_of("cross-entropy")),
-            "Your own loss(logits, labels), which returns a scalar. It may name images and model.",
+            "Your own loss(logits, labels), which returns a scalar. It may take images and model.",
             group=OWN_CODE,
             older="cross-entropy",
         ),
@@ -423,7 +423,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             needs=(ANY_CODE,),
         ),
     ] = NONE
-    # It follows from `keep` and the data, so it is no setting.
+    # It follows from `keep` and the data, so it is not a setting.
     kept_images: int = 0
 
     @property
@@ -451,7 +451,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def all_code(self) -> dict[str, str]:
-        """The code that trains it, and any tracked measures of the user's, as "track 1" and on."""
+        """The user's training code, and their tracked measures under keys like "track 1"."""
         tracked = {f"{TRACK} {at}": each for at, each in enumerate(self.track, 1) if is_code(each)}
         return self.code | tracked
 

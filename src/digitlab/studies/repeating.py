@@ -20,7 +20,7 @@ from digitlab.studies.record import StudyRecord
 def command_for(record: StudyRecord) -> str:
     design = record.design
     # Its files would now be converted in another way, so the command names their stored copies.
-    if any(each.was_read_otherwise for each in record.datasets):
+    if any(each.has_old_conversion for each in record.datasets):
         design = by_stored_ids(design, record.data_by_choice)
     if drift := _drift(design, record):
         shared = msgspec.structs.replace(design, settings=design.settings | drift)

@@ -56,7 +56,7 @@ def load_in_background() -> None:
 
 
 def use_copy(data: Dataset) -> None:
-    """Make `load` return this copy, as a tab must, which has no files and downloads pieces."""
+    """Make `load` return this copy. A browser tab has no files, and downloads MNIST."""
     _copies.append(data)
 
 

@@ -48,7 +48,7 @@ def cut(data: Dataset) -> tuple[Catalogue, dict[str, bytes]]:
 
 
 class PartialMnist:
-    """MNIST as far as its pieces have arrived. Ask `missing_pieces` before using an image."""
+    """The part of MNIST downloaded so far. Ask `missing_pieces` before using an image."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         pool, test = (

@@ -37,7 +37,7 @@ def read(path: Path, options: ReadOptions) -> Parts:
     parts.left_out = list(map(unpacker.without_wrappers, parts.left_out))
     for source in filter(None, (parts.train, parts.test)):
         source.warnings = list(map(unpacker.without_wrappers, source.warnings))
-        if options.transpose and not source.from_pictures:  # Those are turned as they are decoded.
+        if options.transpose and not source.from_pictures:  # Decoding transposes pictures.
             source.transpose()
     return parts
 
@@ -95,7 +95,7 @@ def _shards_of(file: DataFile) -> list[DataFile]:
 
 
 def _files_of_set(file: DataFile) -> list[DataFile]:
-    """Find the set's other files: the same part's, and for training images the other parts'."""
+    """Find the data set's other files: of the same part, or of all parts for a training file."""
     role, folder = role_of(file.name), Path(file.within)
     # Some unzippers put each IDX file in a folder of its own name.
     if entries.IDX_NAME.search(folder.name):

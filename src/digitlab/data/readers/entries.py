@@ -1,4 +1,4 @@
-"""Tells formats apart, and offers each table or array in a file as an entry to be read later."""
+"""Detects a file's format, and lists its tables and arrays as entries that load lazily."""
 
 import functools
 import math
@@ -34,8 +34,8 @@ class Entry:
     width: int  # how many numbers each of its rows has
     content: Callable[[], DataTable | NDArray[Any]]
     key: str = ""  # an array's name in an .npz file
-    columns: int = 0  # of a table, with those that hold words
-    is_divided: bool = False  # whether that file's arrays name their parts themselves
+    columns: int = 0  # of a table, including text columns
+    is_divided: bool = False  # whether the arrays' names give their parts
 
     @property
     def name(self) -> str:
@@ -105,7 +105,7 @@ def entries_of(file: DataFile) -> list[Entry]:
         return [Entry(file, "idx", width, functools.partial(arrays.read_idx, file))]
     is_utf16 = start.startswith((b"\xff\xfe", b"\xfe\xff"))
     if is_picture(file.name) or (len(CONTROL_BYTE.findall(start)) > 2 and not is_utf16):
-        raise DataError(file, f"it is no data set; data must be {FORMATS}")
+        raise DataError(file, f"it is not a data set; data must be {FORMATS}")
     if ".jsonl" in file.name.lower():
         return [Entry(file, "jsonl", 1, functools.partial(text.read_json_lines, file))]
     dialect = text.dialect_of(file)

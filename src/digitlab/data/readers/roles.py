@@ -1,4 +1,4 @@
-"""What a name says that a file or an array holds, as in X_train or t10k-labels-idx1-ubyte."""
+"""Infers what a file or an array holds from its name, such as X_train or t10k-labels-idx1-ubyte."""
 
 import functools
 import re

@@ -37,7 +37,7 @@ class DataError(InputError):
 
     def __init__(self, place: object, problem: str, script: str = "") -> None:
         super().__init__(f"{place}: {problem}", script)
-        self.args = (str(place), problem, script)  # These make it again when it is unpickled.
+        self.args = (str(place), problem, script)  # Unpickling rebuilds it from these.
 
 
 class LabelNeeded(DataError):
@@ -86,7 +86,7 @@ class DataFile(NamedTuple):
         return DataError(self, f"it is cut short or damaged ({cause}); download it again")
 
     def start(self) -> bytes:
-        """Return enough of the file's first bytes to tell its format by."""
+        """Return enough of the file's first bytes to detect its format."""
         with self.opened() as stream:
             start = stream.read(1024)
         if start.lstrip(b"\xef\xbb\xbf \r\n\t").lower().startswith(WEB_PAGES):
@@ -108,14 +108,14 @@ class ReadOptions(NamedTuple):
     labels: LabelChoice = LabelChoice()
     test_labels: LabelChoice = LabelChoice()
     shape: Shape | None = None  # of an upright image
-    transpose: bool | None = None  # by default, only what is known to need it
+    transpose: bool | None = None  # by default, only for EMNIST
     preparation: str | None = None
-    grey: bool | None = None  # by default, only ink and what has no colour
-    colours_last: bool | None = None  # in rows that do not show their order
+    grey: bool | None = None  # by default, only for ink and colourless images
+    colours_last: bool | None = None  # for rows whose channel order is unclear
     ignore: tuple[str, ...] = ()  # columns, by name or number
     columns: tuple[Column, ...] = ()  # the training table's, by which later tables are read
     needs_labels: bool = True
-    labels_come_apart: bool = False  # If so, only a column that is called so can hold them.
+    labels_come_apart: bool = False  # If so, a label column is found only by its name.
     labels_option: str = "--labels"  # that a message should name
     # For a trained run, this turns a picture into its input.
     prepare: Callable[[NDArray[Any]], NDArray[Any]] | None = None
@@ -132,7 +132,7 @@ class ReadOptions(NamedTuple):
 
 @dataclass
 class Labels:
-    """A list of labels that came apart from its images."""
+    """Labels that were stored separately from their images."""
 
     name: str
     values: NDArray[Any]  # numbers or text
@@ -140,7 +140,7 @@ class Labels:
     lines: list[int] | None = None
     notes: list[str] = field(default_factory=list)
     index: list[str] | None = None  # the table's own row numbers
-    parts: list[str | None] | None = None  # that each is in, if the table says
+    parts: list[str | None] | None = None  # each label's part, if the table says
 
 
 @dataclass
@@ -155,7 +155,7 @@ class Source:
     ids: list[str] | None = None
     lines: list[int] | None = None  # of a table's rows
     index: list[str] | None = None  # the table's own row numbers
-    parts: list[str | None] | None = None  # that each image is in, if a table says
+    parts: list[str | None] | None = None  # each image's part, if a table says
     listed_at: frozenset[str] = frozenset()  # the rows of tables that labelled these pictures
     class_names: dict[str, str] = field(default_factory=dict)  # by label, where they are known
     preparation: str | None = None  # if the reader prepared pictures

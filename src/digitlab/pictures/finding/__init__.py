@@ -1,1 +1,1 @@
-"""Finds the ink in a picture, and parts what was written from what lies around it."""
+"""Finds the ink in a picture, and separates the writing from its surroundings."""

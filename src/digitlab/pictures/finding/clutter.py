@@ -1,4 +1,4 @@
-"""Tells what was written from what lies around it: edges, folds, and the sheet itself."""
+"""Separates writing from its surroundings: edges, folds, and the sheet itself."""
 
 import numpy as np
 
@@ -9,13 +9,12 @@ INKED = 0.4
 
 
 def without_surroundings(found: list[Component]) -> list[Component]:
-    """Return the pieces of ink that are no folds or edges, largest first."""
+    """Return the pieces of ink other than folds and edges, largest first."""
     found = sorted(found, key=lambda piece: -piece.area)
     pieces = [piece for piece in found if not _is_rule(piece)]
     pieces = [p for p in pieces if not _is_edge(p)] or [p for p in pieces if not _is_sliver(p)]
-    if (
-        pieces and pieces[0].height > 0.75 * pieces[0].frame[0]
-    ):  # In so tight a crop, a 1 is at the edge.
+    # In a tight crop, a 1 can look like an edge.
+    if pieces and pieces[0].height > 0.75 * pieces[0].frame[0]:
         kept = set(map(id, pieces))
         pieces += [p for p in found if id(p) not in kept and _is_one_beside(p, pieces[0])]
     return pieces
@@ -86,14 +85,14 @@ def _inside(piece: Component, margin: int) -> Array:
 
 
 def _is_exact(piece: Component) -> bool:
-    """Whether it fills the rectangle of its spread as a rectangle does, or a disc: by pi / 3."""
+    """Whether its area over its `axes` is that of a rectangle (1) or a disc (pi / 3)."""
     thickness, length = piece.axes()
     filling = piece.area / (thickness * length)
     return abs(filling - 1) < 0.01 or (filling > 1.04 and length < 1.05 * thickness)
 
 
 def _is_convex(piece: Component) -> bool:
-    """Whether nearly every row and every column meets it in one stretch."""
+    """Whether nearly every row and every column crosses it only once."""
     for axis in (0, 1):
         before = np.cumsum(piece.patch, axis) > 0
         after = np.flip(np.cumsum(np.flip(piece.patch, axis), axis), axis) > 0

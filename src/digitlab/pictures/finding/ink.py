@@ -32,11 +32,11 @@ def grey_levels(picture: Array) -> Array:
     opaque = alpha > 0.9
     if opaque.any() and opaque[bounds(opaque)].mean() > 0.7 and np.ptp(grey[opaque]) > 0.2:
         return np.where(opaque, grey, np.median(grey[opaque]))  # a cut-out piece of paper
-    return alpha  # strokes on nothing, of whatever colour
+    return alpha  # strokes on a transparent background
 
 
 def ink_of(grey: Array, radius: int | None = None) -> Array | None:
-    """How much ink each pixel holds, about 1 along a stroke. None if the picture is blank.
+    """Return each pixel's ink, about 1 along a stroke, or None for a blank picture.
 
     Whatever is wider than twice `radius` is taken for a shadow.
     """
@@ -84,7 +84,7 @@ def _roughness(paper: Array) -> float:
 
 
 def _stroke_level(ink: Array) -> float:
-    """A typical stroke's darkness, which one very dark speck does not sway."""
+    """Return a typical stroke's darkness, ignoring very dark specks."""
     count = max(1, max(ink.shape) // 8)
     darkest = np.partition(ink.ravel(), -count)[-count]
     return float(np.percentile(ink[ink >= min(darkest, darkest / 2)], 80))
@@ -103,8 +103,8 @@ def _without_ruling(ink: Array) -> Array:
 
 
 def _ruling(ink: Array, fewest: int) -> Array:
-    """The ink of thin parallel lines that run right across the picture."""
-    # Lines that end within the picture are a form's, and must keep their dividers with them.
+    """Return the ink of thin parallel lines that cross the whole picture."""
+    # Lines that end within the picture belong to a form's grid, which is removed later.
     if (ink.max(axis=0) > ink.max() / 10).mean() < 0.98:
         return np.zeros_like(ink)
     height, width = ink.shape

@@ -1,4 +1,4 @@
-"""Takes away what is written in or on: boxes, grids, and long straight lines."""
+"""Removes the boxes, grids and long straight lines around writing."""
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def without_frames(pieces: list[Component]) -> tuple[list[Component], list[Compo
             rest = [
                 each for each in rest if each.size > cell.min() / 4 and _reaches_into(each, cells)
             ]
-            # An empty frame of one or two cells may be a square 0 or 8, which its shape will tell.
+            # An empty frame of one or two cells may be a square 0 or 8, so the network decides.
             if holds_ink or rest or len(cells) > 2:
                 kept += rest
                 dividers += [piece.with_patch(upright)] if upright.any() else []
@@ -45,7 +45,7 @@ def _cells_of(piece: Component) -> list[Component]:
     inside = piece.filled().patch & ~piece.patch
     if inside.mean() < 0.4:
         return []
-    # Shrinking parts two cells that meet through a pinhole in their line.
+    # Shrinking separates cells that meet through a pinhole in their line.
     holes = piece.parts(inside & ~dilate(piece.patch, 1))
     return [hole for hole in holes if min(hole.patch.shape) > LEGIBLE]
 
@@ -57,7 +57,7 @@ def _holds_another(piece: Component, pieces: list[Component]) -> bool:
 
 
 def _is_rectangle(hole: Component) -> bool:
-    """Whether it fills the figure between its four corners and no more, as an oval does not."""
+    """Whether it is about the quadrilateral between its four corners, unlike an oval."""
     rows, columns = np.nonzero(hole.patch)
     down, across = rows / hole.height, columns / hole.width
     ends = [(down + across).argmin(), (down - across).argmin()]
@@ -88,7 +88,7 @@ def without_lines(pieces: list[Component]) -> list[Component]:
         if piece.height > longest and (len(written) > 2 or _is_aside(piece)) and _runs_down(piece):
             lines |= _on_lines(piece.patch.T, longest).T
         rest = _what_is_left(piece, lines) if lines.any() else [piece]
-        # The ticks of a form's comb are shorter than the 1s that may stand on it.
+        # The ticks that divide a form's field are shorter than any 1s in it.
         ticks = [each for each in rest if each.is_bar() and each.height < usual.height * 2 / 3]
         kept += [each for each in rest if len(ticks) <= 2 or all(each is not t for t in ticks)]
     return kept
@@ -140,12 +140,12 @@ def _on_lines(patch: Array, length: float) -> Array:
 
 
 def _what_is_left(piece: Component, lines: Array) -> list[Component]:
-    """Return the strokes that touched the lines, each with its hold on them."""
+    """Return the strokes that touched the lines, including the pixels that they share."""
     rest = piece.patch & ~lines
     reach = 1 + round(piece.pen / 2)
     beside = dilate(lines, 2 * reach)
     parts = piece.parts(piece.patch & dilate(rest, reach))
-    # What hugs a line is its ragged edge.
+    # Ink close along a line is its rough edge.
     return [
         part for part in parts if (part.patch & ~beside[part.within(piece)]).sum() > part.area / 5
     ]

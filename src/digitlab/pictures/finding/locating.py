@@ -34,7 +34,7 @@ class Writing(NamedTuple):
     dividers: list[Component]
     ink: Array
     view: Crop
-    factor: int  # the picture's pixels to one of the ink's
+    factor: int  # picture pixels per pixel of `ink`
 
     def strokes(self, mark: Component) -> Array:
         """Return one mark's ink, cropped, with the soft edges of its strokes."""
@@ -81,7 +81,7 @@ def _overview(view: Crop, pick: Picker, sheets: int = 2) -> Writing:
 
 
 def _closer(found: Writing, size: int, pick: Picker) -> Writing:
-    """Look again at the writing alone. The digits' size now tells strokes from narrow shadows."""
+    """Look again at the writing alone. The digits' size now separates strokes from shadows."""
     everything, is_one = Component.joined(found.pieces + found.dividers), len(found.pieces) == 1
     margin = size // 2 + 2 * found.factor if is_one else 2 * size
     rows, columns = (
@@ -100,7 +100,7 @@ def _ink(grey: Array, radius: int | None = None) -> Array:
 
 
 def _only(view: Crop, sheet: Component, factor: int) -> Crop:
-    """Return the sheet, with its own colour in place of all around it."""
+    """Return the sheet, with its surroundings filled in its colour."""
     grey = view.grey
     inside = sheet.mask().repeat(factor, 0).repeat(factor, 1)[: grey.shape[0], : grey.shape[1]]
     plain = view._replace(grey=np.where(inside, grey, np.median(grey[inside])))

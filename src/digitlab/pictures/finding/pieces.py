@@ -48,7 +48,7 @@ def pieces_in(ink: Array) -> Picked:
     pieces = _more_than_dots(without_surroundings(components_of(inked)))
     usual, written = typical(pieces), Component.joined(pieces).mask()
     faint &= ~dilate(inked & ~written, 2)
-    # A pen skips and fades, and pencil may stand beside it.
+    # A pen skips and fades, and may be mixed with pencil.
     for piece in _fainter_writing(faint_pieces, usual):
         written[piece.window] |= piece.patch & faint[piece.window]
     written |= faint & dilate(written, usual.height // 12)
@@ -59,7 +59,7 @@ def pieces_in(ink: Array) -> Picked:
 
 
 def _fainter_writing(pieces: list[Component], usual: Component) -> list[Component]:
-    """Return the pieces of a digit's size. A bar may be ruling, so it must stand beside one."""
+    """Return the pieces of a digit's size. A bar may be ruling, so it must be near a digit."""
     inner = [p for p in pieces if not p.touches_border and 1 / 3 < p.size / usual.height < 3 / 2]
     digits = [p for p in inner if p.height > usual.height * 2 / 3 and not p.is_plain()]
     gaps = ((p, p.gaps(digit)) for p in inner if p.is_bar() for digit in digits)

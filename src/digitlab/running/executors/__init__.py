@@ -42,7 +42,7 @@ class Executor(Protocol):
         """Return how many runs go side by side, and the threads for each."""
 
     def run(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> Events:
-        """Yield each request's events under its key, a Result last. A stop starts no more."""
+        """Yield each request's events under its key, a Result last. Start none after a stop."""
 
 
 class LocalExecutor:
@@ -95,7 +95,7 @@ def in_processes(requests: Mapping[int, RunRequest], jobs: int, stopped: Stopped
         for number, message in messages:
             if isinstance(message, Output):
                 message.repeat()
-            elif isinstance(message, Result):  # Its files are whole only once it has ended.
+            elif isinstance(message, Result):  # Its files are flushed only when it ends.
                 results[number] = message
             elif isinstance(message, Ended):
                 how = (
@@ -137,7 +137,7 @@ def _in_threads(requests: Mapping[int, RunRequest], jobs: int, stopped: Stopped)
             pool.submit(work)
         received = (event for _ in range(jobs) for event in iter(events.get, None))
         try:
-            for event in received:  # noqa: UP028  Closing must not close what is to be drained.
+            for event in received:  # noqa: UP028  `yield from` would close it before draining.
                 yield event
         finally:
             abandoned.set()

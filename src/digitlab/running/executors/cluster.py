@@ -83,7 +83,7 @@ class ClusterExecutor:
 
     def run(self, requests: Mapping[int, RunRequest], stopped: Stopped) -> Events:
         dispatcher = _Dispatcher(self.client, requests)
-        unstaffed = 0.0  # seconds, without any that were spent waiting on a dead worker
+        unstaffed = 0.0  # seconds with no usable worker, not counting blocked calls
         try:
             while dispatcher.unfinished and not stopped():
                 threads = self._threads_by_worker()
@@ -117,7 +117,7 @@ class _Dispatcher:
     """Gives each run to one worker, and to another if that one dies.
 
     Left to itself, Dask would lose scattered data with its worker, fill a GPU with a run for each
-    core, and use workers whose engine gives other bits.
+    core, and use workers whose engine rounds differently.
     """
 
     def __init__(self, client: Any, requests: Mapping[int, RunRequest]) -> None:
@@ -192,7 +192,7 @@ class _Dispatcher:
         for _ in range(min(worker.places - busy, len(self._waiting))):
             request = self.requests[self._waiting[0]]
             info = request.data.info
-            # The user's data goes apart, and only once.
+            # The user's data is sent separately, once.
             packed = sending.packed(request._replace(data=request.data if info.bundled else info))  # type: ignore[arg-type]
             if not info.bundled and info.id not in worker.data:
                 sent = self.client.scatter(
@@ -233,7 +233,7 @@ def _failed(request: RunRequest, cause: str) -> Result:
 def _check_numerics(numerics: int) -> None:
     if numerics != NUMERICS:
         remedy = "install one version everywhere"
-        raise EngineError(f"a worker's digitlab computes other numbers; {remedy}")
+        raise EngineError(f"a worker's digitlab gives different results; {remedy}")
 
 
 def _describe_worker(

@@ -29,7 +29,7 @@ def side_by_side(
     may_fork: bool = True,
     loggers: Loggers | None = None,
 ) -> Generator[tuple[int, Any], None, None]:
-    """Yield each work's messages under its key: what it yields, its Output, and last its Ended.
+    """Yield (key, message) for each task: the values it yields, any Output, and last Ended.
 
     After a stop, no more work starts. Logging is set up as `loggers` says, or else as it is here.
     """

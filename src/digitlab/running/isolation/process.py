@@ -125,7 +125,7 @@ class Process:
 
 
 def _adopt(files: list[Any]) -> None:
-    """Let a fork write whole lines to the files that it shares, and read each at its own place."""
+    """Let a fork write whole lines to the files that it shares, and read at its own offsets."""
     for file in files:
         with contextlib.suppress(OSError, ValueError):
             if isinstance(file, io.TextIOWrapper) and file.writable():

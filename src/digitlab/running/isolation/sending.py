@@ -59,7 +59,7 @@ def unpacked(content: bytes) -> Any:
 
 @dataclass
 class _Namespace:
-    """Stands for a module's dictionary, so that its functions and the module share one there."""
+    """Stands for a module's dictionary, so that it and its functions share it on arrival."""
 
     module: types.ModuleType
 

@@ -84,7 +84,7 @@ class Unpacker:
         return found
 
     def without_wrappers(self, text: str) -> str:
-        """Shorten the members' paths in a text by the folders that hold a whole archive.
+        """Strip an archive's common top folders from the paths in a text.
 
         An archive that was packed from an absolute path repeats its maker's home folder.
         """
@@ -112,7 +112,7 @@ class Unpacker:
                     yield member.name, content
                 elif not member.isdir():
                     self.links.append("/".join(_path_parts(member.name)))
-            # tarfile takes a cut between two members for the end, but the checksum is read last.
+            # tarfile misses a truncation between members, so read on to the checksum.
             stream.read(1 << 20)
 
     def _count(self, archive: DataFile, members: int, size: int) -> None:

@@ -24,7 +24,7 @@ NPY_DAMAGE = (
 
 
 def as_stack(name: str, pixels: NDArray[Any]) -> Source:
-    """Return a stack of images with any colours before their height, whichever axis held them."""
+    """Return a stack of images, with any colour channels moved before the height."""
     shape = pixels.shape
     if pixels.ndim == 4 and pixels.shape[3] in (1, 3):
         pixels = np.moveaxis(pixels, 3, 1)
@@ -32,7 +32,7 @@ def as_stack(name: str, pixels: NDArray[Any]) -> Source:
         pixels = pixels[:, 0]
     if pixels.ndim == 3 or (pixels.ndim == 4 and pixels.shape[1] == 3):
         return Source(name, pixels)
-    problem = f"an array of shape {shape} is no stack of images"
+    problem = f"an array of shape {shape} is not a stack of images"
     raise DataError(name, f"{problem}; use (count, height, width), or (count, height, width, 3)")
 
 

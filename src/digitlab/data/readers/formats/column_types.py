@@ -1,4 +1,4 @@
-"""Tells whether a table's column holds numbers, words or neither, and reads it as such."""
+"""Detects whether a table's column holds numbers, words or neither, and reads it."""
 
 import re
 import unicodedata
@@ -18,9 +18,9 @@ from digitlab.data.readers.source import DataError, Source
 
 MOST_WORDS = 50
 IDS, FILLED = "IDs or names", "cells that hold no number take their column's median"
-MOST_STRAYS = 0.05  # the share of a column of numbers in which different words may stand for gaps
+MOST_STRAYS = 0.05  # the largest share of text cells in a numeric column
 DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[a-z]{3})\1\d{1,4}([ t].*)?")
-# An accountant's negative number, or one with both marks that the table did not explain.
+# An accountant's negative number, or one with unresolved separators of thousands.
 ODD_NUMBER = re.compile(r"\(\W?\d[\d.,]*\)|\d[\d.,]*-|-?\d{1,3}([.,])\d{3}(\1\d{3})*(?!\1)[.,]\d+")
 SEVERAL_NUMBERS = re.compile(r"\[? ?([-\d.e]+,? ){3}.*")
 
@@ -34,7 +34,7 @@ def _word(cell: object) -> str:
 
 
 def words_in(table: DataTable, column: int) -> tuple[list[str], NDArray[Any]]:
-    """Return a column's different cells as words, and the place of each row's among them."""
+    """Return a column's distinct cells as words, and each row's index into them."""
     distinct, inverse = np.unique(table.cells(column), return_inverse=True)
     return list(map(_word, distinct.tolist())), inverse
 
@@ -71,7 +71,7 @@ def typed(table: DataTable, column: int, is_called_id: bool) -> Column:
     if not counts or (is_called_id and not _are_few(counts)):
         return Column(name, left_out=IDS if counts else "empty")
     if words and all(map(ODD_NUMBER.fullmatch, words)):
-        problem = f"{words[0]!r} in {table.title(column)} is no plain number"
+        problem = f"{words[0]!r} in {table.title(column)} is not a plain number"
         raise DataError(table.name, f"{problem}; write it as -1234.5, or use --ignore")
     # One word among several numbers, such as "unknown", marks their gaps.
     is_gap = len(words) == 1 < len(counts) - 1 and not re.search(r"\d", words[0])
@@ -89,7 +89,7 @@ def typed(table: DataTable, column: int, is_called_id: bool) -> Column:
 
 
 def read_columns(table: DataTable, places: Sequence[int], columns: tuple[Column, ...]) -> Source:
-    """Read the used columns, which stand at these places. A gap is NaN, and a new word -1."""
+    """Read the used columns, at these indices. A missing number is NaN, and a new word -1."""
     values, used = table.numbers(places).astype(float), [c for c in columns if c.is_used]
     gaps, new_words = [], []
     for at, (place, column) in enumerate(zip(places, used, strict=True)):
@@ -117,7 +117,7 @@ def read_columns(table: DataTable, places: Sequence[int], columns: tuple[Column,
 
 
 def warn_of_doubts(source: Source) -> None:
-    """Warn in Python of a table's new words and odd units. Its gaps are no surprise."""
+    """Issue Python warnings for new words and odd units, but not for missing values."""
     for warning in source.warnings if source.columns else ():
         if FILLED not in warning:
             warnings.warn(warning, stacklevel=4)

@@ -64,7 +64,7 @@ def _separator(texts: list[str], first_line: str) -> str:
     counts = {separator: float(text.count(separator)) for separator in ";\t|"}
     counts[","] = 0.4 * text.count(",")
     spaced_numbers = len(re.findall(r"\d +(?=[-\d])", text))
-    # Under a header without spaces, they part the numbers within one cell.
+    # If the header has no spaces, they only separate numbers within a cell.
     if spaced_numbers >= (FEWEST_PIXELS - 1) * len(texts) and " " in first_line:
         counts[" "] = 0.9 * spaced_numbers
     if any(counts.values()):
@@ -83,12 +83,12 @@ def _numeric_columns(rows: list[list[str]], columns: int) -> list[int]:
 
 
 def _first_data(rows: list[list[str]], numeric: list[int], columns: int) -> int:
-    """Return the place of the first row that is like those below it, and so no title or header."""
+    """Return the index of the first data row: the first that is like those below it."""
     distinct_rows, is_numeric = set(map(tuple, rows)), set(numeric)
     counts = {
         at: Counter(cells[at] for cells in distinct_rows) for at in {*range(columns)} - is_numeric
     }
-    # Columns of words vote too, if their words repeat. A mere list of labels has too few.
+    # Columns of words vote too, if their words repeat. A label list has too few columns.
     voters = [at for at in counts if columns > 2 and 2 * len(counts[at]) <= len(distinct_rows)]
     usual = np.median([sum(map(bool, cells)) for cells in rows[len(rows) // 2 :]])
     for place, cells in enumerate(rows):
@@ -105,7 +105,7 @@ def _first_data(rows: list[list[str]], numeric: list[int], columns: int) -> int:
 
 
 def _are_numbers_as_names(cells: list[str]) -> bool:
-    """Whether a row is a header of numbers, as pandas writes for want of names, or wavelengths."""
+    """Whether a row is a header of numbers, such as pandas' default names or wavelengths."""
     numbers = [cell for cell in cells if number(cell) is not None]
     if (
         len(numbers) >= FEWEST_PIXELS

@@ -39,7 +39,7 @@ def _opened(file: DataFile) -> Iterator[Any]:
         with pq.ParquetFile(file.path) as opened:
             yield opened
     except (pa.ArrowException, OSError) as error:
-        raise DataError(file, f"it is no whole Parquet file ({error})") from error
+        raise DataError(file, f"it is not a valid Parquet file ({error})") from error
 
 
 def _image_fields(schema: Any) -> list[str]:
@@ -59,7 +59,7 @@ def _described(schema: Any) -> dict[str, Any]:
 
 
 def width_of(file: DataFile) -> int:
-    """Return how many numbers a row has. A whole image counts as the fewest that make one."""
+    """Return how many numbers a row has. An image column counts as FEWEST_PIXELS."""
     with _opened(file) as opened:
         return FEWEST_PIXELS if _image_fields(opened.schema_arrow) else len(opened.schema_arrow)
 

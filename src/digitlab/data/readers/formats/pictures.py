@@ -83,7 +83,7 @@ def read_pictures(origin: str, parts: Sequence[Pictures], options: ReadOptions) 
 
 
 def is_deep(picture: Array) -> bool:
-    """Whether a picture has more grey levels than a byte holds, as an instrument's have."""
+    """Whether a picture has more grey levels than a byte holds, as in 16-bit scans."""
     return picture.ndim == 2 and picture.dtype.itemsize > 1
 
 
@@ -110,7 +110,7 @@ def _small_ones(origin: str, pictures: Pictures) -> dict[str, Array]:
 def _thumbnails(
     origin: str, pictures: Pictures, decoded: dict[str, Array], are_small: bool
 ) -> colour.Stack:
-    """Return some of the pictures in colour at one size, and add them to those that are decoded."""
+    """Return some of the pictures in colour at one size, and cache them in `decoded`."""
     names = list(pictures)[:: max(1, len(pictures) // (SAMPLED if are_small else SAMPLED_IF_LARGE))]
     for name in set(names) - decoded.keys():
         (picture,) = _decoded(origin, None, [(name, pictures[name])])

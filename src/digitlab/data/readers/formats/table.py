@@ -46,7 +46,7 @@ def _plain(name: str) -> str:
 
 
 def is_known_name(cell: str) -> bool:
-    """Whether a cell could only stand in a header. A y could also be a letter's label."""
+    """Whether a cell can only be a column name. "y" could also be a class label."""
     name = _plain(cell)
     is_id = name in ("id", "imageid") or (ID_NAME.fullmatch(name) and not name.endswith("id"))
     return name != "y" and bool(LABEL_NAME.fullmatch(name) or is_id)
@@ -73,7 +73,7 @@ class DataTable:
 
     @classmethod
     def of_columns(cls, name: str, header: list[str] | None, columns: Iterable[Any]) -> "DataTable":
-        """Make a table from columns of any library's. Those that are no numbers become text."""
+        """Make a table from any library's columns. Non-numeric ones become text."""
         cells = dict(enumerate(map(_as_cells, columns)))
         rows = len(cells[0]) if cells else 0
         return cls(name, header, np.zeros((rows, 0), np.uint8), 0, cells)
@@ -90,7 +90,7 @@ class DataTable:
 
     @functools.cached_property
     def names(self) -> dict[int, str]:
-        """A name of its own for each column: the header's, or else as in "column 3"."""
+        """A unique name for each column: the header's, or else as in "column 3"."""
         names: dict[int, str] = {}
         taken = {""}
         for at in self.columns:
@@ -111,7 +111,7 @@ class DataTable:
         return [str(cell) for cell in self.cells(column).tolist()]
 
     def values(self, column: int) -> NDArray[Any]:
-        """Return a column as numbers, with NaN for a cell that is no number."""
+        """Return a column as numbers, with NaN for a non-numeric cell."""
         cells = self.cells(column)
         if cells.dtype.kind != "U":
             return cells

@@ -56,7 +56,7 @@ def _filled_lines(file: DataFile) -> Iterator[Iterator[Line]]:
         try:
             yield _lines(file, text)
         except csv.Error as error:
-            raise DataError(file, f"it is no table ({error})") from error
+            raise DataError(file, f"it is not a table ({error})") from error
 
 
 def _numbered_lines(file: DataFile, text: IO[str]) -> Iterator[Line]:
@@ -106,7 +106,7 @@ def _record(place: str, line: str) -> dict[str, str]:
         record = None
     if not isinstance(record, dict):
         example = '{"file_name": "1.png", "label": "cat"}'
-        raise DataError(place, f"it is no JSON object; each line must be one, such as {example}")
+        raise DataError(place, f"it is not a JSON object; each line must be one, such as {example}")
     cells = {}
     for key, value in record.items():
         if isinstance(value, str | int | float):
@@ -174,7 +174,7 @@ def _parse_quickly(chunk: list[Line], dialect: Dialect) -> Cells | None:
 
 
 def _parse_by_cell(name: str, chunk: list[Line], dialect: Dialect, strays: Strays) -> Cells:
-    """Parse lines cell by cell, which takes more spellings and says where a row is wrong."""
+    """Parse lines cell by cell, which accepts more forms and can locate an error."""
     start, stop, block, texts = dialect.numeric.start, dialect.numeric.stop, [], []
     for at, text in chunk:
         cells = cells_of(text, dialect.separator)

@@ -12,7 +12,7 @@ OTHER_MARK = {".": ",", ",": "."}
 
 
 class Thousands:
-    """Reads one table a chunk at a time, and remembers the decimal marks that it has shown."""
+    """Reads one table a chunk at a time, and remembers the decimal marks seen so far."""
 
     def __init__(self, name: str, separator: str) -> None:
         self._name, self._separator, self._marks = name, separator.strip(" ") or " \t", set[str]()
@@ -46,7 +46,7 @@ class Thousands:
         self._marks |= {mark for mark in {*OTHER_MARK} - self._marks if self._shows(mark, chunk)}
         if len(self._marks) == 1:
             return self._without(OTHER_MARK[min(self._marks)], chunk)
-        # Semicolons are the separator where a point marks thousands.
+        # Locales that mark thousands with a point separate cells by semicolons.
         marks = ",." if self._separator == ";" and not self._marks else ","
         either = self._cell(rf"{LEADING}([{marks}])\d{{3}}", has_comma=True)
         for at, text in chunk:

@@ -99,7 +99,7 @@ def one_hot(table: DataTable, columns: Sequence[int]) -> NDArray[Any] | None:
     if not (np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()):
         return None
     names = [table.header[column] for column in columns] if table.header else []
-    # For want of names, pandas numbers these columns on from the pixels.
+    # Without names, pandas continues the pixels' numbering in these columns.
     if not names or (columns[0] > 2 and (number(names[0]) or 0) >= columns[0] - 2):
         return np.asarray(values.argmax(axis=1))
     return np.asarray(np.take(without_shared_words(names), values.argmax(axis=1)))

@@ -26,8 +26,8 @@ QMNIST_COLUMNS = 8  # the class, then facts about the writer
 
 
 def read_images(entry: Entry, options: ReadOptions) -> Source:
-    """Read an entry as images, with any labels that stand among them."""
-    # A column that goes with a file of labels is that file's.
+    """Read an entry as images, with any labels that it holds too."""
+    # With FILE:COLUMN, the column is in the label file.
     label = None if options.labels.file else options.labels.column
     if entry.format == "parquet":
         return _from_parquet(entry.file, label, options)
@@ -65,7 +65,7 @@ def as_images(name: str, images: Any, options: ReadOptions) -> Source:
             if is_numeric
             else DataTable.of_columns(name, None, array.T)
         )
-    # Where the labels come apart, a name for them is that of their own array.
+    # If the labels are separate, --labels names their array, not a column here.
     is_own = not (options.labels.file or options.labels_come_apart)
     return rows_of(table, options.labels.column if is_own else None, options)
 
@@ -92,7 +92,7 @@ def as_labels(name: str, labels: Any, column: str | None = None) -> Labels:
     if values.ndim == 2 and 1 not in values.shape:
         return labels_in(DataTable(name, None, values), column)
     if values.ndim not in (1, 2):
-        problem = f"labels of shape {values.shape} are neither one to an image nor one-hot"
+        problem = f"labels of shape {values.shape} are neither one per image nor one-hot"
         raise DataError(name, problem)
     return Labels(name, values.ravel())
 

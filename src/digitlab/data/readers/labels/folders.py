@@ -31,7 +31,7 @@ def read_folders(
         classes = _classes(origin, inside, listings, options)
         unlabelled = [file for files in inside.values() for file in files if file not in classes]
         if part == "train" and not classes:
-            problem = "these pictures are in no classes' folders, and no table names them"
+            problem = "these pictures are not in class folders, and no table names them"
             remedy = "put each in a folder named after its class, or name a table with"
             raise DataError(origin, f"{problem}; {remedy} {options.labels_option}")
         if unlabelled:

@@ -65,7 +65,7 @@ def _rows(source: Source, labels: Labels) -> list[int]:
 
 
 def _check_order(source: Source, labels: Labels) -> None:
-    """Refuse row numbers in another order, which may or may not say which label is whose."""
+    """Refuse row numbers in a different order, since the pairing would be ambiguous."""
     count, numbers = len(source.pixels), labels.keys or labels.index
     countings = [list(map(str, range(first, first + count))) for first in (0, 1)]
     own = source.ids or source.index

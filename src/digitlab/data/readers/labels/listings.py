@@ -39,7 +39,7 @@ class PictureListing(NamedTuple):
 
 
 def is_metadata(entry: Entry) -> bool:
-    """Whether a table has the name by which Hugging Face lets it label pictures in any folders."""
+    """Whether a table is Hugging Face's metadata file, which overrides folder names."""
     return entry.file.name.lower().startswith("metadata.")
 
 
@@ -93,7 +93,7 @@ def _found_listing(
         table = entry.content()
         listing = _listing(entry, table, parts, column, role.part)
     except DataError:
-        # Metadata that can be read, and that has no column called a label, is about other things.
+        # Readable metadata without a label column is about other things.
         may_label = not isinstance(table, DataTable) or table.named(LABEL_NAME)
         if is_needed or (may_label if is_metadata(entry) else role.part):
             raise
@@ -158,7 +158,7 @@ def _listing(
 def _key_column(
     table: DataTable, matches: dict[int, list[list[DataFile]]], pictures: int
 ) -> int | None:
-    """Return the column of file names. Row numbers may match too, so the plainest one wins."""
+    """Return the column of file names. Row numbers may match too, so the likeliest one wins."""
     found = {key: len({files[0] for files in cells if files}) for key, cells in matches.items()}
 
     def plainness(key: int) -> tuple[bool, bool, bool, int]:

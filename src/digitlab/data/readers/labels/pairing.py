@@ -1,8 +1,8 @@
-"""The one way in which images get their labels, whatever the formats.
+"""Pairs images with their labels, whatever the formats.
 
-Labels that stand among the images come first. Then comes the list that the user named, or else
-the one whose name matches the images'. A list is joined by ID if both sides have IDs, and
-otherwise in order. Files of images with no list at all are each one class.
+The label list that the user named comes first, then a label column in the images' own table, then
+the list whose name matches the images'. A list is joined by ID if both sides have IDs, or else
+in order. If there is no list, each file of images is one class.
 """
 
 import re
@@ -33,7 +33,7 @@ NAMES_KEYS = ("class_names", "classes", "label_names", "target_names")
 
 
 def holds_images(entry: Entry, entries: Sequence[Entry]) -> bool:
-    """Whether an entry holds images or features, and is no list of labels beside those."""
+    """Whether an entry holds images or features, rather than their labels."""
     if entry.role.kind == "labels":
         has_images = any(
             each.role.set == entry.role.set and each.role.kind != "labels" and each.width > 1
@@ -41,7 +41,7 @@ def holds_images(entry: Entry, entries: Sequence[Entry]) -> bool:
             if each.width != entry.width
         )
         return entry.width >= FEWEST_PIXELS and not has_images and entry.format != "idx"
-    # A narrow table holds features only where there is no far wider one for it to describe.
+    # A narrow table beside a far wider one holds its labels, and not features.
     widths = {each: max(each.width, each.columns) for each in entries if each.role.kind != "labels"}
     return entry.width >= FEWEST_PIXELS or 2 * widths[entry] > max(2, *widths.values())
 
@@ -133,7 +133,7 @@ def _parts(origin: str, images: list[Entry]) -> dict[str, list[Entry]]:
 
 
 def _prefer_named_images(candidates: list[list[Entry]]) -> list[list[Entry]]:
-    """Prefer, among one file's arrays, those that are called images, as x is beside mean."""
+    """Prefer, among one file's arrays, those named like images: x rather than mean."""
     called_so = [files for files in candidates if role_of(files[0].key).kind == "images"]
     in_one_file = len({files[0].file for files in candidates}) == 1
     return called_so if called_so and in_one_file else candidates
@@ -157,9 +157,9 @@ def _parts_by_class(images: list[Entry]) -> dict[str, list[Entry]]:
 
 def _label_by_file_name(sources: list[Source], entries: list[Entry]) -> None:
     names = without_shared_words([entry.file.name.rpartition(".npy")[0] for entry in entries])
-    if all(role_of(name).part for name in names):  # They are called as in train0 and test0.
+    if all(role_of(name).part for name in names):  # They have names like train0 and test0.
         names = [re.sub(r"^[a-zA-Z]+(?=\d+$)", "", name) for name in names]
-    if len(set(names)) < len(names):  # The files are called alike, each in its class's folder.
+    if len(set(names)) < len(names):  # The files share a name, each in its class's folder.
         names = ["".join(entry.file.folders[-1:]) for entry in entries]
     for source, name in zip(sources, names, strict=True):
         source.labels = np.full(len(source.pixels), name)

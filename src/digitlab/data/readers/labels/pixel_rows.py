@@ -31,16 +31,16 @@ from digitlab.data.readers.source import DataError, ReadOptions, Shape, Source, 
 
 PIXEL_NAME = re.compile(r"pix|px", re.IGNORECASE)
 NOT_PIXELS = LABEL_NAME, INDEX_NAME, ID_NAME
-SMALLEST_SIDE = 7  # Smaller pictures cannot be told from features by their values.
+SMALLEST_SIDE = 7  # Smaller pictures look just like rows of features.
 MOST_ONE_HOT_COLUMNS = 200
 
 
 def pictures_in(
     table: DataTable, columns: list[int], label: str | None, options: ReadOptions
 ) -> Source | None:
-    """Read these columns as pictures with their labels, or return None if they are none.
+    """Read these columns as pictures with their labels, or return None.
 
-    They are if a size is given, if the header says so, or if they fold into smooth squares.
+    They are pictures if a size is given, the header says so, or they fold into smooth squares.
     """
     header, shape = table.header, options.stored_shape or _shape_in(table.header)
     unlike_pixels = {at for name in NOT_PIXELS for at in table.named(name)}
@@ -99,7 +99,7 @@ def folded(name: str, rows: NDArray[Any], options: ReadOptions) -> colour.Stack 
 
 
 def _shape_for(values: int, given: Shape | None) -> Shape | None:
-    """Return the given shape, or by default a square, if it has this many values, or a third."""
+    """Return the given shape, or by default a square, if these values fill it in grey or colour."""
     return shape_of(values, given) or (None if values % 3 else shape_of(values // 3, given))
 
 
@@ -111,7 +111,7 @@ def _folded(
     if shape[0] * shape[1] == width:
         return rows.reshape(-1, *shape)
     if (images := colour.unfolded(rows, shape, colours_last)) is None:
-        problem = f"its rows of {width:,} may be colour images, whose channels may lie either way"
+        problem = f"its rows of {width:,} may be colour images, with channels first or last"
         remedy = f"reshape it to (count, {shape[0]}, {shape[1]}, 3), or give --image-size 1x{width}"
         raise DataError(name, f"{problem}; {remedy}")
     return images
@@ -120,8 +120,8 @@ def _folded(
 def _are_pictures(rows: NDArray[Any]) -> bool:
     """Whether rows that can be folded into squares are pictures, and not lines of values.
 
-    A picture's value is more like the one below it than one half a row along. A signal's may be
-    too, if it repeats, but a signal runs on from the end of one row into the next.
+    A pixel is more like the one below it than the one half a row away. That can hold for a
+    periodic signal too, but a signal is also continuous from one row into the next.
     """
     side, _ = _shape_for(rows.shape[1], None) or (0, 0)
     if side < SMALLEST_SIDE:
@@ -138,7 +138,7 @@ def _are_pictures(rows: NDArray[Any]) -> bool:
 
 
 def _ways_to_fold(table: DataTable, columns: list[int], shape: Shape | None) -> list[list[int]]:
-    """List the stretches of these columns that make a picture beside any labels and row numbers."""
+    """List the runs of columns that make a picture once labels and row numbers are removed."""
     if _shape_for(len(columns), shape):
         return [columns]
     first = table.text(columns[0])
@@ -186,7 +186,7 @@ def _pixels_and_labels(
 
 
 def _is_unlike_a_corner(table: DataTable, column: int, pixels: list[int]) -> bool:
-    """Whether an end column has whole numbers that vary, and not as the pixel beside it does."""
+    """Whether an end column holds varied integers, uncorrelated with the pixel beside it."""
     values = np.nan_to_num(table.values(column).astype(float))
     commonest = np.unique(values, return_counts=True)[1].max()
     if (values % 1).any() or commonest > 0.87 * len(values):
@@ -205,13 +205,13 @@ def _check_are_numbers(table: DataTable, columns: list[int], values: NDArray[Any
     if values.dtype.kind == "f" and len(gaps := np.argwhere(np.isnan(values))):
         row, column = gaps[0, 0], columns[gaps[0, 1]]
         cell = str(table.cells(column)[row])
-        found = f"{cell[:40]!r} is no number" if cell else "the cell is empty"
+        found = f"{cell[:40]!r} is not a number" if cell else "the cell is empty"
         place = f"{table.place(row)}, column {column + 1}"
         raise DataError(place, f"{found}, but it should be a pixel")
 
 
 def _in_order(header: list[str] | None, pixels: list[int]) -> list[int]:
-    """Order pixel columns by the numbers in their names, which a sort as text has mixed up."""
+    """Order pixel columns by the numbers in their names, undoing any alphabetical sort."""
     if not header or len({re.sub(r"\d+", "0", header[column]) for column in pixels}) > 1:
         return pixels
     numbers = [[int(digits) for digits in re.findall(r"\d+", header[column])] for column in pixels]

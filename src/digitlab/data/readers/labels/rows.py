@@ -1,4 +1,4 @@
-"""Reads a table's rows: as pictures if they are such, and otherwise as typed columns."""
+"""Reads a table's rows: as pictures if possible, or else as typed columns."""
 
 from typing import Any
 
@@ -42,7 +42,7 @@ def rows_of(table: DataTable, label: str | None, options: ReadOptions) -> Source
 
 
 def _check_no_slipped_row(table: DataTable) -> None:
-    """Refuse a row that has slipped into a last column which is nameless and mostly empty."""
+    """Refuse a row that is shifted into an unnamed and mostly empty last column."""
     last = max(table.columns, default=0)
     if last in table.others and not (table.header and table.header[last]):
         filled = np.flatnonzero(table.cells(last) != "")
@@ -147,7 +147,7 @@ def _labelled(source: Source, table: DataTable, label: int | None) -> Source:
 
 
 def _with_table(source: Source, table: DataTable, label: int | None) -> Source:
-    """Add what the table says of its rows beside their values."""
+    """Add the rows' IDs, line numbers, index and parts to the source."""
     summaries.check_no_summary_word(table, label)
     unused = [each.name.casefold() for each in source.columns if each.left_out]
     known = {name for name in unused if name.endswith("id")}

@@ -17,8 +17,8 @@ SUMMARY_WORD = re.compile(
     r"|(min|max)(imum)?|std\.? ?(dev)?|stdev|standard deviation",
     re.IGNORECASE,
 )
-COMPARED_COLUMNS = 32  # These are enough to tell a row by, and few enough to cost no time.
-LAST_ROWS = 8  # where a spreadsheet's other statistics stand
+COMPARED_COLUMNS = 32  # These are enough to identify a row, and quick to compare.
+LAST_ROWS = 8  # searched for maxima, medians and the like
 STATISTICS: dict[str, Callable[..., Any]] = {
     "maxima": np.max,
     "minima": np.min,
@@ -64,7 +64,7 @@ def check_no_summary_values(table: DataTable, pixels: NDArray[Any], labelling: l
 
 
 def check_no_totals(table: DataTable, values: NDArray[Any]) -> None:
-    """Refuse a row that holds each column's total. A row of means has no class as its label."""
+    """Refuse a row that holds each column's total. A row of means fails the label check."""
     numbers = values[:, np.isfinite(values).all(axis=0) & (values.min(axis=0) >= 0)]
     is_total = np.isclose(2 * numbers, numbers.sum(axis=0), rtol=0.01) & (numbers > 0)
     found = is_total.sum(axis=1) >= max(2, numbers.shape[1] / 2)
@@ -76,7 +76,7 @@ def check_no_totals(table: DataTable, values: NDArray[Any]) -> None:
 def _row_of(
     statistic: Callable[..., Any], values: NDArray[Any], pixels: NDArray[Any]
 ) -> int | None:
-    """Find a last row that alone is this statistic of the rows above it, in its label too.
+    """Find a unique row near the end that, label included, is this statistic of those above.
 
     `values` has the labels and a few columns of the pixels, which rule out most rows quickly.
     """
