@@ -69,7 +69,7 @@ def test_the_numbers_follow_from_the_weights(network, checkpoint, tmp_path):
     assert f"gets {(answers == labels).sum()} of 300 test images right" in text
     mistakes = np.bincount((10 * labels + answers)[answers != labels])
     assert (
-        f"{mistakes.max()} images of {mistakes.argmax() // 10} were read as "
+        f"{mistakes.max()} of the class {mistakes.argmax() // 10} were read as "
         f"{mistakes.argmax() % 10}" in text
     )
     assert f"Epoch {run.selected_epoch} of 5 was selected" in text
