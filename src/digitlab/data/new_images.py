@@ -22,7 +22,7 @@ from digitlab.data.readers.source import DataError, ReadOptions, Source
 from digitlab.errors import InputError
 from digitlab.pictures.filters import Array
 from digitlab.pictures.prepare import colour_input, network_input, resized
-from digitlab.pictures.reading import Answer, Classifier, read, read_whole
+from digitlab.pictures.reading import Answer, DigitClassifier, read, read_whole
 
 NO_PICTURES = "the run was trained on numbers, and takes no pictures"
 CONVERSION = re.compile("transposed|turned|brought to")  # matches notes of a conversion
@@ -55,7 +55,7 @@ def answer_for(
     if data.scaling:
         return Answer([], 0, NO_PICTURES)
     preparation = msgspec.structs.asdict(data.preparation)
-    classifier = Classifier(probabilities, data.class_names, data.shape, **preparation)
+    classifier = DigitClassifier(probabilities, data.class_names, data.shape, **preparation)
     if prepare:
         return read(_at_full_brightness(picture, data), classifier)
     return read_whole(picture, input_for(picture, data, prepare=False), classifier)

@@ -24,7 +24,7 @@ CLEAR = 0.75  # the mean chance of being a digit, among marks that are upright
 MOST_TURNED = 30  # marks that are tried at each turn
 
 
-class Classifier(NamedTuple):
+class DigitClassifier(NamedTuple):
     """A network that classifies images, and how a picture is made into its input."""
 
     probabilities: Callable[[Array], Array]  # from a stack of bytes
@@ -39,7 +39,9 @@ class Classifier(NamedTuple):
         return self.kind == "digit" and set(self.class_names) <= set(DIGITS)
 
 
-BUILT_IN_CLASSIFIER = Classifier(lambda images: mark_network().probabilities(images, len(DIGITS)))
+BUILT_IN_CLASSIFIER = DigitClassifier(
+    lambda images: mark_network().probabilities(images, len(DIGITS))
+)
 
 
 class Symbol(NamedTuple):
@@ -71,7 +73,7 @@ class Answer(NamedTuple):
         return None if self.problem else "".join(each.before + each.label for each in self.symbols)
 
 
-def read(picture: Array, classifier: Classifier = BUILT_IN_CLASSIFIER) -> Answer:
+def read(picture: Array, classifier: DigitClassifier = BUILT_IN_CLASSIFIER) -> Answer:
     """Read a picture of any size, or say why it holds nothing to read."""
     grey, (*colours, height, width) = grey_levels(picture), classifier.shape
     try:
@@ -92,7 +94,7 @@ def read(picture: Array, classifier: Classifier = BUILT_IN_CLASSIFIER) -> Answer
     )
 
 
-def read_whole(picture: Array, image: Array, classifier: Classifier) -> Answer:
+def read_whole(picture: Array, image: Array, classifier: DigitClassifier) -> Answer:
     """Classify a picture that has been made into one input."""
     (chances,), box = classifier.probabilities(image[None]), (0, 0, *picture.shape[1::-1])
     name, chance = classifier.class_names[chances.argmax()], float(chances.max())
@@ -126,7 +128,7 @@ def _check_is_one(drawing: Component) -> None:
             raise NoDigit("several marks found, and this model reads one at a time")
 
 
-def _read_numbers(writing: Writing, classifier: Classifier) -> Answer:
+def _read_numbers(writing: Writing, classifier: DigitClassifier) -> Answer:
     layout = rows_in(writing)
     _check_upright([mark for row in layout.rows for mark in row.full_sized])
     decided = [_decided(row) for row in layout.rows]
@@ -183,7 +185,7 @@ def _chance_none_is_missing(layout: PageLayout) -> float:
     return math.prod(1 - mark.digit_chance * min(size, 1 / size) ** 2 for mark, size in sizes)
 
 
-def _input_of(mark: Mark, writing: Writing, classifier: Classifier) -> Array:
+def _input_of(mark: Mark, writing: Writing, classifier: DigitClassifier) -> Array:
     if (classifier.shape, classifier.box) == (BUILT_IN_CLASSIFIER.shape, BUILT_IN_CLASSIFIER.box):
         return mark.image
     return fitted(

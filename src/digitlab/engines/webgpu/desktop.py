@@ -26,7 +26,7 @@ def _checked() -> Iterator[None]:
         raise EngineError(f"WebGPU reported: {' '.join(str(error).split())}") from error
 
 
-class _Gpu:
+class _DesktopGpu:
     def __init__(self, source: str, shaders: Sequence[str]) -> None:
         adapter = wgpu.gpu.request_adapter_sync(power_preference="high-performance")
         self.description = adapter.info["device"]
@@ -51,12 +51,12 @@ class _Gpu:
         ]
 
     @_checked()
-    def allocate(self, sizes: Sizes) -> "_Memory":
-        return _Memory(self, sizes)
+    def allocate(self, sizes: Sizes) -> "_DesktopMemory":
+        return _DesktopMemory(self, sizes)
 
 
-class _Memory:
-    def __init__(self, gpu: _Gpu, sizes: Sizes) -> None:
+class _DesktopMemory:
+    def __init__(self, gpu: _DesktopGpu, sizes: Sizes) -> None:
         self._gpu, self._queue, self._buffers = gpu, gpu.device.queue, list[Any]()
         self._slots = [self._buffer("STORAGE", size) for size in sizes.slot_bytes]
         self._sheets = self._buffer("STORAGE", sizes.sheet_bytes, sizes.constants)
@@ -116,4 +116,4 @@ class _Memory:
 @functools.cache
 def connect(source: str, shaders: Sequence[str]) -> Gpu:
     with _checked():
-        return _Gpu(source, shaders)
+        return _DesktopGpu(source, shaders)
