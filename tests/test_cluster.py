@@ -14,8 +14,10 @@ from datafiles import digits
 from distributed import Client
 from test_processes import assert_each_seed_is_as_alone, keeping_state  # noqa: F401
 
+from digitlab.errors import InputError
 from digitlab.running.executors import cluster
 from digitlab.running.trainer import Update
+from digitlab.store import Store
 
 
 class Cluster:
@@ -174,3 +176,10 @@ def test_a_cluster_that_vanishes_fails_the_remaining_runs(dask, cause, monkeypat
 def test_each_run_on_a_worker_starts_from_the_code_as_it_was(dask, keeping_state):  # noqa: F811
     options = {"scheduler": dask.address, "seeds": 4}
     assert_each_seed_is_as_alone(keeping_state, "all_at_once", is_named=True, **options)
+
+
+def test_code_that_cannot_be_sent_is_refused_before_anything_is_stored(dask, tmp_path):
+    with (tmp_path / "log").open("w") as log, pytest.raises(InputError, match="the open file"):
+        quick_study(scheduler=dask.address, track=lambda *_: log.write("scored"))
+    assert Store().runs().found == []
+    assert not (Store().root / "studies").exists()

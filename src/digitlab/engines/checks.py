@@ -6,6 +6,7 @@ from digitlab.arrays import Floats, Images, Indices
 from digitlab.data.dataset import Part
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
 from digitlab.model.network import Network
+from digitlab.model.weights import shapes_of
 
 
 def _require(holds: object, requirement: str) -> None:
@@ -70,7 +71,8 @@ def check_steps(config: EngineConfig, steps: Minibatches) -> Part:
 
 def check_state(config: EngineConfig, state: State) -> None:
     for weights in (state.weights, *state.moments):
-        shapes = {name: array.shape for name, array in weights.items()}
-        _require(shapes == config.network.weight_shapes, "arrays of the network's shapes")
+        _require(
+            shapes_of(weights) == config.network.weight_shapes, "arrays of the network's shapes"
+        )
     _require(len(state.moments) == len(config.moments), "each of its optimiser's moments")
     _require(state.counts.shape == (config.network.depth,), "a step count for each layer")

@@ -27,6 +27,7 @@ from digitlab.pictures.finding.ink import LUMA
 from digitlab.settings.kinds import shares_by_class
 from digitlab.settings.optimizers import OPTIMIZERS, Hyperparameters
 from digitlab.store.run import StoredRun
+from digitlab.studies import network_text
 from digitlab.training import focus
 from digitlab.training.record import Record
 
@@ -82,23 +83,11 @@ def _forward_in_words(record: Record, checkpoint: str) -> str:
     steps += ["(value - offset) / scale, by input_scaling"] if record.data.scaling else []
     steps += [DESKEW] if spec.deskew else []
     steps += [f"grey = the colours weighted by {LUMA}"] if record.sees_grey else []
-    if spec.has_own_model:
-        steps.append(f"the tensors are the state_dict of {spec.model}")
-        if record.temperatures:
-            steps.append(f"its logits are divided by {record.temperatures[checkpoint]}")
-        return "; ".join(steps)
-    steps.append(
-        "h = the image, flattened row by row" + " in each channel" * (record.data.channels > 1)
-    )
-    if record.network.centre:
-        steps.append(f"h = h - {record.network.centre}")
-    if spec.widths:
-        name = spec.activation
-        hidden = f"each layer but the last: h = {name}(W h + b)"
-        if spec.residual:
-            hidden += f" for the first, then h = {name}(h[:outputs] + W h + b)"
-        steps += [hidden, f"{name}(z) = {ACTIVATIONS[name].equation}"]
-    return "; ".join([*steps, "softmax(W h + b)"])
+    text = network_text.describe(spec, record.data)
+    steps += text.equations
+    if record.temperatures and not text.layers:  # A built-in network's last layer includes it.
+        steps.append(f"its logits are divided by {record.temperatures[checkpoint]}")
+    return "; ".join(steps)
 
 
 def as_safetensors(run: StoredRun, checkpoint: str, stem: str) -> Files:

@@ -49,6 +49,10 @@ def from_state_dict(state_dict: Weights) -> Weights:
     return {f"layer{at // 2}.{Linear._fields[at % 2]}": array for at, array in enumerate(arrays)}
 
 
+def shapes_of(weights: Weights) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape for name, array in weights.items()}
+
+
 def copied(weights: Weights) -> Weights:
     return {name: array.copy() for name, array in weights.items()}
 

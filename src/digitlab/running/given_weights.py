@@ -17,7 +17,7 @@ from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.loss import log_softmax
 from digitlab.model.network import Network, forward
 from digitlab.model.transforms import network_inputs
-from digitlab.model.weights import Weights, from_state_dict, layers_of, weights_sha256
+from digitlab.model.weights import Weights, from_state_dict, layers_of, shapes_of, weights_sha256
 from digitlab.settings.resolving import NETWORK_SETTINGS
 from digitlab.store.run import StoredRun
 
@@ -32,8 +32,7 @@ def as_layers(state_dict: Weights) -> Weights:
     weights = {name: a.astype(np.float32) for name, a in from_state_dict(state_dict).items()}
     with contextlib.suppress(KeyError, TypeError, ValueError):
         inputs, *widths, classes = sizes_of(weights)
-        shapes = {name: array.shape for name, array in weights.items()}
-        if shapes == Network((1, inputs), tuple(widths), classes).weight_shapes:
+        if shapes_of(weights) == Network((1, inputs), tuple(widths), classes).weight_shapes:
             return weights
     problem = "must hold a weight of (inputs, outputs) and a bias for each layer, in their order"
     raise SettingError(START, problem)

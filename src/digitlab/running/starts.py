@@ -24,6 +24,7 @@ from digitlab.model.weights import (
     layers_of,
     named,
     rescaled,
+    shapes_of,
     weights_sha256,
 )
 from digitlab.running import given_weights
@@ -266,10 +267,10 @@ class Starts:
 
     def _check_bare_weights(self, spec: Spec, data: Dataset) -> None:
         """Refuse bare arrays that clearly come from a network with other settings."""
-        if spec.start_from == NONE or spec.has_own_model or self._starts[spec.start_from].network:
+        if spec.start_from == NONE or self._starts[spec.start_from].network:
             return
         layers, network = self.weights_for(spec, data.info), data.info.network(spec)
-        if not layers or layers.keys() != network.weight_shapes.keys():
+        if not layers or shapes_of(layers) != network.weight_shapes:
             return
         sample = data.pool.take(split(data, spec).train[:SAMPLED_IMAGES])
         if changes := given_weights.likelier_settings(network, layers, sample, self._given):
@@ -289,8 +290,8 @@ def check_same_features(old: InputScale, new: InputScale, setting: str) -> None:
 
 
 def _network_of(spec: Spec) -> dict[str, Any]:
-    known = ("model", "deskew") if spec.has_own_model else NETWORK_SETTINGS
-    return {name: getattr(spec, name) for name in known}
+    known = {name: getattr(spec, name) for name in NETWORK_SETTINGS if not spec.replaces(name)}
+    return known | {name: code for name, code in spec.code.items() if name == "model"}
 
 
 def _network_of_module(module: Any, weights: Weights) -> dict[str, Any]:

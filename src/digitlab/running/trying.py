@@ -18,10 +18,10 @@ MOST_TRIED_IMAGES = 256
 RESUMING_EPOCHS = 17
 
 
-def check_code(requests: Sequence[RunRequest]) -> None:
+def check_code(requests: Sequence[RunRequest], *, is_local: bool = True) -> None:
     """Refuse code of a wrong shape, and code that cannot be sent to its runs' processes."""
     if all_code := [each.all_code for each in requests if each.all_code]:
-        isolation.check_can_be_sent(all_code)
+        isolation.check_can_be_sent(all_code, may_fork=is_local)
     # If the code itself raises, its run will fail and record the traceback.
     with contextlib.suppress(CodeError):
         if with_code := [each for each in requests if each.code]:

@@ -461,7 +461,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def title(self) -> str:
-        return self.model if self.has_own_model else self.preset
+        return self.code.get("model", self.preset)
 
     @property
     def images_per_epoch(self) -> int:

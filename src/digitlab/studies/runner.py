@@ -11,7 +11,7 @@ import msgspec
 
 from digitlab.data.dataset import Dataset
 from digitlab.engines.selection import Requirements
-from digitlab.running.executors import Executor
+from digitlab.running.executors import Executor, LocalExecutor
 from digitlab.running.prepare import prepare
 from digitlab.running.reuse import EarlierRuns, is_repeatable
 from digitlab.running.starts import Starts
@@ -96,7 +96,8 @@ class Runner:
         self.study = StudyRuns(self.record, [[None] * len(slots) for slots in self.record.slots])
         self._measurer, self._is_measured = Measurer(self.study, objects), True
         self._tuner = Tuner(self.record, self._request, self._measurer, executor)
-        check_code([on_this_machine(each, executor) for each in requests if each.all_code])
+        with_code = [on_this_machine(each, executor) for each in requests if each.all_code]
+        check_code(with_code, is_local=isinstance(executor, LocalExecutor))
         self._can_resume = not fresh and all(is_repeatable(each.new_record()) for each in requests)
 
     def claim(self) -> "Runner":

@@ -90,11 +90,11 @@ class TorchEngine:
         # Scoring is exact, so that exported models repeat the scores.
         with self._running(exact=True), torch.no_grad():
             self._set_eval_mode()
-            logits = self._score(self._inputs.for_scoring(images), gains.tolist())
+            logits = self._score(images, gains.tolist())
         return self._download(logits)
 
-    def _score(self, inputs: Tensor, gains: Sequence[float]) -> Tensor:
-        return self._forward(inputs, gains, ())
+    def _score(self, images: Images, gains: Sequence[float]) -> Tensor:
+        return self._forward(self._inputs.for_scoring(images), gains, ())
 
     def weights(self) -> Weights:
         return from_state_dict(self._state_dict())

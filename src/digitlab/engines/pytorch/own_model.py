@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from digitlab.arrays import Floats, Indices
+from digitlab.arrays import Floats, Images, Indices
 from digitlab.engines.pytorch import modules
 from digitlab.engines.pytorch.engine import TorchEngine
 from digitlab.engines.pytorch.inputs import DeviceBatch
@@ -48,9 +49,9 @@ class OwnModelEngine(TorchEngine):
     def _new_module(self) -> nn.Module:
         return modules.from_code(self.config.code["model"], self.network, self.device.torch)
 
-    def _score(self, inputs: Tensor, gains: Sequence[float]) -> Tensor:
-        pieces = torch.split(inputs, SCORING_BATCH_SIZE)
-        return torch.cat([self._forward(piece, gains, ()) for piece in pieces])
+    def _score(self, images: Images, gains: Sequence[float]) -> Tensor:
+        pieces = np.split(images, range(SCORING_BATCH_SIZE, len(images), SCORING_BATCH_SIZE))
+        return torch.cat([TorchEngine._score(self, piece, gains) for piece in pieces])
 
     def _step(self, batch: DeviceBatch, gains: Sequence[float]) -> Tensor:
         # A batch of one has no statistics of its own, so BatchNorm uses its running ones.

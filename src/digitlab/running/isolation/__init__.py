@@ -87,9 +87,9 @@ def _called(
     return [function(*arguments)]
 
 
-def check_can_be_sent(code: object) -> None:
+def check_can_be_sent(code: object, *, may_fork: bool = True) -> None:
     """Refuse code that a fresh process would need and cannot get."""
-    if not process.can_fork():
+    if not (may_fork and process.can_fork()):
         from digitlab.running.isolation import sending
 
         sending.packed(code)

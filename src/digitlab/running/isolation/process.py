@@ -4,6 +4,7 @@ import contextlib
 import functools
 import gc
 import io
+import itertools
 import os
 import pickle
 import signal
@@ -19,7 +20,7 @@ from digitlab.running.isolation import output
 
 Work = Callable[[Callable[[], bool]], Iterable[Any]]  # Its argument says whether to stop.
 FRESH_START = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as p; p.serve_stdin()"
-FILES = io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO
+FILES = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO}
 
 
 class Task(NamedTuple):
@@ -43,7 +44,8 @@ def can_fork() -> bool:
 
 
 def open_files() -> list[Any]:
-    return [each for each in gc.get_objects() if type(each) in FILES]
+    objects = gc.get_objects()  # With PyTorch they are many, so the loop is left to C.
+    return list(itertools.compress(objects, map(FILES.__contains__, map(type, objects))))
 
 
 def _flush(files: Iterable[Any]) -> None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from digitlab.settings.kinds import BUILT_IN
 from digitlab.settings.spec import SETTINGS, Spec
 
 Range = tuple[float, float]
@@ -77,7 +78,7 @@ class Layout(msgspec.Struct, frozen=True):
     @property
     def own_models(self) -> list[str]:
         """The names of the user's own models among the configurations."""
-        return sorted({each.spec.model for each in self.configurations if each.spec.has_own_model})
+        return sorted({each.spec.model for each in self.configurations} - {BUILT_IN})
 
     def cells(self, configurations: Iterable[int] | None = None) -> list[Cell]:
         """List the cells of some configurations, or of all, configuration by configuration."""
