@@ -7,6 +7,13 @@ from contenders import Workload, digitlab_epoch, jax_epoch, torch_epoch
 from timing import Setup, announce, medians, thread_counts
 
 REGULARISED = {"preset": "classic", "weight_decay": 0.01, "label_smoothing": 0.1}
+
+
+def convolutional(stack: str, images: int, *shape: int, **more: object) -> Workload:
+    settings = {"convolutions": stack, "widths": 128, "dropout": 0, "train_images": images, **more}
+    return Workload(settings, noise=(images * 10 // 7, *shape) if shape else ())
+
+
 WORKLOADS = {
     "classic": Workload({"preset": "classic"}),
     "small": Workload({"preset": "small"}),
@@ -20,6 +27,16 @@ WORKLOADS = {
     "batch512": Workload({"preset": "classic", "batch_size": 512}),
     "batch1024": Workload({"preset": "classic", "batch_size": 1_024}),
     **{name: Workload(REGULARISED | {"activation": name}) for name in ("sigmoid", "tanh", "gelu")},
+    "conv": convolutional("16x5,pool,32x5,pool", 20_000),
+    "conv-batch": convolutional("16x5,pool,32x5,pool", 20_000, norm="batch"),
+    "conv3": convolutional("32x3,pool,64x3,pool", 10_000),
+    "conv3-batch": convolutional("32x3,pool,64x3,pool", 10_000, norm="batch"),
+    "unpooled": convolutional("32x3,64x3,pool", 2_500),
+    "conv-colour": convolutional("16x3:same,pool,32x3:same,pool,64x3:same,pool", 7_000, 32, 32, 3),
+    "lenet": convolutional("6x5,pool,20x5,pool", 20_000),
+    "conv-signal": convolutional("25x5,pool,25x3,pool,25x3", 35_000, 40),
+    "conv-layer": convolutional("16x5,pool,32x5,pool", 20_000, norm="layer"),
+    "dense-batch": Workload({"preset": "classic", "norm": "batch"}),
 }
 PEERS = ["PyTorch", "JAX"]
 FRAMEWORKS = {"digitlab": digitlab_epoch, "PyTorch": torch_epoch, "JAX": jax_epoch}

@@ -12,7 +12,8 @@ import numpy as np
 from digitlab.data.dataset import Part
 from digitlab.data.pixels import as_floats
 from digitlab.model.initializers import initial_weights
-from digitlab.model.network import Network
+from digitlab.model.layers import BatchNorm, Convolution, Dense, MaxPool
+from digitlab.model.network import Block, Network
 from digitlab.model.weights import layers_of
 from digitlab.settings.spec import Spec
 
@@ -58,17 +59,37 @@ class Trainer:
 
     def _loss(self, weights: Any, h: Any, labels: Any, key: Any) -> Any:
         keep, activation = 1 - self.spec.dropout, getattr(jax.nn, self.spec.activation)
-        for index, (weight, bias) in enumerate(weights[:-1]):
-            z = h @ weight + bias
-            h = activation(h[:, : len(bias)] + z if self.network.is_branch(index) else z)
-            if keep < 1:
+        h = h.reshape(len(h), *self.network.image_shape, -1)
+        for index, (block, own) in enumerate(zip(self.network.blocks[:-1], weights, strict=False)):
+            z = self._sums(block, own, h)
+            h = activation(h[:, : block.units] + z if block.is_branch else z)
+            if keep < 1 and h.ndim == 2:
                 h = jnp.where(
                     jax.random.bernoulli(jax.random.fold_in(key, index), keep, h.shape), h / keep, 0
                 )
-        logs = jax.nn.log_softmax(h @ weights[-1].weight + weights[-1].bias)
+        logs = jax.nn.log_softmax(self._sums(self.network.blocks[-1], weights[-1], h))
         loss = -jnp.take_along_axis(logs, labels[:, None], axis=1).mean()
         smoothing = self.spec.label_smoothing
         return (1 - smoothing) * loss - smoothing * logs.mean() if smoothing else loss
+
+    def _sums(self, block: Block, own: Any, h: Any) -> Any:
+        """Compute a block with its channels last. It is spared BatchNorm's running statistics."""
+        for layer in block.layers:
+            if isinstance(layer, Dense):
+                h = h.reshape(len(h), -1) @ own.weight + own.bias
+            elif isinstance(layer, Convolution):
+                forms = ("NHWC", "IHWO", "NHWC")
+                h = jax.lax.conv_general_dilated(
+                    h, own.weight, (1, 1), layer.border, None, None, forms
+                )
+                h = h + own.bias
+            elif isinstance(layer, MaxPool):
+                window = (1, *layer.window, 1)
+                h = jax.lax.reduce_window(h, -jnp.inf, jax.lax.max, window, window, "VALID")
+            else:
+                axes = range(h.ndim - 1) if isinstance(layer, BatchNorm) else range(1, h.ndim)
+                h = jax.nn.standardize(h, tuple(axes)) * own.scale + own.shift
+        return h
 
     def _update(self, state: Any, gradients: Any) -> Any:
         weights, moments, count = state

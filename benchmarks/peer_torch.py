@@ -22,14 +22,26 @@ class Model(nn.Module):
     def __init__(self, spec: Spec, network: Network) -> None:
         super().__init__()
         self.spec, self.network, self.drop_rates = spec, network, spec.drop_rates
-        self.layers = nn.ModuleList(nn.Linear(*shape) for shape in network.shapes)
-        for name, parameter in () if spec.residual else self.named_parameters():
-            (nn.init.kaiming_normal_ if name.endswith("weight") else nn.init.zeros_)(parameter)
+        stacks = [[layer.torch().build(nn) for layer in block.layers] for block in network.blocks]
+        for first, *_ in () if spec.residual else stacks:
+            nn.init.kaiming_normal_(first.weight)
+            nn.init.zeros_(first.bias)
+        blocks = [nn.Sequential(*stack) if stack[1:] else stack[0] for stack in stacks]
+        self.convolutions = nn.ModuleList(blocks[: network.first_dense])
+        self.layers = nn.ModuleList(blocks[network.first_dense :])
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, h: Tensor) -> Tensor:
         spec, (*hidden, classifier) = self.spec, self.layers
+        if self.convolutions:
+            # Channels lie last throughout, so that nothing has to be copied.
+            channels, height, width = self.network.input_shape
+            h = h.view(-1, height, width, channels).permute(0, 3, 1, 2)
+            for block in self.convolutions:
+                h = ACTIVATIONS[spec.activation](block(h))
+            h = h.permute(0, 2, 3, 1).flatten(1)
         for index, layer in enumerate(hidden):
-            if not self.network.is_branch(index):
+            if not (spec.residual and index):
                 h = layer(h)
             elif not (self.training and index in spec.drop_branches):
                 h = h[:, : spec.widths[index]] + layer(h)

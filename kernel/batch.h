@@ -7,8 +7,9 @@ typedef struct {
     const Network *network;
     const Call *call;
     int first, size;    // its place in the call's order
-    const LayerStep *steps;  // [depth]
-    bool training;
+    const LayerStep *steps;  // [depth], after those of the convolutions
+    bool training;           // whether a backward pass follows
+    bool learning;           // and an update
 } Batch;
 
 INLINE int panels(int columns) { return ceil_div(columns, BLOCK); }

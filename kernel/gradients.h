@@ -1,8 +1,7 @@
 // The gradient of each image's loss at its inputs, up to a positive factor, for an attack.
 #pragma once
 
-#include "activation.h"
-#include "images.h"
+#include "convolution.h"
 
 // The softmax of the other classes, and -1 at the label. Unlike the loss's own, it never rounds to 0.
 static void steepest_direction(const Batch *batch, const Member *me) {
@@ -87,16 +86,28 @@ static void before_deskewing(const Transform *transform, Image image, float *gra
     }
 }
 
+INLINE void copy_from_sheet(const Batch *batch, int row, float *gradient) {
+    Sheet sheet = batch->network->gradient;
+    int at = 0, inputs = batch->network->layers->inputs;
+    for (; at + LANES <= inputs; at += LANES) store(gradient + at, load(cell_at(batch, sheet, row, at)));
+    for (; at < inputs; at++) gradient[at] = *cell_at(batch, sheet, row, at);
+}
+
+INLINE void copy_from_maps(const Network *network, int row, float *gradient, float *room) {
+    int width = network->transform.width;
+    input_gradient(network->convolutions, row, room);
+    for (int line = 0; line < network->transform.channels * network->transform.height; line++)
+        for (int i = 0; i < width; i++) gradient[line * width + i] = room[network->lines[line] + i];
+}
+
 static void copy_gradients(const Batch *batch, const Member *me) {
     const Network *network = batch->network;
-    int inputs = network->layers->inputs;
+    int inputs = inputs_of(network);
     Span rows = share_of(me, batch->size);
     for (int row = rows.begin; row < rows.end; row++) {
         float *gradient = batch->call->results + (size_t)(batch->first + row) * (size_t)inputs;
-        int at = 0;
-        for (; at + LANES <= inputs; at += LANES)
-            store(gradient + at, load(cell_at(batch, network->gradient, row, at)));
-        for (; at < inputs; at++) gradient[at] = *cell_at(batch, network->gradient, row, at);
+        if (network->convolution_count) copy_from_maps(network, row, gradient, scratch(me));
+        else copy_from_sheet(batch, row, gradient);
         if (network->transform.deskew)
             before_deskewing(&network->transform, image_at(batch->call, batch->first + row, inputs),
                              gradient, scratch(me));

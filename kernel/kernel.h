@@ -21,6 +21,43 @@ typedef struct {
     uint64_t *by_column;  // [capacity / BLOCK][panel * BLOCK], a bit per row
 } Sheet;
 
+// Values for each image, position and unit. Positions are a norm's `stride` apart.
+typedef struct {
+    float *values;
+    int32_t image, panel;  // the distances between images, and between panels of BLOCK units
+} Maps;
+
+typedef enum : int32_t { NO_NORM, BATCH_NORM, LAYER_NORM } NormKind;
+
+// A layer's sums, and how they are normalised.
+typedef struct {
+    NormKind kind;
+    int32_t positions, units;  // A dense layer has one position, and a filter is a unit.
+    int32_t stride;            // the units, up to a multiple of 16
+    Maps sums;                 // Going back, the gradient at them takes their place.
+    Maps delta;                // the gradient after the norm; without one, these are the sums
+    float *weights, *first, *second;  // [4][stride]
+    float *table;                     // [capacity][6][stride]
+} Norm;
+
+// A convolution with any pooling. Its tables say where things lie, so it knows of no height,
+// width or border. The first reads one channel after another, and the others have channels last.
+typedef struct {
+    int32_t terms, row_length;  // a window's values, and how many of them lie in a row
+    int32_t pool;               // the windows that compete for one position: 1, 2 or 4
+    int32_t by_filter;          // whether its rows are long enough to sum gradients along them
+    int32_t input_size, gradient_size;
+    const int32_t *corners;  // [positions * pool, up to a multiple of 8]: each window in the input
+    const int32_t *offsets;  // [terms]: each term in a window
+    const int32_t *places;   // [positions]: each position in the next layer's input
+    float *input;            // [capacity][input_size]
+    uint8_t *winners;        // laid out as the sums: the place in its pool that each came from
+    float *weights, *first, *second;  // [terms + 1][stride], the bias last
+    float *transposed;                // [stride][a window, with each row padded to whole vectors]
+    float *gradients;                 // [16 groups][gradient_size]
+    Norm norm;
+} Convolution;
+
 typedef struct {
     int32_t inputs, outputs;
     int32_t bypass;  // whether this is a residual branch
@@ -29,6 +66,8 @@ typedef struct {
     Sheet input, output;
     Sheet delta;  // the loss's gradient before this layer's activation
     Sheet slope;  // of the activation and unit dropout together; unused with ReLU
+    Sheet sums;   // before the norm, if it has one
+    Norm norm;
 } Layer;
 
 typedef struct {
@@ -43,7 +82,8 @@ typedef enum : int32_t { RELU, SIGMOID, TANH, GELU, LINEAR } Activation;
 typedef enum : int32_t { NO_OPTIMIZER, SGD, ADAM } Optimizer;
 
 typedef struct {
-    int32_t depth;     // layers, the classifier included
+    int32_t convolution_count;
+    int32_t depth;     // dense layers, the classifier included
     int32_t capacity;  // rows in a sheet, a multiple of BLOCK
     Activation activation;
     Optimizer optimizer;
@@ -52,9 +92,11 @@ typedef struct {
     float dropout_scale;
     float smoothing;
     float centre;  // taken from each input
+    const Convolution *convolutions;
+    const int32_t *lines;  // [channels * height]: each row of an image in the first one's input
     const Layer *layers;
     Transform transform;
-    Sheet gradient;  // at the inputs; only `input_gradients` needs it
+    Sheet gradient;  // at the dense layers' input, for convolutions or `input_gradients`
 } Network;
 
 // How one layer takes part in one step.
@@ -74,7 +116,7 @@ typedef struct {
     const int32_t *order;   // [count]: the images to take, or null to evaluate them all
     int32_t count, batch_size;
     uint32_t seen;      // images trained on before these; it numbers their random draws
-    const LayerStep *steps;  // [step][depth] when training, [depth] when evaluating
+    const LayerStep *steps;  // [step][layer] when training, [layer] when evaluating
     float *results;     // [count][2] losses, [count][classes] logits or [count][inputs] gradients
 } Call;
 
@@ -86,7 +128,7 @@ typedef struct {
 typedef struct {
     int32_t size, scratch_size;
     Counter *counters;    // [1 + size], zero on entry
-    float *scratch;       // [size][scratch_size]: room for a block, or to distort an image
+    float *scratch;       // [size][scratch_size]: room for a block, or for one image's work
     void (*yield)(void);  // gives the core away; unused by a team of one
 } Team;
 

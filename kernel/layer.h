@@ -1,9 +1,10 @@
-// A layer's forward pass, backward pass and update. model/network.py says the same in NumPy.
+// A dense layer's forward pass, backward pass and update. model/network.py says the same in NumPy.
 #pragma once
 
 #include "activation.h"
 #include "batch.h"
 #include "draws.h"
+#include "norm.h"
 #include "product.h"
 
 enum { CACHED_WEIGHTS = 1 << 18 };
@@ -11,6 +12,9 @@ enum { CACHED_WEIGHTS = 1 << 18 };
 INLINE size_t weight_index(const Layer *layer, int panel, int row) {
     return ((size_t)panel * (size_t)layer->rows + (size_t)row) * BLOCK;
 }
+
+// The gradient at W h + b, which a norm leaves in place of those sums.
+INLINE Sheet linear_delta(const Layer *layer) { return layer->norm.kind ? layer->sums : layer->delta; }
 
 // Turns W h + b, in place, into the layer's output: the bypass, activation and unit dropout.
 INLINE void activate_as(Activation activation, const Batch *batch, int index, int panel, Span rows) {
@@ -70,13 +74,14 @@ static void mark_columns(const Batch *batch, const Layer *layer, const Member *m
 static void forward(const Batch *batch, int index, const Member *me) {
     const Layer *layer = &batch->network->layers[index];
     bool open = batch->steps[index].gain != 0.0f;
+    bool normed = open && layer->norm.kind;
     // A small layer's weights stay in this core's cache, but half its input is in another's.
     bool cached = layer->inputs * layer->outputs <= CACHED_WEIGHTS;
     if (open && batch->training) mark_columns(batch, layer, me);
     for (int panel = 0; panel < panels(layer->outputs); panel++) {
         Span rows = share_of_panel(me, batch->size, layer->outputs, panel);
         if (rows.begin == rows.end) continue;
-        float *out = values_at(batch, layer->output, panel, rows.begin);
+        float *out = values_at(batch, normed ? layer->sums : layer->output, panel, rows.begin);
         const float *bias = layer->weights + weight_index(layer, panel, layer->rows - 1);
         for (int block = 0; open && block < panels(layer->inputs); block++) {
             const float *weights = layer->weights + weight_index(layer, panel, block * BLOCK);
@@ -95,8 +100,19 @@ static void forward(const Batch *batch, int index, const Member *me) {
                                 : weights + terms * BLOCK,
             });
         }
-        if (index < batch->network->depth - 1) activate(batch, index, panel, rows);
+        if (index < batch->network->depth - 1 && !normed) activate(batch, index, panel, rows);
     }
+}
+
+static void normalise_and_activate(const Batch *batch, int index, Span rows) {
+    const Layer *layer = &batch->network->layers[index];
+    for (int row = rows.begin; row < rows.end; row++)
+        for (int unit = 0; unit < layer->outputs; unit += LANES) {
+            vec z = load(cell_at(batch, layer->sums, row, unit));
+            store(cell_at(batch, layer->output, row, unit),
+                  normalised(scaling_of(&layer->norm, row, unit), z));
+        }
+    for (int panel = 0; panel < panels(layer->outputs); panel++) activate(batch, index, panel, rows);
 }
 
 // Turns delta W^T, in place, into the layer below's delta: the bypass, then that layer's slope.
@@ -141,8 +157,8 @@ static void backward(const Batch *batch, int index, const Member *me) {
                 .rows = rows.end - rows.begin,
                 .terms = terms,
                 .columns = columns,
-                .left = values_at(batch, layer->delta, block, rows.begin),
-                .nonzero = nonzero_at(batch, layer->delta, block, rows.begin),
+                .left = values_at(batch, linear_delta(layer), block, rows.begin),
+                .nonzero = nonzero_at(batch, linear_delta(layer), block, rows.begin),
                 .right = scratch(me),
                 .start = block ? out : ZEROS,
                 .start_stride = block ? BLOCK : 0,
@@ -166,7 +182,7 @@ static void update_bias(const Batch *batch, int index, int panel) {
     vec sums[BLOCK / LANES] = {};
     for (int row = 0; row < batch->size; row++)
         UNROLL for (int v = 0; v < BLOCK / LANES; v++)
-            sums[v] += load(values_at(batch, layer->delta, panel, row) + v * LANES);
+            sums[v] += load(values_at(batch, linear_delta(layer), panel, row) + v * LANES);
     Update bias = update_at(batch, index, panel, layer->rows - 1);
     UNROLL for (int v = 0; v < BLOCK / LANES; v++)
         apply(batch->network->optimizer, bias.step.decay != 0.0f, bias, v * LANES, sums[v]);
@@ -184,7 +200,7 @@ static void update_weights(const Batch *batch, int index, int panel, Span inputs
             .columns = panel_width(layer->outputs, panel),
             .left = cell_at(batch, layer->input, row, inputs.begin),
             .nonzero = nonzero,
-            .right = values_at(batch, layer->delta, panel, row),
+            .right = values_at(batch, linear_delta(layer), panel, row),
             .start = row ? partial : ZEROS,
             .start_stride = row ? BLOCK : 0,
             .out = partial,
@@ -207,4 +223,5 @@ static void update(const Batch *batch, int index, const Member *me) {
             if (end == layer->inputs) update_bias(batch, index, panel);
         }
     }
+    update_norm(batch, &layer->norm, batch->steps[index], me);
 }

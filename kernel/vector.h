@@ -9,10 +9,11 @@
 #define UNROLL _Pragma("clang loop unroll(full)")
 
 // A tile's sums must fit in the target's registers, and fewer than eight would wait on each other.
-// Sparse tiles win below SPARSE_PERCENT nonzeros.
+// Sparse tiles win below SPARSE_PERCENT nonzeros. WINDOWS and MOST_SUMS size a convolution's tiles.
 #if defined(__AVX512F__)
 enum { LANES = 16, DENSE_ROWS = 6, DENSE_VECTORS = 4 };
 enum { SPARSE_ROWS = 2, SPARSE_VECTORS = 4, SPARSE_PERCENT = 70 };
+enum { WINDOWS = 8, MOST_SUMS = 13 };
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
 #define ZIP_LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
 #define ZIP_HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
@@ -20,6 +21,7 @@ typedef uint16_t lane_bits;
 #elif defined(__AVX2__)
 enum { LANES = 8, DENSE_ROWS = 6, DENSE_VECTORS = 2 };
 enum { SPARSE_ROWS = 1, SPARSE_VECTORS = 8, SPARSE_PERCENT = 90 };
+enum { WINDOWS = 4, MOST_SUMS = 10 };
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7
 #define ZIP_LOW 0, 8, 1, 9, 2, 10, 3, 11
 #define ZIP_HIGH 4, 12, 5, 13, 6, 14, 7, 15
@@ -27,6 +29,7 @@ typedef uint8_t lane_bits;
 #else  // SSE2, NEON and WebAssembly SIMD
 enum { LANES = 4, DENSE_ROWS = 4, DENSE_VECTORS = 2 };
 enum { SPARSE_ROWS = 1, SPARSE_VECTORS = 8, SPARSE_PERCENT = 90 };
+enum { WINDOWS = 4, MOST_SUMS = 10 };
 #define LANE_NUMBERS 0, 1, 2, 3
 #define ZIP_LOW 0, 4, 1, 5
 #define ZIP_HIGH 2, 6, 3, 7
@@ -49,6 +52,14 @@ INLINE vec splat(float x) { return (vec)x; }
 INLINE vec load(const float *from) { return *(const vec *)from; }
 INLINE void store(float *to, vec x) { *(vec *)to = x; }
 INLINE ivec lanes_from(int first) { return (ivec){LANE_NUMBERS} + first; }
+
+// Hides how a pointer came about, so the compiler adds offsets to it and does not regroup the sum.
+INLINE const float *opaque(const float *pointer) {
+#if !defined(__wasm__)
+    __asm__("" : "+r"(pointer));
+#endif
+    return pointer;
+}
 
 // x where the comparison held, zero elsewhere.
 INLINE vec where(ivec held, vec x) { return (vec)(held & (ivec)x); }

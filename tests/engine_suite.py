@@ -5,10 +5,11 @@ from itertools import product
 
 import numpy as np
 
-from digitlab.engines.features import FEATURES
+from digitlab.engines.features import FEATURES, features_of
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
 from digitlab.engines.qualification import TOLERANCE, make_case, outcome, qualify, worst_error
 from digitlab.engines.reference import ReferenceEngine
+from digitlab.model.layers import NORMS
 from digitlab.model.network import Network
 from digitlab.model.transforms import Distortion
 from digitlab.model.weights import all_finite, weights_sha256
@@ -116,7 +117,8 @@ def check_each_feature_on_large_batches_and_closed_branches(backend):
     for name, optimizer in product(sorted(backend.features & FEATURES.keys()), ("sgd", "adam")):
         config = EngineConfig(NARROW, optimizer=optimizer, batch_size=150, dropout=0.2, seed=5)
         config = FEATURES[name].switch_on(config)
-        gains = [1, 2, 0, 1, 0, 1] if config.network.widths else [1]
+        gains = [1] * config.network.first_dense + [1, 2, 0, 1, 0] * bool(config.network.widths)
+        gains.append(1)
         assert_matches_reference(backend, make_case(f"{name}, {optimizer}", config, [gains], 139))
 
 
@@ -212,6 +214,45 @@ def check_a_weight_that_is_not_finite_stays_in_view(backend):
     state = State.initial(case.state.weights, case.config)
     after, _ = trained(backend, case.config, state, case.steps)
     assert not all_finite(after.weights)
+
+
+STACKS = [
+    ((28, 28), 1, "16x5 pool 32x5 pool"),
+    ((13, 18), 3, "6x3:same pool 20x4:same 7x2 pool"),
+    ((9, 11), 1, "33x3 70x3 pool 130x1"),
+    ((1, 41), 1, "25x5 pool 17x3:same pool 3x2"),
+    ((30, 1), 1, "4x19 pool"),
+    ((21, 21), 3, "2x17 pool"),
+    ((20, 20), 1, "20x2 18x2 pool"),
+]
+
+
+def check_convolutions_with_each_norm(backend):
+    for seed, ((shape, channels, stack), norm) in enumerate(product(STACKS, ["none", *NORMS])):
+        activation, widths = ("relu", "tanh", "gelu", "sigmoid")[seed % 4], (21, 9)[seed % 5 // 2 :]
+        network = Network(shape, widths, 5, activation=activation, channels=channels, norm=norm)
+        network = replace(network, convolutions=tuple(stack.split()), centre=channels // 3 / 2)
+        size, images = [(19, 19), (64, 1), (150, 131)][seed // 2 % 3]
+        config = EngineConfig(
+            network,
+            optimizer=("sgd", "adam")[seed % 2],
+            batch_size=size,
+            dropout=0.2,
+            floats=seed % 7 == 3,
+            seed=seed,
+        )
+        if features_of(config) <= backend.features:
+            case = make_case(f"{network}, {images}", config, [[1] * network.depth], images)
+            assert_matches_reference(backend, case)
+
+
+def check_normalised_branches_after_convolutions(backend):
+    for norm in NORMS:
+        network = replace(NARROW, convolutions=("5x2",), norm=norm, deskew=True)
+        config = EngineConfig(network, batch_size=12, distortion=Distortion(1), seed=6)
+        if features_of(config) <= backend.features:
+            case = make_case(norm, config, [[1, 1, 2, 0, 1, 0, 1]], 12)
+            assert_matches_reference(backend, case)
 
 
 CHECKS = [check for name, check in list(globals().items()) if name.startswith("check_")]

@@ -42,6 +42,9 @@ def test_engine(backend, check):
         Network((28, 28), (256, 100), 10),
         Network((28, 28), (200, 100), 10, activation="gelu", deskew=True),
         Network((28, 28), (), 10),
+        Network((14, 15), (20,), 10, convolutions=("20x3", "pool", "33x3", "pool")),
+        Network((14, 15), (20,), 10, convolutions=("6x3", "pool", "20x3:same"), norm="batch"),
+        Network((1, 40), (70, 70), 10, convolutions=("20x5", "pool"), norm="layer"),
     ],
 )
 @pytest.mark.parametrize(("optimizer", "batch_size"), [("sgd", 5), ("adam", 64), ("sgd", 200)])

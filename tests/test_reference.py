@@ -1,6 +1,7 @@
 """The oracle's own checks: finite differences, and PyTorch in float64."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.draws import Purpose, Stream
 from digitlab.model.initializers import initial_weights
 from digitlab.model.loss import best_temperature, cross_entropy, with_noise
-from digitlab.model.network import Network, backward, forward, weight_gradients
+from digitlab.model.network import Network, backward, forward
 from digitlab.model.transforms import ArrayOps, Distortion, network_inputs, sampling_grid, skews_of
 from digitlab.model.weights import Linear, layers_of, named
 from digitlab.settings.optimizers import Hyperparameters
@@ -60,8 +61,8 @@ def test_gradients_match_finite_differences(network, gains, dropout, activation)
 
     done = forward(network, weights, x, gains, masks)
     delta = cross_entropy(done.logits, labels)[1]
-    gradients = weight_gradients(done, backward(network, weights, done, delta))
-    assert [*gradients] == [name for name in weights if gains[int(name[5])]]
+    gradients = backward(network, weights, done, delta).gradients
+    assert {*gradients} == {name for name in weights if gains[int(name[5])]}
     for name, computed in gradients.items():
         measured = np.empty_like(array := weights[name])
         for at in np.ndindex(array.shape):
@@ -110,7 +111,9 @@ def test_twelve_steps_match_pytorch(network, optimizer, settings):
     engine.set_weights(doubles(network))
     losses = engine.train(Minibatches(np.arange(91), 0, gains, np.full(12, 0.01)))
 
-    layers = nn.ModuleList(nn.Linear(*shape, dtype=torch.float64) for shape in network.shapes)
+    layers = nn.ModuleList(
+        nn.Linear(*shape, dtype=torch.float64) for shape in pairwise(network.sizes)
+    )
     for layer, (weight, bias) in zip(layers, layers_of(doubles(network)), strict=True):
         layer.load_state_dict({"weight": torch.tensor(weight.T), "bias": torch.tensor(bias)})
     if optimizer == "adam":

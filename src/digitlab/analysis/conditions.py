@@ -48,7 +48,7 @@ def _needs_pictures(_: object, spec: Spec, data: DataInfo) -> None:
 
 
 def _needs_an_order(_: object, spec: Spec, data: DataInfo) -> None:
-    if data.features or data.given_shape != data.shape:
+    if not data.has_order:
         raise ValueError("needs pictures or signals, and this data has named columns")
 
 
@@ -63,7 +63,7 @@ def _at_most(most: float) -> Callable[[float, Spec, DataInfo], None]:
 
 def _has_units(text: str, spec: Spec, data: DataInfo) -> None:
     if not spec.has_own_model:
-        altering.units_named(text, spec.widths)
+        altering.units_named(text, data.network(spec).hidden_units)
 
 
 # They are applied in this order, so that an attack meets the model and the images as they then are.

@@ -1,16 +1,13 @@
 """What goes on inside a model: for one image, and for one unit."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from digitlab.analysis.model import Model
 from digitlab.arrays import Floats, Images, Indices
-from digitlab.engines.selection import engine_for
 from digitlab.model.loss import cross_entropy
-from digitlab.model.network import backward, forward, input_gradient, weight_gradients
-from digitlab.model.weights import Linear, layer_of, named
+from digitlab.model.network import ForwardPass, backward, forward
 from digitlab.training import scoring
 
 STEP_RATE = 0.002  # small enough that a step on one image seldom overshoots
@@ -19,10 +16,10 @@ STEP_RATE = 0.002  # small enough that a step on one image seldom overshoots
 class Trace(NamedTuple):
     """Each layer's values as one image passes through a network."""
 
-    pixels: Floats  # as the first layer gets them
+    done: ForwardPass  # for a batch of that one image
+    pixels: Floats  # as the first layer gets them, in one row
     hidden: list[Floats]
-    firing: list[int]  # in each hidden layer: the units whose sum is above zero
-    logits: Floats
+    firing: list[int]  # in each hidden layer: the sums that are above zero
     probabilities: Floats
     influence: Floats  # of each pixel on the answer's lead over the runner-up
     answer: int
@@ -37,15 +34,14 @@ def trace(model: Model, image: Images, removed: tuple[int, ...] = ()) -> Trace:
     # a smooth activation it is the first-order estimate.
     lead = np.zeros_like(done.logits)
     lead[0, [answer, runner_up]] = 1, -1
-    first_delta = backward(network, weights, done, lead)[0]
     pixels, *hidden = (values[0] for values in done.inputs)
     return Trace(
-        pixels=pixels,
+        done=done,
+        pixels=pixels.ravel(),
         hidden=hidden,
         firing=[int((sums > 0).sum()) for sums in done.sums],
-        logits=done.logits[0],
         probabilities=scoring.probabilities(done.logits)[0],
-        influence=input_gradient(network, weights, 0, first_delta, gains)[0] * pixels,
+        influence=backward(network, weights, done, lead).inputs[0] * pixels.ravel(),
         answer=answer,
         runner_up=runner_up,
     )
@@ -53,18 +49,18 @@ def trace(model: Model, image: Images, removed: tuple[int, ...] = ()) -> Trace:
 
 def strongest_units(model: Model, count: int) -> Indices:
     """Return the first layer's units with the longest weight vectors, longest first."""
-    return np.argsort(-np.linalg.norm(model.layers[0].weight, axis=0), kind="stable")[:count]
+    weight = model.layers[0].weight
+    lengths = np.linalg.norm(weight.reshape(-1, weight.shape[-1]), axis=0)
+    return np.argsort(-lengths, kind="stable")[:count]
 
 
-def unit_outputs(
+def unit_peaks(
     model: Model, layer: int, unit: int, images: Images, removed: tuple[int, ...]
-) -> Floats:
-    """Return one unit's output for each image, by cutting the network off at that unit."""
-    network = replace(model.network, widths=model.network.widths[: layer + 1], classes=1)
-    pick = Linear(np.eye(network.widths[-1], 1, -unit, np.float32), np.zeros(1, np.float32))
-    engine = engine_for(network, named([*model.layers[: layer + 1], pick]))
-    gains = network.gains_without([branch for branch in removed if branch <= layer])
-    return np.concatenate(list(scoring.logits_in_pieces(engine, network, images, gains)))[:, 0]
+) -> tuple[Floats, Indices]:
+    """Return a unit's output for each image. For a filter it is the largest, with its place."""
+    pieces = [outputs[layer][:, unit] for outputs in model.outputs_in_pieces(images, removed)]
+    outputs = np.concatenate(pieces).reshape(len(images), -1)
+    return outputs.max(axis=1), outputs.argmax(axis=1)
 
 
 class TrainingStep(NamedTuple):
@@ -85,11 +81,10 @@ def training_step(
     pixels = model.inputs(image[None])
     done = forward(network, weights, pixels, gains)
     _, error = cross_entropy(done.logits.astype(np.float64), np.array([label]))
-    deltas = backward(network, weights, done, error.astype(np.float32))
-    gradients = weight_gradients(done, deltas)
+    deltas, gradients, _ = backward(network, weights, done, error.astype(np.float32))
     steps = {name: -STEP_RATE * gradients.get(name, 0 * own) for name, own in weights.items()}
     stepped = {name: own + steps[name] for name, own in weights.items()}
-    changes = [layer_of(steps, layer).weight for layer in range(network.depth)]
+    changes: list[Floats] = [steps[f"layer{layer}.weight"] for layer in range(network.depth)]
     before, after = (
         float(scoring.probabilities(logits)[0, label])
         for logits in (done.logits, forward(network, stepped, pixels, gains).logits)

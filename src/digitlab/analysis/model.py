@@ -3,30 +3,29 @@
 import functools
 import os
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from digitlab.analysis.parameters import fitted_to
+from digitlab.analysis.parameters import as_built_in, fitted_to
 from digitlab.arrays import Floats, Images, Indices
 from digitlab.data.overlap import ImageHashes
-from digitlab.engines.protocol import Engine, EngineConfig, InspectableEngine
+from digitlab.engines.protocol import INSPECTED_IMAGES, Engine, EngineConfig, InspectableEngine
 from digitlab.engines.selection import engine_for, inspectable_engine, useful_threads
-from digitlab.errors import InputError
+from digitlab.errors import InputError, SettingError
 from digitlab.model.activations import ACTIVATIONS
-from digitlab.model.network import forward
 from digitlab.model.transforms import network_inputs
 from digitlab.model.weights import (
+    LayerWeights,
     Linear,
     RunLayers,
     RunStateDict,
     Weights,
-    as_state_dict,
     copied,
-    from_state_dict,
     layers_of,
-    named,
+    named_in,
+    own_of,
 )
 from digitlab.settings.options import CHECKPOINT
 from digitlab.store.run import StoredRun
@@ -37,7 +36,7 @@ from digitlab.training.record import Record
 if TYPE_CHECKING:
     from torch import nn
 
-FAR_BELOW = -100.0  # a sum at which a sigmoid gives zero
+FAR_BELOW = -1e6  # a sum at which ReLU, GELU and the sigmoid give zero
 Units = Mapping[int, Sequence[int]]  # by their hidden layer, counted from 0
 
 
@@ -99,11 +98,11 @@ class Model:
         return self.run.trained_on()
 
     @property
-    def layers(self) -> list[Linear]:
+    def layers(self) -> list[LayerWeights]:
         return layers_of(self.weights)
 
     def state_dict(self) -> Weights:
-        return as_state_dict(self.weights)
+        return self.network.state_dict(self.weights)
 
     def users_weights(self) -> RunLayers | RunStateDict:
         """Return a copy of the weights, in the form that the API documents."""
@@ -114,7 +113,9 @@ class Model:
 
     def with_state_dict(self, state_dict: Weights) -> Self:
         """Return this model with weights that the user gave, or say where they do not fit it."""
-        return self.with_weights(fitted_to(self.weights, from_state_dict(state_dict)))
+        # Any normalisation that they leave out stays as it is.
+        kept = {n: a for n, a in self.weights.items() if not n.endswith(Linear._fields)}
+        return self.with_weights(fitted_to(self.weights, kept | as_built_in(state_dict, "weights")))
 
     @functools.cached_property
     def engine(self) -> Engine:
@@ -155,19 +156,26 @@ class Model:
 
     def activations(self, images: Images) -> list[Floats]:
         """Return each hidden layer's output."""
-        pieces = [
-            forward(self.network, self.weights, self.inputs(piece), self._all_gains).inputs[1:]
-            for piece in np.split(images, range(4096, len(images), 4096))
-        ]
-        return [np.concatenate(layer) for layer in zip(*pieces, strict=True)]
+        layers = zip(*self.outputs_in_pieces(images), strict=True)
+        return [np.ascontiguousarray(np.concatenate(pieces)) for pieces in layers]
+
+    def outputs_in_pieces(
+        self, images: Images, removed: Collection[int] = ()
+    ) -> Iterator[list[Floats]]:
+        """Yield each hidden layer's output, for a few images at a time."""
+        gains = self.network.gains_without(removed)
+        for first in range(0, len(images), INSPECTED_IMAGES):
+            with self._in_use:
+                outputs = self._inspector.outputs(images[first : first + INSPECTED_IMAGES], gains)
+            yield outputs
 
     def input_gradients(self, images: Floats, labels: Indices) -> Floats:
         """Return a positive multiple of the gradient of each image's loss, at its inputs."""
         with self._in_use:
-            return self._gradients.input_gradients(images, labels)
+            return self._inspector.input_gradients(images, labels)
 
     @functools.cached_property
-    def _gradients(self) -> InspectableEngine:
+    def _inspector(self) -> InspectableEngine:
         engine = inspectable_engine(
             EngineConfig(self.network, threads=useful_threads(self.network))
         )
@@ -176,7 +184,7 @@ class Model:
 
     @property
     def hidden_widths(self) -> Sequence[int]:
-        return self.network.widths
+        return self.network.hidden_units
 
     def _named_matrices(self) -> Weights:
         return {name: array for name, array in self.weights.items() if array.ndim > 1}
@@ -192,20 +200,30 @@ class Model:
 
     def without_branches(self, branches: Collection[int]) -> Self:
         zeros = Weights()
-        for index in branches:
-            zeros |= named([Linear(*map(np.zeros_like, self.layers[index]))], index)
+        for index in (self.network.first_dense + branch for branch in branches):
+            own = own_of(self.weights, index)
+            zeros |= named_in(index, {part: np.zeros_like(array) for part, array in own.items()})
         return self.with_weights(self.weights | zeros) if zeros else self
 
     def without_units(self, units: Units) -> Self:
         """Return a copy in which these hidden units output zero."""
-        layers = self.layers
-        is_zero_at_zero = not ACTIVATIONS[self.network.activation].forward(np.zeros(1))[0]
+        weights = copied(self.weights)
+        at_zero, far_below = ACTIVATIONS[self.network.activation].forward(np.array([0, FAR_BELOW]))
         for index, some in units.items():
-            weight, bias = layers[index] = Linear(*map(np.copy, layers[index]))
-            weight[:, some], bias[some] = 0, 0 if is_zero_at_zero else FAR_BELOW
-            if self.network.is_branch(index):
-                weight[some, some] = -1  # This cancels what the bypass brings.
-        return self.with_weights(named(layers))
+            own, is_branch = own_of(weights, index), self.network.blocks[index].is_branch
+            # Before LayerNorm a unit's sum affects the others, so it is silenced afterwards.
+            factor, offset = ("scale", "shift") if "scale" in own else Linear._fields
+            own[factor][..., some], own[offset][some] = 0, FAR_BELOW if at_zero else 0
+            if is_branch and factor == "weight":
+                own["weight"][some, some] = -1  # This cancels what the bypass brings.
+            elif is_branch and far_below:
+                problem = (
+                    f"cannot silence a normalised branch's unit under {self.network.activation}"
+                )
+                raise SettingError("under", f"{problem}, since its bypass would still get through")
+            elif is_branch:
+                own[offset][some] = FAR_BELOW
+        return self.with_weights(weights)
 
 
 def needs_code(record: Record) -> InputError:

@@ -11,7 +11,7 @@ from digitlab.analysis.parameters import fitted_to
 from digitlab.arrays import Floats, Images, Indices
 from digitlab.engines.protocol import Engine, EngineConfig
 from digitlab.errors import InputError
-from digitlab.model.weights import Linear, RunStateDict, Weights, copied
+from digitlab.model.weights import LayerWeights, RunStateDict, Weights, copied
 from digitlab.training import scoring
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class OwnModel(Model):
         return self.code is not None
 
     @property
-    def layers(self) -> list[Linear]:
+    def layers(self) -> list[LayerWeights]:
         problem = f"run {self.record.id} has your own model, whose layers only its code knows"
         raise InputError(f"{problem}; use run.module() in Python, or export it as safetensors")
 

@@ -17,9 +17,11 @@ Under = str | Mapping[str, Any] | Sequence[Any]  # such as "noise=0,0.1", or {"t
 
 class RunSettings(TypedDict, total=False):
     preset: str
+    convolutions: Sequence[str] | str
     widths: Sequence[int] | int | str
     residual: bool
     activation: str
+    norm: str
     init: str
     start_from: Any  # a run, a study or an ID, a state_dict, or (weight, bias) for each layer
     deskew: bool

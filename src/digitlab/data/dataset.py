@@ -223,6 +223,11 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
         ]
 
     @property
+    def has_order(self) -> bool:
+        """Whether neighbouring values belong together, as in a picture or a signal."""
+        return not self.features and self.given_shape == self.shape
+
+    @property
     def size(self) -> DataSize:
         return DataSize(
             math.prod(self.shape),
@@ -230,6 +235,8 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
             self.pool_images,
             self.test_images,
             self.bundled,
+            network_of=self.network,
+            has_order=self.has_order,
             is_signal=self.is_signal,
             has_pixels=self.scaling is None,
         )
@@ -244,6 +251,8 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
             deskew=spec.deskew,
             channels=self.channels,
             centre=self.centre,
+            convolutions=spec.convolutions,
+            norm=spec.norm,
         )
 
 

@@ -6,7 +6,7 @@ from digitlab.arrays import Floats, Images, Indices
 from digitlab.data.dataset import Part
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
 from digitlab.model.network import Network
-from digitlab.model.weights import shapes_of
+from digitlab.model.weights import parameters_in, shapes_of
 
 
 def _require(holds: object, requirement: str) -> None:
@@ -20,8 +20,8 @@ def check_config(config: EngineConfig) -> None:
         min(*network.sizes, *network.input_shape, config.batch_size, config.threads) >= 1,
         "positive sizes",
     )
-    for layer, (inputs, outputs) in enumerate(network.shapes):
-        _require(outputs <= inputs or not network.is_branch(layer), "branches that never widen")
+    for inputs, block in zip(network.sizes, network.blocks, strict=False):
+        _require(block.units <= inputs or not block.is_branch, "branches that never widen")
     if config.pool is not None:
         images, labels = config.pool
         check_images(network, images)
@@ -38,7 +38,7 @@ def check_images(network: Network, images: Images) -> None:
 
 def check_gains(network: Network, gains: Floats) -> None:
     _require(gains.shape[1:] == (network.depth,), "a gain for each layer")
-    fixed = [not network.is_branch(layer) for layer in range(network.depth)]
+    fixed = [not block.is_branch for block in network.blocks]
     _require((gains[:, fixed] == 1).all(), "a gain of 1 outside the branches")
 
 
@@ -70,9 +70,9 @@ def check_steps(config: EngineConfig, steps: Minibatches) -> Part:
 
 
 def check_state(config: EngineConfig, state: State) -> None:
-    for weights in (state.weights, *state.moments):
-        _require(
-            shapes_of(weights) == config.network.weight_shapes, "arrays of the network's shapes"
-        )
+    shapes = config.network.weight_shapes
+    expected = [shapes, *[parameters_in(shapes)] * len(state.moments)]
+    found = list(map(shapes_of, [state.weights, *state.moments]))
+    _require(found == expected, "arrays of the network's shapes")
     _require(len(state.moments) == len(config.moments), "each of its optimiser's moments")
     _require(state.counts.shape == (config.network.depth,), "a step count for each layer")

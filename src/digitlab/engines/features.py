@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from digitlab.engines.protocol import EngineConfig
 from digitlab.model.activations import ACTIVATIONS
+from digitlab.model.layers import NORMS, POOLS, Convolution, Layer
 from digitlab.settings.optimizers import OPTIMIZERS, Hyperparameters
 
 OWN_CODE = "your own code"
@@ -35,6 +36,13 @@ def _activation(name: str) -> Feature:
     )
 
 
+def _layer(kind: type[Layer], **changes: object) -> Feature:
+    def is_used(config: EngineConfig) -> bool:
+        return any(type(layer) is kind for block in config.network.blocks for layer in block.layers)
+
+    return Feature(is_used, lambda config: _with_network(config, **changes))
+
+
 def _optimizer(name: str) -> Feature:
     return Feature(
         lambda config: config.optimizer == name, lambda config: replace(config, optimizer=name)
@@ -44,6 +52,12 @@ def _optimizer(name: str) -> Feature:
 FEATURES = {
     **{f"activation {name}": _activation(name) for name in ACTIVATIONS},
     **{f"optimizer {name}": _optimizer(name) for name in OPTIMIZERS},
+    Convolution.title: _layer(Convolution, convolutions=("5x2", "19x3:same")),
+    **{
+        kind.title: _layer(kind, convolutions=("17x3:same", name, "9x3:same", name))
+        for name, kind in POOLS.items()
+    },
+    **{kind.title: _layer(kind, norm=name) for name, kind in NORMS.items()},
     "widths none": Feature(
         lambda config: not config.network.widths,
         lambda config: _with_network(config, widths=(), residual=False),

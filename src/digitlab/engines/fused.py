@@ -7,7 +7,7 @@ import numpy as np
 from digitlab.arrays import Floats
 from digitlab.engines.checks import check_config, check_state
 from digitlab.engines.protocol import EngineConfig, Minibatches, State
-from digitlab.model.weights import Linear, Weights, layers_of, named
+from digitlab.model.weights import Weights, named_in, own_of, parameters_in
 from digitlab.settings.optimizers import BETA2
 
 # The kernel's LayerStep, field by field.
@@ -38,8 +38,8 @@ class FusedOptimizerEngine(ABC):
     def set_state(self, state: State) -> None:
         check_state(self.config, state)
         for slot, weights in enumerate([state.weights, *state.moments]):
-            for index, layer in enumerate(layers_of(weights)):
-                self._write(index, slot, layer)
+            for index in range(self.network.depth):
+                self._write(index, slot, own_of(weights, index))
         self._counts[:] = state.counts
 
     def _layer_steps(self, steps: Minibatches) -> Floats:
@@ -62,10 +62,13 @@ class FusedOptimizerEngine(ABC):
             return table.astype(np.float32)
 
     def _slot(self, slot: int) -> Weights:
-        return named(self._read(index, slot) for index in range(self.network.depth))
+        found = Weights()
+        for index in range(self.network.depth):
+            found |= named_in(index, self._read(index, slot))
+        return parameters_in(found) if slot else found
 
     @abstractmethod
-    def _read(self, index: int, slot: int) -> Linear: ...
+    def _read(self, index: int, slot: int) -> Weights: ...
 
     @abstractmethod
-    def _write(self, index: int, slot: int, layer: Linear) -> None: ...
+    def _write(self, index: int, slot: int, own: Weights) -> None: ...

@@ -1,4 +1,4 @@
-"""Finds and loads the compiled kernel. The structures mirror kernel/kernel.h field by field."""
+"""Finds and loads the compiled kernel. The structures mirror kernel/kernel.h's field by field."""
 
 import ctypes
 import functools
@@ -8,11 +8,12 @@ from pathlib import Path
 
 from digitlab.errors import EngineError
 
-BLOCK = 64
+BLOCK, LINE = 64, 16  # floats in a panel's row, and in a cache line or the widest vector
 COUNTER_BYTES = 128
 FOLDER = Path(__file__).with_name("libraries")
 WEBASSEMBLY = FOLDER / "simd128.wasm"  # the site renames it to .so, as Pyodide expects
 ACTIVATION_CODES = {"relu": 0, "sigmoid": 1, "tanh": 2, "gelu": 3, "linear": 4}
+NORM_CODES = {"batch normalisation": 1, "layer normalisation": 2}
 OPTIMIZER_CODES = {"sgd": 1, "adam": 2}
 X86_LEVELS = ("sse2", "avx2", "avx512")
 
@@ -27,11 +28,33 @@ class Sheet(Structure):
     _fields_ = _fields(c_void_p, "values by_row by_column")
 
 
-class Layer(Structure):
+class Maps(Structure):
+    _fields_ = (("values", c_void_p), *_fields(c_int32, "image panel"))
+
+
+class Norm(Structure):
+    _fields_ = (
+        *_fields(c_int32, "kind positions units stride"),
+        *_fields(Maps, "sums delta"),
+        *_fields(c_void_p, "weights first second table"),
+    )
+
+
+class ConvolutionLayer(Structure):
+    _fields_ = (
+        *_fields(c_int32, "terms row_length pool by_filter input_size gradient_size"),
+        *_fields(c_void_p, "corners offsets places input winners"),
+        *_fields(c_void_p, "weights first second transposed gradients"),
+        ("norm", Norm),
+    )
+
+
+class DenseLayer(Structure):
     _fields_ = (
         *_fields(c_int32, "inputs outputs bypass rows"),
         *_fields(c_void_p, "weights first second"),
-        *_fields(Sheet, "input output delta slope"),
+        *_fields(Sheet, "input output delta slope sums"),
+        ("norm", Norm),
     )
 
 
@@ -42,12 +65,14 @@ class Transform(Structure):
     )
 
 
-class Network(Structure):
+class NetworkLayout(Structure):
     _fields_ = (
-        *_fields(c_int32, "depth capacity activation optimizer"),
+        *_fields(c_int32, "convolution_count depth capacity activation optimizer"),
         *_fields(c_uint32, "seed dropout_below"),
         *_fields(c_float, "dropout_scale smoothing centre"),
-        ("layers", POINTER(Layer)),
+        ("convolutions", POINTER(ConvolutionLayer)),
+        ("lines", c_void_p),
+        ("layers", POINTER(DenseLayer)),
         ("transform", Transform),
         ("gradient", Sheet),
     )
@@ -97,7 +122,7 @@ def library(instruction_set: str) -> ctypes.CDLL:
     except (KeyError, OSError) as error:
         raise EngineError(f"the {instruction_set} kernel cannot be loaded ({error})") from error
     for entry in (loaded.train, loaded.evaluate, loaded.input_gradients):
-        entry.argtypes = (POINTER(Network), POINTER(Call), POINTER(Team), c_int32)
+        entry.argtypes = (POINTER(NetworkLayout), POINTER(Call), POINTER(Team), c_int32)
         entry.restype = None
     return loaded
 

@@ -32,3 +32,12 @@ class Arena:
             self._free = block[-block.ctypes.data % self._alignment :]
         taken, self._free = self._free[:size], self._free[size + -size % CACHE_LINES :]
         return taken.view(dtype).reshape(shape)
+
+    def address(self, *shape: int, dtype: DTypeLike = np.float32) -> int:
+        return self.zeros(*shape, dtype=dtype).ctypes.data
+
+    def copy(self, values: NDArray[Any], dtype: DTypeLike = np.float32) -> int:
+        """Return the address of a copy."""
+        copy = self.zeros(*values.shape, dtype=dtype)
+        copy[:] = values
+        return copy.ctypes.data

@@ -1,12 +1,12 @@
 """The native engine: owns the kernel's memory, checks what goes in, and lends it threads."""
 
 import functools
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from digitlab.arrays import Floats, Images, Indices
 from digitlab.engines import kernel
@@ -14,16 +14,18 @@ from digitlab.engines.checks import check_for_gradients, check_gains, check_imag
 from digitlab.engines.fused import STEP_FIELDS, FusedOptimizerEngine
 from digitlab.engines.kernel import BLOCK
 from digitlab.engines.memory import Arena
+from digitlab.engines.native_layers import Filters, Panels, Rows, rounded_up
 from digitlab.engines.protocol import Backend, EngineConfig, Minibatches
 from digitlab.errors import EngineError
 from digitlab.model import transforms
 from digitlab.model.draws import threshold
-from digitlab.model.weights import Linear
+from digitlab.model.weights import Weights
 
 FEATURES = frozenset(
     {
         *(f"activation {name}" for name in kernel.ACTIVATION_CODES),
         *(f"optimizer {name}" for name in kernel.OPTIMIZER_CODES),
+        *("convolution", "max pooling", *kernel.NORM_CODES),
         *("widths none", "momentum", "weight decay", "label smoothing"),
         *("augment", "distortion", "thickness", "deskew", "floats", "colour"),
     }
@@ -40,37 +42,19 @@ def _address_of(images: Images) -> dict[str, int]:
     return {"pixels" if images.dtype == np.uint8 else "floats": images.ctypes.data}
 
 
-class Panels:
-    """One layer's weights and moments in the kernel's layout: (3, panels, rows, BLOCK)."""
-
-    def __init__(self, inputs: int, outputs: int, arena: Arena) -> None:
-        self.inputs = inputs
-        self.outputs = outputs
-        self.rows = -(-inputs // 16) * 16 + 1
-        self.slots = arena.zeros(3, _blocks(outputs), self.rows, BLOCK)
-
-    def write(self, slot: int, layer: Linear) -> None:
-        for panel, first in zip(self.slots[slot], range(0, self.outputs, BLOCK), strict=True):
-            width = min(BLOCK, self.outputs - first)
-            panel[: self.inputs, :width] = layer.weight[:, first : first + width]
-            panel[-1, :width] = layer.bias[first : first + width]
-
-    def read(self, slot: int) -> Linear:
-        firsts = range(0, self.outputs, BLOCK)
-        panels = [self.slots[slot, first // BLOCK, :, : self.outputs - first] for first in firsts]
-        weight = np.concatenate([panel[: self.inputs] for panel in panels], axis=1)
-        return Linear(weight, np.concatenate([panel[-1] for panel in panels]))
-
-
 class NativeEngine(FusedOptimizerEngine):
     def __init__(self, instruction_set: str, config: EngineConfig) -> None:
         super().__init__(config)
         self._library = kernel.library(instruction_set)
-        self._arena = Arena(expected_bytes=3 * 4 * config.network.parameters)
-        self._panels = [Panels(*shape, self._arena) for shape in config.network.shapes]
-        self._capacity = _blocks(config.batch_size) * BLOCK
-        self._values: dict[int, Floats] = {}  # of each sheet, by their address
-        self._sheets = [self._sheet(width) for width in config.network.sizes]
+        network, self._capacity = config.network, rounded_up(config.batch_size, BLOCK)
+        self._arena = Arena(expected_bytes=3 * 4 * network.products)
+        self._filters = [
+            Filters(block, self._capacity, self._arena, is_first=index == 0)
+            for index, block in enumerate(network.blocks[: network.first_dense])
+        ]
+        dense = network.blocks[network.first_dense :]
+        self._panels = [Panels(block, self._capacity, self._arena) for block in dense]
+        self._layers: list[Filters | Panels] = [*self._filters, *self._panels]
         self._description = self._describe_network()
         self._counters = self._arena.zeros(1 + config.threads, kernel.COUNTER_BYTES, dtype=np.uint8)
         self._team = self._describe_team()
@@ -101,7 +85,7 @@ class NativeEngine(FusedOptimizerEngine):
         images, count = np.ascontiguousarray(images), len(images)
         logits = np.empty((count, self.network.classes), np.float32)
         call = kernel.Call(**_address_of(images), count=count, batch_size=BLOCK)
-        is_small = count * self.network.parameters < MIN_THREADED_PRODUCTS
+        is_small = count * self.network.products < MIN_THREADED_PRODUCTS
         self._call_kernel(
             self._library.evaluate, call, self._gains_table, logits, single_threaded=is_small
         )
@@ -121,18 +105,20 @@ class NativeEngine(FusedOptimizerEngine):
         )
         return found
 
+    def outputs(self, images: Images, gains: Floats) -> list[Floats]:
+        assert len(images) <= BLOCK
+        self.logits(images, gains)
+        return [layer.inputs(len(images)) for layer in self._layers[1:]]
+
     def hidden_outputs(self, batch: Minibatches) -> list[Floats]:
         """Return each hidden layer's output in the step that was just taken on this minibatch."""
-        return [
-            np.hstack(list(self._values[sheet.values][:, : len(batch.order)]))[:, :width]
-            for sheet, width in zip(self._sheets[1:], self.network.widths, strict=False)
-        ]
+        return [layer.inputs(len(batch.order)) for layer in self._layers[1:]]
 
-    def _read(self, index: int, slot: int) -> Linear:
-        return self._panels[index].read(slot)
+    def _read(self, index: int, slot: int) -> Weights:
+        return self._layers[index].read(slot)
 
-    def _write(self, index: int, slot: int, layer: Linear) -> None:
-        self._panels[index].write(slot, layer)
+    def _write(self, index: int, slot: int, own: Weights) -> None:
+        self._layers[index].write(slot, own)
 
     def _call_kernel(
         self,
@@ -158,31 +144,24 @@ class NativeEngine(FusedOptimizerEngine):
         finally:
             wait(workers)  # even on Ctrl-C: they are still using our arrays
 
-    def _allocate(self, *shape: int, dtype: DTypeLike = np.float32) -> int:
-        return self._arena.zeros(*shape, dtype=dtype).ctypes.data
-
     def _sheet(self, width: int) -> kernel.Sheet:
-        rows = _blocks(width) * self._capacity
-        by_row, by_column = (self._allocate(rows, dtype=np.uint64) for _ in range(2))
-        values = self._arena.zeros(_blocks(width), self._capacity, BLOCK)
-        self._values[values.ctypes.data] = values
-        return kernel.Sheet(values.ctypes.data, by_row, by_column)
+        return Rows(width, self._capacity, self._arena).described
 
     def _copy(self, table: Floats, columns: int) -> int:
-        padded = self._arena.zeros(len(table), columns)
-        padded[:, : table.shape[1]] = table
-        return padded.ctypes.data
+        return self._arena.copy(np.pad(table, ((0, 0), (0, columns - table.shape[1]))))
 
     def _describe_team(self) -> kernel.Team:
         size, (channels, height, width) = self.config.threads, self.network.input_shape
         # The resampled channels, two more, and three of the widest vectors for each row.
         floats = (height + 3) * ((channels + 2) * (width + 3) + 48)
+        for layer in self._filters:
+            floats = max(floats, layer.scratch_size, math.prod(layer.block.outputs))
         scratch_size = BLOCK * max(BLOCK, 4 + _blocks(floats))
         return kernel.Team(
             size=size,
             scratch_size=scratch_size,
             counters=self._counters.ctypes.data,
-            scratch=self._allocate(size, scratch_size),
+            scratch=self._arena.address(size, scratch_size),
             yield_=kernel.yield_function() if size > 1 else None,
         )
 
@@ -197,27 +176,20 @@ class NativeEngine(FusedOptimizerEngine):
             transform.blur_x = self._copy(transforms.blur(width), _blocks(width) * BLOCK)
         return transform
 
-    def _describe_network(self) -> kernel.Network:
-        config, network, sheets = self.config, self.network, self._sheets
-        needs_slopes = network.activation != "relu"
-        layers = [
-            kernel.Layer(
-                inputs=panels.inputs,
-                outputs=panels.outputs,
-                bypass=network.is_branch(index),
-                rows=panels.rows,
-                weights=panels.slots[0].ctypes.data,
-                first=panels.slots[1].ctypes.data,
-                second=panels.slots[2].ctypes.data,
-                input=sheets[index],
-                output=sheets[index + 1],
-                delta=self._sheet(panels.outputs),
-                slope=self._sheet(panels.outputs) if needs_slopes else kernel.Sheet(),
-            )
-            for index, panels in enumerate(self._panels)
+    def _describe_network(self) -> kernel.NetworkLayout:
+        config, network = self.config, self.network
+        outputs = [*(each.input for each in self._panels[1:]), self._sheet(network.classes)]
+        dense = [
+            panels.described(output, needs_slopes=network.activation != "relu")
+            for panels, output in zip(self._panels, outputs, strict=True)
         ]
-        return kernel.Network(
-            depth=network.depth,
+        convolutions = [
+            filters.described(above.places)
+            for filters, above in zip(self._filters, self._layers[1:], strict=False)
+        ]
+        described = kernel.NetworkLayout(
+            convolution_count=len(convolutions),
+            depth=len(dense),
             capacity=self._capacity,
             activation=kernel.ACTIVATION_CODES[network.activation],
             optimizer=kernel.OPTIMIZER_CODES[config.optimizer],
@@ -226,9 +198,14 @@ class NativeEngine(FusedOptimizerEngine):
             dropout_scale=1 / (1 - config.dropout),
             smoothing=config.label_smoothing,
             centre=network.centre,
-            layers=(kernel.Layer * network.depth)(*layers),
+            convolutions=(kernel.ConvolutionLayer * len(convolutions))(*convolutions),
+            layers=(kernel.DenseLayer * len(dense))(*dense),
             transform=self._describe_transform(),
         )
+        if convolutions:
+            described.lines = self._arena.copy(self._filters[0].lines, np.int32)
+            described.gradient = self._sheet(dense[0].inputs)
+        return described
 
 
 @functools.cache

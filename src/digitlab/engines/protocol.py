@@ -11,12 +11,13 @@ from digitlab.arrays import Floats, Images, Indices
 from digitlab.data.dataset import DataInfo, Part
 from digitlab.model.network import Network
 from digitlab.model.transforms import Distortion
-from digitlab.model.weights import Weights
+from digitlab.model.weights import Weights, parameters_in
 from digitlab.settings.optimizers import OPTIMIZERS, Hyperparameters
 from digitlab.settings.spec import Spec
 
 # Threads take turns to run PyTorch and the user's code, whose random state is global.
 TURNS = threading.RLock()
+INSPECTED_IMAGES = 64
 JOB = "DIGITLAB_JOB"  # In a run's own process, this variable numbers it among those side by side.
 
 
@@ -97,12 +98,15 @@ PLAIN, OBJECTIVE = range(2)  # the columns of the losses that an engine returns
 
 class State(NamedTuple):
     weights: Weights
-    moments: Sequence[Weights]  # the optimiser's, in the order of its entry
+    moments: Sequence[Weights]  # the optimiser's for the parameters, in the order of its entry
     counts: Indices  # (layers,): the steps in which each layer ran
 
     @classmethod
     def initial(cls, weights: Weights, config: EngineConfig) -> "State":
-        zeros = {name: np.broadcast_to(a.dtype.type(0), a.shape) for name, a in weights.items()}
+        zeros = {
+            name: np.broadcast_to(a.dtype.type(0), a.shape)
+            for name, a in parameters_in(weights).items()
+        }
         return cls(weights, [zeros] * len(config.moments), np.zeros(config.network.depth, np.int64))
 
 
@@ -133,6 +137,9 @@ class InspectableEngine(Engine, Protocol):
 
     def input_gradients(self, images: Floats, labels: Indices) -> Floats:
         """Return a positive multiple of the gradient of each image's loss."""
+
+    def outputs(self, images: Images, gains: Floats) -> list[Floats]:
+        """Return each hidden layer's output at inference, for up to INSPECTED_IMAGES images."""
 
     def hidden_outputs(self, batch: Minibatches) -> list[Floats]:
         """Return each hidden layer's output, after a step of rate zero on this minibatch."""

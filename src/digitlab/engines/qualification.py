@@ -19,8 +19,9 @@ from digitlab.engines.protocol import Backend, Engine, EngineConfig, Minibatches
 from digitlab.engines.reference import ReferenceEngine
 from digitlab.model.draws import Purpose, Stream
 from digitlab.model.initializers import initial_weights
+from digitlab.model.layers import NORMS, POOLS, Convolution
 from digitlab.model.network import Network
-from digitlab.model.weights import Linear, layers_of, named
+from digitlab.model.weights import own_of, parameters_in
 
 TOLERANCE = 2e-5  # of an array's largest value; float32 rounding stays ten times below it
 
@@ -53,9 +54,16 @@ def make_case(
     )
 
     weights = initial_weights(network, "uniform" if network.residual else "he", config.seed)
-    weights = named(Linear(w, b + w[0] / 4) for w, b in layers_of(weights))  # He's biases are 0.
+    for index in range(network.depth):  # He's biases, and a normalisation's arrays, start even.
+        weight, *others = own_of(weights, index).values()
+        for at, array in enumerate(others):
+            array += np.clip(np.roll(weight.reshape(-1, len(array))[0], at) / 4, -0.9, 0.9)
     # A mean of squares, which any moment may be, cannot be negative.
-    first = {name: np.abs(array[::-1]) / 200 for name, array in weights.items()}
+    first = {name: np.abs(array[::-1]) / 200 for name, array in parameters_in(weights).items()}
+    for index in range(network.depth):
+        # Before BatchNorm, a bias's gradient is only rounding noise, which must stay negligible.
+        if f"layer{index}.mean" in weights:
+            first[f"layer{index}.bias"] += 0.2
     later = {name: array * array / 10 + 1e-8 for name, array in first.items()}
     moments = [later if index else first for index in range(len(config.moments))]
     state = State(weights, moments, np.arange(2, network.depth + 2))
@@ -112,6 +120,14 @@ def cases(features: Collection[str]) -> Iterator[Case]:
         for name in sorted(others):
             config = switch_on(FEATURES[name].switch_on(replace(small, dropout=0.25)))
             yield make_case(f"{name}, {optimizer}", config, [[1] * config.network.depth], 13)
+        if Convolution.title in others:
+            config = replace(small, dropout=0.25, seed=4)
+            for name in sorted(
+                others & {kind.title for kind in (*POOLS.values(), *NORMS.values())}
+            ):
+                config = FEATURES[name].switch_on(config)
+            gains = [[1] * config.network.depth]
+            yield make_case(f"all its layers, {optimizer}", switch_on(config), gains, 11)
         if {"floats", "colour"} & others:
             config = small
             for name in sorted(others & {"floats", "colour", "augment", "thickness", "deskew"}):

@@ -9,8 +9,8 @@ from digitlab.engines.protocol import Backend, EngineConfig, Minibatches, State
 from digitlab.model import transforms
 from digitlab.model.draws import Purpose, Stream, threshold
 from digitlab.model.loss import cross_entropy, steepest_direction
-from digitlab.model.network import ForwardPass, backward, forward, input_gradient, weight_gradients
-from digitlab.model.weights import Weights, copied
+from digitlab.model.network import ForwardPass, backward, forward, statistics
+from digitlab.model.weights import Weights, copied, named_in, own_of
 from digitlab.settings.optimizers import OPTIMIZERS, Step
 
 
@@ -47,7 +47,13 @@ class ReferenceEngine:
         draws = config.distortion.draws(config.seed, batch.numbers, self.network.image_shape)
         x = self._inputs(config.pool.images[batch.order], draws)
         masks = self._dropout_masks(batch.numbers)
-        return forward(self.network, self._state.weights, x, batch.gains[0], masks)
+        return forward(self.network, self._state.weights, x, batch.gains[0], masks, training=True)
+
+    def outputs(self, images: Images, gains: Floats) -> list[Floats]:
+        with np.errstate(all="ignore"):
+            return forward(self.network, self._state.weights, self._inputs(images), gains).inputs[
+                1:
+            ]
 
     def hidden_outputs(self, batch: Minibatches) -> list[Floats]:
         with np.errstate(all="ignore"):
@@ -57,8 +63,8 @@ class ReferenceEngine:
         network, weights, gains = self.network, self._state.weights, self.network.gains_without()
         with blas.one_thread(), np.errstate(all="ignore"):
             done = forward(network, weights, self._inputs(images), gains)
-            deltas = backward(network, weights, done, steepest_direction(done.logits, labels))
-            gradient = input_gradient(network, weights, 0, deltas[0], gains)
+            direction = steepest_direction(done.logits, labels)
+            gradient = backward(network, weights, done, direction).inputs
         if not network.deskew:
             return gradient
         return transforms.before_deskewing(images, network.image_shape, gradient)
@@ -68,13 +74,13 @@ class ReferenceEngine:
         assert config.pool is not None
         forward_pass, labels = self.training_pass(batch), config.pool.labels[batch.order]
         losses, delta = cross_entropy(forward_pass.logits, labels, config.label_smoothing)
-        deltas = backward(self.network, weights, forward_pass, delta)
+        gradients = backward(self.network, weights, forward_pass, delta).gradients
+        weights |= statistics(self.network, weights, forward_pass)
         update = OPTIMIZERS[config.optimizer].update
-        gradients = weight_gradients(forward_pass, deltas)
-        for layer in np.flatnonzero(batch.gains[0]):
+        for layer in np.flatnonzero(batch.gains[0]).tolist():
             counts[layer] += 1
             step = Step(float(batch.rates[0]), int(counts[layer]))
-            for name in (f"layer{layer}.weight", f"layer{layer}.bias"):
+            for name in named_in(layer, own_of(gradients, layer)):
                 own_moments = [moment[name] for moment in moments]
                 update(weights[name], own_moments, gradients[name], config.hyperparameters, step)
         return losses
@@ -84,7 +90,7 @@ class ReferenceEngine:
         return transforms.network_inputs(images, shape, draws, deskew, self._float)
 
     def _dropout_masks(self, numbers: Indices) -> list[Floats]:
-        """Draw each hidden layer's (batch, width) mask: 0 for a dropped unit, or 1 / (1 - p)."""
+        """Draw each dense hidden layer's mask: 0 for a dropped unit, or 1 / (1 - p)."""
         rate, masks = self.config.dropout, []
         for layer, width in enumerate(self.network.widths if rate else ()):
             words = Stream(self.config.seed, Purpose.DROPOUT, layer).words(numbers, width)

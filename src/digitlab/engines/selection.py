@@ -16,10 +16,10 @@ from digitlab.model.network import Network
 from digitlab.model.weights import Weights
 from digitlab.settings.spec import Spec
 
-PARAMETERS_PER_THREAD = 50_000  # with fewer, threads spend more time meeting than working
+PRODUCTS_PER_THREAD = 50_000  # with fewer, threads spend more time meeting than working
 # Below these a GPU waits on its launches, or cannot win back PyTorch's loading time.
-GPU_PARAMETERS, GPU_WORK = 2_000_000, 2 * 10**12
-WEBGPU_PARAMETERS = 500_000
+GPU_PRODUCTS, GPU_WORK = 2_000_000, 2 * 10**12
+WEBGPU_PRODUCTS = 500_000
 
 
 def _torch(*, takes_mps: bool = True) -> Backend:
@@ -40,7 +40,7 @@ class Requirements(NamedTuple):
     """The features that a run needs of its engine, and the size of its work."""
 
     features: frozenset[str]
-    parameters: int = 0
+    products: int = 0  # for one image, which for a dense network are its parameters
     images: int = 0  # to train on, over all the epochs; none for inference
 
     @classmethod
@@ -48,11 +48,11 @@ class Requirements(NamedTuple):
         features = features_of(EngineConfig.of(spec, data))
         if spec.code:
             features |= {OWN_CODE}
-        return cls(features, data.network(spec).parameters, spec.images_before(spec.total_steps))
+        return cls(features, data.network(spec).products, spec.images_before(spec.total_steps))
 
     @property
     def suits_a_gpu(self) -> bool:
-        return self.parameters >= GPU_PARAMETERS and self.parameters * self.images >= GPU_WORK
+        return self.products >= GPU_PRODUCTS and self.products * self.images >= GPU_WORK
 
 
 class SelectedBackend(NamedTuple):
@@ -69,7 +69,7 @@ class SelectedBackend(NamedTuple):
 
 
 def useful_threads(network: Network, jobs: int = 1) -> int:
-    return max(1, min(network.parameters // PARAMETERS_PER_THREAD, machine.usable_cores() // jobs))
+    return max(1, min(network.products // PRODUCTS_PER_THREAD, machine.usable_cores() // jobs))
 
 
 def select_backend(
@@ -93,7 +93,7 @@ def select_backend(
 def engine_for(network: Network, weights: Weights, backend: str = "auto") -> Engine:
     """Return an engine for inference with a built-in network."""
     config = EngineConfig(network)
-    selected = select_backend(backend, Requirements(features_of(config), network.parameters))
+    selected = select_backend(backend, Requirements(features_of(config), network.products))
     engine = selected.backend.create(replace(config, threads=selected.threads(network)))
     engine.set_weights(weights)
     return engine
@@ -113,7 +113,7 @@ def _fastest_first(needs: Requirements) -> tuple[list[str], list[str]]:
     if OWN_CODE in needs.features:
         return ["torch"], []
     if sys.platform == "emscripten":
-        is_large = needs.parameters >= WEBGPU_PARAMETERS
+        is_large = needs.products >= WEBGPU_PRODUCTS
         return (["webgpu", "native", "reference"] if is_large else ["native", "reference"]), []
     # For inference, PyTorch takes longer to load than it would save.
     on_the_cpu = ["native", "torch"] if needs.images and gpus.has_torch() else ["native"]

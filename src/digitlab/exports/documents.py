@@ -189,11 +189,11 @@ def _epoch_row(epoch: Epoch, spec: Spec) -> Document:
 
 def _layer_row(record: Record, health: LayerHealth) -> Document:
     network = record.network
-    units = network.sizes[health.layer + 1]
+    units = network.blocks[health.layer].units
     return {
         "epoch": health.step // record.spec.steps_per_epoch,
         **msgspec.structs.asdict(health),
-        "title": network.layer_title(health.layer),
+        "title": network.blocks[health.layer].title,
         "units": units,
         "dead_share": health.dead_units / units,
     }

@@ -19,9 +19,10 @@ from digitlab.data.dataset import Coding, DataInfo
 from digitlab.model import transforms
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.initializers import INITIALIZERS
+from digitlab.model.network import Block
 from digitlab.model.schedules import SCHEDULES
 from digitlab.model.upstrokes import add_upstrokes
-from digitlab.model.weights import Weights, as_state_dict, named
+from digitlab.model.weights import Weights, named
 from digitlab.pictures import marks
 from digitlab.pictures.finding.ink import LUMA
 from digitlab.settings.kinds import shares_by_class
@@ -102,7 +103,7 @@ def as_safetensors(run: StoredRun, checkpoint: str, stem: str) -> Files:
 
 def _built_in_state_dict(run: StoredRun, checkpoint: str) -> Weights:
     """Return the weights under PyTorch's names, or refuse a model whose layers are not known."""
-    state_dict = as_state_dict(named(Model.of(run, checkpoint).layers))
+    state_dict = run.record.network.state_dict(named(Model.of(run, checkpoint).layers))
     return {name: np.ascontiguousarray(array) for name, array in state_dict.items()}
 
 
@@ -138,6 +139,7 @@ def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:
         data=record.data,
         coding=Coding.of(record.data.columns)[1:] if record.data.columns else (),
         network=record.network,
+        layers=list(map(_torch_source, record.network.blocks)),
         facts=describe(record, checkpoint),
         weights=f"{stem}.npz",
         transforms=transforms,
@@ -152,6 +154,11 @@ def as_pytorch(run: StoredRun, checkpoint: str, stem: str) -> Files:
         **_code_of(Path(model.__file__).parent, ["module"]),
     )
     return {f"{stem}.py": script, f"{stem}.npz": weights.getvalue()}
+
+
+def _torch_source(block: Block) -> str:
+    first, *others = (layer.torch().source("nn") for layer in block.layers)
+    return f"nn.Sequential({', '.join([first, *others])})" if others else first
 
 
 def _code_of(folder: Path, names: Sequence[str]) -> dict[str, Any]:

@@ -60,12 +60,15 @@ def serialized(network: Network, data: DataInfo, weights: Weights, facts: dict[s
     h = _from_values(graph, data) if data.scaling else node("Div", "pixels", 255.0)
     if network.deskew:
         h = deskew_onnx(graph, node("Reshape", h, [-1, *network.input_shape]), network.image_shape)
-    h = node("Flatten", node("Sub", h, network.centre) if network.centre else h)
-    for layer, (_, outputs) in enumerate(network.shapes):
-        z = node("Gemm", h, f"layers.{layer}.weight", f"layers.{layer}.bias", transB=1)
-        if network.is_branch(layer):
-            z = node("Add", node("Slice", h, [0], [outputs], [1]), z)
-        is_hidden = layer < network.depth - 1
+    h = node("Sub", h, network.centre) if network.centre else h
+    h = node("Reshape", h, [-1, *network.blocks[0].layers[0].inputs])
+    for index, block in enumerate(network.blocks):
+        z = h
+        for at, layer in enumerate(block.layers):
+            z = layer.onnx(graph, z, network.torch_names(index, at))
+        if block.is_branch:
+            z = node("Add", node("Slice", h, [0], [block.units], [1]), z)
+        is_hidden = index < network.depth - 1
         h = ACTIVATIONS[network.activation].onnx(graph, z) if is_hidden else z
     graph.nodes.append(helper.make_node("Softmax", [h], ["probabilities"]))
 

@@ -1,5 +1,6 @@
 """The table of initialisers, which draw a network's first weights."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,34 +8,37 @@ import numpy as np
 
 from digitlab.model.draws import Purpose, Stream
 from digitlab.model.network import Network
-from digitlab.model.weights import Linear, Weights, named
+from digitlab.model.weights import Linear, Shape, Weights, named_in
+
+FIRST_CONVOLUTION_STREAM = 256  # Those below are the dense layers'.
 
 
 class Initializer(NamedTuple):
     about: str  # ends the sentence "The weights started ..."
-    draw: Callable[[Stream, int, int], Linear]  # given the layer's inputs and outputs
-    torch: tuple[str, ...]  # the lines that give an nn.Linear called `layer` the same distribution
+    # Given each unit's count of inputs, the units, and the outputs that each input reaches.
+    draw: Callable[[Stream, int, int, int], Linear]
+    torch: tuple[str, ...]  # the lines that give a PyTorch layer called `layer` that distribution
 
 
-def he(stream: Stream, inputs: int, outputs: int) -> Linear:
-    weight = stream.normal(np.arange(inputs), outputs) * np.sqrt(2 / inputs)
-    return Linear(weight.astype(np.float32), np.zeros(outputs, np.float32))
+def he(stream: Stream, inputs: int, units: int, _: int) -> Linear:
+    weight = stream.normal(np.arange(inputs), units) * np.sqrt(2 / inputs)
+    return Linear(weight.astype(np.float32), np.zeros(units, np.float32))
 
 
-def glorot(stream: Stream, inputs: int, outputs: int) -> Linear:
+def glorot(stream: Stream, inputs: int, units: int, outputs: int) -> Linear:
     bound = np.float32(np.sqrt(6 / (inputs + outputs)))
-    weight = stream.symmetric(np.arange(inputs), outputs) * bound
-    return Linear(weight, np.zeros(outputs, np.float32))
+    weight = stream.symmetric(np.arange(inputs), units) * bound
+    return Linear(weight, np.zeros(units, np.float32))
 
 
-def uniform(stream: Stream, inputs: int, outputs: int) -> Linear:
+def uniform(stream: Stream, inputs: int, units: int, _: int) -> Linear:
     bound = np.float32(1 / np.sqrt(inputs))
-    bias = stream._replace(purpose=Purpose.BIASES).symmetric(0, outputs)[0]
-    return Linear(stream.symmetric(np.arange(inputs), outputs) * bound, bias * bound)
+    bias = stream._replace(purpose=Purpose.BIASES).symmetric(0, units)[0]
+    return Linear(stream.symmetric(np.arange(inputs), units) * bound, bias * bound)
 
 
-def zeros(_: Stream, inputs: int, outputs: int) -> Linear:
-    return Linear(np.zeros((inputs, outputs), np.float32), np.zeros(outputs, np.float32))
+def zeros(stream: Stream, inputs: int, units: int, _: int) -> Linear:
+    return Linear(np.zeros((inputs, units), np.float32), np.zeros(units, np.float32))
 
 
 ZERO_BIAS = "nn.init.zeros_(layer.bias)"
@@ -60,9 +64,20 @@ INITIALIZERS = {
 
 def initial_weights(network: Network, initializer: str, seed: int, first: int = 0) -> Weights:
     """Draw the initial weights of the layers from number `first` on."""
-    layers = []
-    for layer in range(first, network.depth):
+    weights, convolutions = Weights(), network.first_dense
+    for index, block in list(enumerate(network.blocks))[first:]:
         # The classifier's stream is 0 at any depth, so adding a layer leaves its weights alone.
-        stream = Stream(seed, Purpose.WEIGHTS, (layer + 1) % network.depth)
-        layers.append(INITIALIZERS[initializer].draw(stream, *network.shapes[layer]))
-    return named(layers, first)
+        dense = (index - convolutions + 1) % (len(network.widths) + 1)
+        number = FIRST_CONVOLUTION_STREAM + index if index < convolutions else dense
+        stream = Stream(seed, Purpose.WEIGHTS, number)
+        weights |= named_in(index, _drawn(INITIALIZERS[initializer], stream, block.shapes))
+    return weights
+
+
+def _drawn(initializer: Initializer, stream: Stream, shapes: dict[str, Shape]) -> Weights:
+    shape = shapes["weight"]
+    weight, bias = initializer.draw(stream, math.prod(shape[:-1]), shape[-1], math.prod(shape[1:]))
+    # A normalisation starts by changing nothing.
+    ones = ("scale", "variance")
+    neutral = {name: np.full(shape[-1], name in ones, np.float32) for name in shapes}
+    return neutral | {"weight": weight.reshape(shape), "bias": bias}

@@ -5,7 +5,6 @@ it imports nothing of digitlab's.
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -33,12 +32,17 @@ class Deskew(nn.Module):
         return functional.grid_sample(images, grid, align_corners=False)
 
 
-class FullyConnected(nn.Module):
-    """A network that turns images of (batch, channels, height, width) into logits."""
+class Layered(nn.Module):
+    """A network that turns images of (batch, channels, height, width) into logits.
+
+    Its `layers` are any convolutions and then the dense ones, each with all that comes before its
+    activation. `widths` are those of the dense hidden layers.
+    """
 
     def __init__(
         self,
-        sizes: Sequence[int],
+        layers: Sequence[nn.Module],
+        widths: Sequence[int],
         activation: nn.Module,
         *,
         residual: bool = False,
@@ -49,17 +53,17 @@ class FullyConnected(nn.Module):
     ) -> None:
         super().__init__()
         self.transform = Deskew() if deskew else nn.Identity()
-        self.layers = nn.ModuleList(nn.Linear(*shape) for shape in pairwise(sizes))
-        self.activation, self.widths = activation, tuple(sizes[1:-1])
-        self.centre = centre
+        self.layers = nn.ModuleList(layers)
+        self.activation, self.widths, self.centre = activation, tuple(widths), centre
         self.residual, self.dropout, self.drop_rates = residual, dropout, drop_rates or {}
+        self.first_dense = len(layers) - len(widths) - 1
 
     def forward(self, images: Tensor) -> Tensor:
-        x = self.transform(images).flatten(1)
+        x = self.transform(images)
         gains, masks = [1.0] * len(self.layers), []
         if self.training:
             for branch, rate in self.drop_rates.items():
-                gains[branch] = float(torch.rand(()) >= rate) / (1 - rate)
+                gains[self.first_dense + branch] = float(torch.rand(()) >= rate) / (1 - rate)
             for width in self.widths if self.dropout else ():
                 masks.append(functional.dropout(x.new_ones(len(x), width), self.dropout))
         return self.run_layers(x, gains, masks)
@@ -67,18 +71,31 @@ class FullyConnected(nn.Module):
     def run_layers(self, h: Tensor, gains: Sequence[float], masks: Sequence[Tensor] = ()) -> Tensor:
         """Compute the logits, given each branch's gate / (1 - p) and each layer's dropout mask."""
         h = h - self.centre if self.centre else h
-        for index, width in enumerate(self.widths):
-            if not (self.residual and index):
-                z = self.layers[index](h)
+        for index in range(self.first_dense):
+            h = self.activation(self.sums(index, h))
+        h = h.flatten(1)
+        for number, width in enumerate(self.widths):
+            index = self.first_dense + number
+            if not (self.residual and number):
+                z = self.sums(index, h)
             elif gains[index]:
-                z = torch.add(h[:, :width], self.layers[index](h), alpha=gains[index])
+                z = torch.add(h[:, :width], self.sums(index, h), alpha=gains[index])
             else:
                 z = h[:, :width]
             h = self.activation(z)
             if masks:
-                h = h * masks[index]
-        logits: Tensor = self.layers[-1](h)
-        return logits
+                h = h * masks[number]
+        return self.sums(-1, h)
+
+    def sums(self, index: int, h: Tensor) -> Tensor:
+        """Run one layer. For a single image, BatchNorm uses its running statistics."""
+        layer = self.layers[index]
+        if is_alone := layer.training and len(h) == 1:
+            layer.eval()
+        sums: Tensor = layer(h)
+        if is_alone:
+            layer.train()
+        return sums
 
 
 def from_values(

@@ -1,55 +1,91 @@
 """A model's weights, which are named arrays for every network.
 
-A built-in network names them layer0.weight, layer0.bias and so on. The user's module has the names
-of its state_dict.
+A built-in network names them layer0.weight, layer0.bias and so on, with the outputs as the last
+axis. The user's module has the names of its state_dict.
 """
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from digitlab.arrays import Floats, sha256
+from digitlab.errors import SettingError
 from digitlab.settings.spec import Spec
 
 Weights = dict[str, NDArray[Any]]
+Shape = tuple[int, ...]
+T = TypeVar("T")
+STATISTICS = ("mean", "variance")  # These follow the data, and have no gradient.
 
 
 class Linear(NamedTuple):
-    weight: Floats  # (inputs, outputs)
+    weight: Floats  # (inputs, outputs), or for a convolution (channels, height, width, filters)
     bias: Floats  # (outputs,)
 
 
-def named(layers: Iterable[Linear], first: int = 0) -> Weights:
-    """Name the arrays of a built-in network's layers, from number `first` on."""
+class LayerNormalised(NamedTuple):
+    weight: Floats
+    bias: Floats
+    scale: Floats
+    shift: Floats
+
+
+class BatchNormalised(NamedTuple):
+    weight: Floats
+    bias: Floats
+    scale: Floats
+    shift: Floats
+    mean: Floats
+    variance: Floats
+
+
+LayerWeights = Linear | LayerNormalised | BatchNormalised
+PARTS = BatchNormalised._fields
+
+
+def named_in(index: int, own: Mapping[str, T]) -> dict[str, T]:
+    """Give one layer's arrays their full names."""
+    return {f"layer{index}.{part}": array for part, array in own.items()}
+
+
+def own_of(weights: Weights, index: int) -> Weights:
+    """Return one layer's arrays, by their short names."""
+    return {part: weights[name] for part in PARTS if (name := f"layer{index}.{part}") in weights}
+
+
+def named(layers: Iterable[Iterable[T]]) -> dict[str, T]:
+    """Name each layer's arrays, which come in the order of PARTS."""
     return {
-        f"layer{index}.{part}": array
-        for index, layer in enumerate(layers, first)
-        for part, array in zip(Linear._fields, layer, strict=True)
+        f"layer{index}.{PARTS[at]}": array
+        for index, layer in enumerate(layers)
+        for at, array in enumerate(layer)
     }
 
 
-def layer_of(weights: Weights, index: int) -> Linear:
-    return Linear(weights[f"layer{index}.weight"], weights[f"layer{index}.bias"])
+def layers_of(weights: Weights) -> list[LayerWeights]:
+    forms = {len(form._fields): form for form in (Linear, LayerNormalised, BatchNormalised)}
+    owns = (own_of(weights, at) for at in range(sum(n.endswith(".weight") for n in weights)))
+    return [forms[len(own)](**own) for own in owns]
 
 
-def layers_of(weights: Weights) -> list[Linear]:
-    return [layer_of(weights, index) for index in range(len(weights) // 2)]
-
-
-def as_state_dict(weights: Weights) -> Weights:
-    """Name and shape a built-in network's weights as its module does: (outputs, inputs)."""
-    return {name.replace("layer", "layers."): array.T for name, array in weights.items()}
+def parameters_in(weights: Mapping[str, T]) -> dict[str, T]:
+    """Leave out a built-in network's running statistics."""
+    return {name: array for name, array in weights.items() if not name.endswith(STATISTICS)}
 
 
 def from_state_dict(state_dict: Weights) -> Weights:
-    """Read a state_dict of Linear layers alone, whatever they are called."""
-    arrays = [np.ascontiguousarray(array.T) for array in state_dict.values()]
-    return {f"layer{at // 2}.{Linear._fields[at % 2]}": array for at, array in enumerate(arrays)}
+    """Read a state_dict by its order, whatever its names. Each matrix begins a layer."""
+    layers: list[list[NDArray[Any]]] = []
+    for array in (each for each in state_dict.values() if each.ndim):  # BatchNorm counts batches.
+        if array.ndim > 1 or not layers or len(layers[-1]) == len(PARTS):
+            layers.append([])
+        layers[-1].append(np.ascontiguousarray(np.moveaxis(array, 0, -1)))
+    return named(layers)
 
 
-def shapes_of(weights: Weights) -> dict[str, tuple[int, ...]]:
+def shapes_of(weights: Weights) -> dict[str, Shape]:
     return {name: array.shape for name, array in weights.items()}
 
 
@@ -82,15 +118,18 @@ class InputScale(NamedTuple):
         return (self.offsets, self.scales) == (other.offsets, other.scales)
 
 
-def rescaled(weights: Weights, old: InputScale, new: InputScale) -> Weights:
+def rescaled(weights: Weights, old: InputScale, new: InputScale, setting: str) -> Weights:
     """Return weights that give the same logits for inputs on the new scale as these on the old."""
     if old.is_like(new) or not weights:
         return weights
-    layer = layer_of(weights, 0)
+    if weights["layer0.weight"].ndim > 2:  # A filter cannot have another scale at each place.
+        problem = "has convolutions that were trained on inputs of another scale or background"
+        raise SettingError(setting, f"{problem}; standardise both data sets alike yourself")
+    weight, bias = weights["layer0.weight"], weights["layer0.bias"]
     factors = np.divide(new.scales, old.scales)[:, None]
     shifts = (np.subtract(new.offsets, old.offsets) / old.scales)[:, None]
-    weight, bias = layer.weight * factors, layer.bias + (layer.weight * shifts).sum(axis=0)
-    return weights | named([Linear(weight.astype(np.float32), bias.astype(np.float32))])
+    weight, bias = weight * factors, bias + (weight * shifts).sum(axis=0)
+    return weights | named([(weight.astype(np.float32), bias.astype(np.float32))])
 
 
 class Origin(NamedTuple):
@@ -102,7 +141,7 @@ class Origin(NamedTuple):
     inputs: InputScale
 
 
-class RunLayers(list[Linear]):
+class RunLayers(list[LayerWeights]):
     """A built-in network's layers, as a run hands them to the user."""
 
     origin: Origin

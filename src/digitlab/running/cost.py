@@ -1,6 +1,5 @@
 """Estimates a run's work and memory, and from that a study's duration."""
 
-import math
 from time import perf_counter
 
 import numpy as np
@@ -14,24 +13,27 @@ from digitlab.training.streams import Streams
 
 SCORING_COST = 0.3  # of training on the same image
 PROBE_SECONDS = 0.03
-GUESSED_PARAMETERS = 5_000_000  # of a built-in network as slow as a user's model
+GUESSED_PRODUCTS = 5_000_000  # of a built-in network as slow as a user's model
 
 
-def _parameters(spec: Spec, data: DataInfo) -> int:
-    return GUESSED_PARAMETERS if spec.has_own_model else data.network(spec).parameters
+def _products(spec: Spec, data: DataInfo) -> int:
+    return GUESSED_PRODUCTS if spec.has_own_model else data.network(spec).products
 
 
 def work(request: RunRequest) -> float:
-    """Return a run's work, in images trained on times parameters."""
+    """Return a run's work, in images trained on times multiplications."""
     spec, data = request.spec, request.data.info
     network = data.network(spec)
-    parameters = _parameters(spec, data)
-    skipped = sum(math.prod(network.shapes[b]) * rate for b, rate in spec.drop_rates.items())
+    products = _products(spec, data)
+    skipped = sum(
+        network.blocks[network.first_dense + b].parameters * rate
+        for b, rate in spec.drop_rates.items()
+    )
     scored = len(request.scored_steps) * (
         spec.validation_images + watched_images(spec.images_per_epoch)
     )
-    trained = spec.images_before(spec.total_steps) * (parameters - skipped)
-    return trained + SCORING_COST * (scored + 2 * spec.test_images) * parameters
+    trained = spec.images_before(spec.total_steps) * (products - skipped)
+    return trained + SCORING_COST * (scored + 2 * spec.test_images) * products
 
 
 def memory(spec: Spec, data: DataInfo) -> int:
@@ -58,4 +60,4 @@ def seconds_per_work(request: RunRequest) -> float:
         engine.train(steps.cut(0, count, size))
         if (seconds := perf_counter() - started) > PROBE_SECONDS:
             break
-    return seconds / (count * size * _parameters(spec, request.data.info))
+    return seconds / (count * size * _products(spec, request.data.info))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from digitlab.analysis.parameters import as_built_in
 from digitlab.arrays import Floats
 from digitlab.data.dataset import Part
 from digitlab.errors import SettingError, StoreError
@@ -17,7 +18,8 @@ from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.loss import log_softmax
 from digitlab.model.network import Network, forward
 from digitlab.model.transforms import network_inputs
-from digitlab.model.weights import Weights, from_state_dict, layers_of, shapes_of, weights_sha256
+from digitlab.model.weights import Weights, layers_of, shapes_of, weights_sha256
+from digitlab.settings.kinds import NONE
 from digitlab.settings.resolving import NETWORK_SETTINGS
 from digitlab.store.run import StoredRun
 
@@ -27,19 +29,31 @@ TOLERANCE = 0.002  # of the logits' spread; it admits GELU without the approxima
 CLEARLY = 4  # standard errors
 
 
-def as_layers(state_dict: Weights) -> Weights:
-    """Return a state_dict as a built-in network's weights, or refuse it."""
-    weights = {name: a.astype(np.float32) for name, a in from_state_dict(state_dict).items()}
-    with contextlib.suppress(KeyError, TypeError, ValueError):
-        inputs, *widths, classes = sizes_of(weights)
-        if shapes_of(weights) == Network((1, inputs), tuple(widths), classes).weight_shapes:
-            return weights
-    problem = "must hold a weight of (inputs, outputs) and a bias for each layer, in their order"
-    raise SettingError(START, problem)
+def settings_of(weights: Weights) -> dict[str, Any]:
+    """Return what weights say of their network. They cannot say where it pools or pads."""
+    try:
+        shapes = [layer.weight.shape for layer in layers_of(weights)]
+        dense = [shape for shape in shapes if len(shape) == 2]
+        settings: dict[str, Any] = {"widths": tuple(outputs for _, outputs in dense[:-1])}
+    except (KeyError, TypeError) as error:
+        problem = (
+            "must hold a weight of (inputs, outputs) and a bias for each layer, in their order"
+        )
+        raise SettingError(START, problem) from error
+    return settings | {"norm": norm_of(weights)} | ({"convolutions": ()} if dense == shapes else {})
 
 
-def sizes_of(weights: Weights) -> tuple[int, ...]:
-    return (len(weights[FIRST]), *(len(layer.bias) for layer in layers_of(weights)))
+def norm_of(names: Collection[str]) -> str:
+    return "batch" if "layer0.mean" in names else "layer" if "layer0.scale" in names else NONE
+
+
+def fits_but_for_classes(weights: Weights, network: Network) -> bool:
+    last = f"layer{network.depth - 1}."
+    ours, theirs = (
+        {name: shape[:-1] if name.startswith(last) else shape for name, shape in shapes.items()}
+        for shapes in (network.weight_shapes, shapes_of(weights))
+    )
+    return ours == theirs
 
 
 def sources_of(weights: Weights, runs: Iterable[StoredRun]) -> list[StoredRun]:
@@ -49,12 +63,12 @@ def sources_of(weights: Weights, runs: Iterable[StoredRun]) -> list[StoredRun]:
     """
     layers, digests, cosines = None, {weights_sha256(weights)}, {}
     with contextlib.suppress(SettingError):
-        digests.add(weights_sha256(layers := as_layers(weights)))
+        digests.add(weights_sha256(layers := as_built_in(weights, START)))
     for run in runs:
         record = run.record
         if digests & {record.weights_sha256, record.selected_weights_sha256}:
             return [run]
-        if layers and record.test and record.network.sizes[:-1] == sizes_of(layers)[:-1]:
+        if layers and record.test and fits_but_for_classes(layers, record.network):
             with contextlib.suppress(StoreError):
                 theirs = (run.named_weights(checkpoint) for checkpoint in ("selected", "final"))
                 cosines[run] = max(_cosine(layers, each) for each in theirs)
@@ -73,7 +87,13 @@ def _cosine(ours: Weights, theirs: Weights) -> float:
 
 def network_of_module(module: Any, layers: Weights) -> dict[str, Any] | None:
     """Return the settings of the built-in network that answers as this module does, if any."""
-    inputs, *widths, classes = sizes_of(layers)
+    known = settings_of(layers)
+    if "convolutions" not in known or not layers:
+        return None
+    inputs, classes = len(layers[FIRST]), len([*layers.values()][-1])
+    plain = Network((1, inputs), classes=classes, **known)
+    if plain.weight_shapes != shapes_of(layers):
+        return None
     # Some are far too bright, since some activations differ only for large sums.
     images = np.random.default_rng(0).random((8, inputs), np.float32)
     images[4:] *= 30
@@ -87,7 +107,7 @@ def network_of_module(module: Any, layers: Weights) -> dict[str, Any] | None:
         errors = np.abs((np.exp(found) if ends_in_softmax else found) - wanted).max(axis=1)
         return float((errors / (np.ptp(wanted, axis=1) + 1e-6)).max())
 
-    best = min(_variants(Network((1, inputs), tuple(widths), classes), ["deskew"]), key=misfit)
+    best = min(_variants(plain, ["deskew"]), key=misfit)
     if misfit(best) > TOLERANCE:
         return None
     return {name: getattr(best, name) for name in NETWORK_SETTINGS}
@@ -144,7 +164,7 @@ def _variants(network: Network, fixed: Collection[str]) -> Iterator[Network]:
     widths = network.widths
     can_bypass = len(widths) > 1 and list(widths) == sorted(widths, reverse=True)
     choices: dict[str, Collection[Any]] = {
-        "activation": ACTIVATIONS if widths else (),
+        "activation": ACTIVATIONS if network.hidden_units else (),
         "residual": (False, True) if can_bypass else (),
         "deskew": (False, True) if min(network.image_shape) > 1 else (),
     }

@@ -9,7 +9,7 @@ import numpy as np
 
 from digitlab import wording
 from digitlab.analysis.model import Model, needs_code
-from digitlab.analysis.parameters import state_dict_of
+from digitlab.analysis.parameters import as_built_in, state_dict_of
 from digitlab.data import mnist, overlap
 from digitlab.data.dataset import DataInfo, Dataset
 from digitlab.data.overlap import NO_IMAGES, ImageHashes
@@ -19,6 +19,7 @@ from digitlab.errors import InputError, SettingError
 from digitlab.model.weights import (
     InputScale,
     Origin,
+    Shape,
     Weights,
     from_state_dict,
     layers_of,
@@ -29,7 +30,7 @@ from digitlab.model.weights import (
 )
 from digitlab.running import given_weights
 from digitlab.running.finding import find_run, means_latest, runs_by_seed
-from digitlab.running.given_weights import START, as_layers, sizes_of
+from digitlab.running.given_weights import START, fits_but_for_classes, norm_of, settings_of
 from digitlab.settings.description import as_text
 from digitlab.settings.kinds import NONE, is_code
 from digitlab.settings.presets import PRESETS
@@ -213,13 +214,16 @@ class Starts:
             return start.state_dict
         if "model" in start.network:
             problem = "has your own model, and no built-in network is known to equal it"
-            raise SettingError(START, f"{problem}; name its code with model too")
-        weights, wanted = as_layers(start.state_dict), data.network(spec).sizes
-        sizes = sizes_of(weights)
-        if sizes[:-1] != wanted[:-1]:
-            problem = f"has the layers {as_text(sizes)}, but this network has {as_text(wanted)}"
-            raise SettingError(START, f"{problem}; use the same widths and the same image size")
-        return rescaled(weights if sizes == wanted else named(layers_of(weights)[:-1]), old, new)
+            remedy = "name its code with model too, or give its state_dict and its layers' settings"
+            raise SettingError(START, f"{problem}; {remedy}")
+        weights, network = as_built_in(start.state_dict, START), data.network(spec)
+        if not fits_but_for_classes(weights, network):
+            theirs, ours = map(_layers_in_words, (shapes_of(weights), network.weight_shapes))
+            problem = f"has the layers {theirs}, but this network has {ours}"
+            raise SettingError(START, f"{problem}; use the same layers and the same image size")
+        if shapes_of(weights) != network.weight_shapes:
+            weights = named(layers_of(weights)[:-1])
+        return rescaled(weights, old, new, START)
 
     def added_to(self, request: RunRequest) -> RunRequest:
         """Give a request its starting weights, with what is known of their past."""
@@ -289,6 +293,12 @@ def check_same_features(old: InputScale, new: InputScale, setting: str) -> None:
             raise SettingError(setting, f"{problem}; give the columns the same names and order")
 
 
+def _layers_in_words(shapes: Mapping[str, Shape]) -> str:
+    weights = [shape for name, shape in shapes.items() if name.endswith(".weight")]
+    text, norm = ", ".join("×".join(map(str, shape)) for shape in weights), norm_of(shapes)
+    return text if norm == NONE else f"{text} with norm {norm}"
+
+
 def _network_of(spec: Spec) -> dict[str, Any]:
     known = {name: getattr(spec, name) for name in NETWORK_SETTINGS if not spec.replaces(name)}
     return known | {name: code for name, code in spec.code.items() if name == "model"}
@@ -296,7 +306,7 @@ def _network_of(spec: Spec) -> dict[str, Any]:
 
 def _network_of_module(module: Any, weights: Weights) -> dict[str, Any]:
     with contextlib.suppress(SettingError):
-        return given_weights.network_of_module(module, as_layers(weights)) or OTHER_MODULE
+        return given_weights.network_of_module(module, as_built_in(weights, START)) or OTHER_MODULE
     return OTHER_MODULE
 
 
@@ -310,7 +320,7 @@ def _inherited(start: Start, settings: Mapping[str, Any]) -> dict[str, Any]:
     if is_code(settings.get("model")) or "model" in network:
         network = {"deskew": network.get("deskew", False)}
     elif not network:
-        network = {"widths": sizes_of(as_layers(start.state_dict))[1:-1]}
+        network = settings_of(as_built_in(start.state_dict, START))
     inherited: dict[str, Any] = {"preset": start.preset} if start.preset in PRESETS else {}
     preset = preset_for(inherited | network | dict(settings))
     if network.get("residual"):

@@ -10,7 +10,18 @@ from digitlab.wording import counted
 
 # The recipe has phrases of its own for these, or leaves them to the lines beside it.
 _DESCRIBED_SEPARATELY = (
-    *("preset", "widths", "residual", "model", "optimizer", "lr", "schedule", "batch_size"),
+    *(
+        "preset",
+        "convolutions",
+        "norm",
+        "widths",
+        "residual",
+        "model",
+        "optimizer",
+        "lr",
+        "schedule",
+        "batch_size",
+    ),
     *("epochs", "steps", "augment", "dropout", "drop_branches", "drop_rate", "seed", "select"),
     *("train_images", "validation_images", "test_images"),
 )

@@ -13,6 +13,8 @@ from typing import Any
 
 MAX_LAYERS = 64
 MAX_WIDTH = 65_536
+MAX_FILTERS, MAX_WINDOW = 1_024, 255
+POOL_NAMES = ("pool",)
 MAX_IMAGE_PIXELS = 512 * 512
 LONGEST_NAME = 60
 NONE = "none"
@@ -151,6 +153,28 @@ def _widths(value: object) -> tuple[int, ...]:
     return tuple(map(integer(1, MAX_WIDTH).parse, items))
 
 
+def filters_in(text: str) -> tuple[int, int, bool] | None:
+    """Read a text such as 32x3:same as the filters, their size and whether the size is kept."""
+    found = re.fullmatch(r"(\d+)x(\d+)(?:x\2)?(?::(same|valid))?", text)
+    return (int(found[1]), int(found[2]), found[3] == "same") if found else None
+
+
+def _convolutions(value: object) -> tuple[str, ...]:
+    text = ",".join(map(str, _items(value))).lower()
+    stack: list[str] = []
+    for item in _items(re.sub(r",?[x×*],?", "x", text)):
+        filters, size, same = filters_in(str(item)) or (0, 0, False)
+        if 0 < filters <= MAX_FILTERS and 0 < size <= MAX_WINDOW:
+            stack.append(f"{filters}x{size}" + ":same" * same)
+        elif item in POOL_NAMES and stack and stack[-1] not in POOL_NAMES:
+            stack.append(str(item))
+        else:
+            raise ValueError
+    if len(stack) > MAX_LAYERS or not str(value).strip():
+        raise ValueError
+    return tuple(stack)
+
+
 def _branches(value: object) -> tuple[int, ...]:
     return tuple(map(integer(0, MAX_WIDTH).parse, _items(value)))
 
@@ -270,6 +294,12 @@ SHARE = real("a number from 0 up to, but not including, 1", lambda share: 0 <= s
 WIDTHS = Kind(
     f"up to {MAX_LAYERS} whole numbers from 1 to {MAX_WIDTH:,}, such as 300,100 or 1024, or none",
     _widths,
+    is_list=True,
+)
+CONVOLUTIONS = Kind(
+    f"convolutions of up to {MAX_FILTERS:,} filters x a size, each with at most one pool after it, "
+    "such as 16x5,pool,32x3:same, or none",
+    _convolutions,
     is_list=True,
 )
 BRANCHES = or_all(Kind("branch numbers such as 1,3, or none", _branches, is_list=True))

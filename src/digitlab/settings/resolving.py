@@ -1,6 +1,6 @@
 """Turns the settings that a user gave into a Spec: the preset, their changes and the checks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,10 +10,11 @@ from digitlab.settings.description import as_text, changes_from_preset
 from digitlab.settings.kinds import NONE, shares_by_class
 from digitlab.settings.optimizers import OPTIMIZERS
 from digitlab.settings.presets import PRESETS
-from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec, count_parameters
+from digitlab.settings.spec import DEFAULTS, SETTINGS, Spec
 
 MAX_PARAMETERS = 100_000_000
 MAX_BATCH_UNITS = 250_000_000  # batch size times units: the activations that a step must hold
+SCORED_AT_ONCE = 64  # images, whatever the batch size
 MAX_IMAGES_SEEN = 4_000_000_000  # An image's number must fit the generator's 32 bits.
 DEFAULT_DROP_RATE = 0.5
 FEWEST_STEPS, MOST_ADDED_EPOCHS = 1_500, 200
@@ -21,7 +22,7 @@ FEW_INPUTS, RATE_FOR_FEW_INPUTS = 32, 0.003
 FEW_TO_VALIDATE = 100  # On fewer images, many epochs tie in accuracy.
 FEWEST_TO_SELECT = 5  # Fewer validation images would select an epoch by luck.
 WITHOUT_VALIDATION = {"select": "last", "calibrate": False, "track": ()}
-NETWORK_SETTINGS = ("widths", "residual", "activation", "deskew")
+NETWORK_SETTINGS = ("convolutions", "widths", "residual", "activation", "norm", "deskew")
 
 Changes = Mapping[str, Any]  # settings that have been parsed
 
@@ -34,6 +35,8 @@ class DataSize(NamedTuple):
     pool: int  # images for training and validation together
     test: int
     bundled: bool  # the presets' image counts are for MNIST; other data is used whole
+    network_of: Callable[[Spec], Any]  # lays out the model's Network, which needs NumPy
+    has_order: bool = True  # whether neighbouring values belong together, unlike a table's columns
     is_signal: bool = False  # whether each image is one line of values
     has_pixels: bool = True  # rather than other numbers
 
@@ -249,14 +252,31 @@ def _check_network(spec: Spec, size: DataSize) -> None:
             f"of a residual network must stay equal or shrink, and {as_text(spec.widths)} grows"
         )
         raise SettingError("widths", problem)
-    sizes = (size.inputs, *spec.widths, len(size.class_names))
-    if (parameters := count_parameters(sizes)) > MAX_PARAMETERS:
-        raise SettingError(
-            "widths", f"give {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}"
-        )
-    largest = MAX_BATCH_UNITS // sum(sizes)
-    if min(spec.batch_size, spec.train_images) > largest:
-        raise SettingError("batch_size", f"must be at most {largest:,} for a network this large")
+    if spec.convolutions and not size.has_order:
+        problem = "need pictures or signals, and this data has named columns"
+        remedy = "if they are a signal's values in order, say so with image_size 1xN"
+        raise SettingError("convolutions", f"{problem}; {remedy}")
+    if spec.norm == "batch" and min(spec.batch_size, spec.train_images) == 1:
+        raise SettingError("norm", "batch needs at least 2 images in a batch; try layer")
+    _check_memory(spec, size.network_of(spec))
     if spec.images_before(spec.total_steps) > MAX_IMAGES_SEEN:
         most = spec.step_after(MAX_IMAGES_SEEN)
         raise SettingError("steps", f"must be at most {most:,} with batches this large")
+
+
+def _check_memory(spec: Spec, network: Any) -> None:
+    """Refuse a network whose weights, or whose values in one step, would not fit in memory."""
+    setting = "convolutions" if spec.convolutions else "widths"
+    if network.parameters > MAX_PARAMETERS:
+        block = max(network.blocks, key=lambda each: each.parameters)
+        most = f"{block.parameters:,} of them in {block.title.lower()}"
+        problem = f"give {network.parameters:,} parameters, {most}; the limit is {MAX_PARAMETERS:,}"
+        raise SettingError(setting, problem)
+    largest = MAX_BATCH_UNITS // sum(network.sizes)
+    values, block = max(zip(network.sizes[1:], network.blocks, strict=True), key=lambda p: p[0])
+    cause = f"{block.title.lower()} gives {values:,} values for each image"
+    if largest < SCORED_AT_ONCE and spec.convolutions:
+        raise SettingError(setting, f"would not fit in memory: {cause}; pool, or use fewer filters")
+    if min(spec.batch_size, spec.train_images) > largest:
+        problem = f"must be at most {largest:,} for a network this large, where {cause}"
+        raise SettingError("batch_size", problem)

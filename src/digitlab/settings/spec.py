@@ -38,6 +38,7 @@ IMAGES_AND_SCORING, OWN_CODE = "Images and scoring", "Your own code"
 # The tables in model/ need NumPy, and the presets need the Spec, so only their names are here.
 # A test checks that they match.
 ACTIVATION_NAMES = ("relu", "sigmoid", "tanh", "gelu", "linear")
+NORM_NAMES = ("batch", "layer")
 INITIALIZER_NAMES = ("he", "glorot", "uniform", "zeros")
 SCHEDULE_NAMES = ("constant", "one-cycle")
 PRESET_NAMES = (
@@ -56,7 +57,10 @@ PRESET_NAMES = (
 BUILT_IN_MODEL = Prerequisite(lambda spec: not is_code(spec.model), "on your own model")
 BUILT_IN_OPTIMIZER = Prerequisite(lambda spec: not is_code(spec.optimizer), "on your own optimiser")
 BUILT_IN_LOSS = Prerequisite(lambda spec: not is_code(spec.loss), "on your own loss")
-HIDDEN_LAYER = Prerequisite(lambda spec: bool(spec.widths), "without a hidden layer")
+HIDDEN_LAYER = Prerequisite(lambda spec: bool(spec.widths), "without a hidden layer in widths")
+ANY_HIDDEN_LAYER = Prerequisite(
+    lambda spec: bool(spec.widths or spec.convolutions), "without a hidden layer"
+)
 DROPPING = Prerequisite(
     lambda spec: bool(spec.drop_branches),
     "while no branch is droppable; name some with drop_branches, or for units use dropout",
@@ -84,11 +88,22 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             group=NETWORK,
         ),
     ]
+    convolutions: Annotated[
+        tuple[str, ...],
+        Setting(
+            kinds.CONVOLUTIONS,
+            "Convolutions before the dense layers, as filters x size: 16x5,pool,32x3:same.",
+            title="Convolutions",
+            group=NETWORK,
+            older=(),
+            needs=(BUILT_IN_MODEL,),
+        ),
+    ] = ()
     widths: Annotated[
         tuple[int, ...],
         Setting(
             kinds.WIDTHS,
-            "The hidden layers' widths, such as 300,100, or none for softmax regression.",
+            "The dense hidden layers' widths, such as 300,100, or none for softmax regression.",
             title="Hidden widths",
             group=NETWORK,
             needs=(BUILT_IN_MODEL,),
@@ -112,9 +127,20 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             title="Activation",
             group=NETWORK,
             older="relu",
-            needs=(BUILT_IN_MODEL, HIDDEN_LAYER),
+            needs=(BUILT_IN_MODEL, ANY_HIDDEN_LAYER),
         ),
     ] = "relu"
+    norm: Annotated[
+        str,
+        Setting(
+            one_of(NONE, *NORM_NAMES),
+            "The normalisation before each hidden layer's activation.",
+            title="Normalisation",
+            group=NETWORK,
+            older=NONE,
+            needs=(BUILT_IN_MODEL, ANY_HIDDEN_LAYER),
+        ),
+    ] = NONE
     init: Annotated[
         str,
         Setting(
@@ -431,6 +457,10 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         return tuple(range(1, len(self.widths))) if self.residual else ()
 
     @property
+    def convolution_count(self) -> int:
+        return sum(each not in kinds.POOL_NAMES for each in self.convolutions)
+
+    @property
     def drop_rates(self) -> dict[int, float]:
         """The drop rate of each droppable branch."""
         rates = self.drop_rate
@@ -534,7 +564,3 @@ DEFAULTS = {
     field.name: field.default for field in msgspec.structs.fields(Spec) if not field.required
 }
 CODE_SETTINGS = tuple(name for name, setting in SETTINGS.items() if setting.kind.takes_code)
-
-
-def count_parameters(sizes: tuple[int, ...]) -> int:
-    return sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(sizes))

@@ -7,7 +7,9 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from digitlab.errors import SettingError
 from digitlab.settings.declaration import ALWAYS_RECORDED
+from digitlab.settings.description import as_text
 from digitlab.settings.kinds import is_code
 from digitlab.settings.spec import SETTINGS, Spec
 from digitlab.training.record import FORMAT
@@ -69,4 +71,9 @@ def _unknown_settings(spec: Document) -> list[str]:
         choices = () if name == "preset" else setting.kind.choices
         if choices and spec[name] not in choices and not is_code(spec[name]):
             unknown.append(f"{name} {spec[name]}")
+    try:
+        SETTINGS["convolutions"].parse(spec["convolutions"])
+    except SettingError:  # No shape can be worked out past a layer of an unknown kind.
+        unknown.append(f"convolutions {as_text(spec['convolutions'])}")
+        spec["convolutions"] = ()
     return unknown

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from digitlab import wording
 from digitlab.data.dataset import DataInfo
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.initializers import INITIALIZERS
 from digitlab.model.network import Network
+from digitlab.settings.kinds import NONE
 from digitlab.settings.spec import Spec
 
 
@@ -26,28 +28,43 @@ def describe(spec: Spec, data: DataInfo) -> NetworkText:
             name, f"your own, {name}", "your own model", f"the PyTorch module {name}", equations
         )
     network = data.network(spec)
-    name, size = "-".join(map(str, network.sizes)), f"{network.parameters:,} parameters"
-    kind = "residual" if spec.residual else "plain" if spec.widths else "softmax regression"
-    activation = f" with {spec.activation}" if spec.widths else ""
+    name, size = _name(network), f"{network.parameters:,} parameters"
+    kind = (
+        "convolutional" if spec.convolutions else "plain" if spec.widths else "softmax regression"
+    )
+    kind = "residual" if spec.residual else kind
+    norm = f"{spec.norm} normalisation" if spec.norm != NONE else ""
+    parts = wording.listed([*filter(None, [norm]), spec.activation])
+    family = "fully connected" if kind in ("plain", "softmax regression") else kind
     return NetworkText(
         name,
-        in_a_table=f"{name}, {kind}, {size}",
-        in_the_lab=f"with bypasses, {size}" if spec.residual else size,
-        in_the_methods=f"{'residual' if spec.residual else 'fully connected'}, {name}{activation}",
+        in_a_table=", ".join(filter(None, [name, kind, norm, size])),
+        in_the_lab=", ".join(filter(None, ["with bypasses" * spec.residual, norm, size])),
+        in_the_methods=f"{family}, {name}" + f" with {parts}" * (network.depth > 1),
         equations=_equations(network),
         initialization=f", and its weights started {INITIALIZERS[spec.initializer].about}",
         layers=network,
     )
 
 
+def _name(network: Network) -> str:
+    """Name a network by its sizes, as 784-256-10 or 28x28-16x5-pool-128-10."""
+    shape = network.input_shape if network.channels > 1 else network.image_shape
+    inputs = "x".join(map(str, shape)) if network.convolutions else network.inputs
+    return "-".join(map(str, [inputs, *network.convolutions, *network.widths, network.classes]))
+
+
 def _equations(network: Network) -> list[str]:
-    steps = ["h = the image, flattened row by row" + " in each channel" * (network.channels > 1)]
+    flattened = "flattened row by row" + " in each channel" * (network.channels > 1)
+    steps = ["h = the image" + f", {flattened}" * (not network.convolutions)]
     if network.centre:
         steps.append(f"h = h - {network.centre}")
-    if network.widths:
-        name = network.activation
-        hidden = f"each layer but the last: h = {name}(W h + b)"
-        if network.residual:
-            hidden += f" for the first, then h = {name}(h[:outputs] + W h + b)"
-        steps += [hidden, f"{name}(z) = {ACTIVATIONS[name].equation}"]
+    name = network.activation
+    for index, block in enumerate(network.blocks[:-1]):
+        bypass = f"h[:{block.units}] + " * block.is_branch
+        forms = ", ".join(layer.torch().source("nn") for layer in block.layers)
+        steps.append(f"layers.{index}: h = {name}({bypass}{block.formula('h')}), by {forms}")
+        steps += ["h = h flattened row by row in each channel"] * (index + 1 == network.first_dense)
+    if network.depth > 1 and name in ACTIVATIONS:  # A later version may have stored another.
+        steps.append(f"{name}(z) = {ACTIVATIONS[name].equation}")
     return [*steps, "softmax(W h + b)"]

@@ -76,7 +76,7 @@ class Runner:
         self._request_for_any_seed = functools.cache(self._new_request)
         needs = [self._needs(each.spec, each.data) for each in layout.configurations]
         # The largest run decides for all whether a GPU pays, so size alone mixes no engines.
-        self._largest = max(needs, key=lambda each: (each.parameters, each.images))
+        self._largest = max(needs, key=lambda each: (each.products, each.images))
         seeds = range(layout.seeds[0], layout.seeds[0] + design.looks[-1])
         for each in layout.configurations:
             objects.starts.for_seed(each.spec, each.label, needed=seeds)

@@ -306,16 +306,16 @@ def tracked_measures(spec: Spec) -> list[Measure]:
 def dead_layers(layers: Sequence[LayerHealth], network: Network) -> str:
     """Name the layers in which most units have stopped learning."""
     return " ".join(
-        f"{network.layer_title(each.layer)} is mostly dead: "
-        f"{each.dead_units:,} of its {width:,} units have stopped learning."
-        for each, width in zip(layers, network.widths, strict=False)
-        if each.dead_units > width / 2
+        f"{block.title} is mostly dead: "
+        f"{each.dead_units:,} of its {block.units:,} units have stopped learning."
+        for each, block in zip(layers, network.blocks[:-1], strict=False)
+        if each.dead_units > block.units / 2
     )
 
 
 def advice(spec: Spec) -> str:
     """Say what to try when training has gone wrong."""
-    if spec.initializer == "zeros" and spec.widths:
+    if spec.initializer == "zeros" and (spec.widths or spec.convolutions):
         return "Hidden units that start at zero cannot come to differ; try another init."
     if spec.optimizer in OPTIMIZERS and spec.lr > (usual := OPTIMIZERS[spec.optimizer].usual_rate):
         return f"Try a lower learning rate, such as {usual:g}."

@@ -21,7 +21,7 @@ def logits_in_pieces(
     engine: Engine, network: Network, images: Images, gains: Floats
 ) -> Iterator[Floats]:
     """Yield logits in pieces: short, so that a run can stop, and fixed, so that results repeat."""
-    size = max(64, min(_PRODUCTS_PER_PIECE // network.parameters // 64 * 64, 8192))
+    size = max(64, min(_PRODUCTS_PER_PIECE // network.products // 64 * 64, 8192))
     for first in range(0, len(images), size):
         yield engine.logits(images[first : first + size], gains)
 

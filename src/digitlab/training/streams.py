@@ -79,10 +79,10 @@ class Streams:
         spec = self.spec
         draws = Stream(spec.seed, Purpose.GATES).words(steps, len(spec.branches))
         self.gates_hash.update(draws.tobytes())
-        gains = np.ones((len(steps), len(spec.widths) + 1), np.float32)
+        gains = np.ones((len(steps), spec.convolution_count + len(spec.widths) + 1), np.float32)
         for branch, rate in spec.drop_rates.items():
             gates = draws[:, branch - 1] >= threshold(rate)
-            gains[:, branch] = gates / (1 - rate)
+            gains[:, spec.convolution_count + branch] = gates / (1 - rate)
         return gains
 
 

@@ -41,9 +41,13 @@ class Confusion(NamedTuple):
     worst: list[tuple[int, int, int]]  # label, answer and count, commonest first
 
 
+def ends_of(data: DataInfo) -> tuple[float, float]:
+    """Return the inputs that are drawn as black and as white."""
+    return data.pixel_range if data.scaling else (0, 1)
+
+
 def picture(data: DataInfo, image: Images) -> str:
-    ends = data.pixel_range if data.scaling else (0, 1)
-    return input_uri(as_floats(image).reshape(data.shape), *ends)
+    return input_uri(as_floats(image).reshape(data.shape), *ends_of(data))
 
 
 def tile(

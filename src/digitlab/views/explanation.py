@@ -14,18 +14,20 @@ from digitlab.data.numbers import unscaled
 from digitlab.measures import Calibration
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.initializers import INITIALIZERS
+from digitlab.model.layers import Dense, Layer
 from digitlab.settings.kinds import NONE
 from digitlab.settings.optimizers import OPTIMIZERS, Equations, Hyperparameters
 from digitlab.store.run import StoredRun
 from digitlab.training.record import Record
-from digitlab.views import digits, figures, flow, images, tables
+from digitlab.views import digits, figures, flow, images, tables, windows
 from digitlab.views.figures import curves
 
 FEATURES, SAMPLES, STRONGEST_IMAGES, CHANGED_UNITS = 60, 16, 12, 5
-NAMED_INPUTS = 12
+NAMED_INPUTS, MOST_MAPS = 12, 64
 
 
 class LayerView(NamedTuple):
+    layer: int
     title: str
     picture: str
     columns: int
@@ -37,6 +39,7 @@ class LayerView(NamedTuple):
 class UnitView(NamedTuple):
     layer: int
     unit: int
+    is_filter: bool
     title: str
     weights: str
     bias: float
@@ -89,12 +92,14 @@ class Explanation:
             assert self.tile
             label = self.data.class_names.index(self.tile.label)
         step = inside.training_step(self.model, self.image, label, self.removed)
-        units = np.argsort(-np.abs(step.deltas[0]), kind="stable")[:CHANGED_UNITS].tolist()
+        units = np.argsort(-np.abs(flow.by_unit(step.deltas[0])), kind="stable")[
+            :CHANGED_UNITS
+        ].tolist()
         first, change = self.model.layers[0].weight, step.changes[0]
         return StepView(
             step,
             flow.backwards(self.model, self.trace, step, self.removed),
-            [(u, self._as_picture(first[:, u]), self._as_picture(change[:, u])) for u in units],
+            [(u, self._as_picture(first[..., u]), self._as_picture(change[..., u])) for u in units],
         )
 
     def influence(self) -> str:
@@ -122,12 +127,34 @@ class Explanation:
         headers = "Column", "Value", "Speaks for", "Strength"
         return tables.Table("What moved the answer", headers, rows, "<<<>")
 
+    def feature_maps(self, layer: int) -> list[tuple[int, str]]:
+        """Draw a convolution's most active maps in their order, all on one scale."""
+        maps = self.trace.hidden[layer]
+        units = np.sort(np.argsort(-np.abs(flow.by_unit(maps)), kind="stable")[:MOST_MAPS])
+        return [(unit, images.map_uri(maps[unit], np.abs(maps).max())) for unit in units.tolist()]
+
+    def window(
+        self, layer: int = 0, unit: int | None = None, place: int | None = None
+    ) -> windows.Window:
+        """Work out one value of this filter, or else of the first convolution's most active."""
+        blocks = self.network.blocks
+        if unit is None or layer >= self.network.first_dense or unit >= blocks[layer].units:
+            layer, unit, place = 0, int(flow.by_unit(self.trace.hidden[0]).argmax()), None
+        return windows.window(self.model, self.trace, layer, unit, place)
+
+    def kinds_of_layer(self) -> list[Layer]:
+        """Return a layer of each kind that the network has, but for the dense one."""
+        layers = {type(each): each for block in self.network.blocks for each in block.layers}
+        return [each for kind, each in layers.items() if kind is not Dense]
+
     def layers(self) -> list[LayerView]:
+        """Draw the dense hidden layers' units."""
         views = []
-        for layer, values in enumerate(self.trace.hidden):
+        for layer, values in list(enumerate(self.trace.hidden))[self.network.first_dense :]:
             grid = images.as_grid(values)
             view = LayerView(
-                title=self.network.layer_title(layer),
+                layer=layer,
+                title=self.network.blocks[layer].title,
                 picture=images.activity_uri(grid),
                 columns=grid.shape[1],
                 rows=len(grid),
@@ -155,40 +182,54 @@ class Explanation:
         weight = self.model.layers[0].weight
         units = inside.strongest_units(self.model, FEATURES).tolist()
         # Without a hidden layer each unit is a class's template, so show them in class order.
-        units = units if self.network.widths else sorted(units)
-        return [(unit, self._as_picture(weight[:, unit])) for unit in units]
+        units = units if self.network.hidden_units else sorted(units)
+        return [(unit, self._as_picture(weight[..., unit])) for unit in units]
 
     def unit(self, layer: int, unit: int) -> UnitView | None:
-        widths = self.network.widths
+        widths = self.network.hidden_units
         if layer >= len(widths) or unit >= widths[layer]:
             return None
-        (weight, bias), run = self.model.layers[layer], self.model.run
-        outputs: Floats = np.zeros(0)
-        if run.has_data:
-            tested = run.test_part().images
-            outputs = inside.unit_outputs(self.model, layer, unit, tested, self.removed)
-        fires = outputs > self.activation.forward(np.zeros(1))
-        top = [
-            place
-            for place in np.argsort(-outputs, kind="stable")[:STRONGEST_IMAGES]
-            if fires[place]
-        ]
-        incoming = weight[:, unit]
+        own, run, is_filter = (
+            self.model.layers[layer],
+            self.model.run,
+            layer < self.network.first_dense,
+        )
+        tested = run.test_part().images if run.has_data else self.image[None]
+        outputs, places = inside.unit_peaks(self.model, layer, unit, tested, self.removed)
+        fires = (outputs > self.activation.forward(np.zeros(1))) & run.has_data
+        strongest = []
+        for at in np.argsort(-outputs, kind="stable")[
+            : min(STRONGEST_IMAGES, fires.sum())
+        ].tolist():
+            tile = digits.tile_at(run, at)
+            if is_filter:
+                tile = tile._replace(
+                    picture=windows.patch(self.model, layer, places[at], tested[at])
+                )
+            strongest.append((tile, float(outputs[at])))
         return UnitView(
             layer=layer,
             unit=unit,
-            title=self.network.layer_title(layer),
-            weights=images.signed_uri(np.nan_to_num(images.as_grid(incoming)))
-            if layer
-            else self._as_picture(incoming),
-            bias=float(bias[unit]),
-            output=float(self.trace.hidden[layer][unit]),
+            is_filter=is_filter,
+            title=self.network.blocks[layer].title,
+            weights=self._weights_picture(layer, own.weight[..., unit]),
+            bias=float(own.bias[unit]),
+            output=float(self.trace.hidden[layer][unit].max()),
             firing=int(fires.sum()) if run.has_data else None,
-            strongest_images=[(digits.tile_at(run, int(p)), float(outputs[p])) for p in top],
+            strongest_images=strongest,
         )
 
-    def _as_picture(self, per_pixel: Floats) -> str:
-        return images.weights_uri(per_pixel.reshape(self.data.shape))
+    def _weights_picture(self, layer: int, incoming: Floats) -> str:
+        if layer == 0:
+            return self._as_picture(incoming)
+        inputs = self.network.blocks[layer].layers[0].inputs
+        if not inputs[1:]:
+            return images.signed_uri(np.nan_to_num(images.as_grid(incoming)))
+        by_map = incoming if incoming.ndim > 1 else incoming.reshape(inputs)
+        return images.mosaic_uri(by_map, math.isqrt(len(by_map) - 1) + 1)
+
+    def _as_picture(self, weights: Floats) -> str:
+        return images.weights_uri(images.unit_picture(weights, self.data.shape))
 
 
 def _as_given(value: float, mean: float) -> str:

@@ -46,7 +46,10 @@ def frame_view(frame: Frame, spec: Spec, data: DataInfo) -> FrameView:
     pixels, labels = frame.images
     chances = scoring.probabilities(frame.logits[:STRIP])
     strip = [digits.tile(data, at, pixels[at], labels[at], each) for at, each in enumerate(chances)]
-    weights = images.mosaic_uri(frame.first_weights.reshape(-1, *data.shape), UNITS_ACROSS)
+    weights = images.mosaic_uri(
+        np.array([images.unit_picture(each, data.shape) for each in frame.first_weights]),
+        UNITS_ACROSS,
+    )
     clusters = _clusters(frame.logits, labels, data.class_names)
     shown = f"{'validation' if spec.validation_images else 'training'} {data.item}s"
     return FrameView(frame, frame.step / spec.steps_per_epoch, weights, strip, clusters, shown)
@@ -129,8 +132,8 @@ def _health(layers: Sequence[LayerHealth], network: Network, x: sketches.Axis) -
         found = []
         for layer in range(count):
             own = [each for each in layers if each.layer == layer]
-            scale = 100 / network.widths[layer] if measure == "dead_units" else 1
-            key = Key(network.layer_title(layer), *style_of(layer))
+            scale = 100 / network.blocks[layer].units if measure == "dead_units" else 1
+            key = Key(network.blocks[layer].title, *style_of(layer))
             found.append(
                 Line(key, [e.step for e in own], [scale * getattr(e, measure) for e in own])
             )
@@ -140,7 +143,7 @@ def _health(layers: Sequence[LayerHealth], network: Network, x: sketches.Axis) -
     for title, measure in (("Weight size", "weight_size"), ("Gradient size", "gradient_size")):
         y = sketches.log_axis([getattr(each, measure) for each in layers])
         charts.append(sketches.sketch(title, "Step", lines(measure, network.depth), x, y))
-    if network.widths:
-        dead, y = lines("dead_units", len(network.widths)), sketches.plain_axis(0, 100, "%")
+    if network.hidden_units:
+        dead, y = lines("dead_units", network.depth - 1), sketches.plain_axis(0, 100, "%")
         charts.append(sketches.sketch("Dead or saturated units", "Step", dead, x, y))
     return charts

@@ -8,6 +8,7 @@ import numpy as np
 from digitlab.analysis.inside import Trace, TrainingStep
 from digitlab.analysis.model import Model
 from digitlab.arrays import Floats, Indices
+from digitlab.views import images
 
 UNITS, PIXELS_PER_UNIT = 10, 3
 TOP, ROW = 78, 35  # the first row's y, and the rows' spacing
@@ -20,6 +21,7 @@ class Node(NamedTuple):
     y: float
     value: float
     share: float  # of the layer's largest value
+    picture: str  # of a filter's map, or empty
 
 
 class LayerColumn(NamedTuple):
@@ -45,15 +47,24 @@ class Flow(NamedTuple):
     edges: list[Edge]
 
 
-def _nodes(values: Floats, is_signed: bool) -> list[Node]:
+def by_unit(values: Floats) -> Floats:
+    """Return one value for each unit. A feature map has the one that is furthest from zero."""
+    rows = values.reshape(len(values), -1)
+    return np.asarray(rows[np.arange(len(rows)), np.abs(rows).argmax(axis=1)])
+
+
+def _nodes(maps: Floats, is_signed: bool) -> list[Node]:
     """Return nodes for the units with the largest values, in index order."""
+    values = by_unit(maps)
     sizes = np.abs(values) if is_signed else values
     units = np.sort(np.argsort(-sizes, kind="stable")[:UNITS]).tolist()
     first, largest = TOP + ROW * (UNITS - len(units)) / 2, abs(float(sizes.max())) or 1
-    return [
-        Node(u, first + ROW * i, float(values[u]), max(0.0, float(sizes[u]) / largest))
-        for i, u in enumerate(units)
-    ]
+    nodes = []
+    for at, unit in enumerate(units):
+        share = max(0.0, float(sizes[unit]) / largest)
+        picture = images.map_uri(maps[unit]) if maps.ndim > 1 else ""
+        nodes.append(Node(unit, first + ROW * at, float(values[unit]), share, picture))
+    return nodes
 
 
 def _edges(
@@ -69,18 +80,29 @@ def _units(column: LayerColumn) -> Indices:
 
 def forwards(model: Model, trace: Trace, removed: tuple[int, ...]) -> Flow:
     values, weights = [*trace.hidden, trace.probabilities], [each.weight for each in model.layers]
-    return _lay_out(model, trace.pixels, [_nodes(each, False) for each in values], weights, removed)
+    return _lay_out(model, trace, [_nodes(each, False) for each in values], weights, removed)
 
 
 def backwards(model: Model, trace: Trace, step: TrainingStep, removed: tuple[int, ...]) -> Flow:
     """Lay out the backward pass: nodes show how far sums should rise, and edges weight changes."""
     nodes = [_nodes(-delta, True) for delta in step.deltas]
-    return _lay_out(model, trace.pixels, nodes, step.changes, removed)
+    return _lay_out(model, trace, nodes, step.changes, removed)
+
+
+def _at_pixels(model: Model, trace: Trace, matrix: Floats, unit: int) -> Floats:
+    """Return a first-layer unit's weight at each pixel. A filter lies where it responds most."""
+    layer, own = model.network.blocks[0].layers[0], {"weight": matrix, "bias": np.zeros(1)}
+    if matrix.ndim == 2:
+        return matrix[:, unit]
+    sums = layer.forward(trace.done.inputs[0], own, training=False)
+    peak = np.zeros_like(sums)
+    peak[0, unit].flat[sums[0, unit].argmax()] = 1
+    return layer.backward(trace.done.inputs[0], own, peak, training=False)[0].ravel()
 
 
 def _lay_out(
     model: Model,
-    pixels: Floats,
+    trace: Trace,
     nodes: list[list[Node]],
     matrices: list[Floats],
     removed: tuple[int, ...],
@@ -90,10 +112,10 @@ def _lay_out(
     columns = [
         LayerColumn(
             PICTURE + step * (layer + 1),
-            network.layer_title(layer),
+            network.blocks[layer].title,
             each,
-            network.is_branch(layer),
-            layer in removed,
+            network.blocks[layer].is_branch,
+            layer - network.first_dense in removed,
         )
         for layer, each in enumerate(nodes)
     ]
@@ -103,10 +125,11 @@ def _lay_out(
     height, width = (PICTURE,) * 2 if data.is_signal else (zoom * data.height, zoom * data.width)
     rows, across = (1, data.height * data.width) if data.is_signal else (data.height, data.width)
     top = TOP + ROW * (UNITS - 1) / 2 - height / 2
-    weights = matrices[0][:, _units(columns[0])]
-    loudest = np.argsort(-np.abs(weights * pixels[:, None]), axis=0, kind="stable")[
-        :PIXELS_PER_UNIT
-    ]
+    weights = np.column_stack(
+        [_at_pixels(model, trace, matrices[0], u) for u in _units(columns[0])]
+    )
+    sizes = np.abs(weights * trace.pixels[:, None])
+    loudest = np.argsort(-sizes, axis=0, kind="stable")[:PIXELS_PER_UNIT]
     starts = [
         ((p % across + 0.5) * zoom, top + (p // across % rows + 0.5) * height / rows)
         for p in loudest.ravel().tolist()
@@ -118,10 +141,9 @@ def _lay_out(
         if not after.removed:
             starts = [(before.x, node.y) for node in before.nodes for _ in after.nodes]
             ends = [(after.x, node.y) for node in after.nodes] * len(before.nodes)
-            edges += _edges(
-                starts,
-                ends,
-                matrices[layer][np.ix_(_units(before), _units(after))].ravel(),
-            )
+            # Between two maps, one line stands for the sum of their weights.
+            units = network.blocks[layer - 1].units, -1, network.blocks[layer].units
+            drawn = matrices[layer].reshape(units)[_units(before)][..., _units(after)]
+            edges += _edges(starts, ends, drawn.sum(axis=1).ravel())
     picture = (0, top, width, height)
     return Flow(columns[-1].x + OUTPUT_WIDTH, TOP + ROW * UNITS - 12, step, picture, columns, edges)

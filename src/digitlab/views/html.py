@@ -22,10 +22,10 @@ def percent(fraction: float, digits: int = 1) -> str:
 
 
 def variables(equation: str) -> Markup:
-    """Mark each lone letter of an equation as a variable."""
-    return Markup(
-        re.sub(r"(?<![A-Za-z&#;])[a-z](?![A-Za-z])", r"<var>\g<0></var>", str(escape(equation)))
-    )
+    """Mark each lone letter of an equation as a variable, with any digits as its subscript."""
+    letter = r"(?<![A-Za-z&#;])([a-zW])(\d*)(?![A-Za-z])"
+    marked = re.sub(letter, r"<var>\1</var><sub>\2</sub>", str(escape(equation)))
+    return Markup(marked.replace("<sub></sub>", ""))
 
 
 @functools.cache

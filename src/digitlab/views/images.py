@@ -77,6 +77,13 @@ def input_uri(values: Floats, low: float, high: float) -> str:
     return data_uri(np.moveaxis(image, 0, 2) if image.ndim == 3 else image)
 
 
+def unit_picture(weights: Floats, image_shape: tuple[int, ...]) -> Floats:
+    """Shape a first-layer unit's weights as an image is. A filter keeps its own size."""
+    if weights.ndim == 1:
+        return weights.reshape(image_shape)
+    return weights if len(weights) > 1 else weights[0]
+
+
 def weights_uri(values: Floats) -> str:
     """Draw a value for each input: in red and blue, or for colour images in their own colours."""
     if values.ndim == 3:
@@ -96,6 +103,14 @@ def signed_uri(values: Floats) -> str:
     largest = np.percentile(np.abs(values), 99.5) or np.abs(values).max() or 1
     colours = np.where(values[..., None] > 0, EXCITING, INHIBITING)
     return data_uri(_tinted(np.minimum(np.abs(values) / largest, 1), colours))
+
+
+def map_uri(values: Floats, largest: float = 0) -> str:
+    """Draw a feature map in blue and red, at full strength for `largest` or else its own."""
+    largest = largest or float(np.abs(values).max()) or 1
+    if _is_one_line(values.shape):
+        values = largest * _as_bars(values, -largest * (values.min() < 0), largest)
+    return data_uri(np.rint(SHADES * (1 + values / largest)).astype(np.uint8), SHADE_COLOURS)
 
 
 def mosaic_uri(pictures: Floats, across: int) -> str:

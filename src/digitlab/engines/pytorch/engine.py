@@ -19,8 +19,8 @@ from digitlab.engines.pytorch.device import Devices
 from digitlab.engines.pytorch.inputs import DeviceBatch, Inputs
 from digitlab.engines.pytorch.replay import Replayer
 from digitlab.errors import CodeError, DigitlabError
-from digitlab.model.module import FullyConnected
-from digitlab.model.weights import Linear, Weights, as_state_dict, from_state_dict
+from digitlab.model.module import Layered
+from digitlab.model.weights import Weights, from_state_dict, own_of, parameters_in
 
 # How many values are prepared at once. On a CPU, they should fit its cache.
 STAGED_VALUES = {"cpu": 1 << 20, "gpu": 1 << 24}
@@ -111,7 +111,7 @@ class TorchEngine:
 
     def set_weights(self, weights: Weights) -> None:
         if self.config.code:
-            self._load(as_state_dict(weights))
+            self._load(self.network.state_dict(weights))
         else:  # A CUDA graph holds the optimiser's tensors, so they are reset in place.
             self.set_state(State.initial(weights, self.config))
 
@@ -124,21 +124,19 @@ class TorchEngine:
         """Return the state of a run whose network and optimiser are built in."""
         with self.device.in_use():
             moments = [self._as_weights(self._state_of(name)) for name in self.config.moments]
-            return State(self._as_weights(self._parameters), moments, self._counts.copy())
+            return State(self._as_weights(self._held), moments, self._counts.copy())
 
     def set_state(self, state: State) -> None:
         checks.check_state(self.config, state)
         with self.device.in_use():
-            targets: list[Sequence[Tensor]] = [
-                self._parameters,
-                *map(self._state_of, self.config.moments),
-            ]
+            targets = [self._held, *map(self._state_of, self.config.moments)]
             for tensors, weights in zip(targets, [state.weights, *state.moments], strict=True):
-                for tensor, array in zip(tensors, as_state_dict(weights).values(), strict=True):
-                    tensor.detach().copy_(self._inputs.array(array))
-            counts = np.repeat(state.counts, len(Linear._fields)).tolist()
+                for tensor, array in zip(tensors, weights.values(), strict=True):
+                    tensor.detach().copy_(self._inputs.array(np.moveaxis(array, -1, 0)))
+            trained = parameters_in(state.weights)
+            counts = [count for at, count in enumerate(state.counts) for _ in own_of(trained, at)]
             for step, count in zip(self._state_of("step"), counts, strict=True):
-                step.fill_(count)
+                step.fill_(int(count))
         self._counts[:] = state.counts
 
     def state_with_code(self) -> Any:
@@ -167,6 +165,11 @@ class TorchEngine:
     def _stateful_objects(self) -> list[object]:
         return [*self.module.modules(), self._optimizers, *self._optimizers.all]
 
+    @property
+    def _held(self) -> list[Tensor]:
+        """The parameters and the running statistics, in the order of the weights."""
+        return [each for each in self.module.state_dict().values() if each.ndim]
+
     def _state_of(self, name: str) -> list[Tensor]:
         (optimizer,) = self._optimizers.all
         return [optimizer.state[parameter][name] for parameter in self._parameters]
@@ -184,7 +187,7 @@ class TorchEngine:
         staged = self._inputs.for_training(steps)
         if self._replayer:
             names = ("step", *self.config.moments)
-            changed = [*self._parameters, *(t for name in names for t in self._state_of(name))]
+            changed = [*self._held, *(t for name in names for t in self._state_of(name))]
             logits = self._replayer.run(steps, staged, self._step, changed)
         else:
             batches = zip(
@@ -233,5 +236,5 @@ class TorchEngine:
             parameter.grad = None
 
     def _forward(self, images: Tensor, gains: Sequence[float], masks: Sequence[Tensor]) -> Tensor:
-        assert isinstance(self.module, FullyConnected)
-        return self.module.run_layers(images.flatten(1), gains, masks)
+        assert isinstance(self.module, Layered)
+        return self.module.run_layers(images, gains, masks)

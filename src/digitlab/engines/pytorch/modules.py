@@ -14,7 +14,7 @@ from digitlab.data.dataset import Coding, DataInfo
 from digitlab.engines.pytorch.saving import as_array, packed, unpacked
 from digitlab.errors import InputError, SettingError
 from digitlab.model.activations import ACTIVATIONS
-from digitlab.model.module import Deskew, FullyConnected, from_values
+from digitlab.model.module import Deskew, Layered, from_values
 from digitlab.model.network import Network
 from digitlab.model.transforms import white_of
 from digitlab.model.weights import Weights
@@ -28,11 +28,13 @@ _seen_parameters: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDi
 
 def built_in(
     network: Network, dropout: float = 0.0, drop_rates: Mapping[int, float] | None = None
-) -> FullyConnected:
+) -> Layered:
     """Make the built-in network's module, with uninitialised weights."""
     with torch.device("meta"):
-        module = FullyConnected(
-            network.sizes,
+        stacks = [[layer.torch().build(nn) for layer in block.layers] for block in network.blocks]
+        module = Layered(
+            [nn.Sequential(*stack) if stack[1:] else stack[0] for stack in stacks],
+            network.widths,
             ACTIVATIONS[network.activation].torch.build(nn),
             residual=network.residual,
             deskew=network.deskew,
@@ -40,7 +42,10 @@ def built_in(
             dropout=dropout,
             drop_rates=drop_rates,
         )
-    return module.to_empty(device="cpu")
+    module.to_empty(device="cpu")
+    for counter in module.buffers():
+        counter.zero_()
+    return module
 
 
 class Grey(nn.Module):

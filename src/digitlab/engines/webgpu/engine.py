@@ -3,6 +3,7 @@
 import struct
 import weakref
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ from digitlab.engines.fused import CORRECTION, GAIN, RATE, FusedOptimizerEngine
 from digitlab.engines.protocol import EngineConfig, Minibatches
 from digitlab.model import transforms
 from digitlab.model.draws import threshold
-from digitlab.model.weights import Linear
+from digitlab.model.weights import Weights
 
 SHADERS = ("load_images", "forward", "cross_entropy", "backward", "update")
 TILE, STEP_WORDS = 32, 64  # a uniform's offset must be a multiple of 256 bytes
@@ -64,7 +65,7 @@ class WebGpuEngine(FusedOptimizerEngine):
         self._max_steps = int(np.clip(MAX_SUBMITTED_BYTES // per_step, 1, MAX_SUBMITTED_STEPS))
         given = self._max_steps * (per_step + 12 * self.network.depth) + 16
         uniforms, constants, floats = self._lay_out()
-        slots = [12 * (inputs + 1) * outputs for inputs, outputs in self.network.shapes]
+        slots = [12 * (inputs + 1) * outputs for inputs, outputs in pairwise(self.network.sizes)]
         sizes = Sizes(uniforms, slots, constants, 4 * floats, given, self._max_steps)
         self._memory = gpu.allocate(sizes)
         weakref.finalize(self, self._memory.destroy)
@@ -88,13 +89,14 @@ class WebGpuEngine(FusedOptimizerEngine):
         ]
         return np.concatenate(pieces).reshape(len(images), -1)
 
-    def _write(self, index: int, slot: int, layer: Linear) -> None:
-        self._memory.write(index, slot, np.vstack(layer, dtype=np.float32).tobytes())
+    def _write(self, index: int, slot: int, own: Weights) -> None:
+        rows = np.vstack([own["weight"], own["bias"]], dtype=np.float32)
+        self._memory.write(index, slot, rows.tobytes())
 
-    def _read(self, index: int, slot: int) -> Linear:
+    def _read(self, index: int, slot: int) -> Weights:
         values = np.frombuffer(self._memory.read(index, slot), np.float32)
         rows = values.reshape(-1, self.network.sizes[index + 1])
-        return Linear(rows[:-1], rows[-1])
+        return {"weight": rows[:-1], "bias": rows[-1]}
 
     def _lay_out(self) -> tuple[list[bytes], bytes, int]:
         """Lay out the GPU's working buffer.
@@ -117,12 +119,12 @@ class WebGpuEngine(FusedOptimizerEngine):
         deltas = [place(config.batch_size * size) for size in network.sizes]
         self._results = place(self._max_steps * config.batch_size * network.classes)
         uniforms = []
-        for index, shape in enumerate(network.shapes):
+        for index, shape in enumerate(pairwise(network.sizes)):
             fields = {  # in the order of step.wgsl's Layer
                 "index": index,
                 "inputs": shape[0],
                 "outputs": shape[1],
-                "bypass": network.is_branch(index),
+                "bypass": network.blocks[index].is_branch,
                 "depth": network.depth,
                 "adam": config.optimizer == "adam",
                 "seed": config.seed,
@@ -176,7 +178,7 @@ class WebGpuEngine(FusedOptimizerEngine):
         self, rows: int, gains: Floats, training: bool
     ) -> Iterator[tuple[str, int, int, int]]:
         """Yield one step's dispatches: a shader, its layer, and its workgroups across and down."""
-        layers = list(enumerate(self.network.shapes))
+        layers = list(enumerate(pairwise(self.network.sizes)))
         yield "load_images", 0, min(rows, 256), -(-rows // 256)
         for layer, (_, outputs) in layers:
             yield "forward", layer, _tiles(rows), _tiles(outputs)

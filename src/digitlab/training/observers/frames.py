@@ -21,7 +21,7 @@ VALIDATION_IMAGES, TRAINING_IMAGES = 1_000, 500
 
 class Frame(NamedTuple):
     step: int
-    first_weights: Floats  # (units, pixels) of the first layer's first units
+    first_weights: Floats  # of the first layer's first units, one for each row
     images: Part  # of validation; every frame of a run has the same
     logits: Floats  # for those
     validation: Score
@@ -59,7 +59,7 @@ class FrameRecorder:
             for each, part in zip(logits, self._watched, strict=True)
         )
         first_weights, layers = (
-            weights["layer0.weight"].T[:SHOWN_UNITS].copy(),
+            np.moveaxis(weights["layer0.weight"], -1, 0)[:SHOWN_UNITS].copy(),
             self._probe.measure(weights, step),
         )
         return Frame(step, first_weights, self._watched[0], logits[0], validation, training, layers)

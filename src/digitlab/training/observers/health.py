@@ -14,7 +14,7 @@ from digitlab.model.weights import Weights, all_finite, layers_of
 from digitlab.training.observers import Observer, Observing
 from digitlab.training.record import LayerHealth
 
-PROBED_IMAGES = 256
+PROBED_IMAGES, MOST_PROBED_VALUES = 256, 100_000_000
 ALL_BUT = 0.99  # of them, on which a unit must be flat to count as dead
 
 
@@ -55,7 +55,7 @@ class Probe:
     """
 
     def __init__(self, network: Network, images: Part) -> None:
-        count = len(images.labels)
+        count = min(len(images.labels), max(2, MOST_PROBED_VALUES // sum(network.sizes)))
         self._engine = inspectable_engine(EngineConfig(network, pool=images, batch_size=count))
         self._is_flat = ACTIVATIONS[network.activation].is_flat
         gains, rates = network.gains_without()[None], np.zeros(1, np.float32)
@@ -65,10 +65,7 @@ class Probe:
         self._engine.set_weights(weights)
         self._engine.train(self._step)
         (gradients,) = self._engine.state().moments
-        dead = [
-            int((self._is_flat(outputs).mean(axis=0) >= ALL_BUT).sum())
-            for outputs in self._engine.hidden_outputs(self._step)
-        ]
+        dead = [self._dead_units(each) for each in self._engine.hidden_outputs(self._step)]
         return [
             LayerHealth(step, layer, _size(own.weight), _size(gradient.weight), count)
             for layer, (own, gradient, count) in enumerate(
@@ -76,9 +73,15 @@ class Probe:
             )
         ]
 
+    def _dead_units(self, outputs: Floats) -> int:
+        """Count the units that are flat on nearly every image. A filter must be so everywhere."""
+        is_flat = self._is_flat(outputs).reshape(*outputs.shape[:2], -1).all(axis=2)
+        return int((is_flat.mean(axis=0) >= ALL_BUT).sum())
+
 
 def _size(values: Floats) -> float:
     """Return the root mean square, to four digits."""
+    rows = values.reshape(len(values), -1)
     with np.errstate(all="ignore"):
-        mean_square = np.nan_to_num(np.einsum("ij,ij", values, values) / values.size)
+        mean_square = np.nan_to_num(np.einsum("ij,ij", rows, rows) / values.size)
     return float(f"{np.sqrt(mean_square):.4g}")

@@ -33,6 +33,7 @@ ASKED = {
 }
 PARSED = IN_FORM | ASKED | {"backend": BACKEND}
 FIELDS = (*PARSED, "data", "configurations", "vary", "values", "tune", "range")
+SHAPE = ("convolutions", "widths", "residual", "norm")
 # What the plan and the branches hold until they are edited. The command line has no such value.
 SUGGESTED = "suggested"
 SUGGESTIONS = {"plan": "baseline", "drop_branches": "all"}
@@ -155,7 +156,9 @@ class Experiment:
     def layers(self) -> str:
         """The widths as they were read, in words, since "2,500" is two layers."""
         widths = self.spec.widths
-        count = wording.counted(len(widths), "hidden layer")
+        count = wording.counted(
+            len(widths), "dense " * bool(self.spec.convolutions) + "hidden layer"
+        )
         return (
             f"{count}, of {wording.listed(list(map(str, widths)))} units"
             if widths
@@ -192,7 +195,7 @@ def read_form(
     try:
         # The configurations may complete a network that makes no sense without them.
         with contextlib.suppress(SettingError):
-            experiment.spec = resolve(_only(options, "preset", "widths", "residual"), data.size)
+            experiment.spec = resolve(_only(options, "preset", *SHAPE), data.size)
         design = with_pinned_starts(parse_design(options), experiment.objects.starts)
         if design.has_own_data:  # It would name a path on the server.
             raise SettingError("vary" if "data" in design.vary else "configurations", NO_DATA)

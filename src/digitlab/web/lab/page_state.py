@@ -56,6 +56,7 @@ class View(msgspec.Struct, frozen=True):
     explain: Literal["test", "picture"] = "test"
     layer: Count = 0
     unit: Count | None = None
+    place: Count | None = None  # in a filter's map
     reader: Literal["built-in", "run"] = "built-in"  # of the pad
     prepare: bool = True
     digit: Count = 0  # of those in the picture

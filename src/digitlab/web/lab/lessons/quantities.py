@@ -90,7 +90,7 @@ def _at_the_end(title: str, part: str, measure: Measure) -> Quantity:
 
 def _dead(run: Record) -> float:
     dead = sum(each.dead_units for each in run.layers[-run.network.depth :])
-    return 100 * dead / max(1, sum(run.network.widths))
+    return 100 * dead / max(1, sum(run.network.hidden_units))
 
 
 GRADIENTS = "gradient_size"  # the only curve that does not show a measure

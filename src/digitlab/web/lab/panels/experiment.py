@@ -15,7 +15,16 @@ from digitlab.web.lab.form import IN_FORM, UPLOAD_FIELDS
 from digitlab.web.lab.page_state import PageState
 
 # The template places these itself, in its first two folds.
-BASIC = ("preset", "train_images", "widths", "epochs", "lr", "activation", "dropout")
+BASIC = (
+    "preset",
+    "train_images",
+    "convolutions",
+    "widths",
+    "epochs",
+    "lr",
+    "activation",
+    "dropout",
+)
 COMPARING = (
     *("seeds", "seed", "max_seeds", "plan", "order", "drop_branches", "drop_rate"),
     *("vary", "values", "tune", "range", "configurations", "measure", "margin", "under"),

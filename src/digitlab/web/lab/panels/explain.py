@@ -55,7 +55,7 @@ def values(page: PageState) -> dict[str, Any] | None:
 
 def _switched_off(page: PageState, shown: Explanation, unit: str) -> dict[str, Any]:
     """Return each class's accuracy with and without the units that are switched off."""
-    model, widths = shown.model, shown.network.widths
+    model, widths = shown.model, shown.network.hidden_units
     units = {f"{at}:{each}" for at, width in enumerate(widths, 1) for each in range(width)}
     off = [each for each in dict.fromkeys(page.view.off.split(",")) if each in units]
     toggled = [each for each in off if each != unit] if unit in off else [*off, unit]

@@ -7,10 +7,12 @@ from digitlab.studies.network_text import describe
 from digitlab.web.lab.form import Experiment
 from digitlab.web.lab.page_state import PageState
 
+SHAPING = ("convolutions", "widths")
 
-def _shapes_in(form: Experiment) -> set[tuple[tuple[int, ...], bool]]:
+
+def _shapes_in(form: Experiment) -> set[object]:
     specs = [each.spec for each in form.layout.configurations] if form.layout else [form.spec]
-    return {(spec.widths, spec.residual) for spec in specs}
+    return {(spec.convolutions, spec.widths, spec.residual) for spec in specs}
 
 
 def values(page: PageState) -> dict[str, Any] | None:
@@ -27,7 +29,10 @@ def values(page: PageState) -> dict[str, Any] | None:
         gates = live.gates if live else []
         title = opened.label(cell) if opened.study.record.size > 1 else opened.study.record.name
     shapes = (
-        {(each.spec.widths, each.spec.residual) for each in layout.configurations}
+        {
+            (each.spec.convolutions, each.spec.widths, each.spec.residual)
+            for each in layout.configurations
+        }
         if layout
         else set()
     )
@@ -45,5 +50,5 @@ def values(page: PageState) -> dict[str, Any] | None:
         "next_shape": not (is_next or page.busy) and describe(form.spec, page.data.info).name,
         "most_layers": MAX_LAYERS,
         "most_units": MAX_WIDTH,
-        "problem": not opened and "widths" in form.errors and form.sentence("widths"),
+        "problem": not opened and " ".join(form.sentence(n) for n in SHAPING if n in form.errors),
     }

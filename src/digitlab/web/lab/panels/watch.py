@@ -18,7 +18,7 @@ from digitlab.web.lab.host import FOLDER
 from digitlab.web.lab.page_state import PageState
 
 FRAMES_AT_A_TIME = 8
-MOST_UNASKED_PARAMETERS = 1_000_000  # Initialising more weights would make typing lag.
+MOST_UNASKED_PRODUCTS = 1_000_000  # Initialising more weights would make typing lag.
 UNASKED_REPLAY_SECONDS = 4.0  # A run that took longer is trained again only when the visitor asks.
 
 
@@ -50,7 +50,7 @@ def values(page: PageState) -> dict[str, Any] | None:
 def _untrained(page: PageState) -> dict[str, Any]:
     spec, data = page.experiment.spec, page.data
     found = {"spec": spec, "network": data.info.network(spec), "first_frame": ""}
-    if data.info.network(spec).parameters > MOST_UNASKED_PARAMETERS or spec.start_from != NONE:
+    if data.info.network(spec).products > MOST_UNASKED_PRODUCTS or spec.start_from != NONE:
         return found
     if data.info.bundled:
         page.host.require(pool=np.concatenate(watched_images(spec, data)))

@@ -6,7 +6,7 @@ import { editedShape } from "./diagram.js";
 import { droppedFiles, importFiles, isPicture, isWork } from "./files.js";
 import { HandIn } from "./handin.js";
 import { Pad } from "./pad.js";
-import { drawFigures, moveByArrow } from "./panels.js";
+import { drawFigures, loadPlotly, moveByArrow } from "./panels.js";
 import { holdingStill, reveal } from "./scrolling.js";
 import { followTheme } from "./theme.js";
 import { chooseFiles, Upload } from "./upload.js";
@@ -230,6 +230,7 @@ const CLICKS = {
     const [name, format] = filename.split(".");
     const subject = `${control.closest("[data-panel=explain]") ? "run-" : ""}figure-${name}`;
     const { body } = await client.download(subject, client.targetOf(control));
+    await loadPlotly();
     save(await asFile(JSON.parse(await body.text()), format), filename);
   },
 };
