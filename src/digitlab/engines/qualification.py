@@ -121,7 +121,7 @@ def cases(features: Collection[str]) -> Iterator[Case]:
             config = switch_on(FEATURES[name].switch_on(replace(small, dropout=0.25)))
             yield make_case(f"{name}, {optimizer}", config, [[1] * config.network.depth], 13)
         if Convolution.title in others:
-            config = replace(small, dropout=0.25, seed=4)
+            config = replace(small, dropout=0.25, seed=8)
             for name in sorted(
                 others & {kind.title for kind in (*POOLS.values(), *NORMS.values())}
             ):

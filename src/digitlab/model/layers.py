@@ -243,7 +243,10 @@ class LayerNorm(Layer):
         if (axes := self.averaged_axes(x, training)) is None:
             mean, variance = self.by_unit(own["mean"]), self.by_unit(own["variance"])
         else:
-            mean, variance = x.mean(axes, keepdims=True), x.var(axes, keepdims=True)
+            exact = x.astype(np.float64)  # NumPy adds along these axes one term at a time.
+            mean, variance = (
+                f(exact, axes, keepdims=True).astype(x.dtype) for f in (np.mean, np.var)
+            )
         deviation = np.sqrt(variance + EPSILON)
         return (x - mean) / deviation, deviation
 
