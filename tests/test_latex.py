@@ -84,6 +84,13 @@ def test_a_long_and_wide_table_has_one_number_and_gives_two_columns_back(tmp_pat
     assert (text.count("+0.0"), "Two columns" in text) == (60 * 20, True)
 
 
+@pytest.mark.parametrize("count", [33, 60])
+def test_a_float_never_prints_above_an_earlier_long_table(tmp_path, count):
+    long = Table("Long", ["a"], [[f"row{n}"] for n in range(count)], "<")
+    text = compiled(tmp_path, latex([long, Table("Short", ["a"], [["b"]], "<")], []))
+    assert text.index(f"row{count - 1}") < text.index("Table 2")
+
+
 @pytest.mark.parametrize("options", ["", "twocolumn"])
 def test_text_is_printed_as_it_was_typed(tmp_path, options):
     typed = ["--seeds", "a---b", "1,,2", '"x"', "<<a>>|", r"\input{z}", "5%&#", "[*]", "Bär", "αΩ"]

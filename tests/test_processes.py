@@ -1,23 +1,40 @@
 """Each run of the user's code has a process of its own: a fork, or a fresh one as on Windows."""
 
+import contextlib
+import csv
+import dataclasses
+import gzip
 import logging
 import multiprocessing
 import os
+import select
 import signal
+import sqlite3
+import subprocess
 import sys
 import threading
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
+import h5py
 import numpy as np
+import psutil
 import pytest
 import torch
 from conftest import hashes, quick, quick_study
 from datafiles import digits
 from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader
 
 import digitlab
+from digitlab.running.isolation import forking
+from digitlab.running.isolation.process import can_fork
+from digitlab.running.resuming import check_code_is_unchanged
 from digitlab.running.trainer import Update
+from digitlab.running.user_objects import UserObjects
 from digitlab.store import Store, resume_file
+from digitlab.training.code import Code
 from digitlab.training.observers import Progress
 
 KEEPING_STATE = """
@@ -203,7 +220,7 @@ def test_a_forked_run_s_files_keep_every_line(tmp_path):
         study = quick_study(loss=loss, seeds=3, jobs=2)
     header, *lines = (tmp_path / "log").read_text().splitlines()
     counts = sorted(np.unique(lines, return_counts=True)[1].tolist())
-    assert (header, counts) == ("header", [1, *[study.runs[0].spec.total_steps] * 3])
+    assert (header, counts) == ("header", [study.runs[0].spec.total_steps] * 3)
 
 
 @pytest.mark.parametrize("forks", ["1", "0"])
@@ -283,3 +300,152 @@ def test_a_schedule_never_overwrites_an_optimiser_s_own():
     with pytest.raises(digitlab.InputError, match="schedule would overwrite"):
         quick_study(optimizer=warm, lr=0.003, schedule="one-cycle")
     assert quick(optimizer=warm, lr=0.003).test.selected.accuracy > 0.5
+
+
+def reused_id(loss):
+    return quick_study(loss=loss, seeds=1, epochs=1, code_version="1").runs[0].id
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_run_is_not_reused_once_a_script_changes_a_module_s_value(keeping_state, is_named):
+    helper = import_module("kept_helper")
+    loss = f"{keeping_state}:by_a_module" if is_named else import_module("kept").by_a_module
+    helper.choices = [np.random.default_rng(0), np.random.default_rng(1)]
+    helper.current = helper.choices[0]
+    ids = [reused_id(loss)]
+    assert reused_id(loss) == ids[0]
+    for name, value in [("steps", 5), ("current", helper.choices[1]), ("lock", threading.Lock())]:
+        setattr(helper, name, value)
+        ids.append(reused_id(loss))
+    assert len({*ids, reused_id(loss)}) == 5
+
+
+def test_a_run_is_not_reused_once_a_closure_from_another_module_changes(keeping_state):
+    def calling(inner):
+        return lambda logits, labels: inner(logits, labels)
+
+    ids = [reused_id(calling(import_module("kept").closed_over(steps))) for steps in (0, 0, 5)]
+    assert ids[0] == ids[1] != ids[2]
+
+
+def test_a_run_is_not_resumed_once_a_module_s_value_has_changed(keeping_state):
+    loss = f"{keeping_state}:by_a_module"
+    record = quick_study(loss=loss, seeds=1).runs[0].record
+    check_code_is_unchanged(record, UserObjects(Store()))
+    import_module("kept_helper").steps = 5
+    with pytest.raises(digitlab.InputError, match="a value in the module kept_helper"):
+        check_code_is_unchanged(record, UserObjects(Store()))
+
+
+@pytest.mark.parametrize("slots", [False, True])
+def test_a_loss_that_reads_a_dataclass_is_reused_until_that_changes(slots):
+    @dataclasses.dataclass(slots=slots)
+    class Options:
+        smoothing: float = 0.1
+        more: list = dataclasses.field(default_factory=list)
+
+    options = Options()
+
+    def loss(logits, labels):
+        return cross_entropy(logits, labels, label_smoothing=options.smoothing)
+
+    first = reused_id(loss)
+    assert reused_id(loss) == first
+    options.smoothing = 0.5
+    assert reused_id(loss) != first
+
+
+def holding(held):
+    return lambda logits, labels: cross_entropy(logits, labels) * (held is not None)
+
+
+forked = pytest.mark.skipif(not can_fork(), reason="Runs are not forked here.")
+
+
+@forked
+@pytest.mark.parametrize(
+    ("opened", "held", "named"),
+    [
+        (lambda path: gzip.open(path, "wt"), csv.writer, "gzip"),  # noqa: SIM115
+        (lambda path: gzip.open(path, "wb"), lambda file: file.write, "gzip"),  # noqa: SIM115
+        (lambda path: h5py.File(path, "w"), lambda file: file, "h5py"),
+        (lambda path: h5py.File(path, "w"), lambda file: file.create_dataset("a", 1, "f"), "h5py"),
+        (lambda path: zipfile.ZipFile(path, "w"), lambda file: (file for _ in "a"), "zipfile"),
+        (sqlite3.connect, lambda connection: connection.cursor(), "sqlite3"),
+    ],
+)
+def test_a_study_refuses_an_open_file_that_is_not_plain(opened, held, named, tmp_path):
+    with contextlib.closing(opened(tmp_path / "log")) as file:
+        loss = holding(kept := held(file))
+        with pytest.raises(digitlab.InputError, match=f"holds an open {named}"):
+            quick_study(loss=loss)
+        assert digitlab.runs() == []
+    forking.check(Code("python:loss", "", {}, holding(kept)))
+
+
+@forked
+def test_a_started_pool_trains_alone_and_is_refused_in_a_study():
+    with ThreadPoolExecutor(1) as pool:
+
+        def loss(logits, labels):
+            return cross_entropy(logits, labels) * pool.submit(int, 1).result(timeout=5)
+
+        assert quick_study(loss=loss, seeds=1).status == "completed"
+        pool.submit(int).result()
+        assert quick(loss=loss).status == "completed"
+        with pytest.raises(digitlab.InputError, match="holds a running thread"):
+            quick_study(loss=loss)
+
+
+@forked
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_study_refuses_a_data_loader_with_running_workers():
+    with pytest.raises(digitlab.InputError, match="DataLoader"):
+        quick_study(loss=holding(iter(DataLoader(range(9), num_workers=1))))
+
+
+@forked
+def test_a_process_ends_when_its_parent_is_gone():
+    script = """
+import os, time
+from digitlab.running import isolation
+isolation.call(lambda: (print(os.getpid()), time.sleep(30)))
+"""
+    with subprocess.Popen([sys.executable, "-uc", script], stdout=subprocess.PIPE) as parent:
+        assert int(parent.stdout.readline()) != parent.pid
+        parent.kill()
+        # The fork shares this pipe, so the pipe ends only when the fork does.
+        assert select.select([parent.stdout], [], [], 10)[0]
+
+
+def test_no_process_outlives_its_study():
+    before = set(psutil.Process().children())
+    quick_study(loss=plain, seeds=2, jobs=2)
+    assert set(psutil.Process().children()) <= before
+
+
+def test_the_trial_step_leaves_no_trace_unless_it_fails(tmp_path, capsys, caplog):
+    with (tmp_path / "log").open("w") as log:
+        rows = csv.writer(log)
+
+        def loss(logits, labels):
+            print("printed")
+            logging.getLogger("mine").warning("logged")
+            rows.writerow(["row"])
+            return cross_entropy(logits, labels)
+
+        steps = quick(loss=loss).spec.total_steps
+    assert (tmp_path / "log").read_text().count("row") == steps
+    assert capsys.readouterr().out.count("printed") == len(caplog.messages) == steps
+    with pytest.raises(digitlab.InputError, match="one number"):
+        quick_study(loss=lambda logits, labels: print("a clue") or logits)
+    assert "a clue" in capsys.readouterr().out
+
+
+def test_a_log_record_keeps_an_extra_that_cannot_be_pickled_as_text(caplog):
+    def measure(model, images, labels):
+        logging.getLogger("mine").warning("logged", extra={"lock": threading.Lock(), "count": 3})
+        return 1
+
+    quick_study(track=measure, seeds=1)
+    assert [("lock" in each.lock, each.count) for each in caplog.records] == [(True, 3)] * 2

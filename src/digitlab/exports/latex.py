@@ -120,7 +120,8 @@ def _longtable(caption: str, parts: Sequence[list[_Column]]) -> list[str]:
         lines += [r"\end{longtable}"]
         if part is not parts[-1]:  # The parts share one number.
             lines += [r"\addtocounter{table}{-1}"]
-    return [*lines, r"\endgroup\digitlabcolumns"]
+    # A later float must not rise above the table's last rows.
+    return [*lines, r"\endgroup\suppressfloats[t]\digitlabcolumns"]
 
 
 def latex(tables: Sequence[Table], notes: Sequence[str], label: str = "") -> str:

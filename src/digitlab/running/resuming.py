@@ -44,11 +44,13 @@ def check_code_is_unchanged(record: Record, objects: UserObjects) -> None:
     references: Mapping[str, str] = record.spec.all_code
     for setting, code in objects.code_for(references).items():
         earlier = record.imports.get(setting, {})
-        changed = [
-            f"the module {name}, which {code.reference} imports,"
-            for name, digest in earlier.items()
-            if code.imports.get(name) != digest
-        ]
+        changed = []
+        for name, hashes in earlier.items():
+            # Only a module that has been imported has the second hash, that of its values.
+            pairs = zip(hashes.split(), code.imports.get(name, "gone").split(), strict=False)
+            for part, (then, now) in zip(("the", "a value in the"), pairs, strict=False):
+                if then != now:
+                    changed.append(f"{part} module {name}, which {code.reference} imports,")
         if code.source != record.sources.get(setting):
             changed = [code.reference]
         if changed:

@@ -42,7 +42,8 @@ class EarlierRuns:
 def is_repeatable(record: Record) -> bool:
     """Whether a run may be reused. User code can read hidden inputs, so it needs a version."""
     is_vouched_for = not record.spec.all_code or record.spec.code_version != NONE
-    is_seen = not any(UNKNOWN in source for source in record.sources.values())
+    hashes = (each for modules in record.imports.values() for each in modules.values())
+    is_seen = not any(UNKNOWN in text for text in (*record.sources.values(), *hashes))
     return is_vouched_for and is_seen and not (record.unknown_settings or record.imported)
 
 

@@ -94,7 +94,7 @@ class Batch:
             request, work = self.to_train[longest], sum(self._work[each] for each in numbers)
             with contextlib.suppress(DigitlabError):  # The run itself will say what is wrong.
                 here, timed = on_this_machine(request, self.executor), cost.seconds_per_work
-                rate = isolation.call(timed, here) if here.code else timed(here)
+                rate = isolation.call(timed, here, is_trial=True) if here.code else timed(here)
                 seconds += rate * max(self._work[longest], work / request.jobs)
         return seconds
 

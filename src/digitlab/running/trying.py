@@ -20,12 +20,12 @@ RESUMING_EPOCHS = 17
 
 def check_code(requests: Sequence[RunRequest], *, is_local: bool = True) -> None:
     """Refuse code of a wrong shape, and code that cannot be sent to its runs' processes."""
-    if all_code := [each.all_code for each in requests if each.all_code]:
+    if all_code := [code for each in requests for code in each.all_code.values()]:
         isolation.check_can_be_sent(all_code, may_fork=is_local)
     # If the code itself raises, its run will fail and record the traceback.
     with contextlib.suppress(CodeError):
         if with_code := [each for each in requests if each.code]:
-            isolation.call(_take_first_steps, with_code)
+            isolation.call(_take_first_steps, with_code, is_trial=True)
 
 
 def _take_first_steps(requests: Sequence[RunRequest]) -> None:
@@ -49,9 +49,11 @@ def _resumes_exactly(request: RunRequest) -> bool:
     """Whether a short trial gives the same weights when it is resumed in a new process."""
     spec = request.spec.on_few_images(6)
     spec = spec.changed(batch_size=2, epochs=2 * RESUMING_EPOCHS, steps=None, focus=False)
+    small = request._replace(spec=spec)
     try:
-        state, unbroken = isolation.call(_train_a_little, request._replace(spec=spec), None)
-        _, resumed = isolation.call(_train_a_little, request._replace(spec=spec), state)
+        isolation.check_can_be_sent(request.code.values())
+        state, unbroken = isolation.call(_train_a_little, small, None, is_trial=True)
+        _, resumed = isolation.call(_train_a_little, small, state, is_trial=True)
     except DigitlabError:  # It may also be a cluster's engine, which cannot be tried here.
         return False
     return unbroken == resumed

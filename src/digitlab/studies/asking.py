@@ -36,7 +36,7 @@ class Measurer:
         if is_code(design.measure):
             code = objects.code_for({MEASURE: design.measure})
             study.record.sources = {MEASURE: code[MEASURE].source}
-            isolation.check_can_be_sent(code)
+            isolation.check_can_be_sent(code.values())
 
     def _values(self, model: Model, part: Part, condition: Condition) -> Values:
         """Take the measure, in a process of its own if that runs any code of the user's."""

@@ -1,13 +1,16 @@
 """Names a Python callable and records its source and values, so that variants can be told apart."""
 
+import contextlib
 import dis
 import functools
+import gc
 import hashlib
 import inspect
 import logging
 import sys
 import types
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +20,7 @@ from digitlab.training import imports
 
 SIMPLE = (bool, int, float, str, bytes, type(None))
 UNKNOWN = "# digitlab cannot see all of this code, so its runs are never reused"
-DEEPEST = 24
+DEEPEST = 100
 
 
 def name_of(given: Any) -> str:
@@ -72,13 +75,24 @@ def source_of(given: Any) -> tuple[str, set[str]]:
 
 def hash_of_values(given: Any, modules: Iterable[str]) -> str:
     """Hash the values in a callable and in these modules, or return "" if some are unseen."""
-    names = sorted(sys.modules.keys() & set(modules))
-    walk = _Walk(_home_of(given), *names, reads_source=False)
-    walk.visit(given, 0)
-    for name in names:
-        held = vars(sys.modules[name])
-        walk.visit({key: held[key] for key in sorted(held) if not key.startswith("__")}, 0)
+    walk = _Walk.through(given, modules)
     return "" if walk.unseen else hashlib.sha256("\n".join(walk.values).encode()).hexdigest()
+
+
+def hashes_of_modules(modules: Iterable[str]) -> dict[str, str]:
+    """Hash the text of the user's modules, and their values, which a script may have changed."""
+    texts = imports.hashes_of(modules)
+    # A script may also have put another of the user's modules, or its code, into one of these.
+    if imports.hashes_of(more := _Walk.through(None, texts).modules).keys() - texts.keys():
+        return hashes_of_modules({*texts, *more})
+    for name in texts.keys() & sys.modules.keys():
+        texts[name] += f" {hash_of_values(None, [name])[:16] or UNKNOWN}"
+    return texts
+
+
+def held_by(given: Any, modules: Iterable[str]) -> list[Any]:
+    """List the objects that a callable and these modules hold, however indirectly."""
+    return [value for _, value in _WalkOfReferences.through(given, modules).visited.values()]
 
 
 def _home_of(given: Any) -> str:
@@ -97,18 +111,37 @@ class _Walk:
         self.values: list[str] = []
         self.unseen: list[str] = []
         self.modules: set[str] = set()
-        self._visited: dict[int, Any] = {}  # It keeps them alive, so that no ID comes twice.
+        # Each object has its number. Holding it keeps it alive, so that no ID comes twice.
+        self.visited: dict[int, tuple[int, Any]] = {}
+
+    @classmethod
+    def through(cls, given: Any, modules: Iterable[str]) -> "_Walk":
+        """Visit a callable, and all that is in those of these modules that have been imported."""
+        names = sorted(sys.modules.keys() & set(modules))
+        walk = cls(_home_of(given), *names, reads_source=False)
+        walk.visit(given, 0)
+        for name in names:
+            held = vars(sys.modules[name])
+            walk.visit({key: held[key] for key in sorted(held) if not key.startswith("__")}, 0)
+        return walk
 
     def visit(self, value: Any, depth: int) -> None:
         if isinstance(value, SIMPLE):
             self.values.append(repr(value))
         elif depth > DEEPEST:
             self.unseen.append("some values lie too deep")
-        elif id(value) not in self._visited:
-            self._visited[id(value)] = value
+        elif id(value) in self.visited:
+            self.values.append(f"object {self.visited[id(value)][0]} again")
+        else:
+            # Python may or may not share equal tuples, so each one counts as new.
+            if not isinstance(value, tuple):
+                self.visited[id(value)] = len(self.visited), value
             self.values.append(type(value).__name__)
-            for part in self._parts(value):
-                self.visit(part, depth + 1)
+            try:
+                for part in self._parts(value):
+                    self.visit(part, depth + 1)
+            except Exception:  # The user's objects can raise anything, as a closed file does.
+                self.unseen.append(f"it uses a {type(value).__name__}")
 
     def _parts(self, value: Any) -> Iterator[Any]:
         if inspect.ismodule(value):
@@ -120,6 +153,8 @@ class _Walk:
             yield from (value.__func__, value.__self__)
         elif inspect.isclass(value) or inspect.isroutine(value):
             yield from self._code(value)
+        elif isinstance(value, types.CodeType):
+            yield from (value.co_code, value.co_names, value.co_consts)
         elif isinstance(value, functools.partial):
             yield from (value.func, value.args, value.keywords)
         elif isinstance(value, Mapping):
@@ -131,16 +166,25 @@ class _Walk:
             yield from (array.shape, hashlib.sha256(array.tobytes()).hexdigest())
         elif hasattr(value, "__dict__"):
             yield from (type(value), vars(value))
-        elif " at 0x" in repr(value):
-            self.unseen.append(f"it uses a {type(value).__name__}")
         else:
-            yield repr(value)
+            yield self._contents(value)
+
+    def _contents(self, value: Any) -> object:
+        """Return what an object with no dictionary holds, such as slots or a generator's state."""
+        with contextlib.suppress(Exception):  # Not everything can be pickled.
+            return value.__reduce_ex__(4)
+        if " at 0x" in repr(value):
+            self.unseen.append(f"it uses a {type(value).__name__}")
+            return None
+        return repr(value)
 
     def _code(self, code: Any) -> Iterator[Any]:
         home = getattr(code, "__module__", "")
         yield f"{home}.{getattr(code, '__qualname__', '')}"
         if home not in self.homes:
             self.modules.add(str(home))
+            if inspect.isfunction(code) and imports.is_own(Path(code.__code__.co_filename)):
+                yield inspect.getclosurevars(code).nonlocals  # Its module does not hold these.
             return
         try:
             text = inspect.getsource(code) if self._reads_source else ""
@@ -148,7 +192,8 @@ class _Walk:
                 self.texts.append(text)
         except (OSError, TypeError):
             # In a notebook, Python has the source of a class's methods, but not of the class.
-            if not inspect.isclass(code):
+            # Special methods may be generated, as those of a dataclass are.
+            if not (inspect.isclass(code) or code.__name__.startswith("__")):
                 self.unseen.append(f"Python does not have the source of {code.__qualname__}")
         if inspect.isclass(code):
             yield code.__bases__
@@ -161,8 +206,19 @@ class _Walk:
                 n: code.__globals__[n] for n in _names_in(code.__code__) if n in code.__globals__
             }
             yield from (used, dict(inspect.getclosurevars(code).nonlocals), _defaults(code))
-            yield code.__code__.co_code  # Two lambdas on one line share their text.
-            yield [each for each in code.__code__.co_consts if isinstance(each, (*SIMPLE, tuple))]
+            yield code.__code__  # Two lambdas on one line share their text.
+        elif hasattr(code, "__wrapped__"):  # It is a cache, a static method or a class method.
+            yield code.__wrapped__
+
+
+class _WalkOfReferences(_Walk):
+    """Reads no values, but also looks inside compiled objects, such as generators and files."""
+
+    def _parts(self, value: Any) -> Iterator[Any]:
+        if isinstance(value, types.ModuleType | types.FunctionType | type | logging.Logger):
+            yield from super()._parts(value)
+        elif value is not sys.stdout and value is not sys.stderr:
+            yield from gc.get_referents(value)
 
 
 def imported_in(code: types.CodeType) -> Iterator[str]:

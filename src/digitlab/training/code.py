@@ -13,7 +13,7 @@ from typing import Any
 from digitlab.errors import CodeError, InputError, SettingError
 from digitlab.settings.kinds import CODE
 from digitlab.training import imports
-from digitlab.training.callables import hash_of_values, name_of, source_of
+from digitlab.training.callables import hash_of_values, hashes_of_modules, name_of, source_of
 
 LONGEST_SOURCE = 1_000_000  # characters
 
@@ -28,7 +28,7 @@ class Code:
     @classmethod
     def of_callable(cls, given: Callable[..., Any]) -> "Code":
         source, modules = source_of(given)
-        return cls(f"python:{name_of(given)}", source, imports.hashes_of(modules), given)
+        return cls(f"python:{name_of(given)}", source, hashes_of_modules(modules), given)
 
     @classmethod
     def in_file(cls, setting: str, reference: str) -> "Code":
@@ -88,7 +88,7 @@ def _module(file: str, source: str) -> tuple[types.ModuleType, dict[str, str]]:
     try:
         with _importing_from(path.parent):
             exec(compile(source, path, "exec"), module.__dict__)
-            return module, imports.hashes_of(imports.imported_by(source))
+            return module, hashes_of_modules(imports.imported_by(source))
     except (Exception, SystemExit) as error:
         failure = CodeError.of(error)
         raise InputError(f"{file} cannot be loaded, as {failure.message}", failure.trace) from error

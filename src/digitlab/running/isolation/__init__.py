@@ -7,13 +7,14 @@ began, whatever state it keeps, and a run whose process dies fails alone.
 import functools
 import queue
 from collections import deque
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import Any, TypeVar
 
 from digitlab.errors import CodeError
 from digitlab.running.isolation import output, process
 from digitlab.running.isolation.output import Loggers, Output
 from digitlab.running.isolation.process import Ended, Process, Task, Work
+from digitlab.training.code import Code
 from digitlab.training.loop import Stopped
 
 POLL_SECONDS = 0.05
@@ -28,6 +29,7 @@ def side_by_side(
     *,
     may_fork: bool = True,
     loggers: Loggers | None = None,
+    is_trial: bool = False,
 ) -> Generator[tuple[int, Any], None, None]:
     """Yield (key, message) for each task: the values it yields, any Output, and last Ended.
 
@@ -36,6 +38,7 @@ def side_by_side(
     files = process.open_files() if may_fork and process.can_fork() else None
     loggers = loggers or output.loggers()
     waiting, running = deque(work), dict[int, tuple[int, Process]]()  # by job
+    started: list[Process] = []
     # The queue is short, so that results cannot pile up.
     messages: queue.Queue[tuple[int, Any]] = queue.Queue(16 * jobs)
 
@@ -49,8 +52,9 @@ def side_by_side(
                     each.stop()
             elif waiting and len(running) < jobs:
                 key, job = waiting.popleft(), min(set(range(jobs)) - running.keys())
-                task = Task(work[key], job, loggers)
-                running[job] = key, Process(task, functools.partial(receive, job), files)
+                task = Task(work[key], job, loggers, is_trial)
+                started.append(Process(task, functools.partial(receive, job), files))
+                running[job] = key, started[-1]
                 continue
             try:
                 job, message = messages.get(timeout=POLL_SECONDS)
@@ -65,19 +69,31 @@ def side_by_side(
             job, message = messages.get()
             if isinstance(message, Ended):
                 del running[job]
+        for each in started:  # Until it is gone, a fork holds this process's file locks.
+            each.listener.join()
 
 
-def call(function: Callable[..., Value], *arguments: object) -> Value:
-    """Call a function in a process of its own, and return or raise what it does."""
+def call(function: Callable[..., Value], *arguments: object, is_trial: bool = False) -> Value:
+    """Call a function in a process of its own, and return or raise what it does.
+
+    What a trial prints and logs is dropped unless it fails.
+    """
     work = functools.partial(_called, function, arguments)
     returned: list[Value] = []
-    for _, message in side_by_side({0: work}, 1, lambda: False):
-        if isinstance(message, Output):
-            message.repeat()
-        elif not isinstance(message, Ended):
+    withheld: list[Output] = []
+    for _, message in side_by_side({0: work}, 1, lambda: False, is_trial=is_trial):
+        if isinstance(message, Ended):
+            error = CodeError(DIED, "") if message.has_died else message.error
+        elif not isinstance(message, Output):
             returned.append(message)
-        elif message.error or message.has_died:
-            raise message.error or CodeError(DIED, "")
+        elif is_trial:
+            withheld.append(message)
+        else:
+            message.repeat()
+    if error:
+        for each in withheld:
+            each.repeat()
+        raise error
     return returned[0]
 
 
@@ -87,9 +103,15 @@ def _called(
     return [function(*arguments)]
 
 
-def check_can_be_sent(code: object, *, may_fork: bool = True) -> None:
-    """Refuse code that a fresh process would need and cannot get."""
-    if not (may_fork and process.can_fork()):
+def check_can_be_sent(code: Iterable[Code], *, may_fork: bool = True) -> None:
+    """Refuse code that cannot work in a process of its own."""
+    distinct = list({each.reference: each for each in code}.values())
+    if may_fork and process.can_fork():
+        from digitlab.running.isolation import forking
+
+        for each in distinct:
+            forking.check(each)
+    else:
         from digitlab.running.isolation import sending
 
-        sending.packed(code)
+        sending.packed(distinct)

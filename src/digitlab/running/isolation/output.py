@@ -3,6 +3,7 @@
 import io
 import logging
 import logging.handlers
+import pickle
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -67,4 +68,9 @@ class _Handler(logging.handlers.QueueHandler):
         self._logger, self._send = logger, send
 
     def enqueue(self, record: logging.LogRecord) -> None:
+        for name, value in vars(record).items():
+            try:
+                pickle.loads(pickle.dumps(value))
+            except Exception:  # It came as an `extra`, which may be any object.
+                setattr(record, name, str(value))
         self._send(Logged(self._logger, record))

@@ -10,6 +10,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterable
@@ -27,6 +28,7 @@ class Task(NamedTuple):
     work: Work | bytes  # packed for a fresh process
     job: int  # its number among those that run side by side
     loggers: output.Loggers
+    is_trial: bool  # If so, a fork leaves alone the files that are open for writing.
 
 
 class Ended(NamedTuple):
@@ -69,7 +71,8 @@ class Process:
             self._start_fresh()
         else:
             self._fork(task, files)
-        threading.Thread(target=self._listen, args=(content, receive), daemon=True).start()
+        self.listener = threading.Thread(target=self._listen, args=(content, receive), daemon=True)
+        self.listener.start()  # It ends when the process is gone.
 
     def _start_fresh(self) -> None:
         # Ctrl-C is for this process, which then asks the other to stop.
@@ -95,7 +98,7 @@ class Process:
         if pid == 0:
             try:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
-                _adopt(files)
+                _adopt(files, is_trial=task.is_trial)
                 _serve(task, os.fdopen(child_reads, "rb"), os.fdopen(child_writes, "wb"), files)
             finally:
                 os._exit(1)
@@ -126,7 +129,7 @@ class Process:
                 self._to.flush()
 
 
-def _adopt(files: list[Any]) -> None:
+def _adopt(files: list[Any], *, is_trial: bool) -> None:
     """Let a fork write whole lines to the files that it shares, and read at its own offsets."""
     for file in files:
         with contextlib.suppress(OSError, ValueError):
@@ -136,6 +139,9 @@ def _adopt(files: list[Any]) -> None:
                 place, own = file.tell(), os.open(f"/proc/self/fd/{file.fileno()}", os.O_RDONLY)
                 os.dup2(own, file.fileno())
                 file.seek(place)
+            elif isinstance(file, io.FileIO) and is_trial and not file.readable():
+                with tempfile.TemporaryFile() as discarded:
+                    os.dup2(discarded.fileno(), file.fileno())
 
 
 def _unpacked(work: Work | bytes) -> Work:
@@ -183,7 +189,7 @@ def _serve(task: Task, from_parent: IO[bytes], to_parent: IO[bytes], files: list
 
     # OpenMP's threads belong to the thread that began them. A fork has lost them, and would wait
     # for them for ever, so the work gets a new thread.
-    (worker := threading.Thread(target=do_work)).start()
-    from_parent.read(1)
-    stopping.set()
-    worker.join()
+    threading.Thread(target=do_work).start()
+    while from_parent.read(1):
+        stopping.set()
+    os._exit(1)  # The parent is gone, and the work may never look whether to stop.
