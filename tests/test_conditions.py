@@ -29,6 +29,12 @@ KINDS = {
     "residual": {"preset": "tiny"},
     "deskewed": {"preset": "classic", "widths": [20, 20], "deskew": True, "activation": "sigmoid"},
     "colour": {"preset": "classic", "widths": [20, 20], "data": COLOUR, "deskew": True},
+    "filters": {
+        "preset": "classic",
+        "widths": [],
+        "convolutions": "6x5,pool,20x3",
+        "norm": "batch",
+    },
     "own": {"preset": "classic", "model": convolutional, "deskew": True, "calibrate": True},
 }
 
@@ -87,8 +93,9 @@ def test_removed_units_give_zero(run):
     module, (images, _, logits) = run.module(), met(run, "remove-units=2:0-6,15")
     mask = torch.ones(96 if run.spec.residual else 20)
     mask[[*range(7), 15]] = 0
-    if run.spec.has_own_model:
+    if run.spec.has_own_model or run.spec.convolutions:
         last = [each for each in module.modules() if isinstance(each, nn.Linear)][-1]
+        mask = mask.repeat_interleave(last.in_features // len(mask))
         last.register_forward_pre_hook(lambda _, inputs: inputs[0] * mask)
         expected = module(as_tensor(images))
     else:
@@ -125,6 +132,9 @@ def test_noise_is_gaussian_clipped_for_pixels_and_the_same_for_every_run():
         Network((1, 83), (), 17),
         Network((9, 21), (70, 67, 5), 3, residual=True, activation="gelu", deskew=True),
         Network((13, 8), (129,), 70, deskew=True, channels=3, centre=0.5),
+        Network((13, 8), (9,), 4, channels=3, convolutions=("20x3:same", "pool", "6x2")),
+        Network((12, 14), (), 4, deskew=True, convolutions=("5x3", "33x3", "pool"), norm="batch"),
+        Network((1, 40), (9,), 4, convolutions=("20x5", "pool"), norm="layer"),
     ],
 )
 def test_the_kernels_gradients_are_the_references_on_any_threads(network, build):

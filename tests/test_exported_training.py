@@ -23,6 +23,8 @@ WITHOUT_DRAWS = [
     {"residual": True, "init": "auto"},
     *({"activation": name} for name in spec.ACTIVATION_NAMES),
     *({"init": name} for name in spec.INITIALIZER_NAMES),
+    {"convolutions": "24x7,pool,4x3:same,pool", "lr": 0.03},
+    *({"convolutions": "24x7,pool", "norm": name, "lr": 0.01} for name in ("batch", "layer")),
     {"deskew": True},
     {"epochs": 1},
     {"epochs": None, "steps": 5, "schedule": "one-cycle"},
@@ -110,7 +112,8 @@ def test_given_the_runs_split_and_first_weights_it_trains_the_same_network(
         """Before the first step, check how the script drew its weights, and replace them."""
         if starts:
             drawn, start = module.state_dict(), starts.pop()
-            for name, within in (("layers.0.weight", 0.05), ("layers.0.bias", 0.6)):
+            within_by_name = zip(drawn, (0.1 if run.spec.convolutions else 0.05, 0.6), strict=False)
+            for name, within in within_by_name:
                 assert spread(drawn[name]) == pytest.approx(spread(start[name]), within, 1e-20)
             module.load_state_dict(start)
 

@@ -25,6 +25,10 @@ from digitlab.settings.optimizers import Hyperparameters
 PLAIN = Network((1, 11), (9, 13, 6), 4)
 RESIDUAL = Network((1, 11), (9, 9, 7, 6, 3), 4, residual=True)
 SOFTMAX_REGRESSION = Network((1, 11), (), 4)
+CONVOLUTIONAL = [
+    Network((9, 7), (5,), 3, channels=2, convolutions=("3x3", "pool", "4x2:same")),
+    Network((1, 13), (4, 3), 3, True, "tanh", convolutions=("3x5:same", "2x3", "pool")),
+]
 IN_PYTORCH = {
     "relu": torch.relu,
     "sigmoid": torch.sigmoid,
@@ -37,6 +41,25 @@ IN_PYTORCH = {
 def doubles(network):
     layers = initial_weights(network, "uniform" if network.residual else "he", 3)
     return named(Linear(w.astype(float), b.astype(float) + 0.1) for w, b in layers_of(layers))
+
+
+def any_weights(network):
+    random = np.random.default_rng(2)
+    return {
+        name: random.uniform(0.5 if name.endswith("variance") else -1, 1, shape)
+        for name, shape in network.weight_shapes.items()
+    }
+
+
+def finite_differences(loss, array):
+    measured = np.empty_like(array)
+    for at in np.ndindex(array.shape):
+        array[at] += 1e-6
+        above = loss()
+        array[at] -= 2e-6
+        measured[at] = (above - loss()) / 2e-6
+        array[at] += 1e-6
+    return measured
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -64,14 +87,64 @@ def test_gradients_match_finite_differences(network, gains, dropout, activation)
     gradients = backward(network, weights, done, delta).gradients
     assert {*gradients} == {name for name in weights if gains[int(name[5])]}
     for name, computed in gradients.items():
-        measured = np.empty_like(array := weights[name])
-        for at in np.ndindex(array.shape):
-            array[at] += 1e-6
-            above = loss()
-            array[at] -= 2e-6
-            measured[at] = (above - loss()) / 2e-6
-            array[at] += 1e-6
-        np.testing.assert_allclose(computed, measured, atol=1e-7)
+        np.testing.assert_allclose(computed, finite_differences(loss, weights[name]), atol=1e-7)
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("norm", ["none", "batch", "layer"])
+@pytest.mark.parametrize("network", CONVOLUTIONAL)
+@pytest.mark.quick
+def test_each_kind_of_layers_gradients_match_finite_differences(network, norm, training):
+    random, network = np.random.default_rng(0), replace(network, norm=norm)
+    x, labels = random.random((3, network.inputs)), random.integers(3, size=3)
+    weights = any_weights(network)
+
+    def run_forward():
+        return forward(network, weights, x, network.gains_without(), training=training)
+
+    def loss():
+        return cross_entropy(run_forward().logits, labels)[0].mean()
+
+    done = run_forward()
+    found = backward(network, weights, done, cross_entropy(done.logits, labels)[1])
+    assert sum(each.size for each in found.gradients.values()) == network.parameters
+    for name, computed in found.gradients.items():
+        np.testing.assert_allclose(computed, finite_differences(loss, weights[name]), atol=1e-7)
+    np.testing.assert_allclose(found.inputs, finite_differences(loss, x), atol=1e-7)
+
+
+@pytest.mark.parametrize("norm", ["none", "batch", "layer"])
+def test_steps_with_convolutions_match_pytorch(norm):
+    def normed(units, *, is_dense=False):
+        by_batch = nn.BatchNorm1d if is_dense else nn.BatchNorm2d
+        by_image = nn.LayerNorm(units) if is_dense else nn.GroupNorm(1, units)
+        return {"batch": by_batch(units), "layer": by_image}.get(norm, nn.Identity()), nn.ReLU()
+
+    module = nn.Sequential(
+        *(nn.Conv2d(2, 3, 3), nn.MaxPool2d(2), *normed(3)),
+        *(nn.Conv2d(3, 4, 2, padding="same"), *normed(4)),
+        *(nn.Flatten(), nn.Linear(24, 5), *normed(5, is_dense=True), nn.Linear(5, 3)),
+    ).double()
+    theirs = [values for values in module.state_dict().values() if values.is_floating_point()]
+    network, random = replace(CONVOLUTIONAL[0], norm=norm), np.random.default_rng(1)
+    for values, ours in zip(theirs, any_weights(network).values(), strict=True):
+        values[:] = torch.tensor(ours).movedim(-1, 0)
+    # Blank rows make ties in the pools.
+    images = random.integers(256, size=(30, 2, 9, 7), dtype=np.uint8) * (np.arange(9) > 4)[:, None]
+    pool = Part(images.reshape(30, -1), random.integers(3, size=30))
+    engine = ReferenceEngine(EngineConfig(network, pool, optimizer="sgd", batch_size=8))
+    engine.set_weights(any_weights(network))
+    engine.train(Minibatches(np.arange(30), 0, np.ones((4, network.depth)), np.full(4, 0.05)))
+
+    stepper, inputs = torch.optim.SGD(module.parameters(), 0.05, 0.9), torch.tensor(images / 255)
+    for x, labels in zip(inputs.split(8), torch.tensor(pool.labels).split(8), strict=True):
+        stepper.zero_grad()
+        functional.cross_entropy(module(x), labels).backward()
+        stepper.step()
+    for values, ours in zip(theirs, engine.weights().values(), strict=True):
+        np.testing.assert_allclose(ours, values.movedim(0, -1), atol=1e-9)
+    logits = engine.logits(pool.images, network.gains_without())
+    np.testing.assert_allclose(logits, module.eval()(inputs).detach(), atol=1e-5)
 
 
 @pytest.mark.parametrize(

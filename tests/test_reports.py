@@ -103,7 +103,7 @@ def test_influence_and_excitement_match_pytorch():
     )
     for layer, unit in ((0, 7), (1, 191), (3, 0)):
         np.testing.assert_allclose(
-            inside.unit_outputs(model, layer, unit, images, (2,)),
+            inside.unit_peaks(model, layer, unit, images, (2,))[0],
             hidden[layer][:, unit].detach(),
             atol=1e-5,
         )

@@ -65,8 +65,9 @@ def single_steps(monkeypatch):
     [
         {"preset": "tiny", "drop_branches": "all", "calibrate": True, "lr": 0.3},
         {"preset": "elastic", "widths": [24], "dropout": 0.2, "lr": 0.1},
+        {"preset": "classic", "widths": [8], "convolutions": "4x5,pool", "norm": "batch"},
     ],
-    ids=["residual", "distorted"],
+    ids=["residual", "distorted", "convolutional"],
 )
 def test_a_run_that_is_stopped_at_every_event_in_turn_ends_alike(backend, settings):
     settings = settings | {"backend": backend, "epochs": 3, "train_images": 300, "batch_size": 128}

@@ -1,4 +1,4 @@
-"""Train, compare and inspect fully connected networks on MNIST and data like it."""
+"""Train, compare and inspect small networks on MNIST and data like it."""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -50,7 +50,7 @@ def root(
     lessons: serving.Lessons = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Train, compare and inspect fully connected networks on MNIST and data like it."""
+    """Train, compare and inspect small networks on MNIST and data like it."""
     if version:
         print(f"digitlab {VERSION}")
         raise typer.Exit

@@ -1,8 +1,9 @@
 """Turns the settings that a user gave into a Spec: the preset, their changes and the checks."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from digitlab import wording
 from digitlab.errors import InputError, SettingError, suggestion
@@ -27,7 +28,8 @@ NETWORK_SETTINGS = ("convolutions", "widths", "residual", "activation", "norm", 
 Changes = Mapping[str, Any]  # settings that have been parsed
 
 
-class DataSize(NamedTuple):
+@dataclass(frozen=True)
+class DataSize:
     """The sizes of a data set, which the settings are checked against."""
 
     inputs: int
@@ -35,7 +37,8 @@ class DataSize(NamedTuple):
     pool: int  # images for training and validation together
     test: int
     bundled: bool  # the presets' image counts are for MNIST; other data is used whole
-    network_of: Callable[[Spec], Any]  # lays out the model's Network, which needs NumPy
+    # It lays out the model's Network, which needs NumPy.
+    network_of: Callable[[Spec], Any] = field(compare=False)
     has_order: bool = True  # whether neighbouring values belong together, unlike a table's columns
     is_signal: bool = False  # whether each image is one line of values
     has_pixels: bool = True  # rather than other numbers

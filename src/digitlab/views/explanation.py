@@ -127,6 +127,11 @@ class Explanation:
         headers = "Column", "Value", "Speaks for", "Strength"
         return tables.Table("What moved the answer", headers, rows, "<<<>")
 
+    def weight_shape(self, layer: int) -> tuple[int, ...]:
+        """Return the shape of a layer's weights as the equations use them, with the units first."""
+        *inputs, units = self.network.blocks[layer].shapes["weight"]
+        return units, *inputs
+
     def feature_maps(self, layer: int) -> list[tuple[int, str]]:
         """Draw a convolution's most active maps in their order, all on one scale."""
         maps = self.trace.hidden[layer]
