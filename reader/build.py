@@ -53,6 +53,8 @@ LETTER_COUNTS = {
 LETTER_SETTINGS: TrainOptions = {"widths": (160, 64), "epochs": 70}
 SETTINGS: TrainOptions = {
     "preset": "classic",
+    "convolutions": "none",
+    "norm": "none",
     "widths": (512, 256),
     "residual": False,
     "activation": "relu",

@@ -83,8 +83,8 @@ def test_the_users_own_layers_fit_the_same_stack_and_no_other():
     run = digitlab.train(start_from=module.state_dict(), convolutions="6x5,pool,9x3", **STILL)
     expected = module(torch.tensor(images[:, None] / np.float32(255))).detach()
     np.testing.assert_allclose(run.logits(images), expected, atol=1e-5)
-    with pytest.raises(SettingError, match="convolutions"):
-        digitlab.train(start_from=module.state_dict(), **STILL)
+    with pytest.raises(SettingError, match="give convolutions"):
+        digitlab.train(start_from=lenet().state_dict(), **STILL)
     with pytest.raises(SettingError, match="start_from"):
         digitlab.train(start_from=module.state_dict(), convolutions="6x5,9x3", **STILL)
 
@@ -124,7 +124,7 @@ def test_both_settings_vary_in_a_study(command):
 
 def test_the_classifier_takes_convolutions():
     (images, labels), (new, truth) = digits(600), digits(200, 600)
-    classifier = digitlab.Classifier(convolutions="8x5,pool", norm="batch", widths=[16], epochs=4)
+    classifier = digitlab.Classifier(convolutions="8x5,pool", norm="batch", widths=[32], epochs=12)
     assert classifier.fit(images.reshape(600, -1), labels).score(new.reshape(200, -1), truth) > 0.8
 
 

@@ -61,8 +61,20 @@ def test_threads_change_no_bit(backend, network, optimizer, batch_size):
         assert (their_losses == losses).all()
 
 
-def test_the_qualifying_cases_are_clear_of_the_kink():
-    for case in cases(FEATURES):
+# A run's layers are also tried together, so each mixture of them makes another case.
+MIXTURES = [
+    EVERYTHING,
+    *(
+        USUAL.features | {"convolution", "optimizer sgd", *pool, *norm}
+        for pool in ([], ["max pooling"])
+        for norm in ([], ["batch normalisation"], ["layer normalisation"])
+    ),
+]
+
+
+@pytest.mark.parametrize("features", MIXTURES)
+def test_the_qualifying_cases_are_clear_of_the_kink(features):
+    for case in cases(features):
         engine = reference.ReferenceEngine(case.config)
         engine.set_state(case.state)
         for batch in case.steps.in_groups(1, case.config.batch_size):
@@ -72,8 +84,9 @@ def test_the_qualifying_cases_are_clear_of_the_kink():
             engine.train(batch)
 
 
-def test_rounding_is_far_inside_the_tolerance():
-    assert max(qualify(backend, backend.features).worst_error for backend in NATIVE) < TOLERANCE / 5
+@pytest.mark.parametrize("features", MIXTURES)
+def test_rounding_is_far_inside_the_tolerance(features):
+    assert max(qualify(backend, features).worst_error for backend in NATIVE) < TOLERANCE / 5
 
 
 class WrongGain(reference.ReferenceEngine):

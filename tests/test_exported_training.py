@@ -101,8 +101,7 @@ def test_given_the_runs_split_and_first_weights_it_trains_the_same_network(
     change, script, monkeypatch
 ):
     run = trained(**change)
-    untrained = trained(**change | {"lr": 1e-30, "epochs": 1, "steps": None, "calibrate": False})
-    starts = [untrained.module().state_dict()]
+    starts = [run.module("initial").state_dict()]
     data = own.load(POOL, test_data=TEST)
     train, validation, _ = split(data, run.spec)
     unused = np.setdiff1d(np.arange(len(POOL[1])), [*validation, *train])

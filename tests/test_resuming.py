@@ -65,7 +65,7 @@ def single_steps(monkeypatch):
     [
         {"preset": "tiny", "drop_branches": "all", "calibrate": True, "lr": 0.3},
         {"preset": "elastic", "widths": [24], "dropout": 0.2, "lr": 0.1},
-        {"preset": "classic", "widths": [8], "convolutions": "4x5,pool", "norm": "batch"},
+        {"preset": "classic", "widths": [8], "convolutions": "2x23,pool", "norm": "batch"},
     ],
     ids=["residual", "distorted", "convolutional"],
 )

@@ -151,7 +151,7 @@ def test_a_run_starts_from_a_run_or_from_weights(command):
     ]
     for given in (first, first.weights(), first.module(), first.module().state_dict()):
         assert quick(widths=[40, 20], start_from=given).hashes.initial_weights == start
-    with pytest.raises(SettingError, match="has the layers 784,40,20,10, but this network has"):
+    with pytest.raises(SettingError, match="has the layers 784×40, 40×20, 20×10, but this"):
         quick(start_from=first, widths=[30, 20])
     with pytest.raises(SettingError, match="cannot be used"):
         quick(start_from="abcdef")

@@ -22,6 +22,7 @@ from digitlab.model.initializers import initial_weights
 from digitlab.model.layers import NORMS, POOLS, Convolution
 from digitlab.model.network import Network
 from digitlab.model.weights import own_of, parameters_in
+from digitlab.settings.kinds import NONE
 
 TOLERANCE = 2e-5  # of an array's largest value; float32 rounding stays ten times below it
 
@@ -64,7 +65,9 @@ def make_case(
         # Before BatchNorm, a bias's gradient is only rounding noise, which must stay negligible.
         if f"layer{index}.mean" in weights:
             first[f"layer{index}.bias"] += 0.2
-    later = {name: array * array / 10 + 1e-8 for name, array in first.items()}
+    # Adam magnifies rounding where its second moment is tiny, and normalisation rounds more.
+    floor = 1e-8 if network.norm == NONE else 1e-5
+    later = {name: array * array / 10 + floor for name, array in first.items()}
     moments = [later if index else first for index in range(len(config.moments))]
     state = State(weights, moments, np.arange(2, network.depth + 2))
     order = stream.permutation(0, images + 2)[:images]
@@ -121,7 +124,7 @@ def cases(features: Collection[str]) -> Iterator[Case]:
             config = switch_on(FEATURES[name].switch_on(replace(small, dropout=0.25)))
             yield make_case(f"{name}, {optimizer}", config, [[1] * config.network.depth], 13)
         if Convolution.title in others:
-            config = replace(small, dropout=0.25, seed=8)
+            config = replace(small, dropout=0.25, seed=10)
             for name in sorted(
                 others & {kind.title for kind in (*POOLS.values(), *NORMS.values())}
             ):

@@ -30,7 +30,7 @@ class Graph:
         return output
 
     def _constant(self, value: object) -> str:
-        array, name = np.asarray(value), f"constant{len(self.constants)}"
+        array, name = np.asarray(value), f"given{len(self.constants)}"
         self.constants[name] = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
         return name
 

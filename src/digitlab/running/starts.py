@@ -220,7 +220,8 @@ class Starts:
         if not fits_but_for_classes(weights, network):
             theirs, ours = map(_layers_in_words, (shapes_of(weights), network.weight_shapes))
             problem = f"has the layers {theirs}, but this network has {ours}"
-            raise SettingError(START, f"{problem}; use the same layers and the same image size")
+            remedy = "give convolutions and widths that match, and images of the same size"
+            raise SettingError(START, f"{problem}; {remedy}")
         if shapes_of(weights) != network.weight_shapes:
             weights = named(layers_of(weights)[:-1])
         return rescaled(weights, old, new, START)

@@ -139,10 +139,15 @@ class Device:
         """
         if key not in self._replays and len(self._replays) < MAX_GRAPHS:
             saved = [tensor.detach().clone() for tensor in changed]
+
+            def restore() -> None:
+                for tensor, before in zip(changed, saved, strict=True):
+                    tensor.detach().copy_(before)
+
             step()  # Libraries set themselves up on first use, which cannot be captured.
+            restore()
             self._replays[key] = self.capture(step)
-            for tensor, before in zip(changed, saved, strict=True):
-                tensor.detach().copy_(before)
+            restore()
         self._replays.get(key, step)()
 
     def capture(self, step: Callable[[], None]) -> Callable[[], None]:
