@@ -104,8 +104,9 @@ INLINE void add_by_term(const Convolution *c, int image, float *gradient, int fi
         UNROLL for (int t = 0; t < width; t++) sums[t] = load(out + t * stride);
         for (ptrdiff_t at = 0; at < c->norm.positions * stride; at += stride) {
             ivec winner = __builtin_convertvector(*(const bytevec *)(winners + at), ivec);
-            for (int place = 0; place < c->pool; place++) {
-                vec delta = where(winner == place, load(deltas + at));
+            vec deltas_here = load(deltas + at);
+            for (int place = 0; place < c->pool; place++, winner -= 1) {
+                vec delta = where(winner == 0, deltas_here);
                 const float *window = opaque(input_of(c, image) + *corner++);
                 UNROLL for (int t = 0; t < width; t++)
                     sums[t] = madd(splat(window[offsets[t]]), delta, sums[t]);
