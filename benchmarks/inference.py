@@ -1,5 +1,6 @@
-"""Times a trained `classic` against ONNX Runtime on its own export, on the same cores."""
+"""Times a trained preset against ONNX Runtime on its own export, on the same cores."""
 
+import argparse
 import os
 import tempfile
 from functools import partial
@@ -33,10 +34,13 @@ def onnx_runtime(model: Path, images: int, threads: int) -> Action:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("preset", nargs="?", default="classic")
+    preset = parser.parse_args().preset
     announce()
     with tempfile.TemporaryDirectory() as home:
         os.environ["DIGITLAB_HOME"] = home
-        model = digitlab.train(preset="classic").export(Path(home, "model.onnx"))
+        model = digitlab.train(preset=preset).export(Path(home, "model.onnx"))
         for count, calls in CALLS.items():
             peers = {f"ONNX/{n}": partial(onnx_runtime, model, count, n) for n in thread_counts()}
             own = {

@@ -1,4 +1,4 @@
-"""The presets `sprint` and `best`: test accuracy, calibration, and time against `classic`'s."""
+"""The presets made for records: test accuracy, calibration, and time against `classic`'s."""
 
 import argparse
 import os
@@ -9,7 +9,7 @@ from timing import announce
 
 import digitlab
 
-SEEDS = {"sprint": 10, "best": 3}
+SEEDS = {"sprint": 10, "best": 3, "conv": 10, "conv-best": 5}
 
 
 def measure(preset: str) -> None:

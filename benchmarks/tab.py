@@ -1,6 +1,7 @@
-"""Times an epoch of small inside Chromium beside TensorFlow.js, and the page while it trains."""
+"""Times an epoch inside Chromium beside TensorFlow.js, and the page while it trains."""
 
 import functools
+import itertools
 import shutil
 import statistics
 import subprocess
@@ -12,12 +13,25 @@ from typing import Any, ClassVar
 
 from contenders import Workload
 from lab import CLICK_TO_CHANGE, RUN_TO_FIRST_FRAME, chromium, condition_milliseconds
+from playwright.sync_api import Error
 from timing import announce
 
 from digitlab.web import site
 
-REPEATS = 7
+REPEATS = 5
+RACES = {
+    "small": {"preset": "small", "train_images": 4_000},
+    "convolutions": {
+        "convolutions": "16x5,pool,32x5,pool",
+        "widths": 128,
+        "dropout": 0,
+        "optimizer": "sgd",
+        "lr": 0.01,
+        "train_images": 640,
+    },
+}
 TFJS = ("@tensorflow/tfjs@4.22.0", "@tensorflow/tfjs-backend-wasm@4.22.0")
+BACKENDS = ("wasm", "cpu", "webgl")
 OUR_EPOCH = """
 import numpy as np
 from digitlab.data.dataset import Part
@@ -28,8 +42,8 @@ from digitlab.model.initializers import initial_weights
 from digitlab.settings.resolving import spec_for
 from digitlab.training.streams import Streams
 
-def trainer(pixels, labels):
-    spec = spec_for({"preset": "small", "train_images": len(labels)}, INFO.size)
+def trainer(settings, pixels, labels):
+    spec = spec_for(settings.to_py(), INFO.size)
     images = np.array(pixels.to_py()).reshape(len(labels), -1)
     pool = Part(images, np.array(labels.to_py(), np.int32))
     engine = native.backend().create(EngineConfig(INFO.network(spec), pool))
@@ -38,13 +52,13 @@ def trainer(pixels, labels):
     return lambda epoch: len(engine.train(streams.epoch(epoch)))
 trainer
 """
-RACE = """async ([app, code, sizes, labels, repeats]) => {
-  const pixels = await (await fetch("pixels.bin")).bytes();
+RACE = """async ([app, code, backend, settings, shapes, residual, labels, repeats]) => {
+  const pixels = await (await fetch("pixels.bin", { cache: "no-store" })).bytes();
   const pyodide = await (await import(`./${app}/web/tab/static/runtime.js`)).loadRuntime(() => {});
   tf.wasm.setWasmPaths("node_modules/@tensorflow/tfjs-backend-wasm/dist/");
-  if (!(await tf.setBackend("wasm"))) throw new Error("TensorFlow.js has no WASM backend");
-  const theirs = (await import("./peer_tfjs.js")).trainer(tf, sizes, pixels, labels);
-  const ours = pyodide.runPython(code)(pixels, labels);
+  if (!(await tf.setBackend(backend))) throw new Error("it does not start");
+  const theirs = (await import("./peer_tfjs.js")).trainer(tf, shapes, residual, pixels, labels);
+  const ours = pyodide.runPython(code)(settings, pixels, labels);
   return Array.from({ length: 1 + repeats }, (_, epoch) => [ours, theirs].map((train) => {
     const started = performance.now();
     train(epoch);
@@ -71,21 +85,30 @@ class Counting(SimpleHTTPRequestHandler):
         pass
 
 
-def race(url: str, folder: Path) -> None:
-    _, network, (images, labels) = Workload({"preset": "small", "train_images": 4_000}).prepare()
+def race(url: str, folder: Path, name: str, backend: str) -> str:
+    spec, network, (images, labels) = Workload(RACES[name]).prepare()
     (folder / "pixels.bin").write_bytes(images.tobytes())
-    shutil.copy(Path(__file__).with_name("peer_tfjs.js"), folder)
-    subprocess.run(["npm", "install", "--silent", "--prefix", folder, *TFJS], check=True)
+    stored = [block.shapes["weight"] for block in network.blocks]
+    shapes = [[*shape[1:-1], shape[0], shape[-1]] for shape in stored]
+    app = next(folder.glob("app-*")).name
+    recipe = RACES[name], shapes, spec.residual, labels.tolist()
     with chromium() as page:
         page.goto(f"{url}NOTICES.txt")
         for script in ("tfjs/dist/tf.min.js", "tfjs-backend-wasm/dist/tf-backend-wasm.min.js"):
             page.add_script_tag(url=f"node_modules/@tensorflow/{script}")
-        app = next(folder.glob("app-*")).name
-        rounds = page.evaluate(RACE, [app, OUR_EPOCH, network.sizes, labels.tolist(), REPEATS])
+        try:
+            rounds = page.evaluate(RACE, [app, OUR_EPOCH, backend, *recipe, REPEATS])
+        except Error as error:
+            return f"no race: {error.message.splitlines()[0]}"
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-    print(
-        f"small, 4,000 images: {theirs / ours:.1f}× TensorFlow.js ({ours:.0f} and {theirs:.0f} ms)"
-    )
+    return f"{theirs / ours:.1f}× as fast ({ours:.0f} and {theirs:.0f} ms)"
+
+
+def races(url: str, folder: Path) -> None:
+    shutil.copy(Path(__file__).with_name("peer_tfjs.js"), folder)
+    subprocess.run(["npm", "install", "--silent", "--prefix", folder, *TFJS], check=True)
+    for name, backend in itertools.product(RACES, BACKENDS):
+        print(f"{name}, against {backend}: {race(url, folder, name, backend)}", flush=True)
 
 
 def responsiveness(url: str) -> None:
@@ -125,5 +148,5 @@ if __name__ == "__main__":
         ) as server:
             threading.Thread(target=server.serve_forever, daemon=True).start()
             responsiveness(f"http://127.0.0.1:{server.server_port}/")
-            race(f"http://127.0.0.1:{server.server_port}/", Path(folder))
+            races(f"http://127.0.0.1:{server.server_port}/", Path(folder))
             server.shutdown()

@@ -51,6 +51,24 @@ _BEST = _SPRINT.changed(
     thickness=0.6,
     upstrokes=0.08,
 )
+_CONV = _SPRINT.changed(
+    preset="conv",
+    convolutions=("16x5", "pool", "32x5", "pool"),
+    widths=(128,),
+    epochs=5,
+    batch_size=64,
+    distortion=0.7,
+)
+_CONV_BEST = _CONV.changed(
+    preset="conv-best",
+    convolutions=("32x5", "pool", "64x5", "pool"),
+    widths=(256,),
+    norm="batch",
+    epochs=22,
+    lr=0.005,
+    batch_size=128,
+    thickness=0.3,
+)
 
 
 def _residual(name: str, *widths: int) -> Spec:
@@ -75,6 +93,8 @@ PRESETS = {
         _SPRINT,
         _ELASTIC,
         _BEST,
+        _CONV,
+        _CONV_BEST,
         _residual("tiny", 128, 96, 64, 48, 32),
         _residual("small", 256, 192, 128, 96, 64),
         _residual("equal", 128, 128, 128, 128, 128),
@@ -87,7 +107,9 @@ PURPOSES = {
     "classic": "the usual textbook network, about 98%",
     "sprint": "the quickest way to 99%",
     "elastic": "as classic, on distorted images",
-    "best": "the most accurate, about 99.5%",
+    "best": "the most accurate dense network, about 99.5%",
+    "conv": "two convolutions, the quickest way to 99.5%",
+    "conv-best": "the most accurate, about 99.6%",
     "tiny": "five narrow layers with bypasses",
     "small": "five layers with bypasses",
     "equal": "five equal layers with bypasses",

@@ -47,6 +47,8 @@ PRESET_NAMES = (
     "sprint",
     "elastic",
     "best",
+    "conv",
+    "conv-best",
     "tiny",
     "small",
     "equal",
