@@ -138,7 +138,8 @@ def test_noise_is_gaussian_clipped_for_pixels_and_the_same_for_every_run():
     ],
 )
 def test_the_kernels_gradients_are_the_references_on_any_threads(network, build):
-    random = np.random.default_rng(0)
+    # These draws have no near tie in a pool, which rounding could decide either way.
+    random = np.random.default_rng(6)
     images = random.random((131, network.inputs), np.float32) ** 4
     labels, found = random.integers(network.classes, size=131), []
     engines = [native.backend(build).create(EngineConfig(network, threads=n)) for n in (1, 3)]
