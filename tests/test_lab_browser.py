@@ -197,6 +197,23 @@ def test_the_explanation_follows_the_image_the_unit_and_the_branches(page, serve
     assert b"test image 3 as" in exported(page, "Report on this run")
 
 
+def test_a_filter_shows_its_map_its_patches_and_a_window_that_moves(page, server):
+    run = quick(preset="conv")
+    page.goto(f"{server.url}id={run.id}&tab=inspect")
+    first = page.locator(".flow [role=button]").first
+    box = first.bounding_box()
+    assert box["width"] == pytest.approx(box["height"])
+    first.click()
+    expect(page.locator("#unit")).to_contain_text("These patches excite it most")
+    button(page, "2. Arithmetic").click()
+    page.locator(".maps").nth(1).get_by_role("button").nth(3).click()
+    expect(page.locator("#window")).to_contain_text("convolution 2, filter 3")
+    before = page.inner_text("#window-sum")
+    page.locator("#window button:enabled").first.click()
+    expect(page.locator("#window-sum")).not_to_have_text(before)
+    assert_accessible(page)
+
+
 @pytest.mark.quick
 def test_draw_works_on_a_first_visit(page, server):
     page.goto(server.url)

@@ -95,8 +95,9 @@ def _at_pixels(model: Model, trace: Trace, matrix: Floats, unit: int) -> Floats:
     if matrix.ndim == 2:
         return matrix[:, unit]
     sums = layer.forward(trace.done.inputs[0], own, training=False)
-    peak = np.zeros_like(sums)
-    peak[0, unit].flat[sums[0, unit].argmax()] = 1
+    peak, responses = np.zeros_like(sums), sums[0, unit]
+    # One that is only ever inhibited would otherwise lie on the blank ground.
+    peak[0, unit].flat[responses.argmax() if responses.max() > 0 else responses.argmin()] = 1
     return layer.backward(trace.done.inputs[0], own, peak, training=False)[0].ravel()
 
 
