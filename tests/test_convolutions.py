@@ -5,6 +5,7 @@ import runpy
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 import torch
 from conftest import QUICK, quick, quick_study
@@ -15,7 +16,7 @@ from torch import nn
 from torch.nn.utils import prune
 
 import digitlab
-from digitlab.errors import SettingError
+from digitlab.errors import InputError, SettingError
 
 RANDOM = np.random.default_rng(0)
 LABELS = np.arange(300) % 3
@@ -89,6 +90,44 @@ def test_the_users_own_layers_fit_the_same_stack_and_no_other():
         digitlab.train(start_from=module.state_dict(), convolutions="6x5,9x3", **STILL)
 
 
+def test_a_module_with_convolutions_starts_only_the_network_that_equals_it():
+    module, images, stack = lenet(), digits(5)[0], {"convolutions": "6x5,pool,9x3", **STILL}
+    expected = module(torch.tensor(images[:, None] / np.float32(255))).detach()
+    run = digitlab.train(start_from=module, **stack)
+    for each in (run, run.with_weights(module)):
+        np.testing.assert_allclose(each.logits(images), expected, atol=1e-5)
+    module[1] = nn.AvgPool2d(2)
+    with pytest.raises(SettingError, match="answers differ"):
+        digitlab.train(start_from=module, **stack)
+    with pytest.raises(SettingError, match="answers differ"):
+        run.with_weights(module)
+
+
+def test_weights_without_their_normalisation_are_refused():
+    run = digitlab.train(**SMALL | KINDS["batch"])
+    with pytest.raises(SettingError, match="scale is missing"):
+        run.with_weights([(layer.weight, layer.bias) for layer in run.weights()])
+
+
+def test_named_columns_that_are_a_signal_share_a_scale_and_can_start_another_run():
+    names, values = [f"t{at}" for at in range(40)], 500 + SIGNALS * np.linspace(1, 30, 40)
+    settings = SMALL | {
+        "data": (pd.DataFrame(values, columns=names), LABELS),
+        "convolutions": "4x3",
+    }
+    with pytest.raises(SettingError, match="--signal"):
+        digitlab.train(**settings)
+    run = digitlab.train(**settings, signal=True)
+    (maps, _) = run.activations(np.array([values[0], np.roll(values[0], 7)]))
+    np.testing.assert_allclose(maps[0, ..., :-7], maps[1, ..., 7:], atol=1e-5)
+    other = pd.DataFrame(3 * values - 900, columns=names), LABELS
+    again = digitlab.train(data=other, signal=True, start_from=run, lr=1e-30, epochs=1)
+    np.testing.assert_allclose(again.logits(values), run.logits(values), atol=1e-4)
+    values[8, 3] = np.nan
+    with pytest.raises(InputError, match="value is missing"):
+        digitlab.train(data=(values, LABELS), signal=True)
+
+
 def test_weights_that_hold_more_than_layers_are_refused_by_name():
     run, module = quick(preset="classic", convolutions="6x5,pool,9x3", widths="none"), lenet()
     prune.l1_unstructured(module[0], "weight", 0.5)
@@ -122,6 +161,11 @@ def test_both_settings_vary_in_a_study(command):
     assert {run.backend for run in study.runs} == {"native"}
 
 
+def test_norms_share_their_initial_weights():
+    study = quick_study(preset="classic", vary={"norm": ["none", "batch", "layer"]}, seeds=2)
+    assert len({run.record.hashes.initial_weights for run in study.runs}) == 2
+
+
 def test_the_classifier_takes_convolutions():
     (images, labels), (new, truth) = digits(600), digits(200, 600)
     classifier = digitlab.Classifier(convolutions="8x5,pool", norm="batch", widths=[32], epochs=12)
@@ -129,7 +173,7 @@ def test_the_classifier_takes_convolutions():
 
 
 @pytest.mark.quick
-@pytest.mark.parametrize("typed", ["16X5, Pool, 32×3:SAME", ["16x5", "pool", "32x3:same"]])
+@pytest.mark.parametrize("typed", ["16X5, MaxPool, 32×3:SAME", ["16x5", "pool", "32x3:same"]])
 def test_a_stack_is_read_as_people_type_it(typed):
     run = quick(preset="classic", convolutions=typed, steps=1, epochs=None)
     assert run.spec.convolutions == ("16x5", "pool", "32x3:same")
@@ -148,6 +192,7 @@ def test_a_stack_is_read_as_people_type_it(typed):
         ({"convolutions": "512x3", "widths": "none", "batch_size": 5000}, "convolution 1 gives"),
         ({"convolutions": "pool,8x3"}, "convolutions"),
         ({"convolutions": "16"}, "16x5"),
+        ({"convolutions": "16x5,relu,pool"}, "no 'relu'; activation"),
         ({"norm": "batch", "batch_size": 1}, "at least 2 images"),
         ({"norm": "group"}, "batch, layer"),
     ],

@@ -113,9 +113,7 @@ class Model:
 
     def with_state_dict(self, state_dict: Weights) -> Self:
         """Return this model with weights that the user gave, or say where they do not fit it."""
-        # Any normalisation that they leave out stays as it is.
-        kept = {n: a for n, a in self.weights.items() if not n.endswith(Linear._fields)}
-        return self.with_weights(fitted_to(self.weights, kept | as_built_in(state_dict, "weights")))
+        return self.with_weights(fitted_to(self.weights, as_built_in(state_dict, "weights")))
 
     @functools.cached_property
     def engine(self) -> Engine:

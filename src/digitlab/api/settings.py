@@ -64,6 +64,7 @@ class DataOptions(TypedDict, total=False):
     ignore: Sequence[str | int] | str
     class_names: PathLike | Sequence[str] | Mapping[Any, str]
     image_size: tuple[int, int] | str
+    signal: bool
     transpose: bool
     grey: bool
     preparation: Literal["digit", "drawing", "resize"]

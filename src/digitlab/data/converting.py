@@ -34,7 +34,7 @@ def are_pixels(source: Source) -> bool:
 
 
 def number_inputs(
-    train: Source, rows: Indices | slice = slice(None)
+    train: Source, rows: Indices | slice = slice(None), *, share_a_scale: bool = False
 ) -> tuple[Images, dict[str, Any]]:
     """Convert numbers, and return them with the fields of DataInfo that say how.
 
@@ -42,7 +42,7 @@ def number_inputs(
     """
     columns = numbers.with_medians(train.columns, train.pixels[rows])
     coded = _coded(train, columns)
-    scaling = numbers.scaling_for(coded[rows], columns)
+    scaling = numbers.scaling_for(coded[rows], columns, share_a_scale)
     inputs = numbers.scaled(coded, scaling)
     usual = numbers.without_outliers(numbers.sample(inputs))
     ends = float(usual.min()), float(usual.max())

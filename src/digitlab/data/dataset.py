@@ -132,6 +132,7 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     usual_peak: float = 1.0  # a typical image's brightest pixel, as a share of white
     inverted: bool = False  # whether the files had dark ink on a light background
     transposed: bool = False  # whether the user gave --transpose
+    in_order: bool = False  # whether the user gave --signal
     preparation: Preparation = Preparation()
     reading: str = ""  # a summary of what was read
     warnings: tuple[str, ...] = ()
@@ -225,7 +226,7 @@ class DataInfo(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def has_order(self) -> bool:
         """Whether neighbouring values belong together, as in a picture or a signal."""
-        return not self.features and self.given_shape == self.shape
+        return self.in_order or (not self.features and self.given_shape == self.shape)
 
     @property
     def size(self) -> DataSize:
@@ -294,4 +295,5 @@ def identity(info: DataInfo, pool: Part, test: Part) -> str:
     facts = [sha256(*pool), sha256(*test), info.height, info.width, info.class_names]
     more: list[object] = [info.scaling] if info.scaling else []
     more += [each for each in info.columns if each != Column(each.name)]
+    more += ["signal"] * info.in_order
     return hashlib.sha256(msgspec.json.encode([*facts, info.preparation, *more])).hexdigest()

@@ -46,11 +46,12 @@ def coded(values: Stack, columns: Sequence[Column]) -> Stack:
     return np.where(np.isnan(codes), inputs, inputs == codes)
 
 
-def scaling_for(inputs: Stack, columns: Sequence[Column]) -> Scaling:
+def scaling_for(inputs: Stack, columns: Sequence[Column], share_a_scale: bool) -> Scaling:
     """Fit standard scores to the numbers, ignoring outliers. One-hot inputs stay 0 and 1."""
     rows = sample(inputs).reshape(-1, inputs[0].size)
-    if min(inputs.shape[-2:]) > 1 or (rows.shape[1] > MOST_COLUMNS and not columns):
-        rows = rows.reshape(-1, 1)  # A picture's values share a scale.
+    is_picture = min(inputs.shape[-2:]) > 1
+    if share_a_scale or is_picture or (rows.shape[1] > MOST_COLUMNS and not columns):
+        rows, columns = rows.reshape(-1, 1), ()
     if _are_principal_components(rows):
         return Scaling(scales=(float(rows.std()),))
     usual = without_outliers(rows, axis=0)

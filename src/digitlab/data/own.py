@@ -45,6 +45,7 @@ def load(
     ignore: Sequence[str] = (),
     class_names: Any = None,
     image_size: Shape | None = None,
+    signal: bool = False,
     transpose: bool | None = None,
     preparation: str | None = None,
     grey: bool | None = None,
@@ -63,6 +64,8 @@ def load(
     train, test = _without_unlabelled(parts.train, parts.test, class_names)
     sources = [train, test] if test else [train]
     _check_options_suit(train, options)
+    if signal:
+        _check_is_a_signal(train)
     classes, spelt = number_classes(sources)
     names = name_classes(spelt, class_names, train.class_names)
     colours_last = train.from_pictures or train.pixels.strides[1] <= train.pixels.strides[2]
@@ -74,7 +77,7 @@ def load(
         fields["preparation"] = pixels.preparation_for(images[kept], names, kind)
     else:
         train.pixels = colour.as_grey(train.pixels) if grey else train.pixels
-        images, fields = converting.number_inputs(train, kept)
+        images, fields = converting.number_inputs(train, kept, share_a_scale=signal)
         fields["preparation"] = pixels.AS_IT_IS
     labelled = Part(images.reshape(len(images), -1), classes[0])
     pool, tested = labelled.take(kept), labelled.take(held)
@@ -97,6 +100,7 @@ def load(
         standard_scores=True,
         has_copies=copies is not None and len(set(copies[kept].tolist())) < len(pool.labels),
         transposed=bool(transpose),
+        in_order=signal,
         inputs=fingerprints(Path(path).expanduser() for path in paths if _is_path(path)),
         **fields,
     )
@@ -125,6 +129,18 @@ def _check_options_suit(train: Source, options: ReadOptions) -> None:
         raise SettingError("image_size", problem)
     if train.columns and options.transpose:
         raise SettingError("transpose", "is for pictures; give --image-size to fold these rows")
+
+
+def _check_is_a_signal(train: Source) -> None:
+    if 1 not in train.pixels.shape[-2:]:
+        size = "{} × {}".format(*train.pixels.shape[-2:])
+        remedy = "a signal has one channel, and --image-size 1xN keeps a table's rows flat"
+        raise SettingError("signal", f"is for rows, and these are pictures of {size}; {remedy}")
+    if worded := [each.name for each in train.columns if each.words]:
+        raise SettingError("signal", f"takes only numbers; --ignore {wording.some(worded)}")
+    if (gaps := np.isnan(train.pixels).any(axis=(1, 2))).any():
+        place = train.place(int(gaps.argmax()))
+        raise DataError(place, "a signal's value is missing; fill it in, or remove the row")
 
 
 def _is_path(given: object) -> TypeGuard[str | os.PathLike[str]]:
@@ -214,7 +230,8 @@ def _description(train: Source, test: Source | None, info: DataInfo) -> str:
     names, (low, high), tested = info.class_names, info.pixel_range, info.test_images
     size = f"{'colour images' if info.channels > 1 else 'images'} of {info.height} × {info.width}"
     if info.is_signal:
-        size = f"rows of {wording.counted(math.prod(info.given_shape), 'value')}"
+        rows = "signals" if info.in_order else "rows"
+        size = f"{rows} of {wording.counted(math.prod(info.given_shape), 'value')}"
     scale = f"pixels from {low:g} to {high:g}" + (", kept unrounded" if info.floats else "")
     if info.scaling:
         scale = "numbers " + ("as they are" if info.scaling == Scaling() else "centred and scaled")

@@ -97,6 +97,13 @@ def weights_sha256(weights: Weights) -> str:
     return sha256(*weights.values())
 
 
+def initial_sha256(weights: Weights, spec: Spec) -> str:
+    """Hash what a run begins with, but for its normalisation, so that norms count as paired."""
+    if spec.has_own_model:
+        return weights_sha256(weights)
+    return weights_sha256({n: a for n, a in weights.items() if n.endswith(Linear._fields)})
+
+
 def all_finite(weights: Weights) -> bool:
     return all(np.isfinite(array).all() for array in weights.values())
 
@@ -118,17 +125,22 @@ class InputScale(NamedTuple):
         return (self.offsets, self.scales) == (other.offsets, other.scales)
 
 
-def rescaled(weights: Weights, old: InputScale, new: InputScale, setting: str) -> Weights:
+def rescaled(
+    weights: Weights, old: InputScale, new: InputScale, spec: Spec, setting: str
+) -> Weights:
     """Return weights that give the same logits for inputs on the new scale as these on the old."""
     if old.is_like(new) or not weights:
         return weights
-    if weights["layer0.weight"].ndim > 2:  # A filter cannot have another scale at each place.
-        problem = "has convolutions that were trained on inputs of another scale or background"
-        raise SettingError(setting, f"{problem}; standardise both data sets alike yourself")
     weight, bias = weights["layer0.weight"], weights["layer0.bias"]
     factors = np.divide(new.scales, old.scales)[:, None]
     shifts = (np.subtract(new.offsets, old.offsets) / old.scales)[:, None]
-    weight, bias = weight * factors, bias + (weight * shifts).sum(axis=0)
+    problem = "has convolutions that were trained on inputs of another scale or background"
+    if spec.convolutions and len(factors) > 1:  # A filter is the same at every place.
+        raise SettingError(setting, f"{problem}; read both data sets with --signal")
+    if spec.convolutions and spec.convolutions[0].endswith(":same") and shifts.any():
+        remedy = "its border of zeros cannot move, so standardise both data sets alike yourself"
+        raise SettingError(setting, f"{problem}; {remedy}")
+    weight, bias = weight * factors, bias + (weight * shifts).reshape(-1, len(bias)).sum(axis=0)
     return weights | named([(weight.astype(np.float32), bias.astype(np.float32))])
 
 

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -86,43 +86,52 @@ def _cosine(ours: Weights, theirs: Weights) -> float:
 
 
 def network_of_module(module: Any, layers: Weights) -> dict[str, Any] | None:
-    """Return the settings of the built-in network that answers as this module does, if any."""
+    """Return the settings of the built-in network that answers as this module does, if any.
+
+    With convolutions they are only what the weights say, since the images' size is not yet known.
+    """
     known = settings_of(layers)
-    if "convolutions" not in known or not layers:
+    if "convolutions" not in known:
+        return known | {"deskew": False}
+    if not layers:
         return None
-    inputs, classes = len(layers[FIRST]), len([*layers.values()][-1])
-    plain = Network((1, inputs), classes=classes, **known)
+    plain = Network((1, len(layers[FIRST])), classes=len([*layers.values()][-1]), **known)
     if plain.weight_shapes != shapes_of(layers):
         return None
+    best = equal_network(module, layers, list(_variants(plain, ["deskew"])))
+    return {name: getattr(best, name) for name in NETWORK_SETTINGS} if best else None
+
+
+def equal_network(module: Any, layers: Weights, networks: Sequence[Network]) -> Network | None:
+    """Return whichever of these networks of one shape answers as the module does, if any."""
     # Some are far too bright, since some activations differ only for large sums.
-    images = np.random.default_rng(0).random((8, inputs), np.float32)
+    images = np.random.default_rng(0).random((8, *networks[0].input_shape), np.float32)
     images[4:] *= 30
-    if (answers := _answers_of(module, images)) is None or answers.shape != (8, classes):
+    answers, rows = _answers_of(module, images), images.reshape(8, -1)
+    if answers is None or answers.shape != (8, networks[0].classes):
         return None
     ends_in_softmax = answers.min() >= 0 and np.allclose(answers.sum(axis=1), 1)
     wanted = answers if ends_in_softmax else log_softmax(answers)
 
     def misfit(network: Network) -> float:
-        found = log_softmax(forward(network, layers, images, network.gains_without()).logits)
+        found = log_softmax(forward(network, layers, rows, network.gains_without()).logits)
         errors = np.abs((np.exp(found) if ends_in_softmax else found) - wanted).max(axis=1)
         return float((errors / (np.ptp(wanted, axis=1) + 1e-6)).max())
 
-    best = min(_variants(plain, ["deskew"]), key=misfit)
-    if misfit(best) > TOLERANCE:
-        return None
-    return {name: getattr(best, name) for name in NETWORK_SETTINGS}
+    best = min(networks, key=misfit)
+    return best if misfit(best) <= TOLERANCE else None
 
 
-def _answers_of(module: Any, rows: Floats) -> Floats | None:
+def _answers_of(module: Any, images: Floats) -> Floats | None:
     """Run a copy of the module, on flat rows or else on images."""
     import torch
 
-    trial = copy.deepcopy(module).cpu().float().eval()
-    side, third = math.isqrt(rows.shape[1]), math.isqrt(rows.shape[1] // 3)
-    for shape in (rows.shape, (-1, 1, side, side), (-1, 3, third, third), (len(rows), 1, 1, -1)):
+    trial, count = copy.deepcopy(module).cpu().float().eval(), len(images)
+    side, third = math.isqrt(images[0].size), math.isqrt(images[0].size // 3)
+    for shape in ((count, -1), (-1, 1, side, side), (-1, 3, third, third), images.shape):
         try:
             with torch.no_grad():
-                return np.asarray(trial(torch.tensor(rows).reshape(shape)).reshape(len(rows), -1))
+                return np.asarray(trial(torch.tensor(images).reshape(shape)).reshape(count, -1))
         except Exception:  # The user's module may raise anything for a shape that it does not take.
             continue
     return None

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +17,14 @@ from digitlab.data.overlap import NO_IMAGES, ImageHashes
 from digitlab.data.split import split, with_kept_images
 from digitlab.engines.selection import Requirements, select_backend
 from digitlab.errors import InputError, SettingError
+from digitlab.model.network import Network
 from digitlab.model.weights import (
     InputScale,
     Origin,
     Shape,
     Weights,
     from_state_dict,
+    initial_sha256,
     layers_of,
     named,
     rescaled,
@@ -51,7 +54,11 @@ class Start(NamedTuple):
     runs: Sequence[StoredRun] = ()  # that they came from
     origin: Origin | None = None  # if they say so themselves
     preset: str | None = None  # A run that is named as such lends its recipe too.
-    is_foreign: bool = False  # whether they are a module's that takes its inputs as they come
+    module: Any = None  # the user's own, which takes its inputs as they come
+
+    @property
+    def is_foreign(self) -> bool:
+        return self.module is not None
 
     @classmethod
     def of(cls, given: Any, store: Store | None = None, setting: str = START) -> "Start":
@@ -61,9 +68,21 @@ class Start(NamedTuple):
         runs = given_weights.sources_of(weights, store.runs().found) if store and not origin else []
         source = origin or (runs and runs[0].record)
         network = _network_of(source.spec) if source else {}
-        if is_foreign := callable(given) and not (origin and "model" not in network):
+        if callable(given) and not (origin and "model" not in network):
             network = _network_of_module(given, weights) | _only_deskew(network)
-        return cls(weights, network, runs, origin, is_foreign=is_foreign)
+            return cls(weights, network, runs, origin, module=given)
+        return cls(weights, network, runs, origin)
+
+    def check_answers_as(self, network: Network, setting: str) -> None:
+        """Refuse a module with convolutions unless this network computes the same function."""
+        if not self.is_foreign or "convolutions" in self.network:
+            return
+        layers = as_built_in(self.state_dict, setting)
+        same_classes = replace(network, classes=len(layers_of(layers)[-1].bias))
+        if not given_weights.equal_network(self.module, layers, [same_classes]):
+            problem = "has a module whose answers differ from this network's with its weights"
+            cause = "the activation, padding and pools must match, with no stride or average pool"
+            raise SettingError(setting, f"{problem}; {cause}")
 
     def input_scale(self, wanted: InputScale) -> InputScale:
         """Return the scale of the inputs that they trained on, or if unknown the wanted one."""
@@ -179,7 +198,7 @@ class Starts:
         start = self.weights_for(spec, record.data)
         request = RunRequest(spec, run.dataset, backend, code=code, start=start)
         _, weights = request.new_engine(run.dataset.pool)
-        if not record.hashes or weights_sha256(weights) != record.hashes.initial_weights:
+        if not record.hashes or initial_sha256(weights, spec) != record.hashes.initial_weights:
             raise InputError(f"the initial weights of run {record.id} cannot be made again here")
         return weights
 
@@ -220,11 +239,13 @@ class Starts:
         if not fits_but_for_classes(weights, network):
             theirs, ours = map(_layers_in_words, (shapes_of(weights), network.weight_shapes))
             problem = f"has the layers {theirs}, but this network has {ours}"
-            remedy = "give convolutions and widths that match, and images of the same size"
-            raise SettingError(START, f"{problem}; {remedy}")
+            remedy = "give convolutions, widths and a norm that match, and images of the same size"
+            own = ", or name its code with model" if start.is_foreign else ""
+            raise SettingError(START, f"{problem}; {remedy}{own}")
+        start.check_answers_as(network, START)
         if shapes_of(weights) != network.weight_shapes:
             weights = named(layers_of(weights)[:-1])
-        return rescaled(weights, old, new, START)
+        return rescaled(weights, old, new, spec, START)
 
     def added_to(self, request: RunRequest) -> RunRequest:
         """Give a request its starting weights, with what is known of their past."""
@@ -297,7 +318,8 @@ def check_same_features(old: InputScale, new: InputScale, setting: str) -> None:
 def _layers_in_words(shapes: Mapping[str, Shape]) -> str:
     weights = [shape for name, shape in shapes.items() if name.endswith(".weight")]
     text, norm = ", ".join("×".join(map(str, shape)) for shape in weights), norm_of(shapes)
-    return text if norm == NONE else f"{text} with norm {norm}"
+    normalised = sum(name.endswith(".scale") for name in shapes)
+    return f"{text}, {normalised} of them with norm {norm}" if normalised else text
 
 
 def _network_of(spec: Spec) -> dict[str, Any]:

@@ -28,7 +28,8 @@ def with_weights(run: StoredRun, given: object) -> Result:
         if callable(given):
             _check_same_function(start.network, run.record.spec)
         check_same_features(own := start.input_scale(wanted), wanted, "weights")
-        model = model.with_weights(rescaled(model.weights, own, wanted, "weights"))
+        start.check_answers_as(run.record.network, "weights")
+        model = model.with_weights(rescaled(model.weights, own, wanted, run.record.spec, "weights"))
     record = msgspec.structs.replace(
         run.record,
         id=run.folder.name + OTHER_WEIGHTS,

@@ -30,6 +30,8 @@ class Setting:
     def parse(self, value: object) -> Any:
         try:
             return self.kind.parse(value)
+        except SettingError:
+            raise
         except ValueError:
             typed = str(value)[:60] + ("…" if len(str(value)) > 60 else "")
             hint = suggestion(typed, self.kind.choices)

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from digitlab.errors import SettingError
+
 MAX_LAYERS = 64
 MAX_WIDTH = 65_536
 MAX_FILTERS, MAX_WINDOW = 1_024, 255
@@ -162,12 +164,16 @@ def filters_in(text: str) -> tuple[int, int, bool] | None:
 def _convolutions(value: object) -> tuple[str, ...]:
     text = ",".join(map(str, _items(value))).lower()
     stack: list[str] = []
-    for item in _items(re.sub(r",?[x×*],?", "x", text)):
+    for item in _items(re.sub(r",?[x×*],?", "x", text.replace("maxpool", "pool"))):
         filters, size, same = filters_in(str(item)) or (0, 0, False)
         if 0 < filters <= MAX_FILTERS and 0 < size <= MAX_WINDOW:
             stack.append(f"{filters}x{size}" + ":same" * same)
         elif item in POOL_NAMES and stack and stack[-1] not in POOL_NAMES:
             stack.append(str(item))
+        elif re.search(r"[a-z]{2}", str(item)) and item not in POOL_NAMES:
+            known = "layers such as 16x5 and 32x3:same, all of stride 1, and pool for max pooling"
+            others = "activation, norm, dropout and widths are settings of their own"
+            raise SettingError("convolutions", f"take {known}, and no {item!r:.40}; {others}")
         else:
             raise ValueError
     if len(stack) > MAX_LAYERS or not str(value).strip():

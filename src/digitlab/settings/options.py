@@ -103,6 +103,7 @@ DATA_SETTINGS = by_name(
         IMAGE_SIZE,
         "Height x width: resizes pictures, or folds rows into them. 1xN keeps rows flat.",
     ),
+    option("signal", SWITCH, "Whether each row is one signal, whose values share a scale."),
     option("transpose", SWITCH, "Whether the images are stored column by column."),
     option(
         "grey", SWITCH, "Whether to turn colour to grey. By default, only ink on paper is turned."

@@ -233,9 +233,9 @@ def _check_suits_the_data(spec: Spec, changes: Changes, size: DataSize) -> None:
     if used := [name for name in unsuited if getattr(spec, name)]:
         kind = "lines of values" if size.is_signal else "non-pixel numbers"
         is_presets = getattr(preset_for(changes), used[0])
-        whose = f" (it is part of the preset {spec.preset})" if is_presets else ""
-        others = f", with {wording.listed(used[1:])}" if used[1:] else ""
-        problem = f"needs pictures, and this data has {kind}; switch it off{others}{whose}"
+        whose = f" (the preset {spec.preset} sets it)" if is_presets else ""
+        remedy = f"switch off {wording.listed(used)}"
+        problem = f"needs pictures, and this data has {kind}{whose}; {remedy}"
         raise SettingError(used[0], problem)
     for name in shares_by_class(spec.keep).keys() - set(size.class_names):
         known = wording.some(size.class_names, 12)
@@ -257,7 +257,7 @@ def _check_network(spec: Spec, size: DataSize) -> None:
         raise SettingError("widths", problem)
     if spec.convolutions and not size.has_order:
         problem = "need pictures or signals, and this data has named columns"
-        remedy = "if they are a signal's values in order, say so with image_size 1xN"
+        remedy = "if they are a signal's values in order, read it with --signal"
         raise SettingError("convolutions", f"{problem}; {remedy}")
     if spec.norm == "batch" and min(spec.batch_size, spec.train_images) == 1:
         raise SettingError("norm", "batch needs at least 2 images in a batch; try layer")

@@ -8,7 +8,7 @@ import numpy as np
 from digitlab.arrays import Floats, sha256
 from digitlab.engines.protocol import PLAIN, Minibatches
 from digitlab.errors import CodeError, DigitlabError, InputError
-from digitlab.model.weights import Weights, weights_sha256
+from digitlab.model.weights import Weights, initial_sha256
 from digitlab.training import resuming
 from digitlab.training.code import state_of
 from digitlab.training.observers import LiveRun, Observer, Progress, scores
@@ -124,7 +124,7 @@ class _Training:
             self.selected = point.selected
             self.streams.skip_to(run.progress.step)
         record.hashes = record.hashes or Hashes(
-            sha256(*run.split), weights_sha256(weights), *self.streams.hashes()
+            sha256(*run.split), initial_sha256(weights, record.spec), *self.streams.hashes()
         )
         for observer in self.observers:
             observer.at_start(weights)

@@ -62,6 +62,8 @@ def window(model: Model, trace: Trace, layer: int, unit: int, place: int | None)
     channel = int(np.abs(shares).argmax())
     under = convolution.sources([Span(top, 1), Span(left, 1)])
     title = "input" if len(given) == 1 else f"input map {channel}"
+    if layer == 0 and len(given) == 3:
+        title = f"input’s {('red', 'green', 'blue')[channel]}"
     stages.insert(0, _stage(title, given[channel], under))
     others = float(shares.sum() - shares[channel]) if len(shares) > 1 else None
     moves = _moves(row, column, *output.shape)

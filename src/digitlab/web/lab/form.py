@@ -63,6 +63,7 @@ UPLOAD_FIELDS = {  # The title of each data setting, by which the upload's refus
     "ignore": "Columns to ignore",
     "class_names": "Class names",
     "image_size": "Image size",
+    "signal": "Each row is a signal",
     "transpose": "Transpose",
     "preparation": "Preparation",
     "grey": "Colour",

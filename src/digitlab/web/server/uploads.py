@@ -97,7 +97,7 @@ class Upload:
         """Return the arguments for `own.load`. Typed text is never taken for a path here."""
         options: dict[str, Any] = {
             name: DATA_SETTINGS[name].parse(self.texts[name])
-            for name in ("ignore", "image_size", "transpose", "preparation", "grey")
+            for name in ("ignore", "image_size", "signal", "transpose", "preparation", "grey")
             if name in self.texts
         }
         if names := self.texts.get("class_names"):
