@@ -1,4 +1,4 @@
-"""Trains the built-in reader's networks, and writes them into the package: python reader/build.py
+"""Trains the built-in reader's network, and writes it into the package: python reader/build.py
 
 It reads nothing but MNIST's training images and the marks that it draws itself.
 """
@@ -19,7 +19,9 @@ from digitlab.api.settings import TrainOptions
 from digitlab.data import mnist
 from digitlab.data.dataset import Part
 from digitlab.data.split import split
-from digitlab.model.weights import Linear
+from digitlab.model.layers import EPSILON, MaxPool
+from digitlab.model.network import Block
+from digitlab.model.weights import BatchNormalised, LayerWeights
 from digitlab.pictures import marks
 from digitlab.pictures.fitting import BOX, fitted
 from digitlab.settings.presets import PRESETS
@@ -30,51 +32,45 @@ COUNTS = {
     "drawn_digit": 110_000,
     "mnist_digit": 130_000,
     "printed": 15_000,
+    "printed_digit_or_lookalike": 15_000,
     "broken_digit": 10_000,
     "digit_with_a_stub": 15_000,
-    "sign": 30_000,
-    "letter": 75_000,
+    "sign": 40_000,
+    "letter": 90_000,
+    "lookalike": 30_000,
+    "blurred": 60_000,
     "symbol": 20_000,
     "shape": 60_000,
     "turned_digit": 12_000,
     "part": 15_000,
-    "several": 90_000,
+    "several": 105_000,
 }
-# The letter network sees about as many letters as digits.
-LETTER_COUNTS = {
-    "drawn_digit": 70_000,
-    "mnist_digit": 40_000,
-    "broken_digit": 5_000,
-    "digit_with_a_stub": 5_000,
-    "printed_digit_or_lookalike": 40_000,
-    "lookalike": 90_000,
-    "blurred_lookalike": 50_000,
-}
-LETTER_SETTINGS: TrainOptions = {"widths": (160, 64), "epochs": 70}
+# How much commoner these classes are in people's pictures than among these images.
+ODDS = {"+": 8, marks.OTHER: 2, marks.LOOKALIKE: 0.25}
 SETTINGS: TrainOptions = {
     "preset": "classic",
-    "convolutions": "none",
-    "norm": "none",
-    "widths": (512, 256),
+    "convolutions": "16x5,pool,32x3,64x3,pool",
+    "norm": "batch",
+    "widths": (384,),
     "residual": False,
     "activation": "relu",
     "init": "he",
     "start_from": "none",
     "deskew": False,  # It would set a slash upright.
-    "epochs": 130,
-    "lr": 0.002,
+    "epochs": 18,
+    "lr": 0.005,
     "optimizer": "adam",
     "momentum": 0.9,
     "schedule": "one-cycle",
     "batch_size": 256,
     "seed": SEED,
-    "dropout": 0,
+    "dropout": 0.2,
     "drop_branches": "none",
     "drop_rate": 0,
-    "weight_decay": 0.02,
+    "weight_decay": 0.05,
     "label_smoothing": 0.01,
     "augment": True,
-    "distortion": 0.75,
+    "distortion": 1.0,
     "thickness": 0.4,
     "upstrokes": 0,
     "label_noise": 0,
@@ -104,7 +100,7 @@ def mnist_parts() -> tuple[Part, Part]:
 def batch_of(kind: str, number: int) -> Part:
     """Make some images of one kind. Each batch has its own draws, so any core may make it."""
     random, (train, _) = np.random.default_rng([SEED, number, *kind.encode()]), mnist_parts()
-    made = [getattr(samples, kind)(samples.Hand.drawn(random, train)) for _ in range(AT_A_TIME)]
+    made = [samples.made(kind, samples.Hand.drawn(random, train)) for _ in range(AT_A_TIME)]
     images = np.array([fitted(ink, 28, 28, BOX).ravel() for ink, _ in made])
     return Part(images, np.array([marks.CLASSES.index(label) for _, label in made]))
 
@@ -118,39 +114,34 @@ def training_images(counts: dict[str, int]) -> Part:
     return Part(*map(np.concatenate, zip(mnist_parts()[0], *batches, strict=True)))
 
 
-def as_digit_or_letter(part: Part) -> Part:
-    """Label each digit 0, and each letter 1."""
-    return Part(part.images, (part.labels >= len(marks.DIGITS)).astype(int))
-
-
-def trained_on(images: Part, test: Part, settings: TrainOptions) -> list[Linear]:
+def trained_on(images: Part) -> dict[str, Array]:
     with tempfile.TemporaryDirectory() as store:
         os.environ["DIGITLAB_HOME"] = store
-        options: TrainOptions = {**settings, "data": images, "test_data": test}
+        options: TrainOptions = {**SETTINGS, "data": images, "test_data": mnist_parts()[1]}
         run = digitlab.train(**options)
         print(f"Validation accuracy over all classes: {run.history[-1].validation_accuracy:.2%}")
-        weights = run.weights()
-    assert isinstance(weights, list)
-    return weights
+        layers = list(map(as_bytes, run.network.blocks, run.weights()))
+    layers[-1].bias[:] += np.log([ODDS.get(name, 1) for name in marks.CLASSES])
+    return {
+        f"{name}{index}": array
+        for index, layer in enumerate(layers)
+        for name, array in layer._asdict().items()
+    }
 
 
-def mark_arrays() -> dict[str, Array]:
-    return as_bytes(trained_on(training_images(COUNTS), mnist_parts()[1], SETTINGS), "mark")
-
-
-def letter_arrays() -> dict[str, Array]:
-    images, test = map(as_digit_or_letter, (training_images(LETTER_COUNTS), mnist_parts()[1]))
-    return as_bytes(trained_on(images, test, SETTINGS | LETTER_SETTINGS), "letter")
-
-
-def as_bytes(weights: list[Linear], network: str) -> dict[str, Array]:
+def as_bytes(block: Block, own: LayerWeights) -> marks.ByteLayer:
     """Round each unit's weights to 255 levels on a scale of its own, for a quarter of the size."""
-    arrays: dict[str, Array] = {}
-    for index, (weight, bias) in enumerate(weights):
-        scale = np.abs(weight).max(axis=0) / 127
-        levels = np.rint(weight / scale).astype(np.int8)
-        arrays |= {f"levels{index}": levels, f"scale{index}": scale, f"bias{index}": bias}
-    return {f"{network}_{name}": array for name, array in arrays.items()}
+    inputs, bias = block.layers[0].inputs, own.bias
+    # The reader keeps the channels last, also where a dense layer reads them.
+    weight = np.moveaxis(own.weight.reshape(inputs[0], -1, block.units), 0, 1)
+    weight = weight.reshape(*own.weight.shape[1:-1], -1, block.units)
+    scale = np.abs(weight).reshape(-1, block.units).max(axis=0) / 127
+    levels = np.rint(weight / scale).astype(np.int8)
+    if isinstance(own, BatchNormalised):
+        factor = own.scale / np.sqrt(own.variance + EPSILON)
+        scale, bias = scale * factor, (bias - own.mean) * factor + own.shift
+    pools = any(isinstance(layer, MaxPool) for layer in block.layers)
+    return marks.ByteLayer(levels, np.array(pools), scale, bias)
 
 
 def write(path: Path, arrays: dict[str, Array]) -> None:
@@ -167,9 +158,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", nargs="?", type=Path, default=marks.WEIGHTS)
     output = parser.parse_args().output
-    write(output, mark_arrays() | letter_arrays())
+    write(output, trained_on(training_images(COUNTS)))
     images, labels = mnist_parts()[1]
-    answers = (
-        marks.ByteNetwork("mark", output).probabilities(images, len(marks.DIGITS)).argmax(axis=1)
-    )
+    answers = marks.ByteNetwork(output).probabilities(images, len(marks.DIGITS)).argmax(axis=1)
     print(f"Accuracy on MNIST's validation images: {np.mean(answers == labels):.2%}")

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 
-from digitlab.pictures.filters import bounds
+from digitlab.pictures.filters import bounds, resample
+from digitlab.pictures.fitting import as_bytes
 
 Array = NDArray[Any]
 Strokes = list[Array]  # each as (points, 2): across and down
@@ -55,7 +56,7 @@ def curved(points: Array) -> Array:
 
 def polygon(random: Generator) -> Strokes:
     """Draw a triangle, a rectangle or a figure of more sides, with its corners a little off."""
-    sides = random.choice([3, 3, 3, 4, 4, 4, 4, 5, 6])
+    sides = random.choice([3, 3, 3, 4, 4, 4, 4, 5])
     if sides == 4:
         corners = np.array([[0, 0], [9, 0], [9, 9], [0, 9]]) + random.normal(0, 0.45, (4, 2))
     else:
@@ -105,6 +106,20 @@ def inked(strokes: Strokes, size: float, pen: float) -> Array:
                 (x - radius + 0.5, y - radius + 0.5, x + radius - 0.5, y + radius - 0.5), 255
             )
     return cropped(np.asarray(canvas.reduce(OVERSAMPLING)) / 255)
+
+
+def uneven(ink: Array, random: Generator, pen: float) -> Array:
+    """Let the ink spread more in some places than in others, as it does under a real hand.
+
+    Otherwise a network can tell MNIST's digits from drawn marks by their strokes' texture alone.
+    """
+    picture = Image.fromarray(as_bytes(np.pad(ink, round(pen) + 1)))
+    blur = ImageFilter.GaussianBlur(float(pen) * random.uniform(0.15, 0.45))
+    spread = np.asarray(picture.filter(blur), np.float32)
+    levels = random.normal(random.uniform(0.3, 0.55), 0.1, (4, 4)).clip(0.15, 0.65)
+    edge = resample(levels, *spread.shape) + random.normal(0, random.uniform(0, 0.08), spread.shape)
+    above = spread / np.median(spread[spread > spread.max() / 2]) - edge
+    return cropped(np.clip(0.5 + above / random.uniform(0.05, 0.5), 0, 1) * (spread > 0))
 
 
 def cropped(ink: Array) -> Array:

@@ -13,9 +13,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 from digitlab.data.dataset import Part
 from digitlab.pictures.fitting import BOX, fitted
-from digitlab.pictures.marks import BRACKET, CLASSES, OTHER, PART, SEVERAL
+from digitlab.pictures.marks import BRACKET, CLASSES, LOOKALIKE, OTHER, PART, SEVERAL
 
 Sample = tuple[Array, str]  # its ink, cropped, and its class
+LIKE_DIGITS = "SsgqlIOoZ"  # Only their neighbours can always tell these from digits.
 
 
 class Hand(NamedTuple):
@@ -56,6 +57,12 @@ class Hand(NamedTuple):
             radius = self.pen / 2 + self.height * self.random.uniform(0.02, 0.06)
             broken[np.hypot(rows - row, columns - column) < radius] = 0
         return pen.cropped(broken) if broken.sum() > 0.7 * ink.sum() else ink
+
+
+def made(kind: str, hand: Hand) -> Sample:
+    """Return a sample from the function of that name, more often than not in uneven ink."""
+    ink, label = globals()[kind](hand)
+    return pen.uneven(ink, hand.random, hand.pen) if hand.random.random() < 0.6 else ink, label
 
 
 def drawn_digit(hand: Hand) -> Sample:
@@ -107,8 +114,12 @@ def _typeset(hand: Hand, character: str) -> Sample:
     ink = ink.crop(ink.getbbox())
     scale, stretch = hand.height / 50, np.exp(random.normal(0, 0.12))
     size = max(2, round(ink.width * scale * stretch)), max(2, round(ink.height * scale))
-    label = character if character in CLASSES else OTHER
-    return pen.cropped(np.asarray(ink.resize(size, Image.Resampling.BOX)) / 255), label
+    ink = ink.resize(size, Image.Resampling.BOX)
+    return pen.cropped(np.asarray(ink) / 255), _class_of(character)
+
+
+def _class_of(character: str) -> str:
+    return character if character in CLASSES else LOOKALIKE if character in LIKE_DIGITS else OTHER
 
 
 @functools.cache
@@ -159,12 +170,13 @@ def lookalike(hand: Hand) -> Sample:
     """Return a handwritten letter that is shaped like a digit."""
     name = hand.pick("SSSSSSSSSSgggggqqqlIiZZBGbbDQJTaey")
     paths = glyphs.LOOKALIKES.get(name) or glyphs.LETTERS[name]
-    return hand.write(hand.trace(paths, 0.5)), OTHER
+    return hand.write(hand.trace(paths, 0.5)), _class_of(name)
 
 
-def blurred_lookalike(hand: Hand) -> Sample:
-    """Return one as thick and soft as MNIST's digits, so that their look alone proves nothing."""
-    ink, label = lookalike(hand._replace(pen=hand.height * hand.random.uniform(0.08, 0.2)))
+def blurred(hand: Hand) -> Sample:
+    """Return another mark, as thick and soft as MNIST's digits, so that texture proves nothing."""
+    make = [lookalike, lookalike, letter, letter, letter, shape, sign][hand.random.integers(7)]
+    ink, label = make(hand._replace(pen=hand.height * hand.random.uniform(0.06, 0.18)))
     return _enlarged(hand, fitted(ink, 28, 28, BOX)), label
 
 
@@ -214,7 +226,7 @@ def part(hand: Hand) -> Sample:
 def several(hand: Hand) -> Sample:
     """Return two or three marks, side by side or one above the other, that may touch."""
     random = hand.random
-    if random.random() < 0.15:
+    if random.random() < 0.28:
         return _stacked(hand), SEVERAL
     are_digits = random.random() < 0.55
     makers = (
@@ -268,9 +280,11 @@ def _side_by_side(hand: Hand, left: Array, right: Array, gap: float) -> tuple[Ar
 def _stacked(hand: Hand) -> Array:
     """Return a digit above another, or above a line that is clear of it."""
     upper, random = digit(hand)[0], hand.random
-    if random.random() < 0.4:
-        lower = hand.write(hand.trace(glyphs.SIGNS["-"]), random.uniform(0.8, 2), leans=False)
-        gap = random.uniform(0.08, 0.35)
+    if random.random() < 0.65:
+        ruler = hand._replace(pen=hand.pen * random.uniform(0.3, 1))
+        line = hand.trace(glyphs.SIGNS["-"], random.uniform(0, 0.38))
+        lower = ruler.write(line, random.uniform(0.9, 2.3), leans=False)
+        gap = random.triangular(0.01, 0.03, 0.35)
     else:
         lower, gap = digit(hand)[0], random.uniform(0, 0.3)
     width = max(upper.shape[1], lower.shape[1]) + round(0.3 * hand.height)

@@ -228,20 +228,15 @@ def test_its_script_names_every_setting_and_repeats_to_the_bit(tmp_path, monkeyp
 
     assert build.SETTINGS.keys() >= SETTINGS.keys()
     monkeypatch.setattr(build, "AT_A_TIME", 30)
-    monkeypatch.setattr(build, "SETTINGS", build.SETTINGS | {"epochs": 1, "validation_images": 50})
-    monkeypatch.setattr(build, "LETTER_SETTINGS", build.LETTER_SETTINGS | {"epochs": 1})
-
-    def few_images(counts):
-        batches = [build.batch_of(kind, number) for kind in counts for number in (0, 1)]
-        return build.Part(*map(np.concatenate, zip(*batches, strict=True)))
-
-    monkeypatch.setattr(build, "training_images", few_images)
+    brief = {"epochs": 3, "validation_images": 50, "batch_size": 32}
+    monkeypatch.setattr(build, "SETTINGS", build.SETTINGS | brief)
+    batches = [build.batch_of(kind, number) for kind in build.COUNTS for number in (0, 1)]
+    images = build.Part(*map(np.concatenate, zip(*batches, strict=True)))
     for name in "ab":
-        build.write(tmp_path / name, build.mark_arrays() | build.letter_arrays())
+        build.write(tmp_path / name, build.trained_on(images))
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
-    for name, classes in (("mark", len(marks.CLASSES)), ("letter", 2)):
-        network = marks.ByteNetwork(name, tmp_path / "a")
-        assert network.probabilities(np.zeros((1, 784))).shape == (1, classes)
+    answers = marks.ByteNetwork(tmp_path / "a").probabilities(images.images).argmax(axis=1)
+    assert np.mean(answers == images.labels) > 0.4
 
 
 def test_a_row_of_ones_at_the_top_of_a_list_is_kept():
@@ -290,3 +285,30 @@ def test_a_g_that_hangs_below_its_row_is_no_nine():
 def test_a_minus_at_a_little_distance_is_not_joined_to_its_digit():
     row = np.hstack([0.35 * ink_of("-", 1), ink_of("2", 1), ink_of("5", 1)])
     assert digitlab.predict(written(np.pad(row, 25), grain=0))[0].label == "-25"
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("neighbour", "0368")
+def test_a_neighbours_writing_at_the_side_of_a_cell_makes_no_row(neighbour, side):
+    cell, own, other = (
+        np.zeros((320, 260)),
+        np.hstack([ink_of(c, 1) for c in "25"]),
+        ink_of(neighbour, 2),
+    )
+    cell[60:150, 80 : 80 + own.shape[1]] = own
+    other = other[:, np.flatnonzero(other.any(axis=0))]
+    if side == "left":
+        cell[160:250, : other.shape[1] - 3] = other[:, 3:]
+    else:
+        cell[160:250, 3 - other.shape[1] :] = other[:, :-3]
+    assert digitlab.predict(written(cell))[0].label == "25"
+
+
+def test_rows_that_step_across_a_tightly_cropped_picture_are_all_read():
+    page = np.zeros((270, 260))
+    for row, character in enumerate("258"):
+        ink = ink_of(character, 1)
+        page[90 * row : 90 * row + 90, 90 * row : 90 * row + ink.shape[1]] = ink
+    assert (
+        digitlab.predict(written(np.pad(page[filters.bounds(page > 0)], 4)))[0].label == "2\n5\n8"
+    )

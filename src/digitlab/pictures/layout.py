@@ -29,6 +29,10 @@ class Row(NamedTuple):
     marks: list[Mark]  # from left to right
     full_sized: list[Mark]  # those among them that have about a digit's height
 
+    @property
+    def ink(self) -> Component:
+        return Component.joined([mark.piece for mark in self.marks])
+
     def places(self) -> list[Place]:
         guides = [mark for mark in self.full_sized if mark.is_plainly_a_digit]
         if len(guides) < len(self.full_sized) / 3:
@@ -80,11 +84,10 @@ def rows_in(writing: Writing) -> PageLayout:
         taken = {id(mark) for row in more for mark in row.marks}
         rows, rest = rows + more, [mark for mark in rest if id(mark) not in taken]
         rows.sort(key=lambda row: Component.joined([m.piece for m in row.full_sized]).centre)
-    if digits := [mark.piece for row in rows for mark in row.marks if mark.is_plainly_a_digit]:
-        block = Component.joined(digits)
-        strays = [_is_stray(row, block) for row in rows]
-        rest += [mark for row in compress(rows, strays) for mark in row.marks]
-        rows = [row for row, is_stray in zip(rows, strays, strict=True) if not is_stray]
+    for is_foreign in (_is_a_neighbours, _is_stray):
+        foreign = [is_foreign(row, rows) for row in rows]
+        rest += [mark for row in compress(rows, foreign) for mark in row.marks]
+        rows = [row for row, is_left in zip(rows, foreign, strict=True) if not is_left]
     if len(rows) == 2 and (bar := next((mark for mark in rest if _parts(mark, *rows)), None)):
         rows.insert(1, Row([bar], [bar]))  # Keep a fraction's bar as a row.
     return PageLayout(rows, rest, height)
@@ -92,22 +95,37 @@ def rows_in(writing: Writing) -> PageLayout:
 
 def _parts(mark: Mark, above: Row, below: Row) -> bool:
     """Whether it is a bar between two rows, and about as wide as they are."""
-    upper, lower = (Component.joined([each.piece for each in row.marks]) for row in (above, below))
-    bar = mark.piece
+    upper, lower, bar = above.ink, below.ink, mark.piece
     is_between = (
         upper.bottom <= bar.top <= lower.top and max(bar.gaps(upper)[0], bar.gaps(lower)[0]) < 0
     )
     return mark.is_likely("-") and is_between and bar.width > min(upper.width, lower.width)
 
 
-def _is_stray(row: Row, block: Component) -> bool:
+def _is_a_neighbours(row: Row, rows: list[Row]) -> bool:
+    """Whether it reaches in from a side of the picture, and stops short of the other writing."""
+    if not _is_at_a_side(row.ink):
+        return False
+    inner = [other.ink for other in rows if not _is_at_a_side(other.ink)]
+    # A picture that is cropped tightly has writing at its top or bottom too.
+    has_room = min(row.ink.top, row.ink.frame[0] - row.ink.bottom) > row.ink.height / 4
+    return has_room and bool(inner) and all(row.ink.gaps(other)[0] > 0 for other in inner)
+
+
+def _is_at_a_side(ink: Component) -> bool:
+    return min(ink.left, ink.frame[1] - ink.right) < ink.height / 4
+
+
+def _is_stray(row: Row, rows: list[Row]) -> bool:
     """Whether it lies in the margin, and has no digit. A 1 counts if it lines up with the rest."""
-    whole = Component.joined([mark.piece for mark in row.marks])
+    digits = [mark.piece for each in rows for mark in each.marks if mark.is_plainly_a_digit]
+    if not digits or any(mark.is_plainly_a_digit for mark in row.full_sized):
+        return False
+    whole, block = row.ink, Component.joined(digits)
     to_edge = min(*whole.centre, *np.subtract(whole.frame, whole.centre))
     lines_up = whole.gaps(block)[0] < whole.height and not whole.touches_border
-    return to_edge < min(whole.frame) / 5 and not any(
-        mark.is_plainly_a_digit or (lines_up and mark.is_likely(*DIGITS)) for mark in row.full_sized
-    )
+    has_ones = lines_up and any(mark.is_likely(*DIGITS) for mark in row.full_sized)
+    return to_edge < min(whole.frame) / 5 and not has_ones
 
 
 def _is_number(row: Row) -> bool:

@@ -1,4 +1,4 @@
-"""The built-in networks, which classify a mark by shape as a digit, a sign or neither."""
+"""The built-in network, which classifies a mark by shape as a digit, a sign or neither."""
 
 import functools
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from digitlab.pictures.components import Component, typical
 from digitlab.pictures.filters import Array
@@ -15,53 +16,62 @@ from digitlab.pictures.fitting import BOX, fitted
 
 WEIGHTS = Path(__file__).with_name("marks.npz")
 SIDE = 28
-SHIFTS = ((0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1))
+AT_A_TIME = 16  # More images would push their windows out of the cache.
 DIGITS = tuple("0123456789")
 BRACKET, OTHER, PART, SEVERAL = "bracket", "other", "part", "several"
-CLASSES = (*DIGITS, *".,-+/", BRACKET, OTHER, PART, SEVERAL)
+LOOKALIKE = "lookalike"  # a letter that is shaped like a digit, such as S or g
+CLASSES = (*DIGITS, *".,-+/", BRACKET, OTHER, PART, SEVERAL, LOOKALIKE)
+
+
+class ByteLayer(NamedTuple):
+    """A convolution or a dense layer. The scale and bias include its normalisation."""
+
+    levels: Array  # the weights, as bytes: (height, width, channels, filters) or (inputs, units)
+    pools: Array  # whether 2 × 2 max pooling follows
+    scale: Array
+    bias: Array
+
+    def sums(self, h: Array) -> Array:
+        """Take a batch with its channels last up to this layer's activation."""
+        if window := self.levels.shape[:-2]:
+            h = np.moveaxis(sliding_window_view(h, window, axis=(1, 2)), 3, 5)
+        weights = self.levels.reshape(-1, len(self.bias))
+        z = (h.reshape(-1, len(weights)) @ weights).reshape(*h.shape[: 3 if window else 1], -1)
+        if self.pools:
+            z = np.maximum(z[:, ::2], z[:, 1::2])
+            z = np.maximum(z[:, :, ::2], z[:, :, 1::2])
+        return np.asarray(z * self.scale + self.bias)
 
 
 class ByteNetwork:
-    """A plain network with ReLU, whose weights are stored as bytes with a scale for each unit."""
+    """A convolutional network with ReLU. It needs only NumPy, since exports copy this file."""
 
-    def __init__(self, name: str, path: Path = WEIGHTS) -> None:
+    def __init__(self, path: Path = WEIGHTS) -> None:
         # In float64, the threads' order of addition does not affect the result.
         with np.load(path) as arrays:
             self.layers = [
-                (
-                    arrays[f"{name}_levels{index}"]
-                    * arrays[f"{name}_scale{index}"].astype(np.float64),
-                    arrays[f"{name}_bias{index}"],
-                )
-                for index in range(sum(key.startswith(f"{name}_bias") for key in arrays))
+                ByteLayer(*(arrays[f"{name}{index}"].astype(float) for name in ByteLayer._fields))
+                for index in range(len(arrays) // len(ByteLayer._fields))
             ]
 
     def probabilities(self, images: Array, classes: int | None = None) -> Array:
         """Return each image's probabilities, given that it is of one of the first `classes`."""
-        # Shifted copies of an unfamiliar mark disagree, so averaging lowers the confidence.
-        squares = images.reshape(-1, SIDE, SIDE)
-        views = [np.roll(squares, shift, (1, 2)) for shift in SHIFTS]
-        h = np.reshape(views, (len(SHIFTS) * len(images), SIDE * SIDE)) / 255
-        for weight, bias in self.layers[:-1]:
-            h = np.maximum(h @ weight + bias, 0)
-        weight, bias = self.layers[-1]
-        logits = (h @ weight + bias)[:, :classes]
+        pieces = np.split(images, range(AT_A_TIME, len(images), AT_A_TIME))
+        logits = np.concatenate([self._logits(piece) for piece in pieces])[:, :classes]
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        chances = odds / odds.sum(axis=1, keepdims=True)
-        by_view = chances.reshape(len(SHIFTS), len(images), chances.shape[1])
-        return np.asarray(by_view.mean(axis=0), np.float32)
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True), np.float32)
+
+    def _logits(self, images: Array) -> Array:
+        h = images.reshape(-1, SIDE, SIDE, 1) / 255
+        for layer in self.layers[:-1]:
+            h = np.maximum(layer.sums(h), 0)
+        return self.layers[-1].sums(h)
 
 
 @functools.cache
 def mark_network() -> ByteNetwork:
     """Return the network whose classes are the CLASSES."""
-    return ByteNetwork("mark")
-
-
-@functools.cache
-def letter_network() -> ByteNetwork:
-    """Return the network whose two classes are a digit and a letter that is shaped like one."""
-    return ByteNetwork("letter")
+    return ByteNetwork()
 
 
 class Mark(NamedTuple):

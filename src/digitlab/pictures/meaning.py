@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from digitlab.pictures.layout import Place
-from digitlab.pictures.marks import BRACKET, DIGITS, OTHER, PART, SEVERAL, Mark, letter_network
+from digitlab.pictures.marks import BRACKET, DIGITS, LOOKALIKE, OTHER, PART, SEVERAL, Mark
 
 DIGIT, UNREAD, NOTHING = "digit", "?", ""
 SELDOM = 0.2
@@ -17,7 +17,7 @@ LARGEST_POINT, SHORTEST_DASH = 0.32, 0.2
 LEAN = 0.17  # of an italic hand
 TWINS = "019"  # An O, an l and a handwritten q may have just the same shapes.
 TWIN = 0.05  # the odds that one of those is the letter, if it stands alone
-LONE_LETTER = 0.05  # the odds of a letter, before its shape is seen, if a row has one mark
+LONE_LETTER = 0.25  # how much rarer a letter is if a row has one mark
 WIDE_O = 1.35  # in the widths of the digits beside it
 BESIDE_STRANGE = 1.4  # how many times likelier a letter is next to an unknown mark
 MIXED = SELDOM / 2  # the odds that a letter and a digit are neighbours, against two of a kind
@@ -66,8 +66,8 @@ def letter_odds(row: Sequence[Mark]) -> list[float]:
     Letters keep together, and so do digits. The row is therefore a Markov chain of the two kinds,
     in which each mark is judged by its own shape and by the marks before and after it.
     """
-    as_digit, as_letter = letter_network().probabilities(np.array([m.image for m in row])).T
-    by_shape = (SELDOM if row[1:] else LONE_LETTER) * as_letter / as_digit
+    by_shape = np.array([mark.chance(LOOKALIKE) / mark.digit_chance for mark in row])
+    by_shape *= 1 if row[1:] else LONE_LETTER
     # An s or an o is shorter than the digits or the capitals beside it.
     heights = np.array([0, *(mark.piece.height for mark in row), 0])
     shortfalls = 1 - heights[1:-1] / np.maximum(heights[:-2], heights[2:]).clip(1)
@@ -89,7 +89,7 @@ def _passed_on(row: Sequence[Mark], own_odds: list[float]) -> list[float]:
     factors = [1.0]
     for (mark, following), own in zip(pairwise(row), own_odds, strict=False):
         odds = factors[-1] * own
-        factor = MIXED + (mark.digit_chance * odds) / (1 + MIXED * odds)
+        factor = MIXED + (mark.chance(*DIGITS, LOOKALIKE) * odds) / (1 + MIXED * odds)
         # A strange mark is only a hint, as it may be an = or a $.
         factor += mark.chance(OTHER) * BESIDE_STRANGE
         # Letters are no evidence about a mark beyond a space.
