@@ -1,6 +1,7 @@
 """One epoch of a workload in each framework. Each function sets up and returns what to time."""
 
 import itertools
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -68,6 +69,9 @@ def torch_epoch(workload: Workload, threads: int) -> Action:
 
 def jax_epoch(workload: Workload, threads: int) -> Action:
     keep_to_cores(threads)  # XLA sizes its thread pool by the cores that it may use
+    spec, network, train = workload.prepare()
+    if network.convolutions:  # These fusions make their gradients several times slower.
+        os.environ["XLA_FLAGS"] = "--xla_cpu_experimental_ynn_fusion_type="
     import peer_jax
 
-    return peer_jax.Trainer(*workload.prepare()).epoch
+    return peer_jax.Trainer(spec, network, train).epoch

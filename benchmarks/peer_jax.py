@@ -1,6 +1,7 @@
 """The same training in JAX: an epoch is one jitted scan over donated buffers.
 
-A scan needs equal batches, so JAX is spared the last, short one.
+A scan needs equal batches, so JAX is spared the last, short one. XLA's convolutions are far slower
+inside a loop, so with those each step is a jitted call.
 """
 
 from typing import Any
@@ -44,7 +45,8 @@ class Trainer:
         )
         batches = order[..., : count // size * size].reshape(*self.seeds, -1, size)
         keys = jax.random.split(jax.random.key(self.random.integers(2**31)), self.seeds)
-        self.state, losses = self.scan(self.state, self.images, self.labels, batches, keys)
+        for some in np.split(batches, count // size if self.network.convolutions else 1, axis=-2):
+            self.state, losses = self.scan(self.state, self.images, self.labels, some, keys)
         jax.block_until_ready((self.state, losses))
 
     def _scan(self, state: Any, images: Any, labels: Any, batches: Any, key: Any) -> Any:
@@ -55,6 +57,8 @@ class Trainer:
             )
             return self._update(state, gradients), loss
 
+        if len(batches) == 1:
+            return step(state, (batches[0], key))
         return jax.lax.scan(step, state, (batches, jax.random.split(key, len(batches))))
 
     def _loss(self, weights: Any, h: Any, labels: Any, key: Any) -> Any:
@@ -78,14 +82,13 @@ class Trainer:
             if isinstance(layer, Dense):
                 h = h.reshape(len(h), -1) @ own.weight + own.bias
             elif isinstance(layer, Convolution):
-                forms = ("NHWC", "IHWO", "NHWC")
-                h = jax.lax.conv_general_dilated(
-                    h, own.weight, (1, 1), layer.border, None, None, forms
-                )
+                forms, weight = ("NHWC", "HWIO", "NHWC"), jnp.moveaxis(own.weight, 0, 2)
+                h = jax.lax.conv_general_dilated(h, weight, (1, 1), layer.border, None, None, forms)
                 h = h + own.bias
             elif isinstance(layer, MaxPool):
-                window = (1, *layer.window, 1)
-                h = jax.lax.reduce_window(h, -jnp.inf, jax.lax.max, window, window, "VALID")
+                (channels, rows, columns), (down, across) = layer.outputs, layer.window
+                whole = h[:, : rows * down, : columns * across]
+                h = whole.reshape(-1, rows, down, columns, across, channels).max(axis=(2, 4))
             else:
                 axes = range(h.ndim - 1) if isinstance(layer, BatchNorm) else range(1, h.ndim)
                 h = jax.nn.standardize(h, tuple(axes)) * own.scale + own.shift
