@@ -11,7 +11,7 @@ from timing import Action, announce, medians, thread_counts
 import digitlab
 from digitlab.api.verbs import load_run
 
-CALLS = {1: 2_000, 10_000: 10}  # in one timing, by the images in each
+CALLS = {1: 2_000, 10_000: 2}  # in one timing, by the images in each
 
 
 def repeated(call: Action, images: int) -> Action:

@@ -1,7 +1,6 @@
 """Times an epoch inside Chromium beside TensorFlow.js, and the page while it trains."""
 
 import functools
-import itertools
 import shutil
 import statistics
 import subprocess
@@ -18,7 +17,7 @@ from timing import announce
 
 from digitlab.web import site
 
-REPEATS = 5
+REPEATS = 3
 RACES = {
     "small": {"preset": "small", "train_images": 4_000},
     "convolutions": {
@@ -27,11 +26,12 @@ RACES = {
         "dropout": 0,
         "optimizer": "sgd",
         "lr": 0.01,
-        "train_images": 640,
+        "train_images": 128,
     },
 }
 TFJS = ("@tensorflow/tfjs@4.22.0", "@tensorflow/tfjs-backend-wasm@4.22.0")
-BACKENDS = ("wasm", "cpu", "webgl")
+# Its WebAssembly backend is the fastest, but cannot train a convolution.
+BACKENDS = {"small": ["wasm"], "convolutions": ["wasm", "cpu", "webgl"]}
 OUR_EPOCH = """
 import numpy as np
 from digitlab.data.dataset import Part
@@ -107,8 +107,9 @@ def race(url: str, folder: Path, name: str, backend: str) -> str:
 def races(url: str, folder: Path) -> None:
     shutil.copy(Path(__file__).with_name("peer_tfjs.js"), folder)
     subprocess.run(["npm", "install", "--silent", "--prefix", folder, *TFJS], check=True)
-    for name, backend in itertools.product(RACES, BACKENDS):
-        print(f"{name}, against {backend}: {race(url, folder, name, backend)}", flush=True)
+    for name, backends in BACKENDS.items():
+        for backend in backends:
+            print(f"{name}, against {backend}: {race(url, folder, name, backend)}", flush=True)
 
 
 def responsiveness(url: str) -> None:
