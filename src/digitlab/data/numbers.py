@@ -46,7 +46,7 @@ def coded(values: Stack, columns: Sequence[Column]) -> Stack:
     return np.where(np.isnan(codes), inputs, inputs == codes)
 
 
-def scaling_for(inputs: Stack, columns: Sequence[Column], share_a_scale: bool) -> Scaling:
+def scaling_for(inputs: Stack, columns: Sequence[Column], share_a_scale: bool = False) -> Scaling:
     """Fit standard scores to the numbers, ignoring outliers. One-hot inputs stay 0 and 1."""
     rows = sample(inputs).reshape(-1, inputs[0].size)
     is_picture = min(inputs.shape[-2:]) > 1
