@@ -23,7 +23,7 @@ Gradients = tuple[Floats, Weights]  # at a layer's inputs, and of its parameters
 
 
 class Span(NamedTuple):
-    """Some neighbouring rows, or columns."""
+    """A range of consecutive rows or columns in a feature map."""
 
     start: int
     length: int
@@ -77,7 +77,7 @@ class Layer(ABC):
 
 @dataclass(frozen=True)
 class Dense(Layer):
-    """It reads feature maps one channel after another."""
+    """A fully connected layer, which flattens any feature maps one channel after another."""
 
     units: int
 
@@ -174,7 +174,7 @@ class Convolution(Layer):
 
 @dataclass(frozen=True)
 class MaxPool(Layer):
-    """It drops an odd last row or column, and a tie goes to the first."""
+    """Max pooling, which drops an odd last row or column, and gives a tie to the first value."""
 
     window: tuple[int, int]
 
@@ -214,7 +214,7 @@ class MaxPool(Layer):
 
 @dataclass(frozen=True)
 class LayerNorm(Layer):
-    """It is PyTorch's LayerNorm on a dense layer, and GroupNorm of one group on a convolution."""
+    """Layer normalisation. After a convolution it equals PyTorch's GroupNorm with one group."""
 
     title, formula = "layer normalisation", "norm({x})"
     about = (
@@ -277,7 +277,7 @@ class LayerNorm(Layer):
 
 @dataclass(frozen=True)
 class BatchNorm(LayerNorm):
-    """It averages over a minibatch. Outside training, and for one image, it uses running means."""
+    """Batch normalisation. Outside training, and for one image, it uses running statistics."""
 
     title = "batch normalisation"
     about = (

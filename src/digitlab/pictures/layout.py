@@ -84,10 +84,10 @@ def rows_in(writing: Writing) -> PageLayout:
         taken = {id(mark) for row in more for mark in row.marks}
         rows, rest = rows + more, [mark for mark in rest if id(mark) not in taken]
         rows.sort(key=lambda row: Component.joined([m.piece for m in row.full_sized]).centre)
-    for is_foreign in (_is_a_neighbours, _is_stray):
-        foreign = [is_foreign(row, rows) for row in rows]
+    for find in (_neighbours_rows, _stray_rows):
+        foreign = find(rows)
         rest += [mark for row in compress(rows, foreign) for mark in row.marks]
-        rows = [row for row, is_left in zip(rows, foreign, strict=True) if not is_left]
+        rows = [row for row, is_foreign in zip(rows, foreign, strict=True) if not is_foreign]
     if len(rows) == 2 and (bar := next((mark for mark in rest if _parts(mark, *rows)), None)):
         rows.insert(1, Row([bar], [bar]))  # Keep a fraction's bar as a row.
     return PageLayout(rows, rest, height)
@@ -102,26 +102,36 @@ def _parts(mark: Mark, above: Row, below: Row) -> bool:
     return mark.is_likely("-") and is_between and bar.width > min(upper.width, lower.width)
 
 
-def _is_a_neighbours(row: Row, rows: list[Row]) -> bool:
-    """Whether it reaches in from a side of the picture, and stops short of the other writing."""
-    if not _is_at_a_side(row.ink):
-        return False
-    inner = [other.ink for other in rows if not _is_at_a_side(other.ink)]
-    # A picture that is cropped tightly has writing at its top or bottom too.
-    has_room = min(row.ink.top, row.ink.frame[0] - row.ink.bottom) > row.ink.height / 4
-    return has_room and bool(inner) and all(row.ink.gaps(other)[0] > 0 for other in inner)
+def _neighbours_rows(rows: list[Row]) -> list[bool]:
+    """Flag the rows that reach in from a side of the picture, and stop short of the others."""
+    inks = [row.ink for row in rows]
+    inner = [ink for ink in inks if not _is_at_a_side(ink)]
+
+    def is_a_neighbours(ink: Component) -> bool:
+        # A picture that is cropped tightly has writing at its top or bottom too.
+        has_room = min(ink.top, ink.frame[0] - ink.bottom) > ink.height / 4
+        return _is_at_a_side(ink) and has_room and all(ink.gaps(other)[0] > 0 for other in inner)
+
+    return [bool(inner) and is_a_neighbours(ink) for ink in inks]
 
 
 def _is_at_a_side(ink: Component) -> bool:
     return min(ink.left, ink.frame[1] - ink.right) < ink.height / 4
 
 
-def _is_stray(row: Row, rows: list[Row]) -> bool:
-    """Whether it lies in the margin, and has no digit. A 1 counts if it lines up with the rest."""
-    digits = [mark.piece for each in rows for mark in each.marks if mark.is_plainly_a_digit]
-    if not digits or any(mark.is_plainly_a_digit for mark in row.full_sized):
+def _stray_rows(rows: list[Row]) -> list[bool]:
+    digits = [mark.piece for row in rows for mark in row.marks if mark.is_plainly_a_digit]
+    if not digits:
+        return [False] * len(rows)
+    block = Component.joined(digits)
+    return [_is_stray(row, block) for row in rows]
+
+
+def _is_stray(row: Row, block: Component) -> bool:
+    """Whether a row lies in the margin, with no digit. A 1 counts if it lines up with `block`."""
+    if any(mark.is_plainly_a_digit for mark in row.full_sized):
         return False
-    whole, block = row.ink, Component.joined(digits)
+    whole = row.ink
     to_edge = min(*whole.centre, *np.subtract(whole.frame, whole.centre))
     lines_up = whole.gaps(block)[0] < whole.height and not whole.touches_border
     has_ones = lines_up and any(mark.is_likely(*DIGITS) for mark in row.full_sized)

@@ -58,7 +58,7 @@ def migrate(document: Document) -> Document:
 
 
 def restore_nans(document: Document) -> None:
-    """Without validation images, those scores are NaN, which JSON holds as null."""
+    """Turn a history's null validation scores back into NaN, which JSON cannot hold."""
     for row in document.get("history", ()):
         for values in (row, row.get("measures", {})):
             values |= {k: math.nan for k, v in values.items() if v is None and "validation" in k}

@@ -43,7 +43,7 @@ def loggers() -> Loggers:
 
 
 def forward(send: Send, setup: Loggers) -> None:
-    """From now on, send whatever this process prints, and whatever it logs to those handlers."""
+    """Redirect this process's printing, and the loggers in `setup`, to its parent by `send`."""
     for stream in ("stdout", "stderr"):
         text = io.TextIOWrapper(_Stream(stream, send), "utf-8", "replace", "", line_buffering=True)
         setattr(sys, stream, text)

@@ -154,7 +154,7 @@ def _unpacked(work: Work | bytes) -> Work:
 
 
 def serve_stdin() -> None:
-    """In a fresh process, do the task that comes on the standard input."""
+    """Run the task that the parent process writes to this process's standard input."""
     to_parent = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What compiled code prints must not get among the messages.
     _serve(pickle.load(sys.stdin.buffer), sys.stdin.buffer, to_parent, [])
