@@ -118,6 +118,13 @@ def test_a_digit_is_read_despite(quirk):
     assert len(wrong) <= COUNT // 10, wrong
 
 
+@pytest.mark.parametrize("number", [10975, 11701, 33823, 35481, 57451, 59730])
+def test_a_bold_zero_on_white_is_no_photo_of_a_one(number):
+    image = Image.fromarray(255 - mnist.load().pool.images[number].reshape(28, 28))
+    picture = np.asarray(image.resize((112, 112), Image.Resampling.BICUBIC))
+    assert digitlab.predict(picture)[0].label == "0"
+
+
 def test_enlarged_and_inverted_mnist_loses_under_a_point(reader):
     images, labels = (array[:1000] for array in mnist.load().test)
     enlarged = reader.predict(1 - coverage(number, 112) for number in range(len(labels)))

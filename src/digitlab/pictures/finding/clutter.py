@@ -53,7 +53,8 @@ def photo_in(grey: Array) -> Component | None:
     inside = _inside(whole, 2 + whole.size // 100)
     is_photo = differs[whole.window][whole.patch].mean() > 0.9 and whole.area > 0.25 * grey.size
     is_sheet = whole.width > 0.45 * whole.height and _is_convex(whole) and inside.any()
-    return whole.with_patch(inside) if is_photo and is_sheet else None
+    # A bold 0 on a clean background is convex too, but its outline is not exact.
+    return whole.with_patch(inside) if is_photo and is_sheet and _is_exact(whole) else None
 
 
 def sheet_in(ink: Array) -> Component | None:
